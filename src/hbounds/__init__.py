@@ -1,0 +1,31 @@
+"""Tests H-consistency bounds on trained classifiers.
+
+Exports are imported on first use, which keeps PyTorch out of planning and of `hbounds --help`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "InputError": "errors",
+    "audit": "evaluation.audit",
+    "load_model": "experiment.loading",
+    "load_predictor": "experiment.loading",
+    "load_results": "reporting.results",
+    "loss": "losses.spec",
+    "minimal_conditional_risk": "theory.minimal_risk",
+    "predict": "losses.base",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'hbounds' has no attribute {name!r}")
+    return getattr(import_module(f"hbounds.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Perturbation sets, attacks and certificates."""

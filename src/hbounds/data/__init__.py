@@ -1,0 +1,1 @@
+"""Generators, bundled sets and files, turned into points with p(y|x)."""

@@ -1,0 +1,57 @@
+"""A prepared dataset: what training and evaluation see, whatever it was read from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Points:
+    """Scaled features x [n, d], and the label distribution p [n, c] at each. Both float64."""
+
+    x: np.ndarray
+    p: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Any) -> "Points":
+        return Points(self.x[rows], self.p[rows])
+
+    def sample(self, size: int | None) -> np.ndarray:
+        """The rows of a fixed random subsample, in order; all of them if there are no more."""
+        return np.sort(np.random.default_rng(0).permutation(len(self))[:size])
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a user is told of a dataset. Plain values, stored as JSON."""
+
+    train_rows: int
+    test_rows: int
+    features: int
+    classes: tuple[str, ...]
+    counts: tuple[float, ...]  # over both parts; the expected count, with soft labels
+    label_source: str  # where p(y|x) comes from, in a few words
+    synthetic: str  # "real", "semi-synthetic" or "synthetic"
+    notes: tuple[str, ...] = ()  # what was dropped, imputed, encoded or scaled
+    warnings: tuple[str, ...] = ()
+    units: tuple[tuple[str, float], ...] = ()  # how far γ = 1 moves each column, in its own units
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The training part, the evaluation distribution `test`, and the adversary's reach.
+
+    An adversary adds `reach * z` to x, with ‖z‖ ≤ γ; `reach` is [d], and 0 for a fixed column.
+    `clip`, if any, is [2, d]: the least and greatest value of each scaled feature.
+    `encoding` is the JSON from which raw rows are turned into x.
+    """
+
+    train: Points
+    test: Points
+    reach: np.ndarray
+    clip: np.ndarray | None
+    description: Description
+    encoding: dict[str, Any]

@@ -1,0 +1,29 @@
+"""Errors that a user can mend, shown without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file or key, the cause and the cure."""
+
+
+@contextmanager
+def under(key: str) -> Iterator[None]:
+    """Put `key`, a config key or a file, in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest right one."""
+    by_case = {choice.lower(): choice for choice in known}
+    if nearest := get_close_matches(str(name).lower(), by_case, n=1):
+        return InputError(f"unknown {kind} {name!r}; did you mean {by_case[nearest[0]]!r}?")
+    choices = list(by_case.values())
+    listed = ", ".join(choices[:30]) + (", …" if len(choices) > 30 else "")
+    cure = f"choose from {listed}" if choices else "there are none, so remove it"
+    return InputError(f"unknown {kind} {name!r}; {cure}")

@@ -1,0 +1,1 @@
+"""Risks as intervals, best-in-class risks and verdicts."""

@@ -1,0 +1,1 @@
+"""From a config to cells and jobs, and the store of finished work."""

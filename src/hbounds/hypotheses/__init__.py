@@ -1,0 +1,1 @@
+"""Hypothesis sets, and stacks of their members."""

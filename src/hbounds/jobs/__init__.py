@@ -1,0 +1,1 @@
+"""What one scheduled job does: train, evaluate, store."""

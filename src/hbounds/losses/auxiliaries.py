@@ -1,0 +1,196 @@
+"""The auxiliary functions Φ: non-increasing, non-negative, and 0 at +∞."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Auxiliary:
+    """Φ on tensors of any shape. Only `__call__` is required."""
+
+    convex: ClassVar[bool] = False
+
+    def __call__(self, t: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def pull_(self, t: Tensor) -> Tensor:
+        """−Φ'(t). It may overwrite `t`."""
+        import torch
+
+        with torch.enable_grad():
+            t = t.detach().clamp(max=1e4).requires_grad_()
+            return -torch.autograd.grad(self(t).sum(), t)[0]
+
+    @property
+    def foothold(self) -> float:
+        """A margin at which Φ still slopes; an attack lowers safer margins to it."""
+        return 0.0
+
+    def relaxed(self) -> Auxiliary:
+        """A stand-in for warm starts and attacks, where Φ is flat on errors."""
+        return self
+
+
+class ConvexAuxiliary(Auxiliary):
+    """A convex Φ, with what the solvers for C* and R* need."""
+
+    convex = True
+
+    def curvature(self, t: Tensor) -> Tensor:
+        """Φ''(t)."""
+        raise NotImplementedError
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        """The t at which −Φ'(t) falls to `pull`, or ±∞."""
+        raise NotImplementedError
+
+    def best_margin(self, top: Tensor) -> Tensor:
+        """The m that minimizes top·Φ(m) + (1 − top)·Φ(−m), for top ≥ ½."""
+        raise NotImplementedError
+
+    def smoothed(self, width: float) -> ConvexAuxiliary:
+        """Φ with any corner rounded over about `width`."""
+        return self
+
+    def anchor(self, t: Tensor) -> Tensor:
+        """Where a line with the smoothed Φ's slope at `t` touches Φ from below."""
+        return t
+
+
+@dataclass(frozen=True)
+class Hinge(ConvexAuxiliary):
+    """(u − t)₊."""
+
+    u: float = 1.0
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return (self.u - t).relu()
+
+    def pull_(self, t: Tensor) -> Tensor:
+        return t.lt_(self.u)
+
+    @property
+    def foothold(self) -> float:
+        return 0.9 * self.u if self.u else -0.1
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        return pull.new_full(pull.shape, self.u).masked_fill(pull > 1, -math.inf)
+
+    def best_margin(self, top: Tensor) -> Tensor:
+        return top.new_full(top.shape, self.u)
+
+    def smoothed(self, width: float) -> ConvexAuxiliary:
+        return Softplus(width, self.u)
+
+    def anchor(self, t: Tensor) -> Tensor:
+        return t.new_full(t.shape, self.u)
+
+
+@dataclass(frozen=True)
+class SquaredHinge(ConvexAuxiliary):
+    """(1 − t)₊²."""
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return (1 - t).relu().square()
+
+    def pull_(self, t: Tensor) -> Tensor:
+        return t.clamp_(max=1).sub_(1).mul_(-2)
+
+    @property
+    def foothold(self) -> float:
+        return 0.9
+
+    def curvature(self, t: Tensor) -> Tensor:
+        return 2 * t.lt(1).to(t.dtype)
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        return 1 - pull / 2
+
+    def best_margin(self, top: Tensor) -> Tensor:
+        return 2 * top - 1
+
+
+@dataclass(frozen=True)
+class Exponential(ConvexAuxiliary):
+    """e^(−t)."""
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return (-t).exp()
+
+    def pull_(self, t: Tensor) -> Tensor:
+        # Capped where its square would overflow float32, so that training goes on. The cap on
+        # the other side keeps exp off its slow path for results that underflow.
+        return t.clamp_(-30, 80).neg_().exp_()
+
+    def curvature(self, t: Tensor) -> Tensor:
+        return self(t)
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        return -pull.log()
+
+    def best_margin(self, top: Tensor) -> Tensor:
+        return top.logit() / 2
+
+
+@dataclass(frozen=True)
+class Softplus(ConvexAuxiliary):
+    """T log(1 + e^((u − t)/T)): the logistic auxiliary at T = 1 and u = 0."""
+
+    T: float = 1.0
+    u: float = 0.0
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return self.T * ((self.u - t) / self.T).logaddexp(t.new_zeros(()))
+
+    def pull_(self, t: Tensor) -> Tensor:
+        return t.sub_(self.u).div_(-self.T).clamp_(min=-80).sigmoid_()
+
+    @property
+    def foothold(self) -> float:
+        return self.u + 5 * self.T
+
+    def curvature(self, t: Tensor) -> Tensor:
+        tail = ((t - self.u).abs() / -self.T).sigmoid()
+        return tail * (1 - tail) / self.T
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        return self.u - self.T * pull.clamp(max=1).logit()
+
+    def best_margin(self, top: Tensor) -> Tensor:
+        # Stationarity is a quadratic in e^(m/T), solved in logarithms to survive a small T.
+        odds = top.logit()
+        linear = odds.expm1().log() + self.u / self.T
+        root = (2 * linear).logaddexp(odds + math.log(4)) / 2
+        return self.T * (linear.logaddexp(root) - math.log(2))
+
+
+@dataclass(frozen=True)
+class RhoMargin(Auxiliary):
+    """min(1, (1 − t/ρ)₊)."""
+
+    rho: float = 1.0
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return (1 - t / self.rho).clamp(0, 1)
+
+    def pull_(self, t: Tensor) -> Tensor:
+        return t.sub_(self.rho / 2).abs_().le_(self.rho / 2).div_(self.rho)
+
+    def relaxed(self) -> Auxiliary:
+        return Hinge(self.rho)
+
+
+@dataclass(frozen=True)
+class PlainAuxiliary(Auxiliary):
+    """A Φ known only as a function, such as a user's."""
+
+    function: Callable[[Tensor], Tensor]
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return self.function(t)

@@ -1,0 +1,129 @@
+"""What every loss offers. Scores are [..., c], labels [...], and `own` is one-hot, [..., c]."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# Added to a label's own term, so that it drops out of a minimum and has no slope.
+OUT_OF_PLAY = 1e30
+
+
+def predict(scores: Tensor) -> Tensor:
+    """The label of the top score, [..., c] -> [...]. Ties go to the highest index."""
+    import torch
+
+    scores = torch.as_tensor(scores)
+    return scores.shape[-1] - 1 - scores.flip(-1).argmax(-1)
+
+
+def is_label(scores: Tensor, labels: Tensor) -> Tensor:
+    """A mask that is true at each row's label."""
+    return scores.new_zeros(scores.shape, dtype=scores.lt(0).dtype).scatter_(
+        -1, labels.long()[..., None], True
+    )
+
+
+def differences(scores: Tensor, labels: Tensor) -> Tensor:
+    """h_y − h_y' for every y', [..., c]."""
+    return scores.gather(-1, labels.long()[..., None]) - scores
+
+
+def margin(scores: Tensor, labels: Tensor) -> Tensor:
+    """h_y − max over y' ≠ y of h_y'."""
+    return differences(scores, labels).masked_fill(is_label(scores, labels), math.inf).amin(-1)
+
+
+def rival_differences(scores: Tensor, own: Tensor) -> Tensor:
+    """`differences` with the label's own out of play, in a new tensor and without autograd."""
+    return ((scores * own).sum(-1, keepdim=True) - scores).add_(own, alpha=OUT_OF_PLAY)
+
+
+def against_label_(pulls: Tensor, own: Tensor) -> Tensor:
+    """Turn the pull on each difference h_y − h_y' into the slope in the scores, in place."""
+    return pulls.addcmul_(own, pulls.sum(-1, keepdim=True), value=-1)
+
+
+def margin_ascent(scores: Tensor, own: Tensor) -> Tensor:
+    """A positive multiple of the slope of −margin."""
+    terms = rival_differences(scores, own)
+    return against_label_(terms.eq_(terms.amin(-1, keepdim=True)), own)
+
+
+def expectation(p: Tensor, values: Tensor) -> Tensor:
+    """Σ_y p_y values_y, in which a label of probability 0 counts for nothing, even at ∞."""
+    return (p * values.where(p > 0, 0.0)).sum(-1)
+
+
+class Loss:
+    """A surrogate loss. Only `__call__` is required: the rest has a general, slower default."""
+
+    @property
+    def zero_sum(self) -> bool:
+        """Whether it is defined on scores that sum to zero."""
+        return False
+
+    @property
+    def convex(self) -> bool:
+        """Whether it is known to be convex in the scores."""
+        return False
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def for_each_label(self, scores: Tensor) -> Tensor:
+        """The loss that each label would get, [..., c] -> [..., c]."""
+        import torch
+
+        c = scores.shape[-1]
+        labels = torch.arange(c, device=scores.device).expand(scores.shape)
+        return self(scores[..., None, :].expand(*scores.shape, c), labels)
+
+    def conditional_risk(self, scores: Tensor, p: Tensor) -> Tensor:
+        """C(h, x) = Σ_y p_y ℓ(h, y), [..., c] twice -> [...]."""
+        return expectation(p, self.for_each_label(scores))
+
+    def slope(self, scores: Tensor, own: Tensor) -> Tensor:
+        """The gradient in the scores, outside any autograd graph."""
+        import torch
+
+        with torch.enable_grad():
+            scores = scores.detach().requires_grad_()
+            return torch.autograd.grad(self(scores, own.argmax(-1)).sum(), scores)[0]
+
+    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        """The direction that an attack follows, which is not flat where the loss is."""
+        slope = self.slope(scores, own)
+        return slope.where(slope.abs().amax(-1, keepdim=True) > 0, margin_ascent(scores, own))
+
+    def relaxed(self) -> Loss:
+        """The loss that training starts on, unless the config names a warm start."""
+        return self
+
+
+@dataclass(frozen=True)
+class PlainLoss(Loss):
+    """A loss known only as a function, such as a user's.
+
+    `minimal_risk(p, box)` gives the two ends of C*, where that is known.
+    """
+
+    function: Callable[[Tensor, Tensor], Tensor]
+    centred: bool = False
+    minimal_risk: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None
+
+    @property
+    def zero_sum(self) -> bool:
+        return self.centred
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        if self.centred:
+            scores = scores - scores.mean(-1, keepdim=True)
+        # Rows and columns, contiguous, suit however the function was written.
+        rows = scores.reshape(-1, scores.shape[-1]).contiguous()
+        return self.function(rows, labels.reshape(-1).long()).reshape(labels.shape)

@@ -1,0 +1,62 @@
+"""The built-in losses by name. A new one needs only an entry in `LOSSES`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, SquaredHinge
+from hbounds.losses.families import ConstrainedLoss, FamilyLoss, MaxLoss, SoftmaxLoss, SumLoss
+from hbounds.settings import checked, non_negative, positive
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: float
+    parse: Callable[[object], float] = positive
+
+
+@dataclass(frozen=True)
+class Entry:
+    build: Callable[..., Any]
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+
+
+_ONE = Parameter(1.0)
+_MARGIN = Parameter(1.0, non_negative)
+_POWER = Parameter(0.7, checked(lambda q: 0 < q <= 1, "is out of range; use 0 < q ≤ 1"))
+
+FAMILIES: dict[str, type[FamilyLoss]] = {
+    "max": MaxLoss,
+    "sum": SumLoss,
+    "constrained": ConstrainedLoss,
+}
+AUXILIARIES = {
+    "hinge": Entry(Hinge),
+    "sq_hinge": Entry(SquaredHinge),
+    "exp": Entry(Exponential),
+    "rho": Entry(RhoMargin, {"rho": _ONE}),
+    "logistic": Entry(Softplus),
+}
+# What `*` stands for. It never grows, so that a config keeps its grid.
+PAPER_FAMILIES = ("max", "sum", "constrained")
+PAPER_AUXILIARIES = ("hinge", "sq_hinge", "exp", "rho")
+
+
+def _compose(family: type[FamilyLoss], auxiliary: Entry, **parameters: float) -> FamilyLoss:
+    return family(auxiliary.build(**parameters))
+
+
+LOSSES = {
+    **{
+        f"{family}/{name}": Entry(partial(_compose, cls, auxiliary), auxiliary.parameters)
+        for family, cls in FAMILIES.items()
+        for name, auxiliary in AUXILIARIES.items()
+    },
+    "c_loss": Entry(lambda T, u: MaxLoss(Softplus(T, u), T), {"T": _ONE, "u": _MARGIN}),
+    "logistic": Entry(lambda: MaxLoss(Softplus(), 1.0)),
+    "margin_hinge": Entry(lambda u: MaxLoss(Hinge(u)), {"u": _MARGIN}),
+    "coherence": Entry(lambda T: SumLoss(Softplus(T, 1.0)), {"T": _ONE}),
+    "gce": Entry(SoftmaxLoss, {"q": _POWER}),
+    "mae": Entry(lambda: SoftmaxLoss(1.0)),
+}

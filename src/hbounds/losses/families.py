@@ -1,0 +1,151 @@
+"""The losses that are a non-increasing function of one term for each rival label."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from hbounds.losses.auxiliaries import Auxiliary
+from hbounds.losses.base import (
+    OUT_OF_PLAY,
+    Loss,
+    against_label_,
+    differences,
+    is_label,
+    margin_ascent,
+    rival_differences,
+)
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class TermLoss(Loss):
+    """Lower ends of the terms over a ball give an upper end of such a loss."""
+
+    def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """The terms, [..., c], each linear in the scores. The label's own is ignored."""
+        return differences(scores, labels)
+
+    def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
+        """The loss, [...], from its terms and the mask of the label's own."""
+        raise NotImplementedError
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return self.of_terms(self.terms(scores, labels), is_label(scores, labels))
+
+
+@dataclass(frozen=True)
+class FamilyLoss(TermLoss):
+    auxiliary: Auxiliary
+
+    @property
+    def convex(self) -> bool:
+        return self.auxiliary.convex
+
+    def relaxed(self) -> FamilyLoss:
+        return replace(self, auxiliary=self.auxiliary.relaxed())
+
+
+@dataclass(frozen=True)
+class MaxLoss(FamilyLoss):
+    """Φ(min over y' ≠ y of h_y − h_y'), equation (5) of the paper.
+
+    A temperature softens the minimum. With Φ a softplus at that temperature, this is the C-loss
+    of Zhang et al., T log(1 + Σ exp((u + h_y' − h_y)/T)), in a form that cannot overflow.
+    """
+
+    temperature: float = 0.0
+
+    def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
+        terms = terms.masked_fill(is_own, math.inf)
+        least = terms.amin(-1)
+        if self.temperature:
+            least = least.detach()
+            weights = ((least[..., None] - terms) / self.temperature).exp()
+            least = least - self.temperature * weights.sum(-1).log()
+        return self.auxiliary(least)
+
+    def rivals_(self, terms: Tensor) -> tuple[Tensor, Tensor]:
+        """The (soft) minimum, [..., 1], and each term's share in it, written over `terms`."""
+        least = terms.amin(-1, keepdim=True)
+        if not self.temperature:
+            return least, terms.eq_(least).div_(terms.sum(-1, keepdim=True))
+        total = terms.sub_(least).div_(-self.temperature).clamp_(min=-80).exp_().sum(-1, True)
+        return least - self.temperature * total.log(), terms.div_(total)
+
+    def slope(self, scores: Tensor, own: Tensor) -> Tensor:
+        least, shares = self.rivals_(rival_differences(scores, own))
+        return shares.sub_(own).mul_(self.auxiliary.pull_(least))
+
+    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        if not self.temperature:
+            return margin_ascent(scores, own)
+        return self.rivals_(rival_differences(scores, own))[1].sub_(own)
+
+
+@dataclass(frozen=True)
+class AdditiveLoss(FamilyLoss):
+    def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
+        # Masked before Φ too, lest an overflow in the ignored term spoil the gradient.
+        return self.auxiliary(terms.masked_fill(is_own, 0)).masked_fill(is_own, 0).sum(-1)
+
+    def attack_pulls_(self, terms: Tensor) -> Tensor:
+        relaxed = self.auxiliary.relaxed()
+        excess = terms.amin(-1, keepdim=True).sub_(relaxed.foothold).clamp_(min=0)
+        return relaxed.pull_(terms.sub_(excess))
+
+
+@dataclass(frozen=True)
+class SumLoss(AdditiveLoss):
+    """Σ over y' ≠ y of Φ(h_y − h_y'), equation (9) of the paper."""
+
+    def slope(self, scores: Tensor, own: Tensor) -> Tensor:
+        return against_label_(self.auxiliary.pull_(rival_differences(scores, own)), own)
+
+    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        return against_label_(self.attack_pulls_(rival_differences(scores, own)), own)
+
+
+@dataclass(frozen=True)
+class ConstrainedLoss(AdditiveLoss):
+    """Σ over y' ≠ y of Φ(−h_y'), on scores centred to sum to zero: equation (11)."""
+
+    @property
+    def zero_sum(self) -> bool:
+        return True
+
+    def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return -_centred(scores)
+
+    def slope(self, scores: Tensor, own: Tensor) -> Tensor:
+        return _centred(self.auxiliary.pull_(_centred(scores).neg_().add_(own, alpha=OUT_OF_PLAY)))
+
+    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        # Attacks run on zero-sum models, so there is nothing to centre.
+        return self.attack_pulls_(scores.neg().add_(own, alpha=OUT_OF_PLAY))
+
+
+@dataclass(frozen=True)
+class SoftmaxLoss(TermLoss):
+    """(1 − s_y^q)/q for the softmax s: generalized cross-entropy (Zhang and Sabuncu, 2018).
+
+    At q = 1 it is half the absolute error between s and the one-hot label.
+    """
+
+    q: float
+
+    def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
+        return -(-self.q * (-terms).masked_fill(is_own, 0).logsumexp(-1)).expm1() / self.q
+
+    def slope(self, scores: Tensor, own: Tensor) -> Tensor:
+        softmax = scores.softmax(-1)
+        return (softmax - own) * (softmax * own).sum(-1, keepdim=True) ** self.q
+
+    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        return (-rival_differences(scores, own)).softmax(-1) - own
+
+
+def _centred(values: Tensor) -> Tensor:
+    return values - values.mean(-1, keepdim=True)

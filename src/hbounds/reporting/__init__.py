@@ -1,0 +1,1 @@
+"""Views of the store: tables, figures, the report and MLflow."""

@@ -1,0 +1,133 @@
+"""Dataclass fields that know how to read and check their own config value."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import field, fields
+from fractions import Fraction
+from typing import Any, TypeVar
+
+from hbounds.errors import InputError, under, unknown
+
+T = TypeVar("T")
+
+
+def setting(parse: Callable[[Any], Any], default: Any = None) -> Any:
+    """A dataclass field that `read` fills from the config key of the same name."""
+    return field(default=default, metadata={"parse": parse})
+
+
+def read(cls: type[Any], given: object, key: str) -> dict[str, Any]:
+    """The checked keyword arguments of `cls` in the mapping `given`, found at config `key`."""
+    parsers = {f.name: f.metadata["parse"] for f in fields(cls) if "parse" in f.metadata}
+    with under(key):
+        entries = mapping(given)
+        for name in entries:
+            if name not in parsers:
+                raise unknown("key", name, parsers)
+    values = {}
+    for name, value in entries.items():
+        if value is not None:
+            with under(f"{key}.{name}"):
+                values[name] = parsers[name](value)
+    return values
+
+
+def off_default(settings: Any, *ignored: str) -> dict[str, Any]:
+    """The fields that differ from their defaults: a field added later changes no stored id."""
+    values = ((f, getattr(settings, f.name)) for f in fields(settings) if f.name not in ignored)
+    return {f.name: value for f, value in values if value != f.default}
+
+
+def mapping(value: object) -> dict[Any, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise InputError(f"{value!r} is not a mapping; write {{key: value, …}}")
+    return dict(value)
+
+
+def number(value: object) -> float:
+    """A number, also as YAML leaves `1e-3`, `inf` and `8/255`: in a string."""
+    spelt = "".join(str(value).split()).lower().replace("∞", "inf").replace(".inf", "inf")
+    try:
+        result = float(Fraction(spelt)) if "/" in spelt else float(spelt)
+    except (ValueError, ArithmeticError):
+        result = math.nan
+    if math.isnan(result):
+        raise InputError(f"{value!r} is not a number; write one like 0.05, 1e-3, 8/255 or inf")
+    return result + 0.0  # -0.0 would hash differently
+
+
+def checked(accept: Callable[[float], bool], complaint: str) -> Callable[[object], float]:
+    """A parser of the numbers that `accept` passes; any other gets `complaint`."""
+
+    def parse(value: object) -> float:
+        result = number(value)
+        if not accept(result):
+            raise InputError(f"{value} {complaint}")
+        return result
+
+    return parse
+
+
+positive = checked(lambda x: 0 < x < math.inf, "is out of range; use a finite number above 0")
+non_negative = checked(lambda x: 0 <= x < math.inf, "is out of range; use 0 or a number above it")
+share = checked(lambda x: 0 <= x < 1, "is not a share; use a number from 0 up to, but below, 1")
+
+
+def whole(least: int) -> Callable[[object], int]:
+    parse = checked(
+        lambda x: least <= x < 2**53 and x.is_integer(),
+        f"is out of range; use a whole number, {least} or more",
+    )
+    return lambda value: int(parse(value))
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{value!r} is not a switch; write true or false")
+    return value
+
+
+def text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
+        raise InputError(f"{value!r} is not text; write it in quotes")
+    return str(value)
+
+
+def one_of(*choices: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if value not in choices:
+            raise unknown("value", value, choices)
+        return str(value)
+
+    return parse
+
+
+def several(parse: Callable[[Any], T]) -> Callable[[object], tuple[T, ...]]:
+    """A parser of one value or a list of them, without repeats."""
+
+    def parse_all(value: object) -> tuple[T, ...]:
+        values = value if isinstance(value, list | tuple) else [value]
+        if not values:
+            raise InputError("the list is empty; give a value, or remove the key")
+        return tuple(dict.fromkeys(parse(item) for item in values))
+
+    return parse_all
+
+
+def axis(parse: Callable[[Any], T], value: object, key: str) -> tuple[T, ...]:
+    """The distinct values of a grid axis; an error names the position in the list."""
+    if not isinstance(value, list | tuple) or not value:
+        with under(key):
+            return several(parse)(value)
+    values = []
+    for index, item in enumerate(value):
+        with under(f"{key}[{index}]"):
+            values.append(parse(item))
+    return tuple(dict.fromkeys(values))
+
+
+def short(value: object) -> str:
+    """A setting as a user would type it, without losing digits."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

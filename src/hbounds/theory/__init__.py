@@ -1,0 +1,1 @@
+"""Minimal conditional risks, bounds and their conditions, witnesses, calibration."""

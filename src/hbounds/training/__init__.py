@@ -1,0 +1,1 @@
+"""One training loop for a whole stack of models."""
