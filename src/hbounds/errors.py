@@ -1,6 +1,8 @@
 """Errors that a user can mend, shown without a traceback."""
 
-from collections.abc import Iterable, Iterator
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -27,3 +29,17 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     listed = ", ".join(choices[:30]) + (", …" if len(choices) > 30 else "")
     cure = f"choose from {listed}" if choices else "there are none, so remove it"
     return InputError(f"unknown {kind} {name!r}; {cure}")
+
+
+def exit_status(work: Callable[[], int | None]) -> int:
+    """Run a command's `work`, and say why if it fails: 2 for bad input, 3 for anything else."""
+    try:
+        return work() or 0
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except KeyboardInterrupt:
+        return 3
+    except Exception:
+        traceback.print_exc()
+        return 3

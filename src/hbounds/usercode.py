@@ -88,7 +88,8 @@ def _essence(source: str, function: str) -> str:
         reached = [
             node
             for node in body
-            if node in kept or (isinstance(node, ast.FunctionDef) and node.name in {function, *used})
+            if node in kept
+            or (isinstance(node, ast.FunctionDef) and node.name in {function, *used})
         ]
         if len(reached) == len(kept):
             return "\n".join([function, *map(ast.unparse, reached)])

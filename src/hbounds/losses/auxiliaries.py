@@ -42,6 +42,10 @@ class ConvexAuxiliary(Auxiliary):
 
     convex = True
 
+    def exact_pull(self, t: Tensor) -> Tensor:
+        """−Φ'(t), without the caps that training needs."""
+        return self.pull_(t.clone())
+
     def curvature(self, t: Tensor) -> Tensor:
         """Φ''(t)."""
         raise NotImplementedError
@@ -50,8 +54,8 @@ class ConvexAuxiliary(Auxiliary):
         """The t at which −Φ'(t) falls to `pull`, or ±∞."""
         raise NotImplementedError
 
-    def best_margin(self, top: Tensor) -> Tensor:
-        """The m that minimizes top·Φ(m) + (1 − top)·Φ(−m), for top ≥ ½."""
+    def best_margin(self, odds: Tensor) -> Tensor:
+        """The m that minimizes P·Φ(m) + (1 − P)·Φ(−m), given log(P/(1 − P)) > 0."""
         raise NotImplementedError
 
     def smoothed(self, width: float) -> ConvexAuxiliary:
@@ -82,8 +86,8 @@ class Hinge(ConvexAuxiliary):
     def where_pull(self, pull: Tensor) -> Tensor:
         return pull.new_full(pull.shape, self.u).masked_fill(pull > 1, -math.inf)
 
-    def best_margin(self, top: Tensor) -> Tensor:
-        return top.new_full(top.shape, self.u)
+    def best_margin(self, odds: Tensor) -> Tensor:
+        return odds.new_full(odds.shape, self.u)
 
     def smoothed(self, width: float) -> ConvexAuxiliary:
         return Softplus(width, self.u)
@@ -112,8 +116,8 @@ class SquaredHinge(ConvexAuxiliary):
     def where_pull(self, pull: Tensor) -> Tensor:
         return 1 - pull / 2
 
-    def best_margin(self, top: Tensor) -> Tensor:
-        return 2 * top - 1
+    def best_margin(self, odds: Tensor) -> Tensor:
+        return (odds / 2).tanh()
 
 
 @dataclass(frozen=True)
@@ -128,14 +132,17 @@ class Exponential(ConvexAuxiliary):
         # the other side keeps exp off its slow path for results that underflow.
         return t.clamp_(-30, 80).neg_().exp_()
 
+    def exact_pull(self, t: Tensor) -> Tensor:
+        return self(t)
+
     def curvature(self, t: Tensor) -> Tensor:
         return self(t)
 
     def where_pull(self, pull: Tensor) -> Tensor:
         return -pull.log()
 
-    def best_margin(self, top: Tensor) -> Tensor:
-        return top.logit() / 2
+    def best_margin(self, odds: Tensor) -> Tensor:
+        return odds / 2
 
 
 @dataclass(frozen=True)
@@ -162,9 +169,8 @@ class Softplus(ConvexAuxiliary):
     def where_pull(self, pull: Tensor) -> Tensor:
         return self.u - self.T * pull.clamp(max=1).logit()
 
-    def best_margin(self, top: Tensor) -> Tensor:
+    def best_margin(self, odds: Tensor) -> Tensor:
         # Stationarity is a quadratic in e^(m/T), solved in logarithms to survive a small T.
-        odds = top.logit()
         linear = odds.expm1().log() + self.u / self.T
         root = (2 * linear).logaddexp(odds + math.log(4)) / 2
         return self.T * (linear.logaddexp(root) - math.log(2))

@@ -12,6 +12,7 @@ from hbounds.errors import InputError, under, unknown
 from hbounds.losses import user
 from hbounds.losses.base import Loss
 from hbounds.losses.catalog import FAMILIES, LOSSES
+from hbounds.losses.families import ConstrainedLoss
 from hbounds.settings import number, short
 from hbounds.usercode import UserCode
 
@@ -74,7 +75,7 @@ class LossSpec:
 
     @property
     def zero_sum(self) -> bool:
-        return self.centred or (bool(self.family) and LOSSES_CENTRED[self.family])
+        return self.centred or FAMILIES.get(self.family) is ConstrainedLoss
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -92,9 +93,6 @@ class LossSpec:
 
     def build(self) -> Loss:
         return _build(self)
-
-
-LOSSES_CENTRED = {family: LOSSES[f"{family}/hinge"].build().zero_sum for family in FAMILIES}
 
 
 def loss(

@@ -1,0 +1,79 @@
+"""The `hbounds` command. A subcommand's module is imported only when it is run."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from hbounds import __version__
+from hbounds.errors import exit_status
+
+_LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hbounds",
+        description="Test H-consistency bounds on trained classifiers.",
+        epilog="Exit status: 0 done, 1 a bound is refuted (check), 2 bad input, 3 other failure.",
+    )
+    parser.add_argument("--version", action="version", version=f"hbounds {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    init = command("init", "write a commented config to start from")
+    init.add_argument("config", nargs="?", type=Path, default=Path("config.yaml"))
+
+    run = command("run", "run a config's sweep, or finish an interrupted one")
+    run.add_argument("config", type=Path)
+    run.add_argument("options", nargs=argparse.REMAINDER, help="passed on to Snakemake")
+
+    status = command("status", "show cells done, pending and failed, and the work left")
+    status.add_argument("config", type=Path)
+
+    report = command("report", "build the tables and the report from what has finished")
+    report.add_argument("config", type=Path)
+
+    ui = command("ui", "serve MLflow and print the address of the runs table")
+    ui.add_argument("config", nargs="?", type=Path, help="open on this config's experiment")
+    ui.add_argument("--output", type=Path, default=Path("results"), help="the folder of mlflow.db")
+    ui.add_argument("--port", type=int, default=5000)
+
+    check = command("check", "search for a counterexample to a bound, or to consistency")
+    check.add_argument("loss", metavar="LOSS", help=_LOSS)
+    check.add_argument("--classes", required=True, metavar="C", help="the number of labels")
+    check.add_argument("--box", default="inf", metavar="S", help="keep scores within [-S, S]")
+    claim = check.add_mutually_exclusive_group()
+    claim.add_argument("--bound", metavar="EXPR", help="target regret <= EXPR, in r and c")
+    claim.add_argument("--psi", metavar="EXPR", help="surrogate regret >= EXPR, in t and c")
+
+    audit = command("audit", "check the bounds on any model's scores")
+    audit.add_argument("--scores", required=True, type=Path, metavar="F", help=".npy or a table")
+    audit.add_argument(
+        "--labels", required=True, type=Path, metavar="F", help="labels, probabilities or counts"
+    )
+    audit.add_argument("--loss", required=True, metavar="LOSS", help=_LOSS)
+    audit.add_argument(
+        "--from-probabilities", action="store_true", help="the scores are a softmax's output"
+    )
+    audit.add_argument("--bound", metavar="EXPR", help="a conjectured bound to judge as well")
+
+    for judge in (check, audit):
+        judge.add_argument("--zero-sum", action="store_true", help="centre your loss's scores")
+        judge.add_argument("--minimal-risk", metavar="FUNCTION", help="supplies your loss's C*")
+        judge.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    return exit_status(
+        lambda: import_module(f"hbounds.commands.{arguments.command}").main(arguments)
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,80 @@
+"""Synthetic distributions whose p(y|x) is known exactly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hbounds.data.dataset import Points
+from hbounds.errors import InputError
+
+
+@dataclass(frozen=True)
+class Shape:
+    classes: int
+    dim: int
+    separation: float
+
+    def centres(self) -> np.ndarray:
+        """A point for each class, [c, dim], with neighbours `separation` apart on a circle."""
+        if self.dim == 1:
+            return self.separation * (np.arange(self.classes) - (self.classes - 1) / 2)[:, None]
+        angles = 2 * np.pi * np.arange(self.classes) / self.classes
+        radius = self.separation / (2 * np.sin(np.pi / self.classes))
+        circle = radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        return np.pad(circle, ((0, 0), (0, self.dim - 2)))
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def gaussian_mixture(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+    """Equally likely unit Gaussians, one for each class."""
+    centres = shape.centres()
+    x = centres[rng.integers(shape.classes, size=size)] + rng.standard_normal((size, shape.dim))
+    return Points(x, _softmax(x @ centres.T - (centres**2).sum(axis=1) / 2))
+
+
+def realizable(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+    """Disjoint cubes with certain labels, which a linear model separates."""
+    labels = rng.integers(shape.classes, size=size)
+    offsets = shape.separation / 4 * rng.uniform(-1, 1, (size, shape.dim))
+    return Points(shape.centres()[labels] + offsets, np.eye(shape.classes)[labels])
+
+
+def no_majority(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+    """A mixture blurred until no label reaches 0.45, so that equal scores minimize a max loss."""
+    if shape.classes < 3:
+        raise InputError("with 2 classes one always has a majority; set classes to 3 or more")
+    points = gaussian_mixture(shape, size, rng)
+    kept = (0.45 - 1 / shape.classes) / (1 - 1 / shape.classes)
+    return Points(points.x, kept * points.p + (1 - kept) / shape.classes)
+
+
+def rings(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+    """Concentric shells. No linear model follows them, so a linear set has a large gap."""
+    direction = rng.standard_normal((size, shape.dim))
+    radius = rng.uniform(0, shape.classes, (size, 1))
+    x = radius * direction / np.linalg.norm(direction, axis=1, keepdims=True)
+    distance = shape.separation * (radius - np.arange(shape.classes) - 0.5)
+    return Points(x, _softmax(-(distance**2) / 2))
+
+
+def islands(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+    """The realizable cubes, where a tenth of the mass lies on a speck inside the wrong cube.
+
+    A linear model gives up the specks and clears the rest by a full margin. There a ρ-margin
+    max loss equals the error, so its bound is nearly tight.
+    """
+    points = realizable(shape, size, rng)
+    speck = rng.random(size) < 0.1
+    x = np.where(speck[:, None], points.p @ shape.centres() + 1e-3 * points.x, points.x)
+    return Points(x, np.where(speck[:, None], np.roll(points.p, 1, axis=1), points.p))
+
+
+GENERATORS: dict[str, Callable[[Shape, int, np.random.Generator], Points]] = {
+    function.__name__: function
+    for function in (gaussian_mixture, realizable, no_majority, rings, islands)
+}

@@ -1,0 +1,40 @@
+"""Writing files so that a reader sees the old one or the new one, never a part."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[BinaryIO]:
+    """A stream that becomes `path` once it is whole and on disk. Two writers are harmless."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with scratch.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write atomically, and only if the text is new, so that an unchanged file keeps its time."""
+    content = text.encode()
+    if not path.exists() or path.read_bytes() != content:
+        with atomic(path) as stream:
+            stream.write(content)
+
+
+def digest(value: object) -> str:
+    """A short id for plain JSON values. The letter keeps it from being read as a number."""
+    return "h" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:15]

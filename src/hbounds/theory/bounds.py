@@ -1,0 +1,140 @@
+"""Every result, under its number in Awasthi, Mao, Mohri and Zhong (2022).
+
+Those marked `repaired`, `sharper` or `derived` are proved in docs/theory.md.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from hbounds.theory.general import Function, Power, root
+from hbounds.theory.setting import (
+    Condition,
+    Setting,
+    adversarial,
+    binary,
+    bounded,
+    complete,
+    multiclass,
+    non_adversarial,
+    positive_margin,
+    realizable,
+    room_for,
+    some_range,
+    symmetric,
+)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """target regret ≤ transform(surrogate regret) + ε, or, with a `floor`, that none can exist."""
+
+    source: str
+    losses: tuple[str, ...]
+    needs: tuple[Condition, ...]
+    transform: Callable[[Setting], Function] | None = None
+    variant: str = "printed"
+    listed_if: tuple[Condition, ...] = ()  # otherwise it says nothing new, and gets no row
+    false_from_three_classes: bool = False
+    floor: Callable[[Setting], float] | None = None
+    epsilon: float = 0.0
+
+    def standing(self, setting: Setting) -> str:
+        if self.floor:
+            return "negative"
+        if self.variant == "user":
+            return "conjectured"
+        return "refuted" if self.false_from_three_classes and setting.classes > 2 else "proved"
+
+    def obstacle(self, setting: Setting) -> str:
+        """Why the result does not apply, or nothing."""
+        return "; ".join(filter(None, (condition(setting) for condition in self.needs)))
+
+
+def _margin_share(reach: float, setting: Setting) -> Power:
+    return Power(1 / min(1.0, 2 * reach / setting.rho))
+
+
+def _coherence(setting: Setting) -> Power:
+    T = setting.parameters["T"]
+    return root((setting.classes + 2) / (8 * T) * (1 + math.exp(-1 / T)) ** 2)
+
+
+def _linear(setting: Setting) -> Power:
+    return Power(1.0)
+
+
+_CLEAN = (non_adversarial, complete)
+_CONVEX_MAX = ("max/hinge", "max/sq_hinge", "max/exp", "max/logistic", "margin_hinge")
+_CONVEX_FAMILY = ("*/hinge", "*/sq_hinge", "*/exp", "*/logistic", "margin_hinge", "coherence")
+_C_LOSSES = ("c_loss", "logistic")
+
+# fmt: off
+BOUNDS = (
+    Bound("Theorem 6", _CONVEX_MAX, (non_adversarial, multiclass, some_range),
+          floor=lambda s: 1 / 2),
+    Bound("Theorem 7", ("max/rho",), (non_adversarial, symmetric),
+          lambda s: _margin_share(s.origin_range, s)),
+    Bound("Theorem 7", ("max/rho",), (non_adversarial, some_range),
+          lambda s: _margin_share(s.least_positive_range, s), "sharper", (bounded,)),
+    Bound("Theorem 9", ("max/hinge", "max/sq_hinge", "max/exp", "max/rho"), (*_CLEAN, realizable),
+          _linear),
+    # As printed it needs Φ(0) ≥ 1; in general it is r / Φ(0).
+    Bound("Theorem 9", ("max/logistic",), (*_CLEAN, realizable),
+          lambda s: Power(1 / math.log(2)), "repaired"),
+    Bound("Theorem 9", ("margin_hinge",), (*_CLEAN, realizable, positive_margin),
+          lambda s: Power(1 / s.parameters["u"]), "repaired"),
+    Bound("Theorem 10", ("sum/hinge",), (*_CLEAN, multiclass), floor=lambda s: 1 / 6),
+    Bound("Theorem 14", _CONVEX_FAMILY, (adversarial, some_range), listed_if=(binary,),
+          floor=lambda s: 1 / 2),
+    Bound("Theorem 14", _CONVEX_FAMILY, (adversarial, some_range), None, "derived", (multiclass,),
+          floor=lambda s: 1 / s.classes),
+    Bound("Theorem 14", _C_LOSSES, (adversarial, some_range), None, "derived",
+          floor=lambda s: 1 / s.classes),
+    Bound("Theorem 15", ("max/rho",), (adversarial, symmetric),
+          lambda s: _margin_share(s.origin_range, s)),
+    Bound("Theorem 15", ("max/rho",), (adversarial, some_range),
+          lambda s: _margin_share(s.least_positive_range, s), "sharper", (bounded,)),
+    Bound("Theorem 16", ("sum/rho",), (adversarial, room_for(2)), _linear),
+    Bound("Theorem 17", ("constrained/rho",), (adversarial, room_for(1)), _linear),
+    Bound("Theorem 22", ("sum/sq_hinge",), _CLEAN, lambda s: root(1),
+          false_from_three_classes=True),
+    Bound("Theorem 22", ("sum/sq_hinge",), _CLEAN, lambda s: root((s.classes + 2) / 4),
+          "repaired", (multiclass,)),
+    Bound("Theorem 23", ("sum/exp",), _CLEAN, lambda s: root(2)),
+    Bound("Theorem 24", ("sum/rho",), (non_adversarial, room_for(2)), _linear),
+    Bound("Theorem 25", ("constrained/hinge",), _CLEAN, _linear),
+    Bound("Theorem 26", ("constrained/sq_hinge",), _CLEAN, lambda s: root(1),
+          false_from_three_classes=True),
+    Bound("Theorem 26", ("constrained/sq_hinge",), _CLEAN, lambda s: root(2),
+          "repaired", (multiclass,)),
+    Bound("Theorem 27", ("constrained/exp",), _CLEAN, lambda s: root(2),
+          false_from_three_classes=True),
+    Bound("Theorem 27", ("constrained/exp",), _CLEAN, lambda s: root(4),
+          "repaired", (multiclass,)),
+    Bound("Theorem 28", ("constrained/rho",), (non_adversarial, room_for(1)), _linear),
+    Bound("C-loss bound", _C_LOSSES, _CLEAN, lambda s: root(2 / s.parameters.get("T", 1)),
+          "derived"),
+    Bound("Coherence bound", ("coherence",), _CLEAN, _coherence, "derived"),
+    Bound("Logistic sum bound", ("sum/logistic",), _CLEAN, lambda s: root((s.classes + 2) / 2),
+          "derived"),
+    Bound("MAE bound", ("mae",), _CLEAN, lambda s: Power(s.classes), "derived"),
+)
+# fmt: on
+
+
+def results_for(loss: str, setting: Setting) -> list[Bound]:
+    """The results that speak of the loss with this name, whether or not they apply."""
+    return [
+        bound
+        for bound in BOUNDS
+        if ".py:" not in loss
+        and any(fnmatchcase(loss, pattern) for pattern in bound.losses)
+        and not any(condition(setting) for condition in bound.listed_if)
+    ]
+
+
+def conjecture(transform: Callable[[Setting], Function], epsilon: float = 0.0) -> Bound:
+    """A user's bound. It is judged on every cell of its loss, with or without an adversary."""
+    return Bound("Conjecture", (), (), transform, "user", epsilon=epsilon)

@@ -1,0 +1,88 @@
+"""Arithmetic such as `sqrt(2*r/T)`, parsed into a function. It is never run as Python."""
+
+import ast
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from hbounds.errors import InputError, unknown
+from hbounds.theory.general import Function
+
+LONGEST = 500
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_UNARY = {
+    name: getattr(np, name) for name in ("sqrt", "exp", "log", "log2", "log1p", "abs", "tanh")
+}
+_FOLDS = {"min": np.minimum, "max": np.maximum}
+_CONSTANTS = {"pi": np.pi, "e": np.e}
+
+
+def parse_bound(text: str, values: Mapping[str, Any], variable: str = "r") -> Function:
+    """Γ as a function of `r`, or Ψ of `t`; `values` gives `c` and the loss's parameters."""
+    if len(text) > LONGEST:
+        raise InputError(f"the expression is over {LONGEST} characters; shorten it")
+    numbers = {k: v for k, v in {**_CONSTANTS, **values}.items() if isinstance(v, int | float)}
+    try:
+        tree = ast.parse(text.strip().replace("^", "**").replace("−", "-"), mode="eval").body
+        compiled = _compile(tree, numbers, variable)
+    except (SyntaxError, RecursionError, OverflowError):
+        raise InputError(f"cannot read {text!r}; write it like sqrt(2*{variable}/c)") from None
+
+    def function(argument: Any) -> Any:
+        argument = np.asarray(argument, dtype=float)
+        with np.errstate(all="ignore"):
+            result = compiled(argument) + np.zeros_like(argument)
+        # A form such as r/(1 + r) has no value at ∞, where nothing is claimed.
+        return np.where(np.isinf(argument) & np.isnan(result), np.inf, result)[()]
+
+    # Verdicts on intervals rest on this.
+    grid = np.concatenate([[0.0], np.geomspace(1e-9, 100 if variable == "r" else 0.999, 200)])
+    curve = function(grid)
+    if (bad := np.isnan(curve) | (curve < -1e-12)).any():
+        where = f"{variable} = {grid[bad][0]:.3g}"
+        raise InputError(f"{text!r} is {curve[bad][0]:.3g} at {where}; a bound is a number ≥ 0")
+    if (falls := curve[1:] < curve[:-1] * (1 - 1e-9) - 1e-12).any():
+        where = f"{variable} = {grid[1:][falls][0]:.3g}"
+        raise InputError(f"{text!r} decreases near {where}; a bound must not; cap it with min()")
+    return function
+
+
+def _compile(node: ast.expr, numbers: Mapping[str, float], variable: str) -> Function:
+    def parts(*nodes: ast.expr) -> Callable[[Any], list[Any]]:
+        functions = [_compile(child, numbers, variable) for child in nodes]
+        return lambda x: [function(x) for function in functions]
+
+    match node:
+        case ast.Constant(int() | float() as value):
+            constant = float(value)
+            return lambda x: constant
+        case ast.Name(name) if name == variable:
+            return lambda x: x
+        case ast.Name(name):
+            if name not in numbers:
+                raise unknown("name", name, [variable, *numbers])
+            return lambda x: float(numbers[name])
+        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+            apply, arguments = _OPERATORS[type(operator)], parts(left, right)
+        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+            apply, arguments = _OPERATORS[type(sign)], parts(operand)
+        case ast.Call(ast.Name(name), [argument], []) if name in _UNARY:
+            apply, arguments = _UNARY[name], parts(argument)
+        case ast.Call(ast.Name(name), [_, _, *_] as several, []) if name in _FOLDS:
+            apply, arguments = (lambda *xs: reduce(_FOLDS[name], xs)), parts(*several)
+        case _:
+            raise InputError(
+                f"{ast.unparse(node)!r} is not arithmetic; use numbers, + - * / **, "
+                f"{', '.join(_UNARY)}, min(a, b) and max(a, b)"
+            )
+    return lambda x: apply(*arguments(x))

@@ -1,0 +1,98 @@
+"""The general theorems, through which every bound is judged.
+
+Theorems 2, 5 and 13 say: if [target regret]_ε ≤ Γ(surrogate regret) at every point, for a concave
+Γ, then on average target regret ≤ Γ(surrogate regret) + ε. Theorems 1, 4 and 12 say the same
+with a convex Ψ on the target's side. Regrets are floats or NumPy arrays.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hbounds.interval import Interval
+
+# Added to the surrogate regret, since some bounds are equalities that rounding could break.
+TOLERANCE = 1e-9
+
+Function = Callable[[Any], Any]
+
+
+def _verdict(left: Interval, right: Interval) -> str:
+    """Of left ≤ right, which must hold for every element."""
+    if np.any(left.lo > right.hi):
+        return "violated"
+    return "holds" if np.all(left.hi <= right.lo) else "undecided"
+
+
+def _through(function: Function, regret: Interval, slack: float = 0.0) -> Interval:
+    return Interval(function(regret.lo + slack), function(regret.hi + slack))
+
+
+def _truncated(regret: Interval, epsilon: float) -> Interval:
+    return _through(lambda t: t * (t > epsilon), regret)
+
+
+@dataclass(frozen=True)
+class GammaForm:
+    """Theorems 2, 5 and 13, for a non-decreasing `transform` Γ."""
+
+    transform: Function
+    epsilon: float = 0.0
+
+    def bound(self, surrogate: Interval) -> Interval:
+        """The most target regret that the conclusion allows."""
+        return _through(lambda r: self.transform(r) + self.epsilon, surrogate)
+
+    def conclusion(self, target: Interval, surrogate: Interval) -> str:
+        allowed = _through(lambda r: self.transform(r) + self.epsilon, surrogate, TOLERANCE)
+        return _verdict(target, allowed)
+
+    def premise(self, target: Interval, surrogate: Interval) -> str:
+        """On conditional regrets, [n]."""
+        allowed = _through(self.transform, surrogate, TOLERANCE)
+        return _verdict(_truncated(target, self.epsilon), allowed)
+
+    def pointwise_bound(self, surrogate: Any) -> float:
+        """The bound before Jensen's inequality, from the conditional regrets' upper ends, [n]."""
+        return float(np.mean(np.minimum(1.0, np.maximum(self.epsilon, self.transform(surrogate)))))
+
+
+@dataclass(frozen=True)
+class PsiForm:
+    """Theorems 1, 4 and 12, for a non-decreasing Ψ."""
+
+    psi: Function
+    epsilon: float = 0.0
+
+    def conclusion(self, target: Interval, surrogate: Interval) -> str:
+        slack = max(self.psi(0.0), self.psi(self.epsilon)) + TOLERANCE
+        return _verdict(_through(self.psi, target), _through(np.asarray, surrogate, slack))
+
+    def premise(self, target: Interval, surrogate: Interval) -> str:
+        needed = _through(self.psi, _truncated(target, self.epsilon))
+        return _verdict(needed, _through(np.asarray, surrogate, TOLERANCE))
+
+
+@dataclass(frozen=True)
+class Power:
+    """Γ(r) = (factor·r)^exponent, the shape of every proved bound."""
+
+    factor: float
+    exponent: float = 1.0
+
+    def __call__(self, regret: Any) -> Any:
+        return (self.factor * regret) ** self.exponent
+
+    def inverse(self, target: Any) -> Any:
+        """Ψ."""
+        return target ** (1 / self.exponent) / self.factor
+
+    def __str__(self) -> str:
+        inner = "r" if self.factor == 1 else f"{self.factor:.4g}*r"
+        return {1.0: inner, 0.5: f"sqrt({inner})"}.get(self.exponent, f"({inner})**{self.exponent}")
+
+
+def root(factor: float) -> Power:
+    return Power(factor, 0.5)

@@ -1,0 +1,107 @@
+import itertools
+import math
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.losses.base import PlainLoss
+from hbounds.losses.catalog import LOSSES
+from tests.convex import CONVEX, convex_risk
+
+
+def distributions(c, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = [rng.dirichlet(np.full(c, alpha)) for alpha in (0.3, 1, 10)]
+    sparse = np.append(rng.dirichlet(np.ones(c - 1)), 0)
+    return np.array([*rows, sparse, np.eye(c)[1], np.full(c, 1 / c)])
+
+
+@pytest.mark.parametrize("name", CONVEX)
+@pytest.mark.parametrize(("c", "box"), [(2, 0.3), (3, math.inf), (4, 0.8), (6, math.inf), (6, 1.3)])
+def test_convex_losses_agree_with_cvxpy(name, c, box):
+    loss, rows = hb.loss(name), distributions(c)
+    lo, hi = hb.minimal_conditional_risk(loss, rows, box)
+    assert (hi - lo).max() < 1e-7
+    for p, value in zip(rows, hi, strict=True):
+        h = cp.Variable((1, c))
+        limits = [cp.abs(h) <= min(box, 25 * c)] + [cp.sum(h) == 0] * loss.zero_sum
+        best = cp.Problem(cp.Minimize(convex_risk(name, h, p[None])), limits).solve(cp.CLARABEL)
+        assert float(value) == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["max/rho", "sum/rho", "constrained/rho", "mae"])
+@pytest.mark.parametrize(("c", "box"), [(2, 0.25), (3, 0.25), (3, 0.75), (3, 2.0), (4, 1.25)])
+def test_non_convex_losses_agree_with_a_lattice(name, c, box):
+    loss, rows = hb.loss(name), torch.tensor(distributions(c))
+    lattice = torch.tensor(list(itertools.product(np.arange(-box, box + 0.1, 0.25), repeat=c)))
+    if loss.zero_sum:
+        lattice = lattice[lattice.sum(-1) == 0]
+    best = (loss.for_each_label(lattice) @ rows.T).amin(0)
+    for end in hb.minimal_conditional_risk(loss, rows, box):
+        torch.testing.assert_close(end, best, atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize("q", [0.1, 0.7, 0.95])
+@pytest.mark.parametrize("box", [0.0, 0.4, 2.0, math.inf])
+def test_generalized_cross_entropy_agrees_with_cvxpy(q, box):
+    rows = distributions(4)
+    lo, hi = hb.minimal_conditional_risk(hb.loss("gce", q=q), rows, box)
+    assert (hi - lo).max() < 1e-7
+    for p, value in zip(rows, hi, strict=True):
+        s = cp.Variable(4, nonneg=True)
+        limits = [cp.sum(s) == 1, math.exp(-2 * box) * cp.max(s) <= cp.min(s)]
+        best = cp.Problem(cp.Minimize((1 - p @ cp.power(s, q)) / q), limits).solve(cp.CLARABEL)
+        assert float(value) == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("max/hinge", 0.8),
+        ("max/sq_hinge", 0.96),
+        ("max/exp", 2 * math.sqrt(0.24)),
+        ("max/rho", 0.4),
+        ("sum/exp", (math.sqrt(0.6) + math.sqrt(0.3) + math.sqrt(0.1)) ** 2 - 1),
+        ("sum/rho", 0.5),
+        ("constrained/hinge", 1.2),
+        ("constrained/sq_hinge", 9 / (1 / 0.4 + 1 / 0.7 + 1 / 0.9)),
+        ("constrained/exp", 3 * (0.4 * 0.7 * 0.9) ** (1 / 3)),
+        ("constrained/rho", 0.4),
+        ("mae", 0.4),
+    ],
+)
+def test_values_worked_by_hand(name, expected):
+    for end in hb.minimal_conditional_risk(hb.loss(name), [[0.3, 0.6, 0.1]]):
+        assert float(end) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", [*LOSSES, "c_loss:T=1e-4", "c_loss:T=0.05", "c_loss:T=50", "coherence:T=1e-3"]
+)
+@pytest.mark.parametrize("c", [3, 12])
+def test_intervals_are_narrow_and_no_scores_fall_below(name, c):
+    rng, loss = np.random.default_rng(c), hb.loss(name)
+    p = torch.tensor(np.concatenate([rng.dirichlet(np.full(c, a), 20) for a in (0.01, 0.2, 5)]))
+    for box in (torch.full((60,), math.inf), torch.tensor(rng.choice([0, 0.1, 1, 4, 60], 60))):
+        lo, hi = hb.minimal_conditional_risk(loss, p, box)
+        assert (hi >= lo).all() and (hi - lo).max() < 1e-6
+        scores = p.log().clamp(min=-9) - p.log().clamp(min=-9).mean(-1, keepdim=True)
+        scores *= (box / scores.abs().amax(-1)).clamp(max=1)[:, None]
+        assert (loss.conditional_risk(scores, p) >= lo - 1e-12).all()
+
+
+@pytest.mark.parametrize("name", ["sum/exp", "sum/hinge", "constrained/sq_hinge", "max/rho"])
+def test_a_plain_function_gets_a_close_upper_end_and_no_lower_end(name):
+    known, p = hb.loss(name), distributions(4)
+    lo, hi = hb.minimal_conditional_risk(PlainLoss(known, known.zero_sum), p)
+    assert (lo == -math.inf).all()
+    excess = hi - hb.minimal_conditional_risk(known, p)[0]
+    assert excess.min() > -1e-12 and excess.max() < 1e-3
+
+
+def test_rows_that_are_not_distributions_are_refused():
+    with pytest.raises(hb.InputError, match="sum 1"):
+        hb.minimal_conditional_risk(hb.loss("logistic"), [[0.5, 0.6]])
