@@ -1,0 +1,91 @@
+"""From a dataset's spec to the points that training and evaluation see."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hbounds.data.builtin import built_in
+from hbounds.data.dataset import Dataset, Description, Points
+from hbounds.data.encoding import is_indicator, owners, unscaled
+from hbounds.data.features import choose_features
+from hbounds.data.limits import Limits
+from hbounds.data.raw import Raw
+from hbounds.data.relabel import noisy, pooled, taught
+from hbounds.data.remarks import Remarks, counted
+from hbounds.data.scaling import fit_scaling
+from hbounds.data.spec import DatasetSpec
+from hbounds.data.split import split
+from hbounds.data.threat import clip_box, reach_of
+
+
+def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> Dataset:
+    """Read, split, encode and scale a dataset for the ℓ`norm` adversary."""
+    if spec.source == "witness":
+        spec = replace(spec, scale="none")
+    remarks = Remarks()
+    raw = _load(spec, limits, downloads, remarks)
+    limits.check_classes(len(raw.classes))
+    parts = split(raw, spec, remarks)
+    keep_constant = raw.white is not None or raw.synthetic == "synthetic" or spec.scale == "none"
+    features = choose_features(parts[0].features, parts[1].features, keep_constant, limits, remarks)
+    train, test = (Points(unscaled(features, part.features), part.p) for part in parts)
+    if spec.labels == "teacher":
+        train, test = taught(train, test)
+    if spec.label_noise:
+        train, test = noisy(train, spec.label_noise), noisy(test, spec.label_noise)
+
+    scaling = fit_scaling(train.x, is_indicator(features), spec.scale, raw.white, norm, remarks)
+    for x in (train.x, test.x):
+        x -= scaling.offset
+        x /= scaling.width
+    test, changed = pooled(test)
+    if changed:
+        remarks.notes.append(
+            f"{counted(changed, 'evaluation row')} share their features with a row labelled "
+            "otherwise, and take the mean of those labels"
+        )
+    reach = reach_of(spec, raw, features, scaling, remarks)
+    clip = clip_box(spec.clip, train.x, test.x, reach, scaling, remarks) if spec.clip else None
+
+    moves = zip(owners(features), (reach * scaling.width).tolist(), strict=True)
+    description = Description(
+        train_rows=len(train),
+        test_rows=len(test),
+        features=len(reach),
+        classes=raw.classes,
+        counts=tuple(np.round(train.p.sum(axis=0) + test.p.sum(axis=0), 6).tolist()),
+        label_source=_label_source(spec, raw),
+        synthetic=_realism(spec, raw),
+        notes=tuple(dict.fromkeys(remarks.notes)),
+        warnings=tuple(dict.fromkeys(remarks.warnings)),
+        units=tuple(dict(moves).items()),
+    )
+    used = {*raw.train.features.columns, *raw.label_columns}
+    encoding = {
+        "columns": list(raw.columns),
+        "label_columns": list(raw.label_columns),
+        "dropped": [name for name in raw.columns if name not in used],
+        "classes": list(raw.classes),
+        "decimal": raw.decimal,
+        "features": features,
+        "offset": scaling.offset.tolist(),
+        "width": scaling.width.tolist(),
+    }
+    return Dataset(train, test, reach, clip, description, encoding)
+
+
+def _load(spec: DatasetSpec, limits: Limits, downloads: Path, remarks: Remarks) -> Raw:
+    return built_in(spec, limits, remarks)
+
+
+def _label_source(spec: DatasetSpec, raw: Raw) -> str:
+    source = raw.label_source
+    if spec.labels == "teacher":
+        source = f"a logistic teacher fitted to {source}"
+    return f"{source}, with {100 * spec.label_noise:g}% noise" if spec.label_noise else source
+
+
+def _realism(spec: DatasetSpec, raw: Raw) -> str:
+    relabelled = spec.labels == "teacher" or spec.label_noise > 0
+    return "semi-synthetic" if relabelled and raw.synthetic == "real" else raw.synthetic

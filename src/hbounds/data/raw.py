@@ -1,0 +1,44 @@
+"""Labelled rows as a source gives them, before they are split, encoded and scaled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Feature columns, each numeric or text, and the label distribution p [n, c] of each row."""
+
+    features: pd.DataFrame
+    p: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.p)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(self.features.iloc[rows], self.p[rows])
+
+
+@dataclass(frozen=True)
+class Raw:
+    train: Rows
+    test: Rows | None  # None where the source has no split of its own
+    classes: tuple[str, ...]
+    label_source: str
+    columns: tuple[str, ...]  # all the source's columns in order, labels and dropped ones too
+    label_columns: tuple[str, ...] = ()
+    synthetic: str = "real"
+    white: float | None = None  # for images, the value of the brightest possible pixel
+    decimal: str = "."
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """Names for columns or classes that have none: their indices."""
+    return tuple(map(str, range(count)))
+
+
+def as_frame(array: np.ndarray) -> pd.DataFrame:
+    """An array [n, ...] as n rows, with images flattened."""
+    flat = array.reshape(len(array), int(np.prod(array.shape[1:])))
+    return pd.DataFrame(flat, columns=numbered(flat.shape[1]), copy=False)
