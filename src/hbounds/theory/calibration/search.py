@@ -1,0 +1,143 @@
+"""The calibration curve of any loss, found from its values alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+import torch
+from numpy import ndarray as Array
+
+from hbounds.errors import InputError
+from hbounds.losses.base import Loss
+from hbounds.theory.calibration.curve import MAX_CLASSES, Curve, Point
+from hbounds.theory.calibration.distributions import Effort, neighbours, scan, zoom
+from hbounds.theory.calibration.regret import Gauge
+from hbounds.theory.calibration.space import Space
+from hbounds.theory.calibration.trials import Trials
+
+_QUICK_TARGETS = (0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0)
+_TARGETS = (
+    *(0.001, 0.002, 0.005),
+    *(i / 100 for i in range(1, 10)),
+    *(i / 40 for i in range(4, 8)),
+    *(i / 20 for i in range(4, 20)),
+    *(0.975, 1.0),
+)
+# A descent over c free scores costs c³ a step.
+MOST_UNGROUPED = 12
+_ROUNDS = 2
+
+
+def calibrate(loss: Loss, classes: int, box: float = math.inf, quick: bool = False) -> Curve:
+    """The curve over scores in [−box, box]. `quick` takes fewer values of t, and searches less."""
+    return Search(loss, classes, box, quick).curve()
+
+
+class Search:
+    """Holds every point found so far, so that a caller can ask for more where they matter."""
+
+    def __init__(self, loss: Loss, classes: int, box: float, quick: bool = False) -> None:
+        if not 2 <= classes <= MAX_CLASSES:
+            raise InputError(f"cannot search {classes} classes; use from 2 to {MAX_CLASSES}")
+        if not box > 0:
+            raise InputError(f"a box of {box:g} leaves no scores to search; use more than 0")
+        self.gauge = Gauge.of(loss, classes, box)
+        self.quick = quick
+        self.ungrouped = not quick and 3 < classes <= MOST_UNGROUPED
+        unit = self.gauge.unit
+        self._effort = Effort(1e-4 * unit, 40, 3) if quick else Effort(1e-6 * unit, 80, 5)
+        supports = 10 if classes <= MOST_UNGROUPED else 3 if quick else 6
+        self._spaces = [
+            space.regrouped(1, 1, others, classes - 2 - others)
+            for space in self._leading_pairs()
+            for others in _supports(classes, supports if space.symmetric else 2)
+        ]
+        self._points: list[Point] = []
+        self.add(_QUICK_TARGETS if quick else _TARGETS, freely=self.ungrouped)
+        self._find_floor()
+
+    def curve(self) -> Curve:
+        return Curve.through(self._points)
+
+    def add(self, targets: Sequence[float], freely: bool = False) -> None:
+        """Search at these target regrets; `freely` goes on to p and scores without groups."""
+        t = np.array(targets)
+        scans = [scan(space, t, self._effort) for space in self._spaces]
+        ranks = np.argsort([trials.regret for trials, _ in scans], 0, "stable").argsort(0)
+        finalists: dict[tuple[int, ...], Trials] = {}
+        for (trials, place), rank in zip(scans, ranks, strict=True):
+            if (kept := rank < (1 if self.quick else 2)).any():
+                zoomed = zoom(trials[kept], place[kept], self._effort)
+                trials = self.gauge.polished(zoomed).ungrouped()
+                labels = trials.space.labels
+                finalists[labels] = finalists[labels] + trials if labels in finalists else trials
+        for trials in finalists.values():
+            points = self.gauge.points(trials)
+            self._points += self._roam(trials, points) if freely else points
+
+    def _roam(self, trials: Trials, points: list[Point]) -> list[Point]:
+        rng = np.random.default_rng(0)
+        for _ in range(_ROUNDS):
+            rows = _least_rows(points)
+            trials, points = trials[rows], [points[row] for row in rows]
+            new = self.gauge.restarted(neighbours(trials, rng))
+            new = new.descended(self._effort.precision * new.t**2, self._effort.steps).crossed()
+            standing = np.tile([x.surrogate_regret for x in points], len(new.t) // len(points))
+            if (promising := new.regret < 0.999 * standing).any():
+                new = self.gauge.polished(new[promising])
+                trials, points = trials + new, points + self.gauge.points(new)
+        return points
+
+    def _find_floor(self) -> None:
+        for _ in range(2 if self.quick else 3):
+            curve = self.curve()
+            beyond = [x.target_regret for x in curve.points if x.target_regret > curve.floor]
+            if not curve.floor or not beyond:
+                return
+            self.add(np.linspace(curve.floor, beyond[0], 6)[1:-1].round(9).tolist())
+
+    def _leading_pairs(self) -> list[Space]:
+        """A space for each choice of likeliest and predicted label that is worth a search."""
+        gauge, c = self.gauge, self.gauge.classes
+        symmetric = _treats_labels_alike(gauge.loss, c)
+
+        def space(pair: tuple[int, ...]) -> Space:
+            labels = (*pair, *(y for y in range(c) if y not in pair))
+            return Space(gauge.loss, gauge.box, labels, (), symmetric).regrouped(1, 1, c - 2)
+
+        if symmetric:
+            return [space((0, c - 1))]  # the last label wins its ties
+        pairs = list(permutations(range(c), 2))
+        order = np.random.default_rng(0).permutation(len(pairs))
+        spaces = [space(pairs[i]) for i in order[: max(8, 9000 // c**2)]]
+        rough, t = replace(self._effort, precision=1e-3 * gauge.unit), np.array([0.05, 0.3, 0.7])
+        regret = np.array([scan(each, t, rough)[0].regret for each in spaces])
+        # Among pairs with no regret at a small t, the larger t decide.
+        best = [np.lexsort(regret[:, first:].T[::-1])[0] for first in range(len(t))]
+        return [spaces[i] for i in dict.fromkeys(best)]
+
+
+def _supports(classes: int, most: int) -> list[int]:
+    """Up to `most` choices of how many of the other labels get some probability."""
+    others = classes - 2
+    if others <= most:
+        return [others, *range(1, others)]
+    return list(dict.fromkeys(np.geomspace(others, 1, most).round().astype(int).tolist()))
+
+
+def _least_rows(points: list[Point]) -> Array:
+    order = np.argsort([x.surrogate_regret for x in points], kind="stable")
+    return order[np.unique([points[i].target_regret for i in order], return_index=True)[1]]
+
+
+def _treats_labels_alike(loss: Loss, classes: int) -> bool:
+    """A swap and a rotation generate every permutation."""
+    rng = np.random.default_rng(0)
+    scores = torch.from_numpy(rng.normal(size=(16, classes)) * np.geomspace(0.1, 5, 16)[:, None])
+    values = loss.for_each_label(scores)
+    return all(
+        torch.allclose(loss.for_each_label(scores[:, order]), values[:, order], 1e-9, 1e-13, True)
+        for order in ([1, 0, *range(2, classes)], [*range(1, classes), 0])
+    )
