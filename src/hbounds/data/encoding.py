@@ -10,6 +10,7 @@ offset, width  [d] each: x = (value - offset) / width
 """
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,11 @@ def unscaled(features: list[Feature], frame: pd.DataFrame) -> np.ndarray:
 
 def _numbers(column: pd.Series, decimal: str) -> np.ndarray:
     text = as_text(column)
-    numbers, words = as_numbers(text, "." + decimal)
+    numbers, words = as_numbers(text, decimal)
+    # Python's own numbers among the text are spelt with a point, whatever the file's mark was.
+    native = np.array([isinstance(value, Real) for value in column], dtype=bool)
+    numbers = np.where(native, column.astype(object), numbers).astype(float)
+    words &= ~native
     if words.any():
         row = int(words.argmax())
         raise InputError(

@@ -9,7 +9,10 @@ from hbounds.data.builtin import built_in
 from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.data.encoding import is_indicator, owners, unscaled
 from hbounds.data.features import choose_features
+from hbounds.data.formats import read_tables
+from hbounds.data.interpret import interpret
 from hbounds.data.limits import Limits
+from hbounds.data.openml import download
 from hbounds.data.raw import Raw
 from hbounds.data.relabel import noisy, pooled, taught
 from hbounds.data.remarks import Remarks, counted
@@ -76,7 +79,11 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
 
 
 def _load(spec: DatasetSpec, limits: Limits, downloads: Path, remarks: Remarks) -> Raw:
-    return built_in(spec, limits, remarks)
+    if spec.source is not None:
+        return built_in(spec, limits, remarks)
+    if spec.needs_download:
+        return interpret([download(spec, limits, downloads)], spec, limits, remarks)
+    return interpret(read_tables(spec, limits, remarks), spec, limits, remarks)
 
 
 def _label_source(spec: DatasetSpec, raw: Raw) -> str:

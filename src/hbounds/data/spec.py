@@ -29,8 +29,8 @@ _KEYS = {
     "a bundled set": ("source", "test_size", "drop", *_EVERYWHERE),
     "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
     "a witness": ("source", "name", "label_noise"),
-    "a download": ("openml", "version", "test_size", "drop", "label", *_EVERYWHERE),
-    "a file": (*_FILES, *_READING, *_LABELS, "test_size", "drop", *_EVERYWHERE),
+    "a download": ("openml", "version", "test_size", "drop", "categorical", "label", *_EVERYWHERE),
+    "a file": (*_FILES, *_READING, *_LABELS, "test_size", "drop", "categorical", *_EVERYWHERE),
 }
 
 
@@ -107,6 +107,7 @@ class DatasetSpec:
     probabilities: tuple[Column, ...] = setting(several(_column), ())
     counts: tuple[Column, ...] = setting(several(_column), ())
     drop: tuple[Column, ...] = setting(several(_column), ())
+    categorical: tuple[Column, ...] = setting(several(_column), ())
     labels: str = setting(one_of("given", "teacher"), "given")
     label_noise: float = setting(settings.share, 0.0)
 

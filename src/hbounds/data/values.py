@@ -8,6 +8,8 @@ TEXT = "string[pyarrow]"
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 # These also name categories, so they stand for a missing value only among numbers.
 NO_NUMBER = ("-", "--", "–", "—", ".", "none", "\\n")
+OTHER_MARK = {".": ",", ",": "."}
+_GROUP_MARKS = " \u00a0\u202f'’"
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -24,14 +26,22 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def number_pattern(decimal: str) -> str:
-    mark = f"[{decimal}]"
-    return rf"(?i)[-+−]?(?:(?:[0-9]+{mark}?[0-9]*|{mark}[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
+    """A number with this decimal mark. Its thousands may be grouped, by the other mark too."""
+    mark, group = f"[{decimal}]", f"[{OTHER_MARK[decimal]}{_GROUP_MARKS}]"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
+    digits = f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)"
+    return f"(?:[-+−]?(?:{digits}(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity)))"
+
+
+def matches(text: pd.Series, pattern: str) -> np.ndarray:
+    return text.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool, na_value=False)
 
 
 def as_numbers(text: pd.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:
     """The numbers in a text column, NaN elsewhere, and a mask of the cells that hold words."""
-    fits = text.str.fullmatch(number_pattern(decimal)).to_numpy(dtype=bool, na_value=False)
-    plain = text.where(fits).str.replace(",", ".").str.replace("−", "-")
+    fits = matches(text, number_pattern(decimal))
+    plain = text.where(fits).str.replace(f"[{OTHER_MARK[decimal]}{_GROUP_MARKS}]", "", regex=True)
+    plain = plain.str.replace(",", ".").str.replace("−", "-")
     numbers = plain.astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
     words = ~fits & text.notna().to_numpy()
     if words.any():

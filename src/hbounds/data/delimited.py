@@ -1,0 +1,78 @@
+"""Text whose columns are split by a separator, or by runs of spaces."""
+
+import csv
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import duckdb
+
+from hbounds.data.grid import HEAD_ROWS, Row, from_grid
+from hbounds.data.limits import Limits
+from hbounds.data.remarks import Remarks
+from hbounds.data.spec import DatasetSpec
+from hbounds.data.streams import open_text
+from hbounds.data.table import Table
+from hbounds.errors import InputError
+
+_SPACES = " "
+_SAMPLE_LINES = 50
+
+
+def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
+    skip = spec.skip or 0
+    with open_text(path, spec.encoding) as stream:
+        head = list(islice(stream, skip, skip + HEAD_ROWS))
+        separator = _SPACES if spec.format == "spaces" else spec.sep or _sniff(head, spec)
+        rows = _rows(chain(head, stream), separator, skip, path)
+        table = from_grid(rows, path, "line", spec, limits, remarks)
+    split_by = "runs of spaces" if separator == _SPACES else repr(separator)
+    remarks.notes.append(f"columns split by {split_by}")
+    return table
+
+
+def _sniff(head: list[str], spec: DatasetSpec) -> str:
+    """DuckDB's choice of separator, made on the last lines of `head`, which hold no title."""
+    lines = [line.rstrip("\n") for line in head if line.strip()]
+    lines = lines[max(len(lines) - _SAMPLE_LINES, len(lines) // 2) :]
+    if not lines:
+        return ","
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, all_varchar = true)"
+        try:
+            separator = database.execute(query, [str(sample)]).fetchall()[0][0]
+        except duckdb.Error:
+            raise csv.Error("its separator is unclear") from None
+
+    def usual(mark: str) -> bool:
+        rows = list(csv.reader(lines, delimiter=mark))
+        return sum(len(cells) > 1 for cells in rows) > 0.8 * len(rows)
+
+    # With decimal commas in every column, commas split the rows as evenly as the separator does.
+    for mark in (";", "\t", "|", separator) if separator == "," else (separator,):
+        if usual(mark):
+            return mark
+    spaced = spec.format is None and not any(separator in line for line in lines) and usual(_SPACES)
+    return _SPACES if spaced or (spec.decimal == "," and usual(_SPACES)) else separator
+
+
+def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Row]:
+    if separator == _SPACES:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number = skipped + 1
+    for cells in reader:
+        if skipped + reader.line_num > number and _swallows_rows(cells, separator):
+            raise InputError(f'{path}, line {number}: a quote is not closed; close it, or write ""')
+        yield number, cells
+        number = skipped + reader.line_num + 1
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Whether a quoted cell holds lines that have as many separators as whole rows."""
+    least = max(len(cells) - 1, 2)
+    inner = (line for cell in cells for line in cell.split("\n")[1:])
+    return any(line.count(separator) >= least for line in inner)
