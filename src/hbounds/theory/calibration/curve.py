@@ -23,6 +23,7 @@ class Point:
     p: tuple[float, ...]
     scores: tuple[float, ...]
     certified: bool = True  # C* had a lower end, so the surrogate regret is not too low
+    best_scores: tuple[float, ...] = ()  # the least risky found, whatever they predict
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Curve:
     def from_json(cls, stored: Mapping[str, Any]) -> "Curve":
         """The inverse of `dataclasses.asdict`, also after a passage through JSON."""
         points = tuple(
-            Point(**{**x, "p": tuple(x["p"]), "scores": tuple(x["scores"])})
+            Point(**{**x, **{key: tuple(x[key]) for key in ("p", "scores", "best_scores")}})
             for x in stored["points"]
         )
         return cls(**{**stored, "points": points, "envelope": tuple(stored["envelope"])})

@@ -53,11 +53,9 @@ class Gauge:
     def points(self, trials: Trials) -> list[Point]:
         scores = trials.space.by_label(trials.wrong)
         regret, certified = self.regrets(trials.p, scores, trials.best_risk)
-        columns = trials.t, regret, trials.p, scores, certified
-        return [
-            Point(t, r, tuple(p), tuple(h), known)
-            for t, r, p, h, known in zip(*(column.tolist() for column in columns), strict=True)
-        ]
+        columns = trials.t, regret, trials.p, scores, certified, trials.space.by_label(trials.best)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return [Point(t, r, tuple(p), tuple(h), known, tuple(b)) for t, r, p, h, known, b in rows]
 
     def regrets(self, p: Array, scores: Array, reached: Array) -> tuple[Array, Array]:
         """The regrets, [n], and whether C* is certified. Some scores have the risk `reached`."""
@@ -74,4 +72,6 @@ class Gauge:
             )
         certified = hi - lo <= width
         regret = risk - np.where(certified, np.minimum(lo, hi), hi)
-        return np.where(risk - hi <= _ZERO * self.unit, 0.0, regret), certified
+        return np.where(
+            risk - hi <= _ZERO * (self.unit + np.abs(risk) / 100), 0.0, regret
+        ), certified

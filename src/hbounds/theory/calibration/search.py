@@ -14,7 +14,7 @@ from hbounds.losses.base import Loss
 from hbounds.theory.calibration.curve import MAX_CLASSES, Curve, Point
 from hbounds.theory.calibration.distributions import Effort, neighbours, scan, zoom
 from hbounds.theory.calibration.regret import Gauge
-from hbounds.theory.calibration.space import Space
+from hbounds.theory.calibration.space import MOST_UNGROUPED, Space
 from hbounds.theory.calibration.trials import Trials
 
 _QUICK_TARGETS = (0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0)
@@ -25,9 +25,7 @@ _TARGETS = (
     *(i / 20 for i in range(4, 20)),
     *(0.975, 1.0),
 )
-# A descent over c free scores costs c³ a step.
-MOST_UNGROUPED = 12
-_ROUNDS = 2
+_ROUNDS = 4
 
 
 def calibrate(loss: Loss, classes: int, box: float = math.inf, quick: bool = False) -> Curve:
@@ -45,6 +43,7 @@ class Search:
             raise InputError(f"a box of {box:g} leaves no scores to search; use more than 0")
         self.gauge = Gauge.of(loss, classes, box)
         self.quick = quick
+        self.symmetric = _treats_labels_alike(loss, classes)
         self.ungrouped = not quick and 3 < classes <= MOST_UNGROUPED
         unit = self.gauge.unit
         self._effort = Effort(1e-4 * unit, 40, 3) if quick else Effort(1e-6 * unit, 80, 5)
@@ -52,14 +51,31 @@ class Search:
         self._spaces = [
             space.regrouped(1, 1, others, classes - 2 - others)
             for space in self._leading_pairs()
-            for others in _supports(classes, supports if space.symmetric else 2)
+            for others in _supports(classes, supports if self.symmetric else 2)
         ]
-        self._points: list[Point] = []
+        self.points: list[Point] = []
         self.add(_QUICK_TARGETS if quick else _TARGETS, freely=self.ungrouped)
         self._find_floor()
 
     def curve(self) -> Curve:
-        return Curve.through(self._points)
+        return Curve.through(self.points)
+
+    def extent(self) -> str:
+        """What was searched, in words."""
+        t = sorted({point.target_regret for point in self.points})
+        parts = [f"{len(t)} target regrets from {t[0]:.2g} to {t[-1]:.2g}"]
+        if self.gauge.classes > 3:
+            counts = sorted({space.sizes[2] for space in self._spaces})
+            parts.append(
+                f"p with equal probability on {', '.join(map(str, counts))} of the other labels"
+                + (", then free p near the best and at random" if self.ungrouped else "")
+            )
+        else:
+            parts.append("p across the whole simplex")
+        if not self.symmetric:
+            pairs = len({space.labels for space in self._spaces})
+            parts.append(f"the {pairs} most promising pairs of likeliest and predicted label")
+        return "; ".join(parts)
 
     def add(self, targets: Sequence[float], freely: bool = False) -> None:
         """Search at these target regrets; `freely` goes on to p and scores without groups."""
@@ -68,14 +84,14 @@ class Search:
         ranks = np.argsort([trials.regret for trials, _ in scans], 0, "stable").argsort(0)
         finalists: dict[tuple[int, ...], Trials] = {}
         for (trials, place), rank in zip(scans, ranks, strict=True):
-            if (kept := rank < (1 if self.quick else 2)).any():
+            if (kept := rank < (3 if self.quick else 4)).any():
                 zoomed = zoom(trials[kept], place[kept], self._effort)
                 trials = self.gauge.polished(zoomed).ungrouped()
                 labels = trials.space.labels
                 finalists[labels] = finalists[labels] + trials if labels in finalists else trials
         for trials in finalists.values():
             points = self.gauge.points(trials)
-            self._points += self._roam(trials, points) if freely else points
+            self.points += self._roam(trials, points) if freely else points
 
     def _roam(self, trials: Trials, points: list[Point]) -> list[Point]:
         rng = np.random.default_rng(0)
@@ -101,13 +117,12 @@ class Search:
     def _leading_pairs(self) -> list[Space]:
         """A space for each choice of likeliest and predicted label that is worth a search."""
         gauge, c = self.gauge, self.gauge.classes
-        symmetric = _treats_labels_alike(gauge.loss, c)
 
         def space(pair: tuple[int, ...]) -> Space:
             labels = (*pair, *(y for y in range(c) if y not in pair))
-            return Space(gauge.loss, gauge.box, labels, (), symmetric).regrouped(1, 1, c - 2)
+            return Space(gauge.loss, gauge.box, labels, (), self.symmetric).regrouped(1, 1, c - 2)
 
-        if symmetric:
+        if self.symmetric:
             return [space((0, c - 1))]  # the last label wins its ties
         pairs = list(permutations(range(c), 2))
         order = np.random.default_rng(0).permutation(len(pairs))
@@ -115,7 +130,7 @@ class Search:
         rough, t = replace(self._effort, precision=1e-3 * gauge.unit), np.array([0.05, 0.3, 0.7])
         regret = np.array([scan(each, t, rough)[0].regret for each in spaces])
         # Among pairs with no regret at a small t, the larger t decide.
-        best = [np.lexsort(regret[:, first:].T[::-1])[0] for first in range(len(t))]
+        best = [i for at in range(len(t)) for i in np.lexsort(regret[:, at:].T[::-1])[:2]]
         return [spaces[i] for i in dict.fromkeys(best)]
 
 

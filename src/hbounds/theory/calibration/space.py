@@ -14,7 +14,8 @@ from numpy import ndarray as Array
 
 from hbounds.losses.base import Loss
 
-FEW_GROUPS = 4  # up to which every move and a whole lattice are affordable
+MOST_UNGROUPED = 12  # a step over c free scores costs c³
+_FEW_GROUPS = 4  # up to which every move and a whole lattice are affordable
 _REACH = 1e6  # stands for an infinite box
 _NUDGE = 1e-13  # by which a label beats those that would win a tie
 _HUGE = 1e200  # stands for ∞ and NaN, so that a weight of 0 cancels it
@@ -64,7 +65,7 @@ class Space:
         return values.reshape(scores.shape)
 
     def admit(self, scores: Array, wrong: Array) -> Array:
-        """Nearby scores that the hypothesis set reaches and that, where `wrong`, predict group 1."""
+        """Nearby scores that the set reaches and that, where `wrong`, predict group 1."""
         reach = min(self.box, _REACH)
         scores = scores.clip(-reach, reach)
         ceiling = scores[..., 1:2]
@@ -98,7 +99,7 @@ class Space:
         At a corner of a loss only labels that move together make progress, so whole sets move.
         Among many groups the sets are runs in the order of the scores.
         """
-        if len(self.sizes) <= FEW_GROUPS:
+        if len(self.sizes) <= _FEW_GROUPS:
             return self._set_moves[None]
         ranks = np.lexsort((weights, scores)).argsort(-1)
         return self._run_moves[:, ranks].swapaxes(0, 1)

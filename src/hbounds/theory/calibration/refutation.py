@@ -1,0 +1,60 @@
+"""From a search's points to a counterexample that has been rechecked, or to none."""
+
+import numpy as np
+
+from hbounds.theory.calibration.claims import Claim, Inequality
+from hbounds.theory.calibration.curve import Point
+from hbounds.theory.calibration.recheck import measured, rechecked
+from hbounds.theory.calibration.rounding import roundings
+from hbounds.theory.calibration.search import Search
+
+_KEPT = 0.95  # of the excess, by a witness in short numbers
+_LEAST_TARGET = 1e-5
+
+
+def refute(search: Search, claim: Claim) -> Point | None:
+    """A counterexample to the claim. The search is extended and corrected on the way."""
+    witness = confirmed(search, claim)
+    if isinstance(claim, Inequality):
+        for _ in range(2):
+            if witness is None:
+                search.add(_around_tightest(search, claim))
+                witness = confirmed(search, claim)
+    return witness and _shortened(search, claim, witness)
+
+
+def _around_tightest(search: Search, claim: Inequality) -> list[float]:
+    points = search.curve().points
+    at = int(np.argmax([claim.tightness(point) for point in points]))
+    t = [point.target_regret for point in points]
+    left = t[at - 1] if at else max(t[0] / 10, _LEAST_TARGET)
+    between = np.geomspace(left, t[min(at + 1, len(t) - 1)], 7)[:-1]
+    return np.unique(between.round(9)).tolist()
+
+
+def confirmed(search: Search, claim: Claim) -> Point | None:
+    """The worst point that survives a recheck. Those that do not are put right."""
+    points = search.points
+    for index in sorted(range(len(points)), key=lambda i: -claim.excess(points[i])):
+        if not claim.excess(points[index]):
+            break
+        point = rechecked(search.gauge, points[index])
+        if claim.excess(point):
+            return point
+        points[index] = point
+    return None
+
+
+def _shortened(search: Search, claim: Claim, witness: Point) -> Point:
+    gauge, needed = search.gauge, _KEPT * claim.excess(witness)
+    # A witness at the very edge of a floor survives no rounding, but its neighbours may.
+    near = sorted(search.curve().points, key=claim.excess, reverse=True)[:8]
+    sources = [witness, *(point for point in near if claim.excess(point) >= needed)]
+    for digits in range(1, 8):
+        rounded = [x for s in sources for x in roundings(s, digits, gauge.box, gauge.loss.zero_sum)]
+        if not rounded:
+            continue
+        best = max(measured(gauge, rounded), key=claim.excess)
+        if claim.excess(best) >= needed and claim.excess(best := rechecked(gauge, best)) >= needed:
+            return best
+    return witness
