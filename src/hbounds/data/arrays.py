@@ -98,7 +98,7 @@ def _npz_table(
     arrays: dict[str, np.ndarray], path: str, spec: DatasetSpec, limits: Limits
 ) -> Table:
     if len(arrays) == 1:
-        return from_array(*arrays.values(), path, limits)
+        return from_array(next(iter(arrays.values())), path, limits)
     if len({array.shape for array in arrays.values()}) == 1 and all(
         array.ndim == 1 for array in arrays.values()
     ):

@@ -1,6 +1,7 @@
 """Text whose columns are split by a separator, or by runs of spaces."""
 
 import csv
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from hbounds.errors import InputError
 
 _SPACES = " "
 _SAMPLE_LINES = 50
+_COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?")
 
 
 def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
@@ -52,11 +54,13 @@ def _sniff(head: list[str], spec: DatasetSpec) -> str:
         return sum(len(cells) > 1 for cells in rows) > 0.8 * len(rows)
 
     # With decimal commas in every column, commas split the rows as evenly as the separator does.
-    for mark in (";", "\t", "|", separator) if separator == "," else (separator,):
+    for mark in (";", "\t", "|") if separator == "," else ():
         if usual(mark):
             return mark
-    spaced = spec.format is None and not any(separator in line for line in lines) and usual(_SPACES)
-    return _SPACES if spaced or (spec.decimal == "," and usual(_SPACES)) else separator
+    words = " ".join(lines).split()
+    numbers = sum(bool(_COMMA_NUMBER.fullmatch(word)) for word in words) >= len(words) / 2
+    unsplit = not usual(separator) or (separator == "," and numbers)
+    return _SPACES if unsplit and spec.format is None and usual(_SPACES) else separator
 
 
 def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Row]:
@@ -64,15 +68,17 @@ def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iter
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     number = skipped + 1
-    for cells in reader:
-        if skipped + reader.line_num > number and _swallows_rows(cells, separator):
-            raise InputError(f'{path}, line {number}: a quote is not closed; close it, or write ""')
-        yield number, cells
-        number = skipped + reader.line_num + 1
+    try:
+        for cells in reader:
+            if skipped + reader.line_num > number and _swallows_rows(cells, separator):
+                raise csv.Error("a quoted field runs over the rows below")
+            yield number, cells
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {number}: {error}; close the quote on that line") from None
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:
-    """Whether a quoted cell holds lines that have as many separators as whole rows."""
-    least = max(len(cells) - 1, 2)
-    inner = (line for cell in cells for line in cell.split("\n")[1:])
-    return any(line.count(separator) >= least for line in inner)
+    """Whether the lines inside a quoted cell are split evenly, as rows of the table are."""
+    marks = [line.count(separator) for cell in cells for line in cell.splitlines()[1:]]
+    return len(marks) > 1 and len(set(marks[:-1])) == 1 and marks[0] >= max(len(cells) - 1, 1)

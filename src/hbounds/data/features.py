@@ -7,7 +7,7 @@ import pandas as pd
 
 from hbounds.data.encoding import Feature, owners
 from hbounds.data.limits import Limits
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks, listed, lookalikes
 from hbounds.data.values import as_text, is_numeric
 from hbounds.errors import InputError
 
@@ -77,6 +77,10 @@ def _remark(
             encoded.append(f"{name} ({len(categories):,}{gap})")
             if new := (~as_text(test[name]).fillna("").isin(categories)).sum():
                 unseen.append(f"{name} ({new:,})")
+            if alike := lookalikes(categories):
+                remarks.warnings.append(
+                    f"these look alike, but are separate categories of {name!r}: {listed(alike)}"
+                )
             suspect = len(categories) > max(_FEW_ROWS, len(train) / 2)
         if suspect or _ID_NAME.search(name):
             remarks.warnings.append(

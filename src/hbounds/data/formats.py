@@ -22,15 +22,15 @@ from hbounds.data.remarks import Remarks, listed
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.streams import open_bytes, open_text
 from hbounds.data.table import Table, from_frame
-from hbounds.errors import InputError, under, unknown
+from hbounds.errors import InputError, unknown
 
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
 _LIBSVM = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\deE]+[ \t]+\d+:[-+.\deE]+\s", re.MULTILINE)
 _UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file; save it as .xlsx or CSV",
-    b"\x80\x02": "a pickle, which can run code; save the data as Parquet or NPZ",
-    b"\x80\x04": "a pickle, which can run code; save the data as Parquet or NPZ",
-    b"\x80\x05": "a pickle, which can run code; save the data as Parquet or NPZ",
+    (b"\xd0\xcf\x11\xe0",): "an old or encrypted Excel file; save it as .xlsx or CSV",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
+        "a pickle, which can run code; save the data as Parquet or NPZ"
+    ),
 }
 # What the libraries raise for a damaged file, or one of another format.
 _DAMAGE = (
@@ -136,15 +136,16 @@ def _read_arff(path: str, spec: DatasetSpec) -> Table:
 
 def _read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
     with open_bytes(path) as stream, pd.ExcelFile(stream, engine="openpyxl") as book:
-        sheet = spec.sheet or book.sheet_names[0]
-        if sheet not in book.sheet_names:
-            with under("sheet"):
-                raise unknown("sheet", sheet, book.sheet_names)
-        if spec.sheet is None and len(book.sheet_names) > 1:
-            remarks.warnings.append(
-                f"read the first of the sheets {listed(book.sheet_names)}; `sheet` picks another"
-            )
-        cells = book.parse(sheet, header=None, dtype=object, na_filter=False)
+        if spec.sheet not in (None, *book.sheet_names):
+            raise unknown("sheet", spec.sheet, book.sheet_names)
+        names = [spec.sheet] if spec.sheet else book.sheet_names
+        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
+    name = max(sheets, key=lambda name: sheets[name].size)
+    cells = sheets[name]
+    if sum(not sheet.empty for sheet in sheets.values()) > 1:
+        remarks.warnings.append(
+            f"read {name!r}, the largest of the sheets {listed(sheets)}; `sheet` picks another"
+        )
     # A sheet's margin is not a column of the table.
     cells = cells.loc[:, (cells != "").any().cummax()]
     rows = (

@@ -76,7 +76,9 @@ def _count_titles(head: list[Row], width: int, spec: DatasetSpec) -> int:
     full = (
         index
         for index, (_, cells) in enumerate(head)
-        if _fits(cells, width) and len(used[index]) > width / 2 and not _is_comment(head, index)
+        if _fits(cells, width)
+        and (len(used[index]) > width / 2 or _heads_row_numbers(head[index:]))
+        and not _is_comment(head, index)
     )
     first = next(full, 0)
     above_header = spec.header is not False and _is_header(head[first:], width, spec)
@@ -93,6 +95,11 @@ def _is_comment(head: list[Row], index: int) -> bool:
     return head[index][1][0].startswith("#") and not any(map(_is_number, below))
 
 
+def _heads_row_numbers(head: list[Row]) -> bool:
+    """Whether the first cell is blank above 0, 1, …, as pandas heads its index."""
+    return [cells[0] for _, cells in head[:3]] == ["", "0", "1"] and all(head[0][1][1:])
+
+
 def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
     first = [cell.strip() for cell in head[0][1][:width]]
     body = [cells for _, cells in head[1:101] if _fits(cells, width)]
@@ -104,7 +111,7 @@ def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
     asked = {spec.label, *spec.probabilities, *spec.counts}
     if any(cell in asked and not again for cell, again in zip(first, recurs, strict=True)):
         return True
-    if _counts_columns(first, columns):
+    if _counts_columns(first, columns) or (_heads_row_numbers(head) and not any(recurs)):
         return True
     if not numeric:
         return not any(recurs)
@@ -113,12 +120,26 @@ def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
         return True
     # Names may be numbers, such as wavelengths or years, with a word over the labels alone.
     repetitive = [k for k in range(width) if len(set(columns[k])) <= len(body) / 4]
-    if any(_is_word(first[k]) and not recurs[k] for k in repetitive) or words:
+    novel = any(_is_word(first[k]) and not recurs[k] for k in repetitive)
+    if words or (novel and not _blends_in([[first[k], *columns[k]] for k in numeric])):
         raise InputError(
             f"cannot tell whether the row {listed(first, 6)} is a header; "
             "add `header: true` or `header: false`"
         )
     return False
+
+
+def _blends_in(columns: list[list[str]]) -> bool:
+    """Whether these columns' first numbers are mostly in the range of those below, and no count."""
+    numbers = pd.DataFrame(
+        {
+            k: pd.to_numeric([cell.replace(",", ".") for cell in column], errors="coerce")
+            for k, column in enumerate(columns)
+        }
+    )
+    first, rest = numbers.iloc[0], numbers.iloc[1:]
+    counting = len(first) > 1 and (first.diff().iloc[1:] == 1).all()
+    return bool(first.between(rest.min(), rest.max()).mean() >= 0.5 and not counting)
 
 
 def _counts_columns(first: list[str], columns: list[list[str]]) -> bool:

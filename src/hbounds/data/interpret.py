@@ -43,7 +43,7 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
         remarks.notes.append("numbers read with a decimal comma")
     frames = typed(tables, features, categorical, decimal, remarks)
     if len(labels) == 1:
-        classes, p = one_hot(tables, labels[0], decimal, limits, remarks)
+        classes, p = one_hot(tables, labels[0], labels[0] in categorical, decimal, limits, remarks)
         label_source = f"one-hot labels in column {labels[0]!r}"
     else:
         classes, p, label_source = _soft_labels(tables, labels, decimal, spec)

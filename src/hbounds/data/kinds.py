@@ -45,7 +45,7 @@ def decimal_mark(table: Table, names: list[str]) -> str:
 def numbers_in(table: Table, name: str, decimal: str, cure: str) -> np.ndarray:
     """A column that must hold finite numbers, with NaN where one is missing."""
     column = table.frame[name]
-    if is_numeric(column):
+    if pd.api.types.is_numeric_dtype(column):
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         words = np.zeros(len(column), dtype=bool)
     else:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hbounds.data.limits import Limits
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks, listed, lookalikes
 from hbounds.data.table import Table
 from hbounds.data.values import as_numbers, as_text
 from hbounds.errors import InputError
@@ -18,9 +18,12 @@ _FEW_CLASSES = 20
 
 
 def one_hot(
-    tables: list[Table], name: str, decimal: str, limits: Limits, remarks: Remarks
+    tables: list[Table], name: str, declared: bool, decimal: str, limits: Limits, remarks: Remarks
 ) -> tuple[tuple[str, ...], list[np.ndarray]]:
-    """The sorted class names, and p [n, c] for each table. No label may be missing."""
+    """The sorted class names, and p [n, c] for each table. No label may be missing.
+
+    A column that is `declared` categorical is not suspected of being a measurement.
+    """
     text = pd.concat([as_text(table.frame[name]) for table in tables])
     numbers, _ = as_numbers(text, decimal)
     numeric = not np.isnan(numbers).any()
@@ -28,10 +31,11 @@ def one_hot(
     classes = tuple(short(float(value)) if numeric else value for value in values)
     where = f"{tables[0].origin}: the label column {name!r}"
     fractional = numeric and bool((numbers != np.round(numbers)).any())
-    if len(classes) > (10 if fractional else max(_FEW_CLASSES, len(text) / 2)):
+    if not declared and len(classes) > (10 if fractional else max(_FEW_CLASSES, len(text) / 2)):
         raise InputError(
             f"{where} has {len(classes):,} values in {len(text):,} rows, like a continuous target "
-            "or an id; set `label` to a column of classes, or bin this one"
+            "or an id; set `label` to a column of classes, bin this one, "
+            "or list it in `categorical`"
         )
     if len(classes) < 2:
         raise InputError(
@@ -45,8 +49,8 @@ def one_hot(
         raise InputError(
             f"{where} holds {first}, but the test file's holds {second}; spell them alike"
         )
-    if len({label.casefold() for label in classes}) < len(classes):
-        remarks.warnings.append(f"some classes differ only in case: {listed(classes, 30)}")
+    if alike := lookalikes(classes):
+        remarks.warnings.append(f"these look alike, but are separate classes: {listed(alike)}")
     if numeric and (fractional or (len(classes) > _FEW_CLASSES and np.bincount(codes).min() == 1)):
         remarks.warnings.append(f"the label {name!r} may be a measurement; each value is a class")
     return classes, [np.eye(len(classes))[part] for part in parts]

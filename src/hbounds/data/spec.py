@@ -103,7 +103,7 @@ class DatasetSpec:
     skip: int | None = setting(whole(0))
     sheet: str | None = setting(text)
 
-    label: Column | None = setting(_column)
+    label: str | int | None = setting(_column)
     probabilities: tuple[Column, ...] = setting(several(_column), ())
     counts: tuple[Column, ...] = setting(several(_column), ())
     drop: tuple[Column, ...] = setting(several(_column), ())

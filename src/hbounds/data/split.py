@@ -22,7 +22,7 @@ def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
         # Shuffled again: which rows are held out depends on their places in `order`.
         train, test = raw.train[rng.permutation(order[~held])], raw.train[np.sort(order[held])]
         remarks.notes.append(
-            f"held out {spec.test_size:.0%} of each class for evaluation, with seed {spec.seed}"
+            f"held out {100 * spec.test_size:g}% of each class for evaluation (seed {spec.seed})"
         )
     else:
         train, test = raw.train[order], raw.test

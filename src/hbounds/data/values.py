@@ -19,6 +19,8 @@ def is_numeric(column: pd.Series) -> bool:
 def as_text(column: pd.Series) -> pd.Series:
     """Any column as trimmed text, missing where it says so. 3.0 is spelt 3, and TRUE true."""
     text = column.astype(TEXT).str.strip()
+    if text.str.contains(r"[^\x00-\x7f]").any():  # an accent may be a character of its own
+        text = text.str.normalize("NFC")
     if not isinstance(column.dtype, pd.StringDtype):
         text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     lower = text.str.lower()

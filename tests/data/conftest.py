@@ -1,0 +1,58 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hbounds.data.limits import Limits
+from hbounds.data.prepare import prepare
+from hbounds.data.spec import read_dataset
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Prepares the dataset with these config keys, whose paths start from `tmp_path`."""
+
+    def load(norm=math.inf, limits=None, **keys):
+        spec, _ = read_dataset(keys, "datasets.mine", tmp_path)
+        return prepare(spec, norm, limits or Limits(), tmp_path / "downloads")
+
+    return load
+
+
+@pytest.fixture
+def load_text(tmp_path, load):
+    """Prepares a text file, which is also the test part unless `test` is given."""
+
+    def load_text(text, test=None, **keys):
+        for name, content in (("train.csv", text), ("test.csv", test or text)):
+            data = content if isinstance(content, bytes) else content.encode()
+            (tmp_path / name).write_bytes(data)
+        return load(path="train.csv", test_path="test.csv", **{"scale": "none", **keys})
+
+    return load_text
+
+
+@pytest.fixture
+def animals():
+    """Sixty rows with a gap, a categorical column and text labels."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "length": rng.normal(5, 3, 60),
+            "mass": rng.integers(500, 9000, 60),
+            "site": rng.choice(["north", "south", "west"], 60),
+            "species": rng.choice(["cat", "dog", "fox"], 60),
+        }
+    ).round(6)
+    frame.loc[3, "length"] = np.nan
+    return frame
+
+
+@pytest.fixture
+def real_data():
+    folder = Path(__file__).parents[3] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the sample files in ../shared/data are absent")
+    return folder

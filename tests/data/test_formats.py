@@ -1,0 +1,175 @@
+import csv
+import gzip
+import pickle
+import struct
+from pathlib import Path
+from urllib.error import URLError
+
+import arff
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import dump_svmlight_file
+from sklearn.utils import Bunch
+
+from hbounds.errors import InputError
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def write_arff(frame, path):
+    kinds = [
+        (name, "REAL" if column.dtype.kind in "if" else sorted(column.unique()))
+        for name, column in frame.items()
+    ]
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    path.write_text(arff.dumps({"relation": "r", "attributes": kinds, "data": rows}))
+
+
+TABLE_WRITERS = {
+    "a.tsv.gz": lambda frame, path: frame.to_csv(path, sep="\t", index=False),
+    "a.data": lambda frame, path: frame.to_string(path, index=False),
+    "a.xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1),
+    "a.parquet": lambda frame, path: frame.to_parquet(path),
+    "a.arff": write_arff,
+    "a.npz": lambda frame, path: np.savez(path, **{k: v.tolist() for k, v in frame.items()}),
+}
+ARRAY_WRITERS = {
+    "named.npz": lambda x, y, path: np.savez(path, X=x, y=y),
+    "unnamed.npz": lambda x, y, path: np.savez_compressed(path, x, y),
+    "a.npy": lambda x, y, path: np.save(path, np.column_stack([x, y])),
+    "a.svm": lambda x, y, path: dump_svmlight_file(x, y, str(path), zero_based=False),
+}
+
+
+def assert_same(first, second):
+    for part, other in ((first.train, second.train), (first.test, second.test)):
+        assert np.array_equal(part.x, other.x) and np.array_equal(part.p, other.p)
+    assert np.array_equal(first.reach, second.reach)
+    assert first.description.classes == second.description.classes
+
+
+@pytest.mark.parametrize("name", TABLE_WRITERS)
+def test_one_table_in_every_format(tmp_path, load, animals, name):
+    animals.to_csv(tmp_path / "a.csv", index=False)
+    TABLE_WRITERS[name](animals, tmp_path / name)
+    data, reference = load(path=name, label="species"), load(path="a.csv")
+    assert_same(data, reference)
+    assert data.encoding == reference.encoding
+
+
+@pytest.mark.parametrize("name", ARRAY_WRITERS)
+def test_one_array_in_every_format(tmp_path, load, animals, name):
+    x, y = animals[["length", "mass"]].fillna(0).to_numpy(), np.arange(60) % 3 + 1
+    np.savetxt(tmp_path / "a.csv", np.column_stack([x, y]), delimiter=",")
+    ARRAY_WRITERS[name](x, y, tmp_path / name)
+    assert_same(load(path=name), load(path="a.csv"))
+
+
+def test_a_libsvm_test_file_may_have_fewer_features(load_text):
+    data = load_text("+1 1:0.5 3:2\n-1 2:1\n", "-1 2:4\n")
+    assert data.test.x.tolist() == [[0, 4, 0]] and data.test.p.tolist() == [[1, 0]]
+
+
+def test_the_largest_sheet_is_read_unless_one_is_named(tmp_path, load, animals):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        animals[:20].to_excel(book, sheet_name="pilot", index=False)
+        animals.to_excel(book, sheet_name="all", index=False)
+    data = load(path="a.xlsx")
+    assert sum(data.description.counts) == 60 and "read 'all'" in data.description.warnings[0]
+    assert sum(load(path="a.xlsx", sheet="pilot").description.counts) == 20
+
+
+def test_images_as_idx_and_as_npz(tmp_path, load):
+    images = np.random.default_rng(0).integers(0, 200, (6, 2, 3), dtype=np.uint8)
+    labels = np.uint8([0, 1, 2, 2, 1, 0])
+    (tmp_path / "x").write_bytes(gzip.compress(struct.pack(">4I", 0x803, 6, 2, 3) + images.data))
+    (tmp_path / "y").write_bytes(struct.pack(">2I", 0x801, 6) + labels.data)
+    np.savez(tmp_path / "a.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
+    data = load(path="x", labels_path="y", test_path="x", test_labels_path="y")
+    assert np.array_equal(data.test.x, images.reshape(6, 6) / 255)
+    assert np.array_equal(data.test.p.argmax(axis=1), labels)
+    assert_same(data, load(path="a.npz"))
+    with pytest.raises(InputError, match="add `labels_path`"):
+        load(path="x")
+
+
+def test_a_label_array_may_hold_votes(tmp_path, load):
+    np.savez(tmp_path / "a.npz", x=[[0.0], [1.0]], y=[[1, 3], [2, 2]])
+    data = load(path="a.npz", test_path="a.npz")
+    assert data.test.p.tolist() == [[0.25, 0.75], [0.5, 0.5]]
+    assert data.description.classes == ("0", "1")
+
+
+def test_nothing_is_unpickled(tmp_path, load, animals):
+    np.savez(tmp_path / "a.npz", x=animals.to_numpy(), y=np.arange(60) % 2)
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(animals))
+    for name, message in (("a.npz", "Python objects"), ("a.pkl", "is a pickle")):
+        with pytest.raises(InputError, match=message):
+            load(path=name)
+
+
+@pytest.mark.parametrize("name", ["a.tsv.gz", "a.xlsx", "a.parquet", "a.npz", "a.arff"])
+def test_a_file_cut_short_is_bad_input(tmp_path, load, animals, name):
+    TABLE_WRITERS[name](animals, path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(InputError, match=f"{name} cannot be read as"):
+        load(path=name)
+
+
+def test_openml_goes_through_scikit_learn(tmp_path, load, monkeypatch):
+    frame = pd.DataFrame({"pixel1": [51, 102] * 5, "class": pd.Categorical(["3", "7"] * 5)})
+    calls = []
+
+    def fetch(**arguments):
+        calls.append(arguments)
+        return Bunch(
+            frame=frame,
+            data=frame[["pixel1"]],
+            feature_names=["pixel1"],
+            target_names=["class"],
+            details={"name": "mnist_784"},
+        )
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    data = load(openml="MNIST")
+    assert data.description.classes == ("3", "7")
+    assert np.array_equal(data.train.x[:, 0], data.train.p @ [0.2, 0.4])
+    assert (calls[0]["name"], calls[0]["version"]) == ("mnist_784", 1)
+    assert calls[0]["data_home"] == tmp_path / "downloads"
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"), [(ValueError("no such set"), InputError), (URLError("offline"), OSError)]
+)
+def test_a_failed_download_says_why(load, monkeypatch, fault, raised):
+    def fetch(**arguments):
+        raise fault
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    with pytest.raises(raised, match=r"OpenML's letter.*openml\.org"):
+        load(openml="letter")
+
+
+def test_the_sample_files_give_the_manifests_rows_and_classes(load, real_data):
+    labels = {"letter-recognition.data": 0, "wine.data": 0, "penguins_raw.csv": "Species"}
+    with (real_data / "MANIFEST.tsv").open() as stream:
+        entries = list(csv.DictReader(stream, delimiter="\t"))
+    assert len(entries) == 12
+    for entry in entries:
+        found = load(
+            path=str(real_data / entry["file"]), label=labels.get(entry["file"])
+        ).description
+        assert found.train_rows + found.test_rows == int(entry["rows"]), entry["file"]
+        assert len(found.classes) == int(entry["classes"]), entry["file"]
+        assert min(found.counts) == int(entry["smallest_class"]), entry["file"]
+
+
+@pytest.mark.skipif(not FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")
+def test_fashion_mnist(load):
+    data = load(
+        path=str(FASHION / "t10k-images-idx3-ubyte.gz"),
+        labels_path=str(FASHION / "t10k-labels-idx1-ubyte.gz"),
+    )
+    assert data.train.x.shape == (7000, 784) and data.description.counts == (1000,) * 10
+    assert data.train.x.mean() == pytest.approx(0.286, abs=0.005)  # the usual normalising constant

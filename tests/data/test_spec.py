@@ -1,0 +1,68 @@
+import hashlib
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+
+from hbounds.data.spec import DatasetSpec, read_dataset
+from hbounds.errors import InputError
+
+
+def tupled(value):
+    return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+
+def test_a_spec_survives_json(tmp_path):
+    (tmp_path / "a.csv").touch()
+    keys = {"path": "a.csv", "budget": {"mass": "1/4", 0: 2}, "clip": [0, 1], "drop": "id"}
+    spec, sizes = read_dataset(keys, "d", tmp_path)
+    stored = json.loads(json.dumps(asdict(spec)))
+    assert {spec} == {DatasetSpec(**{key: tupled(value) for key, value in stored.items()})}
+    assert (spec.path, sizes) == (str(tmp_path / "a.csv"), (None,))
+    assert dict(spec.budget) == {"mass": 0.25, 0: 2}
+
+
+def test_identity_holds_bytes_and_settings_off_their_default(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"1,2")
+    spec, _ = read_dataset({"path": "a.csv", "label": 0, "test_size": 0.3}, "d", tmp_path)
+    assert spec.identity() == {"path": hashlib.sha256(b"1,2").hexdigest(), "label": 0}
+    download, _ = read_dataset({"openml": "letter"}, "d", tmp_path)
+    assert download.identity() == {"openml": "letter", "version": 1}
+    assert download.needs_download and not spec.needs_download
+
+
+@pytest.mark.parametrize(("sizes", "drawn"), [([10, 100], 4000), ([10, 9000], 9000)])
+def test_a_generator_draws_enough_for_every_train_size(tmp_path, sizes, drawn):
+    spec, axis = read_dataset({"source": "rings", "train_size": sizes}, "d", tmp_path)
+    assert (spec.size, axis) == (drawn, tuple(sizes))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "d: give exactly one of"),
+        ({"source": "digit"}, "d.source: .*did you mean 'digits'"),
+        ({"source": "iris", "trainsize": 5}, "did you mean 'train_size'"),
+        ({"source": "iris", "dim": 5}, "`dim` has no effect on a bundled set"),
+        ({"source": "iris", "train_size": [5, 0]}, r"d.train_size\[1\]"),
+        ({"source": "iris", "clip": [1, 0]}, "d.clip: .* is not a range"),
+        ({"source": "iris", "budget": {"a": -1}}, "d.budget: a: -1 is out of range"),
+        ({"source": "rings", "size": 5, "train_size": 6}, "6 is above size"),
+        ({"source": "witness"}, "needs a `name`"),
+        ({"path": "absent.csv"}, "d.path: .*absent.csv does not exist"),
+        ({"path": "a", "label": 0, "counts": [1, 2]}, "exclude each other"),
+        ({"path": "a", "labels_path": "b", "test_path": "c"}, "test_labels_path"),
+        ({"path": "a", "encoding": "rot13"}, "not an encoding"),
+    ],
+)
+def test_bad_keys_are_named(tmp_path, keys, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(keys, "d", tmp_path)
+
+
+def test_the_spec_imports_nothing_heavy():
+    code = "import sys, hbounds.data.spec, hbounds.data.limits; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "pandas", "sklearn", "duckdb"} & set(loaded)
