@@ -71,6 +71,13 @@ def test_a_libsvm_test_file_may_have_fewer_features(load_text):
     assert data.test.x.tolist() == [[0, 4, 0]] and data.test.p.tolist() == [[1, 0]]
 
 
+def test_arff_integers_keep_their_fractions_and_bad_rows_are_placed(load_text):
+    header = "@relation r\n@attribute a integer\n@attribute y {p,q}\n@data\n"
+    assert load_text(header + "1.5,p\n2,q\n").test.x.tolist() == [[1.5], [2]]
+    with pytest.raises(InputError, match="line 5"):
+        load_text(header + "1,p,5%\n")
+
+
 def test_the_largest_sheet_is_read_unless_one_is_named(tmp_path, load, animals):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         animals[:20].to_excel(book, sheet_name="pilot", index=False)

@@ -75,6 +75,7 @@ def test_keys_override_the_sniffer(load_text, text, keys):
         (PLAIN + "1,2,3,cat\n", {}, "line 6: 4 fields"),
         (PLAIN + '1,2,"cat\n' + BODY, {}, "line 6: .*close the quote"),
         (PLAIN + "1,oops,cat\n", {}, "line 6: column 'b' is mostly numbers, but 'oops'"),
+        (PLAIN + PLAIN, {}, "line 6: column 'a' is mostly numbers"),
         (PLAIN + "1,inf,cat\n", {}, "line 6: column 'b'"),
         ("a,y\n5%,cat\n7%,dog\n", {"header": True}, "line 2: column 'a' is mostly numbers"),
         ("a;y\n1,234;cat\n5,678;dog\n", {}, "line 2: '1,234' may have a decimal comma"),
@@ -111,6 +112,16 @@ def test_a_file_of_words_loses_no_row(load_text, header):
 
 def test_a_class_seen_only_on_the_first_line_is_no_header(load_text):
     assert load_text("2.5,1.5,fox\n" + BODY * 3).description.classes == ("cat", "dog", "fox")
+
+
+@pytest.mark.parametrize("cell", ["p;q", "1 12:30"])
+def test_a_mark_inside_every_row_is_not_the_separator(load_text, cell):
+    data = load_text(f"t,a,y\n{cell},1,cat\n{cell},2,dog\n{cell},3,cat\n")
+    assert data.test.x.tolist() == [[1, 1], [1, 2], [1, 3]]
+
+
+def test_a_gap_on_the_first_line_is_no_title(load_text):
+    assert load_text(",a\n2,b\n3,a\n4,b\n").test.x.tolist() == [[3], [2], [3], [4]]
 
 
 def test_quoted_text_may_hold_separators_and_line_breaks(load_text):

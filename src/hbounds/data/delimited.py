@@ -19,7 +19,7 @@ from hbounds.errors import InputError
 
 _SPACES = " "
 _SAMPLE_LINES = 50
-_COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 
 
 def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
@@ -48,19 +48,21 @@ def _sniff(head: list[str], spec: DatasetSpec) -> str:
             separator = database.execute(query, [str(sample)]).fetchall()[0][0]
         except duckdb.Error:
             raise csv.Error("its separator is unclear") from None
-
-    def usual(mark: str) -> bool:
-        rows = list(csv.reader(lines, delimiter=mark))
-        return sum(len(cells) > 1 for cells in rows) > 0.8 * len(rows)
-
     # With decimal commas in every column, commas split the rows as evenly as the separator does.
-    for mark in (";", "\t", "|") if separator == "," else ():
-        if usual(mark):
+    for mark in (";", "\t", "|", _SPACES) if separator == "," else ():
+        if _splits(lines, mark) and _has_decimal_commas(lines, mark):
             return mark
-    words = " ".join(lines).split()
-    numbers = sum(bool(_COMMA_NUMBER.fullmatch(word)) for word in words) >= len(words) / 2
-    unsplit = not usual(separator) or (separator == "," and numbers)
-    return _SPACES if unsplit and spec.format is None and usual(_SPACES) else separator
+    spaced = spec.format is None and not _splits(lines, separator) and _splits(lines, _SPACES)
+    return _SPACES if spaced else separator
+
+
+def _splits(lines: list[str], mark: str) -> bool:
+    return sum(len(cells) > 1 for cells in csv.reader(lines, delimiter=mark)) > 0.8 * len(lines)
+
+
+def _has_decimal_commas(lines: list[str], mark: str) -> bool:
+    cells = [cell.strip() for line in lines for cell in line.split(mark) if "," in cell]
+    return sum(bool(_COMMA_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2
 
 
 def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Row]:

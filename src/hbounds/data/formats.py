@@ -25,8 +25,10 @@ from hbounds.data.table import Table, from_frame
 from hbounds.errors import InputError, unknown
 
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
-_LIBSVM = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\deE]+[ \t]+\d+:[-+.\deE]+\s", re.MULTILINE)
+_LIBSVM = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\deE]+[ \t]+(qid|\d+):[-+.\deE]+\s", re.MULTILINE)
+_ARFF_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE)
 _UNREAD = {
+    (b'{"', b"[{", b"[\n", b"{\n"): "JSON; save the data as CSV or Parquet",
     (b"\xd0\xcf\x11\xe0",): "an old or encrypted Excel file; save it as .xlsx or CSV",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
         "a pickle, which can run code; save the data as Parquet or NPZ"
@@ -35,8 +37,7 @@ _UNREAD = {
 # What the libraries raise for a damaged file, or one of another format.
 _DAMAGE = (
     *(ValueError, KeyError, OverflowError, EOFError, OSError, MemoryError, ParseError),
-    *(csv.Error, struct.error, zlib.error, zipfile.BadZipFile),
-    *(arff.ArffException, pa.ArrowException),
+    *(csv.Error, struct.error, zlib.error, zipfile.BadZipFile, pa.ArrowException),
 )
 
 
@@ -44,7 +45,7 @@ def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Tab
     """The training table, and the test table if there is one."""
     paths = [path for path in (spec.path, spec.test_path) if path]
     if _format(paths[0], spec) == "libsvm":
-        with _reading(" or ".join(paths), "libsvm", spec):
+        with _reading(" or ".join(dict.fromkeys(paths)), "libsvm", spec):
             tables = read_libsvm(paths, spec, limits)
     else:
         tables = [table for path in paths for table in read_file(path, spec, limits, remarks)]
@@ -128,7 +129,11 @@ def _read_parquet(path: str, limits: Limits) -> Table:
 
 def _read_arff(path: str, spec: DatasetSpec) -> Table:
     with open_text(path, spec.encoding) as stream:
-        contents = arff.load(stream)
+        try:
+            # To Weka an integer attribute is any number, but liac-arff cuts off its fractions.
+            contents = arff.load(_ARFF_INTEGER.sub(r"\1numeric", line) for line in stream)
+        except arff.ArffException as error:  # whose own str() fails if the line holds a %
+            raise ValueError(str(error.message).replace("%d", str(error.line))) from None
     frame = pd.DataFrame(contents["data"], columns=[name for name, _ in contents["attributes"]])
     nominal = {name: "category" for name, kind in contents["attributes"] if isinstance(kind, list)}
     return from_frame(frame.astype(nominal), path)

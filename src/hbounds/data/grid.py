@@ -39,7 +39,10 @@ def from_grid(
     head = head[titles:]
     named = _is_header(head, width, spec) if spec.header is None else spec.header
     body = _even(chain(head, filled), width, f"{origin}, {unit}")
-    names = distinct_names(next(body)[1]) if named else list(numbered(width))
+    header = [cell.strip() for cell in next(body)[1]] if named else numbered(width)
+    names = distinct_names(header)
+    if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
+        remarks.warnings.append(f"the header repeats a name; the copies are {listed(renamed)}")
     if spec.header is None:
         remarks.notes.append(
             f"{unit} {head[0][0]} was read as the header" if named else "no header was found"
@@ -83,7 +86,8 @@ def _count_titles(head: list[Row], width: int, spec: DatasetSpec) -> int:
     first = next(full, 0)
     above_header = spec.header is not False and _is_header(head[first:], width, spec)
     for index in range(first):
-        phrase = len(used[index]) == 1 or used[index][0].startswith("#")
+        start = head[index][1][0]
+        phrase = used[index] == [start] or start.startswith("#")
         if not (_is_word(used[index][0]) and (above_header or phrase)):
             return index
     return first
@@ -115,7 +119,7 @@ def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
         return True
     if not numeric:
         return not any(recurs)
-    words = sum(_is_word(first[k]) and not recurs[k] for k in numeric)
+    words = sum(_is_word(first[k]) for k in numeric)
     if words and words >= sum(_is_number(first[k]) for k in numeric):
         return True
     # Names may be numbers, such as wavelengths or years, with a word over the labels alone.
