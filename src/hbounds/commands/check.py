@@ -43,7 +43,7 @@ def main(arguments: Namespace) -> int:
         scores = f"scores within ±{short(box)}" if box < math.inf else "unbounded scores"
         print(f"{spec}, {classes} classes, {scores}")
         print("t is the target regret, and r the surrogate regret.\n")
-        print(f"{findings.verdict}: {statement}\n")
+        print(f"claim:   {statement}\nverdict: {findings.verdict}\n")
         print(*_sections(findings, spec, box), sep="\n\n")
     return int(findings.witness is not None)
 
@@ -57,7 +57,7 @@ def _claim(arguments: Namespace, values: dict[str, Any]) -> tuple[Claim, str]:
         with under("--psi"):
             psi = parse_bound(arguments.psi, values, "t")
         return Inequality.psi_form(psi), f"r ≥ {arguments.psi}"
-    return Consistency(), "the loss is consistent: t ≤ Γ(r) for some Γ with Γ(0) = 0"
+    return Consistency(), "consistency, that t ≤ Γ(r) for some Γ with Γ(0) = 0"
 
 
 def _record(findings: Findings, spec: LossSpec, box: float) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from hbounds.errors import under
 from hbounds.losses.spec import LossSpec
 from hbounds.losses.user import try_out
 from hbounds.theory.bounds import Bound, results_for
@@ -44,7 +45,8 @@ def check(spec: LossSpec, classes: int, box: float, claim: Claim) -> Findings:
     loss = spec.build()
     if spec.code:
         try_out(loss, spec.code, classes)
-    search = Search(loss, classes, box)
+    with under(spec.name):
+        search = Search(loss, classes, box)
     setting = Setting.in_box(classes, spec.parameters, box)
     known = results_for(spec.name, setting) if isinstance(claim, Consistency) else []
     # The search has no adversary, and does not restrict p.

@@ -32,7 +32,13 @@ class Gauge:
         scores = torch.zeros(4, classes, dtype=torch.float64)
         scores[:, 0] = torch.tensor([0, min(1, box), 1e3, 1e6])
         with torch.no_grad():
-            tied, ahead, far, farther = loss(scores, torch.zeros(4, dtype=torch.long)).tolist()
+            values = loss(scores, torch.zeros(4, dtype=torch.long))
+        if values.dtype != torch.float64:
+            raise InputError(
+                f"the loss turns float64 scores into {values.dtype}, whose rounding could pass "
+                "for a counterexample; remove the cast, such as .float()"
+            )
+        tied, ahead, far, farther = values.tolist()
         if math.isinf(box) and farther < min(0, 2 * far):
             raise InputError(
                 "the loss falls without end as the right score grows, so no regret is finite; "

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
-import torch
 from numpy import ndarray as Array
 
 from hbounds.errors import InputError
 from hbounds.losses.base import Loss
 from hbounds.theory.calibration.curve import MAX_CLASSES, Curve, Point
 from hbounds.theory.calibration.distributions import Effort, neighbours, scan, zoom
+from hbounds.theory.calibration.pairs import leading_pairs
 from hbounds.theory.calibration.regret import Gauge
-from hbounds.theory.calibration.space import MOST_UNGROUPED, Space
+from hbounds.theory.calibration.space import MOST_UNGROUPED
 from hbounds.theory.calibration.trials import Trials
 
 _QUICK_TARGETS = (0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0)
@@ -43,15 +41,14 @@ class Search:
             raise InputError(f"a box of {box:g} leaves no scores to search; use more than 0")
         self.gauge = Gauge.of(loss, classes, box)
         self.quick = quick
-        self.symmetric = _treats_labels_alike(loss, classes)
         self.ungrouped = not quick and 3 < classes <= MOST_UNGROUPED
         unit = self.gauge.unit
         self._effort = Effort(1e-4 * unit, 40, 3) if quick else Effort(1e-6 * unit, 80, 5)
         supports = 10 if classes <= MOST_UNGROUPED else 3 if quick else 6
         self._spaces = [
             space.regrouped(1, 1, others, classes - 2 - others)
-            for space in self._leading_pairs()
-            for others in _supports(classes, supports if self.symmetric else 2)
+            for space in leading_pairs(self.gauge)
+            for others in _supports(classes, supports if space.symmetric else 2)
         ]
         self.points: list[Point] = []
         self.add(_QUICK_TARGETS if quick else _TARGETS, freely=self.ungrouped)
@@ -72,7 +69,7 @@ class Search:
             )
         else:
             parts.append("p across the whole simplex")
-        if not self.symmetric:
+        if not self._spaces[0].symmetric:
             pairs = len({space.labels for space in self._spaces})
             parts.append(f"the {pairs} most promising pairs of likeliest and predicted label")
         return "; ".join(parts)
@@ -114,45 +111,15 @@ class Search:
                 return
             self.add(np.linspace(curve.floor, beyond[0], 6)[1:-1].round(9).tolist())
 
-    def _leading_pairs(self) -> list[Space]:
-        """A space for each choice of likeliest and predicted label that is worth a search."""
-        gauge, c = self.gauge, self.gauge.classes
-
-        def space(pair: tuple[int, ...]) -> Space:
-            labels = (*pair, *(y for y in range(c) if y not in pair))
-            return Space(gauge.loss, gauge.box, labels, (), self.symmetric).regrouped(1, 1, c - 2)
-
-        if self.symmetric:
-            return [space((0, c - 1))]  # the last label wins its ties
-        pairs = list(permutations(range(c), 2))
-        order = np.random.default_rng(0).permutation(len(pairs))
-        spaces = [space(pairs[i]) for i in order[: max(8, 9000 // c**2)]]
-        rough, t = replace(self._effort, precision=1e-3 * gauge.unit), np.array([0.05, 0.3, 0.7])
-        regret = np.array([scan(each, t, rough)[0].regret for each in spaces])
-        # Among pairs with no regret at a small t, the larger t decide.
-        best = [i for at in range(len(t)) for i in np.lexsort(regret[:, at:].T[::-1])[:2]]
-        return [spaces[i] for i in dict.fromkeys(best)]
-
 
 def _supports(classes: int, most: int) -> list[int]:
     """Up to `most` choices of how many of the other labels get some probability."""
     others = classes - 2
     if others <= most:
-        return [others, *range(1, others)]
-    return list(dict.fromkeys(np.geomspace(others, 1, most).round().astype(int).tolist()))
+        return list(range(1, others + 1)) or [0]
+    return np.unique(np.geomspace(1, others, most).round().astype(int)).tolist()
 
 
 def _least_rows(points: list[Point]) -> Array:
     order = np.argsort([x.surrogate_regret for x in points], kind="stable")
     return order[np.unique([points[i].target_regret for i in order], return_index=True)[1]]
-
-
-def _treats_labels_alike(loss: Loss, classes: int) -> bool:
-    """A swap and a rotation generate every permutation."""
-    rng = np.random.default_rng(0)
-    scores = torch.from_numpy(rng.normal(size=(16, classes)) * np.geomspace(0.1, 5, 16)[:, None])
-    values = loss.for_each_label(scores)
-    return all(
-        torch.allclose(loss.for_each_label(scores[:, order]), values[:, order], 1e-9, 1e-13, True)
-        for order in ([1, 0, *range(2, classes)], [*range(1, classes), 0])
-    )
