@@ -32,6 +32,11 @@ class Auxiliary:
         """A margin at which Φ still slopes; an attack lowers safer margins to it."""
         return 0.0
 
+    @property
+    def scale(self) -> float:
+        """The margin over which Φ does most of its falling."""
+        return 1.0
+
     def relaxed(self) -> Auxiliary:
         """A stand-in for warm starts and attacks, where Φ is flat on errors."""
         return self
@@ -82,6 +87,10 @@ class Hinge(ConvexAuxiliary):
     @property
     def foothold(self) -> float:
         return 0.9 * self.u if self.u else -0.1
+
+    @property
+    def scale(self) -> float:
+        return self.u or 1.0
 
     def where_pull(self, pull: Tensor) -> Tensor:
         return pull.new_full(pull.shape, self.u).masked_fill(pull > 1, -math.inf)
@@ -162,6 +171,10 @@ class Softplus(ConvexAuxiliary):
     def foothold(self) -> float:
         return self.u + 5 * self.T
 
+    @property
+    def scale(self) -> float:
+        return self.u + 2 * self.T
+
     def curvature(self, t: Tensor) -> Tensor:
         tail = ((t - self.u).abs() / -self.T).sigmoid()
         return tail * (1 - tail) / self.T
@@ -187,6 +200,10 @@ class RhoMargin(Auxiliary):
 
     def pull_(self, t: Tensor) -> Tensor:
         return t.sub_(self.rho / 2).abs_().le_(self.rho / 2).div_(self.rho)
+
+    @property
+    def scale(self) -> float:
+        return self.rho
 
     def relaxed(self) -> Auxiliary:
         return Hinge(self.rho)

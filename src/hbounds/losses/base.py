@@ -73,6 +73,11 @@ class Loss:
         """Whether it is known to be convex in the scores."""
         return False
 
+    @property
+    def scale(self) -> float:
+        """The size of the scores that it asks for, which sets the default learning rate."""
+        return 1.0
+
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
 

@@ -35,6 +35,14 @@ class TermLoss(Loss):
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         return self.of_terms(self.terms(scores, labels), is_label(scores, labels))
 
+    def rival_terms(self, scores: Tensor, own: Tensor) -> Tensor:
+        """`terms` for one-hot labels, with the own one out of play; no autograd."""
+        return rival_differences(scores, own)
+
+    def on_one_hot(self, scores: Tensor, own: Tensor) -> Tensor:
+        """The loss for one-hot labels, which keeps the scores' layout in memory."""
+        return self.of_terms(self.rival_terms(scores, own), own > 0)
+
 
 @dataclass(frozen=True)
 class FamilyLoss(TermLoss):
@@ -43,6 +51,10 @@ class FamilyLoss(TermLoss):
     @property
     def convex(self) -> bool:
         return self.auxiliary.convex
+
+    @property
+    def scale(self) -> float:
+        return self.auxiliary.scale
 
     def relaxed(self) -> FamilyLoss:
         return replace(self, auxiliary=self.auxiliary.relaxed())
@@ -116,11 +128,18 @@ class ConstrainedLoss(AdditiveLoss):
     def zero_sum(self) -> bool:
         return True
 
+    @property
+    def scale(self) -> float:
+        return 2 * self.auxiliary.scale  # the top score has to balance all the others
+
     def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
         return -_centred(scores)
 
+    def rival_terms(self, scores: Tensor, own: Tensor) -> Tensor:
+        return (scores.mean(-1, keepdim=True) - scores).add_(own, alpha=OUT_OF_PLAY)
+
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
-        return _centred(self.auxiliary.pull_(_centred(scores).neg_().add_(own, alpha=OUT_OF_PLAY)))
+        return _centred(self.auxiliary.pull_(self.rival_terms(scores, own)))
 
     def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
         # Attacks run on zero-sum models, so there is nothing to centre.

@@ -1,0 +1,88 @@
+"""Settle one margin of a ReLU network over an ℓ∞ or ℓ1 ball, as a mixed-integer program."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import Bounds, LinearConstraint, milp
+from torch import Tensor
+
+from hbounds.adversary.relaxation import Neighbourhood
+
+# A margin is certified only if it clears this share of its scale, which is far above the
+# solver's feasibility tolerance.
+CLEARANCE = 1e-5
+_INFEASIBLE = 2
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Certified, or a candidate z to be checked, or neither when the nodes ran out."""
+
+    certified: bool
+    z: Tensor | None = None
+
+
+def solves(norm: float) -> bool:
+    return norm in (1.0, math.inf)
+
+
+def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
+    """Whether `function` [c] of the scores stays positive around the one point of `around`."""
+    assert around.outer is not None
+    radius = around.ball.radius
+    low, high = (end[0].cpu().numpy() for end in around.ranges())
+    centre, weights = around.centre[0].cpu().numpy(), (function @ around.outer).cpu().numpy()
+    first = radius * around.weight.cpu().numpy()  # the variables are z/γ
+    features = first.shape[1]
+    least, most = -np.ones(features), np.ones(features)
+    if around.ball.box is not None:
+        least, most = (side[0].cpu().numpy() / radius for side in around.ball.box)
+    if taxicab := around.ball.order == 1:  # z is a difference of two non-negative parts
+        first = np.hstack([first, -first])
+        least, most = np.zeros(2 * features), np.concatenate([most, -least])
+
+    active, unstable = low >= 0, (low < 0) & (high > 0) & (weights != 0)
+    linear, constant = weights[active] @ first[active], weights[active] @ centre[active]
+    # Each unstable unit's output is measured as a share of its range.
+    span = (high - low)[unstable]
+    gains, first = weights[unstable] * span, first[unstable] / span[:, None]
+    low, high, centre = (values[unstable] / span for values in (low, high, centre))
+    scale = max(np.abs(linear).sum() + np.abs(gains).sum(), 1e-300)
+    # Minimizing holds a unit of positive weight down by itself; only the others need a switch.
+    switched = gains < 0
+    held, units, switches = ~switched, np.eye(len(gains)), np.eye(int(switched.sum()))
+    sizes = (first.shape[1], len(units), len(switches))
+
+    def rows(*blocks: np.ndarray | None) -> np.ndarray:
+        count = next(len(block) for block in blocks if block is not None)
+        pairs = zip(blocks, sizes, strict=True)
+        return np.hstack([np.zeros((count, size)) if b is None else b for b, size in pairs])
+
+    objective = rows(linear[None], gains[None], None) / scale
+    at_most = [
+        (objective, [CLEARANCE - constant / scale]),
+        (rows(first[held], -units[held], None), -centre[held]),
+        (rows(None, units[switched], -switches * high[switched]), np.zeros(len(switches))),
+        (
+            rows(-first[switched], units[switched], -switches * low[switched]),
+            (centre - low)[switched],
+        ),
+        *[(rows(np.ones((1, sizes[0])), None, None), [1.0])] * taxicab,
+    ]
+    matrix, limits = (np.concatenate(parts) for parts in zip(*at_most, strict=True))
+    result = milp(
+        objective[0],
+        integrality=np.repeat([0, 0, 1], sizes),
+        bounds=Bounds(
+            np.concatenate([least, np.zeros(sizes[1] + sizes[2])]),
+            np.concatenate([most, high, np.ones(sizes[2])]),
+        ),
+        constraints=LinearConstraint(matrix, ub=limits),
+        options={"node_limit": nodes, "presolve": False},
+    )
+    if result.x is None:
+        return Answer(result.status == _INFEASIBLE)
+    z = result.x[:features] - (result.x[features : 2 * features] if taxicab else 0)
+    return Answer(False, torch.as_tensor(radius * z).to(around.centre))

@@ -1,0 +1,56 @@
+"""`hbounds audit`."""
+
+import json
+import math
+from argparse import Namespace
+from types import SimpleNamespace
+from typing import Any
+
+from tabulate import tabulate
+
+from hbounds.evaluation.audit import audit
+from hbounds.reporting.display import interval, result_name
+
+
+def main(arguments: Namespace) -> int:
+    options = ("from_probabilities", "bound", "zero_sum", "minimal_risk")
+    found = audit(
+        arguments.scores,
+        arguments.labels,
+        arguments.loss,
+        **{n: getattr(arguments, n) for n in options},
+    )
+    print(json.dumps(_strict(found), indent=2) if arguments.json else _text(found))
+    return 0
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity: an end that is unbounded becomes null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(found: dict[str, Any]) -> str:
+    lines = [f"{found['loss']} on {found['rows']:,} rows of {found['classes']} classes"]
+    for side in ("target", "surrogate"):
+        ends = (found[f"{side}_regret_{end}"] for end in ("lo", "hi"))
+        lines.append(f"{side} regret: {interval(*ends, digits=5)}")
+    rows = [
+        {
+            "result": result_name(row),
+            "Γ(r)": row.transform,
+            "bound": interval(row.bound_lo, row.bound_hi, digits=5),
+            "tightness": interval(row.tightness, row.tightness),
+            "verdict": row.verdict.replace("_", " ") + ", vacuous" * bool(row.vacuous),
+            "reason": row.reason,
+        }
+        for row in (SimpleNamespace(**bound) for bound in found["bounds"])
+    ]
+    lines += ["", tabulate(rows, "keys", disable_numparse=True)]
+    if found["worst_rows"]:
+        lines += ["", "The rows that add most to the target regret, counted from 0:"]
+        lines.append(tabulate(found["worst_rows"], "keys", floatfmt=".4f"))
+    return "\n".join([*lines, *(f"note: {note}" for note in found["notes"])])

@@ -1,0 +1,36 @@
+"""`hbounds status`: cells done, pending and failed, and the work that is left."""
+
+from argparse import Namespace
+from collections import Counter
+
+from tabulate import tabulate
+
+from hbounds.experiment.planner import make_plan
+from hbounds.experiment.progress import failures, is_running
+
+
+def main(arguments: Namespace) -> int:
+    plan = make_plan(arguments.config)
+    failed, counts, left = failures(plan), Counter[str](), []
+    for name, job in plan.jobs.items():
+        unfinished = len(plan.unfinished(job))
+        state = "failed" if name in failed else "pending"
+        if job.kind == "run":
+            counts.update({"done": len(job.cells) - unfinished, state: unfinished})
+        if unfinished:
+            hours = job.seconds * unfinished / len(job.cells) / 3600
+            left.append([name, state, unfinished, hours, job.megabytes])
+    counts["skipped"] = len(plan.config.cells) - counts.total()
+    tally = ", ".join(
+        f"{counts[state]} {state}" for state in ("done", "pending", "failed", "skipped")
+    )
+    print(f"{plan.root}: {len(plan.config.cells)} cells: {tally}" + "; running" * is_running(plan))
+    if left:
+        headers = ["job", "state", "items left", "hours (estimate)", "MB (estimate)"]
+        print(f"\n{tabulate(left, headers, floatfmt='.3f')}")
+        hours = sum(row[3] for row in left)
+        print(f"\nJobs left: {len(left)}, at an estimated {hours:.3f} hours on one CPU core.")
+    for name, state, *_ in left:
+        if state == "failed":
+            print(f"\n{name} failed: {failed[name].reason}\n  log: {failed[name].log}")
+    return 0

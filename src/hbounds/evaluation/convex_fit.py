@@ -1,0 +1,236 @@
+"""The best linear model for a convex loss, with a lower end for R* by duality.
+
+A barrier method minimizes the smoothed risk. At any iterate, the smoothed loss's slopes define a
+plane that lies below the true risk everywhere, and that plane's minimum over the set is known in
+closed form. So the lower end is valid however well the method converged.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hbounds.adversary.supremum import has_closed_form
+from hbounds.evaluation.risks import Distribution
+from hbounds.evaluation.smooth_norms import SmoothNorm
+from hbounds.hypotheses.layers import LinearStack
+from hbounds.hypotheses.norms import BALLS
+from hbounds.hypotheses.sets import Linear
+from hbounds.losses.base import Loss
+from hbounds.losses.families import FamilyLoss
+from hbounds.theory.curvature import (
+    Expansion,
+    all_terms,
+    expand,
+    has_derivatives,
+    risk_of_terms,
+    smoothed,
+)
+from hbounds.theory.solvers import saturation
+
+WIDTH = 3e-4  # the interval that is aimed for
+MOST_PARAMETERS = 2000
+_MOST_TERMS = 3 * 10**7
+_MOST_STEPS = 400
+
+
+@dataclass(frozen=True)
+class Certified:
+    model: LinearStack
+    lower: float
+
+
+def can_certify(loss: Loss, on: Distribution) -> bool:
+    """Without a bound on W the plane has no minimum; past a size, Newton's method is too slow."""
+    (rows, features), classes = on.x.shape, on.p.shape[1]
+    return (
+        isinstance(on.hypothesis, Linear)
+        and math.isfinite(on.hypothesis.W)
+        and has_derivatives(loss)
+        and (not on.threat.gamma or (has_closed_form(LinearStack, loss) and on.threat.clip is None))
+        and classes * (features + 1) <= MOST_PARAMETERS
+        and rows * classes * max(features, classes ** (2 if on.threat.gamma else 1)) <= _MOST_TERMS
+        and not (loss.zero_sum and on.p.mean(0).max() >= 1)
+    )
+
+
+@torch.no_grad()
+def certified_fit(loss: Loss, on: Distribution) -> Certified:
+    assert has_derivatives(loss)
+    problem = _Problem(loss, on)
+    theta = best = on.x.new_zeros(on.p.shape[1], on.x.shape[1] + 1)
+    lower, upper, width = 0.0, problem.risk(theta), 0.3
+    for _ in range(_MOST_STEPS):
+        step, decrement, bound = problem.newton(theta, width)
+        lower, theta, moved = (
+            max(lower, bound),
+            *_line_search(problem, theta, step, decrement, width),
+        )
+        if (risk := problem.risk(theta)) < upper:
+            upper, best = risk, theta
+        if upper - lower <= WIDTH:
+            break
+        # The plane is tight only very near the minimizer, which is worth finding only at the end.
+        if decrement < (width / 10 if width > 2e-3 else 1e-11) or not moved:
+            if width < 1e-6:
+                break
+            width /= 4
+    parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
+    model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
+    return Certified(model.exactly_inside(), lower)
+
+
+def _line_search(
+    problem: "_Problem", theta: Tensor, step: Tensor, decrement: float, width: float
+) -> tuple[Tensor, bool]:
+    start = problem.barrier(theta, width)
+    for halving in range(50):
+        share = 0.5**halving
+        if problem.barrier(theta + share * step, width) <= start - share * decrement / 10 + 1e-14:
+            return theta + share * step, True
+    return theta, False
+
+
+class _Problem:
+    """θ is [c, d + 1], with the biases last."""
+
+    def __init__(self, loss: FamilyLoss, on: Distribution) -> None:
+        assert isinstance(on.hypothesis, Linear)
+        self.loss, self.p, self.threat, self.W = loss, on.p, on.threat, on.hypothesis.W
+        self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (on.hypothesis.B > 0)], 1)
+        self.primal = BALLS[on.threat.norm]
+        self.dual = BALLS[self.primal.dual_order]
+        self.reach = on.threat.gamma * (1 if on.threat.reach is None else on.threat.reach)
+        enough, self.cost = self._bias_range(on)
+        self.B = min(on.hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
+
+    def _bias_range(self, on: Distribution) -> tuple[float, float]:
+        """A bound on the biases that raises R* by at most the second value."""
+        classes = self.p.shape[1]
+        moved = on.x.abs() + self.reach
+        swing = self.W * float(self.primal.size(moved).max())
+        if not self.loss.zero_sum:
+            gap, cost = saturation(self.loss, classes)
+            return (classes - 1) * (gap + 2 * swing) / 2, cost
+        # One bias above this makes the risk worse than h = 0, and the zero sum holds up the rest.
+        rivals, height = 1 - float(self.p.mean(0).max()), self.p.new_ones(())
+        while rivals * self.loss.auxiliary(-height) < classes * self.loss.auxiliary(0 * height):
+            height *= 2
+        return (classes - 1) * (float(height) + swing), 0.0
+
+    def _pairs(self, theta: Tensor) -> Tensor:
+        return (theta[:, None, :-1] - theta[None, :, :-1]) * self.reach
+
+    def _terms(self, theta: Tensor, norm: SmoothNorm | None) -> Tensor:
+        terms = all_terms(self.loss, self.x @ theta.T)
+        if not self.threat.gamma:
+            return terms
+        pairs = self._pairs(theta)
+        return terms - (norm.value(pairs) if norm else self.dual.size(pairs)[..., 0])
+
+    def _norms(self, width: float) -> tuple[SmoothNorm, SmoothNorm]:
+        """For the bound on the weights, and for the adversary's share of each margin."""
+        order = self.dual.order
+        return SmoothNorm(order, min(0.5 * self.W, 10 * self.W * width)), SmoothNorm(order, width)
+
+    def risk(self, theta: Tensor) -> float:
+        return float(risk_of_terms(self.loss, self._terms(theta, None), self.p).mean())
+
+    def _room(self, theta: Tensor, norm: SmoothNorm) -> tuple[Tensor, Tensor]:
+        return self.W - norm.value(theta[:, :-1]), self.B**2 - theta[:, -1] ** 2
+
+    def barrier(self, theta: Tensor, width: float) -> float:
+        of_weights, of_pairs = self._norms(width)
+        room = torch.cat(self._room(theta, of_weights))
+        if (room <= 0).any():
+            return math.inf
+        risk = risk_of_terms(smoothed(self.loss, width), self._terms(theta, of_pairs), self.p)
+        return float(risk.mean() - width / len(room) * room.log().sum())
+
+    def newton(self, theta: Tensor, width: float) -> tuple[Tensor, float, float]:
+        """The Newton step, its decrement, and the lower end of R* that this iterate proves."""
+        classes, columns = theta.shape
+        of_weights, of_pairs = self._norms(width)
+        local = expand(self.loss, self._terms(theta, of_pairs), self.p / len(self.p), width)
+        gradient, floor = local.gradient().T @ self.x, local.floor.sum()
+        hessian = self._through_inputs(local.hessian())
+        if self.threat.gamma:
+            floor = floor + self._add_adversary(local, theta, of_pairs, gradient, hessian)
+
+        weight = width / (2 * classes)
+        room, bias_room = self._room(theta, of_weights)
+        normal, bend = of_weights.derivatives(theta[:, :-1])
+        normal, bias = normal / room[:, None], theta[:, -1]
+        total = gradient + weight * torch.cat([normal, (2 * bias / bias_room)[:, None]], 1)
+        own = hessian.diagonal(0, 0, 2).permute(2, 0, 1)
+        own[:, :-1, :-1] += weight * (
+            bend / room[:, None, None] + normal[..., None] * normal[:, None]
+        )
+        own[:, -1, -1] += weight * 2 * (self.B**2 + bias**2) / bias_room**2
+
+        # On zero-sum models a vector common to all labels changes nothing: it is the multiplier.
+        common = total.mean(0) if self.loss.zero_sum else 0
+        tilt = gradient - common
+        least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
+        bound = float(floor - (gradient * theta).sum() - least) - self.cost
+        step = self._solve(hessian, total - common).view(classes, columns)
+        return -step, float((step * (total - common)).sum()), bound
+
+    def _through_inputs(self, by_point: Tensor) -> Tensor:
+        """Σ_i H_i ⊗ x_i x_iᵀ, [c, d + 1, c, d + 1], from the H_i, [n, c, c]."""
+        classes, columns = by_point.shape[1], self.x.shape[1]
+        hessian = self.x.new_zeros(classes, columns, classes, columns)
+        for y in range(classes):
+            later = slice(y, y + 1 if self.loss.zero_sum else classes)
+            weighted = (by_point[:, y, later, None] * self.x[:, None]).flatten(1)
+            block = (self.x.T @ weighted).view(columns, -1, columns)
+            hessian[y, :, later], hessian[later, :, y] = block, block.permute(1, 2, 0)
+        return hessian
+
+    def _add_adversary(
+        self, local: Expansion, theta: Tensor, norm: SmoothNorm, gradient: Tensor, hessian: Tensor
+    ) -> Tensor:
+        """Add the derivatives through the offsets γ‖w_y − w_j‖, and give the plane's correction."""
+        assert local.outer is not None and local.shares is not None
+        classes, columns = theta.shape
+        pairs, pull = self._pairs(theta), local.pull.sum(0)
+        normal, bend = norm.derivatives(pairs)
+        correction = (pull * ((normal * pairs).sum(-1) - norm.value(pairs))).sum()
+        eye = torch.eye(classes, dtype=theta.dtype, device=theta.device)
+        signs = eye[:, None] - eye  # [y, j, k]: how the term of y against j moves with label k
+        normal = torch.nn.functional.pad(normal * self.reach, (0, 1))
+        jacobian = (signs[..., None] * normal[:, :, None]).reshape(classes**2, -1)
+        gradient += (pull.flatten() @ jacobian).view_as(gradient)
+
+        scaled = local.outer * local.shares
+        mixed = torch.einsum("ia,iyj,iyk->kayj", self.x, scaled, local.directions())
+        mixed += torch.einsum("ayj,yjk->kayj", torch.tensordot(self.x.T, local.diagonal, 1), signs)
+        among = (
+            torch.einsum("iyj,iyk->yjk", scaled, local.shares) + local.diagonal.sum(0).diag_embed()
+        )
+        half = (
+            jacobian.T @ torch.block_diag(*among) / 2 - mixed.reshape(-1, classes**2)
+        ) @ jacobian
+        hessian += (half + half.T).view_as(hessian)
+        reach = self.reach * torch.ones_like(pairs[0, 0])
+        bend = ((pull + pull.T)[..., None, None] * bend * reach * reach[:, None]).permute(
+            0, 2, 1, 3
+        )
+        hessian[:, :-1, :, :-1] -= bend
+        hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(2).permute(1, 2, 0)
+        return correction
+
+    def _solve(self, hessian: Tensor, gradient: Tensor) -> Tensor:
+        if self.loss.zero_sum:  # keep to the subspace, and put any stiffness across it
+            stiffness = hessian.diagonal(0, 0, 2).mean(-1)
+            hessian = hessian - hessian.mean(0, keepdim=True)
+            hessian = hessian - hessian.mean(2, keepdim=True) + stiffness[:, None]
+        matrix = hessian.reshape(gradient.numel(), -1)
+        for ridge in (1e-13, 1e-10, 1e-7, 1e-4, 1.0):
+            matrix.diagonal().mul_(1 + ridge).add_(ridge * 1e-6)
+            factor, failed = torch.linalg.cholesky_ex(matrix)
+            if not failed:
+                step = torch.cholesky_solve(gradient.reshape(-1, 1), factor).view_as(gradient)
+                return step - step.mean(0) if self.loss.zero_sum else step
+        return torch.zeros_like(gradient)

@@ -1,0 +1,182 @@
+"""Reading and checking a config file."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hbounds import settings
+from hbounds.data.limits import Limits
+from hbounds.data.spec import read_dataset
+from hbounds.errors import InputError, under, unknown
+from hbounds.experiment.grid import Config, NamedDataset, NamedHypothesis
+from hbounds.experiment.loss_axis import read_losses
+from hbounds.experiment.sections import EvaluationSettings, Resources, TrainingSettings
+from hbounds.hypotheses.sets import KINDS, Module
+from hbounds.settings import axis, mapping, number, one_of, short, text
+from hbounds.usercode import UserCode
+
+_DEFAULTS = {
+    "output": "results",
+    "hypotheses": {"linear": {"kind": "linear"}, "relu": {"kind": "relu"}},
+    "losses": "*/*",
+    "norm": "inf",
+    "gamma": 0,
+    "seeds": 0,
+    "witnesses": False,
+    "device": "auto",
+}
+_SECTIONS = {
+    "training": TrainingSettings,
+    "evaluation": EvaluationSettings,
+    "resources": Resources,
+    "limits": Limits,
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML in which a repeated key is an error, where PyYAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"line {line}: the key {key.value!r} is repeated; keep one")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """The config in the file, with `overrides` in place of its top-level keys."""
+    with under(str(path)):
+        try:
+            loaded = yaml.load(path.read_bytes(), _Loader)
+        except OSError as error:
+            raise InputError(f"{error.strerror}; `hbounds init` writes a config") from None
+        except yaml.YAMLError as error:
+            cure = 'indent with spaces, and put "*/*" and text with colons in quotes'
+            raise InputError(
+                f"is not valid YAML ({' '.join(str(error).split())}); {cure}"
+            ) from None
+        return parse_config(
+            {"name": path.stem, **mapping(loaded), **(overrides or {})}, path.parent
+        )
+
+
+def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
+    known = [field.name for field in fields(Config) if field.name != "text"]
+    for key in entries:
+        if key not in known:
+            raise unknown("key", key, known)
+    given = _DEFAULTS | {key: value for key, value in entries.items() if value is not None}
+    values: dict[str, Any] = {}
+    simple = {"name": _name, "output": _output, "witnesses": settings.flag, "device": _device}
+    for key, parse in simple.items():
+        with under(key):
+            values[key] = parse(given.get(key, "sweep"))
+    for key, cls in _SECTIONS.items():
+        values[key] = cls(**settings.read(cls, given.get(key), key))
+    config = Config(
+        datasets=_datasets(given.get("datasets"), folder),
+        hypotheses=_hypotheses(given["hypotheses"], folder),
+        losses=read_losses(given["losses"], folder),
+        norm=axis(_norm, given["norm"], "norm"),
+        gamma=axis(_gamma, given["gamma"], "gamma"),
+        seeds=axis(settings.whole(0), given["seeds"], "seeds"),
+        text=yaml.safe_dump(
+            dict(entries), sort_keys=False, allow_unicode=True, default_flow_style=None
+        ),
+        **values,
+    )
+    config.limits.check(
+        "cells", config.size, f"the grid has {config.size:,} cells", "shorten an axis"
+    )
+    return config
+
+
+_device = one_of("auto", "cpu", "cuda")
+
+
+def _name(value: object) -> str:
+    name = text(value)
+    if re.search(r"[/\\{}\x00-\x1f]", name) or not name.strip(". ") or len(name.encode()) > 200:
+        raise InputError(f"{name!r} cannot name a folder; keep it short, without / \\ {{ or }}")
+    return name
+
+
+def _output(value: object) -> str:
+    if re.search(r"[{}\x00-\x1f]", folder := text(value)):
+        raise InputError(f"Snakemake would read the braces in {folder!r} as a wildcard; rename it")
+    return str(Path(folder).expanduser())
+
+
+def _norm(value: object) -> float:
+    spelt = str(value).lower().removeprefix("l").removeprefix("ℓ").removeprefix("_")
+    if spelt not in ("inf", "∞", ".inf", "infinity", "1", "2", "1.0", "2.0"):
+        raise InputError(f"{value!r} is not a supported norm; use inf, 2 or 1")
+    return number(spelt)
+
+
+def _gamma(value: object) -> float:
+    gamma = number(value)
+    if not 0 <= gamma < math.inf:
+        cause = "negative" if gamma < 0 else "not finite"
+        raise InputError(f"{value} is {cause}; use 0 for no adversary")
+    return gamma
+
+
+def _named(given: object, key: str, example: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping) or not given:
+        raise InputError(f"{key}: give at least one, each under a name, as in {key}: {example}")
+    with under(key):
+        return {text(name): entry for name, entry in given.items()}
+
+
+def _datasets(given: object, folder: Path) -> tuple[NamedDataset, ...]:
+    found: dict[str, NamedDataset] = {}
+    for name, entry in _named(given, "datasets", "{digits: {source: digits}}").items():
+        dataset = NamedDataset.of(name, *read_dataset(entry, f"datasets.{name}", folder))
+        key = repr((dataset.fingerprint, dataset.train_sizes))
+        if (first := found.setdefault(key, dataset)) is not dataset:
+            raise InputError(f"datasets.{name}: is the same data as {first.name!r}; keep one")
+    return tuple(found.values())
+
+
+def _hypotheses(given: object, folder: Path) -> tuple[NamedHypothesis, ...]:
+    found: dict[str, NamedHypothesis] = {}
+    for name, entry in _named(given, "hypotheses", "{lin: {kind: linear}}").items():
+        for member in _fan_out(name, entry, folder):
+            first = found.setdefault(repr(member.set.identity()), member)
+            if first.name != name:
+                raise InputError(f"hypotheses.{name}: is the same set as {first.label!r}; keep one")
+    return tuple(found.values())
+
+
+def _fan_out(name: str, entry: object, folder: Path) -> list[NamedHypothesis]:
+    key = f"hypotheses.{name}"
+    with under(key):
+        given = mapping(entry)
+        if "kind" not in given:
+            raise InputError(f"needs a `kind`; choose from {', '.join(KINDS)}")
+    with under(f"{key}.kind"):
+        cls = KINDS[one_of(*KINDS)(given.pop("kind"))]
+    fixed = {}
+    if cls is Module:
+        with under(f"{key}.factory"):
+            fixed["factory"] = UserCode.read(str(given.pop("factory", "")), folder)
+    axes = {k: given.pop(k) for k in cls.axes if isinstance(given.get(k), list) and given[k]}
+    members = []
+    for values in product(*axes.values()):
+        parsed = settings.read(cls, given | dict(zip(axes, values, strict=True)), key)
+        varied = ",".join(f"{k}={short(parsed.get(k))}" for k in axes if len(axes[k]) > 1)
+        members.append(
+            NamedHypothesis(name, f"{name}:{varied}" if varied else name, cls(**parsed, **fixed))
+        )
+    return members

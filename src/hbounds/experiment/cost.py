@@ -1,0 +1,77 @@
+"""Rough estimates of time and memory on one CPU core, to size jobs and requests."""
+
+from dataclasses import dataclass
+
+from hbounds.experiment.grid import Cell, Config
+from hbounds.hypotheses.sets import Linear, Relu
+
+
+@dataclass(frozen=True)
+class Shape:
+    train_rows: int
+    test_rows: int
+    features: int
+    classes: int
+    labels_per_point: float
+
+
+# Assumed for a download, even after it has arrived, so that its jobs keep their names.
+UNKNOWN_SHAPE = Shape(49_000, 21_000, 784, 10, 1.0)
+
+
+def _pass_seconds(cell: Cell, shape: Shape) -> float:
+    """One point, forward and back."""
+    products = cell.set.products(shape.features, shape.classes)
+    values = shape.features + 4 * shape.classes + min(cell.set.width(shape.classes), 1000)
+    return 8e-11 * products + (0.6e-9 if cell.norm > 1 else 2e-9) * values
+
+
+def _training_seconds(cell: Cell, shape: Shape, rows: int, steps: int) -> float:
+    passes = 2.5 + (cell.training.attack_steps if cell.gamma else 0)
+    batch = rows / 10 if cell.set.tabular else cell.training.batch_size
+    return steps * passes * (8e-6 + batch * _pass_seconds(cell, shape))
+
+
+def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
+    if cell.given:
+        return 0.01
+    rows = shape.test_rows if cell.set.tabular else cell.train_size or shape.train_rows
+    total = _training_seconds(cell, shape, rows, cell.training.steps_for(rows))
+    total *= cell.training.candidates
+    settings, sweep = config.evaluation, 2 * shape.test_rows * _pass_seconds(cell, shape)
+    for gamma in config.attacked_at(cell):
+        attacks = 3 + (shape.labels_per_point if gamma == cell.gamma else 0)
+        steps = 5 if isinstance(cell.set, Linear) else settings.attack_steps * settings.restarts
+        total += 0.005 + sweep * (attacks * steps if gamma else shape.classes)
+        if gamma and settings.certify and isinstance(cell.set, Relu) and cell.norm != 2:
+            size = cell.set.width(shape.classes) * shape.features / 2048
+            total += settings.milp_programs * min(0.005 * size**1.5, settings.milp_nodes / 20)
+    return total
+
+
+def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
+    rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
+    steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
+    total = _training_seconds(cell, shape, rows, steps)
+    if isinstance(cell.set, Linear) and (size := shape.features * shape.classes) < 2000:
+        total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3
+    return total + 60 * shape.test_rows * _pass_seconds(cell, shape)
+
+
+def curve_seconds(config: Config, cell: Cell, shape: Shape) -> float:
+    return (0.3 + 0.01 * shape.classes**2) * (5 if cell.loss.spec.code else 1)
+
+
+def member_bytes(cell: Cell, shape: Shape) -> int:
+    """What one more model adds to a stack in training."""
+    if cell.set.tabular:
+        return 40 * shape.test_rows * shape.classes
+    batch = cell.training.batch_size * (shape.features + cell.set.width(shape.classes))
+    return 40 * cell.set.products(shape.features, shape.classes) + 24 * batch
+
+
+def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
+    """PyTorch and an evaluation's chunks, the data in both precisions, and the largest stack."""
+    data = 16 * (shape.train_rows + shape.test_rows) * (shape.features + 3 * shape.classes)
+    stack = sum(member_bytes(cell, shape) * cell.training.candidates for cell in cells)
+    return round(1200 + data / 2**20 + min(stack / 2**20, config.resources.stack_mb))

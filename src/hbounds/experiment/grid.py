@@ -1,0 +1,181 @@
+"""A checked config, the cells of its grid, and the ids under which their results are stored."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import product
+from typing import Any
+
+from hbounds.data.limits import Limits
+from hbounds.data.spec import DatasetSpec
+from hbounds.errors import InputError
+from hbounds.experiment.loss_axis import LossChoice
+from hbounds.experiment.sections import EvaluationSettings, Resources, TrainingSettings
+from hbounds.files import digest
+from hbounds.hypotheses.sets import HypothesisSet, Linear
+from hbounds.losses.spec import LossSpec
+from hbounds.settings import off_default
+from hbounds.theory.witnesses import WITNESSES
+
+# Raise a stage's number when its results or its defaults change, so that stored ones are redone.
+REVISIONS = {"data": 1, "model": 1, "evaluation": 1, "fit": 1, "curve": 1}
+
+
+def _id(stage: str, *values: Any) -> str:
+    return digest([stage, REVISIONS[stage], *values])
+
+
+@dataclass(frozen=True)
+class NamedDataset:
+    name: str
+    spec: DatasetSpec
+    train_sizes: tuple[int | None, ...]
+    fingerprint: str  # of the spec with its files' bytes, taken when the config was read
+
+    @classmethod
+    def of(cls, name: str, spec: DatasetSpec, sizes: tuple[int | None, ...]) -> "NamedDataset":
+        return cls(name, spec, sizes, digest(spec.identity()))
+
+    def check_sizes(self, rows: int) -> None:
+        if (size := max(size or 0 for size in self.train_sizes)) > rows:
+            key = f"datasets.{self.name}.train_size"
+            raise InputError(f"{key}: {size} is more than the {rows} training rows; lower it")
+
+
+@dataclass(frozen=True)
+class NamedHypothesis:
+    name: str
+    label: str  # the name, with the values of any keys that were lists
+    set: HypothesisSet
+
+
+@cache
+def data_id(fingerprint: str, norm: float) -> str:
+    return _id("data", fingerprint, norm)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One point of the grid. A witness has `given` scores in place of training."""
+
+    dataset: NamedDataset
+    train_size: int | None
+    hypothesis: NamedHypothesis
+    loss: LossChoice
+    norm: float
+    gamma: float
+    seed: int
+    training: TrainingSettings
+    given: tuple[float, ...] = ()
+
+    @property
+    def data_id(self) -> str:
+        return data_id(self.dataset.fingerprint, self.norm)
+
+    @property
+    def set(self) -> HypothesisSet:
+        """The set in the form that this cell's loss is trained in."""
+        return self.hypothesis.set.for_loss(self.loss.spec.zero_sum)
+
+    @property
+    def skipped(self) -> str:
+        """Why the cell cannot run, or nothing."""
+        if self.set.tabular and self.train_size:
+            return "kind `all` is trained on the evaluation points, so train_size does not apply"
+        return self.set.obstacle(self.gamma)
+
+    @cached_property
+    def problem(self) -> str:
+        """What R* depends on: the cell without its seed, sample and training settings."""
+        identities = self.hypothesis.set.identity(), self.loss.spec.identity()
+        return digest([self.data_id, *identities, self.gamma])
+
+    @cached_property
+    def id(self) -> str:
+        warm_start = self.loss.warm_start and self.loss.warm_start.identity()
+        training = off_default(self.training, *(() if self.gamma else ("attack_steps",)))
+        own = self.given or [self.train_size, self.seed, training, warm_start]
+        return _id("model", self.problem, own)
+
+    def evaluation_id(self, gamma: float, settings: EvaluationSettings) -> str:
+        code = self.loss.spec.minimal_risk
+        return _evaluation_id(gamma, settings, code.essence() if code else None)
+
+    def fit_id(self, settings: EvaluationSettings) -> str:
+        warm_start = self.loss.warm_start and self.loss.warm_start.identity()
+        return _id("fit", self.problem, warm_start, settings.fit_identity())
+
+    def curve_id(self, classes: int) -> str:
+        code = self.loss.spec.minimal_risk
+        return _id("curve", self.loss.spec.identity(), code and code.essence(), classes)
+
+    @property
+    def gapless(self) -> bool:
+        """Whether R* is E C*, so that there is nothing to fit."""
+        return self.dataset.spec.source == "witness" or (self.set.gapless and not self.gamma)
+
+
+@cache
+def _evaluation_id(gamma: float, settings: EvaluationSettings, minimal_risk: str | None) -> str:
+    return _id("evaluation", gamma, settings.identity(gamma), minimal_risk)
+
+
+@dataclass(frozen=True)
+class Config:
+    """The fields are the config's top-level keys; docs/config.md explains them."""
+
+    name: str
+    output: str
+    datasets: tuple[NamedDataset, ...]
+    hypotheses: tuple[NamedHypothesis, ...]
+    losses: tuple[LossChoice, ...]
+    norm: tuple[float, ...]
+    gamma: tuple[float, ...]
+    seeds: tuple[int, ...]
+    witnesses: bool
+    device: str
+    training: TrainingSettings
+    evaluation: EvaluationSettings
+    resources: Resources
+    limits: Limits
+    text: str = ""  # the config as YAML, for the report
+
+    @property
+    def size(self) -> int:
+        axes = (self.hypotheses, self.losses, self.norm, self.gamma, self.seeds)
+        return sum(len(d.train_sizes) for d in self.datasets) * math.prod(map(len, axes))
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        """By id, ordered so that cells which can share a stack are neighbours."""
+        return {cell.id: cell for cell in (*self._grid(), *self._witnesses())}
+
+    def attacked_at(self, cell: Cell) -> list[float]:
+        """The γ at which a cell's model is evaluated, its own first."""
+        others = [] if cell.given else [g for g in self.gamma if not cell.set.obstacle(g)]
+        return list(dict.fromkeys([cell.gamma, *others]))
+
+    def _grid(self) -> Iterator[Cell]:
+        for data, norm in product(self.datasets, self.norm):
+            axes = (data.train_sizes, self.hypotheses, self.gamma, self.losses, self.seeds)
+            for size, hypothesis, gamma, loss, seed in product(*axes):
+                yield Cell(data, size, hypothesis, loss, norm, gamma, seed, self.training)
+
+    def _witnesses(self) -> Iterator[Cell]:
+        constants = NamedHypothesis("witness", "witness", Linear())
+        for name, witness in WITNESSES.items() if self.witnesses else ():
+            data = NamedDataset.of(f"witness:{name}", DatasetSpec("witness", name), (None,))
+            for loss in witness.losses:
+                choice, training = LossChoice(LossSpec.parse(loss)), TrainingSettings()
+                yield Cell(
+                    data,
+                    None,
+                    constants,
+                    choice,
+                    math.inf,
+                    witness.gamma,
+                    0,
+                    training,
+                    witness.scores,
+                )

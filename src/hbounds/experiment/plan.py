@@ -1,0 +1,99 @@
+"""A frozen plan: the config, its jobs, and where the sweep's files lie."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hbounds import __version__
+from hbounds.experiment.frozen import freeze, thaw
+from hbounds.experiment.grid import Cell, Config
+from hbounds.experiment.store import Record, Store
+from hbounds.experiment.tracking import Tracking
+from hbounds.files import digest, write_text
+
+
+@dataclass(frozen=True)
+class Job:
+    """`run` trains and evaluates its cells; `fit` and `calibrate` take each as an example."""
+
+    kind: str
+    cells: list[str]
+    download: str | None  # the id of data that a local rule must fetch first
+    seconds: float
+    megabytes: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    root: Path
+    config: Config
+    jobs: dict[str, Job]
+
+    @classmethod
+    def load(cls, path: Path) -> "Plan":
+        """From `<root>/plans/<id>.json`, wherever the root has been moved."""
+        content = json.loads(path.read_bytes())
+        jobs = {name: Job(**job) for name, job in content["jobs"].items()}
+        return cls(path.parent.parent, thaw(content["config"]), jobs)
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        jobs = {name: asdict(job) for name, job in self.jobs.items()}
+        return {"version": __version__, "config": freeze(self.config), "jobs": jobs}
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.content)
+
+    @property
+    def path(self) -> Path:
+        return self.root / "plans" / f"{self.id}.json"
+
+    def save(self) -> None:
+        write_text(self.path, json.dumps(self.content))
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.root)
+
+    def receipt(self, name: str) -> Path:
+        return self.root / "receipts" / name
+
+    def stamp(self, view: str) -> str:
+        """What the receipt of a view holds while the view is current."""
+        return (
+            digest([self.id, Tracking.of(self.root.parent).uri]) if view == "archive" else self.id
+        )
+
+    def log(self, name: str) -> Path:
+        return self.root / "logs" / f"{name}.log"
+
+    def failure(self, name: str) -> Path:
+        """Why a job last stopped. It is written at the start, in case the job is killed."""
+        return self.root / "logs" / f"{name}.failure"
+
+    @cached_property
+    def datasets(self) -> dict[str, Cell]:
+        """A cell for each prepared dataset, by the data's id."""
+        return {cell.data_id: cell for cell in self.config.cells.values()}
+
+    def records(self, kind: str, cell: Cell) -> Iterator[Record]:
+        """All that a job of this kind stores for a cell."""
+        store, settings = self.store, self.config.evaluation
+        if kind == "run":
+            yield store.model(cell.id)
+            for gamma in self.config.attacked_at(cell):
+                yield store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
+        elif kind == "fit":
+            yield store.fit(cell.fit_id(settings))
+        elif (data := store.data(cell.data_id)).exists():
+            yield store.curve(cell.curve_id(len(data.values()["description"]["classes"])))
+        else:
+            yield data
+
+    def unfinished(self, job: Job) -> list[Cell]:
+        cells = (self.config.cells[cell_id] for cell_id in job.cells)
+        return [cell for cell in cells if not all(r.exists() for r in self.records(job.kind, cell))]

@@ -1,0 +1,41 @@
+"""Where each cell of a plan stands."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hbounds.experiment.plan import Plan
+
+STOPPED = "was stopped before its end"
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    log: Path
+
+
+def sweep_lock(root: Path) -> FileLock:
+    """Held while a sweep runs. The system frees it when its holder dies, however that happens."""
+    return FileLock(root / ".lock", timeout=0)
+
+
+def is_running(plan: Plan) -> bool:
+    try:
+        with sweep_lock(plan.root):
+            return False
+    except Timeout:
+        return True
+
+
+def failures(plan: Plan) -> dict[str, Failure]:
+    """By job name. A job that has started and not ended counts only once the sweep is over."""
+    noted = {name: plan.failure(name) for name in plan.jobs}
+    reasons = {name: path.read_text("utf-8") for name, path in noted.items() if path.exists()}
+    running = bool(reasons) and is_running(plan)
+    return {
+        name: Failure(reason, plan.log(name))
+        for name, reason in reasons.items()
+        if not (running and reason.endswith(STOPPED))
+    }

@@ -1,0 +1,139 @@
+"""What the Snakefile asks: which jobs there are, and which receipts still tell the truth."""
+
+import json
+import math
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from hbounds.errors import InputError
+from hbounds.experiment.plan import Job, Plan
+from hbounds.experiment.planner import make_plan
+from hbounds.experiment.progress import sweep_lock
+from hbounds.experiment.tracking import Tracking
+from hbounds.files import write_text
+
+_PUBLISH_AFTER = 20.0  # seconds of work that are worth starting MLflow for
+_held: list[FileLock] = []
+
+
+def claim(root: Path) -> None:
+    """Take the sweep's lock for the rest of this process."""
+    lock = sweep_lock(root)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another sweep is writing to {root}; wait for it, or stop it") from None
+    _held.append(lock)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    plan: Plan
+    pending: tuple[str, ...] = ()
+
+    @classmethod
+    def for_workflow(cls, workflow: Any, default: Path) -> "Schedule":
+        """Plan in Snakemake's main process, and make its cluster jobs read the frozen plan."""
+        files = workflow.overwrite_configfiles
+        if not workflow.is_main_process:
+            return cls(Plan.load(Path(json.loads(Path(files[-1]).read_bytes())["plan"])))
+        try:
+            if len(files) > 1:
+                raise InputError("give one --configfile; several are not merged")
+            overrides = workflow.config_settings.config
+            schedule = cls.begin(Path(files[0]) if files else default, overrides, workflow.dryrun)
+        except (InputError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 3)
+        # Not the plan itself, which Snakemake would merge into `config` and log.
+        pointer = schedule.plan.path.with_suffix(".pointer.json")
+        write_text(pointer, json.dumps({"plan": str(schedule.plan.path)}))
+        workflow.config_settings.configfiles = [pointer.absolute()]
+        return schedule
+
+    @classmethod
+    def begin(cls, path: Path, overrides: Mapping[str, Any], dry: bool = False) -> "Schedule":
+        """Plan, and make the receipts agree with the store."""
+        plan = make_plan(path, overrides)
+        try:
+            claim(plan.root)
+        except InputError:
+            if not dry:
+                raise
+            return cls(plan)
+        write_text(plan.root / "plan.json", json.dumps(plan.content, indent=1))
+        pending = tuple(name for name, job in plan.jobs.items() if plan.unfinished(job))
+        for name in plan.jobs:
+            _settle(plan.receipt(name), done=name not in pending)
+            if name in pending:
+                plan.receipt(f"published-{name}").unlink(missing_ok=True)
+        for data_id in cls(plan).downloads:
+            _settle(plan.receipt(f"data-{data_id}"), plan.store.data(data_id).exists())
+        database = Tracking.of(plan.root.parent).database
+        for view in ("tables", "report", "archive"):
+            receipt = plan.receipt(view)
+            lost = view == "archive" and database and not database.exists()
+            if receipt.exists() and (pending or lost or receipt.read_text() != plan.stamp(view)):
+                receipt.unlink()
+        return cls(plan, pending)
+
+    @property
+    def downloads(self) -> list[str]:
+        return sorted({job.download for job in self.plan.jobs.values() if job.download})
+
+    def path(self, *parts: str) -> str:
+        return str(self.plan.root.joinpath(*parts))
+
+    @property
+    def command(self) -> str:
+        """The start of every rule's shell command."""
+        return shlex.join([sys.executable, "-m", "hbounds.steps", str(self.plan.path)])
+
+    def receipts(self) -> list[str]:
+        return [str(self.plan.receipt(name)) for name in self.plan.jobs]
+
+    def download_receipts(self) -> list[str]:
+        return [str(self.plan.receipt(f"data-{data_id}")) for data_id in self.downloads]
+
+    def progress_markers(self) -> list[str]:
+        """MLflow is filled after every so much training; the last publisher adds the rest."""
+        markers, seconds = [], 0.0
+        for name in [name for name in self.pending if self.job(name).kind == "run"][:-1]:
+            seconds += self.job(name).seconds
+            if seconds >= _PUBLISH_AFTER:
+                markers.append(str(self.plan.receipt(f"published-{name}")))
+                seconds = 0.0
+        return markers
+
+    def job(self, name: str) -> Job:
+        return self.plan.jobs[name]
+
+    def megabytes(self, name: str, attempt: int) -> int:
+        return self.job(name).megabytes * 2 ** (attempt - 1)
+
+    def minutes(self, name: str, attempt: int) -> int:
+        """Three times the estimate, for a slower node, and twice as much on each retry."""
+        return math.ceil(5 + 3 * self.job(name).seconds / 60) * 2 ** (attempt - 1)
+
+    def closing_words(self) -> str:
+        summary = self.plan.root / "tables" / "summary.txt"
+        text = summary.read_text(encoding="utf-8") if summary.exists() else ""
+        return f"\n{text}\nReport: {self.path('report.html')}\nTables: {self.path('tables')}"
+
+    @property
+    def gpu(self) -> dict[str, int]:
+        """The resource that a training job asks for."""
+        return {"gpu": 1} if self.plan.config.device == "cuda" else {}
+
+
+def _settle(receipt: Path, done: bool) -> None:
+    if done:
+        write_text(receipt, "")
+    else:
+        receipt.unlink(missing_ok=True)

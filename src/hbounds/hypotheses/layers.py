@@ -1,0 +1,147 @@
+"""Linear models and one-hidden-layer ReLU networks, with their gradients worked by hand."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from hbounds.hypotheses.norms import BALLS, Ball, MaxBall, TaxicabBall
+from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.hypotheses.stack import Geometry, Probe, Stack
+
+
+def apply(weight: Tensor, x: Tensor, offset: Tensor | None = None) -> Tensor:
+    """x·weightᵀ + offset: [cells, k, d] on [cells, n, d] gives [cells, n, k]."""
+    product = weight.bmm(x.mT).mT
+    return product if offset is None else product.add_(offset)
+
+
+class AffineStack(Stack):
+    """Models that begin with `weight` [cells, k, d] and `bias` [cells, k]."""
+
+    def first_layer(self, x: Tensor) -> Tensor:
+        return apply(self.parameters["weight"], x, self.parameters["bias"][:, None])
+
+    def reached_weight(self, reach: Tensor | None) -> Tensor:
+        """The first layer as a perturbation z sees it."""
+        weight = self.parameters["weight"]
+        return weight if reach is None else weight * reach
+
+    def _first_layer_gradients(self, x: Tensor, slope: Tensor) -> dict[str, Tensor]:
+        return {"weight": slope.mT.bmm(x), "bias": slope.sum(1)}
+
+    def _confine_first_layer_(self, centre: bool) -> None:
+        weight_ball = BALLS[BALLS[self.norm].dual_order](self.hypothesis.W)
+        self._confine_(self.parameters["weight"], weight_ball, centre)
+        self._confine_(self.parameters["bias"][..., None], MaxBall(self.hypothesis.B), centre)
+
+    @cached_property
+    def _centring(self) -> Tensor:
+        return self.parameters["weight"].new_tensor(self.zero_sum)[:, None, None]
+
+    def _confine_(self, rows: Tensor, ball: Ball, centre: bool) -> None:
+        """Put each of a cell's rows in the ball and, if asked, make a zero-sum cell's sum to 0."""
+        centre = centre and any(self.zero_sum)
+        if centre:
+            rows.sub_(rows.mean(1, keepdim=True) * self._centring)
+        if math.isinf(ball.radius):
+            return
+        rows.copy_(ball.project_(rows))
+        if centre:
+            # Centring again may leave the ball by a little; one common factor keeps the sum.
+            rows.sub_(rows.mean(1, keepdim=True) * self._centring)
+            excess = (ball.size(rows).amax(1, keepdim=True) / (ball.radius or 1)).clamp_(min=1)
+            rows.div_(excess**self._centring)
+
+
+class LinearStack(AffineStack):
+    @classmethod
+    def draw(
+        cls, hypothesis: Linear, geometry: Geometry, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        return _first_layer(geometry.classes, 0.1, geometry, generator)
+
+    @classmethod
+    def default_rate(cls, hypothesis: Linear, features: int) -> float:
+        return min(0.4, 6 / features)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return self.first_layer(x)
+
+    def project_(self) -> None:
+        self._confine_first_layer_(centre=True)
+
+    def probe(self, x: Tensor, reach: Tensor | None) -> Probe:
+        clean, weight = self.first_layer(x), self.reached_weight(reach)
+        back = weight.mT.contiguous()
+        return lambda z: (apply(weight, z, clean), lambda slope: apply(back, slope))
+
+    def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        return self._first_layer_gradients(x, slope(self.scores(x)))
+
+
+class ReluStack(AffineStack):
+    """`outer` is [cells, c, hidden], whether the labels share their units or not."""
+
+    @classmethod
+    def draw(
+        cls, hypothesis: Relu, geometry: Geometry, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        first = _first_layer(hypothesis.width(geometry.classes), 3.0, geometry, generator)
+        first["bias"] += 0.3  # most units start alive on most points
+        shape = (geometry.classes, hypothesis.hidden)
+        outer = torch.randn(shape, generator=generator, dtype=torch.float64)
+        return first | {"outer": outer * 0.1 / math.sqrt(hypothesis.hidden)}
+
+    @classmethod
+    def default_rate(cls, hypothesis: Relu, features: int) -> float:
+        return min(0.05, 2 / features)
+
+    def second_layer(self) -> Tensor:
+        """[cells, c, units]; block diagonal where each label has its own units."""
+        outer = self.parameters["outer"]
+        if self.hypothesis.shared:
+            return outer
+        return outer.mT.diag_embed().permute(0, 2, 3, 1).flatten(2)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return apply(self.second_layer(), self.first_layer(x).relu())
+
+    def project_(self) -> None:
+        self._confine_first_layer_(centre=False)
+        self._confine_(self.parameters["outer"], TaxicabBall(self.hypothesis.Lambda), centre=True)
+
+    def probe(self, x: Tensor, reach: Tensor | None) -> Probe:
+        clean, weight, outer = self.first_layer(x), self.reached_weight(reach), self.second_layer()
+
+        def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            hidden = apply(weight, z, clean).relu_()
+            scores = apply(outer, hidden)
+            return scores, lambda slope: apply(weight.mT, _through(outer, hidden, slope))
+
+        return at
+
+    def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        outer, hidden = self.second_layer(), self.first_layer(x).relu_()
+        at_scores = slope(apply(outer, hidden))
+        at_outer = at_scores.mT.bmm(hidden)
+        if not self.hypothesis.shared:
+            at_outer = at_outer.unflatten(2, (outer.shape[1], -1)).diagonal(0, 1, 2).mT
+        at_first = self._first_layer_gradients(x, _through(outer, hidden, at_scores))
+        return at_first | {"outer": at_outer}
+
+
+def _through(outer: Tensor, hidden: Tensor, slope: Tensor) -> Tensor:
+    """A slope in the scores, carried to the pre-activations. It overwrites `hidden`."""
+    return apply(outer.mT, slope).mul_(hidden.gt_(0))
+
+
+def _first_layer(
+    rows: int, gain: float, geometry: Geometry, generator: torch.Generator
+) -> dict[str, Tensor]:
+    features = len(geometry.centre)
+    weight = torch.randn((rows, features), generator=generator, dtype=torch.float64)
+    weight *= gain / math.sqrt(features) / geometry.extent.cpu()
+    return {"weight": weight, "bias": -weight @ geometry.centre.cpu()}

@@ -1,0 +1,177 @@
+"""The ℓ∞, ℓ2 and ℓ1 balls over a tensor's last axis, each optionally cut by a box around 0."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Ball:
+    radius: float
+    box: tuple[Tensor, Tensor] | None = None
+
+    order: ClassVar[float]
+    dual_order: ClassVar[float]
+
+    @staticmethod
+    def size(v: Tensor) -> Tensor:
+        """The norm, [..., 1]."""
+        raise NotImplementedError
+
+    def project_(self, v: Tensor) -> Tensor:
+        """The nearest point of the set. It may overwrite `v`."""
+        raise NotImplementedError
+
+    def steepest(self, g: Tensor) -> Tensor:
+        """A point of the set that maximizes g·z."""
+        raise NotImplementedError
+
+    def direction_(self, g: Tensor) -> Tensor:
+        """An attack's unit step along the gradient g, or 0 if g is. It may overwrite `g`."""
+        raise NotImplementedError
+
+    def spread(self, uniform: Tensor) -> Tensor:
+        """A random start made of numbers uniform on [0, 1), before any box is applied."""
+        v = 2 * uniform - 1
+        return v * (self.radius * v.abs().amax(-1, keepdim=True) / _nonzero(self.size(v)))
+
+    def support(self, g: Tensor) -> Tensor:
+        """The largest g·z over the set, for k directions at each point: [n or 1, k, d] -> [n, k]."""
+        if self.box is None:
+            return self.radius * BALLS[self.dual_order].size(g)[..., 0]
+        return (g * self.take((slice(None), None)).steepest(g)).sum(-1)
+
+    def take(self, index: Any) -> Self:
+        """The sets at some of the points."""
+        return self.map(lambda side: side[index])
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        if self.box is None:
+            return self
+        return replace(self, box=(change(self.box[0]), change(self.box[1])))
+
+    def _boxed(self, v: Tensor) -> Tensor:
+        return v if self.box is None else v.clamp(*self.box)
+
+    def _farthest(self, path: Callable[[Tensor], Tensor], like: Tensor) -> tuple[Tensor, Tensor]:
+        """Where `path`, which grows in norm on [0, 1], leaves the ball: just before, just after."""
+        inside = torch.zeros_like(self._boxed(like)[..., :1])
+        width = 1.0
+        for _ in range(round(-math.log2(torch.finfo(like.dtype).eps))):
+            width /= 2
+            inside = inside + width * self.size(path(inside + width)).le_(self.radius)
+        return path(inside), path(inside + width)
+
+    def _to_edge(self, path: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
+        inner, outer = self._farthest(path, like)
+        left, right = self.size(inner), self.size(outer)
+        return inner.lerp(outer, ((self.radius - left) / _nonzero(right - left)).clamp(0, 1))
+
+
+class MaxBall(Ball):
+    order, dual_order = math.inf, 1.0
+
+    @staticmethod
+    def size(v: Tensor) -> Tensor:
+        return v.abs().amax(-1, keepdim=True)
+
+    def project_(self, v: Tensor) -> Tensor:
+        # A box is already cut to the radius. Two one-sided clamps vectorize; one of both does not.
+        if self.box is None:
+            return v.clamp_(-self.radius, self.radius)
+        return v.clamp_(min=self.box[0]).clamp_(max=self.box[1])
+
+    def steepest(self, g: Tensor) -> Tensor:
+        return self._boxed(g.sign().mul_(self.radius))
+
+    def direction_(self, g: Tensor) -> Tensor:
+        return g.sign_()
+
+    def spread(self, uniform: Tensor) -> Tensor:
+        return (uniform - 0.5).mul_(2 * self.radius)
+
+    def support(self, g: Tensor) -> Tensor:
+        if self.box is None:
+            return super().support(g)
+        parts = zip((g.clamp(max=0), g.clamp(min=0)), self.box, strict=True)
+        falling, rising = (torch.einsum("nkd,nd->nk", part, side) for part, side in parts)
+        return falling + rising
+
+
+class EuclideanBall(Ball):
+    order, dual_order = 2.0, 2.0
+
+    @staticmethod
+    def size(v: Tensor) -> Tensor:
+        return v.square().sum(-1, keepdim=True).sqrt_()
+
+    def project_(self, v: Tensor) -> Tensor:
+        if self.box is None:
+            return v.mul_((self.radius / _nonzero(self.size(v))).clamp_(max=1))
+        return self._to_edge(lambda t: self._boxed(t * v), v)
+
+    def steepest(self, g: Tensor) -> Tensor:
+        unit = self.direction_(g.clone())
+        if self.box is None:
+            return unit.mul_(self.radius)
+        # Coordinates that hit the box hand their share to the others, up to any factor.
+        return self._to_edge(lambda t: self._boxed(self.radius * (60 * t - 1).exp() * unit), g)
+
+    def direction_(self, g: Tensor) -> Tensor:
+        g.div_(_nonzero(MaxBall.size(g)))  # so that squares neither underflow nor overflow
+        return g.div_(_nonzero(self.size(g)))
+
+
+class TaxicabBall(Ball):
+    order, dual_order = 1.0, math.inf
+
+    @staticmethod
+    def size(v: Tensor) -> Tensor:
+        return v.abs().sum(-1, keepdim=True)
+
+    def project_(self, v: Tensor) -> Tensor:
+        sizes = v.abs()
+        if self.box is not None or v.is_cuda:  # a fixed number of steps never waits on the device
+            top = sizes.amax(-1, keepdim=True)
+            return self._to_edge(lambda t: self._boxed(_shrunk(v, (1 - t) * top)), v)
+        # Newton's method on the threshold rises to it from below, in a finite number of steps.
+        threshold = torch.zeros_like(sizes[..., :1])
+        while True:
+            above = (sizes - threshold).clamp_(min=0)
+            excess = above.sum(-1, keepdim=True).sub_(self.radius).clamp_(min=0)
+            raised = threshold + excess / above.sign_().sum(-1, keepdim=True).clamp_(min=1)
+            if not (raised > threshold).any():
+                return _shrunk(v, threshold)
+            threshold = raised
+
+    def steepest(self, g: Tensor) -> Tensor:
+        if self.box is None:
+            top = g.abs().eq_(MaxBall.size(g))
+            return top.mul_(self.radius / _nonzero(top.sum(-1, keepdim=True))).mul_(g.sign())
+        # Fill the steepest coordinates to the box until the budget is spent.
+        room = self._boxed(g.sign() * self.radius)
+        order = g.abs().argsort(-1, descending=True).expand_as(room)
+        sizes = room.abs().gather(-1, order)
+        spent = (self.radius - sizes.cumsum(-1) + sizes).clamp(min=0).minimum(sizes)
+        return torch.empty_like(room).scatter_(-1, order, spent) * g.sign()
+
+    def direction_(self, g: Tensor) -> Tensor:
+        # Between the gradient, which spreads the budget thin, and its one steepest coordinate.
+        g.div_(_nonzero(MaxBall.size(g)))
+        g.mul_(g.square().square_())
+        return g.div_(_nonzero(self.size(g))).mul_(4)
+
+
+BALLS: dict[float, type[Ball]] = {b.order: b for b in (MaxBall, EuclideanBall, TaxicabBall)}
+
+
+def _shrunk(v: Tensor, threshold: Tensor) -> Tensor:
+    return v.abs().sub_(threshold).clamp_(min=0).mul_(v.sign())
+
+
+def _nonzero(divisor: Tensor) -> Tensor:
+    return divisor.clamp(min=torch.finfo(divisor.dtype).tiny)

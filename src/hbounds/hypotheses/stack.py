@@ -1,0 +1,128 @@
+"""Many members of one hypothesis set, held as tensors with a leading axis of cells.
+
+Inputs are [cells, n, d] and scores [cells, n, c]. In memory the points run fastest, since sums
+over a few classes or features vectorize only that way; any other layout is merely slower.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from hbounds.hypotheses.sets import HypothesisSet
+
+# From a perturbation to the scores there, and a function that carries a slope in the scores back.
+Probe = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
+
+
+def points_fastest(x: Tensor) -> Tensor:
+    return x.mT.contiguous().mT
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What a fresh model is sized to: the classes, and the mean and range of each feature, [d]."""
+
+    classes: int
+    rows: int
+    centre: Tensor
+    extent: Tensor
+
+    @classmethod
+    def of(cls, x: Tensor, classes: int) -> "Geometry":
+        extent = x.amax(0) - x.amin(0)
+        widest = float(extent.max()) or 1.0
+        # A column that barely varies in a sample, like a corner pixel, is given no more weight
+        # than its like: only columns of plainly different units are told apart.
+        alike = (extent > widest / 20) | (extent == 0) | (x != 0).double().mean(0).lt(0.05)
+        return cls(classes, len(x), x.mean(0), extent.masked_fill(alike, widest))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """`zero_sum` says for each cell whether its scores must sum to zero."""
+
+    hypothesis: Any
+    norm: float
+    parameters: dict[str, Tensor]
+    zero_sum: tuple[bool, ...]
+
+    @classmethod
+    def draw(
+        cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        """One member's starting parameters, in float64 on the CPU."""
+        raise NotImplementedError
+
+    def scores(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def project_(self) -> None:
+        """Bring every member back into the set."""
+
+    def probe(self, x: Tensor, reach: Tensor | None) -> Probe:
+        """The models at x + reach·z, as a function of z."""
+
+        def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            with torch.enable_grad():
+                z = z.detach().requires_grad_()
+                scores = self.scores(x + (z if reach is None else reach * z))
+            return scores.detach(), lambda slope: torch.autograd.grad(scores, z, slope)[0]
+
+        return at
+
+    def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        """The gradients, summed over the points, of a loss with this `slope` in the scores."""
+        with torch.enable_grad():
+            leaves = {name: p.detach().requires_grad_() for name, p in self.parameters.items()}
+            scores = replace(self, parameters=leaves).scores(x)
+        found = torch.autograd.grad(
+            scores, list(leaves.values()), slope(scores.detach()), materialize_grads=True
+        )
+        return dict(zip(leaves, found, strict=True))
+
+    @classmethod
+    def default_rate(cls, hypothesis: Any, features: int) -> float:
+        """Adam's peak learning rate."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.zero_sum)
+
+    def part(self, cells: slice) -> Self:
+        """Some of the cells, sharing their tensors with the whole."""
+        parameters = {name: p[cells] for name, p in self.parameters.items()}
+        return replace(self, parameters=parameters, zero_sum=self.zero_sum[cells])
+
+    def __getitem__(self, cell: int) -> Self:
+        """One cell's model, as a stack of one."""
+        return self.part(slice(cell, cell + 1))
+
+    def to(self, *where: Any) -> Self:
+        """A copy with another dtype or on another device."""
+        moved = {name: p.to(*where).clone() for name, p in self.parameters.items()}
+        return replace(self, parameters=moved)
+
+    def exactly_inside(self) -> Self:
+        """A float64 copy that is in the set to float64 rounding, as verdicts need."""
+        precise = self.to(torch.float64)
+        precise.project_()
+        return precise
+
+
+def fresh_stack(
+    hypothesis: HypothesisSet,
+    norm: float,
+    geometry: Geometry,
+    seeds: Sequence[int],
+    zero_sum: Sequence[bool],
+) -> Stack:
+    """Untrained members, each depending on its seed and the shape alone."""
+    kind = hypothesis.stack_class()
+    drawn = {
+        s: kind.draw(hypothesis, geometry, torch.Generator().manual_seed(s)) for s in set(seeds)
+    }
+    parameters = {n: torch.stack([drawn[seed][n] for seed in seeds]) for n in drawn[seeds[0]]}
+    return kind(hypothesis, norm, parameters, tuple(zero_sum)).exactly_inside()

@@ -1,0 +1,48 @@
+"""Choosing a job's device."""
+
+import fcntl
+import getpass
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import torch
+
+from hbounds.errors import InputError
+
+
+@contextmanager
+def claimed_device(wanted: str) -> Iterator[torch.device]:
+    """The config's `device`. Jobs on one machine each take the GPU with the fewest on it."""
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise InputError(
+            f"device: cuda is asked for, but PyTorch {torch.__version__} sees no GPU here; "
+            "use `device: auto` or `cpu`, or install a CUDA build on a machine that has one"
+        )
+    if wanted == "cpu" or not torch.cuda.is_available():
+        yield torch.device("cpu")
+        return
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    cards = [
+        str(torch.cuda.get_device_properties(i).uuid) for i in range(torch.cuda.device_count())
+    ]
+    with seat(cards, Path(tempfile.gettempdir()) / f"hbounds-gpus-{getpass.getuser()}") as index:
+        torch.cuda.set_device(index)
+        yield torch.device("cuda", index)
+
+
+@contextmanager
+def seat(cards: Sequence[str], folder: Path) -> Iterator[int]:
+    """The index of the first card with a free first seat, else with a free second one, and so on."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for place in count():
+        for index, card in enumerate(cards):
+            with (folder / f"{card}.{place}").open("w") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield index
+                return

@@ -1,0 +1,67 @@
+"""Best-in-class fits: the ends of R*, from models fitted to the evaluation distribution itself."""
+
+from dataclasses import replace
+
+from hbounds.evaluation.convex_fit import can_certify, certified_fit
+from hbounds.evaluation.risks import Distribution, measure
+from hbounds.experiment.grid import Cell
+from hbounds.experiment.sections import EvaluationSettings, TrainingSettings
+from hbounds.files import digest
+from hbounds.hypotheses.stack import Stack
+from hbounds.jobs.resumable import train_to_end
+from hbounds.jobs.workbench import Workbench, learner
+from hbounds.training.trainer import Trainer
+
+# A fit is wanted for its upper ends, which the relaxation gives.
+_UPPER_ENDS = EvaluationSettings(attack_steps=5, milp_programs=0)
+
+
+def fit_stack(bench: Workbench, cells: list[Cell]) -> None:
+    first, settings = cells[0], bench.config.evaluation
+    whole = bench.distribution(first, first.gamma)
+    rows = bench.data.test.sample(settings.fit_points)
+    sample = Distribution(whole.x[rows], whole.p[rows], first.set, whole.threat)
+    trained = [cell for cell in cells if not can_certify(cell.loss.spec.build(), sample)]
+    if not all(bench.store.fit(cell.fit_id(settings)).exists() for cell in trained):
+        learners = [learner(cell, 0, None) for cell in trained]
+        training = TrainingSettings(steps=settings.fit_steps)
+        trainer = Trainer(first.set, learners, sample.x, sample.p, whole.threat, training)
+        checkpoint = bench.store.checkpoint(digest([cell.fit_id(settings) for cell in trained]))
+        train_to_end(trainer, checkpoint, bench.config.resources.checkpoint_seconds, {})
+        for index, cell in enumerate(trained):
+            _store(bench, cell, trainer.stack[index].exactly_inside(), None)
+        checkpoint.path.unlink(missing_ok=True)
+    for cell in cells:
+        if cell not in trained and not bench.store.fit(cell.fit_id(settings)).exists():
+            fit = certified_fit(cell.loss.spec.build(), sample)
+            # The points left out add a risk of at least 0.
+            _store(bench, cell, fit.model, fit.lower * len(rows) / len(whole.x))
+
+
+def _store(bench: Workbench, cell: Cell, model: Stack, lower: float | None) -> None:
+    record = bench.store.fit(cell.fit_id(bench.config.evaluation))
+    if record.exists():
+        return
+    values: dict[str, object] = {"surrogate_lo": lower}
+    if all(p.isfinite().all() for p in model.parameters.values()):
+        on = bench.distribution(cell, cell.gamma)
+        found = measure(model, cell.loss.spec.build(), on, _UPPER_ENDS)
+        assert found.surrogate is not None
+        unseen = bench.tensors(bench.data.train[:2000])
+        seen, elsewhere = (
+            measure(
+                model,
+                None,
+                Distribution(x, p, cell.set, replace(on.threat, gamma=0.0)),
+                _UPPER_ENDS,
+            ).target.regret.hi
+            for x, p in ((on.x, on.p), unseen)
+        )
+        values |= {
+            "surrogate_hi": found.surrogate.risk.hi,
+            "target_hi": found.target.risk.hi,
+            "separates": found.summary.separates,
+            # It owes most of its accuracy on the evaluation points to having seen them.
+            "interpolates": elsewhere > 2 * seen + 0.01,
+        }
+    record.write(values)

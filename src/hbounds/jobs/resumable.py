@@ -1,0 +1,70 @@
+"""Running a trainer to its end, with progress messages and checkpoints."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from hbounds.experiment.store import Record
+from hbounds.training.trainer import Trainer
+
+log = logging.getLogger("hbounds")
+_REPORT_SECONDS = 15
+
+
+class Terminated(BaseException):
+    """The job was told to stop, and has saved its state."""
+
+
+def train_to_end(
+    trainer: Trainer,
+    checkpoint: Record,
+    every: float,
+    notes: dict[str, Any],
+    after_step: Callable[[], None] = lambda: None,
+) -> None:
+    """Continue from `checkpoint`, if there is one. `notes` are JSON values saved along with it."""
+    state = trainer.optimizer.state()
+    if checkpoint.exists():
+        values, arrays = checkpoint.read()
+        trainer.done = values.pop("done")
+        notes.update(values)
+        for name, tensor in state.items():
+            tensor.copy_(torch.as_tensor(arrays[name]))
+        log.info("resuming at step %d of %d", trainer.done, trainer.steps)
+
+    def save() -> None:
+        checkpoint.write(
+            {**notes, "done": trainer.done}, {n: t.cpu().numpy() for n, t in state.items()}
+        )
+
+    saved = reported = time.monotonic()
+    with _noting_sigterm() as signals:
+        while trainer.done < trainer.steps and not signals:
+            trainer.step()
+            after_step()
+            now = time.monotonic()
+            if now - reported > _REPORT_SECONDS:
+                log.info("step %d of %d", trainer.done, trainer.steps)
+                reported = now
+            if now - saved > every:
+                save()
+                saved = time.monotonic()
+        # Also at the end: a job killed while it stores the models must find the same stack again.
+        save()
+    if signals:
+        raise Terminated(f"stopped by SIGTERM at step {trainer.done}; a new run goes on from there")
+
+
+@contextmanager
+def _noting_sigterm() -> Iterator[list[int]]:
+    signals: list[int] = []
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: signals.append(number))
+    try:
+        yield signals
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,109 @@
+"""One scheduled job: whatever of its cells the store still lacks."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from itertools import groupby
+
+import torch
+
+from hbounds.evaluation.risks import measure
+from hbounds.experiment.grid import Cell
+from hbounds.experiment.loading import stored_model
+from hbounds.experiment.plan import Job, Plan
+from hbounds.jobs.device import claimed_device
+from hbounds.jobs.fit import fit_stack
+from hbounds.jobs.train import store_given, train_stack
+from hbounds.jobs.workbench import Workbench, halving
+
+log = logging.getLogger("hbounds")
+Task = tuple[str, Callable[[], None]]
+
+
+def run_job(plan: Plan, job: Job) -> None:
+    """A task that fails is logged and the others go on; the first failure is raised at the end."""
+    torch.set_num_threads(plan.config.resources.threads)
+    members = {cell_id: plan.config.cells[cell_id] for cell_id in job.cells}
+    failures = []
+    with claimed_device("cpu" if job.kind == "calibrate" else plan.config.device) as device:
+        for _, run in groupby(plan.unfinished(job), lambda cell: cell.data_id):
+            cells = list(run)
+            for title, task in _TASKS[job.kind](Workbench(plan, cells[0], device), cells, members):
+                log.info("%s", title)
+                try:
+                    task()
+                except OSError:
+                    raise
+                except Exception as error:
+                    log.error("failed: %s: %s", title, error)
+                    failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _title(verb: str, cells: list[Cell]) -> str:
+    first = cells[0]
+    return (
+        f"{verb} {len(cells)} × {first.dataset.name}, {first.hypothesis.label}, γ = {first.gamma:g}"
+    )
+
+
+def _run_tasks(bench: Workbench, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+    untrained = {cell.id: cell for cell in cells if not bench.store.model(cell.id).exists()}
+    for cell in [cell for cell in untrained.values() if cell.given]:
+        store_given(bench, untrained.pop(cell.id))
+    # An interrupted stack goes on as it was, since float32 training is not the same in another.
+    resumed = []
+    for checkpoint in bench.store.checkpoints():
+        try:
+            ids = checkpoint.values().get("cells", [])
+        except FileNotFoundError:  # another job has just finished with it
+            continue
+        if members.keys() >= set(ids) and untrained.keys() & ids:
+            resumed.append([members[cell_id] for cell_id in ids])
+            untrained = {key: cell for key, cell in untrained.items() if key not in ids}
+    for stack in resumed + bench.stacks(list(untrained.values())):
+        yield _title("training", stack), partial(halving, partial(train_stack, bench), stack)
+    for stack in bench.stacks([cell for cell in cells if bench.store.model(cell.id).exists()]):
+        yield _title("evaluating", stack), partial(_evaluate, bench, stack)
+
+
+def _evaluate(bench: Workbench, cells: list[Cell]) -> None:
+    settings = bench.config.evaluation
+    for cell in cells:
+        _, model = stored_model(bench.store, cell.id)
+        for gamma in bench.config.attacked_at(cell):
+            record = bench.store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
+            if record.exists():
+                continue
+            if model is None:
+                record.write({})
+                continue
+            loss = cell.loss.spec.build() if gamma == cell.gamma else None
+            on = bench.distribution(cell, gamma)
+            record.write(*measure(model.to(bench.device), loss, on, settings).pack())
+
+
+def _fit_tasks(bench: Workbench, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+    # Whole stacks, finished cells included, so that an interrupted one finds its checkpoint.
+    for stack in bench.stacks([cell for cell in members.values() if cell.data_id == bench.data_id]):
+        if any(cell in cells for cell in stack):
+            yield _title("fitting", stack), partial(halving, partial(fit_stack, bench), stack)
+
+
+def _curve_tasks(bench: Workbench, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+    from hbounds.theory.calibration.curve import MAX_CLASSES
+    from hbounds.theory.calibration.search import calibrate
+
+    classes = bench.data.test.p.shape[1]
+
+    def store_curve(cell: Cell) -> None:
+        curve = classes <= MAX_CLASSES and calibrate(cell.loss.spec.build(), classes, quick=True)
+        bench.store.curve(cell.curve_id(classes)).write(asdict(curve) if curve else {})
+
+    for cell in cells:
+        yield f"calibrating {cell.loss.spec} at {classes} classes", partial(store_curve, cell)
+
+
+_TASKS = {"run": _run_tasks, "fit": _fit_tasks, "calibrate": _curve_tasks}

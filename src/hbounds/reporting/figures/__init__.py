@@ -1,0 +1,1 @@
+"""The figures. Each function yields a Drawing for every figure that the tables allow."""

@@ -1,0 +1,69 @@
+"""Decision regions on two-dimensional data."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+
+from hbounds.experiment.prepared import load_dataset
+from hbounds.reporting.figures.canvas import PALETTE, Drawing, Sweep, key, panels, slug
+
+_PIXELS = 120
+
+
+def regions(sweep: Sweep) -> Iterator[Drawing]:
+    for name, title, cells in sweep.by_dataset():
+        data_id = sweep.plan.config.cells[cells.cell_id.iloc[0]].data_id
+        if sweep.plan.store.data(data_id).values()["description"]["features"] != 2:
+            continue
+        first = cells[(cells.gamma == cells.gamma.min()) & (cells.seed == cells.seed.iloc[0])]
+        for label, rows in first[first.kind != "all"].groupby("hypothesis_label", sort=False):
+            caption = (
+                f"{title}, {label}, γ = {rows.gamma.iloc[0]:.4g}: each loss's decision regions for the "
+                "first seed, with its clean error. The Bayes panel shows the likeliest label at "
+                "the nearest data point, and some of the points."
+            )
+            draw = partial(_regions, sweep, data_id, rows)
+            yield Drawing(f"regions-{name}-{slug(label)}", "Decision regions", caption, draw)
+
+
+def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
+    import torch
+    from scipy.spatial import KDTree
+
+    from hbounds.experiment.loading import load_model
+    from hbounds.losses.base import predict
+
+    data = load_dataset(sweep.plan.store, data_id)
+    x, p = (
+        np.concatenate(pair) for pair in ((data.test.x, data.train.x), (data.test.p, data.train.p))
+    )
+    low, high = x.min(0), x.max(0) + 1e-9
+    grid = np.stack(np.meshgrid(*np.linspace(low, high, _PIXELS).T), -1)
+    bayes = predict(torch.tensor(p)).numpy()
+    maps = [bayes[KDTree(x).query(grid)[1]]]
+    with torch.no_grad():
+        maps += [
+            predict(load_model(sweep.plan.root, c)(torch.tensor(grid))).numpy()
+            for c in cells.cell_id
+        ]
+    titles = [f"Bayes {1 - data.test.p.max(1).mean():.1%}"]
+    titles += [f"{cell.loss} {cell.clean_error:.1%}" for cell in cells.itertuples()]
+    colours = [PALETTE[label % len(PALETTE)] for label in range(p.shape[1])]
+    names = data.description.classes[:12]
+    legend = [
+        key(n, color=c, marker="s", linestyle="", alpha=0.6)
+        for n, c in zip(names, colours, strict=False)
+    ]
+    figure, axes = panels(titles, "", "", legend, height=1.4)
+    for ax, labels in zip(axes, maps, strict=True):
+        ax.imshow(
+            labels, ListedColormap(colours), vmin=-0.5, vmax=len(colours) - 0.5, alpha=0.6, aspect="auto",
+            origin="lower", extent=(low[0], high[0], low[1], high[1]), interpolation="nearest",
+        )  # fmt: skip
+        ax.set_axis_off()
+    axes[0].scatter(*x[:300].T, s=0.6, color="black", linewidths=0)
+    return figure

@@ -1,0 +1,107 @@
+"""The rows that one cell adds to the long tables. docs/outputs.md explains the columns."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from hbounds.evaluation.verdicts import Verdict
+from hbounds.reporting.collect import Outcome
+
+Row = dict[str, Any]
+
+# What makes cells comparable; with `loss` and `seed` it identifies one.
+SETUP = ["dataset", "train_size", "hypothesis_label", "norm", "gamma"]
+QUANTITIES = ("risk", "regret", "estimation_error", "gap", "best_in_class")
+INTERVALS = [f"{side}_{quantity}" for side in ("target", "surrogate") for quantity in QUANTITIES]
+ENDS = [f"{name}_{end}" for name in INTERVALS for end in ("lo", "hi")]
+
+_KEY = ["cell_id", "dataset", "hypothesis", "loss", "family", "auxiliary", "norm", "gamma", "seed"]
+_KEY += ["train_size", "hypothesis_label"]
+_SET = ["kind", "hidden", "W", "B", "Lambda", "shared"]
+_TRAINING = ["steps", "lr", "train_rows", "training_risk", "converged"]
+_PROVENANCE = ["device", "versions", "data_hash"]
+COLUMNS = {
+    "cells": [
+        *(*_KEY, "status", "reason", "clean_error", *ENDS, "balanced_error", "standard_error"),
+        *("majority_error", "constant", "fit_interpolates", "fit_certified", "lemma_holds"),
+        *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
+    ],
+    "bounds": [_KEY[0], *(field.name for field in fields(Verdict)), *_KEY[1:]],
+    "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi"],
+    "curves": ["cell_id", "step", "target_regret_estimate", "surrogate_regret_estimate"],
+}
+
+
+def key(outcome: Outcome) -> Row:
+    cell, spec = outcome.cell, outcome.cell.loss.spec
+    names = cell.dataset.name, cell.hypothesis.name, str(spec), spec.family, spec.auxiliary
+    values = (
+        cell.id,
+        *names,
+        cell.norm,
+        cell.gamma,
+        cell.seed,
+        cell.train_size,
+        cell.hypothesis.label,
+    )
+    return dict(zip(_KEY, values, strict=True))
+
+
+def cell_rows(outcome: Outcome) -> Iterator[Row]:
+    row = key(outcome) | {"status": outcome.status, "reason": outcome.reason}
+    row |= {name: getattr(outcome.cell.set, name, None) for name in _SET}
+    row |= {name: outcome.model.get(name) for name in (*_TRAINING, *_PROVENANCE)}
+    if outcome.data:
+        described = outcome.data["description"]
+        row |= {
+            "classes": outcome.classes,
+            "eval_rows": described["test_rows"],
+            "label_source": described["label_source"],
+            "data_kind": described["synthetic"],
+            "majority_error": outcome.data["majority_error"],
+        }
+    if (measured := outcome.measured) and measured.surrogate:
+        for side, part in (("target", measured.target), ("surrogate", measured.surrogate)):
+            found = outcome.splits[side]
+            values = part.risk, part.regret, found.estimation_error, found.gap, found.best_in_class
+            for quantity, interval in zip(QUANTITIES, values, strict=True):
+                row |= interval.columns(f"{side}_{quantity}")
+        row |= {
+            "clean_error": measured.summary.clean_error,
+            "balanced_error": measured.summary.balanced_error,
+            "standard_error": measured.summary.standard_error,
+            "constant": measured.summary.predicted_classes == 1,
+            "fit_interpolates": outcome.fit.get("interpolates"),
+            "fit_certified": outcome.fit.get("surrogate_lo") is not None,
+            "lemma_holds": bool(measured.target.conditional_regret.hi.min() >= -1e-12),
+        }
+    yield row
+
+
+def bound_rows(outcome: Outcome) -> Iterator[Row]:
+    for verdict in outcome.verdicts:
+        yield key(outcome) | vars(verdict)
+
+
+def robustness_rows(outcome: Outcome) -> Iterator[Row]:
+    """A break at one γ is a break at every larger one, and a certificate holds at every smaller."""
+    risks = {gamma: measured.target.risk for gamma, measured in outcome.by_gamma.items()}
+    for gamma in sorted(risks):
+        yield key(outcome) | {
+            "attack_gamma": gamma,
+            "target_risk_lo": max(risk.lo for other, risk in risks.items() if other <= gamma),
+            "target_risk_hi": min(risk.hi for other, risk in risks.items() if other >= gamma),
+        }
+
+
+def curve_rows(outcome: Outcome) -> Iterator[Row]:
+    for point in outcome.model.get("curve", []) if outcome.measured else []:
+        yield dict(zip(COLUMNS["curves"], [outcome.cell.id, *point], strict=True))
+
+
+ROWS = {
+    "cells": cell_rows,
+    "bounds": bound_rows,
+    "robustness": robustness_rows,
+    "curves": curve_rows,
+}

@@ -1,0 +1,113 @@
+"""Tables over many cells: means over seeds, and the record of each theorem."""
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from hbounds.reporting.rows import ENDS, SETUP, Row
+from hbounds.theory.general import TOLERANCE
+
+JUDGED = ["holds", "violated", "undecided"]
+_WORST_FIRST = ["violated", "undecided", "holds", "no_bound", "not_applicable"]
+_RESULT = ["theorem", "variant", "standing"]
+_THEOREM_COLUMNS = [
+    *(*_RESULT, "losses", "cells", "witnesses", *JUDGED, "no_bound", "not_applicable"),
+    *("max_tightness", "vacuous_share", "vacuous_by_gap", "vacuous_by_training"),
+    *("vacuous_by_either", "non_vacuous_trained", "non_vacuous_real", "floor_shown"),
+]
+
+
+def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
+    """A row for each setup, loss and result that applies to it; `_std` is over the seeds."""
+    keys = [*SETUP, "loss"]
+    measures = ["clean_error", *ENDS]
+    done = cells.loc[cells.status == "ok", ["cell_id", "family", *keys, *measures]]
+    own = [
+        "cell_id",
+        *_RESULT,
+        "transform",
+        "verdict",
+        "bound_lo",
+        "bound_hi",
+        "tightness",
+        "vacuous",
+    ]
+    rows = done.merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
+    rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
+    measures += ["bound_lo", "bound_hi", "tightness", "vacuous"]
+    rows[measures] = rows[measures].astype(float)
+    grouped = rows.groupby([*keys, "family", *_RESULT, "transform"], sort=False, dropna=False)
+    spread = ["clean_error", "tightness", "bound_lo", *(end for end in ENDS if end.endswith("_lo"))]
+    table = pd.concat(
+        [
+            grouped.size().rename("seeds"),
+            grouped.verdict.min().map(_WORST_FIRST.__getitem__),
+            grouped[measures].mean(),
+            grouped[spread].std().rename(columns=lambda name: name.removesuffix("_lo") + "_std"),
+        ],
+        axis=1,
+    )
+    return table.reset_index()
+
+
+def theorems(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
+    facts = ["cell_id", "data_kind", "target_regret_lo", "surrogate_regret_hi"]
+    done = cells[cells.status == "ok"]
+    rows = bounds.merge(done[facts], on="cell_id")
+    found = [
+        dict(zip(_RESULT, result, strict=True)) | _record(group)
+        for result, group in rows[rows.standing != "none"].groupby(_RESULT, sort=False)
+    ]
+    found += _general(rows, done)
+    found.sort(
+        key=lambda row: (_number(row["theorem"]), row["theorem"], row["variant"] != "printed")
+    )
+    return pd.DataFrame(found, columns=_THEOREM_COLUMNS)
+
+
+def _number(theorem: str) -> int:
+    return int(match[0]) if (match := re.search(r"\d+$", theorem)) else 1000
+
+
+def _record(rows: pd.DataFrame) -> Row:
+    applied, judged = rows[rows.verdict != "not_applicable"], rows[rows.verdict.isin(JUDGED)]
+    informative = judged[~judged.vacuous.astype(bool) & ~_is_witness(judged)]
+    optimal = applied[(applied.standing == "negative") & (applied.surrogate_regret_hi <= TOLERANCE)]
+    causes = judged.vacuous_because
+    return {
+        "losses": ", ".join(dict.fromkeys(name.partition(":")[0] for name in rows.loss)),
+        "cells": len(applied),
+        "witnesses": int(_is_witness(applied).sum()),
+        **{verdict: int((rows.verdict == verdict).sum()) for verdict in _WORST_FIRST},
+        "max_tightness": judged.tightness.astype(float).max(),
+        "vacuous_share": judged.vacuous.astype(float).mean(),
+        "vacuous_by_gap": int((causes == "gap").sum()),
+        "vacuous_by_training": int((causes == "training").sum()),
+        "vacuous_by_either": int((causes == "gap or training").sum()),
+        "non_vacuous_trained": len(informative),
+        "non_vacuous_real": int((informative.data_kind != "synthetic").sum()),
+        "floor_shown": optimal.target_regret_lo.max(),
+    }
+
+
+def _is_witness(rows: pd.DataFrame) -> pd.Series:
+    return rows.dataset.str.startswith("witness:") & (rows.hypothesis == "witness")
+
+
+def _general(rows: pd.DataFrame, cells: pd.DataFrame) -> Iterator[Row]:
+    """The general theorems apply wherever a built-in Γ met their premise at every point."""
+    met = rows[(rows.premise == "holds") & (rows.psi_verdict != "")]
+    parts = [(met, 1, 2), (met[met.gamma == 0], 4, 5), (met[met.gamma > 0], 12, 13)]
+    proved = {"variant": "printed", "standing": "proved", "losses": "any"}
+    for part, psi, gamma in parts:
+        for number, verdicts in ((psi, part.psi_verdict), (gamma, part.verdict)):
+            record = _record(part.assign(verdict=verdicts)) | {"cells": part.cell_id.nunique()}
+            if len(part):
+                yield {"theorem": f"Theorem {number}", **record, **proved}
+    for number, part in ((3, cells[cells.gamma == 0]), (11, cells[cells.gamma > 0])):
+        held = int(part.lemma_holds.astype(bool).sum())
+        counts = dict.fromkeys(_WORST_FIRST, 0) | {"holds": held, "violated": len(part) - held}
+        counts |= {"cells": len(part), "witnesses": int(_is_witness(part).sum())}
+        if len(part):
+            yield {"theorem": f"Lemma {number}", **proved, **counts}

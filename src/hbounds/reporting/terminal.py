@@ -1,0 +1,38 @@
+"""The summary that a sweep prints at its end."""
+
+import textwrap
+
+import pandas as pd
+from tabulate import tabulate
+
+from hbounds.reporting import findings
+from hbounds.reporting.display import dataset_name, percent, threat
+
+_MOST_BLOCKS, _COLUMNS = 12, 4
+_MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
+
+
+def closing_summary(tables: dict[str, pd.DataFrame], note: str) -> str:
+    blocks: dict[tuple[str, int], dict[str, dict[str, str]]] = {}
+    setups: dict[str, list[str]] = {}
+    summary = tables["summary"]
+    # The verdict shown is that of a proved bound, where there is one.
+    for row in summary[summary.hypothesis_label != "witness"].itertuples():
+        name, setup = dataset_name(row), f"{row.hypothesis_label}, γ = {threat(row)}"
+        if setup not in setups.setdefault(name, []):
+            setups[name].append(setup)
+        block = blocks.setdefault((name, setups[name].index(setup) // _COLUMNS), {})
+        entries = block.setdefault(row.loss, {"loss": row.loss})
+        error = percent(row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
+        if row.standing == "proved" or setup not in entries:
+            entries[setup] = error + _MARKS.get(row.verdict, "") * (row.standing == "proved")
+    parts = [
+        "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
+    ]
+    for (name, _), block in list(blocks.items())[:_MOST_BLOCKS]:
+        parts.append(f"{name}\n{tabulate(block.values(), 'keys', disable_numparse=True)}")
+    if len(blocks) > _MOST_BLOCKS:
+        parts.append("The rest is in tables/summary.csv.")
+    sentences = [*findings.about_bounds(tables), *findings.about_cells(tables["cells"])]
+    wrapped = (textwrap.fill(s, 100, subsequent_indent="  ") for s in [note, *sentences] if s)
+    return "\n\n".join([*parts, "\n".join(wrapped)]) + "\n"

@@ -1,0 +1,21 @@
+"""The views of the store, in the order in which they are built."""
+
+from importlib import import_module
+
+from hbounds.experiment.plan import Plan
+from hbounds.files import write_text
+
+# Imported when used, since each takes seconds to import what the others do not need.
+VIEWS = {
+    "tables": ("tabulate", "write_tables"),
+    "report": ("page", "write_report"),
+    "archive": ("publisher", "publish_all"),
+}
+
+
+def build_view(plan: Plan, view: str) -> None:
+    """A view's function says whether the view is whole; if not, the next run builds it again."""
+    module, function = VIEWS[view]
+    plan.receipt(view).unlink(missing_ok=True)
+    whole = getattr(import_module(f"hbounds.reporting.{module}"), function)(plan)
+    write_text(plan.receipt(view), plan.stamp(view) if whole else "partial")

@@ -1,0 +1,73 @@
+"""What the workflow's rules run: `python -m hbounds.steps PLAN STEP [NAME]`."""
+
+import logging
+import socket
+import sys
+from pathlib import Path
+
+from hbounds.errors import InputError, exit_status
+from hbounds.experiment.plan import Plan
+from hbounds.experiment.progress import STOPPED
+from hbounds.files import write_text
+from hbounds.reporting.views import VIEWS, build_view
+
+log = logging.getLogger("hbounds")
+
+
+def _log_to(plan: Plan, name: str) -> None:
+    plan.log(name).parent.mkdir(parents=True, exist_ok=True)
+    for handler in (logging.FileHandler(plan.log(name), encoding="utf-8"), logging.StreamHandler()):
+        handler.setFormatter(logging.Formatter(f"%(asctime)s {name[:16]}: %(message)s", "%X"))
+        log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def _job(plan: Plan, name: str) -> int:
+    write_text(plan.failure(name), f"the job on {socket.gethostname()} {STOPPED}")
+    from hbounds.jobs.resumable import Terminated
+    from hbounds.jobs.run import run_job
+
+    try:
+        run_job(plan, plan.jobs[name])
+    except (Exception, Terminated) as error:
+        expected = isinstance(error, InputError | OSError | Terminated)
+        reason = str(error) if expected else f"{type(error).__name__}: {error}"
+        log.error("error: %s", reason, exc_info=not expected)
+        write_text(plan.failure(name), reason)
+        return 3
+    plan.failure(name).unlink(missing_ok=True)
+    write_text(plan.receipt(name), "")
+    return 0
+
+
+def main(path: str, step: str, name: str = "") -> int:
+    plan = Plan.load(Path(path))
+    if step == "trial":
+        from hbounds.jobs.trial import try_user_code
+
+        try_user_code(plan)
+        return 0
+    receipt = {"job": name, "download": f"data-{name}", "publish": f"published-{name}"}.get(
+        step, step
+    )
+    _log_to(plan, receipt)
+    if step == "job":
+        return _job(plan, name)
+    if step in VIEWS:
+        build_view(plan, step)
+        return 0
+    if step == "download":
+        from hbounds.experiment.planner import prepare_and_describe
+
+        prepare_and_describe(plan.store, plan.config, plan.datasets[name])
+    else:
+        from hbounds.reporting.publisher import publish_job
+
+        publish_job(plan, name)
+    write_text(plan.receipt(receipt), "")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(lambda: main(*sys.argv[1:])))

@@ -1,0 +1,20 @@
+# Set the partition and account here, or leave them out for your cluster's defaults.
+# `export SBATCH_PARTITION=… SBATCH_ACCOUNT=…` is not read: the plugin passes its own.
+default-resources:
+  - "disk_mb=0"
+  # - "slurm_partition=compute"
+  # - "slurm_account=my_project"
+
+executor: slurm
+jobs: 200
+local-cores: 2
+retries: 2  # each retry asks for twice the memory and time
+latency-wait: 30
+slurm-status-command: squeue  # sacct hangs on a cluster without accounting
+
+# As in the default profile, which this one replaces.
+keep-going: true
+rerun-incomplete: true
+rerun-triggers: mtime
+nolock: true
+scheduler: greedy
