@@ -21,7 +21,7 @@ rule all:
         SWEEP.download_receipts(),
         SWEEP.receipts(),
         SWEEP.progress_markers(),
-        [SWEEP.path("receipts", view) for view in ("tables", "report", "archive")],
+        [SWEEP.path("receipts", view) for view in ("tables", "report", "mlflow-runs", "mlflow-files")],
         [SWEEP.path(name) for name in ("tables/cells.csv", "tables/bounds.csv", "report.html")],
     default_target: True
     localrule: True

@@ -1,11 +1,9 @@
 """Verdicts and CPU times of the counterexample search, for every built-in loss.
 
 Each loss is searched twice: as built in, and as a bare function whose C* must be found numerically.
-Run `python benchmarks/calibration.py [CLASSES ...]`.
 """
 
 import math
-import sys
 import time
 
 import torch
@@ -41,7 +39,7 @@ def judge(spec: LossSpec, loss: Loss, classes: int) -> tuple[float, str, float]:
 
 def main() -> None:
     torch.set_num_threads(1)
-    for classes in [int(word) for word in sys.argv[1:]] or [2, 3, 10]:
+    for classes in (2, 3, 10):
         rows = []
         for name in [*LOSSES, "c_loss:T=0.01"]:
             spec = LossSpec.parse(name)
@@ -54,7 +52,3 @@ def main() -> None:
         for name in SWEPT:
             calibrate(LossSpec.parse(name).build(), classes, quick=True)
         print(f"{len(SWEPT)} quick curves: {time.process_time() - start:.1f} s", flush=True)
-
-
-if __name__ == "__main__":
-    main()

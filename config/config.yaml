@@ -4,7 +4,7 @@ name: default
 datasets:
   digits: {source: digits}
   taught: {source: digits, labels: teacher}  # real features, with a known p(y|x)
-  mixture: {source: gaussian_mixture, size: 1500, eval_size: 1500}
+  mixture: {source: gaussian_mixture, separation: 4, size: 1500, eval_size: 1500}
 
 # A free bias makes both sets complete, as most theorems need. A finite W lets R* be certified.
 hypotheses:

@@ -45,20 +45,34 @@ rule report:
     log:
         SWEEP.path("logs", "report.log"),
     localrule: True
-    threads: 4
+    threads: max(1, min(4, (workflow.cores or 1) - 1))  # one core is left for MLflow
     shell:
         "{STEP} report"
 
 
-rule archive:
+rule publish_runs:
     input:
-        SWEEP.path("receipts", "report"),
+        SWEEP.path("receipts", "tables"),
     output:
-        SWEEP.path("receipts", "archive"),
+        SWEEP.path("receipts", "mlflow-runs"),
     log:
-        SWEEP.path("logs", "archive.log"),
+        SWEEP.path("logs", "mlflow-runs.log"),
     localrule: True
     resources:
         mlflow=1,
     shell:
-        "{STEP} archive"
+        "{STEP} mlflow-runs"
+
+
+rule publish_files:
+    input:
+        SWEEP.path("receipts", "report"),
+    output:
+        SWEEP.path("receipts", "mlflow-files"),
+    log:
+        SWEEP.path("logs", "mlflow-files.log"),
+    localrule: True
+    resources:
+        mlflow=1,
+    shell:
+        "{STEP} mlflow-files"

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hbounds.adversary import milp
+from hbounds.adversary.branching import branch_and_bound
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.adversary.search import Aim, Search
@@ -21,8 +22,9 @@ _DIFFERENCE = Aim(lambda scores, f: -(scores * f).sum(-1), lambda scores, f: -f)
 
 @dataclass
 class Allowance:
-    """The mixed-integer programs that one evaluation may still solve, and the nodes for each."""
+    """What one evaluation may still spend: branches, and programs of so many nodes each."""
 
+    branches: int
     programs: int
     nodes: int
 
@@ -46,7 +48,9 @@ def robustness(
     if isinstance(model, LinearStack):
         around = Neighbourhood.of(model, x, threat)
         least, rival = _margin_bounds(around, labels, eye).min(-1)
-        return Robustness(Interval.exact(least > 0), around.refined(own - eye[rival], 0)[1])
+        return Robustness(
+            Interval.exact(least > 0), around.ball.steepest((eye[rival] - own) @ around.weight)
+        )
 
     worst = Worst(torch.zeros_like(x), _MARGIN.value(clean, own))
     lower = torch.full_like(own, -math.inf).masked_fill(own > 0, math.inf)
@@ -70,17 +74,24 @@ def robustness(
         around = Neighbourhood.of(model, x, threat)
         rows = (certify & (worst.value < 0)).nonzero()[:, 0]
         lower[rows] = _margin_bounds(around[rows], labels[rows], eye)
-        rows, rivals = open_pairs(certifiable)
-        for part, against in zip(rows.split(len(x)), rivals.split(len(x)), strict=True):
-            if len(part):
-                functions = own[part] - eye[against]
-                lower[part, against], start = around[part].refined(functions, 30)
-                offer(part, search.climb(x[part], functions, _DIFFERENCE, start).z)
     closest = rival_differences(clean, own).argsort(-1).argsort(-1) < TARGETS
     for _ in range(restarts):
         rows, rivals = open_pairs(closest)
         if len(rows):
             offer(rows, search.climb(x[rows], own[rows] - eye[rivals], _DIFFERENCE).z)
+
+    rows, rivals = open_pairs(certifiable)
+    if len(rows):
+        functions = own[rows] - eye[rivals]
+        decided = branch_and_bound(around, functions, rows, allowance.branches)
+        allowance.branches -= decided.nodes
+        lower[rows[decided.certified], rivals[decided.certified]] = math.inf
+        if (left := ~decided.certified).any():
+            offer(
+                rows[left],
+                search.climb(x[rows[left]], functions[left], _DIFFERENCE, decided.z[left]).z,
+            )
+            offer(rows[left], decided.z[left])
 
     if certifiable.any() and milp.solves(threat.norm):
         rows, rivals = open_pairs(certifiable)

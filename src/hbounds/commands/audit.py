@@ -36,8 +36,8 @@ def _strict(value: Any) -> Any:
 def _text(found: dict[str, Any]) -> str:
     lines = [f"{found['loss']} on {found['rows']:,} rows of {found['classes']} classes"]
     for side in ("target", "surrogate"):
-        ends = (found[f"{side}_regret_{end}"] for end in ("lo", "hi"))
-        lines.append(f"{side} regret: {interval(*ends, digits=5)}")
+        lo, hi = (found[f"{side}_regret_{end}"] for end in ("lo", "hi"))
+        lines.append(f"{side} regret: {interval(lo, hi, digits=5)}")
     rows = [
         {
             "result": result_name(row),

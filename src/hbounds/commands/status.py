@@ -11,7 +11,8 @@ from hbounds.experiment.progress import failures, is_running
 
 def main(arguments: Namespace) -> int:
     plan = make_plan(arguments.config)
-    failed, counts, left = failures(plan), Counter[str](), []
+    failed, counts = failures(plan), Counter[str]()
+    left: list[tuple[str, str, int, float, int]] = []
     for name, job in plan.jobs.items():
         unfinished = len(plan.unfinished(job))
         state = "failed" if name in failed else "pending"
@@ -19,7 +20,7 @@ def main(arguments: Namespace) -> int:
             counts.update({"done": len(job.cells) - unfinished, state: unfinished})
         if unfinished:
             hours = job.seconds * unfinished / len(job.cells) / 3600
-            left.append([name, state, unfinished, hours, job.megabytes])
+            left.append((name, state, unfinished, hours, job.megabytes))
     counts["skipped"] = len(plan.config.cells) - counts.total()
     tally = ", ".join(
         f"{counts[state]} {state}" for state in ("done", "pending", "failed", "skipped")

@@ -26,11 +26,16 @@ def main(arguments: Namespace) -> int:
         if experiment.name == config.name if config else experiment.experiment_id != "0":
             runs = f"#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
             print(f"{experiment.name}: {site}/{runs}", flush=True)
-    if remote:
-        return 0
+    if not remote:
+        _serve(tracking, arguments.port)
+    return 0
+
+
+def _serve(tracking: Tracking, port: int) -> None:
+    """The server replaces this process, so that a signal reaches it."""
     print("The server takes a few seconds to start. Ctrl-C stops it.", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking.uri]
-    command += ["--host", "127.0.0.1", "--port", str(arguments.port), "--workers", "1"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     os.execve(
         sys.executable, command, {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     )

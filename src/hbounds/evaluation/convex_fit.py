@@ -193,7 +193,7 @@ class _Problem:
     ) -> Tensor:
         """Add the derivatives through the offsets γ‖w_y − w_j‖, and give the plane's correction."""
         assert local.outer is not None and local.shares is not None
-        classes, columns = theta.shape
+        classes = len(theta)
         pairs, pull = self._pairs(theta), local.pull.sum(0)
         normal, bend = norm.derivatives(pairs)
         correction = (pull * ((normal * pairs).sum(-1) - norm.value(pairs))).sum()

@@ -58,7 +58,9 @@ class Measurement:
     @classmethod
     def unpack(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Measurement":
         parts = {
-            name: Risk(*(Interval(*ends) for ends in values[name]), Interval(rows[0], rows[-1]))
+            name: Risk(
+                Interval(*values[name][0]), Interval(*values[name][1]), Interval(rows[0], rows[-1])
+            )
             for name, rows in arrays.items()
         }
         return cls(Summary(**values["summary"]), parts["target"], parts.get("surrogate"))

@@ -77,7 +77,7 @@ def measure(
     count = len(on.x)
     generator = torch.Generator(on.x.device).manual_seed(0)
     search = Search(model, on.threat, settings.attack_steps, generator)
-    allowance = Allowance(settings.milp_programs, settings.milp_nodes)
+    allowance = Allowance(settings.branches, settings.milp_programs, settings.milp_nodes)
     certify = torch.zeros(count, dtype=torch.bool, device=on.x.device)
     if isinstance(model, LinearStack):  # the closed form is cheaper than any attack
         certify[:] = True

@@ -167,7 +167,7 @@ def _fan_out(name: str, entry: object, folder: Path) -> list[NamedHypothesis]:
             raise InputError(f"needs a `kind`; choose from {', '.join(KINDS)}")
     with under(f"{key}.kind"):
         cls = KINDS[one_of(*KINDS)(given.pop("kind"))]
-    fixed = {}
+    fixed: dict[str, Any] = {}
     if cls is Module:
         with under(f"{key}.factory"):
             fixed["factory"] = UserCode.read(str(given.pop("factory", "")), folder)

@@ -43,9 +43,11 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
         attacks = 3 + (shape.labels_per_point if gamma == cell.gamma else 0)
         steps = 5 if isinstance(cell.set, Linear) else settings.attack_steps * settings.restarts
         total += 0.005 + sweep * (attacks * steps if gamma else shape.classes)
-        if gamma and settings.certify and isinstance(cell.set, Relu) and cell.norm != 2:
+        if gamma and settings.certify and isinstance(cell.set, Relu):
+            # A network the size of the default one on digits uses a tenth of both budgets.
             size = cell.set.width(shape.classes) * shape.features / 2048
-            total += settings.milp_programs * min(0.005 * size**1.5, settings.milp_nodes / 20)
+            spent = settings.branches * 1e-5 + settings.milp_programs * 0.05 * (cell.norm != 2)
+            total += spent * size * min(1.0, 0.1 * size + 0.05)
     return total
 
 
@@ -59,7 +61,7 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 
 
 def curve_seconds(config: Config, cell: Cell, shape: Shape) -> float:
-    return (0.3 + 0.01 * shape.classes**2) * (5 if cell.loss.spec.code else 1)
+    return min(3.0, 0.06 * shape.classes) * (5 if cell.loss.spec.code else 1)
 
 
 def member_bytes(cell: Cell, shape: Shape) -> int:

@@ -94,7 +94,9 @@ class Cell:
     @cached_property
     def id(self) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
-        training = off_default(self.training, *(() if self.gamma else ("attack_steps",)))
+        training = off_default(
+            self.training, *(() if self.gamma else ("attack_steps", "half_precision"))
+        )
         own = self.given or [self.train_size, self.seed, training, warm_start]
         return _id("model", self.problem, own)
 

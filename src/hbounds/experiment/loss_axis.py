@@ -66,7 +66,7 @@ def _add(chosen: dict[str, LossChoice], choice: LossChoice) -> None:
 
 def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
     given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-    options = {}
+    options: dict[str, Any] = {}
     for key in given.keys() & _OPTIONS:
         with under(key):
             options[key] = _OPTIONS[key](given.pop(key))

@@ -10,6 +10,7 @@ from hbounds.experiment.cost import Shape
 from hbounds.experiment.grid import Cell, Config
 from hbounds.experiment.plan import Job
 from hbounds.files import digest
+from hbounds.theory.calibration.curve import MAX_CLASSES
 
 _SHORTEST = 15.0  # seconds; starting a job costs about three
 _FEWEST, _MOST = 8, 120  # jobs aimed for, where the work allows
@@ -50,10 +51,9 @@ def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
 
 
 def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[Cell]]:
-    from hbounds.theory.calibration.curve import MAX_CLASSES
-
     cells = [cell for cell in config.cells.values() if not cell.skipped]
-    fits, curves = {}, {}
+    fits: dict[str, Cell] = {}
+    curves: dict[Hashable, Cell] = {}
     for cell in cells:
         if config.evaluation.best_in_class and not cell.gapless:
             fits.setdefault(cell.problem, cell)

@@ -14,6 +14,8 @@ from hbounds.experiment.store import Record, Store
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import digest, write_text
 
+PUBLISHED = ("mlflow-runs", "mlflow-files")  # the views that live in MLflow
+
 
 @dataclass(frozen=True)
 class Job:
@@ -65,7 +67,7 @@ class Plan:
     def stamp(self, view: str) -> str:
         """What the receipt of a view holds while the view is current."""
         return (
-            digest([self.id, Tracking.of(self.root.parent).uri]) if view == "archive" else self.id
+            digest([self.id, Tracking.of(self.root.parent).uri]) if view in PUBLISHED else self.id
         )
 
     def log(self, name: str) -> Path:

@@ -22,7 +22,7 @@ from hbounds.theory.setting import Setting
 
 
 def make_plan(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
-    """It prepares the data that needs no download, and touches nothing that a running sweep uses."""
+    """It prepares the data that needs no download, and disturbs no running sweep."""
     config = read_config(path, overrides)
     root = Path(config.output) / config.name
     store = Store(root)

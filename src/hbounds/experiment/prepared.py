@@ -31,7 +31,7 @@ def store_dataset(store: Store, config: Config, cell: Cell) -> None:
     arrays |= {} if data.clip is None else {"clip": data.clip}
     content = hashlib.sha256()
     for array in arrays.values():
-        content.update(np.ascontiguousarray(array))
+        content.update(np.ascontiguousarray(array).data)
     values = {
         "description": asdict(data.description),
         "encoding": data.encoding,

@@ -12,13 +12,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from hbounds.errors import InputError
-from hbounds.experiment.plan import Job, Plan
+from hbounds.experiment.plan import PUBLISHED, Job, Plan
 from hbounds.experiment.planner import make_plan
 from hbounds.experiment.progress import sweep_lock
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import write_text
 
-_PUBLISH_AFTER = 20.0  # seconds of work that are worth starting MLflow for
+_PUBLISH_AFTER = 30.0  # seconds of work that are worth starting MLflow for
 _held: list[FileLock] = []
 
 
@@ -76,9 +76,9 @@ class Schedule:
         for data_id in cls(plan).downloads:
             _settle(plan.receipt(f"data-{data_id}"), plan.store.data(data_id).exists())
         database = Tracking.of(plan.root.parent).database
-        for view in ("tables", "report", "archive"):
+        for view in ("tables", "report", *PUBLISHED):
             receipt = plan.receipt(view)
-            lost = view == "archive" and database and not database.exists()
+            lost = view in PUBLISHED and database and not database.exists()
             if receipt.exists() and (pending or lost or receipt.read_text() != plan.stamp(view)):
                 receipt.unlink()
         return cls(plan, pending)

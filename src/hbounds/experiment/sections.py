@@ -18,6 +18,7 @@ class TrainingSettings:
     attack_steps: int = setting(whole(1), 10)
     validation: float = setting(_PART, 0.2)
     dtype: str = setting(one_of("float32", "float64"), "float32")
+    half_precision: bool = setting(flag, True)
 
     def steps_for(self, rows: int) -> int:
         """By default 50 passes over the data, within 600 to 6,000 steps."""
@@ -35,7 +36,8 @@ class EvaluationSettings:
     restarts: int = setting(whole(1), 1)
     certify: bool = setting(flag, True)
     certify_points: int | None = setting(whole(1))
-    milp_programs: int = setting(whole(0), 100)
+    branches: int = setting(whole(0), 100_000)
+    milp_programs: int = setting(whole(0), 20)
     milp_nodes: int = setting(whole(1), 200)
     best_in_class: bool = setting(flag, True)
     fit_points: int | None = setting(whole(1))

@@ -29,6 +29,22 @@ class AffineStack(Stack):
         weight = self.parameters["weight"]
         return weight if reach is None else weight * reach
 
+    def probe(self, x: Tensor, reach: Tensor | None, dtype: torch.dtype | None = None) -> Probe:
+        """With a `dtype`, z and its gradient are of that type; the clean part keeps its own."""
+        clean, rest = self.first_layer(x), self._rest()
+        weight = self.reached_weight(reach).to(dtype or x.dtype)
+        transposed = weight.mT.contiguous()
+
+        def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            scores, back = rest(apply(weight, z).to(x.dtype).add_(clean))
+            return scores, lambda slope: apply(transposed, back(slope).to(weight.dtype))
+
+        return at
+
+    def _rest(self) -> Probe:
+        """What follows the first layer. It may overwrite its input."""
+        raise NotImplementedError
+
     def _first_layer_gradients(self, x: Tensor, slope: Tensor) -> dict[str, Tensor]:
         return {"weight": slope.mT.bmm(x), "bias": slope.sum(1)}
 
@@ -73,10 +89,8 @@ class LinearStack(AffineStack):
     def project_(self) -> None:
         self._confine_first_layer_(centre=True)
 
-    def probe(self, x: Tensor, reach: Tensor | None) -> Probe:
-        clean, weight = self.first_layer(x), self.reached_weight(reach)
-        back = weight.mT.contiguous()
-        return lambda z: (apply(weight, z, clean), lambda slope: apply(back, slope))
+    def _rest(self) -> Probe:
+        return lambda scores: (scores, lambda slope: slope)
 
     def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
         return self._first_layer_gradients(x, slope(self.scores(x)))
@@ -97,7 +111,7 @@ class ReluStack(AffineStack):
 
     @classmethod
     def default_rate(cls, hypothesis: Relu, features: int) -> float:
-        return min(0.05, 2 / features)
+        return min(0.04, 2 / features)
 
     def second_layer(self) -> Tensor:
         """[cells, c, units]; block diagonal where each label has its own units."""
@@ -113,13 +127,12 @@ class ReluStack(AffineStack):
         self._confine_first_layer_(centre=False)
         self._confine_(self.parameters["outer"], TaxicabBall(self.hypothesis.Lambda), centre=True)
 
-    def probe(self, x: Tensor, reach: Tensor | None) -> Probe:
-        clean, weight, outer = self.first_layer(x), self.reached_weight(reach), self.second_layer()
+    def _rest(self) -> Probe:
+        outer = self.second_layer()
 
-        def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-            hidden = apply(weight, z, clean).relu_()
-            scores = apply(outer, hidden)
-            return scores, lambda slope: apply(weight.mT, _through(outer, hidden, slope))
+        def at(pre: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            hidden = pre.relu_()
+            return apply(outer, hidden), lambda slope: _through(outer, hidden, slope)
 
         return at
 

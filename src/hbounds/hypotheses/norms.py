@@ -40,7 +40,7 @@ class Ball:
         return v * (self.radius * v.abs().amax(-1, keepdim=True) / _nonzero(self.size(v)))
 
     def support(self, g: Tensor) -> Tensor:
-        """The largest g·z over the set, for k directions at each point: [n or 1, k, d] -> [n, k]."""
+        """The largest g·z over the set, for k directions a point: [n or 1, k, d] -> [n, k]."""
         if self.box is None:
             return self.radius * BALLS[self.dual_order].size(g)[..., 0]
         return (g * self.take((slice(None), None)).steepest(g)).sum(-1)

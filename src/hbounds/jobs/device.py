@@ -35,7 +35,7 @@ def claimed_device(wanted: str) -> Iterator[torch.device]:
 
 @contextmanager
 def seat(cards: Sequence[str], folder: Path) -> Iterator[int]:
-    """The index of the first card with a free first seat, else with a free second one, and so on."""
+    """The index of the first card with a free first seat, else a free second one, and so on."""
     folder.mkdir(mode=0o700, exist_ok=True)
     for place in count():
         for index, card in enumerate(cards):

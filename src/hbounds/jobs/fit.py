@@ -10,10 +10,11 @@ from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
 from hbounds.jobs.resumable import train_to_end
 from hbounds.jobs.workbench import Workbench, learner
+from hbounds.theory.minimal_risk import minimal_conditional_risk
 from hbounds.training.trainer import Trainer
 
 # A fit is wanted for its upper ends, which the relaxation gives.
-_UPPER_ENDS = EvaluationSettings(attack_steps=5, milp_programs=0)
+_UPPER_ENDS = EvaluationSettings(attack_steps=5, branches=10_000, milp_programs=0)
 
 
 def fit_stack(bench: Workbench, cells: list[Cell]) -> None:
@@ -57,9 +58,12 @@ def _store(bench: Workbench, cell: Cell, model: Stack, lower: float | None) -> N
             ).target.regret.hi
             for x, p in ((on.x, on.p), unseen)
         )
+        # The constant functions are members too, and descent on a ρ-margin loss can miss them.
+        mean, reach = on.p.mean(0), cell.set.origin_range
+        constant = float(minimal_conditional_risk(cell.loss.spec.build(), mean, reach)[1])
         values |= {
-            "surrogate_hi": found.surrogate.risk.hi,
-            "target_hi": found.target.risk.hi,
+            "surrogate_hi": min(constant, found.surrogate.risk.hi),
+            "target_hi": min(found.target.risk.hi, float(1 - mean.max()) if reach else 1.0),
             "separates": found.summary.separates,
             # It owes most of its accuracy on the evaluation points to having seen them.
             "interpolates": elsewhere > 2 * seen + 0.01,

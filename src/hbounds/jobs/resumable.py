@@ -28,7 +28,7 @@ def train_to_end(
     after_step: Callable[[], None] = lambda: None,
 ) -> None:
     """Continue from `checkpoint`, if there is one. `notes` are JSON values saved along with it."""
-    state = trainer.optimizer.state()
+    state = trainer.state()
     if checkpoint.exists():
         values, arrays = checkpoint.read()
         trainer.done = values.pop("done")

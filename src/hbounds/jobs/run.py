@@ -8,6 +8,7 @@ from itertools import groupby
 
 import torch
 
+from hbounds.errors import InputError
 from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.loading import stored_model
@@ -93,14 +94,17 @@ def _fit_tasks(bench: Workbench, cells: list[Cell], members: dict[str, Cell]) ->
 
 
 def _curve_tasks(bench: Workbench, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
-    from hbounds.theory.calibration.curve import MAX_CLASSES
     from hbounds.theory.calibration.search import calibrate
 
     classes = bench.data.test.p.shape[1]
 
     def store_curve(cell: Cell) -> None:
-        curve = classes <= MAX_CLASSES and calibrate(cell.loss.spec.build(), classes, quick=True)
-        bench.store.curve(cell.curve_id(classes)).write(asdict(curve) if curve else {})
+        try:
+            curve = asdict(calibrate(cell.loss.spec.build(), classes, quick=True))
+        except InputError as error:  # the sweep's own verdicts do not need the curve
+            log.warning("no calibration curve for %s: %s", cell.loss.spec, error)
+            curve = {}
+        bench.store.curve(cell.curve_id(classes)).write(curve)
 
     for cell in cells:
         yield f"calibrating {cell.loss.spec} at {classes} classes", partial(store_curve, cell)

@@ -51,7 +51,8 @@ def train_stack(bench: Workbench, cells: list[Cell]) -> None:
         if trainer.done in marks:
             notes["curve"].append([trainer.done, on_test.risks(trainer.stack, losses).tolist()])
             if trainer.done in sorted(marks)[-3:]:
-                notes["training"].append(on_train.risks(trainer.stack, losses)[:, 1].tolist())
+                models = trainer.stack if trainer.done == trainer.steps else trainer.averaged
+                notes["training"].append(on_train.risks(models, losses)[:, 1].tolist())
 
     checkpoint = bench.store.checkpoint(digest(notes["cells"]))
     train_to_end(trainer, checkpoint, bench.config.resources.checkpoint_seconds, notes, snapshot)
@@ -98,7 +99,7 @@ def _finite(model: Stack, risk: float) -> bool:
 
 def _settled(risks: list[float], scale: float) -> bool:
     """A heuristic: late in training the risk no longer moved by much."""
-    return abs(risks[0] - risks[-1]) <= 0.02 * scale + 0.1 * abs(risks[-1])
+    return abs(risks[0] - risks[-1]) <= 0.05 * scale + 0.1 * abs(risks[-1])
 
 
 def _curve(

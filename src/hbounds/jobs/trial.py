@@ -44,6 +44,7 @@ def _compare_minimum(spec: LossSpec, classes: int) -> None:
     if (wrong := claimed > found + 1e-6).any():
         row = int(wrong.nonzero()[0, 0])
         raise InputError(
-            f"{spec.minimal_risk} gives {claimed[row]:.6g} at p = {p[row].round(decimals=3).tolist()}, "
-            f"but some scores reach {found[row]:.6g}; correct it, or remove minimal_risk"
+            f"{spec.minimal_risk} gives {claimed[row]:.6g} at p = "
+            f"{p[row].round(decimals=3).tolist()}, but some scores reach {found[row]:.6g}; "
+            "correct it, or remove minimal_risk"
         )

@@ -38,8 +38,8 @@ class Workbench:
         return x, p
 
     def threat(self, gamma: float) -> Threat:
-        reach = None if (self.data.reach == 1).all() else self.data.reach
-        reach, clip = (None if a is None else torch.as_tensor(a) for a in (reach, self.data.clip))
+        reach = None if (self.data.reach == 1).all() else torch.as_tensor(self.data.reach)
+        clip = None if self.data.clip is None else torch.as_tensor(self.data.clip)
         return Threat(self.norm, gamma, reach, clip).to(self.device)
 
     @cached_property

@@ -20,12 +20,13 @@ class Auxiliary:
         raise NotImplementedError
 
     def pull_(self, t: Tensor) -> Tensor:
-        """−Φ'(t). It may overwrite `t`."""
+        """−Φ'(t), written over `t`."""
         import torch
 
         with torch.enable_grad():
-            t = t.detach().clamp(max=1e4).requires_grad_()
-            return -torch.autograd.grad(self(t).sum(), t)[0]
+            at = t.detach().clamp(max=1e4).requires_grad_()
+            slope = torch.autograd.grad(self(at).sum(), at)[0]
+        return t.copy_(-slope)
 
     @property
     def foothold(self) -> float:
@@ -140,6 +141,10 @@ class Exponential(ConvexAuxiliary):
         # Capped where its square would overflow float32, so that training goes on. The cap on
         # the other side keeps exp off its slow path for results that underflow.
         return t.clamp_(-30, 80).neg_().exp_()
+
+    @property
+    def scale(self) -> float:
+        return 0.6  # an overshoot costs it far more than it costs a hinge
 
     def exact_pull(self, t: Tensor) -> Tensor:
         return self(t)

@@ -3,22 +3,41 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from hbounds.losses.auxiliaries import Auxiliary
+from hbounds.losses.auxiliaries import Auxiliary, Exponential
 from hbounds.losses.base import (
     OUT_OF_PLAY,
     Loss,
     against_label_,
     differences,
     is_label,
-    margin_ascent,
     rival_differences,
 )
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Grip:
+    """How an attack weighs a loss's terms, so that it is never on a flat.
+
+    All terms are lowered until the least is at `foothold`, but by no less than `least_shift`, and
+    `pull_` then overwrites each with its weight. For a stack the numbers are [cells, 1, 1].
+    """
+
+    pull_: Callable[[Tensor], Tensor]
+    foothold: Any = 0.0
+    least_shift: Any = -math.inf
+
+    def ascent(self, scores: Tensor, leading: Tensor, out_of_play: Tensor) -> Tensor:
+        """`leading` is one-hot where the terms start from the label's score, and 0 elsewhere."""
+        terms = ((scores * leading).sum(-1, keepdim=True) - scores).add_(out_of_play)
+        shift = terms.amin(-1, keepdim=True).sub_(self.foothold).clamp_(min=self.least_shift)
+        return against_label_(self.pull_(terms.sub_(shift)), leading)
 
 
 class TermLoss(Loss):
@@ -42,6 +61,13 @@ class TermLoss(Loss):
     def on_one_hot(self, scores: Tensor, own: Tensor) -> Tensor:
         """The loss for one-hot labels, which keeps the scores' layout in memory."""
         return self.of_terms(self.rival_terms(scores, own), own > 0)
+
+    def grip(self) -> Grip:
+        raise NotImplementedError
+
+    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        # A zero-sum loss is attacked on zero-sum models, so there is nothing to centre.
+        return self.grip().ascent(scores, 0 * own if self.zero_sum else own, OUT_OF_PLAY * own)
 
 
 @dataclass(frozen=True)
@@ -91,10 +117,11 @@ class MaxLoss(FamilyLoss):
         least, shares = self.rivals_(rival_differences(scores, own))
         return shares.sub_(own).mul_(self.auxiliary.pull_(least))
 
-    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
-        if not self.temperature:
-            return margin_ascent(scores, own)
-        return self.rivals_(rival_differences(scores, own))[1].sub_(own)
+    def grip(self) -> Grip:
+        return Grip(self._soft_shares_ if self.temperature else _closest_)
+
+    def _soft_shares_(self, terms: Tensor) -> Tensor:
+        return Exponential().pull_(terms.div_(self.temperature))
 
 
 @dataclass(frozen=True)
@@ -103,10 +130,9 @@ class AdditiveLoss(FamilyLoss):
         # Masked before Φ too, lest an overflow in the ignored term spoil the gradient.
         return self.auxiliary(terms.masked_fill(is_own, 0)).masked_fill(is_own, 0).sum(-1)
 
-    def attack_pulls_(self, terms: Tensor) -> Tensor:
+    def grip(self) -> Grip:
         relaxed = self.auxiliary.relaxed()
-        excess = terms.amin(-1, keepdim=True).sub_(relaxed.foothold).clamp_(min=0)
-        return relaxed.pull_(terms.sub_(excess))
+        return Grip(relaxed.pull_, relaxed.foothold, 0.0)
 
 
 @dataclass(frozen=True)
@@ -115,9 +141,6 @@ class SumLoss(AdditiveLoss):
 
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
         return against_label_(self.auxiliary.pull_(rival_differences(scores, own)), own)
-
-    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
-        return against_label_(self.attack_pulls_(rival_differences(scores, own)), own)
 
 
 @dataclass(frozen=True)
@@ -141,10 +164,6 @@ class ConstrainedLoss(AdditiveLoss):
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
         return _centred(self.auxiliary.pull_(self.rival_terms(scores, own)))
 
-    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
-        # Attacks run on zero-sum models, so there is nothing to centre.
-        return self.attack_pulls_(scores.neg().add_(own, alpha=OUT_OF_PLAY))
-
 
 @dataclass(frozen=True)
 class SoftmaxLoss(TermLoss):
@@ -162,8 +181,12 @@ class SoftmaxLoss(TermLoss):
         softmax = scores.softmax(-1)
         return (softmax - own) * (softmax * own).sum(-1, keepdim=True) ** self.q
 
-    def ascent(self, scores: Tensor, own: Tensor) -> Tensor:
-        return (-rival_differences(scores, own)).softmax(-1) - own
+    def grip(self) -> Grip:
+        return Grip(Exponential().pull_)
+
+
+def _closest_(terms: Tensor) -> Tensor:
+    return terms.le_(0)
 
 
 def _centred(values: Tensor) -> Tensor:

@@ -108,8 +108,8 @@ def _compare(outcomes: list[Outcome]) -> None:
         cell, fit = outcome.cell, outcome.fit
         # A zero-sum model is a member of the whole set too, but not the other way round.
         for zero_sum in {False, cell.loss.spec.zero_sum}:
-            for gamma, measured in outcome.by_gamma.items():
-                target_ends[zero_sum, gamma].append(measured.target.risk.hi)
+            for gamma, attacked in outcome.by_gamma.items():
+                target_ends[zero_sum, gamma].append(attacked.target.risk.hi)
             if "target_hi" in fit:
                 target_ends[zero_sum, cell.gamma].append(fit["target_hi"])
         if outcome.measured and outcome.measured.surrogate:

@@ -75,9 +75,11 @@ def _field(name: str) -> Callable[[Any], object]:
 
 
 def _measured(name: str) -> Callable[[Any], str]:
-    return lambda row: interval(
-        *(getattr(row, f"{name}_{e}", math.nan) for e in ("lo", "hi", "std"))
-    )
+    def text(row: Any) -> str:
+        lo, hi, std = (getattr(row, f"{name}_{part}", math.nan) for part in ("lo", "hi", "std"))
+        return interval(lo, hi, std)
+
+    return text
 
 
 _SETUP = {

@@ -41,10 +41,16 @@ def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
             if len(violated)
             else f"happened to survive its {count(len(rows), 'cell')} here"
         )
-        yield f"{name}, for {loss}, is false from three classes on, and {seen}. Cite the repaired form."
+        yield (
+            f"{name}, for {loss}, is false from three classes on, and {seen}. Cite the "
+            "repaired form."
+        )
     for (_, loss), rows in _by_result(judged[judged.standing == "conjectured"]):
         tally = ", ".join(f"{verdict} in {n}" for verdict, n in rows.verdict.value_counts().items())
-        yield f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of {count(len(rows), 'cell')}."
+        yield (
+            f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
+            f"{count(len(rows), 'cell')}."
+        )
     tightness = tables["tightness"]
     for row in tightness[
         (tightness.search == "refuted") & (tightness.standing != "refuted")
@@ -87,8 +93,9 @@ def _proved(rows: pd.DataFrame) -> Iterator[str]:
     if vacuous := int(rows.vacuous.astype(bool).sum()):
         causes = rows.vacuous_because.value_counts()
         yield (
-            f"Vacuous, allowing any error at all: {count(vacuous, 'check')}. The minimizability gap "
-            f"alone causes {causes.get('gap', 0)} of them, and the training {causes.get('training', 0)}"
+            f"Vacuous, allowing any error at all: {count(vacuous, 'check')}. The "
+            f"minimizability gap alone causes {causes.get('gap', 0)} of them, and the training "
+            f"{causes.get('training', 0)}"
             + (f"; for {n} it may be either." if (n := causes.get("gap or training", 0)) else ".")
         )
     if rows.tightness.notna().any():
@@ -121,9 +128,15 @@ def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
         error += " (ranked by the attack alone)" * (best.basis != "certified")
         tied = rows[rows.standing.isin(["best", "tied"])].loss
         if best.standing == CONSTANT:
-            yield f"{where}: no loss beats the majority class, at {percent(best.majority_error)}% error."
+            yield (
+                f"{where}: no loss beats the majority class, at "
+                f"{percent(best.majority_error)}% error."
+            )
         elif len(tied) == 1:
-            yield f"{where}: {best.loss} {'is best' if len(rows) > 1 else 'is the only loss'}, at {error}."
+            yield (
+                f"{where}: {best.loss} {'is best' if len(rows) > 1 else 'is the only loss'}, "
+                f"at {error}."
+            )
         else:
             among = f"all {len(tied)} losses" if len(tied) == len(rows) > 2 else _listed(tied)
             yield f"{where}: a tie between {among}; {best.loss} has {error}."

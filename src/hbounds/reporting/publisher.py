@@ -1,10 +1,11 @@
 """MLflow as a view of the store: one run for each finished cell, and one for the report."""
 
+import hashlib
 import logging
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from hbounds.experiment.plan import Plan
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import digest
 from hbounds.reporting.display import result_name
+from hbounds.reporting.results import load_results
 from hbounds.reporting.tabulate import long_tables
 
 log = logging.getLogger("hbounds")
@@ -42,7 +44,7 @@ _PARAMETERS = [
     ),
     *("kind", "hidden", "W", "B", "Lambda", "shared", "steps", "lr"),
 ]
-# A cell's own values. Estimation errors and gaps change with the other cells, so stay in the tables.
+# A cell's own values. Estimation errors and gaps change with other cells, so stay in the tables.
 _METRICS = [
     *("clean_error", "balanced_error", "training_risk"),
     *(
@@ -70,16 +72,22 @@ class _Run:
 
 
 def publish_job(plan: Plan, name: str) -> bool:
-    return _publish(plan, lambda: _cell_runs(long_tables(plan, set(plan.jobs[name].cells))))
+    return _publish(plan, list(_cell_runs(long_tables(plan, set(plan.jobs[name].cells)))))
 
 
-def publish_all(plan: Plan) -> bool:
-    from hbounds.reporting.results import load_results
+def publish_cells(plan: Plan) -> bool:
+    return _publish(plan, list(_cell_runs(load_results(plan.root)))) and _is_whole(plan)
 
+
+def publish_report(plan: Plan) -> bool:
     files = tuple(plan.root / name for name in ("tables", "figures", "report.html"))
-    stamp = {"plan": plan.id, "tables": plan.receipt("tables").read_text()}
-    report = _Run("report", "report: tables and figures", {}, stamp, [], files)
-    return _publish(plan, lambda: iter([*_cell_runs(load_results(plan.root)), report]))
+    page = {"report_sha256": hashlib.sha256(files[-1].read_bytes()).hexdigest()}
+    report = _Run("report", "report: tables and figures", {}, page, [], files)
+    return _publish(plan, [report]) and _is_whole(plan)
+
+
+def _is_whole(plan: Plan) -> bool:
+    return not (plan.root / "tables" / "PARTIAL.txt").exists()
 
 
 def _cell_runs(tables: dict[str, pd.DataFrame]) -> Iterator[_Run]:
@@ -125,9 +133,9 @@ def connect(tracking: Tracking) -> Any:
     return MlflowClient(tracking.uri)
 
 
-def _publish(plan: Plan, runs: Callable[[], Iterator[_Run]]) -> bool:
+def _publish(plan: Plan, wanted: list[_Run]) -> bool:
     """Whether it worked. A failure here must cost no result, so it is only reported."""
-    wanted, tracking = list(runs()), Tracking.of(plan.root.parent)
+    tracking = Tracking.of(plan.root.parent)
     try:
         # Sweeps share the database, and a killed sweep's publisher may still be at work.
         with FileLock(plan.root.parent / ".mlflow.lock"):
@@ -166,8 +174,9 @@ def _sync(client: Any, experiment: str, wanted: list[_Run]) -> int:
     """Add what is missing. A run that is outdated, or was cut off half written, is replaced."""
     contents, current, token = {run.key: run.content for run in wanted}, set(), None
     outdated = []
+    only = f"tags.`{_KEY}` = '{wanted[0].key}'" if len(wanted) == 1 else ""
     while True:
-        page = client.search_runs([experiment], max_results=1000, page_token=token)
+        page = client.search_runs([experiment], only, max_results=1000, page_token=token)
         for run in page:
             key, whole = run.data.tags.get(_KEY), run.info.status == "FINISHED"
             if key in contents:

@@ -82,7 +82,7 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
         entrants.sort(key=lambda one: (not one.beats_constant, one.error.hi, one.error.lo))
         best = entrants[0]
         for rank, one in enumerate(entrants, 1):
-            # Worse only if its lower end is above the leader's upper end, beyond both kinds of luck.
+            # Worse only if its lower end tops the leader's upper end, beyond both kinds of luck.
             luck = np.nansum([other.seed_std**2 / len(other.seeds) for other in (one, best)])
             p_value = paired_p_value(one.by_point.lo - best.by_point.hi, float(luck))
             p_value = min(1.0, p_value * max(1, len(entrants) - 1))

@@ -9,7 +9,8 @@ from hbounds.files import write_text
 VIEWS = {
     "tables": ("tabulate", "write_tables"),
     "report": ("page", "write_report"),
-    "archive": ("publisher", "publish_all"),
+    "mlflow-runs": ("publisher", "publish_cells"),
+    "mlflow-files": ("publisher", "publish_report"),
 }
 
 

@@ -39,7 +39,7 @@ def minimal_conditional_risk(loss: Loss, p: Any, box: Any = math.inf) -> tuple[T
     distinct, back = torch.cat([p, box], -1).unique(dim=0, return_inverse=True)
     chunks = distinct.split(max(1, _CHUNK // p.shape[-1] ** 2))
     parts = [_solve(loss, rows[:, :-1].contiguous(), rows[:, -1]) for rows in chunks if len(rows)]
-    lo, hi = (torch.cat(ends) for ends in zip(*parts or [(p[:, 0], p[:, 0])], strict=True))
+    lo, hi = (torch.cat(ends) for ends in zip(*parts or [Interval.exact(p[:, 0])], strict=True))
     return lo[back].reshape(shape), hi[back].reshape(shape)
 
 

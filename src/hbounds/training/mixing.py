@@ -1,34 +1,65 @@
 """Applying each cell's own loss inside one stack."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
+from hbounds.losses.base import OUT_OF_PLAY, Loss
+from hbounds.losses.families import Grip, TermLoss
 from hbounds.training.batches import AVERAGED_LABELS
 
 
 def by_loss(
-    methods: Sequence[Callable[[Tensor, Tensor], Tensor]], own: Tensor
+    losses: Sequence[Loss], own: Tensor, method: str = "slope"
 ) -> Callable[[Tensor], Tensor]:
-    """Apply each cell's method to its scores, once for every run of cells with the same one."""
-    runs = [(method, len(list(run))) for method, run in groupby(methods)]
+    """Each cell's slope at its scores, with one call for every run of cells with the same loss."""
+    runs = [(getattr(loss, method), len(list(run))) for loss, run in groupby(losses)]
     if len(runs) == 1:
-        return lambda scores: methods[0](scores, own)
+        return partial(runs[0][0], own=own)
     sizes = [size for _, size in runs]
-    owns = own.split(sizes)
+    owns = own.split_with_sizes(sizes)
 
     def apply_all(scores: Tensor) -> Tensor:
-        pieces = zip(runs, scores.split(sizes), owns, strict=True)
-        return torch.cat([method(part, mask).mT for (method, _), part, mask in pieces]).mT
+        pieces = zip(runs, scores.split_with_sizes(sizes), owns, strict=True)
+        return torch.cat([function(part, mask).mT for (function, _), part, mask in pieces]).mT
 
     return apply_all
 
 
-def over_labels(
-    methods: Sequence[Callable[[Tensor, Tensor], Tensor]], p: Tensor
-) -> Callable[[Tensor], Tensor]:
+class StackAscent:
+    """Every cell's `Loss.ascent`. Most of its steps are common to all losses, and are done once."""
+
+    def __init__(self, losses: Sequence[Loss], like: Tensor) -> None:
+        self.losses, self.grip = losses, None
+        shaped: dict[Loss, Grip] = {
+            loss: loss.grip() for loss in losses if isinstance(loss, TermLoss)
+        }
+        if all(loss in shaped for loss in losses):
+            grips = [shaped[loss] for loss in losses]
+            rows = [
+                (g.foothold, g.least_shift, not o.zero_sum)
+                for g, o in zip(grips, losses, strict=True)
+            ]
+            foothold, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
+            runs = [(pull_, len(list(run))) for pull_, run in groupby(grip.pull_ for grip in grips)]
+            self.pulls, self.sizes = zip(*runs, strict=True)
+            self.grip = Grip(self._pull_, foothold, least_shift)
+
+    def _pull_(self, terms: Tensor) -> Tensor:
+        for pull_, part in zip(self.pulls, terms.split_with_sizes(self.sizes), strict=True):
+            pull_(part)
+        return terms
+
+    def for_labels(self, own: Tensor) -> Callable[[Tensor], Tensor]:
+        if self.grip is None:
+            return by_loss(self.losses, own, "ascent")
+        return partial(self.grip.ascent, leading=own * self.leads, out_of_play=own * OUT_OF_PLAY)
+
+
+def over_labels(losses: Sequence[Loss], p: Tensor) -> Callable[[Tensor], Tensor]:
     """As `by_loss`, but averaged over the labels under p [cells, n, c]."""
     cells, rows, classes = p.shape
     eye = torch.eye(classes, dtype=p.dtype, device=p.device)
@@ -40,7 +71,7 @@ def over_labels(
         ):
             count = labels.shape[1]
             own = labels[..., None].expand(-1, -1, rows).flatten(1).expand(cells, -1, -1)
-            slopes = by_loss(methods, own.mT)(scores.mT.repeat(1, 1, count).mT)
+            slopes = by_loss(losses, own.mT)(scores.mT.repeat(1, 1, count).mT)
             total += slopes.mT.unflatten(2, (count, rows)).mul_(weights[:, None]).sum(2)
         return total.mT
 

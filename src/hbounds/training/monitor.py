@@ -1,4 +1,4 @@
-"""Quick estimates of a whole stack's risks on a fixed sample, for curves and for choosing a rate."""
+"""Quick estimates of a whole stack's risks on a fixed sample, for curves and to choose a rate."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,7 +12,7 @@ from hbounds.adversary.threat import Threat
 from hbounds.data.dataset import Points
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.losses.base import Loss, margin, predict
-from hbounds.training.mixing import by_loss
+from hbounds.training.mixing import StackAscent
 
 _ATTACK_STEPS = 5
 _VALUES = 2**21
@@ -46,7 +46,7 @@ class Monitor:
         right, tried = predict(clean) == labels, [clean]
         if self.threat.gamma:
             x = points_fastest(self.x[self.point]).expand(cells, -1, -1)
-            ascent = by_loss([loss.ascent for loss in losses], self.own.expand(cells, -1, -1))
+            ascent = StackAscent(losses, clean).for_labels(self.own.expand(cells, -1, -1))
             probe, start = stack.probe(x, self.threat.reach), points_fastest(torch.zeros_like(x))
             attacked = probe(pgd(probe, ascent, self.threat.ball(x), start, _ATTACK_STEPS))[0]
             # Whatever fools the predicted label is tried on the other labels too.

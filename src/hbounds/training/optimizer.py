@@ -9,6 +9,7 @@ from hbounds.hypotheses.layers import AffineStack
 from hbounds.hypotheses.stack import Geometry, Stack
 
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
+_SPIKE = 2.0  # times the recent norm, past which a gradient is cut
 
 
 class StackAdam:
@@ -24,6 +25,7 @@ class StackAdam:
         self.mean = {name: torch.zeros_like(p) for name, p in parameters.items()}
         self.square = {name: torch.zeros_like(p) for name, p in parameters.items()}
         self.rates = {n: rates.to(p).view(-1, *[1] * (p.ndim - 1)) for n, p in parameters.items()}
+        self.usual = rates.to(next(iter(parameters.values()))) * 0  # the gradient's recent norm
         self.centre = None
         if isinstance(stack, AffineStack):
             weight = parameters["weight"]
@@ -37,6 +39,7 @@ class StackAdam:
         if self.centre is not None:
             gradients["weight"].addcmul_(gradients["bias"][..., None], self.centre, value=-1)
             parameters["bias"].add_((parameters["weight"] * self.centre).sum(-1))
+        self._clip_(gradients, count)
         correction = math.sqrt(1 - _SQUARE_DECAY**count) / (1 - _MEAN_DECAY**count)
         for name, gradient in gradients.items():
             mean = self.mean[name].lerp_(gradient, 1 - _MEAN_DECAY)
@@ -47,7 +50,15 @@ class StackAdam:
         if self.centre is not None:
             parameters["bias"].sub_((parameters["weight"] * self.centre).sum(-1))
 
+    def _clip_(self, gradients: dict[str, Tensor], count: int) -> None:
+        """One badly scored row can make an exponential loss's gradient huge, which kills units."""
+        size = sum(g.flatten(1).square().sum(1) for g in gradients.values()) ** 0.5
+        kept = size if count == 1 else size.minimum(_SPIKE * self.usual + 1)
+        self.usual.lerp_(kept, max(0.1, 1 / count))
+        for gradient in gradients.values():
+            gradient.mul_((kept / size).nan_to_num_(1.0).view(-1, *[1] * (gradient.ndim - 1)))
+
     def state(self) -> dict[str, Tensor]:
-        """Every tensor that a checkpoint needs, by reference."""
         groups = {"parameter": self.stack.parameters, "mean": self.mean, "square": self.square}
-        return {f"{group}.{n}": t for group, named in groups.items() for n, t in named.items()}
+        named = {f"{group}.{n}": t for group, part in groups.items() for n, t in part.items()}
+        return named | {"usual": self.usual}

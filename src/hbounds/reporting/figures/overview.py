@@ -69,7 +69,7 @@ def _splits(sweep: Sweep, losses: list[str], setups: list) -> Figure:
             ax.set(xlim=(0, 1.4), ylim=(len(losses) - 0.4, -0.6))
             ax.set_title(f"{side} regret\n{wrapped(label, 16)}, γ = {gamma:.4g}", x=0.4, y=1)
             ax.set_axis_off()
-            for place, loss in enumerate(losses if column == 0 else []):
+            for place, loss in zip(places, losses if column == 0 else [], strict=False):
                 ax.text(
                     -0.04,
                     place,
@@ -129,10 +129,15 @@ def _tightness_map(rows: pd.DataFrame) -> Figure:
     )
     figure = Figure(figsize=(WIDTH, 0.17 * len(values) + 1.7), layout="constrained")
     ax = figure.add_subplot()
-    sns.heatmap(
-        values.clip(upper=2), vmin=0, vmax=1, cmap="cividis", annot=text, fmt="", annot_kws={"size": 6},
-        linewidths=0.5, xticklabels=True, yticklabels=True, cbar_kws={"aspect": 40}, ax=ax,
-    )  # fmt: skip
+    labels = {
+        "annot": text,
+        "fmt": "",
+        "annot_kws": {"size": 6},
+        "xticklabels": 1,
+        "yticklabels": 1,
+    }
+    colours = {"vmin": 0, "vmax": 1, "cmap": "cividis", "cbar_kws": {"aspect": 40}}
+    sns.heatmap(values.clip(upper=2), linewidths=0.5, ax=ax, **labels, **colours)
     ax.set(xlabel="", ylabel="")
     ax.set_xticklabels(
         [wrapped(s, 36) for s in values.columns], rotation=50, ha="right", rotation_mode="anchor"

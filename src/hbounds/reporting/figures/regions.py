@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from hbounds.experiment.prepared import load_dataset
@@ -22,9 +22,9 @@ def regions(sweep: Sweep) -> Iterator[Drawing]:
         first = cells[(cells.gamma == cells.gamma.min()) & (cells.seed == cells.seed.iloc[0])]
         for label, rows in first[first.kind != "all"].groupby("hypothesis_label", sort=False):
             caption = (
-                f"{title}, {label}, γ = {rows.gamma.iloc[0]:.4g}: each loss's decision regions for the "
-                "first seed, with its clean error. The Bayes panel shows the likeliest label at "
-                "the nearest data point, and some of the points."
+                f"{title}, {label}, γ = {rows.gamma.iloc[0]:.4g}: each loss's decision "
+                "regions for the first seed, with its clean error. The Bayes panel shows the "
+                "likeliest label at the nearest data point, and some of the points."
             )
             draw = partial(_regions, sweep, data_id, rows)
             yield Drawing(f"regions-{name}-{slug(label)}", "Decision regions", caption, draw)
@@ -60,10 +60,8 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     ]
     figure, axes = panels(titles, "", "", legend, height=1.4)
     for ax, labels in zip(axes, maps, strict=True):
-        ax.imshow(
-            labels, ListedColormap(colours), vmin=-0.5, vmax=len(colours) - 0.5, alpha=0.6, aspect="auto",
-            origin="lower", extent=(low[0], high[0], low[1], high[1]), interpolation="nearest",
-        )  # fmt: skip
+        extent = low[0], high[0], low[1], high[1]
+        ax.imshow(to_rgba_array(colours, 0.6)[labels], aspect="auto", origin="lower", extent=extent)
         ax.set_axis_off()
-    axes[0].scatter(*x[:300].T, s=0.6, color="black", linewidths=0)
+    axes[0].scatter(x[:300, 0], x[:300, 1], s=0.6, color="black", linewidths=0)
     return figure

@@ -31,9 +31,10 @@ _C_LOSS_PATH = ((1, 0), (1, 1), (0.5, 1), (0.2, 1), (0.05, 1))
 def calibration(sweep: Sweep) -> Iterator[Drawing]:
     for classes, points in sweep.tables["calibration"].groupby("classes"):
         caption = (
-            f"{classes} classes, a complete set, no adversary: the most target regret that a search "
-            "found for each surrogate regret, beside the stated bounds. A point above a line "
-            "refutes it. Points at the left edge have a surrogate regret of 0: no bound exists."
+            f"{classes} classes, a complete set, no adversary: the most target regret that a "
+            "search found for each surrogate regret, beside the stated bounds. A point above "
+            "a line refutes it. Points at the left edge have a surrogate regret of 0: no "
+            "bound exists."
         )
         yield Drawing(
             f"calibration-{classes}-classes",

@@ -33,7 +33,8 @@ def trajectories(sweep: Sweep) -> Iterator[Drawing]:
             caption = (
                 f"{title}, γ = {gamma:.4g}: regrets along training for the first seed, estimated "
                 "on a sample of the evaluation points. The large mark is the last step. A model "
-                f"drawn hollow is not covered by the bound. Regrets below {_LEAST:g} are drawn there."
+                f"drawn hollow is not covered by the bound. Regrets below {_LEAST:g} are "
+                "drawn there."
             )
             draw = partial(_trajectories, sweep, rows[rows.seed == rows.seed.iloc[0]])
             yield Drawing(
@@ -61,7 +62,7 @@ def _trajectories(sweep: Sweep, cells: pd.DataFrame) -> Figure:
                 for side in ("surrogate", "target")
             )
             face = colour if cell.cell_id in set(own.cell_id) else "white"
-            style = {
+            style: dict[str, Any] = {
                 "color": colour,
                 "marker": markers[cell.hypothesis_label],
                 "markerfacecolor": face,
@@ -91,9 +92,9 @@ def sample_sizes(sweep: Sweep) -> Iterator[Drawing]:
     for name, title, rows in sweep.by_dataset(sized):
         for (label, gamma), part in rows.groupby(["hypothesis_label", "gamma"], sort=False):
             caption = (
-                f"{title}, {label}, γ = {threat(part.iloc[0])}: both estimation errors and the proved "
-                "bound on the target's, as the training sample grows. Means over seeds; a band "
-                "spans an interval's two ends."
+                f"{title}, {label}, γ = {threat(part.iloc[0])}: both estimation errors and "
+                "the proved bound on the target's, as the training sample grows. Means over "
+                "seeds; a band spans an interval's two ends."
             )
             file = f"sample-size-{name}-{slug(label)}-gamma{gamma:g}"
             yield Drawing(

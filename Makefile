@@ -1,0 +1,40 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint bench gpu
+
+run: .venv/.installed
+	$(BIN)/snakemake --cores $(CORES)
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile workflow benchmarks/usual/Snakefile
+
+bench: .venv/.installed-dev
+	$(INSTALL) --no-deps torchattacks  # it pins an old `requests`, which it does not need here
+	$(BIN)/python -m benchmarks $(NAMES)
+
+# With the Python at hand, which needs only pytest and what a job imports.
+gpu:
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU')"
+	PYTHONPATH=src $(PYTHON) -m pytest tests/test_gpu.py
+	PYTHONPATH=src $(PYTHON) -m benchmarks gpu
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	touch .venv/.installed $@

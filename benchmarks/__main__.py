@@ -1,0 +1,15 @@
+"""`python -m benchmarks [NAME ...]` runs the named benchmarks, or all of them."""
+
+import sys
+from importlib import import_module
+
+NAMES = ("throughput", "evaluation", "sweep", "scaling", "calibration")
+
+for name in sys.argv[1:] or NAMES:
+    print(f"\n== {name} ==", flush=True)
+    if name == "gpu":
+        import_module("benchmarks.throughput").main("cuda")
+    elif name in NAMES:
+        import_module(f"benchmarks.{name}").main()
+    else:
+        sys.exit(f"unknown benchmark {name!r}; choose from {', '.join(NAMES)} and gpu")

@@ -1,0 +1,91 @@
+"""The default grid from command to tables and MLflow, against one job for each cell."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import torch
+import yaml
+
+import hbounds as hb
+from benchmarks.clock import ROOT, python, seconds
+from benchmarks.usual import loop
+from hbounds.experiment.plan import Plan
+
+PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False}
+EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
+
+
+def main() -> None:
+    cores = len(os.sched_getaffinity(0))
+    config = yaml.safe_load((ROOT / "config/config.yaml").read_text())
+    with tempfile.TemporaryDirectory() as scratch:
+        lean, full, usual = (Path(scratch) / name for name in ("lean", "full", "usual"))
+        to_mlflow, whole, _ = _ours(lean, config | {"evaluation": PGD_ONLY}, cores)
+        cells = hb.load_results(lean / "results/default").cells
+        sample = cells.iloc[::EVERY]
+        baseline, errors = _baseline(usual, lean / "results/default", sample, cores)
+        baseline *= len(cells) / len(sample)
+        _, everything, megabytes = _ours(full, config, cores)
+    print(f"{len(cells)} cells on {cores} cores; the baseline is timed on {len(sample)} of them.")
+    times = {
+        "one job for each cell (scaled up)": baseline,
+        "hbounds, PGD alone, to tables and MLflow": to_mlflow,
+        "  with the figures and the report": whole,
+        "  with certificates, best-in-class fits and calibration": everything,
+    }
+    table = pd.DataFrame({"seconds": times, "ratio": baseline / pd.Series(times)})
+    print(table.round(1).to_string())
+    print(f"The largest process of the last took {megabytes:.0f} MB.")
+    compared = sample.assign(baseline=errors, hbounds=sample.target_risk_lo)
+    print("Mean error on the sample, each side by its own attack:")
+    print(compared.groupby(["gamma", "hypothesis"])[["baseline", "hbounds"]].mean().round(3))
+
+
+def _ours(folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
+    folder.mkdir()
+    (file := folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    command = ["-m", "snakemake", "-s", ROOT / "Snakefile", "--configfile", file, "--cores", cores]
+    usage = python(command, folder)
+    published = (folder / "results/default/receipts/mlflow-runs").stat().st_mtime
+    return published - file.stat().st_mtime, usage.seconds, usage.megabytes
+
+
+def _baseline(
+    folder: Path, results: Path, sample: pd.DataFrame, cores: int
+) -> tuple[float, list[float]]:
+    """Its data is prepared and its database made beforehand, off the clock."""
+    plan, library = Plan.load(next(results.glob("plans/h???????????????.json"))), _faster_library()
+    (folder / "cells").mkdir(parents=True)
+    for cell in sample.itertuples():
+        data = plan.store.data(plan.config.cells[cell.cell_id].data_id).path
+        spec = {name: getattr(cell, name) for name in ("loss", "gamma", "seed", "lr")}
+        spec |= {
+            "steps": int(cell.steps),
+            "hidden": 0 if pd.isna(cell.hidden) else int(cell.hidden),
+        }
+        (folder / f"cells/{cell.cell_id}.json").write_text(
+            json.dumps(spec | {"data": str(data), "library": library})
+        )
+    (folder / "grid.json").write_text(json.dumps({"cells": list(sample.cell_id)}))
+    tracking = {"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
+    python(["-c", "import mlflow; mlflow.set_experiment('usual')"], folder, **tracking)
+    snakefile = ROOT / "benchmarks/usual/Snakefile"
+    command = ["-m", "snakemake", "-s", snakefile, "--configfile", "grid.json", "--cores", cores]
+    # Snakemake's own start is paid once, not once for every sample of this size.
+    start_up = python([*command, "-n"], folder).seconds
+    taken = python(command, folder, **tracking).seconds - start_up
+    return taken, [
+        json.loads((folder / f"done/{c}.json").read_text())["error"] for c in sample.cell_id
+    ]
+
+
+def _faster_library() -> str:
+    torch.set_num_threads(1)
+    model, x, y = loop.network(64, 32, 10), torch.rand(128, 64), torch.arange(128) % 10
+    attacks = {
+        name: loop.library_pgd(name, model, 0.1, 10, clip=False) for name in loop.libraries()
+    }
+    return min(attacks, key=lambda name: seconds(lambda: attacks[name](x, y), repeats=20))

@@ -1,0 +1,87 @@
+"""Training steps with PGD-10 on a sum loss: one stack against a loop over the models."""
+
+import math
+from functools import partial
+from statistics import geometric_mean
+
+import pandas as pd
+import torch
+
+import hbounds as hb
+from benchmarks.clock import seconds
+from benchmarks.usual import loop
+from hbounds.adversary.threat import Threat
+from hbounds.experiment.sections import TrainingSettings
+from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.training.trainer import Learner, Trainer
+
+SHAPES = ((2, 0), (2, 32), (64, 0), (64, 64), (784, 0), (784, 128))
+CLASSES, BATCH, GAMMA, LOSS = 10, 128, 0.1, "sum/sq_hinge"
+
+
+def main(device: str = "cpu") -> None:
+    torch.set_num_threads(1)
+    models = 48 if device == "cpu" else 512
+
+    def finished(work: partial) -> None:
+        work()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    def timed(work: partial) -> float:
+        return seconds(partial(finished, work), repeats=4)
+
+    square = torch.rand(2048, 2048, device=device)
+    peak = 2 * 2048**3 / timed(partial(torch.mm, square, square))
+    rows = []
+    for features, hidden in SHAPES:
+        x = torch.rand(4096, features, device=device)
+        p = torch.eye(CLASSES, device=device)[
+            ((x - 0.5) @ torch.randn(features, CLASSES, device=device)).argmax(1)
+        ]
+        usual = {}
+        for library in loop.libraries():
+            model = loop.network(features, hidden, CLASSES).to(device)
+            # Left to clip at [0, 1], which is the library's fastest path.
+            attack = loop.library_pgd(library, model, GAMMA, 10, clip=True)
+            usual[library] = timed(partial(loop.train, model, LOSS, x, p, attack, 30, 0.01)) / 30
+        library = min(usual, key=usual.__getitem__)
+
+        loss, steps = hb.loss(LOSS), 2 if features > 100 else 15
+        learners = [Learner(loss, loss, cell % 3) for cell in range(models)]
+        hypothesis = Relu(hidden) if hidden else Linear()
+        trainer = Trainer(
+            hypothesis, learners, x.double(), p, Threat(math.inf, GAMMA), TrainingSettings()
+        )
+        ours = timed(partial(_steps, trainer, steps)) / steps / models
+        # Each attack step multiplies forward and back; so, at the least, does the update.
+        flops = 11 * 4 * BATCH * hypothesis.products(features, CLASSES)
+        rows.append(
+            [
+                features,
+                hidden or "linear",
+                library,
+                1e3 * usual[library],
+                1e3 * ours,
+                usual[library] / ours,
+                flops / ours / peak,
+            ]
+        )
+    columns = [
+        "features",
+        "units",
+        "baseline",
+        "ms/step",
+        "ours, ms/model",
+        "ratio",
+        "share of matmul rate",
+    ]
+    table = pd.DataFrame(rows, columns=columns)
+    print(table.round(3).to_string(index=False))
+    print(f"Geometric mean {geometric_mean(table.ratio):.1f}, with {models} models on {device}.")
+    print(f"A 2048 × 2048 torch.mm runs at {peak / 1e9:.0f} GFLOP/s.")
+
+
+def _steps(trainer: Trainer, count: int) -> None:
+    for _ in range(count):
+        trainer.step()
