@@ -1,4 +1,4 @@
-"""Train a grid of classifiers, and hold their errors against H-consistency bounds."""
+# Train a grid of classifiers, and hold their errors against H-consistency bounds.
 
 from pathlib import Path
 
@@ -16,14 +16,17 @@ wildcard_constraints:
 
 
 rule all:
+    default_target: True
     input:
         # Every receipt is listed, since Snakemake does not rebuild a missing intermediate.
         SWEEP.download_receipts(),
         SWEEP.receipts(),
         SWEEP.progress_markers(),
-        [SWEEP.path("receipts", view) for view in ("tables", "report", "mlflow-runs", "mlflow-files")],
+        [
+            SWEEP.path("receipts", view)
+            for view in ("tables", "report", "mlflow-runs", "mlflow-files")
+        ],
         [SWEEP.path(name) for name in ("tables/cells.csv", "tables/bounds.csv", "report.html")],
-    default_target: True
     localrule: True
 
 

@@ -12,7 +12,12 @@ import yaml
 import hbounds as hb
 from benchmarks.clock import ROOT, python, seconds
 from benchmarks.usual import loop
+from hbounds.adversary.threat import Threat
+from hbounds.evaluation.risks import Distribution, measure
+from hbounds.experiment.grid import Cell
 from hbounds.experiment.plan import Plan
+from hbounds.experiment.prepared import load_dataset
+from hbounds.hypotheses.sets import Linear, Relu
 
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False}
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
@@ -39,9 +44,14 @@ def main() -> None:
     table = pd.DataFrame({"seconds": times, "ratio": baseline / pd.Series(times)})
     print(table.round(1).to_string())
     print(f"The largest process of the last took {megabytes:.0f} MB.")
-    compared = sample.assign(baseline=errors, hbounds=sample.target_risk_lo)
-    print("Mean error on the sample, each side by its own attack:")
-    print(compared.groupby(["gamma", "hypothesis"])[["baseline", "hbounds"]].mean().round(3))
+    errors["hbounds"] = sample.target_risk_lo.to_numpy()
+    print("Mean error at γ on the sample:")
+    print(
+        errors.groupby([sample.gamma.to_numpy(), sample.kind.to_numpy()])
+        .mean()
+        .round(3)
+        .to_string()
+    )
 
 
 def _ours(folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
@@ -55,13 +65,14 @@ def _ours(folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
 
 def _baseline(
     folder: Path, results: Path, sample: pd.DataFrame, cores: int
-) -> tuple[float, list[float]]:
+) -> tuple[float, pd.DataFrame]:
     """Its data is prepared and its database made beforehand, off the clock."""
     plan, library = Plan.load(next(results.glob("plans/h???????????????.json"))), _faster_library()
     (folder / "cells").mkdir(parents=True)
     for cell in sample.itertuples():
         data = plan.store.data(plan.config.cells[cell.cell_id].data_id).path
-        spec = {name: getattr(cell, name) for name in ("loss", "gamma", "seed", "lr")}
+        spec = {name: getattr(cell, name) for name in ("loss", "gamma", "seed")}
+        spec["lr"] = 0.05 if cell.kind == "linear" else 0.01
         spec |= {
             "steps": int(cell.steps),
             "hidden": 0 if pd.isna(cell.hidden) else int(cell.hidden),
@@ -77,9 +88,26 @@ def _baseline(
     # Snakemake's own start is paid once, not once for every sample of this size.
     start_up = python([*command, "-n"], folder).seconds
     taken = python(command, folder, **tracking).seconds - start_up
-    return taken, [
-        json.loads((folder / f"done/{c}.json").read_text())["error"] for c in sample.cell_id
-    ]
+    return taken, pd.DataFrame(
+        [_errors(folder, plan, plan.config.cells[c]) for c in sample.cell_id]
+    )
+
+
+def _errors(folder: Path, plan: Plan, cell: Cell) -> dict[str, float]:
+    """A baseline model's error by its own attack, and by the one that hbounds' models face."""
+    weight, bias, *outer = torch.load(folder / f"done/{cell.id}.pt", weights_only=True).values()
+    parameters = dict(zip(("weight", "bias", "outer"), (weight, bias, *outer), strict=False))
+    hypothesis = Relu(len(bias)) if outer else Linear()
+    stacked = {name: value[None].double() for name, value in parameters.items()}
+    model = hypothesis.stack_class()(hypothesis, cell.norm, stacked, (False,))
+    test = load_dataset(plan.store, cell.data_id).test
+    on = Distribution(
+        torch.tensor(test.x), torch.tensor(test.p), hypothesis, Threat(cell.norm, cell.gamma)
+    )
+    return {
+        "baseline, own attack": json.loads((folder / f"done/{cell.id}.json").read_text())["error"],
+        "baseline, our attack": measure(model, None, on, plan.config.evaluation).target.risk.lo,
+    }
 
 
 def _faster_library() -> str:

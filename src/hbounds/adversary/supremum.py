@@ -11,7 +11,7 @@ from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.adversary.search import Aim, Search
 from hbounds.hypotheses.layers import AffineStack, LinearStack
 from hbounds.losses.base import Loss
-from hbounds.losses.families import MaxLoss, TermLoss
+from hbounds.losses.families import AdditiveLoss, MaxLoss, TermLoss
 
 _TERM_STARTS = 4
 _LINEAR_STEPS = 5  # from a term's worst point, a linear model's attack settles almost at once
@@ -63,6 +63,8 @@ def attained(
     else:
         for _ in range(restarts):
             offer(search.climb(x, own, aim))
+    if isinstance(loss, AdditiveLoss) and not loss.convex:
+        offer(search.climb(x, own, Aim(value, loss.focused_ascent), worst.z))
     return worst
 
 

@@ -13,7 +13,7 @@ from hbounds.files import digest
 from hbounds.theory.calibration.curve import MAX_CLASSES
 
 _SHORTEST = 15.0  # seconds; starting a job costs about three
-_FEWEST, _MOST = 8, 120  # jobs aimed for, where the work allows
+_MOST = 120  # jobs, roughly
 _COSTS = {"run": cost.run_seconds, "fit": cost.fit_seconds, "calibrate": cost.curve_seconds}
 
 
@@ -30,7 +30,8 @@ def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
         for kind, cells in _cells_by_kind(config, shapes).items()
     }
     total = sum(seconds for items in work.values() for _, seconds in items)
-    wanted = min(max(total / _FEWEST, _SHORTEST), 60 * config.resources.job_minutes)
+    # More work gets both longer jobs and more of them.
+    wanted = min(max(2 * math.sqrt(total), _SHORTEST), 60 * config.resources.job_minutes)
     jobs = {}
     for kind, items in work.items():
         by_download = defaultdict(list)

@@ -129,7 +129,8 @@ class Schedule:
     @property
     def gpu(self) -> dict[str, int]:
         """The resource that a training job asks for."""
-        return {"gpu": 1} if self.plan.config.device == "cuda" else {}
+        config = self.plan.config
+        return {"gpu": 1} if config.resources.gpu or config.device == "cuda" else {}
 
 
 def _settle(receipt: Path, done: bool) -> None:

@@ -134,6 +134,12 @@ class AdditiveLoss(FamilyLoss):
         relaxed = self.auxiliary.relaxed()
         return Grip(relaxed.pull_, relaxed.foothold, 0.0)
 
+    def focused_ascent(self, scores: Tensor, own: Tensor) -> Tensor:
+        """For a capped Φ: it spends little on terms that are at the cap already."""
+        place = self.rival_terms(scores, own).div_(self.auxiliary.scale).sub_(0.7)
+        pulls = place.square_().add_(0.5).reciprocal_()
+        return pulls if self.zero_sum else against_label_(pulls, own)
+
 
 @dataclass(frozen=True)
 class SumLoss(AdditiveLoss):

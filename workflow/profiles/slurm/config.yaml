@@ -1,5 +1,5 @@
-# Set the partition and account here, or leave them out for your cluster's defaults.
-# `export SBATCH_PARTITION=… SBATCH_ACCOUNT=…` is not read: the plugin passes its own.
+# Set your partition and account here, or on the command line:
+#   --default-resources slurm_partition=compute slurm_account=my_project
 default-resources:
   - "disk_mb=0"
   # - "slurm_partition=compute"

@@ -1,0 +1,101 @@
+import itertools
+import math
+
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.adversary import supremum
+from hbounds.adversary.robustness import Allowance, robustness
+from hbounds.adversary.search import Search
+from hbounds.adversary.threat import Threat
+from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.losses.base import margin
+from tests.models import NORMS, digits, digits_models, normal, random_model
+
+THREATS = [
+    *(Threat(norm, 0.3) for norm in NORMS),
+    *(
+        Threat(
+            norm,
+            0.3,
+            torch.tensor([2, 0, 0.5]).double(),
+            torch.tensor([[-1.0] * 3, [1.0] * 3]).double(),
+        )
+        for norm in NORMS
+    ),
+]
+SETS = [Linear(), Relu(8), Relu(3, shared=False)]
+
+
+def dense(model, threat, x):
+    """Scores on a lattice over each point's ball and its surface, [n, k, c]."""
+    axis = torch.linspace(-1, 1, 9, dtype=torch.float64)
+    z = threat.gamma * torch.tensor(list(itertools.product(axis, repeat=3)))
+    z = threat.ball(x[:, None]).project_(z.repeat(len(x), 1, 1))
+    return model.scores(threat.moved(x[:, None], z).reshape(1, -1, 3)).reshape(len(x), -1, 4)
+
+
+def assert_inside(threat, x, z):
+    assert torch.linalg.vector_norm(z, threat.norm, dim=-1).max() <= threat.gamma + 1e-12
+    assert threat.clip is None or threat.moved(x, z).abs().max() <= 1 + 1e-12
+
+
+def search_for(model, threat, steps=20):
+    return Search(model, threat, steps, torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("hypothesis", SETS)
+@pytest.mark.parametrize("threat", THREATS)
+def test_certified_points_survive_dense_sampling_and_broken_ones_have_a_witness(hypothesis, threat):
+    model, x = random_model(hypothesis, 3, 4, threat.norm), normal(150, 3, seed=5).tanh()
+    labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(150, dtype=torch.bool)
+    # With one step of attack, the certificates meet many points that are not robust.
+    search = search_for(model, threat, steps=1)
+    found = robustness(search, x, labels, everywhere, 1, Allowance(10_000, 50, 200))
+    sampled = margin(dense(model, threat, x), labels[:, None].expand(-1, 729)).amin(1)
+    assert (sampled[found.robust.lo] > 0).all()
+    assert_inside(threat, x, found.z)
+    assert (margin(search.scores(x, found.z), labels)[~found.robust.hi] <= 1e-12).all()
+    assert (found.robust.hi & ~found.robust.lo).sum() <= (
+        3 if threat.norm == 2 else 0
+    )  # no MILP at ℓ2
+    assert 0 < found.robust.lo.sum() < 150
+
+
+@pytest.mark.parametrize("hypothesis", SETS[:2])
+@pytest.mark.parametrize("threat", THREATS)
+@pytest.mark.parametrize(
+    "name", ["max/exp", "sum/hinge", "sum/rho", "constrained/rho", "c_loss", "gce"]
+)
+def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesis, threat, name):
+    loss, x, labels = hb.loss(name), normal(24, 3, seed=5).tanh(), torch.arange(24) % 4
+    model, own = (
+        random_model(hypothesis, 3, 4, threat.norm, loss.zero_sum),
+        torch.eye(4).double()[labels],
+    )
+    search = search_for(model, threat)
+    upper = supremum.upper_ends(search, loss, x, own > 0)[own > 0]
+    lower = supremum.attained(search, loss, x, own, torch.zeros_like(x), 2)
+    sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
+    assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()
+    assert_inside(threat, x, lower.z)
+    torch.testing.assert_close(loss(search.scores(x, lower.z), labels), lower.value)
+    assert lower.value.log1p().mean() >= 0.97 * sampled.log1p().mean()
+    if supremum.has_closed_form(type(model), loss):
+        torch.testing.assert_close(lower.value, upper)
+
+
+@pytest.mark.parametrize(("norm", "gamma"), [(math.inf, 0.1), (1.0, 0.06)])
+def test_branching_and_the_mixed_integer_program_agree_on_digits(norm, gamma):
+    model = digits_models("relu", ("max/hinge", "sum/sq_hinge"), gamma, norm)[0]
+    x, search = digits(norm)[2][:60], search_for(model, Threat(norm, gamma), steps=1)
+    labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(60, dtype=torch.bool)
+    neither, branched, solved = (
+        robustness(search, x, labels, everywhere, 1, Allowance(*budget)).robust
+        for budget in ((0, 0, 1), (10**6, 0, 1), (0, 1000, 10**6))
+    )
+    assert torch.equal(solved.lo, solved.hi)
+    for wider in (neither, branched):
+        assert (wider.lo <= solved.lo).all() and (solved.hi <= wider.hi).all()
+    assert neither.lo.sum() < branched.lo.sum() >= solved.lo.sum() - 1

@@ -1,0 +1,44 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import hbounds as hb
+from hbounds.cli import main
+from tests.sweeps import ROOT
+
+SAMPLES = ROOT.parent / "shared" / "data"
+
+
+def test_regrets_worked_by_hand():
+    q, counts = np.array([[0.2, 0.8], [0.9, 0.1]]), np.array([[3, 1], [9, 1]])
+    found = hb.audit(q, counts, "logistic", from_probabilities=True)
+    divergence = 0.75 * math.log(0.75 / 0.2) + 0.25 * math.log(0.25 / 0.8)
+    assert found["target_regret_lo"] == found["target_regret_hi"] == pytest.approx(0.25)
+    assert found["surrogate_regret_lo"] == pytest.approx(divergence / 2)
+    assert [(row["row"], row["predicted"], row["likeliest"]) for row in found["worst_rows"]] == [
+        (0, 1, 0)
+    ]
+    (bound,) = (row for row in found["bounds"] if row["verdict"] == "holds")
+    assert bound["bound_lo"] == pytest.approx(math.sqrt(divergence))
+
+
+def test_the_command_reads_files_and_prints_strict_json(tmp_path, capsys):
+    np.save(tmp_path / "s.npy", [[0, 0, 2000.0], [2, 1, 0]])
+    (tmp_path / "y.csv").write_text("label\n0\n0\n")
+    words = ["audit", "--scores", str(tmp_path / "s.npy"), "--labels", str(tmp_path / "y.csv")]
+    assert main([*words, "--loss", "sum/exp", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert found["target_regret_lo"] == 0.5 and found["surrogate_regret_hi"] is None
+    assert main([*words, "--loss", "max/hinge"]) == 0
+    assert "Theorem 9" in capsys.readouterr().out
+    assert main([*words, "--loss", "logistic", "--from-probabilities"]) == 2
+
+
+@pytest.mark.skipif(not SAMPLES.exists(), reason="the CIFAR-10H sample files are not at hand")
+def test_cifar10h():
+    files = SAMPLES / "cifar10_test_set_pyx.npy", SAMPLES / "cifar10h-counts.npy"
+    found = hb.audit(*files, "logistic", from_probabilities=True)
+    assert found["target_regret_lo"] == pytest.approx(0.05777, abs=5e-6)
+    assert found["surrogate_regret_hi"] == pytest.approx(0.35907, abs=5e-6)

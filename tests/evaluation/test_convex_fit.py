@@ -1,0 +1,94 @@
+import math
+
+import cvxpy as cp
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.adversary.threat import Threat
+from hbounds.evaluation.convex_fit import can_certify, certified_fit
+from hbounds.evaluation.risks import Distribution, measure
+from hbounds.experiment.sections import EvaluationSettings
+from hbounds.hypotheses.sets import Linear, Relu
+from tests.convex import CONVEX, convex_risk
+from tests.models import NORMS, digits, normal
+
+DUAL = {math.inf: 1, 2.0: 2, 1.0: math.inf}
+
+
+def distribution(hypothesis, threat, hard=False):
+    x = normal(25, 3).sigmoid()
+    p = (4 * x @ normal(3, 4, seed=1) + normal(25, 4, seed=2)).softmax(-1)
+    return Distribution(x, torch.eye(4).double()[p.argmax(-1)] if hard else p, hypothesis, threat)
+
+
+def check_against_cvxpy(name, on):
+    loss, threat, dual = hb.loss(name), on.threat, DUAL[on.threat.norm]
+    w, b = cp.Variable((4, 3)), cp.Variable((1, 4))
+    limits = [cp.norm(w[y], dual) <= on.hypothesis.W for y in range(4)]
+    limits += [cp.abs(b) <= min(on.hypothesis.B, 200)]
+    limits += [cp.sum(w, axis=0) == 0, cp.sum(b) == 0] * loss.zero_sum
+    reach = threat.gamma * (1 if threat.reach is None else threat.reach.numpy())
+
+    def shortfall(y, j):
+        return cp.norm(cp.multiply(reach, w[y] - w[j]), dual) if threat.gamma else 0
+
+    risk = convex_risk(
+        name, on.x.numpy() @ w.T + torch.ones(25, 1).numpy() @ b, on.p.numpy(), shortfall
+    )
+    best = cp.Problem(cp.Minimize(risk), limits).solve(cp.CLARABEL)
+    assert can_certify(loss, on)
+    fit = certified_fit(loss, on)
+    upper = measure(fit.model, loss, on, EvaluationSettings()).surrogate.risk.hi
+    assert fit.lower - 1e-6 <= best <= upper + 1e-6
+    assert upper - fit.lower < 1e-3
+
+
+@pytest.mark.parametrize("name", CONVEX)
+@pytest.mark.parametrize(
+    ("norm", "W", "B", "hard"),
+    [
+        (math.inf, 3, math.inf, False),
+        (2.0, 2, 0.3, True),
+        (1.0, 40, math.inf, True),
+        (math.inf, 1, 0, False),
+    ],
+)
+def test_the_interval_contains_the_optimum_and_is_narrow(name, norm, W, B, hard):
+    check_against_cvxpy(name, distribution(Linear(W, B), Threat(norm, 0.0), hard))
+
+
+@pytest.mark.parametrize("name", ["max/hinge", "max/sq_hinge", "max/exp"])
+@pytest.mark.parametrize(
+    "threat",
+    [*(Threat(n, 0.05) for n in NORMS), Threat(2.0, 0.05, torch.tensor([2, 0, 1.0]).double())],
+)
+def test_max_losses_under_attack(name, threat):
+    check_against_cvxpy(name, distribution(Linear(8, 2), threat, hard=True))
+
+
+def test_it_is_narrow_at_the_size_of_digits():
+    on, loss = (
+        Distribution(*digits()[2:], Linear(W=10), Threat(math.inf, 0.0)),
+        hb.loss("sum/hinge"),
+    )
+    fit = certified_fit(loss, on)
+    assert (
+        0.01
+        < fit.lower
+        <= measure(fit.model, loss, on, EvaluationSettings()).surrogate.risk.hi
+        < fit.lower + 1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "hypothesis", "gamma"),
+    [
+        ("max/rho", Linear(1), 0),
+        ("sum/exp", Linear(1), 0.1),
+        ("sum/exp", Linear(), 0),
+        ("sum/exp", Relu(W=1), 0),
+    ],
+)
+def test_nothing_is_certified_without_a_proof(name, hypothesis, gamma):
+    assert not can_certify(hb.loss(name), distribution(hypothesis, Threat(2.0, gamma)))

@@ -1,0 +1,114 @@
+import itertools
+import math
+
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.adversary.threat import Threat
+from hbounds.evaluation.risks import Distribution, measure
+from hbounds.evaluation.verdicts import judge
+from hbounds.experiment.loss_axis import LossChoice
+from hbounds.experiment.sections import EvaluationSettings
+from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.interval import Interval
+from hbounds.losses.spec import LossSpec
+from hbounds.theory.setting import Setting
+from tests.models import NORMS, normal, random_model, stack_of
+
+NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)
+
+
+def verdicts(choice, model, on, gaps=NO_GAPS):
+    found = measure(model, choice.spec.build(), on, EvaluationSettings())
+    ranges = (
+        on.hypothesis.origin_range,
+        found.summary.least_range,
+        found.summary.least_positive_range,
+    )
+    setting = Setting(on.p.shape[1], choice.spec.parameters, on.threat.gamma > 0, *ranges)
+    return [row for row in judge(choice, setting, found, gaps) if row.verdict != "not_applicable"]
+
+
+@pytest.mark.parametrize("name", ["max/rho", "sum/rho:rho=0.2", "constrained/rho:rho=0.1"])
+@pytest.mark.parametrize("hypothesis", [Linear(), Linear(1, 0.3), Linear(1, 0), Relu(4, 2, 0.2, 2)])
+@pytest.mark.parametrize("norm", NORMS)
+def test_adversarial_bounds_hold_at_every_point_for_random_members(name, hypothesis, norm):
+    choice = LossChoice(LossSpec.parse(name))
+    x, p = 0.4 * normal(60, 2), (3 * normal(60, 3, seed=1)).softmax(-1)
+    for seed, reach in enumerate([None, torch.tensor([0.0, 1.0]).double()]):
+        model = random_model(hypothesis, 2, 3, norm, choice.spec.zero_sum, seed)
+        rows = verdicts(choice, model, Distribution(x, p, hypothesis, Threat(norm, 0.15, reach)))
+        assert bool(rows) == (hypothesis.B > 0 or name == "max/rho")
+        assert all((row.verdict, row.premise) == ("holds", "holds") for row in rows)
+
+
+@pytest.mark.parametrize("name", ["max/rho", "max/hinge", "sum/rho", "sum/exp", "constrained/rho"])
+@pytest.mark.parametrize("x", [0.1, 0.75])
+def test_the_adversarial_minimum_contains_a_lattice_of_one_dimensional_models(name, x):
+    """With W = 0.5 and B = 0.125; at ρ-margin losses the ball's ends and ties are all sampled."""
+    loss, p = hb.loss(name), torch.tensor([[0.15, 0.8, 0.05]]).double()
+    w, b = (
+        torch.tensor(list(itertools.product([-s, -s / 2, 0, s / 2, s], repeat=3))).double()
+        for s in (0.5, 0.125)
+    )
+    if loss.zero_sum:
+        w, b = w[w.sum(-1) == 0], b[b.sum(-1) == 0]
+    ball = torch.linspace(x - 0.25, x + 0.25, 21).double()[:, None, None, None]
+    best = float((loss.for_each_label(ball * w[:, None] + b).amax(0) @ p[0]).min())
+    on = Distribution(torch.tensor([[x]]).double(), p, Linear(0.5, 0.125), Threat(2.0, 0.25))
+    lo, hi = (float(end[0]) for end in on.minimum(loss))
+    assert lo - 1e-7 <= best <= hi + 1e-7
+    assert name != "max/rho" or lo == hi == pytest.approx(best)
+
+
+@pytest.mark.parametrize(
+    ("x", "gamma", "least"), [(0.0, 0.0, 0.9), (0.5, 0.0, 0.4), (0.1, 0.2, 1.0), (0.5, 0.2, 0.4)]
+)
+def test_lemmas_3_and_11_without_a_bias(x, gamma, least):
+    p, hypothesis = torch.tensor([[0.6, 0.3, 0.1]]).double(), Linear(B=0)
+    model = stack_of(hypothesis, weight=[[1], [0], [0]], bias=[0, 0, 0])
+    on = Distribution(torch.tensor([[x]]).double(), p, hypothesis, Threat(2.0, gamma))
+    target = measure(model, None, on, EvaluationSettings()).target
+    assert [*target.minimum, *target.risk] == pytest.approx([least] * 4)
+
+
+def tied_at_one_point(choice, gaps=NO_GAPS, scores=(0, 0, 0)):
+    p = torch.tensor([[1 / 2, 1 / 3, 1 / 6]], dtype=torch.float64)
+    on = Distribution(torch.ones(1, 1).double(), p, Linear(), Threat(2.0, 0.0))
+    return verdicts(choice, stack_of(Linear(), weight=[[0]] * 3, bias=scores), on, gaps)
+
+
+def test_a_row_in_the_papers_form():
+    gaps = Interval(0.01, 0.02), Interval.exact(0.0)
+    printed, repaired = tied_at_one_point(LossChoice(LossSpec("constrained/sq_hinge")), gaps)
+    assert (printed.verdict, printed.psi_verdict, repaired.verdict) == (
+        "violated",
+        "violated",
+        "holds",
+    )
+    allowed = math.sqrt(4 / 47)
+    assert (printed.bound_lo, printed.bound_hi) == pytest.approx((allowed - 0.02, allowed - 0.01))
+    assert printed.tightness == pytest.approx(1 / 3 / allowed) and not printed.vacuous
+
+
+def test_a_bound_made_wrong_is_violated_and_epsilon_can_mend_it():
+    wrong = [
+        tied_at_one_point(LossChoice(LossSpec("sum/exp"), None, "sqrt(r/2)", e))[-1]
+        for e in (0, 0.2)
+    ]
+    assert [(row.variant, row.verdict) for row in wrong] == [
+        ("user", "violated"),
+        ("user", "holds"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("gap", "cause"),
+    [((0.6, 0.7), "gap"), ((0.1, 0.2), "training"), ((0.1, 0.7), "gap or training")],
+)
+def test_what_makes_a_bound_vacuous(gap, cause):
+    (row,) = tied_at_one_point(
+        LossChoice(LossSpec("sum/exp")), (NO_GAPS[0], Interval(*gap)), (0, 0, 3)
+    )
+    assert row.vacuous and row.vacuous_because == cause

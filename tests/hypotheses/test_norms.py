@@ -1,0 +1,74 @@
+import math
+
+import cvxpy as cp
+import pytest
+import torch
+
+from hbounds.adversary.threat import Threat
+from hbounds.hypotheses.norms import BALLS
+from tests.models import NORMS, normal
+
+
+def limits(z, ball, row):
+    inside = [cp.norm(z, ball.order) <= ball.radius]
+    return inside + (
+        [z >= ball.box[0][row].numpy(), z <= ball.box[1][row].numpy()] if ball.box else []
+    )
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("clip", [None, torch.tensor([[-1.0] * 5, [1.0] * 5]).double()])
+def test_projection_support_and_least_size_agree_with_cvxpy(norm, clip):
+    x, v = normal(6, 5).tanh(), normal(6, 5, seed=1) * torch.tensor([0.05, 1, 1, 1, 3, 30])[:, None]
+    threat = Threat(norm, 0.9, torch.tensor([1, 0, 1, 1, 1.0]).double(), clip)
+    ball, z = threat.ball(x), cp.Variable(5)
+    projected, support, least = (
+        ball.project_(v.clone()),
+        ball.support(v[:, None]),
+        threat.least_size(x),
+    )
+    torch.testing.assert_close((v * ball.steepest(v)).sum(-1), support[:, 0])
+    for row, target in enumerate(v.numpy()):
+        inside = limits(z, ball, row)
+        distance = cp.Problem(cp.Minimize(cp.norm(z - target)), inside).solve(cp.CLARABEL)
+        assert float((projected[row] - v[row]).norm()) == pytest.approx(distance, abs=1e-6)
+        assert ball.size(projected[row]) <= 0.9 + 1e-12
+        best = cp.Problem(cp.Maximize(target @ z), inside).solve(cp.CLARABEL)
+        assert float(support[row]) == pytest.approx(best, abs=1e-5)
+        moved = x[row].numpy() + cp.multiply(threat.reach.numpy(), z)
+        size = cp.Problem(cp.Minimize(cp.norm(moved, norm)), inside).solve(cp.CLARABEL)
+        assert least.lo[row] - 1e-6 <= size <= least.hi[row] + 1e-6
+
+
+def test_the_taxicab_projection_is_not_a_rescaling():
+    assert BALLS[1.0](2).project_(torch.tensor([3.0, 1.0])).tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_point_inside_is_unchanged(norm):
+    point = torch.tensor([-0.5, 0.3])
+    assert torch.equal(BALLS[norm](1).project_(point.clone()), point)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_zero_gradient_gives_no_step(norm):
+    assert BALLS[norm](1).direction_(torch.zeros(2)).tolist() == [0, 0]
+    assert BALLS[norm](1).steepest(torch.zeros(2)).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+def test_an_extreme_gradient_keeps_its_direction(size):
+    found = BALLS[2.0](1).direction_(torch.tensor([3 * size, 4 * size]))
+    assert found.tolist() == pytest.approx([0.6, 0.8])
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_random_starts_lie_inside_and_fill_the_ball(norm):
+    ball = BALLS[norm](0.3)
+    sizes = ball.size(ball.spread(normal(500, 3).erf() / 2 + 0.5))
+    assert sizes.min() < 0.15 and 0.29 < sizes.max() <= 0.3
+
+
+def test_a_plain_ball_shortens_a_point_by_gamma():
+    found = Threat(math.inf, 0.25).least_size(torch.tensor([[0.1, -1.0], [0.1, 0.2]]))
+    assert found.lo.tolist() == found.hi.tolist() == [0.75, 0]

@@ -1,0 +1,255 @@
+"""Finished work is never lost, redone, or mixed with another setting's."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import sys
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.cli import main
+from hbounds.experiment.planner import make_plan
+from hbounds.jobs import device, run
+from hbounds.jobs.resumable import Terminated
+from hbounds.reporting.tabulate import write_tables
+from hbounds.steps import main as step
+from hbounds.training.trainer import Trainer
+from tests.sweeps import LEAN, TINY, command, run_jobs, stored_times, sweep, write_config
+
+GRID = {"hypotheses": {"net": {"kind": "relu", "hidden": 8}}, "gamma": [0.05], "seeds": [0, 1]}
+LOSSES = """
+def one(s, y):
+    return s.logsumexp(1) - s.gather(1, y[:, None])[:, 0]
+
+def two(s, y):
+    return 2 * one(s, y)
+"""
+
+
+def new_records(folder, **changes):
+    """How many models and other records a changed config adds. Stored ones must be untouched."""
+    before = stored_times(folder / "results/tiny")
+    _, tables = sweep(folder, **GRID | changes)
+    after = stored_times(folder / "results/tiny")
+    assert before.items() <= after.items()
+    added = [path for path in after.keys() - before.keys() if path.parent.name != "data"]
+    models = sum(path.name == "model.npz" for path in added)
+    return models, len(added) - models, len(tables.cells)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return sweep(tmp_path_factory.mktemp("unbroken"), **GRID)[1]
+
+
+def assert_same(tables, expected):
+    for name in ("cells", "bounds", "curves"):
+        pd.testing.assert_frame_equal(tables[name], expected[name], check_exact=True)
+
+
+def test_one_seed_gives_the_same_tables_twice(tmp_path, unbroken):
+    assert_same(sweep(tmp_path, **GRID)[1], unbroken)
+
+
+def test_a_changed_config_does_only_what_is_new(tmp_path):
+    assert new_records(tmp_path) == (4, 4, 4)
+    assert new_records(tmp_path, seeds=[0, 1, 2]) == (2, 2, 6)
+    assert new_records(tmp_path, gamma=[0.05, 0]) == (4, 12, 8)
+    assert new_records(tmp_path, losses=["max/rho:rho=1", "logistic"]) == (2, 2, 4)
+    assert new_records(tmp_path, evaluation=LEAN | {"restarts": 2}) == (0, 4, 4)
+    assert new_records(tmp_path, evaluation={"calibrate": False, "fit_steps": 5}) == (0, 2, 4)
+    renamed = {"datasets": {"other": TINY["datasets"]["mix"]}, "device": "cpu"}
+    assert new_records(tmp_path, losses=[{"name": "sum/exp", "bound": "r"}], **renamed) == (0, 0, 2)
+
+
+def test_a_changed_file_retrains_only_the_cells_that_it_touches(tmp_path):
+    rows = "".join(f"{i % 7}.5,{i % 5},{'ab'[i % 2]}\n" for i in range(40))
+    (tmp_path / "a.csv").write_text("x,y,label\n" + rows)
+    (tmp_path / "mine.py").write_text(LOSSES)
+    grid = {"losses": ["mine.py:one", "mine.py:two"], "seeds": 0, "gamma": 0}
+    grid["datasets"] = TINY["datasets"] | {"file": {"path": "a.csv", "label": "label"}}
+    assert new_records(tmp_path, **grid)[0] == 4
+    (tmp_path / "a.csv").write_text("x,y,label\n" + rows + "1.5,1,a\n")
+    assert new_records(tmp_path, **grid)[0] == 2
+    (tmp_path / "mine.py").write_text("# a comment\n" + LOSSES.replace("2 *", "3 *"))
+    assert new_records(tmp_path, **grid)[0] == 2
+
+
+def test_edits_after_planning_cannot_reach_a_queued_job(tmp_path):
+    (tmp_path / "mine.py").write_text(LOSSES)
+    plan = make_plan(write_config(tmp_path, losses="mine.py:one"))
+    (tmp_path / "mine.py").write_text("raise SystemExit")
+    make_plan(write_config(tmp_path, training={"steps": 3}))
+    # With none of the submitting host's libraries.
+    absent = [
+        "yaml",
+        "snakemake",
+        "mlflow",
+        "matplotlib",
+        "seaborn",
+        "duckdb",
+        "tabulate",
+        "openpyxl",
+    ]
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); "
+    script += "from hbounds.steps import main; sys.exit(main(*sys.argv[1:]))"
+    command(sys.executable, "-c", script, plan.path, "job", *plan.jobs, cwd=tmp_path)
+    assert plan.store.model(*plan.config.cells).values()["steps"] == 40
+
+
+def interrupt_at(monkeypatch, at, how):
+    plain, taken = Trainer.step, []
+
+    def step(trainer):
+        plain(trainer)
+        taken.append(trainer.done)
+        if len(taken) == at:
+            how()
+
+    monkeypatch.setattr(Trainer, "step", step)
+    return taken
+
+
+def test_sigterm_checkpoints_and_the_rest_gives_the_unbroken_result(
+    tmp_path, monkeypatch, unbroken
+):
+    taken = interrupt_at(monkeypatch, 17, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    with pytest.raises(Terminated, match="step 17"):
+        sweep(tmp_path, **GRID)
+    plan, tables = sweep(tmp_path, **GRID)
+    assert taken == list(range(1, 41)) and not plan.store.checkpoints()
+    assert_same(tables, unbroken)
+
+
+def test_a_crash_goes_on_from_the_last_checkpoint(tmp_path, monkeypatch, unbroken):
+    taken, often = interrupt_at(monkeypatch, 30, sys.exit), {"checkpoint_seconds": 1e-9}
+    with pytest.raises(SystemExit):
+        sweep(tmp_path, resources=often, **GRID)
+    assert_same(sweep(tmp_path, **GRID)[1], unbroken)
+    assert len(taken) == 41
+
+
+@pytest.mark.parametrize("writes", [1, 3, 7])
+def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch, capsys, unbroken, writes):
+    path, count = write_config(tmp_path, **GRID), iter(range(99))
+    plan = make_plan(path)
+
+    def fsync(descriptor):
+        if next(count) >= writes:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*npz"):
+        patch.setattr(os, "fsync", fsync)
+        run_jobs(path)
+    assert not list(plan.root.rglob("*.part")) and not write_tables(plan)
+    assert_same(sweep(tmp_path, **GRID)[1], unbroken)
+
+
+@pytest.mark.parametrize("damage", ["truncated model", "truncated evaluation", "flipped byte"])
+def test_a_damaged_record_is_recomputed(tmp_path, damage):
+    options = GRID | {"training": {"steps": 40, "dtype": "float64"}}
+    plan, before = sweep(tmp_path, **options)
+    model, evaluation = plan.records("run", next(iter(plan.config.cells.values())))
+    path = (model if damage == "truncated model" else evaluation).path
+    content = bytearray(path.read_bytes())
+    if damage == "flipped byte":
+        content[len(content) // 2] ^= 1
+        path.write_bytes(content)
+        with pytest.raises(OSError, match=r"is damaged.*again recomputes"):
+            write_tables(plan)
+    else:
+        path.write_bytes(content[: len(content) // 2])
+        assert not write_tables(plan) and hb.load_results(plan.root).cells.status[0] == "pending"
+    pd.testing.assert_frame_equal(
+        sweep(tmp_path, **options)[1].cells, before.cells, atol=1e-6, rtol=0
+    )
+
+
+def test_running_out_of_memory_halves_the_stack(tmp_path, monkeypatch):
+    plain, sizes = run.train_stack, []
+
+    def cramped(bench, cells):
+        sizes.append(len(cells))
+        if len(cells) > 1:
+            raise torch.OutOfMemoryError
+        plain(bench, cells)
+
+    monkeypatch.setattr(run, "train_stack", cramped)
+    assert set(sweep(tmp_path, **GRID)[1].cells.status) == {"ok"}
+    assert sizes == [4, 2, 1, 1, 2, 1, 1]
+
+
+def test_a_failing_loss_leaves_the_others_and_status_names_it(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(
+        "def f(s, y):\n    assert len(s) < 100, 'too many rows'\n    return s.square().sum(1)\n"
+    )
+    path = write_config(tmp_path, losses=["mine.py:f", "sum/exp"])
+    plan = make_plan(path)
+    assert main(["status", str(path)]) == 0
+    assert (
+        "0 done, 2 pending, 0 failed" in (before := capsys.readouterr().out) and "hours" in before
+    )
+    command(
+        sys.executable, "-m", "hbounds.steps", plan.path, "job", *plan.jobs, cwd=tmp_path, status=3
+    )
+    main(["status", str(path)])
+    after = capsys.readouterr().out
+    assert "1 done, 0 pending, 1 failed" in after and "too many rows" in after and ".log" in after
+    assert not write_tables(plan)
+    assert hb.load_results(plan.root).cells.status.tolist() == ["failed", "ok"]
+    assert "1 of 2 cells pending or failed" in (plan.root / "tables/PARTIAL.txt").read_text()
+
+
+def test_a_download_is_prepared_by_its_own_step_and_its_jobs_keep_their_names(
+    tmp_path, monkeypatch
+):
+    from sklearn import datasets
+
+    iris = datasets.load_iris(as_frame=True)
+    iris.target = iris.target.astype(str).astype("category")
+    iris.frame, iris.target_names = iris.data.assign(target=iris.target), ["target"]
+    iris.details = {"name": "iris", "version": "1", "id": "61"}
+    monkeypatch.setattr(datasets, "fetch_openml", lambda *args, **keywords: iris)
+    path = write_config(
+        tmp_path, datasets={"far": {"openml": "iris"}}, evaluation={"best_in_class": False}
+    )
+    before = make_plan(path)
+    (data_id,) = before.datasets
+    assert not before.store.data(data_id).exists() and {
+        job.download for job in before.jobs.values()
+    } == {data_id}
+    assert step(str(before.path), "download", data_id) == 0
+    assert run_jobs(path).id == before.id and write_tables(before)
+    assert hb.load_results(before.root).cells.eval_rows.tolist() == [45, 45]
+
+
+def test_a_moved_folder_needs_no_work_and_a_newer_format_is_refused(tmp_path, unbroken):
+    sweep(tmp_path, **GRID)
+    moved = tmp_path / "else where"
+    moved.mkdir()
+    shutil.move(tmp_path / "results", moved)
+    assert new_records(moved) == (0, 0, 4)
+    assert_same(hb.load_results(moved / "results/tiny"), unbroken)
+    (moved / "results/tiny/store/format.json").write_text(json.dumps({"version": 2}))
+    for attempt in (lambda: sweep(moved), lambda: hb.load_model(moved / "results/tiny", "h")):
+        with pytest.raises(hb.InputError, match="has format 2, but this hbounds reads up to 1"):
+            attempt()
+
+
+def test_jobs_share_out_the_gpus(tmp_path):
+    with ExitStack() as jobs:
+        with device.seat("ab", tmp_path) as first:
+            others = [jobs.enter_context(device.seat("ab", tmp_path)) for _ in range(3)]
+        assert [first, *others, jobs.enter_context(device.seat("ab", tmp_path))] == [0, 1, 0, 1, 0]
+
+
+def test_asking_for_a_gpu_that_is_not_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(hb.InputError, match="sees no GPU here; use `device: auto`"):
+        sweep(tmp_path, device="cuda")

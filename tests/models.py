@@ -1,0 +1,66 @@
+"""Small models and datasets for tests."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import torch
+
+import hbounds as hb
+from hbounds.adversary.threat import Threat
+from hbounds.data.limits import Limits
+from hbounds.data.prepare import prepare
+from hbounds.data.spec import DatasetSpec
+from hbounds.experiment.sections import TrainingSettings
+from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.training.trainer import Learner, Trainer
+
+NORMS = [math.inf, 2.0, 1.0]
+# As in config/config.yaml.
+DEFAULT_SETS = {"linear": Linear(W=50), "relu": Relu(32, W=20, Lambda=40)}
+
+
+def normal(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+def stack_of(hypothesis, norm=math.inf, zero_sum=False, **parameters):
+    tensors = {k: torch.as_tensor(v, dtype=torch.float64)[None] for k, v in parameters.items()}
+    return hypothesis.stack_class()(hypothesis, norm, tensors, (zero_sum,)).exactly_inside()
+
+
+def random_model(hypothesis, features, classes, norm=math.inf, zero_sum=False, seed=0):
+    units = hypothesis.width(classes)
+    parameters = {
+        "weight": normal(units, features, seed=seed),
+        "bias": normal(units, seed=seed + 1),
+    }
+    if isinstance(hypothesis, Relu):
+        parameters["outer"] = normal(classes, hypothesis.hidden, seed=seed + 2)
+    return stack_of(hypothesis, norm, zero_sum, **parameters)
+
+
+@cache
+def digits(norm=math.inf):
+    """x and p of the training part, then of the evaluation part."""
+    data = prepare(DatasetSpec("digits"), norm, Limits(), Path())
+    return tuple(map(torch.tensor, (data.train.x, data.train.p, data.test.x, data.test.p)))
+
+
+def trainer_for(hypothesis, names, x, p, threat=None, seeds=(0,), **settings):
+    losses = [hb.loss(name) for name in names]
+    learners = [Learner(loss, loss.relaxed(), seed) for loss in losses for seed in seeds]
+    threat = threat or Threat(math.inf, 0.0)
+    return Trainer(hypothesis, learners, x, p, threat, TrainingSettings(**settings))
+
+
+def finished(trainer):
+    while trainer.done < trainer.steps:
+        trainer.step()
+    return trainer.stack.exactly_inside()
+
+
+@cache
+def digits_models(kind, names, gamma, norm=math.inf):
+    x, p, _, _ = digits(norm)
+    return finished(trainer_for(DEFAULT_SETS[kind], names, x, p, Threat(norm, gamma)))

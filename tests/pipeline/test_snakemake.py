@@ -1,0 +1,177 @@
+"""The real `snakemake` and `hbounds` commands, and MLflow read back."""
+
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+
+import pandas as pd
+import pytest
+
+import hbounds as hb
+from hbounds.experiment.progress import sweep_lock
+from hbounds.reporting.publisher import publish_cells
+from hbounds.reporting.views import build_view
+from tests.sweeps import ROOT, command, environment, mlflow_runs, stored_times, sweep, write_config
+
+NAME = "it's a $weep & more"
+KILLS = int(os.environ.get("HBOUNDS_KILLS", "3"))
+
+
+def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
+    path = write_config(
+        tmp_path, name=NAME, output="out put", gamma=[0, "8/255"], evaluation={"fit_steps": 20}
+    )
+    snakemake = ["snakemake", "--snakefile", ROOT / "Snakefile", "--cores", 2, "--configfile", path]
+    printed = command(*snakemake, cwd=tmp_path)
+    root, database = tmp_path / "out put" / NAME, tmp_path / "out put/mlflow.db"
+    cells = pd.read_csv(root / "tables/cells.csv").set_index("cell_id")
+    assert set(cells.dataset) == {"mix"} and list(cells.status) == ["ok"] * 4  # no default leaks in
+    assert "mean ± sd over seeds" in printed and "none was violated" in printed
+
+    client, runs = mlflow_runs(database, NAME)
+    assert sorted(run.data.tags["cell_id"] for run in runs) == sorted(cells.index)
+    for run in runs:
+        cell = cells.loc[run.data.tags["cell_id"]]
+        assert (run.data.params["loss"], float(run.data.params["gamma"])) == (
+            cell.loss,
+            pytest.approx(cell.gamma),
+        )
+        assert run.data.metrics["target_regret_hi"] == pytest.approx(cell.target_regret_hi)
+        assert run.data.tags["verdict"] == (
+            "no_bound" if cell.gamma and cell.loss == "sum/exp" else "holds"
+        )
+        steps = [
+            point.step
+            for point in client.get_metric_history(run.info.run_id, "target_regret_estimate")
+        ]
+        assert len(set(steps)) == len(steps) > 4 and max(steps) == 40
+    (report,) = client.search_runs([run.info.experiment_id], "tags.`hbounds.key` = 'report'")
+    assert {file.path for file in client.list_artifacts(report.info.run_id)} == {
+        "tables",
+        "figures",
+        "report.html",
+    }
+
+    stored = stored_times(root)
+    assert "Nothing to be done" in command(*snakemake, cwd=tmp_path)
+    command(*snakemake, "--report", "snakemake.html", cwd=tmp_path)
+    assert "theorems.csv" in (tmp_path / "snakemake.html").read_text()
+    with sweep_lock(root):
+        assert "another sweep is writing" in command(*snakemake, cwd=tmp_path, status=2)
+
+    database.unlink()
+    assert "Rule: run" not in command("hbounds", "run", path, cwd=tmp_path)
+    assert stored_times(root) == stored
+    shutil.copy(database, tmp_path / "rebuilt.db")  # this process still has the deleted one open
+    assert len(mlflow_runs(tmp_path / "rebuilt.db", NAME)[1]) == 4
+    check_ui(tmp_path, path)
+
+
+def check_ui(folder, path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    words = ["hbounds", "ui", path, "--port", str(port)]
+    options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(words, cwd=folder, env=environment(), **options) as server:
+        try:
+            assert (
+                f"{NAME}: http://127.0.0.1:{port}/#/experiments/1/runs" in server.stdout.readline()
+            )
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            for _ in range(240):
+                try:
+                    answer = opener.open(
+                        f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get?experiment_id=1"
+                    )
+                    break
+                except OSError:
+                    time.sleep(0.5)
+            assert b"weep" in answer.read()
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+def test_a_bad_config_stops_snakemake_without_a_traceback(tmp_path):
+    path = write_config(tmp_path, gama=0)
+    printed = command(
+        "snakemake", "-s", ROOT / "Snakefile", "--configfile", path, cwd=tmp_path, status=2
+    )
+    assert "did you mean 'gamma'" in printed and "Traceback" not in printed
+
+
+def test_publishing_is_idempotent_and_survives_mlflows_troubles(tmp_path, monkeypatch):
+    plan, _ = sweep(tmp_path)
+    with socket.socket() as closed:  # bound, so that nothing else answers there
+        closed.bind(("127.0.0.1", 0))
+        unreachable = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        printed = command(
+            "hbounds",
+            "report",
+            tmp_path / "config.yaml",
+            cwd=tmp_path,
+            MLFLOW_HTTP_REQUEST_MAX_RETRIES="0",
+            **unreachable,
+        )
+    assert "MLflow was not updated" in printed and (plan.root / "report.html").exists()
+    assert plan.receipt("mlflow-runs").read_text() != plan.stamp("mlflow-runs")
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/elsewhere.db")
+    build_view(plan, "mlflow-runs")
+    assert plan.receipt("mlflow-runs").read_text() == plan.stamp("mlflow-runs")
+
+    def run_ids():
+        assert publish_cells(plan)
+        return {run.info.run_id for run in mlflow_runs(tmp_path / "elsewhere.db", "tiny")[1]}
+
+    first, (client, (run, _)) = run_ids(), mlflow_runs(tmp_path / "elsewhere.db", "tiny")
+    assert run_ids() == first and len(first) == 2
+    client.delete_experiment(run.info.experiment_id)
+    assert run_ids() == first
+    client.update_run(run.info.run_id, status="RUNNING")  # as if cut off half written
+    assert len(again := run_ids()) == 2 and first - again == {run.info.run_id}
+
+
+def test_sigkill_at_random_moments_ends_in_the_unbroken_tables(tmp_path):
+    """HBOUNDS_KILLS=20 is the long form. Each kill falls in a random stage of what is left."""
+    grid = {
+        "hypotheses": {"lin": {"kind": "linear"}, "net": {"kind": "relu", "hidden": 8}},
+        "gamma": [0, 0.05],
+        "seeds": [0, 1],
+        "training": {"steps": 150 * KILLS},
+        "evaluation": {"calibrate": False, "fit_steps": 50 * KILLS},
+        "resources": {"checkpoint_seconds": 0.2},
+    }
+    (tmp_path / "whole").mkdir()
+    expected = sweep(tmp_path / "whole", **grid)[1]
+    path, root, rng = write_config(tmp_path, **grid), tmp_path / "results/tiny", random.Random(0)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    stages = [
+        "store/checkpoints/*.npz",
+        "store/cells/*/h*.npz",
+        "store/fits/*",
+        "receipts/tables",
+        "../mlflow.db",
+    ]
+    for kill in range(KILLS):
+        started = time.time()
+        with subprocess.Popen(
+            ["hbounds", "run", path, "--cores", "2"], cwd=tmp_path, env=environment(), **quiet
+        ) as run:
+            stage = stages[round(kill / max(1, KILLS - 1) * (len(stages) - 1))]
+            while run.poll() is None and not (any(root.glob(stage)) and time.time() > started + 5):
+                time.sleep(0.05)
+            time.sleep(rng.uniform(0, 1.5))
+            assert run.poll() is None or kill > 0
+            if run.poll() is None:
+                os.killpg(run.pid, signal.SIGKILL)
+    command("hbounds", "run", path, "--cores", 2, cwd=tmp_path)
+    tables = hb.load_results(root)
+    for name in expected:
+        pd.testing.assert_frame_equal(tables[name], expected[name], check_exact=True)
+    runs = mlflow_runs(tmp_path / "results/mlflow.db", "tiny")[1]
+    assert sorted(run.data.tags["cell_id"] for run in runs) == sorted(expected.cells.cell_id)

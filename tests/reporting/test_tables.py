@@ -1,0 +1,68 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from hbounds.reporting import display, findings
+from hbounds.reporting.ranking import paired_p_value
+from tests.sweeps import sweep
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ((0.12341, 0.12344), "0.123"),
+        ((0.1239, 0.2001), "[0.123, 0.201]"),
+        ((0.1, math.inf, 0.02), "[0.100, ∞] ± 0.020"),
+        ((math.nan, math.nan), ""),
+    ],
+)
+def test_intervals_are_rounded_outwards(values, text):
+    assert display.interval(*values) == text
+
+
+def test_the_paired_test_agrees_with_scipy():
+    a, b = np.random.default_rng(0).normal([[0.08], [0]], 1, (2, 2000))
+    assert paired_p_value(a - b) == pytest.approx(stats.ttest_rel(a, b).pvalue, rel=0.05)
+    assert paired_p_value(b - a) == 1 and paired_p_value(a - b, 1.0) > 0.9
+
+
+def test_ranking_summary_and_findings(tmp_path):
+    losses = ["logistic", "c_loss:T=1,u=0", "constrained/hinge"]
+    options = {
+        "datasets": {"digits": {"source": "digits"}},
+        "seeds": [0, 1],
+        "training": {"steps": 300},
+    }
+    plan, tables = sweep(tmp_path, losses=losses, **options)
+    assert tables.ranking.standing.tolist() == ["best", "tied", "worse"]
+    (sentence,) = findings.best_losses(tables.ranking)
+    assert "a tie between" in sentence and "constrained" not in sentence
+    errors = tables.cells.query("loss == 'constrained/hinge'").clean_error
+    (row,) = tables.summary.query("loss == 'constrained/hinge'").itertuples()
+    assert (row.seeds, row.clean_error, row.clean_error_std) == pytest.approx(
+        (2, errors.mean(), errors.std())
+    )
+    worst = tables.ranking.iloc[-1]
+    assert worst.standard_error == pytest.approx(
+        math.sqrt(errors.mean() * (1 - errors.mean()) / 539), rel=0.02
+    )
+    assert worst.majority_error == pytest.approx(0.9, abs=0.005)
+    assert pd.read_csv(plan.root / "tables/cells.csv").clean_error.tolist() == pytest.approx(
+        tables.cells.clean_error.tolist()
+    )
+
+
+def test_a_violated_proved_bound_is_reported_as_such(tmp_path):
+    tables = sweep(tmp_path)[1]
+    assert "2 of 2 checks; none was violated" in next(findings.about_bounds(tables))
+    tables.bounds.loc[tables.bounds.theorem == "Theorem 23", "verdict"] = "violated"
+    assert "violated in 1 check: Theorem 23" in " ".join(findings.about_bounds(tables))
+
+
+def test_a_refuted_form_is_never_named_without_its_variant():
+    row = SimpleNamespace(theorem="Theorem 22", variant="printed", standing="refuted")
+    assert display.result_name(row) == "Theorem 22 (printed)"

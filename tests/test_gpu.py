@@ -1,0 +1,71 @@
+"""The CUDA path. `make gpu` runs these with nothing but pytest and what a job imports."""
+
+import math
+
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.adversary.threat import Threat
+from hbounds.evaluation.convex_fit import certified_fit
+from hbounds.evaluation.risks import Distribution, measure
+from hbounds.experiment.sections import EvaluationSettings
+from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.jobs.device import claimed_device
+from hbounds.losses.catalog import LOSSES
+from tests.models import NORMS, finished, normal, random_model, trainer_for
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+
+
+@pytest.fixture
+def data():
+    with claimed_device("cuda") as device:
+        x = normal(300, 6).sigmoid()
+        yield x.to(device), (6 * (x - 0.5) @ normal(6, 4, seed=1)).softmax(-1).to(device)
+
+
+@pytest.mark.parametrize("hypothesis", [Linear(W=30), Relu(16, W=10, Lambda=20)])
+@pytest.mark.parametrize("norm", NORMS)
+def test_every_loss_trains_without_waiting_on_the_host(data, hypothesis, norm):
+    x, p = data
+    trainer = trainer_for(hypothesis, LOSSES, x, p, Threat(norm, 0.01), steps=100)
+    trainer.step()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for _ in range(20):
+            trainer.step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    predicted = hb.predict(finished(trainer).scores(x.expand(len(LOSSES), -1, -1)))
+    assert (predicted == p.argmax(-1)).double().mean(1).median() > 0.85
+
+
+@pytest.mark.parametrize("hypothesis", [Linear(), Relu(8)])
+@pytest.mark.parametrize("norm", NORMS)
+def test_intervals_agree_with_the_cpu(data, hypothesis, norm):
+    model, loss = random_model(hypothesis, 6, 4, norm), hb.loss("sum/sq_hinge")
+    here, there = (
+        measure(
+            model.to(device),
+            loss,
+            Distribution(*(t.to(device) for t in data), hypothesis, Threat(norm, 0.1)),
+            EvaluationSettings(),
+        )
+        for device in ("cpu", "cuda")
+    )
+    assert not torch.backends.cuda.matmul.allow_tf32
+    assert there.target.risk.lo <= here.target.risk.hi + 1e-12
+    assert here.target.risk.lo <= there.target.risk.hi + 1e-12
+    assert there.surrogate.regret.hi == pytest.approx(here.surrogate.regret.hi, abs=1e-9)
+
+
+def test_the_dual_bound_agrees_with_the_cpu(data):
+    lower = [
+        certified_fit(
+            hb.loss("max/hinge"),
+            Distribution(*(t.to(device) for t in data), Linear(W=5), Threat(math.inf, 0.05)),
+        ).lower
+        for device in ("cpu", "cuda")
+    ]
+    assert lower[1] == pytest.approx(lower[0], abs=5e-4)
