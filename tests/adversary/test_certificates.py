@@ -76,7 +76,7 @@ def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesi
     )
     search = search_for(model, threat)
     upper = supremum.upper_ends(search, loss, x, own > 0)[own > 0]
-    lower = supremum.attained(search, loss, x, own, torch.zeros_like(x), 2)
+    lower = supremum.attained(search, loss, x, own, torch.zeros_like(x), 8)
     sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
     assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()
     assert_inside(threat, x, lower.z)

@@ -123,12 +123,9 @@ def test_a_cancelled_job_is_retried_and_the_tables_equal_a_local_runs(cluster, t
         "seeds": [0, 1],
         "training": {"steps": 4000, "dtype": "float64", "attack_steps": 3},
     }
-    assert "not available" in cluster.run(
-        "sbatch", "-p", "work", "--gpus=3", "--wrap=true", status=1
-    )
     (folder := tmp_path / "on cluster").mkdir()
     path = write_config(
-        folder, resources={"gpu": True, "job_minutes": 0.02, "checkpoint_seconds": 0.2}, **grid
+        folder, resources={"gpu": True, "job_minutes": 0.005, "checkpoint_seconds": 0.2}, **grid
     )
     words = [
         "hbounds",
@@ -181,6 +178,9 @@ def test_a_cancelled_job_is_retried_and_the_tables_equal_a_local_runs(cluster, t
         and len({job[2] for job in jobs}) == 2
     )
     assert "resuming at step" in "".join(file.read_text() for file in root.glob("logs/run-*.log"))
+    assert "not available" in cluster.run(
+        "sbatch", "-p", "work", "--gpus=3", "--wrap=true", status=1
+    )
     local, remote = sweep(tmp_path, **grid)[1], hb.load_results(root)
     for name in ("cells", "bounds"):
         pd.testing.assert_frame_equal(remote[name], local[name], atol=1e-6, rtol=0)

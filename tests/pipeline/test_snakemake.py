@@ -24,11 +24,11 @@ KILLS = int(os.environ.get("HBOUNDS_KILLS", "3"))
 
 def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     path = write_config(
-        tmp_path, name=NAME, output="out put", gamma=[0, "8/255"], evaluation={"fit_steps": 20}
+        tmp_path, name=NAME, output="out é%20put", gamma=[0, "8/255"], evaluation={"fit_steps": 20}
     )
     snakemake = ["snakemake", "--snakefile", ROOT / "Snakefile", "--cores", 2, "--configfile", path]
     printed = command(*snakemake, cwd=tmp_path)
-    root, database = tmp_path / "out put" / NAME, tmp_path / "out put/mlflow.db"
+    root, database = tmp_path / "out é%20put" / NAME, tmp_path / "out é%20put/mlflow.db"
     cells = pd.read_csv(root / "tables/cells.csv").set_index("cell_id")
     assert set(cells.dataset) == {"mix"} and list(cells.status) == ["ok"] * 4  # no default leaks in
     assert "mean ± sd over seeds" in printed and "none was violated" in printed

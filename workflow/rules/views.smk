@@ -45,7 +45,7 @@ rule report:
     log:
         SWEEP.path("logs", "report.log"),
     localrule: True
-    threads: max(1, min(4, (workflow.cores or 1) - 1))  # one core is left for MLflow
+    threads: max(1, min(4, (workflow.resource_settings.cores or 1) - 1))  # one core is left for MLflow
     shell:
         "{STEP} report"
 

@@ -20,7 +20,7 @@ def pgd(probe: Probe, ascent: Ascent, ball: Ball, start: Tensor, steps: int) -> 
     for _ in range(steps):
         scores, back = probe(z)
         z = ball.project_(
-            z.add_(ball.direction_(back(ascent(scores))), alpha=2.5 * ball.radius / steps)
+            z.add_(ball.step_from_(z, back(ascent(scores))), alpha=2.5 * ball.radius / steps)
         )
     return z
 
@@ -68,5 +68,5 @@ def adaptive_ascent(
         overshot = move.mul_(gradient).sum(-1, keepdim=True).lt_(0)
         ceiling = 2 * ball.radius * (1 - step / steps) ** 2
         length = length.mul_(1.2 - 0.6 * overshot).clamp_(ceiling / 20, ceiling)
-        moved = ball.project_(torch.addcmul(z, ball.direction_(gradient), length))
+        moved = ball.project_(torch.addcmul(z, ball.step_from_(z, gradient), length))
         move, z = moved - z, moved

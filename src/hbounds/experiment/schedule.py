@@ -124,7 +124,8 @@ class Schedule:
     def closing_words(self) -> str:
         summary = self.plan.root / "tables" / "summary.txt"
         text = summary.read_text(encoding="utf-8") if summary.exists() else ""
-        return f"\n{text}\nReport: {self.path('report.html')}\nTables: {self.path('tables')}"
+        places = [f"Report: {self.path('report.html')}", f"Tables: {self.path('tables')}"]
+        return "\n".join(["", text, *places, "Runs:   `hbounds ui` opens them in MLflow"])
 
     @property
     def gpu(self) -> dict[str, int]:

@@ -3,9 +3,6 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
-
-_SQLITE = "sqlite:///"
 
 
 @dataclass(frozen=True)
@@ -16,11 +13,19 @@ class Tracking:
 
     @classmethod
     def of(cls, output: Path) -> "Tracking":
-        default = _SQLITE + quote(str(output.resolve() / "mlflow.db"), safe="/ ")
-        return cls(os.environ.get("MLFLOW_TRACKING_URI") or default)
+        given = os.environ.get("MLFLOW_TRACKING_URI")
+        return cls(given) if given else cls.at(output / "mlflow.db")
+
+    @classmethod
+    def at(cls, database: Path) -> "Tracking":
+        from sqlalchemy import URL  # here, since a job's machine need not have it
+
+        return cls(URL.create("sqlite", database=str(database.resolve())).render_as_string())
 
     @property
     def database(self) -> Path | None:
         """The SQLite file, if that is what it is."""
-        is_file = self.uri.startswith(_SQLITE)
-        return Path(unquote(self.uri.removeprefix(_SQLITE).partition("?")[0])) if is_file else None
+        from sqlalchemy import make_url
+
+        name = make_url(self.uri).database if self.uri.startswith("sqlite:///") else None
+        return Path(name) if name else None

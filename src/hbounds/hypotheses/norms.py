@@ -34,6 +34,10 @@ class Ball:
         """An attack's unit step along the gradient g, or 0 if g is. It may overwrite `g`."""
         raise NotImplementedError
 
+    def step_from_(self, z: Tensor, g: Tensor) -> Tensor:
+        """`direction_` at the point z."""
+        return self.direction_(g)
+
     def spread(self, uniform: Tensor) -> Tensor:
         """A random start made of numbers uniform on [0, 1), before any box is applied."""
         v = 2 * uniform - 1
@@ -164,6 +168,13 @@ class TaxicabBall(Ball):
         g.div_(_nonzero(MaxBall.size(g)))
         g.mul_(g.square().square_())
         return g.div_(_nonzero(self.size(g))).mul_(4)
+
+    def step_from_(self, z: Tensor, g: Tensor) -> Tensor:
+        if self.box is not None:  # a coordinate that the box stops must not take the whole step
+            stopped = torch.where(g > 0, z >= self.box[1], z <= self.box[0])
+            steepest = MaxBall.size(g.masked_fill(stopped, 0))
+            g.clamp_(-steepest, steepest)
+        return self.direction_(g)
 
 
 BALLS: dict[float, type[Ball]] = {b.order: b for b in (MaxBall, EuclideanBall, TaxicabBall)}

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -133,12 +134,22 @@ def connect(tracking: Tracking) -> Any:
     return MlflowClient(tracking.uri)
 
 
+def _create(database: Path) -> None:
+    """Built under another name, since a kill in MLflow's migrations leaves a useless database."""
+    with TemporaryDirectory(prefix=".mlflow-", dir=database.parent) as scratch:
+        connect(Tracking.at(Path(scratch) / "new.db"))
+        database.with_name(f"{database.name}-journal").unlink(missing_ok=True)
+        (Path(scratch) / "new.db").replace(database)
+
+
 def _publish(plan: Plan, wanted: list[_Run]) -> bool:
     """Whether it worked. A failure here must cost no result, so it is only reported."""
     tracking = Tracking.of(plan.root.parent)
     try:
         # Sweeps share the database, and a killed sweep's publisher may still be at work.
         with FileLock(plan.root.parent / ".mlflow.lock"):
+            if tracking.database and not tracking.database.exists():
+                _create(tracking.database)
             client = connect(tracking)
             added = _sync(client, _experiment(client, plan, tracking), wanted)
     except Exception as error:
