@@ -1,5 +1,6 @@
 """`hbounds run`: the shipped workflow, from any folder."""
 
+import signal
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
@@ -28,6 +29,14 @@ def _profile(name: str) -> Path:
         raise unknown("profile (no such folder with a config.yaml)", name, known)
 
 
+def _wait_for(command: list[str]) -> int:
+    """Snakemake gets the time that it needs to stop its jobs, on a cluster too."""
+    with subprocess.Popen(command) as snakemake:
+        signal.signal(signal.SIGINT, lambda number, frame: None)  # the terminal tells it directly
+        signal.signal(signal.SIGTERM, lambda number, frame: snakemake.terminate())
+        return snakemake.wait()
+
+
 def main(arguments: Namespace) -> int:
     parser = ArgumentParser(prog="hbounds run", add_help=False, allow_abbrev=False)
     parser.add_argument("--workflow-profile", default="default")
@@ -40,8 +49,8 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"another sweep is writing to {plan.root}; wait for it, or stop it")
     # Of an option given twice, Snakemake takes the later: the user's.
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(pipeline() / "Snakefile")]
-    command += ["--configfile", str(arguments.config), "--workflow-profile", profile]
-    status = subprocess.run([*command, *options], check=False).returncode
+    command += ["--configfile", str(arguments.config.absolute()), "--workflow-profile", profile]
+    status = _wait_for([*command, *options])
     if status == 0:
         return 0
     for name, failure in failures(plan).items():

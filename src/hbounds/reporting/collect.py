@@ -13,6 +13,7 @@ from hbounds.experiment.grid import Cell
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.progress import failures
 from hbounds.interval import Interval
+from hbounds.losses.spec import LossSpec
 from hbounds.theory.setting import Setting
 
 
@@ -103,6 +104,7 @@ def _flags(outcome: Outcome, measured: Measurement) -> Iterator[str]:
 def _compare(outcomes: list[Outcome]) -> None:
     """Every model of the set, whatever it was trained for, is a candidate for the best."""
     target_ends, surrogate_ends = defaultdict(list), defaultdict(list)
+    duals: dict[LossSpec, dict[float, float]] = defaultdict(dict)
     realizable = False
     for outcome in outcomes:
         cell, fit = outcome.cell, outcome.fit
@@ -115,6 +117,8 @@ def _compare(outcomes: list[Outcome]) -> None:
         if outcome.measured and outcome.measured.surrogate:
             surrogate_ends[cell.problem].append(outcome.measured.surrogate.risk.hi)
             realizable |= outcome.measured.summary.separates
+        if fit.get("surrogate_lo") is not None:
+            duals[cell.loss.spec][cell.gamma] = fit["surrogate_lo"]
         if "surrogate_hi" in fit:
             surrogate_ends[cell.problem].append(fit["surrogate_hi"])
             realizable |= fit["separates"]
@@ -126,7 +130,9 @@ def _compare(outcomes: list[Outcome]) -> None:
         ranges = (0.0, 0.0)
         if measured and measured.surrogate:
             best = [best_target[cell.loss.spec.zero_sum, cell.gamma]]
-            dual = outcome.fit.get("surrogate_lo")
+            # R* does not fall as γ grows.
+            known = duals[cell.loss.spec].items()
+            dual = max((end for gamma, end in known if gamma <= cell.gamma), default=None)
             outcome.splits = {
                 "target": split(measured.target, best, None, cell.gapless),
                 "surrogate": split(

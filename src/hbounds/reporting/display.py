@@ -125,7 +125,7 @@ def _theorems(theorems: pd.DataFrame) -> pd.DataFrame:
     columns = {
         "Result": result_name,
         "Standing": _field("standing"),
-        "Losses": lambda row: row.losses if row.losses.count(",") < 3 else "convex losses",
+        "Losses": lambda row: row.losses if (n := row.losses.count(",")) < 2 else f"{n + 1} losses",
         **{name.capitalize(): _field(name) for name in ("cells", "holds", "violated", "undecided")},
         "Top tightness": lambda row: _number(row.max_tightness, 2),
         "Vacuous": _vacuous,

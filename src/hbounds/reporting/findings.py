@@ -6,8 +6,7 @@ import pandas as pd
 
 from hbounds.reporting.display import dataset_name, percent, result_name, threat
 from hbounds.reporting.ranking import CONSTANT
-from hbounds.reporting.rows import SETUP
-from hbounds.reporting.summaries import JUDGED
+from hbounds.reporting.summaries import JUDGED, largest_samples
 
 
 def count(number: int, noun: str) -> str:
@@ -121,22 +120,24 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
 
 
 def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
-    for _, rows in ranking.groupby(SETUP, sort=False, dropna=False):
-        best = next(rows.itertuples())
-        where = f"{dataset_name(best)}, {best.hypothesis_label}, γ = {threat(best)}"
-        error = f"{percent(best.error_lo, best.error_hi)}% error"
+    """For each dataset and γ: at the largest training size, in the set whose leader did best."""
+    for _, contests in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
+        leaders = contests[contests["rank"] == 1].itertuples()
+        best = min(leaders, key=lambda row: (row.standing == CONSTANT, row.error_hi))
+        rows = contests[contests.hypothesis_label == best.hypothesis_label]
+        where = f"{dataset_name(best)}, γ = {threat(best)}"
+        error = f"{percent(best.error_lo, best.error_hi)}% error in {best.hypothesis_label}"
         error += " (ranked by the attack alone)" * (best.basis != "certified")
-        tied = rows[rows.standing.isin(["best", "tied"])].loss
+        ahead = rows.standing.isin(["best", "tied"])
+        tied, behind = rows.loss[ahead], rows.loss[~ahead]
         if best.standing == CONSTANT:
-            yield (
-                f"{where}: no loss beats the majority class, at "
-                f"{percent(best.majority_error)}% error."
-            )
+            baseline = percent(best.majority_error)
+            yield f"{where}: no loss beats the majority class, at {baseline}% error."
         elif len(tied) == 1:
-            yield (
-                f"{where}: {best.loss} {'is best' if len(rows) > 1 else 'is the only loss'}, "
-                f"at {error}."
-            )
+            place = "is best" if len(behind) else "is the only loss"
+            yield f"{where}: {best.loss} {place}, with {error}."
         else:
-            among = f"all {len(tied)} losses" if len(tied) == len(rows) > 2 else _listed(tied)
+            among = _listed(tied)
+            if len(tied) > len(behind) + 2:
+                among = "all losses" + (f" but {_listed(behind)}" if len(behind) else "")
             yield f"{where}: a tie between {among}; {best.loss} has {error}."

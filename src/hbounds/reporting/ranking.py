@@ -71,7 +71,8 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
     """For the cells of one dataset and hypothesis set."""
     contests: dict[tuple, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for outcome in outcomes:
-        if outcome.measured and not outcome.cell.given:
+        # A table's error is on the very points that it was trained on.
+        if outcome.measured and not outcome.cell.given and not outcome.cell.set.tabular:
             row = key(outcome)
             contests[tuple(row[name] for name in SETUP)][row["loss"]].append(outcome)
     for setup, by_loss in contests.items():

@@ -18,6 +18,12 @@ _THEOREM_COLUMNS = [
 ]
 
 
+def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows at each dataset's largest training size."""
+    size = table.train_size.fillna(0)
+    return table[size == size.groupby(table.dataset).transform("max")]
+
+
 def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """A row for each setup, loss and result that applies to it; `_std` is over the seeds."""
     keys = [*SETUP, "loss"]
@@ -96,13 +102,14 @@ def _is_witness(rows: pd.DataFrame) -> pd.Series:
 
 
 def _general(rows: pd.DataFrame, cells: pd.DataFrame) -> Iterator[Row]:
-    """The general theorems apply wherever a built-in Γ met their premise at every point."""
-    met = rows[(rows.premise == "holds") & (rows.psi_verdict != "")]
+    """The general theorems apply to a cell whose tightest proved Γ met their premise."""
+    met = rows[(rows.premise == "holds") & (rows.standing == "proved")]
+    met = met.sort_values("tightness", ascending=False, kind="stable").drop_duplicates("cell_id")
     parts = [(met, 1, 2), (met[met.gamma == 0], 4, 5), (met[met.gamma > 0], 12, 13)]
     proved = {"variant": "printed", "standing": "proved", "losses": "any"}
     for part, psi, gamma in parts:
         for number, verdicts in ((psi, part.psi_verdict), (gamma, part.verdict)):
-            record = _record(part.assign(verdict=verdicts)) | {"cells": part.cell_id.nunique()}
+            record = _record(part.assign(verdict=verdicts))
             if len(part):
                 yield {"theorem": f"Theorem {number}", **record, **proved}
     for number, part in ((3, cells[cells.gamma == 0]), (11, cells[cells.gamma > 0])):

@@ -17,7 +17,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hbounds.experiment.plan import Plan
 from hbounds.files import digest
+from hbounds.reporting.summaries import largest_samples
 from hbounds.settings import short
+from hbounds.theory.expression import parse_bound
+from hbounds.theory.general import Function
 
 WIDTH = 6.5  # inches: a page's text width, at which the type is 7 to 8 points
 STYLE: dict[Any, Any] = {
@@ -78,9 +81,13 @@ class Sweep:
     def trained(self) -> pd.DataFrame:
         """The finished cells, without witnesses, at each dataset's largest training size."""
         cells = self.tables["cells"]
-        cells = cells[(cells.status == "ok") & (cells.steps > 0)]
-        size = cells.train_size.fillna(0)
-        return cells[size == size.groupby(cells.dataset).transform("max")]
+        return largest_samples(cells[(cells.status == "ok") & (cells.steps > 0)])
+
+    def transform(self, bound: Any, classes: int) -> Function:
+        """Γ, with any ε, from a table's row that has `loss`, `variant` and `transform`."""
+        choice = next(one for one in self.plan.config.losses if str(one.spec) == bound.loss)
+        function = parse_bound(bound.transform, {**choice.spec.parameters, "c": classes})
+        return lambda regret: function(regret) + choice.epsilon * (bound.variant == "user")
 
     def by_dataset(
         self, cells: pd.DataFrame | None = None
@@ -104,10 +111,10 @@ def wrapped(text: str, width: int) -> str:
 
 
 def panels(
-    titles: Sequence[str], x: str, y: str, legend: Sequence[Any] = (), height: float = 1.3
+    titles: Sequence[str], x: str, y: str, legend: Sequence[Any] = (), height: float = 1.25
 ) -> tuple[Figure, list[Axes]]:
     """A grid with a panel for each title. Margins are fixed: a layout engine triples the time."""
-    columns = min(4 if len(titles) in (4, 7, 8, 11, 12, 16) else 5, max(2, len(titles)))
+    columns = min(4, max(2, len(titles)))
     rows, pitch = math.ceil(len(titles) / columns), height * (1.5 if columns == 2 else 1)
     top = 0.32 + 0.16 * math.ceil(len(legend) / 4)
     total = rows * pitch + top + 0.05
@@ -116,15 +123,15 @@ def panels(
         rows,
         columns,
         left=0.095,
-        right=0.98,
+        right=0.975,
         top=1 - top / total,
         bottom=0.42 / total,
-        wspace=0.42,
-        hspace=0.62,
+        wspace=0.33,
+        hspace=0.5,
     )
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(wrapped(title, 110 // columns), y=1)
+        ax.set_title(wrapped(title, 96 // columns), y=1)
         ax.locator_params(nbins=3)
     figure.supxlabel(x, y=0.04 / total)
     figure.supylabel(y, x=0.004)

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from hbounds.reporting.display import dataset_name, result_name, threat
 from hbounds.reporting.figures.canvas import WIDTH, Drawing, Sweep, wrapped
 from hbounds.reporting.rows import ENDS
-from hbounds.reporting.summaries import JUDGED
+from hbounds.reporting.summaries import JUDGED, largest_samples
 
 _SPLIT_COLUMNS, _MAP_COLUMNS = 4, 16
 
@@ -95,11 +95,7 @@ def _splits(sweep: Sweep, losses: list[str], setups: list) -> Figure:
 
 def tightness_map(sweep: Sweep) -> Iterator[Drawing]:
     summary = sweep.tables["summary"]
-    rows = summary[summary.verdict.isin(JUDGED)]
-    rows = rows[
-        rows.train_size.fillna(0)
-        == rows.train_size.fillna(0).groupby(rows.dataset).transform("max")
-    ]
+    rows = largest_samples(summary[summary.verdict.isin(JUDGED)])
     rows = rows.assign(
         result=[f"{r.loss}: {result_name(r).replace('Theorem', 'Thm')}" for r in rows.itertuples()],
         setup=[

@@ -50,18 +50,18 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
             predict(load_model(sweep.plan.root, c)(torch.tensor(grid))).numpy()
             for c in cells.cell_id
         ]
-    titles = [f"Bayes {1 - data.test.p.max(1).mean():.1%}"]
-    titles += [f"{cell.loss} {cell.clean_error:.1%}" for cell in cells.itertuples()]
+    errors = [1 - data.test.p.max(1).mean(), *cells.clean_error]
     colours = [PALETTE[label % len(PALETTE)] for label in range(p.shape[1])]
     names = data.description.classes[:12]
     legend = [
         key(n, color=c, marker="s", linestyle="", alpha=0.6)
         for n, c in zip(names, colours, strict=False)
     ]
-    figure, axes = panels(titles, "", "", legend, height=1.4)
-    for ax, labels in zip(axes, maps, strict=True):
+    figure, axes = panels(["Bayes", *cells.loss], "", "", legend, height=1.35)
+    for ax, labels, error in zip(axes, maps, errors, strict=True):
         extent = low[0], high[0], low[1], high[1]
         ax.imshow(to_rgba_array(colours, 0.6)[labels], aspect="auto", origin="lower", extent=extent)
+        ax.text(0.5, -0.03, f"error {error:.1%}", transform=ax.transAxes, ha="center", va="top")
         ax.set_axis_off()
     axes[0].scatter(x[:300, 0], x[:300, 1], s=0.6, color="black", linewidths=0)
     return figure

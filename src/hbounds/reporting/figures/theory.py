@@ -17,11 +17,9 @@ from hbounds.reporting.figures.canvas import (
     Sweep,
     bound_keys,
     key,
-    logarithmic,
     panels,
 )
 from hbounds.theory.bounds import results_for
-from hbounds.theory.expression import parse_bound
 from hbounds.theory.setting import Setting
 
 _SECTION = "The losses and their bounds"
@@ -31,10 +29,10 @@ _C_LOSS_PATH = ((1, 0), (1, 1), (0.5, 1), (0.2, 1), (0.05, 1))
 def calibration(sweep: Sweep) -> Iterator[Drawing]:
     for classes, points in sweep.tables["calibration"].groupby("classes"):
         caption = (
-            f"{classes} classes, a complete set, no adversary: the most target regret that a "
-            "search found for each surrogate regret, beside the stated bounds. A point above "
-            "a line refutes it. Points at the left edge have a surrogate regret of 0: no "
-            "bound exists."
+            f"{classes} classes, a complete set, no adversary: the least surrogate regret r that a "
+            "search found for each target regret t, beside what each bound requires. Dividing by "
+            "t or t² makes a bound a level line. A point below a line refutes it, and where r is "
+            "0 no bound can exist."
         )
         yield Drawing(
             f"calibration-{classes}-classes",
@@ -45,28 +43,22 @@ def calibration(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _calibration(sweep: Sweep, points: pd.DataFrame) -> Figure:
-    classes, stated = int(points.classes.iloc[0]), sweep.tables["tightness"]
-    stated = stated[(stated.classes == classes) & stated["transform"].notna()]
-    choices = {str(choice.spec): choice for choice in sweep.plan.config.losses}
+    classes, everything = int(points.classes.iloc[0]), sweep.tables["tightness"]
+    everything = everything[everything.classes == classes]
+    stated = everything[everything["transform"].notna()]
     legend = [key("numerically best", marker="o", linestyle=""), *bound_keys(stated.standing)]
-    figure, axes = panels(points.loss.unique(), "surrogate regret", "target regret", legend)
+    figure, axes = panels(points.loss.unique(), "target regret t", "", legend)
     for ax, (loss, curve) in zip(axes, points.groupby("loss", sort=False), strict=True):
-        curve = curve[curve.target_regret >= 0.01]
-        least = curve.surrogate_regret[curve.surrogate_regret > 0].min()
-        edge = np.nanmin([least, 1.0]) / 3
-        x = curve.surrogate_regret.clip(lower=edge)
-        ax.plot(
-            x, curve.target_regret, "o", color=sweep.colours[loss], markersize=2.5, clip_on=False
-        )
-        grid = np.geomspace(edge, max(x.max(), 1) * 1.5, 60)
+        power = 2 if everything[everything.loss == loss].exponent.max() > 1.5 else 1
+        t, r = curve.target_regret, np.geomspace(1e-9, 100, 400)
+        scaled = curve.surrogate_regret / t**power
+        ax.plot(t, scaled, "o", color=sweep.colours[loss], markersize=2.5)
         for bound in stated[stated.loss == loss].itertuples():
-            transform = parse_bound(
-                bound.transform, {**choices[loss].spec.parameters, "c": classes}
-            )
-            slack = choices[loss].epsilon * (bound.variant == "user")
-            ax.plot(grid, transform(grid) + slack, **BOUND_LINES[bound.standing])
-        logarithmic(ax, "xy")
-        ax.set(xlim=(edge, grid[-1]), ylim=(0.008, 1.3))
+            allowed = sweep.transform(bound, classes)(r).clip(min=1e-9)
+            ax.plot(allowed, r / allowed**power, **BOUND_LINES[bound.standing])
+        top = max(2.2 * scaled[t <= 0.3].max(), 1.1 * scaled[t <= 0.8].max(), 1e-3)
+        ax.set(xlim=(-0.03, 1.03), ylim=(-0.04 * top, top))
+        ax.text(0.04, 0.98, "r / t" + "²" * (power == 2), transform=ax.transAxes, va="top")
     return figure
 
 
@@ -87,7 +79,7 @@ def definitions(sweep: Sweep) -> Iterator[Drawing]:
 def _pair() -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(WIDTH, 2.3))
     axes = figure.subplots(
-        1, 2, gridspec_kw={"left": 0.07, "right": 0.99, "top": 0.96, "bottom": 0.17}
+        1, 2, gridspec_kw={"left": 0.07, "right": 0.98, "top": 0.96, "bottom": 0.17}
     )
     axes[1].set(xlabel="surrogate regret r", ylabel="Γ(r)", xlim=(0, 1), ylim=(0, 1.5))
     return figure, axes

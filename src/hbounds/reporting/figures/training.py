@@ -21,7 +21,6 @@ from hbounds.reporting.figures.canvas import (
     slug,
 )
 from hbounds.reporting.summaries import JUDGED
-from hbounds.theory.expression import parse_bound
 
 _LEAST = 1e-4  # smaller regrets are drawn here, on logarithmic axes
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
@@ -72,12 +71,8 @@ def _trajectories(sweep: Sweep, cells: pd.DataFrame) -> Figure:
             seen += list(x)
         grid = np.geomspace(np.nanmin([*seen, 0.1]) / 2, np.nanmax([*seen, 1]) * 2, 60)
         for bound in own.drop_duplicates(["transform", "standing"]).itertuples():
-            choice = sweep.plan.config.cells[bound.cell_id].loss
-            transform = parse_bound(
-                bound.transform, {**choice.spec.parameters, "c": int(rows.classes.iloc[0])}
-            )
-            slack = choice.epsilon * (bound.variant == "user")
-            ax.plot(grid, transform(grid) + slack, **BOUND_LINES[bound.standing])
+            allowed = sweep.transform(bound, int(rows.classes.iloc[0]))(grid)
+            ax.plot(grid, allowed, **BOUND_LINES[bound.standing])
         if not len(own):
             ax.text(0.03, 0.99, "no bound", transform=ax.transAxes, va="top", color="0.4", size=6.5)
         logarithmic(ax, "xy")
