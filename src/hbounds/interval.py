@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -29,10 +31,8 @@ class Interval:
         return Interval(float(self.lo.mean()), float(self.hi.mean()))
 
     def non_negative(self) -> "Interval":
-        """The part at or above 0, for a quantity that cannot be negative."""
-        if isinstance(self.lo, float | int):
-            return Interval(max(0.0, self.lo), max(0.0, self.hi))
-        return Interval(self.lo.clip(min=0), self.hi.clip(min=0))
+        """The part at or above 0, of floats or arrays. A NaN end, as from ∞ − ∞, is opened."""
+        return Interval(np.fmax(self.lo, 0.0), np.fmin(np.maximum(self.hi, 0.0), np.inf))
 
     def columns(self, name: str) -> dict[str, Any]:
         return {f"{name}_lo": self.lo, f"{name}_hi": self.hi}

@@ -99,3 +99,15 @@ def test_branching_and_the_mixed_integer_program_agree_on_digits(norm, gamma):
     for wider in (neither, branched):
         assert (wider.lo <= solved.lo).all() and (solved.hi <= wider.hi).all()
     assert neither.lo.sum() < branched.lo.sum() >= solved.lo.sum() - 1
+
+
+@pytest.mark.parametrize("hypothesis", [Linear(B=0), Relu(6, B=0)])
+def test_rounding_never_certifies_a_tie(hypothesis):
+    """Every ball has the origin as a corner, and there all scores are exactly 0."""
+    x, clip = 0.3 * normal(100, 3).sigmoid(), torch.tensor([[0.0] * 3, [1.0] * 3]).double()
+    for seed in range(8):
+        model = random_model(hypothesis, 3, 2, seed=seed)
+        search = search_for(model, Threat(math.inf, 0.3, clip=clip), steps=1)
+        labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(100, dtype=torch.bool)
+        found = robustness(search, x, labels, everywhere, 1, Allowance(1000, 5, 50))
+        assert not found.robust.lo.any()

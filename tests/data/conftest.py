@@ -1,5 +1,4 @@
 import math
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -48,11 +47,3 @@ def animals():
     ).round(6)
     frame.loc[3, "length"] = np.nan
     return frame
-
-
-@pytest.fixture
-def real_data():
-    folder = Path(__file__).parents[3] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the sample files in ../shared/data are absent")
-    return folder

@@ -6,9 +6,7 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from tests.sweeps import ROOT
-
-SAMPLES = ROOT.parent / "shared" / "data"
+from hbounds.errors import InputError
 
 
 def test_regrets_worked_by_hand():
@@ -36,9 +34,22 @@ def test_the_command_reads_files_and_prints_strict_json(tmp_path, capsys):
     assert main([*words, "--loss", "logistic", "--from-probabilities"]) == 2
 
 
-@pytest.mark.skipif(not SAMPLES.exists(), reason="the CIFAR-10H sample files are not at hand")
-def test_cifar10h():
-    files = SAMPLES / "cifar10_test_set_pyx.npy", SAMPLES / "cifar10h-counts.npy"
+def test_a_users_faults_are_refused_and_never_become_a_violation(tmp_path):
+    (tmp_path / "m.py").write_text(
+        "def f(h, y):\n"
+        "    return -(h.exp() / h.exp().sum(1, keepdim=True))[range(len(y)), y].log()\n"
+        "def high(p):\n"
+        "    return p.sum(-1)\n"
+    )
+    loss = f"{tmp_path}/m.py:f"
+    with pytest.raises(InputError, match="NaN on the scores of row 1"):
+        hb.audit([[0, 1], [900, 901]], [0, 0], loss, bound="sqrt(2*r)")
+    with pytest.raises(InputError, match="but some scores reach"):
+        hb.audit([[0, 1], [1, 0]], [0, 0], loss, minimal_risk="high")
+
+
+def test_cifar10h(real_data):
+    files = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
     found = hb.audit(*files, "logistic", from_probabilities=True)
     assert found["target_regret_lo"] == pytest.approx(0.05777, abs=5e-6)
     assert found["surrogate_regret_hi"] == pytest.approx(0.35907, abs=5e-6)

@@ -67,6 +67,16 @@ def test_max_losses_under_attack(name, threat):
     check_against_cvxpy(name, distribution(Linear(8, 2), threat, hard=True))
 
 
+@pytest.mark.parametrize("name", ["constrained/hinge", "sum/hinge", "max/sq_hinge"])
+@pytest.mark.parametrize("W", [50, 10_000])
+def test_it_is_narrow_where_the_bound_on_the_weights_is_far_from_binding(name, W):
+    x = normal(100, 8, seed=3).sigmoid()
+    p = (4 * x @ normal(8, 5, seed=4) + normal(100, 5, seed=5)).softmax(-1)
+    on, loss = Distribution(x, p, Linear(W), Threat(1.0, 0.0)), hb.loss(name)
+    fit = certified_fit(loss, on)
+    assert 0 <= loss.conditional_risk(on.scores(fit.model), p).mean() - fit.lower < 1e-3
+
+
 def test_it_is_narrow_at_the_size_of_digits():
     on, loss = (
         Distribution(*digits()[2:], Linear(W=10), Threat(math.inf, 0.0)),

@@ -112,3 +112,26 @@ def test_what_makes_a_bound_vacuous(gap, cause):
         LossChoice(LossSpec("sum/exp")), (NO_GAPS[0], Interval(*gap)), (0, 0, 3)
     )
     assert row.vacuous and row.vacuous_because == cause
+
+
+@pytest.mark.parametrize("hypothesis", [Linear(B=0), Relu(6, B=0)])
+@pytest.mark.parametrize("clip", [None, torch.tensor([[0.0] * 3, [1.0] * 3]).double()])
+def test_without_a_bias_nothing_is_robust_where_the_ball_holds_the_origin(hypothesis, clip):
+    x, p = 0.3 * normal(200, 3).sigmoid(), normal(200, 2, seed=1).softmax(-1)
+    on = Distribution(x, p, hypothesis, Threat(math.inf, 0.3, clip=clip))
+    for seed in range(6):
+        found = measure(random_model(hypothesis, 3, 2, seed=seed), None, on, EvaluationSettings())
+        assert (*found.target.risk, *found.target.regret) == (1, 1, 0, 0)
+
+
+def test_a_risk_that_is_nan_decides_nothing(tmp_path):
+    (tmp_path / "m.py").write_text(
+        "def f(h, y):\n    return 1 - (h.exp() / h.exp().sum(1, keepdim=True))[range(len(y)), y]\n"
+        "def least(p):\n    return 1 - p.amax(-1)\n"
+    )
+    choice = LossChoice(LossSpec.parse(f"{tmp_path}/m.py:f", minimal_risk="least"), bound="c*r")
+    model = stack_of(Linear(), weight=[[0], [0]], bias=[900, 901])
+    x, p = torch.zeros(1, 1).double(), torch.tensor([[1.0, 0]]).double()
+    (row,) = verdicts(choice, model, Distribution(x, p, Linear(), Threat(2.0, 0.0)))
+    assert (row.verdict, row.bound_lo, row.bound_hi) == ("undecided", 0, math.inf)
+    assert "NaN" in row.reason

@@ -159,3 +159,7 @@ def test_ten_thousand_cells_become_at_most_200_jobs_that_hold_each_cell_once(tmp
     runs = [job for job in plan.jobs.values() if job.kind == "run"]
     assert len(plan.config.cells) == 10_080 and 8 <= len(runs) <= len(plan.jobs) <= 200
     assert sorted(cell for job in runs for cell in job.cells) == sorted(plan.config.cells)
+
+
+def test_an_empty_name_is_the_files_name(tmp_path):
+    assert read(tmp_path, f"name:\n{DATA}").name == "mine"

@@ -105,3 +105,9 @@ def test_a_plain_function_gets_a_close_upper_end_and_no_lower_end(name):
 def test_rows_that_are_not_distributions_are_refused():
     with pytest.raises(hb.InputError, match="sum 1"):
         hb.minimal_conditional_risk(hb.loss("logistic"), [[0.5, 0.6]])
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_probability_near_underflow_counts_as_none(name):
+    lo, hi = hb.minimal_conditional_risk(hb.loss(name), [[1, 1e-310, 0]])
+    assert -1e-6 < lo <= hi < 1e-6

@@ -13,7 +13,6 @@ from hbounds.adversary.relaxation import Neighbourhood
 # A margin is certified only if it clears this share of its scale, which is far above the
 # solver's feasibility tolerance.
 CLEARANCE = 1e-5
-_INFEASIBLE = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
 
     objective = rows(linear[None], gains[None], None) / scale
     at_most = [
-        (objective, [CLEARANCE - constant / scale]),
+        (objective, [CLEARANCE + (float(around.rounding) - constant) / scale]),
         (rows(first[held], -units[held], None), -centre[held]),
         (rows(None, units[switched], -switches * high[switched]), np.zeros(len(switches))),
         (
@@ -83,6 +82,7 @@ def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
         options={"node_limit": nodes, "presolve": False},
     )
     if result.x is None:
-        return Answer(result.status == _INFEASIBLE)
+        # SciPy gives status 2 for a model that HiGHS rejects, too.
+        return Answer(result.status == 2 and "problem is infeasible" in result.message)
     z = result.x[:features] - (result.x[features : 2 * features] if taxicab else 0)
     return Answer(False, torch.as_tensor(radius * z).to(around.centre))

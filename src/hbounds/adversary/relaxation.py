@@ -13,27 +13,40 @@ from hbounds.hypotheses.layers import AffineStack, ReluStack
 from hbounds.hypotheses.norms import Ball
 from hbounds.interval import Interval
 
+# A margin is certified only if it clears this share of the largest sum that goes into a score.
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True)
 class Neighbourhood:
     """A model's first layer around n points: `centre` [n, k] + z·`weight`ᵀ, for z in `ball`.
 
-    `outer` is the second layer, [c, k], and is absent for a linear model.
+    `outer` is the second layer, [c, k], and is absent for a linear model. A margin up to
+    `rounding`, [n], may be a tie in exact arithmetic.
     """
 
     centre: Tensor
     weight: Tensor
     outer: Tensor | None
     ball: Ball
+    rounding: Tensor
 
     @classmethod
     def of(cls, model: AffineStack, x: Tensor, threat: Threat) -> "Neighbourhood":
         outer = model.second_layer()[0] if isinstance(model, ReluStack) else None
         centre = model.first_layer(x[None])[0].contiguous()
-        return cls(centre, model.reached_weight(threat.reach)[0], outer, threat.ball(x))
+        weight = model.reached_weight(threat.reach)[0]
+        size = (
+            x.abs().amax(-1) * _widest_row(model.parameters["weight"][0])
+            + threat.gamma * _widest_row(weight)
+            + model.parameters["bias"].abs().max()
+        )
+        rounding = _ROUNDING * size * (1 if outer is None else _widest_row(outer))
+        return cls(centre, weight, outer, threat.ball(x), rounding)
 
     def __getitem__(self, rows: Tensor) -> "Neighbourhood":
-        return Neighbourhood(self.centre[rows], self.weight, self.outer, self.ball.take(rows))
+        ball, rounding = self.ball.take(rows), self.rounding[rows]
+        return Neighbourhood(self.centre[rows], self.weight, self.outer, ball, rounding)
 
     def ranges(self) -> Interval:
         """Of the first layer's outputs, [n, k]; exact."""
@@ -56,3 +69,7 @@ class Neighbourhood:
         low, high = low.clamp(max=0), high.clamp(min=0)
         chord = high / (high - low).clamp(min=1e-300)
         return chord, -low * chord
+
+
+def _widest_row(matrix: Tensor) -> Tensor:
+    return matrix.abs().sum(-1).max()

@@ -48,9 +48,8 @@ def robustness(
     if isinstance(model, LinearStack):
         around = Neighbourhood.of(model, x, threat)
         least, rival = _margin_bounds(around, labels, eye).min(-1)
-        return Robustness(
-            Interval.exact(least > 0), around.ball.steepest((eye[rival] - own) @ around.weight)
-        )
+        z = around.ball.steepest((eye[rival] - own) @ around.weight)
+        return Robustness(Interval(least > around.rounding, least > 0), z)
 
     worst = Worst(torch.zeros_like(x), _MARGIN.value(clean, own))
     lower = torch.full_like(own, -math.inf).masked_fill(own > 0, math.inf)
@@ -73,7 +72,7 @@ def robustness(
     if isinstance(model, AffineStack) and certify.any():
         around = Neighbourhood.of(model, x, threat)
         rows = (certify & (worst.value < 0)).nonzero()[:, 0]
-        lower[rows] = _margin_bounds(around[rows], labels[rows], eye)
+        lower[rows] = _margin_bounds(around[rows], labels[rows], eye) - around.rounding[rows, None]
     closest = rival_differences(clean, own).argsort(-1).argsort(-1) < TARGETS
     for _ in range(restarts):
         rows, rivals = open_pairs(closest)

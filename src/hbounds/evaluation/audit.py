@@ -17,6 +17,7 @@ from hbounds.interval import Interval
 from hbounds.losses.base import predict
 from hbounds.losses.spec import LossSpec
 from hbounds.losses.user import try_out
+from hbounds.theory.minimal_risk import compare_minimum
 from hbounds.theory.setting import Setting
 
 _WORST_ROWS = 10
@@ -45,6 +46,8 @@ def audit(
         choice.results(Setting(classes))
     if spec.code:
         try_out(spec.build(), spec.code, classes)
+    if spec.minimal_risk:
+        compare_minimum(spec, classes)
     notes = []
     are_probabilities = bool((h >= 0).all() and ((h.sum(-1) - 1).abs() < 0.02).all())
     if from_probabilities:
@@ -60,6 +63,11 @@ def audit(
     on = Distribution(torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0))
     measured = measure_scores(h, spec.build(), on)
     assert measured.surrogate is not None
+    if len(undefined := measured.surrogate.undefined_points):
+        raise InputError(
+            f"{spec} gives NaN on the scores of row {undefined[0]}, counting from 0; "
+            "look for an overflow, a log of 0, or 0/0"
+        )
     # With certain labels, a free score vector for each row separates them.
     setting = Setting(classes, spec.parameters, realizable=bool((p.amax(-1) == 1).all()))
     no_gap = Interval.exact(0.0)

@@ -32,7 +32,7 @@ from hbounds.theory.solvers import saturation
 WIDTH = 3e-4  # the interval that is aimed for
 MOST_PARAMETERS = 2000
 _MOST_TERMS = 3 * 10**7
-_MOST_STEPS = 400
+_MOST_STEPS, _POLISHING_STEPS = 400, 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def certified_fit(loss: Loss, on: Distribution) -> Certified:
     assert has_derivatives(loss)
     problem = _Problem(loss, on)
     theta = best = on.x.new_zeros(on.p.shape[1], on.x.shape[1] + 1)
-    lower, upper, width = 0.0, problem.risk(theta), 0.3
+    lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
     for _ in range(_MOST_STEPS):
         step, decrement, bound = problem.newton(theta, width)
         lower, theta, moved = (
@@ -72,10 +72,13 @@ def certified_fit(loss: Loss, on: Distribution) -> Certified:
         if upper - lower <= WIDTH:
             break
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
-        if decrement < (width / 10 if width > 2e-3 else 1e-11) or not moved:
+        # Any gradient that is left costs the plane W times as much, so a large W needs more steps.
+        polished += decrement < 1e-11
+        tight = polished > (0 if upper - bound < 4 * width else _POLISHING_STEPS)
+        if (decrement < width / 10 if width > 2e-3 else tight) or not moved:
             if width < 1e-6:
                 break
-            width /= 4
+            width, polished = width / 4, 0
     parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
     model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
     return Certified(model.exactly_inside(), lower)

@@ -22,6 +22,11 @@ class Risk:
         return cls(conditional.mean(), minimum.mean(), conditional - minimum)
 
     @property
+    def undefined_points(self) -> np.ndarray:
+        """The indices at which the loss gave NaN."""
+        return np.flatnonzero(np.isneginf(self.conditional_regret.lo))
+
+    @property
     def regret(self) -> Interval:
         return (self.risk - self.minimum).non_negative()
 

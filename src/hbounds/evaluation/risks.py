@@ -142,10 +142,12 @@ def _assemble(
 ) -> Measurement:
     predicted = predict(scores)
     earned = on.p.gather(1, predicted[:, None])[:, 0]
+    over_ball = on.reach.over_ball
+    if on.threat.gamma:  # Lemma 11: where the ball holds a point whose scores are all 0, they tie
+        robust = Interval(*(end * (over_ball.hi > 0) for end in robust))
     error = Interval(1 - earned * robust.hi, 1 - earned * robust.lo)
     mass = on.p.sum(0)
     recalled = torch.bincount(predicted, earned * robust.lo, len(mass))
-    over_ball = on.reach.over_ball
     summary = Summary(
         clean_error=float(1 - earned.mean()),
         balanced_error=float(1 - (recalled / mass)[mass > 0].mean()),
@@ -160,7 +162,9 @@ def _assemble(
     target = Risk.of(_numpy(error), _numpy(target_minimum(on.p, on.reach)))
     if loss is None or surrogate is None:
         return Measurement(summary, target, None)
-    conditional, minimum = _numpy(surrogate), on.minimum(loss)
+    # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
+    lo, hi = _numpy(surrogate)
+    conditional, minimum = Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf)), on.minimum(loss)
     # The model is a member too, which matters where C* was found by search.
     minimum = Interval(minimum.lo, np.minimum(minimum.hi, np.maximum(conditional.hi, minimum.lo)))
     return Measurement(summary, target, Risk.of(conditional, minimum))

@@ -102,6 +102,8 @@ def _open_question(
     form: GammaForm, target: Interval, surrogate: Interval, measured: Measurement
 ) -> str:
     assert measured.surrogate is not None
+    if count := len(measured.surrogate.undefined_points):
+        return f"the loss gives NaN on this model's scores at {count} of the points"
     if not math.isinf(measured.surrogate.minimum.lo):
         return "the regrets' intervals are too wide; a certificate or a larger budget may settle it"
     numerical = form.conclusion(target, Interval.exact(surrogate.lo))

@@ -65,9 +65,10 @@ def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
             raise InputError(
                 f"is not valid YAML ({' '.join(str(error).split())}); {cure}"
             ) from None
-        return parse_config(
-            {"name": path.stem, **mapping(loaded), **(overrides or {})}, path.parent
-        )
+        entries = {"name": None, **mapping(loaded), **(overrides or {})}
+        if entries["name"] is None:
+            entries["name"] = path.stem
+        return parse_config(entries, path.parent)
 
 
 def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:

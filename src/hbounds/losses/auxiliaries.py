@@ -189,7 +189,7 @@ class Softplus(ConvexAuxiliary):
 
     def best_margin(self, odds: Tensor) -> Tensor:
         # Stationarity is a quadratic in e^(m/T), solved in logarithms to survive a small T.
-        linear = odds.expm1().log() + self.u / self.T
+        linear = odds + (-(-odds).expm1()).log() + self.u / self.T
         root = (2 * linear).logaddexp(odds + math.log(4)) / 2
         return self.T * (linear.logaddexp(root) - math.log(2))
 

@@ -95,7 +95,9 @@ def _flags(outcome: Outcome, measured: Measurement) -> Iterator[str]:
         yield "may not have converged: its training risk was still moving; raise training.steps"
     if measured.summary.predicted_classes == 1 and outcome.data["description"]["test_rows"] > 1:
         yield "predicts one class"
-    if outcome.cell.gamma and measured.surrogate and measured.surrogate.risk.hi == float("inf"):
+    if measured.surrogate and len(measured.surrogate.undefined_points):
+        yield "its loss gives NaN on some evaluation points, so the surrogate risk is unknown"
+    elif outcome.cell.gamma and measured.surrogate and measured.surrogate.risk.hi == float("inf"):
         yield "no certificate covers its loss, so upper ends are trivial"
     if measured.surrogate and measured.surrogate.minimum.lo == -float("inf"):
         yield "C* is numerical, so the surrogate regret has no upper end"

@@ -86,7 +86,8 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
             # Worse only if its lower end tops the leader's upper end, beyond both kinds of luck.
             luck = np.nansum([other.seed_std**2 / len(other.seeds) for other in (one, best)])
             p_value = paired_p_value(one.by_point.lo - best.by_point.hi, float(luck))
-            p_value = min(1.0, p_value * max(1, len(entrants) - 1))
+            # The leader was picked on these same points, so any pair might have been tested.
+            p_value = min(1.0, p_value * max(1, math.comb(len(entrants), 2)))
             standing = "best" if one is best else "tied" if p_value >= LEVEL else "worse"
             yield dict(zip(SETUP, setup, strict=True)) | {
                 "loss": str(one.outcome.cell.loss.spec),

@@ -12,6 +12,7 @@ from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential, Hinge, RhoMargin, Softplus
 from hbounds.losses.base import Loss, PlainLoss
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SoftmaxLoss, SumLoss
+from hbounds.losses.spec import LossSpec
 from hbounds.theory import closed_forms, solvers
 from hbounds.theory.curvature import has_derivatives
 from hbounds.theory.numerical import best_scores
@@ -72,6 +73,25 @@ def _solve(loss: Loss, p: Tensor, box: Tensor) -> Interval:
     if hi.isinf().any():
         hi = hi.minimum(best_scores(loss, p, box)[1])
     return Interval(lo.minimum(hi), hi)
+
+
+def compare_minimum(spec: LossSpec, classes: int) -> None:
+    """Verdicts trust a supplied C*, so refuse one that plain search contradicts."""
+    loss = spec.build()
+    p = (
+        (2 * torch.randn(8, classes, generator=torch.Generator().manual_seed(0)))
+        .double()
+        .softmax(-1)
+    )
+    claimed = minimal_conditional_risk(loss, p)[0]
+    found = best_scores(loss, p, torch.full((len(p),), math.inf, dtype=p.dtype))[1]
+    if (wrong := claimed > found + 1e-6).any():
+        row = int(wrong.nonzero()[0, 0])
+        raise InputError(
+            f"{spec.minimal_risk} gives {claimed[row]:.6g} at p = "
+            f"{p[row].round(decimals=3).tolist()}, but some scores reach {found[row]:.6g}; "
+            "correct it, or remove minimal_risk"
+        )
 
 
 @dataclass(frozen=True)
