@@ -11,6 +11,7 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 @pytest.fixture
 def real_data():
     """Public data that is not ours to ship: CIFAR-10H, and UCI files listed in a MANIFEST.tsv."""
-    if "HBOUNDS_SAMPLES" not in os.environ:
-        pytest.skip("HBOUNDS_SAMPLES does not name a folder of sample files")
-    return Path(os.environ["HBOUNDS_SAMPLES"])
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("there is no folder of sample data beside the checkout")
+    return folder

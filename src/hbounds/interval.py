@@ -32,7 +32,8 @@ class Interval:
 
     def non_negative(self) -> "Interval":
         """The part at or above 0, of floats or arrays. A NaN end, as from ∞ − ∞, is opened."""
-        return Interval(np.fmax(self.lo, 0.0), np.fmin(np.maximum(self.hi, 0.0), np.inf))
+        lo, hi = np.fmax(self.lo, 0.0), np.fmin(np.maximum(self.hi, 0.0), np.inf)
+        return Interval(lo, hi) if np.ndim(lo) else Interval(float(lo), float(hi))
 
     def columns(self, name: str) -> dict[str, Any]:
         return {f"{name}_lo": self.lo, f"{name}_hi": self.hi}
