@@ -19,7 +19,7 @@ hypotheses:
   linear: {kind: linear, W: 50}
   bounded: {kind: linear, W: 5, B: [0, 0.25]}  # Table 1's coefficients
   relu: {kind: relu, hidden: 32, W: 20, Lambda: 40}
-  own_units: {kind: relu, hidden: 4, shared: false, W: 10, B: 2, Lambda: 10}  # the paper's H_NN
+  own_units: {kind: relu, hidden: 8, shared: false, W: 10, B: 2, Lambda: 10}  # the paper's H_NN
   all: {kind: all}
 
 losses: ["*/*", logistic, {name: c_loss, T: 0.5}, coherence, sum/logistic, mae]

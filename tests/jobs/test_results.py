@@ -146,6 +146,14 @@ def test_theorem_9_waits_for_a_separating_model(tmp_path):
     assert bounds[bounds.theorem == "Theorem 9"].verdict.tolist() == ["holds", "not_applicable"]
 
 
+def test_without_a_majority_label_max_rho_nears_the_bayes_error_while_max_hinge_idles(tmp_path):
+    options = {"hypotheses": {"lin": {"kind": "linear", "W": 50}}, "training": {}}
+    datasets = {"split": {"source": "no_majority", "size": 1500}}
+    cells = sweep(tmp_path, datasets=datasets, losses=["max/rho", "max/hinge"], **options)[1].cells
+    assert cells.target_regret_hi[0] < 0.02 and not cells.constant[0]
+    assert cells.surrogate_risk_hi[1] == pytest.approx(1, abs=0.01)  # the risk of h = 0
+
+
 def test_a_fit_that_interpolates_is_flagged(tmp_path):
     datasets = {"few": {"source": "digits"}, "many": {"source": "gaussian_mixture"}}
     options = {"hypotheses": LINEAR, "losses": "logistic", "evaluation": {"calibrate": False}}

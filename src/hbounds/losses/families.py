@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from hbounds.losses.auxiliaries import Auxiliary, Exponential
+from hbounds.losses.auxiliaries import Auxiliary, Exponential, RhoMargin, Softplus
 from hbounds.losses.base import (
     OUT_OF_PLAY,
     Loss,
@@ -104,6 +104,12 @@ class MaxLoss(FamilyLoss):
             weights = ((least[..., None] - terms) / self.temperature).exp()
             least = least - self.temperature * weights.sum(-1).log()
         return self.auxiliary(least)
+
+    def relaxed(self) -> FamilyLoss:
+        """For the ρ-margin, the cross-entropy: with no majority label a hinge stays at h = 0."""
+        if not isinstance(self.auxiliary, RhoMargin):
+            return self
+        return MaxLoss(Softplus(2 * self.auxiliary.rho), 2 * self.auxiliary.rho)
 
     def rivals_(self, terms: Tensor) -> tuple[Tensor, Tensor]:
         """The (soft) minimum, [..., 1], and each term's share in it, written over `terms`."""

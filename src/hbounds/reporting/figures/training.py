@@ -89,7 +89,8 @@ def sample_sizes(sweep: Sweep) -> Iterator[Drawing]:
             caption = (
                 f"{title}, {label}, γ = {threat(part.iloc[0])}: both estimation errors and "
                 "the proved bound on the target's, as the training sample grows. Means over "
-                "seeds; a band spans an interval's two ends."
+                f"seeds; a band spans an interval's two ends. Values below {_LEAST:g} are "
+                "drawn there."
             )
             file = f"sample-size-{name}-{slug(label)}-gamma{gamma:g}"
             yield Drawing(
