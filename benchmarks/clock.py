@@ -27,16 +27,23 @@ class Usage:
     megabytes: float  # the peak of its largest process
 
 
+# Linux counts a parent's memory in its child's peak, so a small process starts the command.
+_LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
+
 def python(arguments: Sequence[object], folder: Path, **environment: str) -> Usage:
-    """Run Python in `folder`, with its output in a file there."""
+    """Run Python in `folder`."""
     settings = {"PYTHONPATH": str(ROOT), "MLFLOW_DISABLE_TELEMETRY": "true"}
-    with (folder / "output.log").open("w") as log:
-        start = time.perf_counter()
-        command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(
-            command, cwd=folder, env=os.environ | settings | environment, stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError((folder / "output.log").read_text()[-3000:])
-    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    command = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    start = time.perf_counter()
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | settings | environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr[-3000:])
+    return Usage(time.perf_counter() - start, int(done.stdout) / 1024)

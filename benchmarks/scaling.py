@@ -33,7 +33,7 @@ def main() -> None:
             grid |= {"losses": "sum/exp", "gamma": [0, 0.01], "training": {"steps": 600}}
             usages[f"{rows:,} rows"] = _jobs(folder / f"rows{rows}", grid)
         print(pd.DataFrame(map(vars, usages.values()), list(usages)).round(1).to_string())
-        _ten_thousand(folder / "wide")
+        _ten_thousand(folder / "dry", folder / "wide")
 
 
 def _table(folder: Path, rows: int) -> str:
@@ -56,7 +56,7 @@ def _jobs(folder: Path, config: dict) -> Usage:
     return _snakemake(folder, config, "--until", "tabulate")
 
 
-def _ten_thousand(folder: Path) -> None:
+def _ten_thousand(dry: Path, folder: Path) -> None:
     datasets = {f"d{seed}": _MIXTURE | {"seed": seed} for seed in range(5)}
     grid = {
         "datasets": datasets,
@@ -64,8 +64,8 @@ def _ten_thousand(folder: Path) -> None:
         "gamma": [0, 0.05],
         "seeds": list(range(39)),
     }
-    planning = _snakemake(folder / ".." / "dry", grid | {"evaluation": {}}, "-n")
-    plan = Plan.load(next((folder.parent / "dry").glob("results/grid/plans/h???????????????.json")))
+    planning = _snakemake(dry, grid | {"evaluation": {}}, "-n")
+    plan = Plan.load(next(dry.glob("results/grid/plans/h???????????????.json")))
     print(
         f"{len(plan.config.cells):,} cells are planned in {planning.seconds:.1f} s, into "
         f"{len(plan.jobs)} jobs."

@@ -50,35 +50,31 @@ def main(device: str = "cpu") -> None:
         loss, steps = hb.loss(LOSS), 2 if features > 100 else 15
         learners = [Learner(loss, loss, cell % 3) for cell in range(models)]
         hypothesis = Relu(hidden) if hidden else Linear()
-        trainer = Trainer(
-            hypothesis, learners, x.double(), p, Threat(math.inf, GAMMA), TrainingSettings()
-        )
-        ours = timed(partial(_steps, trainer, steps)) / steps / models
+        ours, threat = {}, Threat(math.inf, GAMMA)
+        for half in (True, False):
+            settings = TrainingSettings(half_precision=half)
+            trainer = Trainer(hypothesis, learners, x.double(), p, threat, settings)
+            ours[half] = timed(partial(_steps, trainer, steps)) / steps / models
         # Each attack step multiplies forward and back; so, at the least, does the update.
         flops = 11 * 4 * BATCH * hypothesis.products(features, CLASSES)
         rows.append(
-            [
-                features,
-                hidden or "linear",
-                library,
-                1e3 * usual[library],
-                1e3 * ours,
-                usual[library] / ours,
-                flops / ours / peak,
-            ]
+            {
+                "features": features,
+                "units": hidden or "linear",
+                "baseline": library,
+                "ms/step": 1e3 * usual[library],
+                "ours, ms/model": 1e3 * ours[True],
+                "ratio": usual[library] / ours[True],
+                "in float32": usual[library] / ours[False],
+                "its share of the matmul rate": flops / ours[False] / peak,
+            }
         )
-    columns = [
-        "features",
-        "units",
-        "baseline",
-        "ms/step",
-        "ours, ms/model",
-        "ratio",
-        "share of matmul rate",
-    ]
-    table = pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows)
     print(table.round(3).to_string(index=False))
-    print(f"Geometric mean {geometric_mean(table.ratio):.1f}, with {models} models on {device}.")
+    print(
+        f"Geometric mean {geometric_mean(table.ratio):.1f}, with {models} models on {device}; "
+        f"{geometric_mean(table['in float32']):.1f} with `half_precision: false`."
+    )
     print(f"A 2048 × 2048 torch.mm runs at {peak / 1e9:.0f} GFLOP/s.")
 
 

@@ -64,7 +64,7 @@ def _splits(sweep: Sweep, losses: list[str], setups: list) -> Figure:
             )
             for place, value, bounded in zip(places, total, np.isfinite(hi), strict=True):
                 if pd.notna(value):
-                    text = f"{value:.3f}" if value < 10 else f"{value:.2g}"
+                    text = format(value, ".3f" if value < 10 else ".0f" if value < 1e4 else ".0e")
                     ax.text(1.03, place, "≥" * (not bounded) + text, va="center", size=6.5)
             ax.set(xlim=(0, 1.4), ylim=(len(losses) - 0.4, -0.6))
             ax.set_title(f"{side} regret\n{wrapped(label, 16)}, γ = {gamma:.4g}", x=0.4, y=1)
