@@ -1,7 +1,8 @@
 # hbounds run examples/my_loss.yaml
 name: my_loss
 datasets:
-  mixture: {source: gaussian_mixture, classes: 3, dim: 2}
+  digits: {source: digits}
+  taught: {source: digits, labels: teacher}
 hypotheses:
   linear: {kind: linear}
 losses:

@@ -32,10 +32,12 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("options", nargs=argparse.REMAINDER, help="passed on to Snakemake")
 
     status = command("status", "show cells done, pending and failed, and the work left")
-    status.add_argument("config", type=Path)
-
     report = command("report", "build the tables and the report from what has finished")
-    report.add_argument("config", type=Path)
+    for reader in (status, report):
+        reader.add_argument("config", type=Path)
+        reader.add_argument(
+            "--config", "-C", dest="entries", nargs="+", metavar="KEY=VALUE", help="as the run had"
+        )
 
     ui = command("ui", "serve MLflow and print the address of the runs table")
     ui.add_argument("config", nargs="?", type=Path, help="open on this config's experiment")

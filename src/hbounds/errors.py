@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad input. The message names the file or key, the cause and the cure."""
 
 
+class Terminated(BaseException):
+    """A job was told to stop, and has saved its state."""
+
+
 @contextmanager
 def under(key: str) -> Iterator[None]:
     """Put `key`, a config key or a file, in front of any InputError raised inside."""

@@ -1,6 +1,7 @@
 """Dataclass fields that know how to read and check their own config value."""
 
 import math
+import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import field, fields
 from fractions import Fraction
@@ -42,7 +43,7 @@ def mapping(value: object) -> dict[Any, Any]:
     if value is None:
         return {}
     if not isinstance(value, Mapping):
-        raise InputError(f"{value!r} is not a mapping; write {{key: value, …}}")
+        raise InputError(f"{reprlib.repr(value)} is not a mapping; write {{key: value, …}}")
     return dict(value)
 
 

@@ -163,3 +163,19 @@ def test_ten_thousand_cells_become_at_most_200_jobs_that_hold_each_cell_once(tmp
 
 def test_an_empty_name_is_the_files_name(tmp_path):
     assert read(tmp_path, f"name:\n{DATA}").name == "mine"
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        ("a,b,label\n" + "1,2,x\n" * 500, "is not a config"),
+        (DATA + "training: " + "word " * 500, "is not a mapping"),
+        (DATA + "losses: [c_loss:T=0.5,u=1]", "quote a loss"),
+        (DATA + "losses: cross_entropy", "'logistic'"),
+    ],
+    ids=["data", "long value", "comma", "other name"],
+)
+def test_a_newcomers_slip_gets_a_short_cure(tmp_path, text, cure):
+    with pytest.raises(hb.InputError, match=cure) as error:
+        read(tmp_path, text)
+    assert len(str(error.value)) < 300

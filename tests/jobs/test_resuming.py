@@ -13,10 +13,11 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds import steps
 from hbounds.cli import main
+from hbounds.errors import Terminated
 from hbounds.experiment.planner import make_plan
 from hbounds.jobs import device, run
-from hbounds.jobs.resumable import Terminated
 from hbounds.reporting.tabulate import write_tables
 from hbounds.steps import main as step
 from hbounds.training.trainer import Trainer
@@ -125,6 +126,34 @@ def test_sigterm_checkpoints_and_the_rest_gives_the_unbroken_result(
     plan, tables = sweep(tmp_path, **GRID)
     assert taken == list(range(1, 41)) and not plan.store.checkpoints()
     assert_same(tables, unbroken)
+
+
+def test_ctrl_c_checkpoints_and_leaves_the_job_pending(tmp_path, monkeypatch, capsys, unbroken):
+    taken = interrupt_at(monkeypatch, 17, lambda: os.kill(os.getpid(), signal.SIGINT))
+    plan = make_plan(path := write_config(tmp_path, **GRID))
+    with pytest.raises(KeyboardInterrupt):
+        steps._job(plan, *plan.jobs)
+    main(["status", str(path)])
+    assert "0 done, 4 pending, 0 failed" in capsys.readouterr().out
+    assert_same(sweep(tmp_path, **GRID)[1], unbroken)
+    assert taken == list(range(1, 41))
+
+
+def test_status_follows_config_entries_and_counts_trained_cells(tmp_path, capsys):
+    plan, _ = sweep(tmp_path, seeds=[0, 1])
+    plan.last_run.write_text(json.dumps(plan.content))
+    path = str(write_config(tmp_path))
+
+    def status(*entries):
+        assert main(["status", path, *entries]) == 0
+        return "".join(capsys.readouterr())
+
+    assert "leaves out 2 of the last run's cells" in status()
+    both = status("--config", "seeds=[0,1]")
+    assert "4 done" in both and "leaves out" not in both
+    wider = status("--config", "seeds=[0,1]", "gamma=[0,0.1]")
+    assert "8 pending" in wider and "4 are trained" in wider
+    assert main(["status", path, "--config", "seeds"]) == 2
 
 
 def test_a_crash_goes_on_from_the_last_checkpoint(tmp_path, monkeypatch, unbroken):

@@ -157,21 +157,32 @@ def test_sigkill_at_random_moments_ends_in_the_unbroken_tables(tmp_path):
         "receipts/tables",
         "../mlflow.db",
     ]
-    for kill in range(KILLS):
+
+    def assert_unbroken():
+        tables = hb.load_results(root)
+        for name in expected:
+            pd.testing.assert_frame_equal(tables[name], expected[name], check_exact=True)
+        copy = shutil.copy(root.parent / "mlflow.db", tmp_path / f"{time.time_ns()}.db")
+        runs = mlflow_runs(copy, "tiny")[1]  # a copy, since MLflow keeps a database open
+        assert sorted(run.data.tags["cell_id"] for run in runs) == sorted(expected.cells.cell_id)
+
+    kills = 0
+    while kills < KILLS:
         started = time.time()
         with subprocess.Popen(
             ["hbounds", "run", path, "--cores", "2"], cwd=tmp_path, env=environment(), **quiet
         ) as run:
-            stage = stages[round(kill / max(1, KILLS - 1) * (len(stages) - 1))]
+            stage = stages[round(kills / max(1, KILLS - 1) * (len(stages) - 1))]
             while run.poll() is None and not (any(root.glob(stage)) and time.time() > started + 5):
                 time.sleep(0.05)
             time.sleep(rng.uniform(0, 1.5))
-            assert run.poll() is None or kill > 0
             if run.poll() is None:
                 os.killpg(run.pid, signal.SIGKILL)
+                kills += 1
+                continue
+        # It ended first, so the kills that are left fall on a new sweep.
+        assert run.returncode == 0
+        assert_unbroken()
+        shutil.rmtree(root.parent)
     command("hbounds", "run", path, "--cores", 2, cwd=tmp_path)
-    tables = hb.load_results(root)
-    for name in expected:
-        pd.testing.assert_frame_equal(tables[name], expected[name], check_exact=True)
-    runs = mlflow_runs(tmp_path / "results/mlflow.db", "tiny")[1]
-    assert sorted(run.data.tags["cell_id"] for run in runs) == sorted(expected.cells.cell_id)
+    assert_unbroken()

@@ -6,9 +6,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from hbounds.experiment.planner import make_plan
 from hbounds.reporting import display, findings
 from hbounds.reporting.ranking import paired_p_value
-from tests.sweeps import sweep
+from hbounds.reporting.tabulate import write_tables
+from tests.sweeps import sweep, write_config
 
 
 @pytest.mark.parametrize(
@@ -66,3 +68,13 @@ def test_a_violated_proved_bound_is_reported_as_such(tmp_path):
 def test_a_refuted_form_is_never_named_without_its_variant():
     row = SimpleNamespace(theorem="Theorem 22", variant="printed", standing="refuted")
     assert display.result_name(row) == "Theorem 22 (printed)"
+
+
+def test_the_summary_repeats_a_datasets_warning_and_judges_nothing_before_a_run(tmp_path):
+    rows = "".join(f"{i},{i * 7 % 11},{'ab'[i >= 30]}\n" for i in range(60))
+    (tmp_path / "t.csv").write_text("id,x,label\n" + rows)
+    plan = make_plan(write_config(tmp_path, datasets={"t": {"path": "t.csv"}}))
+    assert not write_tables(plan)
+    summary = (plan.root / "tables/summary.txt").read_text()
+    assert "No cell has a result" in summary and "applies" not in summary
+    assert "Dataset t:" in summary and " id" in summary

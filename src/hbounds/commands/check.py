@@ -151,7 +151,7 @@ def _curve(curve: Curve, standing: str) -> str:
         tabulate(rows, ["t", "least r found", "convex envelope"], floatfmt=".4g") + "\n",
     ]
     if curve.floor:
-        lines.append(f"Floor: t reaches {curve.floor:.4g} at r = 0.")
+        lines.append(f"Floor: the search reaches t = {curve.floor:.4g} at r = 0.")
     elif curve.exponent is not None:
         lines.append(f"No floor was found. Near 0, r grows as t^{curve.exponent:.2f}.")
     return "\n".join(lines)

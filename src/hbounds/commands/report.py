@@ -3,15 +3,16 @@
 import logging
 from argparse import Namespace
 
-from hbounds.experiment.planner import make_plan
+from hbounds.commands.planning import note_other_grid, plan_of
 from hbounds.experiment.schedule import Schedule
 from hbounds.reporting.views import VIEWS, build_view
 
 
 def main(arguments: Namespace) -> int:
     logging.getLogger("hbounds").addHandler(logging.StreamHandler())
-    plan = make_plan(arguments.config)
+    plan = plan_of(arguments.config, arguments.entries)
     for view in VIEWS:
         build_view(plan, view)
     print(Schedule(plan).closing_words())
+    note_other_grid(plan)
     return 0

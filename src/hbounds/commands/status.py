@@ -5,19 +5,21 @@ from collections import Counter
 
 from tabulate import tabulate
 
-from hbounds.experiment.planner import make_plan
+from hbounds.commands.planning import note_other_grid, plan_of
 from hbounds.experiment.progress import failures, is_running
 
 
 def main(arguments: Namespace) -> int:
-    plan = make_plan(arguments.config)
+    plan = plan_of(arguments.config, arguments.entries)
     failed, counts = failures(plan), Counter[str]()
     left: list[tuple[str, str, int, float, int]] = []
+    trained = 0
     for name, job in plan.jobs.items():
-        unfinished = len(plan.unfinished(job))
+        unfinished = len(cells := plan.unfinished(job))
         state = "failed" if name in failed else "pending"
         if job.kind == "run":
             counts.update({"done": len(job.cells) - unfinished, state: unfinished})
+            trained += sum(plan.store.model(cell.id).exists() for cell in cells)
         if unfinished:
             hours = job.seconds * unfinished / len(job.cells) / 3600
             left.append((name, state, unfinished, hours, job.megabytes))
@@ -25,7 +27,11 @@ def main(arguments: Namespace) -> int:
     tally = ", ".join(
         f"{counts[state]} {state}" for state in ("done", "pending", "failed", "skipped")
     )
-    print(f"{plan.root}: {len(plan.config.cells)} cells: {tally}" + "; running" * is_running(plan))
+    tally += "; running" * is_running(plan)
+    print(f"{plan.root.absolute()}: {len(plan.config.cells)} cells: {tally}")
+    if trained:
+        print(f"Of the unfinished cells, {trained} are trained and only need evaluating.")
+    note_other_grid(plan)
     if left:
         headers = ["job", "state", "items left", "hours (estimate)", "MB (estimate)"]
         print(f"\n{tabulate(left, headers, floatfmt='.3f')}")

@@ -55,9 +55,11 @@ class _Loader(yaml.SafeLoader):
 
 def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """The config in the file, with `overrides` in place of its top-level keys."""
-    with under(str(path)):
+    with under(f"{path} with --config" if overrides else str(path)):
         try:
             loaded = yaml.load(path.read_bytes(), _Loader)
+        except IsADirectoryError:
+            raise InputError("is a folder; give the sweep's YAML config") from None
         except OSError as error:
             raise InputError(f"{error.strerror}; `hbounds init` writes a config") from None
         except yaml.YAMLError as error:
@@ -65,6 +67,11 @@ def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
             raise InputError(
                 f"is not valid YAML ({' '.join(str(error).split())}); {cure}"
             ) from None
+        if loaded is not None and not isinstance(loaded, Mapping):
+            raise InputError(
+                "is not a config, which is a YAML mapping such as "
+                "datasets: {mine: {path: table.csv}}; `hbounds init` writes one"
+            )
         entries = {"name": None, **mapping(loaded), **(overrides or {})}
         if entries["name"] is None:
             entries["name"] = path.stem

@@ -1,5 +1,6 @@
 """Where each cell of a plan stands."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def is_running(plan: Plan) -> bool:
             return False
     except Timeout:
         return True
+
+
+def left_out(plan: Plan) -> int:
+    """How many cells of the folder's last run are not in this plan."""
+    if not plan.last_run.exists():
+        return 0
+    jobs = json.loads(plan.last_run.read_bytes())["jobs"].values()
+    return len({cell for job in jobs for cell in job["cells"]} - plan.config.cells.keys())
 
 
 def failures(plan: Plan) -> dict[str, Failure]:

@@ -67,7 +67,7 @@ class Schedule:
             if not dry:
                 raise
             return cls(plan)
-        write_text(plan.root / "plan.json", json.dumps(plan.content, indent=1))
+        write_text(plan.last_run, json.dumps(plan.content, indent=1))
         pending = tuple(name for name, job in plan.jobs.items() if plan.unfinished(job))
         for name in plan.jobs:
             _settle(plan.receipt(name), done=name not in pending)

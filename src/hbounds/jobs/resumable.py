@@ -9,15 +9,12 @@ from typing import Any
 
 import torch
 
+from hbounds.errors import Terminated
 from hbounds.experiment.store import Record
 from hbounds.training.trainer import Trainer
 
 log = logging.getLogger("hbounds")
 _REPORT_SECONDS = 15
-
-
-class Terminated(BaseException):
-    """The job was told to stop, and has saved its state."""
 
 
 def train_to_end(
@@ -43,7 +40,7 @@ def train_to_end(
         )
 
     saved = reported = time.monotonic()
-    with _noting_sigterm() as signals:
+    with _noting_signals() as signals:
         while trainer.done < trainer.steps and not signals:
             trainer.step()
             after_step()
@@ -56,15 +53,21 @@ def train_to_end(
                 saved = time.monotonic()
         # Also at the end: a job killed while it stores the models must find the same stack again.
         save()
+    if signal.SIGINT in signals:
+        raise KeyboardInterrupt
     if signals:
         raise Terminated(f"stopped by SIGTERM at step {trainer.done}; a new run goes on from there")
 
 
 @contextmanager
-def _noting_sigterm() -> Iterator[list[int]]:
+def _noting_signals() -> Iterator[list[int]]:
     signals: list[int] = []
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: signals.append(number))
+    previous = {
+        kind: signal.signal(kind, lambda number, frame: signals.append(number))
+        for kind in (signal.SIGTERM, signal.SIGINT)
+    }
     try:
         yield signals
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for kind, handler in previous.items():
+            signal.signal(kind, handler)

@@ -41,7 +41,7 @@ class LossSpec:
         values = inline | dict(parameters or {})
         family = _family(name)
         if ".py" not in name and name not in LOSSES:
-            raise unknown("loss", name, LOSSES)
+            raise _unknown_loss(name)
         if (zero_sum or minimal_risk) and (name in LOSSES or family):
             raise InputError(
                 f"zero_sum and minimal_risk are for a whole loss of your own, not {name}; "
@@ -111,6 +111,17 @@ def split(text: str) -> tuple[str, dict[str, str]]:
     if not all(pairs):
         raise InputError(f"cannot read the parameters of {text!r}; write them as T=0.5,u=1")
     return name.strip(), {pair[1]: pair[2] for pair in pairs if pair}
+
+
+def _unknown_loss(name: str) -> InputError:
+    if "=" in name:
+        return InputError(
+            f"{name!r} is a parameter, not a loss; inside [ ], quote a loss whose parameters "
+            'have a comma, as in "c_loss:T=0.5,u=1"'
+        )
+    if re.sub(r"[\W_]", "", name.lower()) in ("crossentropy", "ce", "softmax", "nll"):
+        return InputError(f"unknown loss {name!r}; the cross-entropy is called 'logistic'")
+    return unknown("loss", name, LOSSES)
 
 
 def _family(name: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from hbounds.experiment.plan import Plan
+from hbounds.experiment.prepared import description_of
 from hbounds.reporting.display import dataset_name, percent, result_name, threat
 from hbounds.reporting.ranking import CONSTANT
 from hbounds.reporting.summaries import JUDGED, largest_samples
@@ -30,6 +32,9 @@ def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
 
 def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     bounds = tables["bounds"]
+    if not (tables["cells"].status == "ok").any():
+        yield "No cell has a result to judge."
+        return
     judged = bounds[bounds.verdict.isin(JUDGED)]
     yield from _proved(judged[judged.standing == "proved"])
     for (name, loss), rows in _by_result(judged[judged.standing == "refuted"]):
@@ -38,7 +43,8 @@ def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
             f"was violated in {len(violated)} of {count(len(rows), 'cell')}, by a factor of up to "
             f"{violated.tightness.max():.2f}"
             if len(violated)
-            else f"happened to survive its {count(len(rows), 'cell')} here"
+            else f"happened to survive its {count(len(rows), 'cell')} here; "
+            f"`hbounds check {loss} --classes 3` gives a counterexample"
         )
         yield (
             f"{name}, for {loss}, is false from three classes on, and {seen}. Cite the "
@@ -119,6 +125,17 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
         yield f"Among the {count(len(cells), 'cell')}: {'; '.join(found)}."
 
 
+def about_data(plan: Plan) -> list[str]:
+    """The datasets' warnings, such as of an id column, which can decide what the errors mean."""
+    sentences = (
+        f"Dataset {cell.dataset.name}: {warning}."
+        for cell in plan.datasets.values()
+        if (record := plan.store.data(cell.data_id)).exists()
+        for warning in description_of(record.values()).warnings
+    )
+    return list(dict.fromkeys(sentences))
+
+
 def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
     """For each dataset and γ: at the largest training size, in the set whose leader did best."""
     for _, contests in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
@@ -137,7 +154,13 @@ def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
             place = "is best" if len(behind) else "is the only loss"
             yield f"{where}: {best.loss} {place}, with {error}."
         else:
-            among = _listed(tied)
-            if len(tied) > len(behind) + 2:
-                among = "all losses" + (f" but {_listed(behind)}" if len(behind) else "")
-            yield f"{where}: a tie between {among}; {best.loss} has {error}."
+            many = len(tied) > len(behind) + 2
+            among = (
+                _listed(tied)
+                if not many
+                else f"{len(tied)} losses"
+                if len(behind)
+                else "all losses"
+            )
+            worse = f" Behind them: {_listed(behind)}." if many and len(behind) else ""
+            yield f"{where}: a tie between {among}, led by {best.loss} with {error}.{worse}"

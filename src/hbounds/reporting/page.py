@@ -42,7 +42,11 @@ def write_report(plan: Plan) -> bool:
     page = environment.get_template("report.html").render(
         name=plan.config.name,
         partial=partial.read_text("utf-8") if partial.exists() else "",
-        findings=[*findings.about_bounds(tables), *findings.about_cells(tables["cells"])],
+        findings=[
+            *findings.about_bounds(tables),
+            *findings.about_cells(tables["cells"]),
+            *findings.about_data(plan),
+        ],
         best=list(findings.best_losses(tables["ranking"])),
         tables={
             n: {"columns": list(f.columns), "rows": f.to_numpy().tolist()}

@@ -1,6 +1,7 @@
 """The summary that a sweep prints at its end."""
 
 import textwrap
+from collections.abc import Iterable
 
 import pandas as pd
 from tabulate import tabulate
@@ -12,7 +13,7 @@ _MOST_BLOCKS, _COLUMNS = 12, 4
 _MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
 
 
-def closing_summary(tables: dict[str, pd.DataFrame], note: str) -> str:
+def closing_summary(tables: dict[str, pd.DataFrame], note: str, warnings: Iterable[str]) -> str:
     blocks: dict[tuple[str, int], dict[str, dict[str, str]]] = {}
     setups: dict[str, list[str]] = {}
     summary = tables["summary"]
@@ -26,13 +27,12 @@ def closing_summary(tables: dict[str, pd.DataFrame], note: str) -> str:
         error = percent(row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
         if row.standing == "proved" or setup not in entries:
             entries[setup] = error + _MARKS.get(row.verdict, "") * (row.standing == "proved")
-    parts = [
-        "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
-    ]
+    key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
+    parts = [key] if blocks else []
     for (name, _), block in list(blocks.items())[:_MOST_BLOCKS]:
         parts.append(f"{name}\n{tabulate(block.values(), 'keys', disable_numparse=True)}")
     if len(blocks) > _MOST_BLOCKS:
         parts.append("The rest is in tables/summary.csv.")
-    sentences = [*findings.about_bounds(tables), *findings.about_cells(tables["cells"])]
+    sentences = [*findings.about_bounds(tables), *findings.about_cells(tables["cells"]), *warnings]
     wrapped = (textwrap.fill(s, 100, subsequent_indent="  ") for s in [note, *sentences] if s)
     return "\n\n".join([*parts, "\n".join(wrapped)]) + "\n"

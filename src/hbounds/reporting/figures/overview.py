@@ -96,7 +96,8 @@ def _splits(sweep: Sweep, losses: list[str], setups: list) -> Figure:
 def tightness_map(sweep: Sweep) -> Iterator[Drawing]:
     summary = sweep.tables["summary"]
     rows = largest_samples(summary[summary.verdict.isin(JUDGED)])
-    rows = rows.assign(
+    # A result speaks of γ = 0 or of γ > 0, so this order gathers the map into two blocks.
+    rows = rows.sort_values("gamma", kind="stable").assign(
         result=[f"{r.loss}: {result_name(r).replace('Theorem', 'Thm')}" for r in rows.itertuples()],
         setup=[
             f"{dataset_name(r)}, {r.hypothesis_label}, γ = {threat(r)}" for r in rows.itertuples()
@@ -115,7 +116,12 @@ def tightness_map(sweep: Sweep) -> Iterator[Drawing]:
 def _tightness_map(rows: pd.DataFrame) -> Figure:
     import seaborn as sns
 
-    order = {"index": sorted(rows.result.unique()), "columns": rows.setup.unique()}
+    order = {
+        "index": rows.assign(attacked=rows.gamma > 0)
+        .sort_values(["attacked", "result"])
+        .result.unique(),
+        "columns": rows.setup.unique(),
+    }
     values, vacuous = (
         rows.pivot_table(name, "result", "setup", dropna=False).reindex(**order)
         for name in ("tightness", "vacuous")
