@@ -8,9 +8,11 @@ import pytest
 from matplotlib.text import Text
 from playwright.sync_api import sync_playwright
 
+from hbounds.reporting import display
 from hbounds.reporting.figures import overview, regions, training
 from hbounds.reporting.figures.canvas import Sweep, styled
 from hbounds.reporting.page import write_report
+from hbounds.reporting.summaries import largest_samples
 from tests.sweeps import command, sweep
 
 ODD, FORMULA, SCRIPT = "a_b & 50% <b>é", "=1+1", "$x$ </script>[^\\"
@@ -65,6 +67,28 @@ def test_the_tightness_table_sets_the_printed_bound_against_the_search(reported)
         (3, "printed", "refuted"),
         (3, "repaired", "not_refuted"),
     ]
+
+
+def test_the_tightness_map_shows_each_value_under_its_own_labels(reported):
+    with styled():
+        ax = next(overview.tightness_map(Sweep(*reported))).draw().axes[0]
+    setups = [" ".join(label.get_text().split()) for label in ax.get_xticklabels()]
+    results = [label.get_text() for label in ax.get_yticklabels()]
+    shown = {
+        (results[int(y)], setups[int(x)]): float(text.get_text().rstrip("*"))
+        for text in ax.texts
+        for x, y in [text.get_position()]
+    }
+    judged = largest_samples(reported[1].summary.dropna(subset="tightness"))
+    expected = {
+        (
+            f"{row.loss}: {display.result_name(row).replace('Theorem', 'Thm')}",
+            f"{display.dataset_name(row)}, {SCRIPT}, γ = {row.gamma:g}",
+        ): row.tightness
+        for row in judged.itertuples()
+    }
+    assert shown == pytest.approx(expected, abs=0.005)
+    assert "sum/sq_hinge: Thm 22 (c = 2)" in results
 
 
 def test_names_stay_text_in_figures(reported):

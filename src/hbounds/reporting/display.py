@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from hbounds.settings import short
+from hbounds.theory.bounds import BOUNDS
 
+_BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
 TITLES = {
     "theorem_record": "Each result and its verdicts",
@@ -57,6 +59,8 @@ def threat(row: Any) -> str:
 def result_name(row: Any) -> str:
     if pd.isna(row.theorem) or row.theorem == "none":
         return ""
+    if row.theorem in _BINARY_ONLY and (row.variant, row.standing) == ("printed", "proved"):
+        return f"{row.theorem} (c = 2)"
     plain = row.variant == "user" or (row.variant == "printed" and row.standing != "refuted")
     return row.theorem if plain else f"{row.theorem} ({row.variant})"
 
@@ -128,8 +132,8 @@ def _theorems(theorems: pd.DataFrame) -> pd.DataFrame:
         "Losses": lambda row: row.losses if (n := row.losses.count(",")) < 2 else f"{n + 1} losses",
         **{name.capitalize(): _field(name) for name in ("cells", "holds", "violated", "undecided")},
         "Top tightness": lambda row: _number(row.max_tightness, 2),
-        "Vacuous": _vacuous,
         "Floor shown": lambda row: _number(row.floor_shown),
+        "Vacuous": _vacuous,
     }
     return _table(theorems, columns)
 

@@ -130,7 +130,7 @@ def about_data(plan: Plan) -> list[str]:
     sentences = (
         f"Dataset {cell.dataset.name}: {warning}."
         for cell in plan.datasets.values()
-        if (record := plan.store.data(cell.data_id)).exists()
+        if not cell.given and (record := plan.store.data(cell.data_id)).exists()
         for warning in description_of(record.values()).warnings
     )
     return list(dict.fromkeys(sentences))

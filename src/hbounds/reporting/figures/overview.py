@@ -67,7 +67,7 @@ def _splits(sweep: Sweep, losses: list[str], setups: list) -> Figure:
                     text = format(value, ".3f" if value < 10 else ".0f" if value < 1e4 else ".0e")
                     ax.text(1.03, place, "≥" * (not bounded) + text, va="center", size=6.5)
             ax.set(xlim=(0, 1.4), ylim=(len(losses) - 0.4, -0.6))
-            ax.set_title(f"{side} regret\n{wrapped(label, 16)}, γ = {gamma:.4g}", x=0.4, y=1)
+            ax.set_title(f"{side} regret\n{wrapped(label, 16)}\nγ = {gamma:.4g}", x=0.4, y=1)
             ax.set_axis_off()
             for place, loss in zip(places, losses if column == 0 else [], strict=False):
                 ax.text(
@@ -97,7 +97,8 @@ def tightness_map(sweep: Sweep) -> Iterator[Drawing]:
     summary = sweep.tables["summary"]
     rows = largest_samples(summary[summary.verdict.isin(JUDGED)])
     # A result speaks of γ = 0 or of γ > 0, so this order gathers the map into two blocks.
-    rows = rows.sort_values("gamma", kind="stable").assign(
+    rows = rows.sort_values("gamma", kind="stable")
+    rows = rows.assign(
         result=[f"{r.loss}: {result_name(r).replace('Theorem', 'Thm')}" for r in rows.itertuples()],
         setup=[
             f"{dataset_name(r)}, {r.hypothesis_label}, γ = {threat(r)}" for r in rows.itertuples()
@@ -116,12 +117,8 @@ def tightness_map(sweep: Sweep) -> Iterator[Drawing]:
 def _tightness_map(rows: pd.DataFrame) -> Figure:
     import seaborn as sns
 
-    order = {
-        "index": rows.assign(attacked=rows.gamma > 0)
-        .sort_values(["attacked", "result"])
-        .result.unique(),
-        "columns": rows.setup.unique(),
-    }
+    results = rows.assign(attacked=rows.gamma > 0).sort_values(["attacked", "result"]).result
+    order = {"index": results.unique(), "columns": rows.setup.unique()}
     values, vacuous = (
         rows.pivot_table(name, "result", "setup", dropna=False).reindex(**order)
         for name in ("tightness", "vacuous")
