@@ -126,7 +126,7 @@ def _tightness_map(rows: pd.DataFrame) -> Figure:
     text = values.map(lambda v: f"{v:.2f}".removeprefix("0")) + vacuous.map(
         lambda v: "*" * (v == 1)
     )
-    figure = Figure(figsize=(WIDTH, 0.17 * len(values) + 1.7), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.17 * len(values) + 2), layout="constrained")
     ax = figure.add_subplot()
     labels = {
         "annot": text,
@@ -139,7 +139,7 @@ def _tightness_map(rows: pd.DataFrame) -> Figure:
     sns.heatmap(values.clip(upper=2), linewidths=0.5, ax=ax, **labels, **colours)
     ax.set(xlabel="", ylabel="")
     ax.set_xticklabels(
-        [wrapped(s, 36) for s in values.columns], rotation=50, ha="right", rotation_mode="anchor"
+        [wrapped(s, 52) for s in values.columns], rotation=50, ha="right", rotation_mode="anchor"
     )
     ax.set_yticklabels([s if len(s) < 45 else f"…{s[-43:]}" for s in values.index], rotation=0)
     return figure
