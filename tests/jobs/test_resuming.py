@@ -13,7 +13,6 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds import steps
 from hbounds.cli import main
 from hbounds.errors import Terminated
 from hbounds.experiment.planner import make_plan
@@ -132,7 +131,7 @@ def test_ctrl_c_checkpoints_and_leaves_the_job_pending(tmp_path, monkeypatch, ca
     taken = interrupt_at(monkeypatch, 17, lambda: os.kill(os.getpid(), signal.SIGINT))
     plan = make_plan(path := write_config(tmp_path, **GRID))
     with pytest.raises(KeyboardInterrupt):
-        steps._job(plan, *plan.jobs)
+        step(str(plan.path), "job", *plan.jobs)
     main(["status", str(path)])
     assert "0 done, 4 pending, 0 failed" in capsys.readouterr().out
     assert_same(sweep(tmp_path, **GRID)[1], unbroken)

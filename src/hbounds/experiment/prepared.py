@@ -11,6 +11,7 @@ from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.errors import InputError, under
 from hbounds.experiment.frozen import thaw
 from hbounds.experiment.grid import Cell, Config
+from hbounds.experiment.plan import Plan
 from hbounds.experiment.store import Store
 from hbounds.files import digest
 
@@ -45,6 +46,12 @@ def store_dataset(store: Store, config: Config, cell: Cell) -> None:
 def description_of(values: dict[str, Any]) -> Description:
     """From a data record's values."""
     return Description(**{key: thaw(value) for key, value in values["description"].items()})
+
+
+def stored_descriptions(plan: Plan) -> dict[str, Description]:
+    """By data id, of the datasets that are prepared, leaving out the witnesses."""
+    records = {key: plan.store.data(key) for key, cell in plan.datasets.items() if not cell.given}
+    return {key: description_of(data.values()) for key, data in records.items() if data.exists()}
 
 
 def load_dataset(store: Store, data_id: str) -> Dataset:

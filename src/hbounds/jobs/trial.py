@@ -1,7 +1,7 @@
 """A first run of a user's code, so that its faults show before any training."""
 
 from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import description_of
+from hbounds.experiment.prepared import stored_descriptions
 from hbounds.hypotheses.module import build
 from hbounds.hypotheses.sets import Module
 from hbounds.losses.user import try_out
@@ -9,8 +9,7 @@ from hbounds.theory.minimal_risk import compare_minimum
 
 
 def try_user_code(plan: Plan) -> None:
-    records = [plan.store.data(key) for key, cell in plan.datasets.items() if not cell.given]
-    described = [description_of(record.values()) for record in records if record.exists()]
+    described = stored_descriptions(plan).values()
     for classes in {len(data.classes) for data in described} or {3}:
         for choice in plan.config.losses:
             for spec in (choice.spec, choice.warm_start):

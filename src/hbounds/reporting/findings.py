@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import description_of
+from hbounds.experiment.prepared import stored_descriptions
 from hbounds.reporting.display import dataset_name, percent, result_name, threat
 from hbounds.reporting.ranking import CONSTANT
 from hbounds.reporting.summaries import JUDGED, largest_samples
@@ -28,6 +28,11 @@ def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
         f"Partial results: {missing:,} of {count(len(cells), 'cell')} pending or failed, and "
         f"{count(unfinished_jobs, 'job')} unfinished."
     )
+
+
+def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[str]:
+    """What the report opens with, and the terminal's summary ends with."""
+    return [*about_bounds(tables), *about_cells(tables["cells"]), *about_data(plan)]
 
 
 def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
@@ -128,10 +133,9 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
 def about_data(plan: Plan) -> list[str]:
     """The datasets' warnings, such as of an id column, which can decide what the errors mean."""
     sentences = (
-        f"Dataset {cell.dataset.name}: {warning}."
-        for cell in plan.datasets.values()
-        if not cell.given and (record := plan.store.data(cell.data_id)).exists()
-        for warning in description_of(record.values()).warnings
+        f"Dataset {plan.datasets[data_id].dataset.name}: {warning}."
+        for data_id, description in stored_descriptions(plan).items()
+        for warning in description.warnings
     )
     return list(dict.fromkeys(sentences))
 
@@ -154,13 +158,9 @@ def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
             place = "is best" if len(behind) else "is the only loss"
             yield f"{where}: {best.loss} {place}, with {error}."
         else:
-            many = len(tied) > len(behind) + 2
-            among = (
-                _listed(tied)
-                if not many
-                else f"{len(tied)} losses"
-                if len(behind)
-                else "all losses"
-            )
-            worse = f" Behind them: {_listed(behind)}." if many and len(behind) else ""
+            among, worse = _listed(tied), ""
+            if not len(behind) and len(tied) > 2:
+                among = "all losses"
+            elif len(tied) > len(behind) + 2:
+                among, worse = f"{len(tied)} losses", f" Behind them: {_listed(behind)}."
             yield f"{where}: a tie between {among}, led by {best.loss} with {error}.{worse}"

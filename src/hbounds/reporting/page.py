@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hbounds.data.describe import describe
 from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import description_of
+from hbounds.experiment.prepared import stored_descriptions
 from hbounds.files import write_text
 from hbounds.reporting import display, findings
 from hbounds.reporting.figures.canvas import Sweep
@@ -27,26 +27,18 @@ def write_report(plan: Plan) -> bool:
     def image(name: str) -> str:
         return base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
 
-    datasets = {}
+    datasets, described = {}, stored_descriptions(plan)
     for cell in plan.config.cells.values():
         title = cell.dataset.name + f" (ℓ{cell.norm:g})" * (len(plan.config.norm) > 1)
-        if (
-            title not in datasets
-            and not cell.given
-            and (record := plan.store.data(cell.data_id)).exists()
-        ):
-            datasets[title] = describe(description_of(record.values()), plan.config.gamma)
+        if title not in datasets and not cell.given and cell.data_id in described:
+            datasets[title] = describe(described[cell.data_id], plan.config.gamma)
     environment = Environment(
         loader=PackageLoader("hbounds.reporting"), autoescape=True, undefined=StrictUndefined
     )
     page = environment.get_template("report.html").render(
         name=plan.config.name,
         partial=partial.read_text("utf-8") if partial.exists() else "",
-        findings=[
-            *findings.about_bounds(tables),
-            *findings.about_cells(tables["cells"]),
-            *findings.about_data(plan),
-        ],
+        findings=findings.about_sweep(plan, tables),
         best=list(findings.best_losses(tables["ranking"])),
         tables={
             n: {"columns": list(f.columns), "rows": f.to_numpy().tolist()}

@@ -14,7 +14,7 @@ from hbounds.files import atomic, write_text
 from hbounds.reporting import display, formats, ranking, rows, summaries
 from hbounds.reporting.calibration import calibration_tables
 from hbounds.reporting.collect import collect
-from hbounds.reporting.findings import about_data, partial_note
+from hbounds.reporting.findings import about_sweep, partial_note
 from hbounds.reporting.terminal import closing_summary
 
 _COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows"]
@@ -62,7 +62,7 @@ def write_tables(plan: Plan) -> bool:
     if readable:
         files["paper/all.tex"] = formats.latex_document(list(readable), note)
         files["paper/all.xlsx"] = formats.as_workbook(readable)
-    files["summary.txt"] = closing_summary(tables, note, about_data(plan))
+    files["summary.txt"] = closing_summary(tables["summary"], [note, *about_sweep(plan, tables)])
     _replace(plan.root / "tables", files)
 
     packages = (

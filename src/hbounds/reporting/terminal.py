@@ -6,17 +6,15 @@ from collections.abc import Iterable
 import pandas as pd
 from tabulate import tabulate
 
-from hbounds.reporting import findings
 from hbounds.reporting.display import dataset_name, percent, threat
 
 _MOST_BLOCKS, _COLUMNS = 12, 4
 _MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
 
 
-def closing_summary(tables: dict[str, pd.DataFrame], note: str, warnings: Iterable[str]) -> str:
+def closing_summary(summary: pd.DataFrame, sentences: Iterable[str]) -> str:
     blocks: dict[tuple[str, int], dict[str, dict[str, str]]] = {}
     setups: dict[str, list[str]] = {}
-    summary = tables["summary"]
     # The verdict shown is that of a proved bound, where there is one.
     for row in summary[summary.hypothesis_label != "witness"].itertuples():
         name, setup = dataset_name(row), f"{row.hypothesis_label}, γ = {threat(row)}"
@@ -33,6 +31,5 @@ def closing_summary(tables: dict[str, pd.DataFrame], note: str, warnings: Iterab
         parts.append(f"{name}\n{tabulate(block.values(), 'keys', disable_numparse=True)}")
     if len(blocks) > _MOST_BLOCKS:
         parts.append("The rest is in tables/summary.csv.")
-    sentences = [*findings.about_bounds(tables), *findings.about_cells(tables["cells"]), *warnings]
-    wrapped = (textwrap.fill(s, 100, subsequent_indent="  ") for s in [note, *sentences] if s)
+    wrapped = (textwrap.fill(s, 100, subsequent_indent="  ") for s in sentences if s)
     return "\n\n".join([*parts, "\n".join(wrapped)]) + "\n"
