@@ -11,15 +11,17 @@ from pyautoattack import AutoAttack
 import hbounds as hb
 from benchmarks.clock import seconds
 from hbounds.adversary.threat import Threat
+from hbounds.api.loading import Model
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare
-from hbounds.data.spec import DatasetSpec
-from hbounds.evaluation.risks import Distribution, measure
-from hbounds.experiment.loading import Model
-from hbounds.experiment.sections import EvaluationSettings, TrainingSettings
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Relu
 from hbounds.losses.catalog import LOSSES
-from hbounds.training.trainer import Learner, Trainer
+from hbounds.training.options import TrainingSettings
+from hbounds.training.trainer import Learner, Task
 
 
 def main() -> None:
@@ -47,7 +49,7 @@ def _against_autoattack(name: str) -> dict[str, object]:
     x, p, test_x, test_p = map(torch.tensor, (data.train.x, data.train.p, data.test.x, data.test.p))
     hypothesis, loss = Relu(32, W=20, Lambda=40), hb.loss(name)
     threat = Threat(math.inf, 0.1, clip=torch.tensor([[0.0], [1.0]]).double().expand(2, 64))
-    trainer = Trainer(hypothesis, [Learner(loss, loss, 0)], x, p, threat, TrainingSettings())
+    trainer = Task(hypothesis, [Learner(loss, loss, 0)], x, p, threat, TrainingSettings()).trainer()
     while trainer.done < trainer.steps:
         trainer.step()
     model, on, found = (

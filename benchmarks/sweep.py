@@ -13,7 +13,8 @@ import hbounds as hb
 from benchmarks.clock import ROOT, python, seconds
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.risks import Distribution, measure
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import load_dataset

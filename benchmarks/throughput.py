@@ -11,9 +11,9 @@ import hbounds as hb
 from benchmarks.clock import seconds
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
-from hbounds.experiment.sections import TrainingSettings
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.training.trainer import Learner, Trainer
+from hbounds.training.options import TrainingSettings
+from hbounds.training.trainer import Learner, Task, Trainer
 
 SHAPES = ((2, 0), (2, 32), (64, 0), (64, 64), (784, 0), (784, 128))
 CLASSES, BATCH, GAMMA, LOSS = 10, 128, 0.1, "sum/sq_hinge"
@@ -53,7 +53,7 @@ def main(device: str = "cpu") -> None:
         ours, threat = {}, Threat(math.inf, GAMMA)
         for half in (True, False):
             settings = TrainingSettings(half_precision=half)
-            trainer = Trainer(hypothesis, learners, x.double(), p, threat, settings)
+            trainer = Task(hypothesis, learners, x.double(), p, threat, settings).trainer()
             ours[half] = timed(partial(_steps, trainer, steps)) / steps / models
         # Each attack step multiplies forward and back; so, at the least, does the update.
         flops = 11 * 4 * BATCH * hypothesis.products(features, CLASSES)

@@ -8,12 +8,12 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare
-from hbounds.data.spec import DatasetSpec
-from hbounds.experiment.sections import TrainingSettings
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.training.trainer import Learner, Trainer
+from hbounds.training.options import TrainingSettings
+from hbounds.training.trainer import Learner, Task
 
 NORMS = [math.inf, 2.0, 1.0]
 # As in config/config.yaml.
@@ -51,7 +51,7 @@ def trainer_for(hypothesis, names, x, p, threat=None, seeds=(0,), **settings):
     losses = [hb.loss(name) for name in names]
     learners = [Learner(loss, loss.relaxed(), seed) for loss in losses for seed in seeds]
     threat = threat or Threat(math.inf, 0.0)
-    return Trainer(hypothesis, learners, x, p, threat, TrainingSettings(**settings))
+    return Task(hypothesis, learners, x, p, threat, TrainingSettings(**settings)).trainer()
 
 
 def finished(trainer):

@@ -9,7 +9,7 @@ import yaml
 
 import hbounds as hb
 from hbounds.experiment.planner import make_plan
-from hbounds.jobs.run import run_job
+from hbounds.jobs.tasks import run_job
 from hbounds.reporting.tabulate import write_tables
 
 ROOT = Path(__file__).parents[1]

@@ -7,9 +7,10 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import certified_fit
-from hbounds.evaluation.risks import Distribution, measure
-from hbounds.experiment.sections import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs.device import claimed_device
 from hbounds.losses.catalog import LOSSES

@@ -10,13 +10,18 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "InputError": "errors",
-    "audit": "evaluation.audit",
-    "load_model": "experiment.loading",
-    "load_predictor": "experiment.loading",
+    "Loss": "losses.base",
+    "audit": "api.auditing",
+    "check": "api.checking",
+    "evaluate": "api.evaluating",
+    "load_data": "api.loading",
+    "load_model": "api.loading",
+    "load_predictor": "api.loading",
     "load_results": "reporting.results",
     "loss": "losses.spec",
     "minimal_conditional_risk": "theory.minimal_risk",
     "predict": "losses.base",
+    "run": "api.running",
 }
 __all__ = list(_EXPORTS)
 

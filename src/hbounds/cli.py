@@ -66,6 +66,13 @@ def _parser() -> argparse.ArgumentParser:
     for judge in (check, audit):
         judge.add_argument("--zero-sum", action="store_true", help="centre your loss's scores")
         judge.add_argument("--minimal-risk", metavar="FUNCTION", help="supplies your loss's C*")
+        judge.add_argument(
+            "--declares",
+            nargs="+",
+            default=(),
+            metavar="FACT",
+            help="of your loss: convex, non_negative, order_preserving",
+        )
         judge.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
 

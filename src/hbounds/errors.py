@@ -11,6 +11,16 @@ class InputError(ValueError):
     """Bad input. The message names the file or key, the cause and the cure."""
 
 
+class Unsound(ArithmeticError):
+    """Two computations of one quantity contradict each other, so neither can be reported."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]}. A certificate, a declaration or a supplied minimal_risk is wrong; "
+            "if none of them is your own, please report it"
+        )
+
+
 class Terminated(BaseException):
     """A job was told to stop, and has saved its state."""
 
@@ -39,7 +49,7 @@ def exit_status(work: Callable[[], int | None]) -> int:
     """Run a command's `work`, and say why if it fails: 2 for bad input, 3 for anything else."""
     try:
         return work() or 0
-    except (InputError, OSError) as error:
+    except (InputError, OSError, Unsound) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 3
     except KeyboardInterrupt:

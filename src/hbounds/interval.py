@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hbounds.errors import Unsound
+
+ROUNDING = 1e-9  # by which two ends may cross, relative to 1 plus their size
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -29,6 +33,24 @@ class Interval:
 
     def mean(self) -> "Interval":
         return Interval(float(self.lo.mean()), float(self.hi.mean()))
+
+    def numpy(self) -> "Interval":
+        return Interval(self.lo.cpu().numpy(), self.hi.cpu().numpy())
+
+    def checked(self, what: str, rounding: float = ROUNDING) -> "Interval":
+        """With the ends in order. Ends that cross by more than rounding raise `Unsound`."""
+        tensors = hasattr(self.lo, "cpu")
+        lo, hi = self.numpy() if tensors else np.broadcast_arrays(*self)
+        with np.errstate(invalid="ignore"):
+            crossed = lo > hi + rounding * (1 + np.abs(hi))
+        if crossed.any():
+            raise Unsound(
+                f"the ends of {what} cross: the lower is {lo[crossed][0]:.10g}, but the upper is "
+                f"{hi[crossed][0]:.10g}"
+            )
+        if tensors:
+            return Interval(self.lo.minimum(self.hi), self.hi)
+        return Interval(np.minimum(lo, hi) if lo.ndim else float(min(lo, hi)), self.hi)
 
     def non_negative(self) -> "Interval":
         """The part at or above 0, of floats or arrays. A NaN end, as from ∞ − ∞, is opened."""

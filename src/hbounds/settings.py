@@ -1,6 +1,7 @@
 """Dataclass fields that know how to read and check their own config value."""
 
 import math
+import os
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import field, fields
@@ -73,6 +74,11 @@ def checked(accept: Callable[[float], bool], complaint: str) -> Callable[[object
 
 positive = checked(lambda x: 0 < x < math.inf, "is out of range; use a finite number above 0")
 non_negative = checked(lambda x: 0 <= x < math.inf, "is out of range; use 0 or a number above it")
+# Training is in float32, where such a number's square neither overflows nor vanishes.
+magnitude = checked(lambda x: 1e-12 <= x <= 1e12, "is out of range; use 1e-12 to 1e12")
+magnitude_or_zero = checked(
+    lambda x: x == 0 or 1e-12 <= x <= 1e12, "is out of range; use 0, or 1e-12 to 1e12"
+)
 share = checked(lambda x: 0 <= x < 1, "is not a share; use a number from 0 up to, but below, 1")
 
 
@@ -91,6 +97,7 @@ def flag(value: object) -> bool:
 
 
 def text(value: object) -> str:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
         raise InputError(f"{value!r} is not text; write it in quotes")
     return str(value)

@@ -5,7 +5,7 @@ import socket
 import sys
 from pathlib import Path
 
-from hbounds.errors import InputError, Terminated, exit_status
+from hbounds.errors import InputError, Terminated, Unsound, exit_status
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.progress import STOPPED
 from hbounds.files import write_text
@@ -26,14 +26,14 @@ def _log_to(plan: Plan, name: str) -> None:
 def _job(plan: Plan, name: str) -> int:
     write_text(plan.failure(name), f"the job on {socket.gethostname()} {STOPPED}")
     try:
-        from hbounds.jobs.run import run_job
+        from hbounds.jobs.tasks import run_job
 
         run_job(plan, plan.jobs[name])
     except KeyboardInterrupt:  # no failure: the job is pending again
         plan.failure(name).unlink(missing_ok=True)
         raise
     except (Exception, Terminated) as error:
-        expected = isinstance(error, InputError | OSError | Terminated)
+        expected = isinstance(error, InputError | OSError | Terminated | Unsound)
         reason = str(error) if expected else f"{type(error).__name__}: {error}"
         log.error("error: %s", reason, exc_info=not expected)
         write_text(plan.failure(name), reason)

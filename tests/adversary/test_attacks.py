@@ -5,12 +5,13 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.adversary.lattice import lattice_pgd
 from hbounds.adversary.pgd import Worst, pgd
+from hbounds.adversary.quantized import quantized_pgd
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.risks import Distribution, measure
-from hbounds.experiment.loading import Model
-from hbounds.experiment.sections import EvaluationSettings
+from hbounds.api.loading import Model
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.catalog import LOSSES
 from tests.models import NORMS, digits, digits_models, normal, random_model, stack_of
@@ -112,7 +113,7 @@ def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
         return loss.ascent(scores, own)
 
     plain = pgd(model.probe(x, None), ascent, ball, start.clone(), 10)
-    tuned = lattice_pgd(model, x, None, ascent, ball, start.clone(), 10)
+    tuned = quantized_pgd(model, x, None, ascent, ball, start.clone(), 10)
     assert torch.equal(ball.project_(tuned.clone()), tuned)
     expected, found = (
         float(loss.on_one_hot(model.scores(x + z), own).mean()) for z in (plain, tuned)

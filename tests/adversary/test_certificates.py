@@ -1,13 +1,14 @@
 import itertools
 import math
+from dataclasses import replace
 
 import pytest
 import torch
 
 import hbounds as hb
 from hbounds.adversary import supremum
-from hbounds.adversary.robustness import Allowance, robustness
-from hbounds.adversary.search import Search
+from hbounds.adversary.attack import Attack, Budget
+from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import margin
@@ -41,8 +42,8 @@ def assert_inside(threat, x, z):
     assert threat.clip is None or threat.moved(x, z).abs().max() <= 1 + 1e-12
 
 
-def search_for(model, threat, steps=20):
-    return Search(model, threat, steps, torch.Generator().manual_seed(0))
+def attack_on(model, threat, steps=20):
+    return Attack(model, threat, steps, torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize("hypothesis", SETS)
@@ -51,12 +52,12 @@ def test_certified_points_survive_dense_sampling_and_broken_ones_have_a_witness(
     model, x = random_model(hypothesis, 3, 4, threat.norm), normal(150, 3, seed=5).tanh()
     labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(150, dtype=torch.bool)
     # With one step of attack, the certificates meet many points that are not robust.
-    search = search_for(model, threat, steps=1)
-    found = robustness(search, x, labels, everywhere, 1, Allowance(10_000, 50, 200))
+    attack = attack_on(model, threat, steps=1)
+    found = certifier_of(model).robustness(attack, x, labels, everywhere, Budget(10_000, 50, 200))
     sampled = margin(dense(model, threat, x), labels[:, None].expand(-1, 729)).amin(1)
     assert (sampled[found.robust.lo] > 0).all()
     assert_inside(threat, x, found.z)
-    assert (margin(search.scores(x, found.z), labels)[~found.robust.hi] <= 1e-12).all()
+    assert (margin(attack.scores(x, found.z), labels)[~found.robust.hi] <= 1e-12).all()
     assert (found.robust.hi & ~found.robust.lo).sum() <= (
         3 if threat.norm == 2 else 0
     )  # no MILP at ℓ2
@@ -74,25 +75,26 @@ def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesi
         random_model(hypothesis, 3, 4, threat.norm, loss.zero_sum),
         torch.eye(4).double()[labels],
     )
-    search = search_for(model, threat)
-    upper = supremum.upper_ends(search, loss, x, own > 0)[own > 0]
-    lower = supremum.attained(search, loss, x, own, torch.zeros_like(x), 8)
+    attack = attack_on(model, threat)
+    rows = supremum.Rows(x, own, torch.zeros_like(x))
+    upper = supremum.upper_ends(attack, loss, rows)
+    lower = certifier_of(model)._attained(replace(attack, restarts=8), loss, rows)
     sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
     assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()
     assert_inside(threat, x, lower.z)
-    torch.testing.assert_close(loss(search.scores(x, lower.z), labels), lower.value)
+    torch.testing.assert_close(loss(attack.scores(x, lower.z), labels), lower.value)
     assert lower.value.log1p().mean() >= 0.97 * sampled.log1p().mean()
-    if supremum.has_closed_form(type(model), loss):
+    if certifier_of(model).has_closed_form(loss):
         torch.testing.assert_close(lower.value, upper)
 
 
 @pytest.mark.parametrize(("norm", "gamma"), [(math.inf, 0.1), (1.0, 0.06)])
 def test_branching_and_the_mixed_integer_program_agree_on_digits(norm, gamma):
     model = digits_models("relu", ("max/hinge", "sum/sq_hinge"), gamma, norm)[0]
-    x, search = digits(norm)[2][:60], search_for(model, Threat(norm, gamma), steps=1)
+    x, attack = digits(norm)[2][:60], attack_on(model, Threat(norm, gamma), steps=1)
     labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(60, dtype=torch.bool)
     neither, branched, solved = (
-        robustness(search, x, labels, everywhere, 1, Allowance(*budget)).robust
+        certifier_of(model).robustness(attack, x, labels, everywhere, Budget(*budget)).robust
         for budget in ((0, 0, 1), (10**6, 0, 1), (0, 1000, 10**6))
     )
     assert torch.equal(solved.lo, solved.hi)
@@ -107,7 +109,7 @@ def test_rounding_never_certifies_a_tie(hypothesis):
     x, clip = 0.3 * normal(100, 3).sigmoid(), torch.tensor([[0.0] * 3, [1.0] * 3]).double()
     for seed in range(8):
         model = random_model(hypothesis, 3, 2, seed=seed)
-        search = search_for(model, Threat(math.inf, 0.3, clip=clip), steps=1)
+        attack = attack_on(model, Threat(math.inf, 0.3, clip=clip), steps=1)
         labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(100, dtype=torch.bool)
-        found = robustness(search, x, labels, everywhere, 1, Allowance(1000, 5, 50))
+        found = certifier_of(model).robustness(attack, x, labels, everywhere, Budget(1000, 5, 50))
         assert not found.robust.lo.any()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hbounds.data.encoding import encode
+from hbounds.data.preparation.encoding import encode
 from hbounds.errors import InputError
 
 

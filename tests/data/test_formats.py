@@ -45,7 +45,7 @@ ARRAY_WRITERS = {
 def assert_same(first, second):
     for part, other in ((first.train, second.train), (first.test, second.test)):
         assert np.array_equal(part.x, other.x) and np.array_equal(part.p, other.p)
-    assert np.array_equal(first.reach, second.reach)
+    assert np.array_equal(first.radii, second.radii)
     assert first.description.classes == second.description.classes
 
 

@@ -8,7 +8,7 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from hbounds.data.describe import describe
 from hbounds.data.limits import Limits
-from hbounds.data.relabel import TEACHER_PENALTY
+from hbounds.data.preparation.relabel import TEACHER_PENALTY
 from hbounds.errors import InputError
 
 SMALL = "a,b,site,y\n0,10,n,cat\n2,50,s,dog\n4,30,n,dog\n"
@@ -98,8 +98,8 @@ def test_identical_evaluation_rows_share_their_mean_label(load_text):
 
 
 def test_categorical_columns_are_fixed_unless_listed(load_text):
-    assert load_text(SMALL).reach.tolist() == [1, 1, 0, 0]
-    assert load_text(SMALL, perturb=[1, "site"]).reach.tolist() == [0, 1, 1, 1]
+    assert load_text(SMALL).radii.tolist() == [1, 1, 0, 0]
+    assert load_text(SMALL, perturb=[1, "site"]).radii.tolist() == [0, 1, 1, 1]
 
 
 @pytest.mark.parametrize("scale", ["unit", "standard", "quantile", "none"])
@@ -108,7 +108,7 @@ def test_a_budget_moves_a_column_by_that_many_of_its_units(load_text, scale):
     still, data = (
         load_text(SMALL, test, scale=scale, norm=2.0, budget={"b": 5}) for test in (SMALL, moved)
     )
-    assert still.test.x[0] + data.reach == pytest.approx(data.test.x[0])
+    assert still.test.x[0] + data.radii == pytest.approx(data.test.x[0])
     assert "γ = 0.5 moves, in the data's own units, b by up to 2.5" in describe(
         data.description, [0, 0.5]
     )

@@ -6,9 +6,10 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
-from hbounds.evaluation.risks import Distribution, measure
-from hbounds.experiment.sections import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from tests.convex import CONVEX, convex_risk
 from tests.models import NORMS, digits, normal
@@ -28,10 +29,10 @@ def check_against_cvxpy(name, on):
     limits = [cp.norm(w[y], dual) <= on.hypothesis.W for y in range(4)]
     limits += [cp.abs(b) <= min(on.hypothesis.B, 200)]
     limits += [cp.sum(w, axis=0) == 0, cp.sum(b) == 0] * loss.zero_sum
-    reach = threat.gamma * (1 if threat.reach is None else threat.reach.numpy())
+    radii = threat.gamma * (1 if threat.radii is None else threat.radii.numpy())
 
     def shortfall(y, j):
-        return cp.norm(cp.multiply(reach, w[y] - w[j]), dual) if threat.gamma else 0
+        return cp.norm(cp.multiply(radii, w[y] - w[j]), dual) if threat.gamma else 0
 
     risk = convex_risk(
         name, on.x.numpy() @ w.T + torch.ones(25, 1).numpy() @ b, on.p.numpy(), shortfall

@@ -6,10 +6,11 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.risks import Distribution, measure
-from hbounds.evaluation.verdicts import judge
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
+from hbounds.evaluation.verdicts import Case, judge
 from hbounds.experiment.loss_axis import LossChoice
-from hbounds.experiment.sections import EvaluationSettings
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.interval import Interval
 from hbounds.losses.spec import LossSpec
@@ -27,7 +28,13 @@ def verdicts(choice, model, on, gaps=NO_GAPS):
         found.summary.least_positive_range,
     )
     setting = Setting(on.p.shape[1], choice.spec.parameters, on.threat.gamma > 0, *ranges)
-    return [row for row in judge(choice, setting, found, gaps) if row.verdict != "not_applicable"]
+    return [
+        row
+        for row in judge(
+            choice.results(setting), setting, Case(found, gaps, choice.spec.build().minimum_source)
+        )
+        if row.verdict != "not_applicable"
+    ]
 
 
 @pytest.mark.parametrize("name", ["max/rho", "sum/rho:rho=0.2", "constrained/rho:rho=0.1"])
@@ -36,9 +43,9 @@ def verdicts(choice, model, on, gaps=NO_GAPS):
 def test_adversarial_bounds_hold_at_every_point_for_random_members(name, hypothesis, norm):
     choice = LossChoice(LossSpec.parse(name))
     x, p = 0.4 * normal(60, 2), (3 * normal(60, 3, seed=1)).softmax(-1)
-    for seed, reach in enumerate([None, torch.tensor([0.0, 1.0]).double()]):
+    for seed, radii in enumerate([None, torch.tensor([0.0, 1.0]).double()]):
         model = random_model(hypothesis, 2, 3, norm, choice.spec.zero_sum, seed)
-        rows = verdicts(choice, model, Distribution(x, p, hypothesis, Threat(norm, 0.15, reach)))
+        rows = verdicts(choice, model, Distribution(x, p, hypothesis, Threat(norm, 0.15, radii)))
         assert bool(rows) == (hypothesis.B > 0 or name == "max/rho")
         assert all((row.verdict, row.premise) == ("holds", "holds") for row in rows)
 

@@ -71,6 +71,13 @@ losses:
     [
         ("gama: 0", "unknown key 'gama'; did you mean 'gamma'"),
         ("gamma: [0, -0.1]", r"gamma\[1\]: -0.1 is negative; use 0 for no adversary"),
+        ("gamma: 1e39", "gamma: 1e39 is out of range; use 0, or 1e-12 to 1e12"),
+        ("hypotheses: {h: {kind: linear, W: 1e-50}}", "h.W: 1e-50 is out of range; use 1e-12 to"),
+        ("hypotheses: {h: {kind: relu, B: 1e39}}", "h.B: 1e39 is out of range"),
+        ("hypotheses: {h: {kind: relu, hidden: 1e9}}", "past the limit of 50,000,000 parameters"),
+        ("training: {batch_size: 1e9}", "batch_size: .* past the limit"),
+        ("losses: c_loss:T=1e-50", "T: 1e-50 is out of range"),
+        ("hypotheses: {h: {kind: module, size: 3}}", "'size'; choose from kind, factory"),
         ("gamma: 0,05", "gamma: '0,05' is not a number"),
         ("gamma: []", "gamma: the list is empty"),
         ("gamma: true", "gamma: True is not a number"),

@@ -35,7 +35,7 @@ def test_projection_support_and_least_size_agree_with_cvxpy(norm, clip):
         assert ball.size(projected[row]) <= 0.9 + 1e-12
         best = cp.Problem(cp.Maximize(target @ z), inside).solve(cp.CLARABEL)
         assert float(support[row]) == pytest.approx(best, abs=1e-5)
-        moved = x[row].numpy() + cp.multiply(threat.reach.numpy(), z)
+        moved = x[row].numpy() + cp.multiply(threat.radii.numpy(), z)
         size = cp.Problem(cp.Minimize(cp.norm(moved, norm)), inside).solve(cp.CLARABEL)
         assert least.lo[row] - 1e-6 <= size <= least.hi[row] + 1e-6
 

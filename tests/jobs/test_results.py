@@ -255,10 +255,11 @@ def phi(t):
         tables.cells.set_index(["loss", "gamma"]),
         tables.bounds.query("variant == 'user' and gamma == 0"),
     )
-    assert user.verdict.tolist() == ["holds", "holds", "undecided"] and set(user.standing) == {
+    assert user.verdict.tolist() == ["holds", "holds", "violated"] and set(user.standing) == {
         "conjectured"
     }
-    assert "if it is exact the bound is violated" in user.reason.iloc[2]
+    assert user.basis.tolist() == ["supplied", "supplied", "estimate"]
+    assert user.reason.iloc[2].startswith("an estimate")
     assert cells.surrogate_regret_hi["mine.py:soft:tau=2", 0] == math.inf
     assert cells.surrogate_risk_hi["mine.py:soft:tau=1", 0.05] == math.inf
     assert (

@@ -16,10 +16,11 @@ import hbounds as hb
 from hbounds.cli import main
 from hbounds.errors import Terminated
 from hbounds.experiment.planner import make_plan
-from hbounds.jobs import device, run
+from hbounds.experiment.store import FORMAT
+from hbounds.jobs import device, tasks
 from hbounds.reporting.tabulate import write_tables
 from hbounds.steps import main as step
-from hbounds.training.trainer import Trainer
+from hbounds.training.trainer import MinibatchTrainer
 from tests.sweeps import LEAN, TINY, command, run_jobs, stored_times, sweep, write_config
 
 GRID = {"hypotheses": {"net": {"kind": "relu", "hidden": 8}}, "gamma": [0.05], "seeds": [0, 1]}
@@ -104,7 +105,7 @@ def test_edits_after_planning_cannot_reach_a_queued_job(tmp_path):
 
 
 def interrupt_at(monkeypatch, at, how):
-    plain, taken = Trainer.step, []
+    plain, taken = MinibatchTrainer.step, []
 
     def step(trainer):
         plain(trainer)
@@ -112,7 +113,7 @@ def interrupt_at(monkeypatch, at, how):
         if len(taken) == at:
             how()
 
-    monkeypatch.setattr(Trainer, "step", step)
+    monkeypatch.setattr(MinibatchTrainer, "step", step)
     return taken
 
 
@@ -200,7 +201,7 @@ def test_a_damaged_record_is_recomputed(tmp_path, damage):
 
 
 def test_running_out_of_memory_halves_the_stack(tmp_path, monkeypatch):
-    plain, sizes = run.train_stack, []
+    plain, sizes = tasks.train_stack, []
 
     def cramped(bench, cells):
         sizes.append(len(cells))
@@ -208,7 +209,7 @@ def test_running_out_of_memory_halves_the_stack(tmp_path, monkeypatch):
             raise torch.OutOfMemoryError
         plain(bench, cells)
 
-    monkeypatch.setattr(run, "train_stack", cramped)
+    monkeypatch.setattr(tasks, "train_stack", cramped)
     assert set(sweep(tmp_path, **GRID)[1].cells.status) == {"ok"}
     assert sizes == [4, 2, 1, 1, 2, 1, 1]
 
@@ -264,9 +265,9 @@ def test_a_moved_folder_needs_no_work_and_a_newer_format_is_refused(tmp_path, un
     shutil.move(tmp_path / "results", moved)
     assert new_records(moved) == (0, 0, 4)
     assert_same(hb.load_results(moved / "results/tiny"), unbroken)
-    (moved / "results/tiny/store/format.json").write_text(json.dumps({"version": 2}))
+    (moved / "results/tiny/store/format.json").write_text(json.dumps({"version": FORMAT + 1}))
     for attempt in (lambda: sweep(moved), lambda: hb.load_model(moved / "results/tiny", "h")):
-        with pytest.raises(hb.InputError, match="has format 2, but this hbounds reads up to 1"):
+        with pytest.raises(hb.InputError, match=f"but this hbounds reads up to {FORMAT}"):
             attempt()
 
 

@@ -7,11 +7,11 @@ import torch
 import hbounds as hb
 from hbounds.interval import Interval
 from hbounds.losses.catalog import LOSSES
+from hbounds.losses.minima.numerical import into_box
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import BOUNDS, results_for
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import GammaForm, Power, PsiForm, root
-from hbounds.theory.numerical import into_box
 from hbounds.theory.setting import Setting
 
 CLEAN = [n for n in LOSSES if any(b.transform for b in results_for(n, Setting(3)))]
@@ -42,15 +42,15 @@ def test_no_proved_bound_fails_on_random_points(name):
                 found = regrets(spec.build(), c, box, bound.source == "Theorem 9", rng)
                 transform = bound.transform(setting)
                 for form in (GammaForm(transform), PsiForm(transform.inverse)):
-                    assert form.premise(*found) == "holds", (bound.source, c, box)
-                    assert form.conclusion(*(part.mean() for part in found)) == "holds"
+                    assert form.premise(*found).verdict == "holds", (bound.source, c, box)
+                    assert form.conclusion(*(part.mean() for part in found)).verdict == "holds"
                 judged += 1
     assert judged >= 3
 
 
 def test_the_same_points_violate_a_bound_made_wrong():
     found = regrets(hb.loss("sum/exp"), 3, math.inf, False, np.random.default_rng(0))
-    assert GammaForm(root(1.5)).premise(*found) == "violated"
+    assert GammaForm(root(1.5)).premise(*found).verdict == "violated"
 
 
 @pytest.mark.parametrize(
@@ -64,16 +64,16 @@ def test_the_same_points_violate_a_bound_made_wrong():
 )
 def test_verdicts_on_intervals(target, surrogate, verdict):
     for form in (GammaForm(root(1)), PsiForm(root(1).inverse)):
-        assert form.conclusion(Interval(*target), Interval(*surrogate)) == verdict
+        assert form.conclusion(Interval(*target), Interval(*surrogate)).verdict == verdict
 
 
 def test_epsilon_forgives_small_target_regrets():
     target, surrogate = Interval.exact(np.array([0.1, 0.5])), Interval.exact(np.array([0.0, 0.5]))
     for form in (GammaForm, PsiForm):
-        assert form(Power(1)).premise(target, surrogate) == "violated"
-        assert form(Power(1)).conclusion(target.mean(), surrogate.mean()) == "violated"
-        assert form(Power(1), 0.1).premise(target, surrogate) == "holds"
-        assert form(Power(1), 0.1).conclusion(target.mean(), surrogate.mean()) == "holds"
+        assert form(Power(1)).premise(target, surrogate).verdict == "violated"
+        assert form(Power(1)).conclusion(target.mean(), surrogate.mean()).verdict == "violated"
+        assert form(Power(1), 0.1).premise(target, surrogate).verdict == "holds"
+        assert form(Power(1), 0.1).conclusion(target.mean(), surrogate.mean()).verdict == "holds"
 
 
 def test_the_pointwise_bound_is_the_mean_before_jensen():

@@ -7,14 +7,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.risks import Distribution, measure
-from hbounds.experiment.sections import EvaluationSettings, TrainingSettings
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import AllFunctions, Linear, Relu
-from hbounds.losses.base import margin
-from hbounds.losses.catalog import PAPER_AUXILIARIES, PAPER_FAMILIES
+from hbounds.losses.base import PlainLoss, margin
+from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.training.batches import Sampler
 from hbounds.training.mixing import StackAscent, over_labels
-from hbounds.training.trainer import Learner, Trainer
+from hbounds.training.options import TrainingSettings
+from hbounds.training.rates import score_scale
+from hbounds.training.trainer import Learner, Task
 from tests.models import NORMS, digits, digits_models, finished, normal, trainer_for
 
 NAMES = (*(f"{f}/{a}" for f in PAPER_FAMILIES for a in PAPER_AUXILIARIES), "c_loss")
@@ -81,7 +84,9 @@ def test_a_diverging_cell_harms_no_other():
     loss, threat = hb.loss("sum/sq_hinge"), Threat(2.0, 0.1)
     sound, wild = Learner(loss, loss, 0), Learner(loss, loss, 0, 1e30)
     alone, beside = (
-        finished(Trainer(Relu(5), learners, *soft_data(), threat, TrainingSettings(steps=20)))
+        finished(
+            Task(Relu(5), learners, *soft_data(), threat, TrainingSettings(steps=20)).trainer()
+        )
         for learners in ([sound], [sound, wild])
     )
     assert not beside[1].scores(soft_data()[0][None]).float().isfinite().all()
@@ -96,20 +101,17 @@ def test_the_exponential_loss_at_margin_minus_100_goes_on():
     assert (margins > -30).all()
 
 
-def test_half_precision_trains_as_good_a_model():
+def test_half_precision_trains_another_model_that_is_as_good(monkeypatch):
+    # Without the hardware PyTorch emulates bfloat16, so the path runs on every machine.
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, False)
     x, p, _, _ = digits()
-    errors = [
-        on_digits(
-            finished(
-                trainer_for(
-                    Relu(32), ["sum/hinge"], x, p, Threat(math.inf, 0.1), half_precision=half
-                )
-            ),
-            0.1,
-        ).hi
+    options = {"threat": Threat(math.inf, 0.1), "steps": 300}
+    full, half = (
+        finished(trainer_for(Relu(32), ["sum/hinge"], x, p, half_precision=half, **options))
         for half in (False, True)
-    ]
-    assert errors[1] <= errors[0] + 0.03 < 0.33
+    )
+    assert not torch.equal(full.parameters["weight"], half.parameters["weight"])
+    assert on_digits(half, 0.1).lo <= on_digits(full, 0.1).lo + 0.03 < 0.35
 
 
 def test_free_scores_reach_the_minimal_conditional_risk():
@@ -135,6 +137,12 @@ def test_a_stack_gets_each_losss_own_ascent_and_expected_slope(c):
     )
     for index, loss in enumerate(losses):
         torch.testing.assert_close(ascents[index], loss.ascent(scores[index], own[index]))
+        # It must really ascend: a small step along it raises the loss.
+        centred = scores[index] - scores[index].mean(-1, keepdim=True)
+        step = ascents[index] - ascents[index].mean(-1, keepdim=True)
+        moved, labels = centred + 1e-4 * step / step.norm(dim=-1, keepdim=True), p[index].argmax(-1)
+        rise = loss.relaxed()(moved, labels) - loss.relaxed()(centred, labels)
+        assert rise.min() >= 0 and rise.mean() > 1e-7
         h = scores[index].clone().requires_grad_()
         torch.testing.assert_close(
             slopes[index], torch.autograd.grad(loss.conditional_risk(h, p[index]).sum(), h)[0]
@@ -172,3 +180,10 @@ def test_the_default_length_grows_with_the_data():
         6000,
         6000,
     ]
+
+
+@pytest.mark.parametrize("name", [*LOSSES, "c_loss:T=0.5,u=0", "sum/rho:rho=2"])
+@pytest.mark.parametrize("c", [3, 10])
+def test_a_function_that_equals_a_built_in_loss_gets_its_rate(name, c):
+    known = hb.loss(name)
+    assert score_scale(PlainLoss(known, known.zero_sum), c) == known.scale

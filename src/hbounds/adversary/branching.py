@@ -74,8 +74,8 @@ def branch_and_bound(
         worst_z[nodes.margin[leaders]] = nodes.z[leaders]
         dropped[points[worst <= 0]] = True
 
-        reach = near.ball.support(-(nodes.y @ near.weight)[:, None])[:, 0]
-        live = ~((nodes.y * near.centre + nodes.lift).sum(-1) - reach > near.rounding)
+        fall = near.ball.support(-(nodes.y @ near.weight)[:, None])[:, 0]
+        live = ~((nodes.y * near.centre + nodes.lift).sum(-1) - fall > near.rounding)
         # Split where the chord gives away most, at this z and at its worst.
         loss = (a * pre.relu() - nodes.y * pre).where(nodes.lift < 0, 0.0) - 1.3 * nodes.lift
         given_away, unit = loss.max(-1)

@@ -1,4 +1,4 @@
-"""Projected gradient ascent: a lean loop for training, and an adaptive one for evaluation."""
+"""Projected gradient ascent: one loop, and the rules by which it steps."""
 
 import math
 from collections.abc import Callable
@@ -12,17 +12,24 @@ from hbounds.hypotheses.stack import Probe
 
 # From scores [..., c] to the direction in which the attack wants them to move.
 Ascent = Callable[[Tensor], Tensor]
+# From an iterate and the gradient there to the next iterate. It may overwrite both.
+StepRule = Callable[[Tensor, Tensor], Tensor]
+
+
+def ascend(probe: Probe, ascent: Ascent, z: Tensor, steps: int, rule: StepRule) -> Tensor:
+    for _ in range(steps):
+        scores, back = probe(z)
+        z = rule(z, back(ascent(scores)))
+    return z
 
 
 def pgd(probe: Probe, ascent: Ascent, ball: Ball, start: Tensor, steps: int) -> Tensor:
     """The last iterate of `steps` equal steps of 2.5γ in all. It overwrites `start`."""
-    z = start if ball.box is None else ball.project_(start)
-    for _ in range(steps):
-        scores, back = probe(z)
-        z = ball.project_(
-            z.add_(ball.step_from_(z, back(ascent(scores))), alpha=2.5 * ball.radius / steps)
-        )
-    return z
+
+    def equal(z: Tensor, gradient: Tensor) -> Tensor:
+        return ball.project_(z.add_(ball.step_from_(z, gradient), alpha=2.5 * ball.radius / steps))
+
+    return ascend(probe, ascent, start if ball.box is None else ball.project_(start), steps, equal)
 
 
 @dataclass(frozen=True)
@@ -41,32 +48,44 @@ class Worst:
         self.z.lerp_(z, better.to(z.dtype)[..., None])
         self.value.copy_(value.where(better, self.value))
 
+    def offer_at_(self, rows: Tensor, found: "Worst") -> None:
+        """Offer each row of `found` to its row among `rows`, which may repeat."""
+        self.value.scatter_reduce_(0, rows, found.value, "amax")
+        winners = (found.value == self.value[rows]).nonzero()[:, 0]
+        chosen = rows.new_full(self.value.shape, -1)
+        chosen.scatter_reduce_(0, rows[winners], winners, "amax")
+        self.z[chosen >= 0] = found.z[chosen[chosen >= 0]]
 
-def adaptive_ascent(
+
+def adaptive_pgd(
     probe: Probe,
     ascent: Ascent,
     value: Callable[[Tensor], Tensor],
     ball: Ball,
     start: Tensor,
     steps: int,
-    worst: Worst,
-) -> None:
-    """Climb from `start`, offering every iterate to `worst`, judged by `value` of the scores.
+) -> Worst:
+    """The worst iterate of a climb from `start`, judged by `value` of the scores.
 
     Each row's step shrinks when it overshoots, as the gradient turning against the last move
     shows, and grows otherwise. No rule looks at the size of the scores.
     """
-    z = ball.project_(start.clone())
-    length = torch.full_like(z[..., :1], ball.radius)
-    move = torch.zeros_like(z)
-    for step in range(steps + 1):
+    worst, move = Worst.unseen(start), torch.zeros_like(start)
+    length = torch.full_like(start[..., :1], ball.radius)
+    ceilings = (2 * ball.radius * (1 - step / steps) ** 2 for step in range(steps))
+
+    def watched(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         scores, back = probe(z)
         worst.offer_(z, value(scores))
-        if step == steps:
-            return
-        gradient = back(ascent(scores)).nan_to_num_(0.0, 0.0, 0.0)
-        overshot = move.mul_(gradient).sum(-1, keepdim=True).lt_(0)
-        ceiling = 2 * ball.radius * (1 - step / steps) ** 2
-        length = length.mul_(1.2 - 0.6 * overshot).clamp_(ceiling / 20, ceiling)
+        return scores, back
+
+    def adaptive(z: Tensor, gradient: Tensor) -> Tensor:
+        overshot = move.mul_(gradient.nan_to_num_(0.0, 0.0, 0.0)).sum(-1, keepdim=True).lt_(0)
+        ceiling = next(ceilings)
+        length.mul_(1.2 - 0.6 * overshot).clamp_(ceiling / 20, ceiling)
         moved = ball.project_(torch.addcmul(z, ball.step_from_(z, gradient), length))
-        move, z = moved - z, moved
+        torch.sub(moved, z, out=move)
+        return moved
+
+    watched(ascend(watched, ascent, ball.project_(start.clone()), steps, adaptive))
+    return worst

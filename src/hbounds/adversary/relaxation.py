@@ -5,11 +5,11 @@ by a line: its chord where it counts against the bound, and a line through 0 whe
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
 from hbounds.adversary.threat import Threat
-from hbounds.hypotheses.layers import AffineStack, ReluStack
 from hbounds.hypotheses.norms import Ball
 from hbounds.interval import Interval
 
@@ -32,10 +32,11 @@ class Neighbourhood:
     rounding: Tensor
 
     @classmethod
-    def of(cls, model: AffineStack, x: Tensor, threat: Threat) -> "Neighbourhood":
-        outer = model.second_layer()[0] if isinstance(model, ReluStack) else None
+    def of(cls, model: Any, x: Tensor, threat: Threat) -> "Neighbourhood":
+        """Of an `AffineStack` of one cell."""
+        outer = None if (second := model.second_layer()) is None else second[0]
         centre = model.first_layer(x[None])[0].contiguous()
-        weight = model.reached_weight(threat.reach)[0]
+        weight = model.scaled_weight(threat.radii)[0]
         size = (
             x.abs().amax(-1) * _widest_row(model.parameters["weight"][0])
             + threat.gamma * _widest_row(weight)

@@ -7,26 +7,17 @@ import torch
 from torch import Tensor
 
 from hbounds.adversary import milp
+from hbounds.adversary.attack import Attack, AttackLoss, Budget
 from hbounds.adversary.branching import branch_and_bound
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
-from hbounds.adversary.search import Aim, Search
-from hbounds.hypotheses.layers import AffineStack, LinearStack
+from hbounds.errors import Unsound
 from hbounds.interval import Interval
 from hbounds.losses.base import margin_ascent, rival_differences
 
 TARGETS = 9  # the closest rivals that are attacked one by one
-_MARGIN = Aim(lambda scores, own: -rival_differences(scores, own).amin(-1), margin_ascent)
-_DIFFERENCE = Aim(lambda scores, f: -(scores * f).sum(-1), lambda scores, f: -f)
-
-
-@dataclass
-class Allowance:
-    """What one evaluation may still spend: branches, and programs of so many nodes each."""
-
-    branches: int
-    programs: int
-    nodes: int
+_MARGIN = AttackLoss(lambda scores, own: -rival_differences(scores, own).amin(-1), margin_ascent)
+_DIFFERENCE = AttackLoss(lambda scores, f: -(scores * f).sum(-1), lambda scores, f: -f)
 
 
 @dataclass(frozen=True)
@@ -37,85 +28,81 @@ class Robustness:
     z: Tensor
 
 
-def robustness(
-    search: Search, x: Tensor, labels: Tensor, certify: Tensor, restarts: int, allowance: Allowance
-) -> Robustness:
-    """Of each point's label. Certificates are tried where the mask `certify` [n] is set."""
-    model, threat = search.model, search.threat
-    clean = model.scores(x[None])[0]
-    eye = torch.eye(clean.shape[-1], dtype=x.dtype, device=x.device)
-    own = eye[labels]
-    if isinstance(model, LinearStack):
-        around = Neighbourhood.of(model, x, threat)
-        least, rival = _margin_bounds(around, labels, eye).min(-1)
-        z = around.ball.steepest((eye[rival] - own) @ around.weight)
-        return Robustness(Interval(least > around.rounding, least > 0), z)
+class Margins:
+    """Each point's lead of its label over every rival, as attacks and certificates close in on it.
 
-    worst = Worst(torch.zeros_like(x), _MARGIN.value(clean, own))
-    lower = torch.full_like(own, -math.inf).masked_fill(own > 0, math.inf)
+    It starts with an attack on the least lead. `lower` [n, c] is positive where a lead is proved.
+    """
 
-    def offer(rows: Tensor, z: Tensor) -> None:
-        """Keep the worst of several z for each point."""
-        found = search.judge(x[rows], own[rows], _MARGIN, z)
-        worst.value.scatter_reduce_(0, rows, found.value, "amax")
-        winners = (found.value == worst.value[rows]).nonzero()[:, 0]
-        chosen = torch.full_like(labels, -1).scatter_reduce_(0, rows[winners], winners, "amax")
-        worst.z[chosen >= 0] = found.z[chosen[chosen >= 0]]
+    def __init__(self, attack: Attack, x: Tensor, labels: Tensor) -> None:
+        self.attack, self.x, self.labels = attack, x, labels
+        self.clean = attack.model.scores(x[None])[0]
+        self.eye = torch.eye(self.clean.shape[-1], dtype=x.dtype, device=x.device)
+        self.own = self.eye[labels]
+        self.worst = Worst(torch.zeros_like(x), _MARGIN.value(self.clean, self.own))
+        self.lower = torch.full_like(self.own, -math.inf).masked_fill(self.own > 0, math.inf)
+        if len(rows := (self.worst.value < 0).nonzero()[:, 0]):
+            self._offer(rows, attack.climb(x[rows], self.own[rows], _MARGIN).z)
 
-    def open_pairs(among: Tensor) -> tuple[Tensor, Tensor]:
-        rows, rivals = (among & (lower <= 0) & (worst.value < 0)[:, None]).nonzero().T
-        return rows, rivals
+    def relax(self, around: Neighbourhood, certify: Tensor) -> None:
+        rows = (certify & (self.worst.value < 0)).nonzero()[:, 0]
+        bounds = margin_bounds(around[rows], self.labels[rows], self.eye)
+        self.lower[rows] = bounds - around.rounding[rows, None]
 
-    if len(rows := (worst.value < 0).nonzero()[:, 0]):
-        offer(rows, search.climb(x[rows], own[rows], _MARGIN).z)
-    certifiable = certify[:, None] & isinstance(model, AffineStack)
-    if isinstance(model, AffineStack) and certify.any():
-        around = Neighbourhood.of(model, x, threat)
-        rows = (certify & (worst.value < 0)).nonzero()[:, 0]
-        lower[rows] = _margin_bounds(around[rows], labels[rows], eye) - around.rounding[rows, None]
-    closest = rival_differences(clean, own).argsort(-1).argsort(-1) < TARGETS
-    for _ in range(restarts):
-        rows, rivals = open_pairs(closest)
-        if len(rows):
-            offer(rows, search.climb(x[rows], own[rows] - eye[rivals], _DIFFERENCE).z)
+    def attack_each_rival(self) -> None:
+        closest = rival_differences(self.clean, self.own).argsort(-1).argsort(-1) < TARGETS
+        for _ in range(self.attack.restarts):
+            rows, _, functions = self._open(closest)
+            if len(rows):
+                self._offer(rows, self.attack.climb(self.x[rows], functions, _DIFFERENCE).z)
 
-    rows, rivals = open_pairs(certifiable)
-    if len(rows):
-        functions = own[rows] - eye[rivals]
-        decided = branch_and_bound(around, functions, rows, allowance.branches)
-        allowance.branches -= decided.nodes
-        lower[rows[decided.certified], rivals[decided.certified]] = math.inf
+    def branch(self, around: Neighbourhood, certify: Tensor, budget: Budget) -> None:
+        rows, rivals, functions = self._open(certify[:, None])
+        if not len(rows):
+            return
+        decided = branch_and_bound(around, functions, rows, budget.branches)
+        budget.branches -= decided.nodes
+        self.lower[rows[decided.certified], rivals[decided.certified]] = math.inf
         if (left := ~decided.certified).any():
-            offer(
-                rows[left],
-                search.climb(x[rows[left]], functions[left], _DIFFERENCE, decided.z[left]).z,
-            )
-            offer(rows[left], decided.z[left])
+            rows, z = rows[left], decided.z[left]
+            self._offer(rows, self.attack.climb(self.x[rows], functions[left], _DIFFERENCE, z).z)
+            self._offer(rows, z)
 
-    if certifiable.any() and milp.solves(threat.norm):
-        rows, rivals = open_pairs(certifiable)
-        # Points with the least left to prove come first, so that the allowance settles the most.
-        order = lower.clamp(max=0).sum(-1)[rows].argsort(descending=True, stable=True)
+    def solve(self, around: Neighbourhood, certify: Tensor, budget: Budget) -> None:
+        rows, rivals, functions = self._open(certify[:, None] & milp.solves(around.ball.order))
+        # Points with the least left to prove come first, so that the budget settles the most.
+        order = self.lower.clamp(max=0).sum(-1)[rows].argsort(descending=True, stable=True)
         given_up = -1
-        for row, rival in zip(rows[order].tolist(), rivals[order].tolist(), strict=True):
-            if allowance.programs <= 0:
+        for pair, row in zip(order.tolist(), rows[order].tolist(), strict=True):
+            if budget.programs <= 0:
                 break
             if row == given_up:
                 continue
-            allowance.programs -= 1
-            point = labels.new_tensor([row])
-            answer = milp.settle(around[point], own[row] - eye[rival], allowance.nodes)
+            budget.programs -= 1
+            answer = milp.settle(around[rows[pair, None]], functions[pair], budget.nodes)
             if answer.certified:
-                lower[row, rival] = math.inf
+                self.lower[row, rivals[pair]] = math.inf
                 continue
             given_up = row
             if answer.z is not None:
-                offer(point, answer.z[None])
-    unbroken = worst.value < 0
-    return Robustness(Interval(unbroken & (lower > 0).all(-1), unbroken), worst.z)
+                self._offer(rows[pair, None], answer.z[None])
+
+    def result(self) -> Robustness:
+        certified, unbroken = (self.lower > 0).all(-1), self.worst.value < 0
+        if (certified & ~unbroken).any():
+            raise Unsound("an attack breaks a point that is certified robust")
+        return Robustness(Interval(certified, unbroken), self.worst.z)
+
+    def _open(self, among: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The undecided leads: their rows, their rivals, and each as a function of the scores."""
+        rows, rivals = (among & (self.lower <= 0) & (self.worst.value < 0)[:, None]).nonzero().T
+        return rows, rivals, self.own[rows] - self.eye[rivals]
+
+    def _offer(self, rows: Tensor, z: Tensor) -> None:
+        self.worst.offer_at_(rows, self.attack.judge(self.x[rows], self.own[rows], _MARGIN, z))
 
 
-def _margin_bounds(around: Neighbourhood, labels: Tensor, eye: Tensor) -> Tensor:
+def margin_bounds(around: Neighbourhood, labels: Tensor, eye: Tensor) -> Tensor:
     """Lower bounds on the label's lead over each rival, [n, c]; ∞ over itself."""
     bounds = eye.new_empty(len(labels), len(eye))
     for label in labels.unique().tolist():

@@ -1,91 +1,89 @@
-"""A loss's supremum over the ball, for each label on its own, as an interval."""
+"""The two ends of a loss's supremum over the ball, taken for each label on its own."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from hbounds.adversary.attack import Attack, AttackLoss
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
-from hbounds.adversary.search import Aim, Search
-from hbounds.hypotheses.layers import AffineStack, LinearStack
 from hbounds.losses.base import Loss
-from hbounds.losses.families import AdditiveLoss, MaxLoss, TermLoss
+from hbounds.losses.terms import TermLoss, has_terms
 
 _TERM_STARTS = 4
-_LINEAR_STEPS = 5  # from a term's worst point, a linear model's attack settles almost at once
+_STEPS_FROM_STARTS = 5  # from a term's worst point, a linear model's attack settles almost at once
 
 
-def has_closed_form(model_class: type, loss: Loss) -> bool:
-    """A max loss of a linear model is Φ of the worst margin, which is exact."""
-    return (
-        issubclass(model_class, LinearStack) and isinstance(loss, MaxLoss) and not loss.temperature
+@dataclass(frozen=True)
+class Rows:
+    """Points x [n, d], each with a one-hot label `own` [n, c] and a perturbation worth trying."""
+
+    x: Tensor
+    own: Tensor
+    hint: Tensor
+
+    def __getitem__(self, index: Tensor) -> "Rows":
+        return Rows(self.x[index], self.own[index], self.hint[index])
+
+    def by_label(self, loss: TermLoss) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Each label, its rows, and its terms as linear functions of the scores, [c, c]."""
+        eye = torch.eye(self.own.shape[1]).to(self.own)
+        for label in self.own.any(0).nonzero()[:, 0].tolist():
+            labels = torch.full((len(eye),), label, device=eye.device)
+            yield label, self.own[:, label].nonzero()[:, 0], loss.terms(eye, labels).T
+
+
+def upper_ends(attack: Attack, loss: Any, rows: Rows) -> Tensor:
+    """The loss with each term at its own certified worst, [n]."""
+    around, terms = (
+        Neighbourhood.of(attack.model, rows.x, attack.threat),
+        torch.empty_like(rows.own),
     )
+    for _, index, functions in rows.by_label(loss):
+        terms[index] = around[index].lower_bounds(functions)
+    return loss.of_terms(terms, rows.own > 0)
 
 
-def upper_ends(search: Search, loss: Loss, x: Tensor, wanted: Tensor) -> Tensor:
-    """[n, c]: each term at its own certified worst, where `wanted` [n, c] is set; else ∞."""
-    upper = torch.full(wanted.shape, math.inf, dtype=x.dtype, device=x.device)
-    if isinstance(search.model, AffineStack) and isinstance(loss, TermLoss):
-        around = Neighbourhood.of(search.model, x, search.threat)
-        is_own = torch.eye(wanted.shape[1], dtype=torch.bool, device=x.device)
-        for label in wanted.any(0).nonzero()[:, 0].tolist():
-            rows = wanted[:, label].nonzero()[:, 0]
-            terms = around[rows].lower_bounds(_term_functions(loss, is_own[label], x))
-            upper[rows, label] = loss.of_terms(terms, is_own[label])
-    return upper
-
-
-def attained(
-    search: Search, loss: Loss, x: Tensor, own: Tensor, hint: Tensor, restarts: int
-) -> Worst:
-    """The largest loss found for rows x [n, d] with one-hot labels `own`; `hint` is a z to try."""
-    labels = own.argmax(-1)
+def attained(attack: Attack, loss: Loss, rows: Rows, starts: Tensor | None = None) -> Worst:
+    """The largest loss found: from the best of the `starts` [k, n, d], or else from random ones."""
+    x, own, labels = rows.x, rows.own, rows.own.argmax(-1)
 
     def value(scores: Tensor, own: Tensor) -> Tensor:
-        if isinstance(loss, TermLoss):
+        if has_terms(loss):
             return loss.on_one_hot(scores, own)
         return loss(scores, labels.expand(scores.shape[:-1]))
 
-    aim = Aim(value, loss.ascent)
-    worst = search.judge(x, own, aim, torch.zeros_like(x))
+    goal = AttackLoss(value, loss.ascent)
+    worst = attack.judge(x, own, goal, torch.zeros_like(x))
 
     def offer(found: Worst) -> None:
         worst.offer_(found.z, found.value)
 
-    offer(search.judge(x, own, aim, hint))
-    if isinstance(search.model, LinearStack) and isinstance(loss, TermLoss):
-        for z in _worst_points_of_terms(search, loss, x, own):
-            offer(search.judge(x, own, aim, z))
-        brief = replace(search, steps=min(search.steps, _LINEAR_STEPS))
-        offer(brief.climb(x, own, aim, worst.z))
+    for z in (rows.hint, *(() if starts is None else starts)):
+        offer(attack.judge(x, own, goal, z))
+    if starts is None:
+        for _ in range(attack.restarts):
+            offer(attack.climb(x, own, goal))
     else:
-        for _ in range(restarts):
-            offer(search.climb(x, own, aim))
-    if isinstance(loss, AdditiveLoss) and not loss.convex:
-        offer(search.climb(x, own, Aim(value, loss.focused_ascent), worst.z))
+        brief = replace(attack, steps=min(attack.steps, _STEPS_FROM_STARTS))
+        offer(brief.climb(x, own, goal, worst.z))
+    if has_terms(loss) and (focused := loss.focused_ascent()):
+        offer(attack.climb(x, own, AttackLoss(value, focused), worst.z))
     return worst
 
 
-def _term_functions(loss: TermLoss, is_own: Tensor, like: Tensor) -> Tensor:
-    """One label's terms as linear functions of the scores, [c, c]."""
-    eye = torch.eye(len(is_own), dtype=like.dtype, device=like.device)
-    return loss.terms(eye, is_own.long().argmax().expand(len(eye))).T
-
-
-def _worst_points_of_terms(search: Search, loss: TermLoss, x: Tensor, own: Tensor) -> Tensor:
-    """For the few terms that can fall lowest, [starts, n, d]."""
-    assert isinstance(search.model, LinearStack)
-    around = Neighbourhood.of(search.model, x, search.threat)
-    starts = min(_TERM_STARTS, own.shape[1] - 1)
-    points = x.new_empty(starts, *x.shape)
-    for label in own.any(0).nonzero()[:, 0].tolist():
-        rows = own[:, label].nonzero()[:, 0]
-        functions = _term_functions(loss, own[rows[0]], x)
-        near = around[rows]
+def worst_points_of_terms(attack: Attack, loss: TermLoss, rows: Rows) -> Tensor:
+    """For the few terms of a linear model that can fall lowest, [starts, n, d]."""
+    around = Neighbourhood.of(attack.model, rows.x, attack.threat)
+    points = rows.x.new_empty(min(_TERM_STARTS, rows.own.shape[1] - 1), *rows.x.shape)
+    for label, index, functions in rows.by_label(loss):
+        near = around[index]
         bounds = near.lower_bounds(functions)
         bounds[:, label] = math.inf
-        for start, term in enumerate(bounds.topk(starts, largest=False).indices.T):
-            points[start, rows] = near.ball.steepest(-(functions @ near.weight)[term])
+        for start, term in enumerate(bounds.topk(len(points), largest=False).indices.T):
+            points[start, index] = near.ball.steepest(-(functions @ near.weight)[term])
     return points

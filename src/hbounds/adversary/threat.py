@@ -11,19 +11,19 @@ from hbounds.interval import Interval
 
 @dataclass(frozen=True)
 class Threat:
-    """It moves x to x + reach·z with ‖z‖ ≤ γ, and within `clip`.
+    """It moves x to x + radii·z with ‖z‖ ≤ γ, and within `clip`.
 
-    `reach` is [d], with 0 for a fixed column, and `clip` is [2, d].
+    `radii` is [d], with 0 for a fixed column, and `clip` is [2, d].
     """
 
     norm: float
     gamma: float
-    reach: Tensor | None = None
+    radii: Tensor | None = None
     clip: Tensor | None = None
 
     def to(self, *where: Any) -> "Threat":
-        reach, clip = (None if t is None else t.to(*where) for t in (self.reach, self.clip))
-        return replace(self, reach=reach, clip=clip)
+        radii, clip = (None if t is None else t.to(*where) for t in (self.radii, self.clip))
+        return replace(self, radii=radii, clip=clip)
 
     def ball(self, x: Tensor) -> Ball:
         """The set of z at each point. It always holds 0, even for a point outside `clip`."""
@@ -33,21 +33,25 @@ class Threat:
         return BALLS[self.norm](self.gamma, (low.clamp(-self.gamma, 0), high.clamp(0, self.gamma)))
 
     def moved(self, x: Tensor, z: Tensor) -> Tensor:
-        return x + (z if self.reach is None else self.reach * z)
+        return x + (z if self.radii is None else self.radii * z)
+
+    def nearest_origin(self, x: Tensor) -> Tensor:
+        """A point of each set near the origin: the nearest, unless the `radii` differ."""
+        nearest = self.moved(x, self.ball(x).project_(self._in_z(-x)))
+        return nearest.masked_fill(nearest.abs() <= 1e-14 * x.abs(), 0)
 
     def least_size(self, x: Tensor) -> Interval:
         """The least ‖x'‖ over each point's set, [n, d] -> [n]: (‖x‖ − γ)₊ for a plain ball."""
         ball = self.ball(x)
-        if self.reach is None and self.clip is None:
+        if self.radii is None and self.clip is None:
             return Interval.exact((ball.size(x)[:, 0] - self.gamma).clamp(min=0))
-        nearest = self.moved(x, ball.project_(self._in_z(-x)))
-        nearest = nearest.masked_fill(nearest.abs() <= 1e-14 * x.abs(), 0)
+        nearest = self.nearest_origin(x)
         # Any w of dual norm 1 shows that ‖x'‖ ≥ w·x' throughout the set.
         w = BALLS[ball.dual_order](1.0).steepest(nearest)
-        reached = w if self.reach is None else w * self.reach
+        scaled = w if self.radii is None else w * self.radii
         upper = ball.size(nearest)[:, 0]
-        lower = (w * x).sum(-1) - ball.support(-reached[:, None])[:, 0]
-        return Interval(lower.clamp(min=0).minimum(upper), upper)
+        lower = (w * x).sum(-1) - ball.support(-scaled[:, None])[:, 0]
+        return Interval(lower.clamp(min=0), upper).checked("a ball's distance from the origin")
 
     def _in_z(self, move: Tensor) -> Tensor:
-        return move if self.reach is None else (move / self.reach).masked_fill(self.reach == 0, 0)
+        return move if self.radii is None else (move / self.radii).masked_fill(self.radii == 0, 0)

@@ -8,12 +8,12 @@ from typing import Any
 
 from tabulate import tabulate
 
-from hbounds.evaluation.audit import audit
-from hbounds.reporting.display import interval, result_name
+from hbounds.api.auditing import audit
+from hbounds.reporting.display import interval, result_name, verdict_text
 
 
 def main(arguments: Namespace) -> int:
-    options = ("from_probabilities", "bound", "zero_sum", "minimal_risk")
+    options = ("from_probabilities", "bound", "zero_sum", "minimal_risk", "declares")
     found = audit(
         arguments.scores,
         arguments.labels,
@@ -44,7 +44,7 @@ def _text(found: dict[str, Any]) -> str:
             "Γ(r)": row.transform,
             "bound": interval(row.bound_lo, row.bound_hi, digits=5),
             "tightness": interval(row.tightness, row.tightness),
-            "verdict": row.verdict.replace("_", " ") + ", vacuous" * bool(row.vacuous),
+            "verdict": verdict_text(row),
             "reason": row.reason,
         }
         for row in (SimpleNamespace(**bound) for bound in found["bounds"])

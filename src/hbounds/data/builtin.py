@@ -3,13 +3,13 @@
 import numpy as np
 from sklearn import datasets
 
-from hbounds.data.columns import find
+from hbounds.data.columns.lookup import find
 from hbounds.data.dataset import Points
+from hbounds.data.entry import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
 from hbounds.data.generators import GENERATORS, Shape
 from hbounds.data.limits import Limits
 from hbounds.data.raw import Raw, Rows, as_frame, numbered
 from hbounds.data.remarks import Remarks, listed
-from hbounds.data.spec import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
 from hbounds.theory.witnesses import WITNESSES
 
 

@@ -42,16 +42,16 @@ class Description:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The training part, the evaluation distribution `test`, and the adversary's reach.
+    """The training part, the evaluation distribution `test`, and the adversary's relative radii.
 
-    An adversary adds `reach * z` to x, with ‖z‖ ≤ γ; `reach` is [d], and 0 for a fixed column.
+    An adversary adds `radii * z` to x, with ‖z‖ ≤ γ; `radii` is [d], and 0 for a fixed column.
     `clip`, if any, is [2, d]: the least and greatest value of each scaled feature.
     `encoding` is the JSON from which raw rows are turned into x.
     """
 
     train: Points
     test: Points
-    reach: np.ndarray
+    radii: np.ndarray
     clip: np.ndarray | None
     description: Description
     encoding: dict[str, Any]

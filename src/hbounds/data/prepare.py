@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from hbounds.data.builtin import built_in
+from hbounds.data.columns.interpret import interpret
 from hbounds.data.dataset import Dataset, Description, Points
-from hbounds.data.encoding import is_indicator, owners, unscaled
-from hbounds.data.features import choose_features
-from hbounds.data.formats import read_tables
-from hbounds.data.interpret import interpret
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.openml import download
+from hbounds.data.preparation.encoding import is_indicator, owners, unscaled
+from hbounds.data.preparation.features import choose_features
+from hbounds.data.preparation.perturbation import clip_box, radii_of
+from hbounds.data.preparation.relabel import noisy, pooled, taught
+from hbounds.data.preparation.scaling import fit_scaling
+from hbounds.data.preparation.split import split
 from hbounds.data.raw import Raw
-from hbounds.data.relabel import noisy, pooled, taught
+from hbounds.data.readers.detection import read_tables
+from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
-from hbounds.data.scaling import fit_scaling
-from hbounds.data.spec import DatasetSpec
-from hbounds.data.split import split
-from hbounds.data.threat import clip_box, reach_of
 
 
 def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> Dataset:
@@ -48,14 +48,14 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
             f"{counted(changed, 'evaluation row')} share their features with a row labelled "
             "otherwise, and take the mean of those labels"
         )
-    reach = reach_of(spec, raw, features, scaling, remarks)
-    clip = clip_box(spec.clip, train.x, test.x, reach, scaling, remarks) if spec.clip else None
+    radii = radii_of(spec, raw, features, scaling, remarks)
+    clip = clip_box(spec.clip, train.x, test.x, radii, scaling, remarks) if spec.clip else None
 
-    moves = zip(owners(features), (reach * scaling.width).tolist(), strict=True)
+    moves = zip(owners(features), (radii * scaling.width).tolist(), strict=True)
     description = Description(
         train_rows=len(train),
         test_rows=len(test),
-        features=len(reach),
+        features=len(radii),
         classes=raw.classes,
         counts=tuple(np.round(train.p.sum(axis=0) + test.p.sum(axis=0), 6).tolist()),
         label_source=_label_source(spec, raw),
@@ -75,7 +75,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         "offset": scaling.offset.tolist(),
         "width": scaling.width.tolist(),
     }
-    return Dataset(train, test, reach, clip, description, encoding)
+    return Dataset(train, test, radii, clip, description, encoding)
 
 
 def _load(spec: DatasetSpec, limits: Limits, downloads: Path, remarks: Remarks) -> Raw:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbounds.data.arrays import from_array
-from hbounds.data.formats import read_file
-from hbounds.data.kinds import decimal_mark, numbers_in
-from hbounds.data.labels import are_counts, distribution
+from hbounds.data.columns.kinds import decimal_mark, numbers_in
+from hbounds.data.columns.labels import are_counts, distribution
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.raw import numbered
+from hbounds.data.readers.arrays import from_array
+from hbounds.data.readers.detection import read_file
+from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks, listed
-from hbounds.data.spec import DatasetSpec
-from hbounds.data.table import Table, from_frame
 from hbounds.data.values import as_numbers, as_text
 from hbounds.errors import InputError
 

@@ -7,27 +7,24 @@ closed form. So the lower end is valid however well the method converged.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hbounds.adversary.supremum import has_closed_form
-from hbounds.evaluation.risks import Distribution
+from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.smooth_norms import SmoothNorm
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
-from hbounds.hypotheses.sets import Linear
 from hbounds.losses.base import Loss
-from hbounds.losses.families import FamilyLoss
-from hbounds.theory.curvature import (
+from hbounds.losses.minima.curvature import (
     Expansion,
     all_terms,
     expand,
-    has_derivatives,
     risk_of_terms,
-    smoothed,
 )
-from hbounds.theory.solvers import saturation
+from hbounds.losses.minima.solvers import saturation
+from hbounds.losses.terms import FamilyLoss, is_solvable
 
 WIDTH = 3e-4  # the interval that is aimed for
 MOST_PARAMETERS = 2000
@@ -44,11 +41,13 @@ class Certified:
 def can_certify(loss: Loss, on: Distribution) -> bool:
     """Without a bound on W the plane has no minimum; past a size, Newton's method is too slow."""
     (rows, features), classes = on.x.shape, on.p.shape[1]
+    hypothesis: Any = on.hypothesis
     return (
-        isinstance(on.hypothesis, Linear)
-        and math.isfinite(on.hypothesis.W)
-        and has_derivatives(loss)
-        and (not on.threat.gamma or (has_closed_form(LinearStack, loss) and on.threat.clip is None))
+        on.hypothesis.certifier == "linear"
+        and hypothesis.stack_class() is LinearStack
+        and math.isfinite(hypothesis.W)
+        and is_solvable(loss)
+        and (not on.threat.gamma or (loss.margin_based and on.threat.clip is None))
         and classes * (features + 1) <= MOST_PARAMETERS
         and rows * classes * max(features, classes ** (2 if on.threat.gamma else 1)) <= _MOST_TERMS
         and not (loss.zero_sum and on.p.mean(0).max() >= 1)
@@ -57,7 +56,7 @@ def can_certify(loss: Loss, on: Distribution) -> bool:
 
 @torch.no_grad()
 def certified_fit(loss: Loss, on: Distribution) -> Certified:
-    assert has_derivatives(loss)
+    assert is_solvable(loss)
     problem = _Problem(loss, on)
     theta = best = on.x.new_zeros(on.p.shape[1], on.x.shape[1] + 1)
     lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
@@ -99,19 +98,19 @@ class _Problem:
     """θ is [c, d + 1], with the biases last."""
 
     def __init__(self, loss: FamilyLoss, on: Distribution) -> None:
-        assert isinstance(on.hypothesis, Linear)
-        self.loss, self.p, self.threat, self.W = loss, on.p, on.threat, on.hypothesis.W
-        self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (on.hypothesis.B > 0)], 1)
+        hypothesis: Any = on.hypothesis
+        self.loss, self.p, self.threat, self.W = loss, on.p, on.threat, hypothesis.W
+        self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (hypothesis.B > 0)], 1)
         self.primal = BALLS[on.threat.norm]
         self.dual = BALLS[self.primal.dual_order]
-        self.reach = on.threat.gamma * (1 if on.threat.reach is None else on.threat.reach)
+        self.radii = on.threat.gamma * (1 if on.threat.radii is None else on.threat.radii)
         enough, self.cost = self._bias_range(on)
-        self.B = min(on.hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
+        self.B = min(hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
 
     def _bias_range(self, on: Distribution) -> tuple[float, float]:
         """A bound on the biases that raises R* by at most the second value."""
         classes = self.p.shape[1]
-        moved = on.x.abs() + self.reach
+        moved = on.x.abs() + self.radii
         swing = self.W * float(self.primal.size(moved).max())
         if not self.loss.zero_sum:
             gap, cost = saturation(self.loss, classes)
@@ -123,7 +122,7 @@ class _Problem:
         return (classes - 1) * (float(height) + swing), 0.0
 
     def _pairs(self, theta: Tensor) -> Tensor:
-        return (theta[:, None, :-1] - theta[None, :, :-1]) * self.reach
+        return (theta[:, None, :-1] - theta[None, :, :-1]) * self.radii
 
     def _terms(self, theta: Tensor, norm: SmoothNorm | None) -> Tensor:
         terms = all_terms(self.loss, self.x @ theta.T)
@@ -148,7 +147,7 @@ class _Problem:
         room = torch.cat(self._room(theta, of_weights))
         if (room <= 0).any():
             return math.inf
-        risk = risk_of_terms(smoothed(self.loss, width), self._terms(theta, of_pairs), self.p)
+        risk = risk_of_terms(self.loss.smoothed(width), self._terms(theta, of_pairs), self.p)
         return float(risk.mean() - width / len(room) * room.log().sum())
 
     def newton(self, theta: Tensor, width: float) -> tuple[Tensor, float, float]:
@@ -202,7 +201,7 @@ class _Problem:
         correction = (pull * ((normal * pairs).sum(-1) - norm.value(pairs))).sum()
         eye = torch.eye(classes, dtype=theta.dtype, device=theta.device)
         signs = eye[:, None] - eye  # [y, j, k]: how the term of y against j moves with label k
-        normal = torch.nn.functional.pad(normal * self.reach, (0, 1))
+        normal = torch.nn.functional.pad(normal * self.radii, (0, 1))
         jacobian = (signs[..., None] * normal[:, :, None]).reshape(classes**2, -1)
         gradient += (pull.flatten() @ jacobian).view_as(gradient)
 
@@ -216,8 +215,8 @@ class _Problem:
             jacobian.T @ torch.block_diag(*among) / 2 - mixed.reshape(-1, classes**2)
         ) @ jacobian
         hessian += (half + half.T).view_as(hessian)
-        reach = self.reach * torch.ones_like(pairs[0, 0])
-        bend = ((pull + pull.T)[..., None, None] * bend * reach * reach[:, None]).permute(
+        radii = self.radii * torch.ones_like(pairs[0, 0])
+        bend = ((pull + pull.T)[..., None, None] * bend * radii * radii[:, None]).permute(
             0, 2, 1, 3
         )
         hessian[:, :-1, :, :-1] -= bend

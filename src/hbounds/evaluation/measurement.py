@@ -1,11 +1,13 @@
 """What is measured of one model at one γ. It holds NumPy values alone."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from hbounds.interval import Interval
+from hbounds.interval import ROUNDING, Interval
+from hbounds.theory.setting import Setting
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,18 @@ class Risk:
     conditional_regret: Interval
 
     @classmethod
-    def of(cls, conditional: Interval, minimum: Interval) -> "Risk":
+    def of(cls, conditional: Interval, minimum: Interval, rounding: float = ROUNDING) -> "Risk":
         """From NumPy arrays of the conditional risk and of C*."""
-        return cls(conditional.mean(), minimum.mean(), conditional - minimum)
+        # The model is a member too, which matters where C* was found by search.
+        Interval(minimum.lo, conditional.hi).checked("C*, with this model as a member,", rounding)
+        least = Interval(minimum.lo, np.minimum(minimum.hi, np.maximum(conditional.hi, minimum.lo)))
+        return cls(conditional.mean(), least.mean(), conditional - least)
+
+    def with_minimum_as_found(self) -> "Risk":
+        """An estimate: the least conditional risks that were found, taken for C* itself."""
+        lo, hi = self.conditional_regret
+        at_points = Interval(lo, lo if self.risk.lo == self.risk.hi else hi)
+        return Risk(self.risk, Interval.exact(self.minimum.hi), at_points)
 
     @property
     def undefined_points(self) -> np.ndarray:
@@ -40,6 +51,7 @@ class Summary:
     separates: bool  # every label is certain and has a positive margin
     least_range: float
     least_positive_range: float
+    minimum_attained: bool | None = None  # by a constructed member, as Lemmas 3 and 11 say
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,40 @@ class Measurement:
     summary: Summary
     target: Risk
     surrogate: Risk | None
+
+    def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
+        """What the bounds' conditions ask about, as far as this one model shows it."""
+        origin, found = hypothesis.origin_range, self.summary
+        ranges = origin or 0.0, found.least_range, found.least_positive_range
+        return Setting(classes, parameters, gamma > 0, *ranges, found.separates, origin is not None)
+
+    def cautions(self, gamma: float) -> Iterator[str]:
+        if self.summary.predicted_classes == 1 and len(self.target.conditional_regret.lo) > 1:
+            yield "predicts one class"
+        if self.surrogate is None:
+            return
+        if len(self.surrogate.undefined_points):
+            yield "its loss gives NaN on some evaluation points, so the surrogate risk is unknown"
+        elif gamma and self.surrogate.risk.hi == np.inf:
+            yield "no certificate covers its loss, so upper ends are trivial"
+        if self.surrogate.minimum.lo == -np.inf:
+            yield "C* is numerical, so the surrogate regret has no upper end"
+
+    def columns(self) -> dict[str, Any]:
+        """Those of `cells.csv` that need no R*."""
+        row = {
+            n: getattr(self.summary, n) for n in ("clean_error", "balanced_error", "standard_error")
+        }
+        for side, part in (("target", self.target), ("surrogate", self.surrogate)):
+            if part:
+                row |= part.risk.columns(f"{side}_risk") | part.regret.columns(f"{side}_regret")
+        attained = self.summary.minimum_attained
+        above = bool(self.target.conditional_regret.hi.min() >= -1e-12)
+        return row | {
+            "constant": self.summary.predicted_classes == 1,
+            "lemma_holds": above and attained is not False,
+            "lemma_attained": attained,
+        }
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         values: dict[str, Any] = {"summary": asdict(self.summary)}

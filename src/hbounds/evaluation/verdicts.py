@@ -1,13 +1,12 @@
 """The rows of `bounds.csv`: each result that speaks of a loss, judged on one measurement."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from hbounds.evaluation.measurement import Measurement
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.interval import Interval
 from hbounds.theory.bounds import Bound
-from hbounds.theory.general import TOLERANCE, GammaForm, Power, PsiForm
+from hbounds.theory.general import TOLERANCE, Comparison, GammaForm, PsiForm
 from hbounds.theory.setting import Setting
 
 
@@ -30,31 +29,30 @@ class Verdict:
     psi_verdict: str = ""
     vacuous_because: str = ""
     floor: float | None = None
+    basis: str = ""
 
 
-def judge(
-    choice: LossChoice,
-    setting: Setting,
-    measured: Measurement | None,
-    gaps: tuple[Interval, Interval],
-) -> list[Verdict]:
-    """At least one row. `gaps` are the target's and the surrogate's minimizability gaps."""
-    rows = [
-        judge_one(bound, setting, measured, gaps, choice.bound or "")
-        for bound in choice.results(setting)
-    ]
+@dataclass(frozen=True)
+class Case:
+    """A model as the judge sees it. `gaps` are the target's and the surrogate's.
+
+    `minimum_source` says where the surrogate's C* comes from, as `Loss.minimum_source` does.
+    """
+
+    measured: Measurement
+    gaps: tuple[Interval, Interval]
+    minimum_source: str
+
+
+def judge(results: Sequence[Bound], setting: Setting, case: Case | None) -> list[Verdict]:
+    """At least one row."""
+    rows = [_judge_one(bound, setting, case) for bound in results]
     return rows or [Verdict("none", "printed", "none", "no_bound", "no result speaks of this loss")]
 
 
-def judge_one(
-    bound: Bound,
-    setting: Setting,
-    measured: Measurement | None,
-    gaps: tuple[Interval, Interval],
-    expression: str = "",
-) -> Verdict:
+def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
     key = bound.source, bound.variant, bound.standing(setting)
-    if measured is None or measured.surrogate is None:
+    if case is None or case.measured.surrogate is None:
         return Verdict(*key, "not_applicable", "the cell has no evaluated model")
     if obstacle := bound.obstacle(setting):
         return Verdict(*key, "not_applicable", obstacle)
@@ -62,51 +60,55 @@ def judge_one(
         floor = bound.floor(setting) if bound.floor else None
         return Verdict(*key, "no_bound", f"no bound can fall below {floor:.4g}", floor=floor)
 
-    transform = bound.transform(setting)
-    form = GammaForm(transform, bound.epsilon)
-    target, surrogate = measured.target.regret, measured.surrogate.regret
-    pointwise = [
-        part.conditional_regret.non_negative() for part in (measured.target, measured.surrogate)
-    ]
-    verdict, allowed = form.conclusion(target, surrogate), form.bound(surrogate)
+    form, surrogate = bound.form(setting), case.measured.surrogate
+    basis = "supplied" if case.minimum_source == "supplied" else "certified"
+    row = _against(key, form, case, surrogate.regret, surrogate.conditional_regret, basis)
+    if row.verdict != "undecided":
+        return row
+    if count := len(surrogate.undefined_points):
+        return replace(
+            row, reason=f"the loss gives NaN on this model's scores at {count} of the points"
+        )
+    if case.minimum_source == "numerical" and setting.range_declared:
+        found = surrogate.with_minimum_as_found()
+        estimate = _against(key, form, case, found.regret, found.conditional_regret, "estimate")
+        if estimate.verdict != "undecided":
+            why = "an estimate, which takes the numerical C* as exact; minimal_risk would settle it"
+            return replace(estimate, reason=why)
+    why = "the regrets' intervals are too wide; a certificate or a larger budget may settle it"
+    return replace(row, reason=why)
+
+
+def _against(
+    key: tuple[str, str, str],
+    form: GammaForm,
+    case: Case,
+    surrogate: Interval,
+    conditional: Interval,
+    basis: str,
+) -> Verdict:
+    target, gaps = case.measured.target, case.gaps
+    pointwise = target.conditional_regret.non_negative(), conditional.non_negative()
+    allowed = form.bound(surrogate)
     vacuous, cause = bool(allowed.lo >= 1), ""
     if vacuous:
         at_best = form.bound(gaps[1])
         cause = "gap" if at_best.lo >= 1 else "training" if at_best.hi < 1 else "gap or training"
     psi_verdict = ""
-    if isinstance(transform, Power):
-        psi_verdict = PsiForm(transform.inverse, bound.epsilon).conclusion(target, surrogate)
+    if psi := getattr(form.transform, "inverse", None):
+        psi_verdict = PsiForm(psi, form.epsilon).conclusion(target.regret, surrogate).verdict
+    both_zero = max(target.regret.lo, allowed.hi) <= TOLERANCE
     return Verdict(
         *key,
-        verdict,
-        _open_question(form, target, surrogate, measured) if verdict == "undecided" else "",
+        form.conclusion(target.regret, surrogate).verdict,
         bound_lo=float(allowed.lo - gaps[0].hi),
         bound_hi=float(allowed.hi - gaps[0].lo),
-        tightness=_ratio(target.lo, float(allowed.hi)),
+        tightness=None if both_zero else Comparison(target.regret, allowed).tightness,
         vacuous=vacuous,
         pointwise_bound=form.pointwise_bound(pointwise[1].hi),
-        transform=str(transform) if isinstance(transform, Power) else expression,
-        premise=form.premise(*pointwise),
+        transform=str(form.transform),
+        premise=form.premise(*pointwise).verdict,
         psi_verdict=psi_verdict,
         vacuous_because=cause,
-    )
-
-
-def _ratio(target: float, allowed: float) -> float | None:
-    if target <= TOLERANCE and allowed <= TOLERANCE:
-        return None
-    return target / allowed if allowed else math.inf
-
-
-def _open_question(
-    form: GammaForm, target: Interval, surrogate: Interval, measured: Measurement
-) -> str:
-    assert measured.surrogate is not None
-    if count := len(measured.surrogate.undefined_points):
-        return f"the loss gives NaN on this model's scores at {count} of the points"
-    if not math.isinf(measured.surrogate.minimum.lo):
-        return "the regrets' intervals are too wide; a certificate or a larger budget may settle it"
-    numerical = form.conclusion(target, Interval.exact(surrogate.lo))
-    return (
-        f"C* is numerical; if it is exact the bound is {numerical}; give minimal_risk to settle it"
+        basis=basis,
     )

@@ -11,15 +11,18 @@ from typing import Any
 import yaml
 
 from hbounds import settings
+from hbounds.data.entry import read_dataset
 from hbounds.data.limits import Limits
-from hbounds.data.spec import read_dataset
 from hbounds.errors import InputError, under, unknown
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.grid import Config, NamedDataset, NamedHypothesis
 from hbounds.experiment.loss_axis import read_losses
-from hbounds.experiment.sections import EvaluationSettings, Resources, TrainingSettings
-from hbounds.hypotheses.sets import KINDS, Module
+from hbounds.experiment.resources import Resources
+from hbounds.hypotheses.sets import KINDS
 from hbounds.settings import axis, mapping, number, one_of, short, text
-from hbounds.usercode import UserCode
+from hbounds.training.options import TrainingSettings
+from hbounds.usercode.capture import capture
+from hbounds.usercode.source import LiveCode, UserCode
 
 _DEFAULTS = {
     "output": "results",
@@ -95,18 +98,30 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
         datasets=_datasets(given.get("datasets"), folder),
         hypotheses=_hypotheses(given["hypotheses"], folder),
         losses=read_losses(given["losses"], folder),
-        norm=axis(_norm, given["norm"], "norm"),
-        gamma=axis(_gamma, given["gamma"], "gamma"),
+        norm=axis(read_norm, given["norm"], "norm"),
+        gamma=axis(read_gamma, given["gamma"], "gamma"),
         seeds=axis(settings.whole(0), given["seeds"], "seeds"),
         text=yaml.safe_dump(
-            dict(entries), sort_keys=False, allow_unicode=True, default_flow_style=None
+            _plain(entries), sort_keys=False, allow_unicode=True, default_flow_style=None
         ),
         **values,
     )
     config.limits.check(
         "cells", config.size, f"the grid has {config.size:,} cells", "shorten an axis"
     )
+    config.check_models(features=1, classes=2)  # the least that any data has
     return config
+
+
+def _plain(value: Any) -> Any:
+    """A config that was given in Python, with names in place of its functions and paths."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return str(LiveCode(value) if callable(value) else value)
 
 
 _device = one_of("auto", "cpu", "cuda")
@@ -125,19 +140,19 @@ def _output(value: object) -> str:
     return str(Path(folder).expanduser())
 
 
-def _norm(value: object) -> float:
+def read_norm(value: object) -> float:
     spelt = str(value).lower().removeprefix("l").removeprefix("ℓ").removeprefix("_")
     if spelt not in ("inf", "∞", ".inf", "infinity", "1", "2", "1.0", "2.0"):
         raise InputError(f"{value!r} is not a supported norm; use inf, 2 or 1")
     return number(spelt)
 
 
-def _gamma(value: object) -> float:
+def read_gamma(value: object) -> float:
     gamma = number(value)
     if not 0 <= gamma < math.inf:
         cause = "negative" if gamma < 0 else "not finite"
         raise InputError(f"{value} is {cause}; use 0 for no adversary")
-    return gamma
+    return settings.magnitude_or_zero(value)
 
 
 def _named(given: object, key: str, example: str) -> dict[str, Any]:
@@ -175,11 +190,18 @@ def _fan_out(name: str, entry: object, folder: Path) -> list[NamedHypothesis]:
             raise InputError(f"needs a `kind`; choose from {', '.join(KINDS)}")
     with under(f"{key}.kind"):
         cls = KINDS[one_of(*KINDS)(given.pop("kind"))]
+    known = [field.name for field in fields(cls)]
+    for stray in given.keys() - known:
+        with under(key):
+            raise unknown("key", stray, ["kind", *known])
     fixed: dict[str, Any] = {}
-    if cls is Module:
+    if "factory" in known:
         with under(f"{key}.factory"):
-            fixed["factory"] = UserCode.read(str(given.pop("factory", "")), folder)
-    axes = {k: given.pop(k) for k in cls.axes if isinstance(given.get(k), list) and given[k]}
+            make = given.pop("factory", "")
+            fixed["factory"] = capture(make) if callable(make) else UserCode.read(str(make), folder)
+    axes = {
+        k: given.pop(k) for k in cls.axes if isinstance(given.get(k), list | tuple) and given[k]
+    }
     members = []
     for values in product(*axes.values()):
         parsed = settings.read(cls, given | dict(zip(axes, values, strict=True)), key)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from hbounds.experiment.grid import Cell, Config
-from hbounds.hypotheses.sets import Linear, Relu
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,9 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     settings, sweep = config.evaluation, 2 * shape.test_rows * _pass_seconds(cell, shape)
     for gamma in config.attacked_at(cell):
         attacks = 3 + (shape.labels_per_point if gamma == cell.gamma else 0)
-        steps = 5 if isinstance(cell.set, Linear) else settings.attack_steps * settings.restarts
+        steps = 5 if cell.set.certifier == "linear" else settings.attack_steps * settings.restarts
         total += 0.005 + sweep * (attacks * steps if gamma else shape.classes)
-        if gamma and settings.certify and isinstance(cell.set, Relu):
+        if gamma and settings.certify and cell.set.certifier == "relu":
             # A network the size of the default one on digits uses a tenth of both budgets.
             size = cell.set.width(shape.classes) * shape.features / 2048
             spent = settings.branches * 1e-5 + settings.milp_programs * 0.05 * (cell.norm != 2)
@@ -55,7 +54,7 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
     steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
     total = _training_seconds(cell, shape, rows, steps)
-    if isinstance(cell.set, Linear) and (size := shape.features * shape.classes) < 2000:
+    if cell.set.certifier == "linear" and (size := shape.features * shape.classes) < 2000:
         total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3
     return total + 60 * shape.test_rows * _pass_seconds(cell, shape)
 
@@ -75,5 +74,5 @@ def member_bytes(cell: Cell, shape: Shape) -> int:
 def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
     """PyTorch and an evaluation's chunks, the data in both precisions, and the largest stack."""
     data = 16 * (shape.train_rows + shape.test_rows) * (shape.features + 3 * shape.classes)
-    stack = sum(member_bytes(cell, shape) * cell.training.candidates for cell in cells)
-    return round(1200 + data / 2**20 + min(stack / 2**20, config.resources.stack_mb))
+    each = [member_bytes(cell, shape) * cell.training.candidates / 2**20 for cell in cells]
+    return round(1200 + data / 2**20 + max(min(sum(each), config.resources.stack_mb), *each))

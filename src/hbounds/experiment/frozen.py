@@ -3,21 +3,23 @@
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.spec import DatasetSpec
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.grid import Cell, Config, NamedDataset, NamedHypothesis
 from hbounds.experiment.loss_axis import LossChoice
-from hbounds.experiment.sections import EvaluationSettings, Resources, TrainingSettings
+from hbounds.experiment.resources import Resources
 from hbounds.hypotheses.sets import KINDS
 from hbounds.losses.spec import LossSpec
-from hbounds.usercode import UserCode
+from hbounds.training.options import TrainingSettings
+from hbounds.usercode.source import UserCode
 
-# These names are part of the store's format.
+# These names, and those of the `KINDS`, are part of the store's format.
 _CLASSES: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
         *(Config, Cell, NamedDataset, NamedHypothesis, LossChoice, LossSpec, UserCode, DatasetSpec),
-        *(TrainingSettings, EvaluationSettings, Resources, Limits, *KINDS.values()),
+        *(TrainingSettings, EvaluationSettings, Resources, Limits),
     )
 }
 
@@ -31,5 +33,6 @@ def freeze(value: Any) -> Any:
 
 def thaw(value: Any) -> Any:
     if isinstance(value, dict):
-        return _CLASSES[value["type"]](**{k: thaw(v) for k, v in value.items() if k != "type"})
+        classes = _CLASSES | {cls.__name__: cls for cls in KINDS.values()}
+        return classes[value["type"]](**{k: thaw(v) for k, v in value.items() if k != "type"})
     return tuple(map(thaw, value)) if isinstance(value, list) else value

@@ -5,18 +5,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.spec import DatasetSpec
 from hbounds.errors import InputError
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.loss_axis import LossChoice
-from hbounds.experiment.sections import EvaluationSettings, Resources, TrainingSettings
+from hbounds.experiment.resources import Resources
 from hbounds.files import digest
 from hbounds.hypotheses.sets import HypothesisSet, Linear
 from hbounds.losses.spec import LossSpec
 from hbounds.settings import off_default
+from hbounds.theory.target import ZERO_ONE, Target
 from hbounds.theory.witnesses import WITNESSES
+from hbounds.training.objectives import PGD, Objective
+from hbounds.training.options import TrainingSettings
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 REVISIONS = {"data": 1, "model": 1, "evaluation": 1, "fit": 1, "curve": 1}
@@ -69,6 +73,9 @@ class Cell:
     training: TrainingSettings
     given: tuple[float, ...] = ()
 
+    target: ClassVar[Target] = ZERO_ONE
+    objective: ClassVar[Objective] = PGD
+
     @property
     def data_id(self) -> str:
         return data_id(self.dataset.fingerprint, self.norm)
@@ -101,16 +108,14 @@ class Cell:
         return _id("model", self.problem, own)
 
     def evaluation_id(self, gamma: float, settings: EvaluationSettings) -> str:
-        code = self.loss.spec.minimal_risk
-        return _evaluation_id(gamma, settings, code.essence() if code else None)
+        return _evaluation_id(gamma, settings, self.loss.spec.knowledge())
 
     def fit_id(self, settings: EvaluationSettings) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
         return _id("fit", self.problem, warm_start, settings.fit_identity())
 
     def curve_id(self, classes: int) -> str:
-        code = self.loss.spec.minimal_risk
-        return _id("curve", self.loss.spec.identity(), code and code.essence(), classes)
+        return _id("curve", self.loss.spec.identity(), self.loss.spec.knowledge(), classes)
 
     @property
     def gapless(self) -> bool:
@@ -119,8 +124,8 @@ class Cell:
 
 
 @cache
-def _evaluation_id(gamma: float, settings: EvaluationSettings, minimal_risk: str | None) -> str:
-    return _id("evaluation", gamma, settings.identity(gamma), minimal_risk)
+def _evaluation_id(gamma: float, settings: EvaluationSettings, knowledge: Any) -> str:
+    return _id("evaluation", gamma, settings.identity(gamma), knowledge)
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,17 @@ class Config:
     def size(self) -> int:
         axes = (self.hypotheses, self.losses, self.norm, self.gamma, self.seeds)
         return sum(len(d.train_sizes) for d in self.datasets) * math.prod(map(len, axes))
+
+    def check_models(self, features: int, classes: int) -> None:
+        """Refuse a set or a batch that is past the `limits` at this shape of the data."""
+        for named in self.hypotheses:
+            if named.set.certifier != "none":  # any other's size is a guess
+                count = named.set.products(features, classes)
+                what = f"hypotheses.{named.label}: a model has at least {count:,} parameters"
+                self.limits.check("parameters", count, what, "use a smaller one")
+            values = self.training.batch_size * (features + named.set.width(classes))
+            what = f"training.batch_size: in {named.label}, a batch takes {values:,} activations"
+            self.limits.check("activations", values, what, "lower it")
 
     @cached_property
     def cells(self) -> dict[str, Cell]:

@@ -1,24 +1,33 @@
 """The config's `losses`: names, wildcards and parameter lists, fanned out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from hbounds.errors import InputError, under, unknown
+from hbounds.losses.base import DECLARABLE
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec, split
-from hbounds.settings import flag, non_negative, text
+from hbounds.settings import flag, non_negative, several, text
 from hbounds.theory.bounds import Bound, conjecture, results_for
-from hbounds.theory.expression import parse_bound
 from hbounds.theory.setting import Setting
+from hbounds.usercode.capture import capture
+from hbounds.usercode.source import LiveCode
 
-_OPTIONS = {
-    "name": text,
+
+def _text_or_function(value: object) -> Any:
+    return value if callable(value) else text(value)
+
+
+_OPTIONS: dict[str, Callable[[Any], Any]] = {
+    "name": _text_or_function,
     "zero_sum": flag,
-    "minimal_risk": text,
-    "warm_start": text,
+    "minimal_risk": _text_or_function,
+    "declares": several(text),
+    "warm_start": _text_or_function,
     "bound": text,
     "epsilon": non_negative,
 }
@@ -35,15 +44,12 @@ class LossChoice:
 
     def results(self, setting: Setting) -> list[Bound]:
         """All that speaks of the loss, whether or not it applies."""
-        found = results_for(self.spec.name, setting)
-        if self.bound:
-            transform = parse_bound(self.bound, {**self.spec.parameters, "c": setting.classes})
-            found.append(conjecture(lambda _: transform, self.epsilon))
-        return found
+        found = results_for(self.spec.built_in, setting)
+        return [*found, conjecture(self.bound, setting, self.epsilon)] if self.bound else found
 
 
 def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:
-    entries = given if isinstance(given, list) else [given]
+    entries = list(given) if isinstance(given, list | tuple) else [given]
     if not entries:
         raise InputError("losses: the list is empty; name a loss, or remove the key")
     chosen: dict[str, LossChoice] = {}
@@ -51,6 +57,13 @@ def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:
         with under(f"losses[{index}]"):
             for choice in _fan_out(entry, folder):
                 _add(chosen, choice)
+    # Two functions can have one name, as lambdas do, and the tables tell losses apart by it.
+    seen = Counter[str]()
+    for key, choice in chosen.items():
+        seen[str(choice.spec)] += 1
+        if (count := seen[str(choice.spec)]) > 1:
+            spec = replace(choice.spec, name=f"{choice.spec.name}#{count}")
+            chosen[key] = replace(choice, spec=spec)
     return tuple(chosen.values())
 
 
@@ -72,10 +85,11 @@ def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
             options[key] = _OPTIONS[key](given.pop(key))
     if "name" not in options:
         raise InputError("a loss needs a `name`, as in {name: c_loss, T: 0.5}")
-    pattern, inline = split(options["name"])
-    axes = {str(k): v if isinstance(v, list) else [v] for k, v in (inline | given).items()}
-    names = _expand(pattern)
-    if all(name in LOSSES for name in names):
+    pattern, inline = (options["name"], {}) if callable(options["name"]) else split(options["name"])
+    axes = {str(k): v if isinstance(v, list | tuple) else [v] for k, v in (inline | given).items()}
+    names = [pattern] if callable(pattern) else _expand(pattern)
+    built_in = [isinstance(name, str) and name in LOSSES for name in names]
+    if all(built_in):
         known = {key for name in names for key in LOSSES[name].parameters}
         for key in axes.keys() - known:
             raise unknown(f"key for {pattern},", key, [*known, *_OPTIONS])
@@ -84,11 +98,11 @@ def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
     warm_start = None
     if "warm_start" in options:
         with under("warm_start"):
-            warm_start = LossSpec.parse(options["warm_start"], folder=folder)
+            warm_start = _for_jobs(LossSpec.parse(options["warm_start"], folder=folder))
     choices = []
-    for name in names:
+    for name, is_built_in in zip(names, built_in, strict=True):
         # Under a wildcard, `rho` goes to the losses that have one.
-        own = {k: v for k, v in axes.items() if name not in LOSSES or k in LOSSES[name].parameters}
+        own = {k: v for k, v in axes.items() if not is_built_in or k in LOSSES[name].parameters}
         for values in product(*own.values()):
             parameters: dict[str, Any] = dict(zip(own, values, strict=True))
             spec = LossSpec.parse(
@@ -97,11 +111,28 @@ def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
                 folder,
                 options.get("zero_sum", False),
                 options.get("minimal_risk"),
+                options.get("declares", ()),
             )
             choices.append(
-                LossChoice(spec, warm_start, options.get("bound"), options.get("epsilon", 0.0))
+                LossChoice(
+                    _for_jobs(spec), warm_start, options.get("bound"), options.get("epsilon", 0.0)
+                )
             )
     return choices
+
+
+def _for_jobs(spec: LossSpec) -> LossSpec:
+    """With any live function written out, since a job is another process."""
+    if isinstance(spec.minimal_risk, LiveCode):
+        spec = replace(spec, minimal_risk=capture(spec.minimal_risk.function))
+    if not isinstance(spec.code, LiveCode):
+        return spec
+    loss = spec.build()
+    declares = tuple(claim for claim in DECLARABLE if getattr(loss, claim))
+    for key, value in spec.given:
+        if not isinstance(value, str | int | float):
+            raise InputError(f"{key}: {value!r} is no plain value; bind it with functools.partial")
+    return replace(spec, code=capture(spec.code.function), centred=loss.zero_sum, declares=declares)
 
 
 def _expand(pattern: str) -> list[str]:

@@ -14,6 +14,7 @@ from hbounds.experiment.store import Record, Store
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import digest, write_text
 
+POINTER = ".pointer.json"
 PUBLISHED = ("mlflow-runs", "mlflow-files")  # the views that live in MLflow
 
 
@@ -40,6 +41,15 @@ class Plan:
         content = json.loads(path.read_bytes())
         jobs = {name: Job(**job) for name, job in content["jobs"].items()}
         return cls(path.parent.parent, thaw(content["config"]), jobs)
+
+    @classmethod
+    def pointed_at(cls, pointer: Path) -> "Plan":
+        return cls.load(Path(json.loads(pointer.read_bytes())["plan"]))
+
+    def pointer(self) -> Path:
+        """A config file that names this plan. Snakemake would merge and log the plan itself."""
+        write_text(path := self.path.with_suffix(POINTER), json.dumps({"plan": str(self.path)}))
+        return path
 
     @cached_property
     def content(self) -> dict[str, Any]:

@@ -17,23 +17,27 @@ from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import description_of, store_dataset
 from hbounds.experiment.store import Store
 from hbounds.files import digest, write_text
-from hbounds.hypotheses.sets import Module
 from hbounds.theory.setting import Setting
 
 
 def make_plan(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
     """It prepares the data that needs no download, and disturbs no running sweep."""
-    config = read_config(path, overrides)
+    return plan_config(read_config(path, overrides), str(path))
+
+
+def plan_config(config: Config, origin: str) -> Plan:
     root = Path(config.output) / config.name
     store = Store(root)
     store.create()
-    with under(str(path)):
+    with under(origin):
         examples = {(cell.dataset.name, cell.data_id): cell for cell in config.cells.values()}
         shapes = {cell.data_id: _shape(store, config, cell) for cell in examples.values()}
+        for shape in set(shapes.values()) - {UNKNOWN_SHAPE}:
+            config.check_models(shape.features, shape.classes)
         for choice in config.losses:
             with under(f"losses: {choice.spec}: bound"):
                 for classes in {shape.classes for shape in shapes.values()}:
-                    choice.results(Setting(classes))
+                    choice.results(Setting(classes, choice.spec.parameters))
         plan = Plan(root, config, pack(config, shapes))
         plan.save()
         _try_user_code(plan)
@@ -70,11 +74,12 @@ def _try_user_code(plan: Plan) -> None:
     config = plan.config
     specs = [spec for choice in config.losses for spec in (choice.spec, choice.warm_start)]
     code = [spec for spec in specs if spec and spec.code]
-    networks = [named.set for named in config.hypotheses if isinstance(named.set, Module)]
+    networks = [named.set for named in config.hypotheses if hasattr(named.set, "factory")]
     passed = plan.receipt(f"trial-{digest([freeze((*code, *networks)), list(plan.datasets)])}")
     if (code or networks) and not passed.exists():
         command = [sys.executable, "-m", "hbounds.steps", str(plan.path), "trial"]
         trial = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
         if trial.returncode:
             raise InputError(trial.stderr.strip().removeprefix("error: "))
+        print(trial.stderr, end="", file=sys.stderr)
         write_text(passed, "")

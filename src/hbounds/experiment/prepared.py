@@ -27,7 +27,7 @@ def store_dataset(store: Store, config: Config, cell: Cell) -> None:
         data = prepare(named.spec, cell.norm, config.limits, Path(config.output) / "downloads")
         if digest(named.spec.identity()) != named.fingerprint:
             raise InputError("its file changed while it was read; run the sweep again")
-    arrays = {"train_x": data.train.x, "train_p": data.train.p, "reach": data.reach}
+    arrays = {"train_x": data.train.x, "train_p": data.train.p, "reach": data.radii}
     arrays |= {"test_x": data.test.x, "test_p": data.test.p}
     arrays |= {} if data.clip is None else {"clip": data.clip}
     content = hashlib.sha256()
@@ -37,7 +37,7 @@ def store_dataset(store: Store, config: Config, cell: Cell) -> None:
         "description": asdict(data.description),
         "encoding": data.encoding,
         "sha256": content.hexdigest(),
-        "majority_error": float(1 - data.test.p.mean(0).max()),
+        "majority_error": cell.target.constant_risk(data.test.p),
         "labels_per_point": np.count_nonzero(data.test.p) / len(data.test),
     }
     record.write(values, arrays)

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from hbounds.errors import InputError
-from hbounds.experiment.plan import PUBLISHED, Job, Plan
+from hbounds.experiment.plan import POINTER, PUBLISHED, Job, Plan
 from hbounds.experiment.planner import make_plan
 from hbounds.experiment.progress import sweep_lock
 from hbounds.experiment.tracking import Tracking
@@ -42,7 +42,7 @@ class Schedule:
         """Plan in Snakemake's main process, and make its cluster jobs read the frozen plan."""
         files = workflow.overwrite_configfiles
         if not workflow.is_main_process:
-            return cls(Plan.load(Path(json.loads(Path(files[-1]).read_bytes())["plan"])))
+            return cls(Plan.pointed_at(Path(files[-1])))
         try:
             if len(files) > 1:
                 raise InputError("give one --configfile; several are not merged")
@@ -51,16 +51,13 @@ class Schedule:
         except (InputError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2 if isinstance(error, InputError) else 3)
-        # Not the plan itself, which Snakemake would merge into `config` and log.
-        pointer = schedule.plan.path.with_suffix(".pointer.json")
-        write_text(pointer, json.dumps({"plan": str(schedule.plan.path)}))
-        workflow.config_settings.configfiles = [pointer.absolute()]
+        workflow.config_settings.configfiles = [schedule.plan.pointer().absolute()]
         return schedule
 
     @classmethod
     def begin(cls, path: Path, overrides: Mapping[str, Any], dry: bool = False) -> "Schedule":
         """Plan, and make the receipts agree with the store."""
-        plan = make_plan(path, overrides)
+        plan = Plan.pointed_at(path) if path.name.endswith(POINTER) else make_plan(path, overrides)
         try:
             claim(plan.root)
         except InputError:

@@ -15,7 +15,7 @@ import numpy as np
 from hbounds.errors import InputError
 from hbounds.files import atomic, write_text
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)

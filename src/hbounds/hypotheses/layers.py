@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from hbounds.hypotheses.norms import BALLS, Ball, MaxBall, TaxicabBall
-from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.hypotheses.stack import Geometry, Probe, Stack
 
 
@@ -21,18 +21,24 @@ def apply(weight: Tensor, x: Tensor, offset: Tensor | None = None) -> Tensor:
 class AffineStack(Stack):
     """Models that begin with `weight` [cells, k, d] and `bias` [cells, k]."""
 
+    affine = True
+
+    def second_layer(self) -> Tensor | None:
+        """[cells, c, units], if a ReLU and a second layer follow the first."""
+        return None
+
     def first_layer(self, x: Tensor) -> Tensor:
         return apply(self.parameters["weight"], x, self.parameters["bias"][:, None])
 
-    def reached_weight(self, reach: Tensor | None) -> Tensor:
+    def scaled_weight(self, radii: Tensor | None) -> Tensor:
         """The first layer as a perturbation z sees it."""
         weight = self.parameters["weight"]
-        return weight if reach is None else weight * reach
+        return weight if radii is None else weight * radii
 
-    def probe(self, x: Tensor, reach: Tensor | None, dtype: torch.dtype | None = None) -> Probe:
+    def probe(self, x: Tensor, radii: Tensor | None, dtype: torch.dtype | None = None) -> Probe:
         """With a `dtype`, z and its gradient are of that type; the clean part keeps its own."""
         clean, rest = self.first_layer(x), self._rest()
-        weight = self.reached_weight(reach).to(dtype or x.dtype)
+        weight = self.scaled_weight(radii).to(dtype or x.dtype)
         transposed = weight.mT.contiguous()
 
         def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
@@ -72,15 +78,20 @@ class AffineStack(Stack):
             rows.div_(excess**self._centring)
 
 
-class LinearStack(AffineStack):
+class LinearStack(AffineStack, keeps_declarations=True):
     @classmethod
     def draw(
-        cls, hypothesis: Linear, geometry: Geometry, generator: torch.Generator
+        cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
         return _first_layer(geometry.classes, 0.1, geometry, generator)
 
     @classmethod
-    def default_rate(cls, hypothesis: Linear, features: int) -> float:
+    def favouring(cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor) -> dict[str, Tensor]:
+        signs, (weight, bias) = 2 * own - 1, _rising_at(x, hypothesis, norm)
+        return {"weight": signs[:, None] * weight, "bias": signs * bias}
+
+    @classmethod
+    def default_rate(cls, hypothesis: Any, features: int) -> float:
         return min(0.4, 6 / features)
 
     def scores(self, x: Tensor) -> Tensor:
@@ -96,12 +107,12 @@ class LinearStack(AffineStack):
         return self._first_layer_gradients(x, slope(self.scores(x)))
 
 
-class ReluStack(AffineStack):
+class ReluStack(AffineStack, keeps_declarations=True):
     """`outer` is [cells, c, hidden], whether the labels share their units or not."""
 
     @classmethod
     def draw(
-        cls, hypothesis: Relu, geometry: Geometry, generator: torch.Generator
+        cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
         first = _first_layer(hypothesis.width(geometry.classes), 3.0, geometry, generator)
         first["bias"] += 0.3  # most units start alive on most points
@@ -110,7 +121,17 @@ class ReluStack(AffineStack):
         return first | {"outer": outer * 0.1 / math.sqrt(hypothesis.hidden)}
 
     @classmethod
-    def default_rate(cls, hypothesis: Relu, features: int) -> float:
+    def favouring(cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor) -> dict[str, Tensor]:
+        units, (weight, bias) = hypothesis.width(len(own)), _rising_at(x, hypothesis, norm)
+        outer = (2 * own - 1)[:, None] * min(hypothesis.Lambda, 1.0) / hypothesis.hidden
+        return {
+            "weight": weight.expand(units, -1),
+            "bias": x.new_full((units,), bias),
+            "outer": outer.expand(-1, hypothesis.hidden),
+        }
+
+    @classmethod
+    def default_rate(cls, hypothesis: Any, features: int) -> float:
         return min(0.04, 2 / features)
 
     def second_layer(self) -> Tensor:
@@ -149,6 +170,13 @@ class ReluStack(AffineStack):
 def _through(outer: Tensor, hidden: Tensor, slope: Tensor) -> Tensor:
     """A slope in the scores, carried to the pre-activations. It overwrites `hidden`."""
     return apply(outer.mT, slope).mul_(hidden.gt_(0))
+
+
+def _rising_at(x: Tensor, hypothesis: Any, norm: float) -> tuple[Tensor, float]:
+    """A unit that is positive around x wherever any is: a constant, or one that points at x."""
+    if hypothesis.B:
+        return 0 * x, min(hypothesis.B, 1.0)
+    return BALLS[BALLS[norm].dual_order](min(hypothesis.W, 1.0)).steepest(x), 0.0
 
 
 def _first_layer(

@@ -3,38 +3,52 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from hbounds.declarations import Declaring
 from hbounds.settings import checked, flag, off_default, setting, whole
-from hbounds.usercode import UserCode
 
 if TYPE_CHECKING:
     from hbounds.hypotheses.stack import Stack
 
-_norm_bound = checked(lambda x: x > 0, "is out of range; use a number above 0, or inf for no bound")
-_bias_bound = checked(lambda x: x >= 0, "is negative; use 0 for no bias, or inf for no bound")
+# Training is in float32, which holds no bound past these.
+_norm_bound = checked(
+    lambda x: 1e-12 <= x <= 1e30 or x == math.inf,
+    "is out of range; use 1e-12 to 1e30, or inf for no bound",
+)
+_bias_bound = checked(
+    lambda x: 1e-12 <= x <= 1e30 or x in (0, math.inf),
+    "is out of range; use 1e-12 to 1e30, 0 for no bias, or inf for no bound",
+)
 
 
 @dataclass(frozen=True)
-class HypothesisSet:
-    """The base is the set of all functions: complete, with no certificate."""
+class HypothesisSet(Declaring):
+    """A set that declares nothing is attacked but not certified, and no theorem applies to it."""
 
+    declarations = ("score_range", "origin_range", "gapless", "certifier", "trainer")
     kind: ClassVar[str]
     axes: ClassVar[tuple[str, ...]] = ()  # keys that take a list
-    # Whether R* is E C* at γ = 0, as it is when each point's scores are free.
-    gapless: ClassVar[bool] = True
     # Whether a member has scores at the evaluation points only, and so is trained on them.
     tabular: ClassVar[bool] = False
+    # Whether R* is E C* at γ = 0, as it is when each point's scores are free.
+    gapless: ClassVar[bool] = False
+    certifier: ClassVar[str] = "none"  # a key of `CERTIFIERS`
+    trainer: ClassVar[str] = "minibatch"  # a key of `TRAINERS`
 
     def score_range(self, size: Any) -> Any:
-        """s(x) from a tensor of ‖x‖."""
+        """s(x) from a tensor of ‖x‖: the members' scores at x are exactly the box [−s, s]^c."""
         return size.new_full(size.shape, math.inf)
 
     @property
-    def origin_range(self) -> float:
-        """s(0)."""
-        return math.inf
+    def origin_range(self) -> float | None:
+        """s(0), which constant members attain. Without it, `score_range` is not relied on."""
+        return None
+
+    @property
+    def complete(self) -> bool:
+        return self.origin_range == math.inf
 
     def obstacle(self, gamma: float) -> str:
         """Why a cell at this γ cannot run, or nothing."""
@@ -42,7 +56,7 @@ class HypothesisSet:
 
     def products(self, features: int, classes: int) -> int:
         """About how many multiplications one point's scores take."""
-        raise NotImplementedError
+        return max(200_000, 500 * features)  # a guess: planning builds no member
 
     def width(self, classes: int) -> int:
         """About how many values one point's scores hold in memory on the way."""
@@ -65,7 +79,7 @@ class Linear(HypothesisSet):
 
     kind = "linear"
     axes = ("W", "B")
-    gapless = False
+    certifier = "linear"
 
     W: float = setting(_norm_bound, math.inf)
     B: float = setting(_bias_bound, math.inf)
@@ -92,7 +106,7 @@ class Relu(HypothesisSet):
 
     kind = "relu"
     axes = ("hidden", "W", "B", "Lambda")
-    gapless = False
+    certifier = "relu"
 
     hidden: int = setting(whole(1), 32)
     W: float = setting(_norm_bound, math.inf)
@@ -115,7 +129,7 @@ class Relu(HypothesisSet):
 
     def for_loss(self, zero_sum: bool) -> Relu:
         # Scores can be made to sum to zero only through units that the labels share.
-        return Relu(self.hidden, self.W, self.B, self.Lambda) if zero_sum else self
+        return replace(self, shared=True) if zero_sum else self
 
     def stack_class(self) -> type[Stack]:
         from hbounds.hypotheses.layers import ReluStack
@@ -128,7 +142,9 @@ class AllFunctions(HypothesisSet):
     """A free score vector for each evaluation point."""
 
     kind = "all"
-    tabular = True
+    tabular = gapless = True
+    origin_range = math.inf
+    trainer = "full_batch"
 
     def obstacle(self, gamma: float) -> str:
         return "kind `all` has no scores between its points to attack" if gamma else ""
@@ -137,21 +153,23 @@ class AllFunctions(HypothesisSet):
         return 100 * classes**2
 
     def stack_class(self) -> type[Stack]:
-        from hbounds.hypotheses.table import TableStack
+        from hbounds.hypotheses.free_scores import TableStack
 
         return TableStack
 
 
 @dataclass(frozen=True)
 class Module(HypothesisSet):
-    """The network that a user's `factory(features, classes)` returns."""
+    """The network that a user's `factory(features, classes)` returns.
+
+    It is judged as a member of the set of all functions.
+    """
 
     kind = "module"
+    gapless = True
+    origin_range = math.inf
 
-    factory: UserCode | None = None
-
-    def products(self, features: int, classes: int) -> int:
-        return max(200_000, 500 * features)  # a guess: planning does not build the network
+    factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
 
     def width(self, classes: int) -> int:
         return 10_000

@@ -5,16 +5,25 @@ over a few classes or features vectorize only that way; any other layout is mere
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
-from hbounds.hypotheses.sets import HypothesisSet
+from hbounds.declarations import Declaring
 
 # From a perturbation to the scores there, and a function that carries a slope in the scores back.
 Probe = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
+
+
+BUFFER = "buffer:"
+
+
+def converted(tensor: Tensor, *where: Any) -> Tensor:
+    """`tensor.to(*where)`, but counts, indices and masks keep their type."""
+    moved = tensor.to(*where)
+    return moved if tensor.is_floating_point() else tensor.to(moved.device)
 
 
 def points_fastest(x: Tensor) -> Tensor:
@@ -41,13 +50,20 @@ class Geometry:
 
 
 @dataclass(frozen=True)
-class Stack:
-    """`zero_sum` says for each cell whether its scores must sum to zero."""
+class Stack(Declaring):
+    """`zero_sum` says for each cell whether its scores must sum to zero.
+
+    `buffers` are the tensors besides the `parameters` that the scores depend on.
+    """
+
+    declarations = ("affine", "probe", "gradients", "favouring")
+    affine: ClassVar[bool] = False  # it is an `AffineStack`, with the layers worked by hand
 
     hypothesis: Any
     norm: float
     parameters: dict[str, Tensor]
     zero_sum: tuple[bool, ...]
+    buffers: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def draw(
@@ -56,19 +72,55 @@ class Stack:
         """One member's starting parameters, in float64 on the CPU."""
         raise NotImplementedError
 
+    @classmethod
+    def fresh(
+        cls,
+        hypothesis: Any,
+        norm: float,
+        geometry: Geometry,
+        seeds: Sequence[int],
+        zero_sum: Sequence[bool],
+    ) -> Self:
+        """Untrained members, each depending on its seed and the shape alone."""
+        drawn = {
+            s: cls.draw(hypothesis, geometry, torch.Generator().manual_seed(s)) for s in set(seeds)
+        }
+        tensors = {n: torch.stack([drawn[seed][n] for seed in seeds]) for n in drawn[seeds[0]]}
+        return cls.of(hypothesis, norm, tensors, zero_sum).exactly_inside()
+
+    @classmethod
+    def of(
+        cls, hypothesis: Any, norm: float, tensors: dict[str, Tensor], zero_sum: Sequence[bool]
+    ) -> Self:
+        """From the tensors by name. A buffer's name starts with `BUFFER`."""
+        buffers = {n.removeprefix(BUFFER): t for n, t in tensors.items() if n.startswith(BUFFER)}
+        parameters = {n: t for n, t in tensors.items() if not n.startswith(BUFFER)}
+        return cls(hypothesis, norm, parameters, tuple(zero_sum), buffers)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The inverse of `of`."""
+        return self.parameters | {BUFFER + name: t for name, t in self.buffers.items()}
+
+    @classmethod
+    def favouring(
+        cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor
+    ) -> dict[str, Tensor] | None:
+        """A member that predicts the one-hot `own` [c] around x [d], if any member does."""
+        return None
+
     def scores(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
     def project_(self) -> None:
         """Bring every member back into the set."""
 
-    def probe(self, x: Tensor, reach: Tensor | None) -> Probe:
-        """The models at x + reach·z, as a function of z."""
+    def probe(self, x: Tensor, radii: Tensor | None) -> Probe:
+        """The models at x + radii·z, as a function of z."""
 
         def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
             with torch.enable_grad():
                 z = z.detach().requires_grad_()
-                scores = self.scores(x + (z if reach is None else reach * z))
+                scores = self.scores(x + (z if radii is None else radii * z))
             return scores.detach(), lambda slope: torch.autograd.grad(scores, z, slope)[0]
 
         return at
@@ -93,8 +145,11 @@ class Stack:
 
     def part(self, cells: slice) -> Self:
         """Some of the cells, sharing their tensors with the whole."""
-        parameters = {name: p[cells] for name, p in self.parameters.items()}
-        return replace(self, parameters=parameters, zero_sum=self.zero_sum[cells])
+        return replace(self._map(lambda t: t[cells]), zero_sum=self.zero_sum[cells])
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        changed = {name: change(tensor) for name, tensor in self.tensors().items()}
+        return self.of(self.hypothesis, self.norm, changed, self.zero_sum)
 
     def __getitem__(self, cell: int) -> Self:
         """One cell's model, as a stack of one."""
@@ -102,27 +157,10 @@ class Stack:
 
     def to(self, *where: Any) -> Self:
         """A copy with another dtype or on another device."""
-        moved = {name: p.to(*where).clone() for name, p in self.parameters.items()}
-        return replace(self, parameters=moved)
+        return self._map(lambda tensor: converted(tensor, *where).clone())
 
     def exactly_inside(self) -> Self:
         """A float64 copy that is in the set to float64 rounding, as verdicts need."""
         precise = self.to(torch.float64)
         precise.project_()
         return precise
-
-
-def fresh_stack(
-    hypothesis: HypothesisSet,
-    norm: float,
-    geometry: Geometry,
-    seeds: Sequence[int],
-    zero_sum: Sequence[bool],
-) -> Stack:
-    """Untrained members, each depending on its seed and the shape alone."""
-    kind = hypothesis.stack_class()
-    drawn = {
-        s: kind.draw(hypothesis, geometry, torch.Generator().manual_seed(s)) for s in set(seeds)
-    }
-    parameters = {n: torch.stack([drawn[seed][n] for seed in seeds]) for n in drawn[seeds[0]]}
-    return kind(hypothesis, norm, parameters, tuple(zero_sum)).exactly_inside()

@@ -30,8 +30,8 @@ def train_to_end(
         values, arrays = checkpoint.read()
         trainer.done = values.pop("done")
         notes.update(values)
-        for name, tensor in state.items():
-            tensor.copy_(torch.as_tensor(arrays[name]))
+        for name, saved_array in arrays.items():
+            state[name].copy_(torch.as_tensor(saved_array))
         log.info("resuming at step %d of %d", trainer.done, trainer.steps)
 
     def save() -> None:

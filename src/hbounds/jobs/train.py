@@ -10,13 +10,14 @@ import torch
 from hbounds.data.dataset import Points
 from hbounds.experiment.frozen import freeze
 from hbounds.experiment.grid import Cell
+from hbounds.experiment.models import model_arrays
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
+from hbounds.jobs.context import JobContext, learner
 from hbounds.jobs.resumable import train_to_end
-from hbounds.jobs.workbench import Workbench, learner
-from hbounds.theory.minimal_risk import target_minimum
 from hbounds.training.monitor import Monitor
-from hbounds.training.trainer import Trainer
+from hbounds.training.rates import score_scale
+from hbounds.training.trainer import Task
 
 # Shares of the steps after which the curve gets a point.
 _SNAPSHOTS = (0.005, 0.015, 0.04, 0.1, 0.4, 0.8, 1.0)
@@ -28,22 +29,30 @@ class _Parts:
     validation: Points | None
 
 
-def store_given(bench: Workbench, cell: Cell) -> None:
+def store_given(context: JobContext, cell: Cell) -> None:
     """A witness is the constant function with its scores."""
     bias = np.array(cell.given)
     arrays = {"parameter.weight": np.zeros((len(bias), 1)), "parameter.bias": bias}
     values = {"status": "ok", "steps": 0, "curve": [], "train_rows": 0}
-    bench.store.add_model(cell.id, {"cell": freeze(cell), **bench.provenance, **values}, arrays)
+    context.store.add_model(cell.id, {"cell": freeze(cell), **context.provenance, **values}, arrays)
 
 
-def train_stack(bench: Workbench, cells: list[Cell]) -> None:
+def train_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], cells[0].training
-    parts, threat = _parts(bench, first), bench.threat(first.gamma)
+    parts, threat = _parts(context, first), context.threat(first.gamma)
     learners = [learner(cell, cell.seed, rate) for cell in cells for rate in settings.lr or [None]]
-    trainer = Trainer(first.set, learners, *bench.tensors(parts.train), threat, settings)
-    losses, like = [one.loss for one in learners], trainer.sampler.x
+    x, p = context.tensors(parts.train)
+    trainer = Task(first.set, learners, x, p, threat, settings, first.objective).trainer()
+    losses = [one.loss for one in learners]
+
+    def monitor(points: Points) -> Monitor:
+        x, p = (part.to(trainer.dtype) for part in context.tensors(points))
+        return Monitor(x, p, threat, first.target)
+
     pairs = None if first.set.tabular else 1024 if first.gamma else 8192
-    on_test, on_train = (Monitor(p, pairs, threat, like) for p in (bench.data.test, parts.train))
+    watched = _sample(context.data.test, pairs)
+    on_test = monitor(context.data.test[watched])
+    on_train = monitor(parts.train[_sample(parts.train, pairs)])
     marks = {math.ceil(share * trainer.steps) for share in _SNAPSHOTS}
     notes: dict[str, Any] = {"cells": [cell.id for cell in cells], "curve": [], "training": []}
 
@@ -54,43 +63,55 @@ def train_stack(bench: Workbench, cells: list[Cell]) -> None:
                 models = trainer.stack if trainer.done == trainer.steps else trainer.averaged
                 notes["training"].append(on_train.risks(models, losses)[:, 1].tolist())
 
-    checkpoint = bench.store.checkpoint(digest(notes["cells"]))
-    train_to_end(trainer, checkpoint, bench.config.resources.checkpoint_seconds, notes, snapshot)
+    checkpoint = context.store.checkpoint(digest(notes["cells"]))
+    train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, notes, snapshot)
 
     ranks = torch.zeros(len(learners), 2)
     if parts.validation:
-        ranks = Monitor(parts.validation, 8192, threat, like).risks(trainer.stack, losses)
+        ranks = monitor(parts.validation[_sample(parts.validation, 8192)]).risks(
+            trainer.stack, losses
+        )
     for index, cell in enumerate(cells):
         candidates = range(index * settings.candidates, (index + 1) * settings.candidates)
         alive = [i for i in candidates if _finite(trainer.stack[i], notes["training"][-1][i])]
         chosen = min(alive or candidates, key=lambda i: ranks[i].tolist())
-        values = {"cell": freeze(cell), **bench.provenance, "lr": trainer.rates[chosen]}
+        values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
         values |= {"steps": trainer.steps, "train_rows": len(parts.train)}
         if not alive:
-            bench.store.add_model(cell.id, values | {"status": "diverged", "curve": []}, {})
+            context.store.add_model(cell.id, values | {"status": "diverged", "curve": []}, {})
             continue
         risks = [risks[chosen] for risks in notes["training"]]
         warm_started = learners[chosen].warm_start != learners[chosen].loss
+        scale = score_scale(losses[chosen], p.shape[1])
         values |= {
             "status": "ok",
             "training_risk": risks[-1],
-            "converged": _settled(risks[-2:] if warm_started else risks, losses[chosen].scale),
-            "curve": _curve(bench, cell, on_test, [(s, at[chosen]) for s, at in notes["curve"]]),
+            "converged": _settled(risks[-2:] if warm_started else risks, scale),
+            "curve": _curve(context, cell, watched, [(s, at[chosen]) for s, at in notes["curve"]]),
         }
-        model = trainer.stack[chosen].exactly_inside()
-        arrays = {f"parameter.{name}": p[0].cpu().numpy() for name, p in model.parameters.items()}
-        bench.store.add_model(cell.id, values, arrays)
+        context.store.add_model(
+            cell.id, values, model_arrays(trainer.stack[chosen].exactly_inside())
+        )
     checkpoint.path.unlink(missing_ok=True)
 
 
-def _parts(bench: Workbench, cell: Cell) -> _Parts:
+def _parts(context: JobContext, cell: Cell) -> _Parts:
     if cell.set.tabular:
-        return _Parts(bench.data.test, bench.data.test if cell.training.candidates > 1 else None)
-    train = bench.data.train[: cell.train_size]
+        return _Parts(
+            context.data.test, context.data.test if cell.training.candidates > 1 else None
+        )
+    train = context.data.train[: cell.train_size]
     if cell.training.candidates == 1 or len(train) == 1:
         return _Parts(train, None)
     kept = min(len(train) - 1, max(1, round(len(train) * (1 - cell.training.validation))))
     return _Parts(train[:kept], train[kept:])
+
+
+def _sample(points: Points, pairs: int | None) -> np.ndarray:
+    """The rows that hold about so many pairs of a point and a possible label."""
+    return points.sample(
+        pairs and max(32, round(pairs / (np.count_nonzero(points.p) / len(points))))
+    )
 
 
 def _finite(model: Stack, risk: float) -> bool:
@@ -103,10 +124,10 @@ def _settled(risks: list[float], scale: float) -> bool:
 
 
 def _curve(
-    bench: Workbench, cell: Cell, monitor: Monitor, risks: list[tuple[int, list[float]]]
+    context: JobContext, cell: Cell, rows: np.ndarray, risks: list[tuple[int, list[float]]]
 ) -> list[list[float]]:
     """Rows of the step and the estimated target and surrogate regrets."""
-    on = bench.distribution(cell, cell.gamma)
-    least_target = float(target_minimum(on.p, on.reach).hi[monitor.rows].mean())
-    least = float(on.minimum(cell.loss.spec.build()).hi[monitor.rows].mean())
+    on = context.distribution(cell, cell.gamma)
+    least_target = float(on.target_minimum.hi[rows].mean())
+    least = float(on.minimum(cell.loss.spec.build()).hi[rows].mean())
     return [[step, max(0.0, t - least_target), max(0.0, s - least)] for step, (t, s) in risks]

@@ -1,23 +1,34 @@
 """A first run of a user's code, so that its faults show before any training."""
 
+import sys
+
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import stored_descriptions
-from hbounds.hypotheses.module import build
-from hbounds.hypotheses.sets import Module
-from hbounds.losses.user import try_out
-from hbounds.theory.minimal_risk import compare_minimum
+from hbounds.hypotheses.module import try_network
+from hbounds.theory.minimal_risk import tried
 
 
 def try_user_code(plan: Plan) -> None:
-    described = stored_descriptions(plan).values()
-    for classes in {len(data.classes) for data in described} or {3}:
+    described = stored_descriptions(plan)
+    for classes in {len(data.classes) for data in described.values()} or {3}:
         for choice in plan.config.losses:
-            for spec in (choice.spec, choice.warm_start):
-                if spec and spec.code:
-                    try_out(spec.build(), spec.code, classes)
-            if choice.spec.minimal_risk:
-                compare_minimum(choice.spec, classes)
-    for named in plan.config.hypotheses:
-        if isinstance(named.set, Module) and named.set.factory:
-            for data in described:
-                build(named.set.factory, data.features, len(data.classes))
+            for spec in filter(None, (choice.spec, choice.warm_start)):
+                tried(spec, classes)
+    for named in (named for named in plan.config.hypotheses if hasattr(named.set, "factory")):
+        for data_id, data in described.items():
+            if not try_network(named.set, data.features, len(data.classes)):
+                _retire_format_1(plan, named.label, data_id)
+
+
+def _retire_format_1(plan: Plan, label: str, data_id: str) -> None:
+    """Format 1 stored no buffers and trained frozen parameters, so such a network is retrained."""
+    cells = plan.config.cells.values()
+    for cell in (c for c in cells if (c.hypothesis.label, c.data_id) == (label, data_id)):
+        model = plan.store.model(cell.id)
+        if model.exists() and "format" not in model.values():
+            model.path.replace(model.path.with_suffix(".format-1"))
+            plan.store.fit(cell.fit_id(plan.config.evaluation)).path.unlink(missing_ok=True)
+            print(
+                f"note: cell {cell.id} will be retrained; its network was not stored whole",
+                file=sys.stderr,
+            )

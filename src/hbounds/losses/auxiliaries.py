@@ -7,14 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from hbounds.declarations import Declaring
+
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Auxiliary:
+class Auxiliary(Declaring):
     """Φ on tensors of any shape. Only `__call__` is required."""
 
+    declarations = ("convex", "solvable", "ramp", "pull_", "scale", "relaxed")
     convex: ClassVar[bool] = False
+    solvable: ClassVar[bool] = False  # it has the methods of `ConvexAuxiliary`
+    ramp: ClassVar[bool] = False  # it is the ρ-margin, with ρ its `scale`
 
     def __call__(self, t: Tensor) -> Tensor:
         raise NotImplementedError
@@ -29,14 +34,14 @@ class Auxiliary:
         return t.copy_(-slope)
 
     @property
-    def foothold(self) -> float:
+    def active_margin(self) -> float:
         """A margin at which Φ still slopes; an attack lowers safer margins to it."""
         return 0.0
 
     @property
-    def scale(self) -> float:
+    def scale(self) -> float | None:
         """The margin over which Φ does most of its falling."""
-        return 1.0
+        return None
 
     def relaxed(self) -> Auxiliary:
         """A stand-in for warm starts and attacks, where Φ is flat on errors."""
@@ -46,7 +51,11 @@ class Auxiliary:
 class ConvexAuxiliary(Auxiliary):
     """A convex Φ, with what the solvers for C* and R* need."""
 
-    convex = True
+    convex = solvable = True
+
+    def __init_subclass__(cls, keeps_declarations: bool = False) -> None:
+        # To derive from this class itself is to declare a convex Φ.
+        super().__init_subclass__(keeps_declarations or ConvexAuxiliary in cls.__bases__)
 
     def exact_pull(self, t: Tensor) -> Tensor:
         """−Φ'(t), without the caps that training needs."""
@@ -86,7 +95,7 @@ class Hinge(ConvexAuxiliary):
         return t.lt_(self.u)
 
     @property
-    def foothold(self) -> float:
+    def active_margin(self) -> float:
         return 0.9 * self.u if self.u else -0.1
 
     @property
@@ -110,6 +119,8 @@ class Hinge(ConvexAuxiliary):
 class SquaredHinge(ConvexAuxiliary):
     """(1 − t)₊²."""
 
+    scale = 1.0
+
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t).relu().square()
 
@@ -117,7 +128,7 @@ class SquaredHinge(ConvexAuxiliary):
         return t.clamp_(max=1).sub_(1).mul_(-2)
 
     @property
-    def foothold(self) -> float:
+    def active_margin(self) -> float:
         return 0.9
 
     def curvature(self, t: Tensor) -> Tensor:
@@ -173,7 +184,7 @@ class Softplus(ConvexAuxiliary):
         return t.sub_(self.u).div_(-self.T).clamp_(min=-80).sigmoid_()
 
     @property
-    def foothold(self) -> float:
+    def active_margin(self) -> float:
         return self.u + 5 * self.T
 
     @property
@@ -199,6 +210,7 @@ class RhoMargin(Auxiliary):
     """min(1, (1 − t/ρ)₊)."""
 
     rho: float = 1.0
+    ramp = True
 
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t / self.rho).clamp(0, 1)

@@ -7,11 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hbounds.declarations import Declaring
+from hbounds.interval import Interval
+
 if TYPE_CHECKING:
     from torch import Tensor
 
 # Added to a label's own term, so that it drops out of a minimum and has no slope.
 OUT_OF_PLAY = 1e30
+# What a user can declare of a plain function.
+DECLARABLE = ("convex", "non_negative", "order_preserving")
 
 
 def predict(scores: Tensor) -> Tensor:
@@ -60,8 +65,13 @@ def expectation(p: Tensor, values: Tensor) -> Tensor:
     return (p * values.where(p > 0, 0.0)).sum(-1)
 
 
-class Loss:
-    """A surrogate loss. Only `__call__` is required: the rest has a general, slower default."""
+class Loss(Declaring):
+    """A surrogate loss. Only `__call__` is required: the rest has a slow and sound default."""
+
+    declarations = (
+        *("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based"),
+        *("ramp", "scale", "minimum", "slope", "ascent", "relaxed"),
+    )
 
     @property
     def zero_sum(self) -> bool:
@@ -70,13 +80,55 @@ class Loss:
 
     @property
     def convex(self) -> bool:
-        """Whether it is known to be convex in the scores."""
+        """Whether it is convex in the scores."""
         return False
 
     @property
-    def scale(self) -> float:
+    def order_preserving(self) -> bool:
+        """Whether it treats the labels alike, and h_k ≥ h_j gives ℓ(h, k) ≤ ℓ(h, j)."""
+        return False
+
+    @property
+    def non_negative(self) -> bool:
+        return False
+
+    @property
+    def termwise(self) -> bool:
+        """Whether it is a `TermLoss`, which certificates cover."""
+        return False
+
+    @property
+    def solvable(self) -> bool:
+        """Whether it is a `FamilyLoss` that Newton's method can minimize."""
+        return False
+
+    @property
+    def margin_based(self) -> bool:
+        """Whether it is a non-increasing function of the margin alone."""
+        return False
+
+    @property
+    def ramp(self) -> bool:
+        """Whether its auxiliary is the ρ-margin."""
+        return False
+
+    @property
+    def scale(self) -> float | None:
         """The size of the scores that it asks for, which sets the default learning rate."""
-        return 1.0
+        return None
+
+    @property
+    def minimum_source(self) -> str:
+        """`certified`, `supplied` by the user, or `numerical` where `minimum` knows nothing."""
+        return "numerical" if type(self).minimum is Loss.minimum else "certified"
+
+    def minimum(self, p: Tensor, box: Tensor) -> Interval:
+        """What is known of C* over scores in ±`box` [n], for p [n, c]. A search does the rest.
+
+        For an order-preserving loss, each row of p is sorted with the likeliest label first.
+        """
+        unknown = box.new_full(box.shape, math.inf)
+        return Interval(box.new_zeros(box.shape) if self.non_negative else -unknown, unknown)
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
@@ -115,20 +167,43 @@ class Loss:
 class PlainLoss(Loss):
     """A loss known only as a function, such as a user's.
 
-    `minimal_risk(p, box)` gives the two ends of C*, where that is known.
+    `minimal_risk(p, box)` gives the two ends of C*, where that is known. `declares` names those of
+    `DECLARABLE` that are true of the function.
     """
 
     function: Callable[[Tensor, Tensor], Tensor]
     centred: bool = False
     minimal_risk: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None
+    declares: tuple[str, ...] = ()
 
     @property
     def zero_sum(self) -> bool:
         return self.centred
 
+    @property
+    def convex(self) -> bool:
+        return "convex" in self.declares
+
+    @property
+    def order_preserving(self) -> bool:
+        return "order_preserving" in self.declares
+
+    @property
+    def non_negative(self) -> bool:
+        return "non_negative" in self.declares
+
+    @property
+    def minimum_source(self) -> str:
+        return "supplied" if self.minimal_risk else "numerical"
+
+    def minimum(self, p: Tensor, box: Tensor) -> Interval:
+        return (
+            Interval(*self.minimal_risk(p, box)) if self.minimal_risk else super().minimum(p, box)
+        )
+
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.centred:
             scores = scores - scores.mean(-1, keepdim=True)
-        # Rows and columns, contiguous, suit however the function was written.
-        rows = scores.reshape(-1, scores.shape[-1]).contiguous()
-        return self.function(rows, labels.reshape(-1).long()).reshape(labels.shape)
+        # Contiguous copies suit however the function was written, even if it works in place.
+        rows = scores.reshape(-1, scores.shape[-1]).contiguous().clone()
+        return self.function(rows, labels.reshape(-1).long().clone()).reshape(labels.shape)

@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any
 
 from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, SquaredHinge
-from hbounds.losses.families import ConstrainedLoss, FamilyLoss, MaxLoss, SoftmaxLoss, SumLoss
-from hbounds.settings import checked, non_negative, positive
+from hbounds.losses.families import ConstrainedLoss, MaxLoss, SoftmaxLoss, SumLoss
+from hbounds.losses.terms import FamilyLoss
+from hbounds.settings import checked, magnitude
 
 
 @dataclass(frozen=True)
 class Parameter:
     default: float
-    parse: Callable[[object], float] = positive
+    parse: Callable[[object], float] = magnitude
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Entry:
 
 
 _ONE = Parameter(1.0)
-_MARGIN = Parameter(1.0, non_negative)
-_POWER = Parameter(0.7, checked(lambda q: 0 < q <= 1, "is out of range; use 0 < q ≤ 1"))
+_MARGIN = Parameter(1.0, checked(lambda u: 0 <= u <= 1e12, "is out of range; use 0 to 1e12"))
+_POWER = Parameter(0.7, checked(lambda q: 1e-12 <= q <= 1, "is out of range; use 1e-12 ≤ q ≤ 1"))
 
 FAMILIES: dict[str, type[FamilyLoss]] = {
     "max": MaxLoss,

@@ -1,7 +1,7 @@
 """A loss as a user names it: `sum/exp`, `c_loss:T=0.5,u=1`, `mine.py:f` or `sum/mine.py:phi`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from hbounds.errors import InputError, under, unknown
-from hbounds.losses import user
-from hbounds.losses.base import Loss
+from hbounds.losses.auxiliaries import PlainAuxiliary
+from hbounds.losses.base import DECLARABLE, Loss, PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
-from hbounds.losses.families import ConstrainedLoss
-from hbounds.settings import number, short
-from hbounds.usercode import UserCode
+from hbounds.losses.user import UserFunction
+from hbounds.settings import number, one_of, several, short
+from hbounds.usercode.source import LiveCode, UserCode
+
+LossLike = str | Callable[..., Any]  # a LOSS string, a `Loss` or a plain function
+_SPECS: dict[int, "LossSpec"] = {}  # by the id of what each built, which `_build` keeps alive
 
 
 @dataclass(frozen=True)
@@ -23,42 +26,64 @@ class LossSpec:
 
     name: str
     given: tuple[tuple[str, Any], ...] = ()
-    code: UserCode | None = None
+    code: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
     centred: bool = False
-    minimal_risk: UserCode | None = None
+    minimal_risk: Any = None
+    declares: tuple[str, ...] = ()
 
     @classmethod
     def parse(
         cls,
-        text: str,
+        loss: LossLike,
         parameters: Mapping[str, Any] | None = None,
         folder: Path = Path(),
         zero_sum: bool = False,
-        minimal_risk: str | None = None,
+        minimal_risk: LossLike | None = None,
+        declares: str | Sequence[str] = (),
     ) -> "LossSpec":
-        """Read a LOSS string, with further `parameters`. Files are relative to `folder`."""
-        name, inline = split(text)
-        values = inline | dict(parameters or {})
-        family = _family(name)
-        if ".py" not in name and name not in LOSSES:
-            raise _unknown_loss(name)
-        if (zero_sum or minimal_risk) and (name in LOSSES or family):
-            raise InputError(
-                f"zero_sum and minimal_risk are for a whole loss of your own, not {name}; "
-                "remove them"
-            )
-        if name in LOSSES:
-            return cls(name, _built_in_parameters(name, values))
-        code = UserCode.read(name.removeprefix(f"{family}/") if family else name, folder)
-        if minimal_risk and minimal_risk.isidentifier():
-            minimal_risk = f"{code.path}:{minimal_risk}"
-        return cls(
-            name,
-            tuple((key, _user_value(key, value)) for key, value in values.items()),
-            code,
-            zero_sum,
-            UserCode.read(minimal_risk, folder) if minimal_risk else None,
-        )
+        """Read a loss, with further `parameters`. Files are relative to `folder`."""
+        options = zero_sum or minimal_risk or declares
+        if id(loss) in _SPECS and not (options or parameters):
+            return _SPECS[id(loss)]
+        code: Any
+        if callable(loss):
+            code = LiveCode(loss)
+            name, values = str(code), dict(parameters or {})
+            if not all(isinstance(value, Hashable) for value in values.values()):
+                raise InputError(
+                    "a parameter is a list or the like; bind it with functools.partial"
+                )
+        elif not isinstance(loss, str):
+            raise InputError(f"{loss!r} is no loss; give a name such as 'logistic', or a function")
+        else:
+            name, inline = split(loss)
+            values, family = inline | dict(parameters or {}), _family(name)
+            if ".py" not in name and name not in LOSSES:
+                raise _unknown_loss(name)
+            if options and (name in LOSSES or family):
+                raise InputError(
+                    "zero_sum, minimal_risk and declares are for a whole loss of your own, "
+                    f"not {name}; remove them"
+                )
+            if name in LOSSES:
+                return cls(name, _built_in_parameters(name, values))
+            code = UserCode.read(name.removeprefix(f"{family}/") if family else name, folder)
+            if isinstance(minimal_risk, str) and minimal_risk.isidentifier():
+                minimal_risk = f"{code.path}:{minimal_risk}"
+            values = {key: _user_value(key, value) for key, value in values.items()}
+        least: Any = None
+        if callable(minimal_risk):
+            least = LiveCode(minimal_risk)
+        elif minimal_risk:
+            least = UserCode.read(minimal_risk, folder)
+        with under("declares"):
+            claims = tuple(sorted(several(one_of(*DECLARABLE))(declares))) if declares else ()
+        return cls(name, tuple(values.items()), code, zero_sum, least, claims)
+
+    @property
+    def built_in(self) -> str:
+        """The name under which theorems know it; empty for a user's own, whatever it is called."""
+        return "" if self.code else self.name
 
     def __str__(self) -> str:
         listed = ",".join(f"{key}={short(value)}" for key, value in self.given)
@@ -75,7 +100,7 @@ class LossSpec:
 
     @property
     def zero_sum(self) -> bool:
-        return self.centred or FAMILIES.get(self.family) is ConstrainedLoss
+        return self.build().zero_sum
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -91,15 +116,35 @@ class LossSpec:
             return [self.family, self.code.essence(), self.centred, dict(self.given)]
         return [self.name, self.parameters]
 
+    def knowledge(self) -> Any:
+        """What evaluations depend on besides the `identity`."""
+        least = self.minimal_risk and self.minimal_risk.essence()
+        return (least, *self.declares) if self.declares else least
+
     def build(self) -> Loss:
+        """No user's code runs until the loss is called."""
         return _build(self)
+
+    def load(self) -> Loss:
+        """`build`, once the user's code has been imported and an auxiliary tried."""
+        for code in filter(None, (self.code, self.minimal_risk)):
+            code.load()
+        if self.code and self.family:
+            UserFunction(self.code, dict(self.given)).try_as_auxiliary()
+        return self.build()
 
 
 def loss(
-    name: str, /, *, zero_sum: bool = False, minimal_risk: str | None = None, **parameters: Any
+    name: LossLike,
+    /,
+    *,
+    zero_sum: bool = False,
+    minimal_risk: LossLike | None = None,
+    declares: str | Sequence[str] = (),
+    **parameters: Any,
 ) -> Loss:
-    """The loss called `name`: a function from scores [..., c] and labels [...] to [...]."""
-    return LossSpec.parse(name, parameters, zero_sum=zero_sum, minimal_risk=minimal_risk).build()
+    """The loss called `name`, or a plain function: scores [..., c], labels [...] -> [...]."""
+    return LossSpec.parse(name, parameters, Path(), zero_sum, minimal_risk, declares).load()
 
 
 def split(text: str) -> tuple[str, dict[str, str]]:
@@ -151,8 +196,15 @@ def _user_value(key: str, value: object) -> Any:
 
 @cache
 def _build(spec: LossSpec) -> Loss:
+    function, live = UserFunction(spec.code, dict(spec.given)), getattr(spec.code, "function", None)
     if spec.code is None:
-        return LOSSES[spec.name].build(**spec.parameters)
-    if spec.family:
-        return FAMILIES[spec.family](user.auxiliary(spec.code, dict(spec.given)))
-    return user.whole_loss(spec.code, dict(spec.given), spec.centred, spec.minimal_risk)
+        built = LOSSES[spec.name].build(**spec.parameters)
+    elif spec.family:
+        built = FAMILIES[spec.family](PlainAuxiliary(function.as_auxiliary))
+    elif isinstance(live, Loss) and spec == LossSpec(spec.name, code=spec.code):
+        built = live
+    else:
+        least = spec.minimal_risk and UserFunction(spec.minimal_risk, dict(spec.given)).as_minimum
+        built = PlainLoss(function.as_loss, spec.centred, least, spec.declares)
+    _SPECS[id(built)] = spec
+    return built

@@ -1,63 +1,85 @@
-"""A user's loss or auxiliary, tried on a few inputs before anything relies on it."""
+"""A user's loss or auxiliary, and the trials that it passes before anything relies on it."""
 
 from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hbounds.errors import InputError
-from hbounds.losses.auxiliaries import PlainAuxiliary
-from hbounds.losses.base import PlainLoss
-from hbounds.usercode import UserCode
+from hbounds.losses.base import DECLARABLE, Loss
+from hbounds.usercode.source import Code
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def whole_loss(
-    code: UserCode, parameters: dict[str, Any], centred: bool, minimal_risk: UserCode | None
-) -> PlainLoss:
-    """The loss `function(scores, labels, **parameters)`. `try_out` checks it for a class count."""
-    function = partial(code.load(), **parameters)
+@dataclass(frozen=True, eq=False)
+class UserFunction:
+    """It is imported on its first call, so that planning can hold it without PyTorch."""
 
-    def checked(scores: Tensor, labels: Tensor) -> Tensor:
-        with code.blamed(f"fails on scores of shape {list(scores.shape)}"):
-            values = function(scores, labels)
-        _require_shape(code, values, labels.shape, "one loss for each row, with no mean or sum")
+    code: Code
+    parameters: dict[str, Any]
+
+    def _call(self, shape: Any, wanted: str, *arguments: Tensor, **keywords: Any) -> Tensor:
+        import torch
+
+        function = self.code.load()
+        with self.code.blamed(f"fails on a tensor of shape {list(arguments[0].shape)}"):
+            values = function(*arguments, **keywords)
+        if not isinstance(values, torch.Tensor):
+            kind = type(values).__name__
+            raise InputError(f"{self.code} returns a {kind}; return a tensor with {wanted}")
+        if values.shape != shape:
+            raise InputError(
+                f"{self.code} returns shape {list(values.shape)} where {list(shape)} is needed; "
+                f"return {wanted}"
+            )
         return values
 
-    known = _supplied_minimum(minimal_risk, parameters) if minimal_risk else None
-    return PlainLoss(checked, centred, known)
+    def as_loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        wanted = "one loss for each row, with no mean or sum"
+        return self._call(labels.shape, wanted, scores, labels, **self.parameters)
+
+    def as_auxiliary(self, t: Tensor) -> Tensor:
+        return self._call(t.shape, "one value for each margin", t.clone(), **self.parameters)
+
+    def as_minimum(self, p: Tensor, box: Tensor) -> tuple[Tensor, Tensor]:
+        accepted = inspect.signature(self.code.load()).parameters
+        takes_all = any(known.kind is known.VAR_KEYWORD for known in accepted.values())
+        passed = {k: v for k, v in self.parameters.items() if takes_all or k in accepted}
+        passed |= {"box": box.clone()} if "box" in accepted else {}
+        value = self._call(p.shape[:-1], "one value for each row of p", p.clone(), **passed)
+        if value.isnan().any():
+            row = p[value.isnan()][0].tolist()
+            raise InputError(f"{self.code} gives NaN at p = {row}; it must handle zeros and ones")
+        # Without `box` it speaks of a complete set, which for a bounded one is a lower end.
+        return value, value if "box" in accepted else value.where(box.isinf(), math.inf)
+
+    def try_as_auxiliary(self) -> None:
+        """Certificates need it to be non-increasing."""
+        import torch
+
+        t = torch.linspace(-20, 20, 4001, dtype=torch.float64)
+        values = self.as_auxiliary(t)
+        for fault, where in [
+            ("gives NaN", values.isnan()),
+            ("is negative", values < 0),
+            ("increases", values.diff() > 1e-12),
+        ]:
+            if where.any():
+                raise InputError(
+                    f"{self.code} {fault} at t = {t[where.nonzero()[0, 0]]:.2f}; "
+                    "an auxiliary must be non-negative and non-increasing"
+                )
 
 
-def auxiliary(code: UserCode, parameters: dict[str, Any]) -> PlainAuxiliary:
-    """The auxiliary `function(t, **parameters)`. Certificates need it to be non-increasing."""
+def try_out(loss: Loss, code: Code, classes: int) -> None:
+    """Refuse a loss that gives NaN or no gradient on ordinary scores, or is not as it declares."""
     import torch
 
-    function = partial(code.load(), **parameters)
-    t = torch.linspace(-20, 20, 4001, dtype=torch.float64)
-    with code.blamed("fails on a tensor of margins"):
-        values = function(t)
-    _require_shape(code, values, t.shape, "one value for each margin")
-    for fault, where in [
-        ("gives NaN", values.isnan()),
-        ("is negative", values < 0),
-        ("increases", values.diff() > 1e-12),
-    ]:
-        if where.any():
-            raise InputError(
-                f"{code} {fault} at t = {t[where.nonzero()[0, 0]]:.2f}; "
-                "an auxiliary must be non-negative and non-increasing"
-            )
-    return PlainAuxiliary(function)
-
-
-def try_out(loss: Callable[[Tensor, Tensor], Tensor], code: UserCode, classes: int) -> None:
-    """Refuse a loss that gives NaN, or no gradient, on ordinary scores."""
-    import torch
+    from hbounds.usercode.row_function import require_row_function
 
     scores = torch.randn(8 * classes + 1, classes, generator=torch.Generator().manual_seed(0))
     scores[0] = 0
@@ -75,36 +97,33 @@ def try_out(loss: Callable[[Tensor, Tensor], Tensor], code: UserCode, classes: i
                 )
             with code.blamed("has no gradient; use differentiable PyTorch operations"):
                 values.sum().backward()
+    require_row_function(str(code), loss, rows.detach(), labels)
+    for claim in false_declarations(loss, classes):
+        raise InputError(f"{code} is declared {claim}, but on random scores it is not; remove that")
 
 
-def _supplied_minimum(
-    code: UserCode, parameters: dict[str, Any]
-) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
-    function = code.load()
-    accepted = inspect.signature(function).parameters
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
-    passed = {key: value for key, value in parameters.items() if takes_all or key in accepted}
-
-    def ends(p: Tensor, box: Tensor) -> tuple[Tensor, Tensor]:
-        with code.blamed(f"fails on probabilities of shape {list(p.shape)}"):
-            value = function(p, **passed, **({"box": box} if "box" in accepted else {}))
-        _require_shape(code, value, p.shape[:-1], "one value for each row of p")
-        if value.isnan().any():
-            row = p[value.isnan()][0].tolist()
-            raise InputError(f"{code} gives NaN at p = {row}; it must handle zeros and ones")
-        # Without `box` it speaks of a complete set, which for a bounded one is a lower end.
-        return value, value if "box" in accepted else value.where(box.isinf(), math.inf)
-
-    return ends
-
-
-def _require_shape(code: UserCode, values: Any, shape: tuple[int, ...], wanted: str) -> None:
+def false_declarations(loss: Loss, classes: int) -> list[str]:
+    """Those of the loss's declarations that random scores contradict."""
     import torch
 
-    if not isinstance(values, torch.Tensor):
-        raise InputError(f"{code} returns a {type(values).__name__}; return a tensor with {wanted}")
-    if values.shape != shape:
-        raise InputError(
-            f"{code} returns shape {list(values.shape)} where {list(shape)} is needed; "
-            f"return {wanted}"
-        )
+    if not any(getattr(loss, claim) for claim in DECLARABLE):
+        return []
+    generator = torch.Generator().manual_seed(0)
+    rows = max(4, min(300, 2**20 // classes**2))
+    sizes = torch.logspace(-1, 1, rows, dtype=torch.float64)[:, None]
+    h, other = sizes * torch.randn(2, rows, classes, generator=generator, dtype=torch.float64)
+    with torch.no_grad():
+        values = loss.for_each_label(h)
+        slack = 1e-6 * (1 + values.abs())
+        # Sorting applies a random permutation, after which the losses must not fall.
+        ordered, order = h.sort(descending=True)
+        sorted_values = loss.for_each_label(ordered)
+        unequal = (sorted_values - values.gather(-1, order)).abs() > slack.gather(-1, order)
+        chord = (values + loss.for_each_label(other)) / 2
+        faults = {
+            "convex": loss.for_each_label((h + other) / 2) > chord + 1e-6 * (1 + chord.abs()),
+            "non_negative": values < -slack,
+            "order_preserving": unequal.any()
+            | (sorted_values.diff() < -slack.gather(-1, order)[:, 1:]).any(),
+        }
+    return [claim for claim, fault in faults.items() if getattr(loss, claim) and fault.any()]

@@ -1,19 +1,20 @@
 """Reading a plan's cells from the store, and all that compares one cell with another."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from hbounds.evaluation.best_in_class import Split, split
+from hbounds.errors import Unsound
+from hbounds.evaluation.best_in_class import BestInClass, Split
 from hbounds.evaluation.measurement import Measurement
-from hbounds.evaluation.verdicts import Verdict, judge
+from hbounds.evaluation.verdicts import Case, Verdict, judge
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.progress import failures
 from hbounds.interval import Interval
-from hbounds.losses.spec import LossSpec
 from hbounds.theory.setting import Setting
 
 
@@ -34,6 +35,21 @@ class Outcome:
     @property
     def measured(self) -> Measurement | None:
         return self.by_gamma.get(self.cell.gamma)
+
+    def robustness(self) -> dict[float, Interval]:
+        """A break at one γ is one at every larger γ, and a certificate holds at every smaller."""
+        risks = {gamma: measured.target.risk for gamma, measured in self.by_gamma.items()}
+        return {
+            gamma: Interval(
+                max(risk.lo for other, risk in risks.items() if other <= gamma),
+                min(risk.hi for other, risk in risks.items() if other >= gamma),
+            ).checked(f"the error at γ = {gamma:g}, given those at the other γ,")
+            for gamma in sorted(risks)
+        }
+
+    def fail(self, reason: str) -> None:
+        """None of its numbers is reported."""
+        self.status, self.reason, self.by_gamma, self.fit = "failed", reason, {}, {}
 
     @property
     def classes(self) -> int | None:
@@ -64,6 +80,8 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
         outcomes = [_read(plan, cell, data, failed.get(cell.id)) for cell in cells]
         for outcome in outcomes:
             outcome.fit = fit(outcome.cell.fit_id(plan.config.evaluation))
+            if "failure" in outcome.fit:
+                outcome.fail(outcome.fit["failure"])
         _compare(outcomes)
         yield outcomes
 
@@ -84,7 +102,15 @@ def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> 
         return outcome
     for gamma, record in zip(plan.config.attacked_at(cell), evaluations, strict=True):
         if record.exists():
-            outcome.by_gamma[gamma] = Measurement.unpack(*record.read())
+            values, arrays = record.read()
+            if "failure" in values:
+                outcome.fail(values["failure"])
+                return outcome
+            outcome.by_gamma[gamma] = Measurement.unpack(values, arrays)
+    try:
+        outcome.robustness()
+    except Unsound as error:
+        outcome.fail(str(error))
     if outcome.measured:
         outcome.status, outcome.reason = "ok", "; ".join(_flags(outcome, outcome.measured))
     return outcome
@@ -93,62 +119,47 @@ def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> 
 def _flags(outcome: Outcome, measured: Measurement) -> Iterator[str]:
     if not outcome.model.get("converged", True):
         yield "may not have converged: its training risk was still moving; raise training.steps"
-    if measured.summary.predicted_classes == 1 and outcome.data["description"]["test_rows"] > 1:
-        yield "predicts one class"
-    if measured.surrogate and len(measured.surrogate.undefined_points):
-        yield "its loss gives NaN on some evaluation points, so the surrogate risk is unknown"
-    elif outcome.cell.gamma and measured.surrogate and measured.surrogate.risk.hi == float("inf"):
-        yield "no certificate covers its loss, so upper ends are trivial"
-    if measured.surrogate and measured.surrogate.minimum.lo == -float("inf"):
-        yield "C* is numerical, so the surrogate regret has no upper end"
+    yield from measured.cautions(outcome.cell.gamma)
+    if outcome.cell.set.origin_range is None:
+        yield "its set declares no score range, so C* is known only from below"
 
 
 def _compare(outcomes: list[Outcome]) -> None:
-    """Every model of the set, whatever it was trained for, is a candidate for the best."""
-    target_ends, surrogate_ends = defaultdict(list), defaultdict(list)
-    duals: dict[LossSpec, dict[float, float]] = defaultdict(dict)
-    realizable = False
+    known = BestInClass()
     for outcome in outcomes:
-        cell, fit = outcome.cell, outcome.fit
-        # A zero-sum model is a member of the whole set too, but not the other way round.
-        for zero_sum in {False, cell.loss.spec.zero_sum}:
-            for gamma, attacked in outcome.by_gamma.items():
-                target_ends[zero_sum, gamma].append(attacked.target.risk.hi)
-            if "target_hi" in fit:
-                target_ends[zero_sum, cell.gamma].append(fit["target_hi"])
-        if outcome.measured and outcome.measured.surrogate:
-            surrogate_ends[cell.problem].append(outcome.measured.surrogate.risk.hi)
-            realizable |= outcome.measured.summary.separates
-        if fit.get("surrogate_lo") is not None:
-            duals[cell.loss.spec][cell.gamma] = fit["surrogate_lo"]
-        if "surrogate_hi" in fit:
-            surrogate_ends[cell.problem].append(fit["surrogate_hi"])
-            realizable |= fit["separates"]
-    best_target = {key: min(ends) for key, ends in target_ends.items()}
-
+        _contribute(outcome, known)
+    separated = (
+        o.fit.get("separates") or (o.measured and o.measured.summary.separates) for o in outcomes
+    )
+    realizable = any(separated)
     for outcome in outcomes:
-        cell, measured = outcome.cell, outcome.measured
-        gaps = Interval.exact(0.0), Interval.exact(0.0)
-        ranges = (0.0, 0.0)
-        if measured and measured.surrogate:
-            best = [best_target[cell.loss.spec.zero_sum, cell.gamma]]
-            # R* does not fall as γ grows.
-            known = duals[cell.loss.spec].items()
-            dual = max((end for gamma, end in known if gamma <= cell.gamma), default=None)
-            outcome.splits = {
-                "target": split(measured.target, best, None, cell.gapless),
-                "surrogate": split(
-                    measured.surrogate, surrogate_ends[cell.problem], dual, cell.gapless
-                ),
-            }
-            gaps = outcome.splits["target"].gap, outcome.splits["surrogate"].gap
-            ranges = measured.summary.least_range, measured.summary.least_positive_range
+        cell, spec, case = outcome.cell, outcome.cell.loss.spec, None
         setting = Setting(
-            outcome.classes or 3,
-            cell.loss.spec.parameters,
-            cell.gamma > 0,
-            cell.set.origin_range,
-            *ranges,
-            realizable,
+            outcome.classes or 3, spec.parameters, cell.gamma > 0, cell.set.origin_range or 0
         )
-        outcome.verdicts = judge(cell.loss, setting, measured, gaps)
+        if (measured := outcome.measured) and measured.surrogate:
+            try:
+                target = known.split(spec.zero_sum, cell.gamma, measured.target, cell.gapless)
+                surrogate = known.split(spec, cell.gamma, measured.surrogate, cell.gapless)
+                outcome.splits = {"target": target, "surrogate": surrogate}
+                case = Case(measured, (target.gap, surrogate.gap), spec.build().minimum_source)
+                setting = measured.setting(setting.classes, spec.parameters, cell.set, cell.gamma)
+            except Unsound as error:
+                outcome.fail(str(error))
+        setting = replace(setting, realizable=realizable)
+        outcome.verdicts = judge(cell.loss.results(setting), setting, case)
+
+
+def _contribute(outcome: Outcome, known: BestInClass) -> None:
+    """The target's key says whether the members are those whose scores sum to zero."""
+    cell, spec, fit = outcome.cell, outcome.cell.loss.spec, outcome.fit
+    # A zero-sum model is a member of the whole set too, but not the other way round.
+    for zero_sum in {False, spec.zero_sum}:
+        for gamma, attacked in outcome.by_gamma.items():
+            known.add_member(zero_sum, gamma, attacked.target.risk.hi)
+        known.add_member(zero_sum, cell.gamma, fit.get("target_hi", math.inf))
+    if outcome.measured and outcome.measured.surrogate:
+        known.add_member(spec, cell.gamma, outcome.measured.surrogate.risk.hi)
+    known.add_member(spec, cell.gamma, fit.get("surrogate_hi", math.inf))
+    if fit.get("surrogate_lo") is not None:
+        known.add_lower_end(spec, cell.gamma, fit["surrogate_lo"])

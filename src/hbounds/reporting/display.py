@@ -65,6 +65,12 @@ def result_name(row: Any) -> str:
     return row.theorem if plain else f"{row.theorem} ({row.variant})"
 
 
+def verdict_text(row: Any) -> str:
+    vacuous = pd.notna(row.vacuous) and row.vacuous == 1
+    estimate = getattr(row, "basis", "") == "estimate"
+    return row.verdict.replace("_", " ") + ", vacuous" * bool(vacuous) + " (estimate)" * estimate
+
+
 def _table(frame: pd.DataFrame, columns: dict[str, Callable[[Any], object]]) -> pd.DataFrame:
     rows = [[_text(cell(row)) for cell in columns.values()] for row in frame.itertuples()]
     return pd.DataFrame(rows, columns=list(columns), dtype=str)
@@ -108,7 +114,7 @@ def _family(summary: pd.DataFrame) -> pd.DataFrame:
         **_SPLIT,
         "Bound": _measured("bound"),
         "Tightness": lambda row: interval(row.tightness, row.tightness, row.tightness_std, 2),
-        "Verdict": lambda row: row.verdict.replace("_", " ") + ", vacuous" * (row.vacuous == 1),
+        "Verdict": lambda row: verdict_text,
     }
     return _table(summary, columns)
 
@@ -127,9 +133,11 @@ def _vacuous(row: Any) -> str:
 
 def _theorems(theorems: pd.DataFrame) -> pd.DataFrame:
     columns = {
-        "Result": result_name,
-        "Standing": _field("standing"),
-        "Losses": lambda row: row.losses if (n := row.losses.count(",")) < 2 else f"{n + 1} losses",
+        "Result": lambda row: f"{result_name(row)} {_text(row.transform)}".strip(),
+        "Standing": lambda row: row.standing + " (estimate)" * bool(row.estimated > 0),
+        "Losses": lambda row: (
+            row.losses if (n := row.losses.count(", ")) < 2 else f"{n + 1} losses"
+        ),
         **{name.capitalize(): _field(name) for name in ("cells", "holds", "violated", "undecided")},
         "Top tightness": lambda row: _number(row.max_tightness, 2),
         "Floor shown": lambda row: _number(row.floor_shown),
@@ -141,7 +149,11 @@ def _theorems(theorems: pd.DataFrame) -> pd.DataFrame:
 def _ranking(ranking: pd.DataFrame) -> pd.DataFrame:
     columns = {
         **_SETUP,
-        "Standing": lambda row: row.standing + " (attack only)" * (row.basis != "certified"),
+        "Standing": lambda row: (
+            row.standing
+            + " (attack only)" * (row.basis != "certified")
+            + " (one seed)" * bool(row.caveat)
+        ),
         "Error at γ": lambda row: percent(row.error_lo, row.error_hi, row.seed_std),
         "Test s.e.": lambda row: percent(row.standard_error),
         "Clean": lambda row: percent(row.clean_error),
@@ -170,7 +182,9 @@ def cells_for_reading(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame
     judged = bounds[bounds.verdict != "not_applicable"]
     verdicts: dict[str, list[str]] = {}
     for row in judged.itertuples():
-        verdicts.setdefault(row.cell_id, []).append(f"{result_name(row)} {row.verdict}".strip())
+        verdicts.setdefault(row.cell_id, []).append(
+            f"{result_name(row)} {verdict_text(row)}".strip()
+        )
     columns = {
         **_SETUP,
         "Seed": _field("seed"),

@@ -32,7 +32,8 @@ def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
 
 def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[str]:
     """What the report opens with, and the terminal's summary ends with."""
-    return [*about_bounds(tables), *about_cells(tables["cells"]), *about_data(plan)]
+    caveats = (f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text)
+    return [*about_bounds(tables), *about_cells(tables["cells"]), *caveats, *about_data(plan)]
 
 
 def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
@@ -60,7 +61,7 @@ def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
         yield (
             f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
             f"{count(len(rows), 'cell')}."
-        )
+        ) + " That is an estimate, from a numerical C*." * bool((rows.basis == "estimate").any())
     tightness = tables["tightness"]
     for row in tightness[
         (tightness.search == "refuted") & (tightness.standing != "refuted")
@@ -117,6 +118,8 @@ def _proved(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def about_cells(cells: pd.DataFrame) -> Iterator[str]:
+    for reason, number in cells[cells.status == "failed"].reason.value_counts().head(3).items():
+        yield f"Failed, {count(number, 'cell')}: {reason}."
     trained = cells[(cells.status == "ok") & (cells.eval_rows > 1)]
     cautions = {
         "diverged": (cells.status == "diverged").sum(),

@@ -16,9 +16,10 @@ from hbounds.reporting.rows import SETUP, Row, key
 LEVEL = 0.05
 COLUMNS = [
     *(*SETUP, "loss", "rank", "standing", "error_lo", "error_hi", "seed_std", "standard_error"),
-    *("p_value", "clean_error", "balanced_error", "majority_error", "basis", "seeds"),
+    *("p_value", "clean_error", "balanced_error", "majority_error", "basis", "seeds", "caveat"),
 ]
 CONSTANT = "no better than a constant"
+ONE_SEED = "with one seed, the ranking cannot tell a loss from training luck; add seeds"
 
 
 @dataclass(frozen=True)
@@ -104,4 +105,6 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
                 "majority_error": one.outcome.data["majority_error"],
                 "basis": "attack only" if attack_only else "certified",
                 "seeds": len(one.seeds),
+                "caveat": ONE_SEED
+                * (len(entrants) > 1 and min(len(one.seeds), len(best.seeds)) < 2),
             }

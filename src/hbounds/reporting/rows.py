@@ -20,13 +20,16 @@ _KEY += ["train_size", "hypothesis_label"]
 _SET = ["kind", "hidden", "W", "B", "Lambda", "shared"]
 _TRAINING = ["steps", "lr", "train_rows", "training_risk", "converged"]
 _PROVENANCE = ["device", "versions", "data_hash"]
+_VERDICT = [field.name for field in fields(Verdict)]
 COLUMNS = {
     "cells": [
         *(*_KEY, "status", "reason", "clean_error", *ENDS, "balanced_error", "standard_error"),
         *("majority_error", "constant", "fit_interpolates", "fit_certified", "lemma_holds"),
         *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
+        *("target", "objective", "minimal_risk", "lemma_attained"),
     ],
-    "bounds": [_KEY[0], *(field.name for field in fields(Verdict)), *_KEY[1:]],
+    # A new column goes last, for programs that count them.
+    "bounds": [_KEY[0], *_VERDICT[:15], *_KEY[1:], *_VERDICT[15:]],
     "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi"],
     "curves": ["cell_id", "step", "target_regret_estimate", "surrogate_regret_estimate"],
 }
@@ -49,6 +52,8 @@ def key(outcome: Outcome) -> Row:
 
 def cell_rows(outcome: Outcome) -> Iterator[Row]:
     row = key(outcome) | {"status": outcome.status, "reason": outcome.reason}
+    row |= {"target": outcome.cell.target.name, "objective": outcome.cell.objective.name}
+    row["minimal_risk"] = outcome.cell.loss.spec.build().minimum_source
     row |= {name: getattr(outcome.cell.set, name, None) for name in _SET}
     row |= {name: outcome.model.get(name) for name in (*_TRAINING, *_PROVENANCE)}
     if outcome.data:
@@ -60,21 +65,13 @@ def cell_rows(outcome: Outcome) -> Iterator[Row]:
             "data_kind": described["synthetic"],
             "majority_error": outcome.data["majority_error"],
         }
-    if (measured := outcome.measured) and measured.surrogate:
-        for side, part in (("target", measured.target), ("surrogate", measured.surrogate)):
-            found = outcome.splits[side]
-            values = part.risk, part.regret, found.estimation_error, found.gap, found.best_in_class
-            for quantity, interval in zip(QUANTITIES, values, strict=True):
-                row |= interval.columns(f"{side}_{quantity}")
-        row |= {
-            "clean_error": measured.summary.clean_error,
-            "balanced_error": measured.summary.balanced_error,
-            "standard_error": measured.summary.standard_error,
-            "constant": measured.summary.predicted_classes == 1,
-            "fit_interpolates": outcome.fit.get("interpolates"),
-            "fit_certified": outcome.fit.get("surrogate_lo") is not None,
-            "lemma_holds": bool(measured.target.conditional_regret.hi.min() >= -1e-12),
-        }
+    if measured := outcome.measured:
+        row |= measured.columns()
+        for side, found in outcome.splits.items():
+            for quantity in QUANTITIES[2:]:
+                row |= getattr(found, quantity).columns(f"{side}_{quantity}")
+        row["fit_interpolates"] = outcome.fit.get("interpolates")
+        row["fit_certified"] = outcome.fit.get("surrogate_lo") is not None
     yield row
 
 
@@ -84,14 +81,8 @@ def bound_rows(outcome: Outcome) -> Iterator[Row]:
 
 
 def robustness_rows(outcome: Outcome) -> Iterator[Row]:
-    """A break at one γ is a break at every larger one, and a certificate holds at every smaller."""
-    risks = {gamma: measured.target.risk for gamma, measured in outcome.by_gamma.items()}
-    for gamma in sorted(risks):
-        yield key(outcome) | {
-            "attack_gamma": gamma,
-            "target_risk_lo": max(risk.lo for other, risk in risks.items() if other <= gamma),
-            "target_risk_hi": min(risk.hi for other, risk in risks.items() if other >= gamma),
-        }
+    for gamma, risk in outcome.robustness().items():
+        yield key(outcome) | {"attack_gamma": gamma, **risk.columns("target_risk")}
 
 
 def curve_rows(outcome: Outcome) -> Iterator[Row]:

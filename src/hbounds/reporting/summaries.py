@@ -15,6 +15,7 @@ _THEOREM_COLUMNS = [
     *(*_RESULT, "losses", "cells", "witnesses", *JUDGED, "no_bound", "not_applicable"),
     *("max_tightness", "vacuous_share", "vacuous_by_gap", "vacuous_by_training"),
     *("vacuous_by_either", "non_vacuous_trained", "non_vacuous_real", "floor_shown"),
+    *("transform", "estimated"),
 ]
 
 
@@ -38,6 +39,7 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         "bound_hi",
         "tightness",
         "vacuous",
+        "basis",
     ]
     rows = done.merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
     rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
@@ -51,6 +53,9 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
             grouped.verdict.min().map(_WORST_FIRST.__getitem__),
             grouped[measures].mean(),
             grouped[spread].std().rename(columns=lambda name: name.removesuffix("_lo") + "_std"),
+            grouped.basis.agg(
+                lambda bases: "estimate" if "estimate" in set(bases) else bases.iloc[0]
+            ),
         ],
         axis=1,
     )
@@ -61,9 +66,14 @@ def theorems(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     facts = ["cell_id", "data_kind", "target_regret_lo", "surrogate_regret_hi"]
     done = cells[cells.status == "ok"]
     rows = bounds.merge(done[facts], on="cell_id")
+    # Conjectures share a name, but each is a claim of its own about one loss.
+    rows["claim"] = rows.loss.where(rows.standing == "conjectured", "")
+    results = rows[rows.standing != "none"].groupby([*_RESULT, "claim"], sort=False)
     found = [
-        dict(zip(_RESULT, result, strict=True)) | _record(group)
-        for result, group in rows[rows.standing != "none"].groupby(_RESULT, sort=False)
+        dict(zip(_RESULT, result, strict=True))
+        | _record(group)
+        | ({"losses": claim, "transform": group["transform"].max()} if claim else {})
+        for (*result, claim), group in results
     ]
     found += _general(rows, done)
     found.sort(
@@ -93,6 +103,7 @@ def _record(rows: pd.DataFrame) -> Row:
         "vacuous_by_either": int((causes == "gap or training").sum()),
         "non_vacuous_trained": len(informative),
         "non_vacuous_real": int((informative.data_kind != "synthetic").sum()),
+        "estimated": int((judged.basis == "estimate").sum()),
         "floor_shown": optimal.target_regret_lo.max(),
     }
 
@@ -112,6 +123,7 @@ def _general(rows: pd.DataFrame, cells: pd.DataFrame) -> Iterator[Row]:
             record = _record(part.assign(verdict=verdicts))
             if len(part):
                 yield {"theorem": f"Theorem {number}", **record, **proved}
+    cells = cells[cells.lemma_attained.notna()]  # elsewhere no member was built to test them
     for number, part in ((3, cells[cells.gamma == 0]), (11, cells[cells.gamma > 0])):
         held = int(part.lemma_holds.astype(bool).sum())
         counts = dict.fromkeys(_WORST_FIRST, 0) | {"holds": held, "violated": len(part) - held}

@@ -12,17 +12,17 @@ from hbounds.experiment.frozen import freeze
 from hbounds.experiment.plan import Plan
 from hbounds.files import atomic, write_text
 from hbounds.reporting import display, formats, ranking, rows, summaries
-from hbounds.reporting.calibration import calibration_tables
 from hbounds.reporting.collect import collect
 from hbounds.reporting.findings import about_sweep, partial_note
 from hbounds.reporting.terminal import closing_summary
+from hbounds.reporting.tightness import calibration_tables
 
 _COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows"]
 _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
 _NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
 _TYPES = {
     **dict.fromkeys(_COUNTS, "Int64"),
-    **dict.fromkeys([*_SWITCHES, "vacuous"], "boolean"),
+    **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained"], "boolean"),
     **dict.fromkeys(_NUMBERS, "float64"),
 }
 

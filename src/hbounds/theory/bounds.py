@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from hbounds.theory.general import Function, Power, root
+from hbounds.theory.expression import parse_bound
+from hbounds.theory.general import Function, GammaForm, Power, root
 from hbounds.theory.setting import (
     Condition,
     Setting,
@@ -19,6 +20,7 @@ from hbounds.theory.setting import (
     multiclass,
     non_adversarial,
     positive_margin,
+    range_declared,
     realizable,
     room_for,
     some_range,
@@ -49,11 +51,18 @@ class Bound:
 
     def obstacle(self, setting: Setting) -> str:
         """Why the result does not apply, or nothing."""
-        return "; ".join(filter(None, (condition(setting) for condition in self.needs)))
+        known = self.variant == "user" or range_declared(setting)
+        needs = self.needs if known else (range_declared,)
+        return "; ".join(need.reason(setting) for need in needs if not need(setting))
+
+    def form(self, setting: Setting) -> GammaForm:
+        """The inequality that is judged."""
+        assert self.transform
+        return GammaForm(self.transform(setting), self.epsilon)
 
 
-def _margin_share(reach: float, setting: Setting) -> Power:
-    return Power(1 / min(1.0, 2 * reach / setting.rho))
+def _margin_share(score_range: float, setting: Setting) -> Power:
+    return Power(1 / min(1.0, 2 * score_range / setting.rho))
 
 
 def _coherence(setting: Setting) -> Power:
@@ -131,10 +140,11 @@ def results_for(loss: str, setting: Setting) -> list[Bound]:
         for bound in BOUNDS
         if ".py:" not in loss
         and any(fnmatchcase(loss, pattern) for pattern in bound.losses)
-        and not any(condition(setting) for condition in bound.listed_if)
+        and all(condition(setting) for condition in bound.listed_if)
     ]
 
 
-def conjecture(transform: Callable[[Setting], Function], epsilon: float = 0.0) -> Bound:
+def conjecture(text: str, setting: Setting, epsilon: float = 0.0) -> Bound:
     """A user's bound. It is judged on every cell of its loss, with or without an adversary."""
-    return Bound("Conjecture", (), (), transform, "user", epsilon=epsilon)
+    transform = parse_bound(text, {**setting.parameters, "c": setting.classes})
+    return Bound("Conjecture", (), (), lambda _: transform, "user", epsilon=epsilon)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -27,23 +28,34 @@ _FOLDS = {"min": np.minimum, "max": np.maximum}
 _CONSTANTS = {"pi": np.pi, "e": np.e}
 
 
-def parse_bound(text: str, values: Mapping[str, Any], variable: str = "r") -> Function:
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    compiled: Function
+
+    def __call__(self, argument: Any) -> Any:
+        argument = np.asarray(argument, dtype=float)
+        with np.errstate(all="ignore"):
+            result = self.compiled(argument) + np.zeros_like(argument)
+        # A form such as r/(1 + r) has no value at ∞, where nothing is claimed.
+        return np.where(np.isinf(argument) & np.isnan(result), np.inf, result)[()]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def parse_bound(text: str, values: Mapping[str, Any], variable: str = "r") -> Expression:
     """Γ as a function of `r`, or Ψ of `t`; `values` gives `c` and the loss's parameters."""
+    if not isinstance(text, str):
+        raise InputError(f"{text!r} is not an expression; write it as text, like 'sqrt(2*r)'")
     if len(text) > LONGEST:
         raise InputError(f"the expression is over {LONGEST} characters; shorten it")
     numbers = {k: v for k, v in {**_CONSTANTS, **values}.items() if isinstance(v, int | float)}
     try:
         tree = ast.parse(text.strip().replace("^", "**").replace("−", "-"), mode="eval").body
-        compiled = _compile(tree, numbers, variable)
+        function = Expression(text, _compile(tree, numbers, variable))
     except (SyntaxError, RecursionError, OverflowError):
         raise InputError(f"cannot read {text!r}; write it like sqrt(2*{variable}/c)") from None
-
-    def function(argument: Any) -> Any:
-        argument = np.asarray(argument, dtype=float)
-        with np.errstate(all="ignore"):
-            result = compiled(argument) + np.zeros_like(argument)
-        # A form such as r/(1 + r) has no value at ∞, where nothing is claimed.
-        return np.where(np.isinf(argument) & np.isnan(result), np.inf, result)[()]
 
     # Verdicts on intervals rest on this.
     grid = np.concatenate([[0.0], np.geomspace(1e-9, 100 if variable == "r" else 0.999, 200)])

@@ -5,6 +5,7 @@ Theorems 2, 5 and 13 say: if [target regret]_ε ≤ Γ(surrogate regret) at ever
 with a convex Ψ on the target's side. Regrets are floats or NumPy arrays.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,11 +20,29 @@ TOLERANCE = 1e-9
 Function = Callable[[Any], Any]
 
 
-def _verdict(left: Interval, right: Interval) -> str:
-    """Of left ≤ right, which must hold for every element."""
-    if np.any(left.lo > right.hi):
-        return "violated"
-    return "holds" if np.all(left.hi <= right.lo) else "undecided"
+@dataclass(frozen=True)
+class Comparison:
+    """The judge: whether left ≤ right, for every element. Sweeps, audits and checks all ask it."""
+
+    left: Interval
+    right: Interval
+
+    @property
+    def verdict(self) -> str:
+        if np.any(self.left.lo > self.right.hi):
+            return "violated"
+        return "holds" if np.all(self.left.hi <= self.right.lo) else "undecided"
+
+    @property
+    def excess(self) -> float:
+        """By how much it is surely violated."""
+        return float(self.left.lo - self.right.hi) if self.verdict == "violated" else 0.0
+
+    @property
+    def tightness(self) -> float:
+        """The least that left / right can be: 1 at equality."""
+        left, right = float(self.left.lo), float(self.right.hi)
+        return left / right if right else math.inf if left else 0.0
 
 
 def _through(function: Function, regret: Interval, slack: float = 0.0) -> Interval:
@@ -41,18 +60,17 @@ class GammaForm:
     transform: Function
     epsilon: float = 0.0
 
-    def bound(self, surrogate: Interval) -> Interval:
+    def bound(self, surrogate: Interval, slack: float = 0.0) -> Interval:
         """The most target regret that the conclusion allows."""
-        return _through(lambda r: self.transform(r) + self.epsilon, surrogate)
+        return _through(lambda r: self.transform(r) + self.epsilon, surrogate, slack)
 
-    def conclusion(self, target: Interval, surrogate: Interval) -> str:
-        allowed = _through(lambda r: self.transform(r) + self.epsilon, surrogate, TOLERANCE)
-        return _verdict(target, allowed)
+    def conclusion(self, target: Interval, surrogate: Interval) -> Comparison:
+        return Comparison(target, self.bound(surrogate, TOLERANCE))
 
-    def premise(self, target: Interval, surrogate: Interval) -> str:
+    def premise(self, target: Interval, surrogate: Interval) -> Comparison:
         """On conditional regrets, [n]."""
         allowed = _through(self.transform, surrogate, TOLERANCE)
-        return _verdict(_truncated(target, self.epsilon), allowed)
+        return Comparison(_truncated(target, self.epsilon), allowed)
 
     def pointwise_bound(self, surrogate: Any) -> float:
         """The bound before Jensen's inequality, from the conditional regrets' upper ends, [n]."""
@@ -66,13 +84,13 @@ class PsiForm:
     psi: Function
     epsilon: float = 0.0
 
-    def conclusion(self, target: Interval, surrogate: Interval) -> str:
+    def conclusion(self, target: Interval, surrogate: Interval) -> Comparison:
         slack = max(self.psi(0.0), self.psi(self.epsilon)) + TOLERANCE
-        return _verdict(_through(self.psi, target), _through(np.asarray, surrogate, slack))
+        return Comparison(_through(self.psi, target), _through(np.asarray, surrogate, slack))
 
-    def premise(self, target: Interval, surrogate: Interval) -> str:
+    def premise(self, target: Interval, surrogate: Interval) -> Comparison:
         needed = _through(self.psi, _truncated(target, self.epsilon))
-        return _verdict(needed, _through(np.asarray, surrogate, TOLERANCE))
+        return Comparison(needed, _through(np.asarray, surrogate, TOLERANCE))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hbounds.interval import Interval
+
+
+@dataclass(frozen=True)
+class ScoreRange:
+    """How far a set's scores range at each point.
+
+    `over_ball` is s_γ(x), the range at the point of the perturbation set nearest the origin, and
+    is s(x) without an adversary. `constant` is s(0), which the constant members attain everywhere.
+    It is None for a set that declares no range; `over_ball` is then [0, ∞].
+    """
+
+    over_ball: Interval
+    constant: float | None
+    adversarial: bool
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -17,6 +33,7 @@ class Setting:
     least_range: float = math.inf  # the least s(x) over the distribution's points
     least_positive_range: float = math.inf  # the same for s, or s_γ, where it is positive
     realizable: bool = False  # shown by a member that separates the labels
+    range_declared: bool = True  # otherwise the three ranges mean nothing
 
     @classmethod
     def in_box(cls, classes: int, parameters: Mapping[str, Any], box: float) -> "Setting":
@@ -28,56 +45,47 @@ class Setting:
         return float(self.parameters["rho"])
 
 
-# A condition gives the reason why it fails, or nothing.
-Condition = Callable[[Setting], str]
+@dataclass(frozen=True)
+class Condition:
+    """Called on a setting, it says whether it holds; `otherwise` is the reason if not."""
+
+    holds: Callable[[Setting], bool]
+    otherwise: str | Callable[[Setting], str]
+
+    def __call__(self, setting: Setting) -> bool:
+        return self.holds(setting)
+
+    def reason(self, setting: Setting) -> str:
+        return self.otherwise if isinstance(self.otherwise, str) else self.otherwise(setting)
 
 
-def non_adversarial(setting: Setting) -> str:
-    return "is stated for γ = 0" if setting.adversarial else ""
-
-
-def adversarial(setting: Setting) -> str:
-    return "" if setting.adversarial else "is stated for γ > 0"
-
-
-def complete(setting: Setting) -> str:
-    return "" if math.isinf(setting.origin_range) else "needs a complete set (B = inf)"
-
-
-def symmetric(setting: Setting) -> str:
-    return "" if setting.origin_range > 0 else "needs s(0) > 0; at B = 0 its coefficient is 0"
-
-
-def bounded(setting: Setting) -> str:
-    return "equals the printed form on a complete set" if not complete(setting) else ""
-
-
-def some_range(setting: Setting) -> str:
-    return "" if setting.least_positive_range > 0 else "needs a point where the scores can differ"
-
-
-def multiclass(setting: Setting) -> str:
-    return "" if setting.classes > 2 else "needs 3 or more classes"
-
-
-def binary(setting: Setting) -> str:
-    return "" if setting.classes == 2 else "is stated for 2 classes"
-
-
-def realizable(setting: Setting) -> str:
-    return "" if setting.realizable else "needs a model that separates the labels; none was found"
-
-
-def positive_margin(setting: Setting) -> str:
-    return "" if setting.parameters["u"] > 0 else "needs u > 0"
+range_declared = Condition(lambda s: s.range_declared, "needs a set that declares its score range")
+non_adversarial = Condition(lambda s: not s.adversarial, "is stated for γ = 0")
+adversarial = Condition(lambda s: s.adversarial, "is stated for γ > 0")
+complete = Condition(lambda s: math.isinf(s.origin_range), "needs a complete set (B = inf)")
+bounded = Condition(lambda s: not complete(s), "equals the printed form on a complete set")
+symmetric = Condition(lambda s: s.origin_range > 0, "needs s(0) > 0; at B = 0 its coefficient is 0")
+some_range = Condition(
+    lambda s: s.least_positive_range > 0, "needs a point where the scores can differ"
+)
+multiclass = Condition(lambda s: s.classes > 2, "needs 3 or more classes")
+binary = Condition(lambda s: s.classes == 2, "is stated for 2 classes")
+realizable = Condition(
+    lambda s: s.realizable, "needs a model that separates the labels; none was found"
+)
+positive_margin = Condition(lambda s: s.parameters["u"] > 0, "needs u > 0")
 
 
 def room_for(spread: int) -> Condition:
-    """Scores reach (c − 1)ρ / spread at every point; under an adversary, constant ones do."""
+    """Scores attain (c − 1)ρ / spread at every point; under an adversary, constant ones do."""
 
-    def condition(setting: Setting) -> str:
-        reach = setting.origin_range if setting.adversarial else setting.least_range
-        needed = (setting.classes - 1) * setting.rho / spread
-        return "" if reach >= needed else f"needs a score range of {needed:g}, but has {reach:g}"
+    def present(s: Setting) -> float:
+        return s.origin_range if s.adversarial else s.least_range
 
-    return condition
+    def needed(s: Setting) -> float:
+        return (s.classes - 1) * s.rho / spread
+
+    return Condition(
+        lambda s: present(s) >= needed(s),
+        lambda s: f"needs a score range of {needed(s):g}, but has {present(s):g}",
+    )

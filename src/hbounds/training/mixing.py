@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hbounds.losses.base import OUT_OF_PLAY, Loss
-from hbounds.losses.families import Grip, TermLoss
+from hbounds.losses.terms import AscentRule, has_terms
 from hbounds.training.batches import AVERAGED_LABELS
 
 
@@ -33,20 +33,20 @@ class StackAscent:
     """Every cell's `Loss.ascent`. Most of its steps are common to all losses, and are done once."""
 
     def __init__(self, losses: Sequence[Loss], like: Tensor) -> None:
-        self.losses, self.grip = losses, None
-        shaped: dict[Loss, Grip] = {
-            loss: loss.grip() for loss in losses if isinstance(loss, TermLoss)
+        self.losses, self.rule = losses, None
+        shaped: dict[Loss, AscentRule] = {
+            loss: loss.ascent_rule() for loss in losses if has_terms(loss)
         }
         if all(loss in shaped for loss in losses):
-            grips = [shaped[loss] for loss in losses]
+            rules = [shaped[loss] for loss in losses]
             rows = [
-                (g.foothold, g.least_shift, not o.zero_sum)
-                for g, o in zip(grips, losses, strict=True)
+                (g.active_margin, g.least_shift, not o.zero_sum)
+                for g, o in zip(rules, losses, strict=True)
             ]
-            foothold, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
-            runs = [(pull_, len(list(run))) for pull_, run in groupby(grip.pull_ for grip in grips)]
+            active_margin, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
+            runs = [(pull_, len(list(run))) for pull_, run in groupby(rule.pull_ for rule in rules)]
             self.pulls, self.sizes = zip(*runs, strict=True)
-            self.grip = Grip(self._pull_, foothold, least_shift)
+            self.rule = AscentRule(self._pull_, active_margin, least_shift)
 
     def _pull_(self, terms: Tensor) -> Tensor:
         for pull_, part in zip(self.pulls, terms.split_with_sizes(self.sizes), strict=True):
@@ -54,9 +54,9 @@ class StackAscent:
         return terms
 
     def for_labels(self, own: Tensor) -> Callable[[Tensor], Tensor]:
-        if self.grip is None:
+        if self.rule is None:
             return by_loss(self.losses, own, "ascent")
-        return partial(self.grip.ascent, leading=own * self.leads, out_of_play=own * OUT_OF_PLAY)
+        return partial(self.rule.ascent, leading=own * self.leads, out_of_play=own * OUT_OF_PLAY)
 
 
 def over_labels(losses: Sequence[Loss], p: Tensor) -> Callable[[Tensor], Tensor]:

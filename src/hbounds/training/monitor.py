@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from hbounds.adversary.pgd import pgd
 from hbounds.adversary.threat import Threat
-from hbounds.data.dataset import Points
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.losses.base import Loss, margin, predict
+from hbounds.theory.target import Target
 from hbounds.training.mixing import StackAscent
 
 _ATTACK_STEPS = 5
@@ -19,13 +18,10 @@ _VALUES = 2**21
 
 
 class Monitor:
-    """About `pairs` pairs of a point and a possible label; `rows` are the points chosen."""
+    """On points x [n, d] with p [n, c], given in the precision and on the device of the stack."""
 
-    def __init__(self, points: Points, pairs: int | None, threat: Threat, like: Tensor) -> None:
-        labels_per_point = np.count_nonzero(points.p) / len(points)
-        self.rows = points.sample(pairs and max(32, round(pairs / labels_per_point)))
-        sample = points[self.rows]
-        self.x, p = (torch.as_tensor(values).to(like) for values in (sample.x, sample.p))
+    def __init__(self, x: Tensor, p: Tensor, threat: Threat, target: Target) -> None:
+        self.x, self.p, self.target, like = x, p.double(), target, x
         self.point, self.labels = p.nonzero().T
         self.weights = p[self.point, self.labels].double() / len(p)
         self.own = points_fastest(torch.eye(p.shape[1]).to(like)[self.labels])
@@ -47,7 +43,7 @@ class Monitor:
         if self.threat.gamma:
             x = points_fastest(self.x[self.point]).expand(cells, -1, -1)
             ascent = StackAscent(losses, clean).for_labels(self.own.expand(cells, -1, -1))
-            probe, start = stack.probe(x, self.threat.reach), points_fastest(torch.zeros_like(x))
+            probe, start = stack.probe(x, self.threat.radii), points_fastest(torch.zeros_like(x))
             attacked = probe(pgd(probe, ascent, self.threat.ball(x), start, _ATTACK_STEPS))[0]
             # Whatever fools the predicted label is tried on the other labels too.
             shift = clean.new_zeros(cells, len(self.x), clean.shape[-1])
@@ -60,4 +56,6 @@ class Monitor:
             loss(part, self.labels.expand(part.shape[:-1])).amax(1)
             for (loss, _), part in zip(runs, scores, strict=True)
         ]
-        return torch.stack([1 - right.double() @ self.weights, torch.cat(values) @ self.weights], 1)
+        gains = self.target.gain(self.p)[self.point, self.labels] / len(self.p)
+        errors = self.target.stake(self.p).mean() - right.double() @ gains
+        return torch.stack([errors, torch.cat(values) @ self.weights], 1)

@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from hbounds.hypotheses.layers import AffineStack
 from hbounds.hypotheses.stack import Geometry, Stack
 
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
@@ -27,7 +26,7 @@ class StackAdam:
         self.rates = {n: rates.to(p).view(-1, *[1] * (p.ndim - 1)) for n, p in parameters.items()}
         self.usual = rates.to(next(iter(parameters.values()))) * 0  # the gradient's recent norm
         self.centre = None
-        if isinstance(stack, AffineStack):
+        if stack.affine:
             weight = parameters["weight"]
             self.rates["weight"] = self.rates["weight"] / geometry.extent.to(weight)
             if math.isinf(stack.hypothesis.B):

@@ -34,7 +34,7 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     import torch
     from scipy.spatial import KDTree
 
-    from hbounds.experiment.loading import load_model
+    from hbounds.experiment.models import stored_model
     from hbounds.losses.base import predict
 
     data = load_dataset(sweep.plan.store, data_id)
@@ -46,9 +46,13 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     bayes = predict(torch.tensor(p)).numpy()
     maps = [bayes[KDTree(x).query(grid)[1]]]
     with torch.no_grad():
+        models = (stored_model(sweep.plan.store, c)[1] for c in cells.cell_id)
         maps += [
-            predict(load_model(sweep.plan.root, c)(torch.tensor(grid))).numpy()
-            for c in cells.cell_id
+            predict(m.scores(torch.tensor(grid).flatten(0, -2)[None])[0])
+            .view(grid.shape[:-1])
+            .numpy()
+            for m in models
+            if m
         ]
     errors = [1 - data.test.p.max(1).mean(), *cells.clean_error]
     colours = [PALETTE[label % len(PALETTE)] for label in range(p.shape[1])]

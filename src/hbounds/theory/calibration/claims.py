@@ -3,43 +3,38 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
+from hbounds.interval import Interval
 from hbounds.theory.calibration.curve import LEAST_FLOOR, Point
-from hbounds.theory.general import TOLERANCE, Function
-
-# A C* that was only searched for may be too high, which would make the regret too low.
-_NUMERICAL_MARGIN = 10 * TOLERANCE
+from hbounds.theory.general import TOLERANCE, Comparison, Function, GammaForm, PsiForm
 
 
 @dataclass(frozen=True)
 class Inequality:
-    """That left ≤ right at every point, where `sides(t, r)` gives the two."""
+    """That the `comparison` of the target and the surrogate regret holds at every point."""
 
-    sides: Callable[[float, float], tuple[float, float]]
+    comparison: Callable[[Interval, Interval], Comparison]
 
     @classmethod
-    def gamma_form(cls, transform: Function) -> "Inequality":
-        return cls(lambda t, r: (t, transform(r)))
+    def gamma_form(cls, transform: Function, epsilon: float = 0.0) -> "Inequality":
+        return cls(GammaForm(transform, epsilon).conclusion)
 
     @classmethod
     def psi_form(cls, psi: Function) -> "Inequality":
-        return cls(lambda t, r: (psi(t), r))
+        return cls(PsiForm(psi).premise)
 
-    def _sides_at(self, point: Point) -> tuple[float, float]:
+    def at(self, point: Point) -> Comparison:
         r = point.surrogate_regret
-        slack = (TOLERANCE if point.certified else _NUMERICAL_MARGIN) * max(1, r)
-        return self.sides(point.target_regret, r + slack)
+        # A C* that was only searched for may be too high, which would make the regret too low.
+        doubt = TOLERANCE * ((1 if point.certified else 10) * max(1, r) - 1)
+        return self.comparison(Interval.exact(point.target_regret), Interval(r, r + doubt))
 
     def excess(self, point: Point) -> float:
         """Positive where the point refutes the claim by more than rounding."""
-        left, right = self._sides_at(point)
-        return float(left - right) if left > right else 0.0
+        return self.at(point).excess
 
     def tightness(self, point: Point) -> float:
-        """left / right, which passes 1 where the claim fails."""
-        left, right = self._sides_at(point)
-        return float(np.nan_to_num(left / max(right, 1e-300)))
+        """It passes 1 where the claim fails."""
+        return min(self.at(point).tightness, 1e300)
 
 
 @dataclass(frozen=True)

@@ -9,24 +9,25 @@ from numpy import ndarray as Array
 from scipy.optimize import minimize
 
 from hbounds.losses.base import predict
+from hbounds.losses.minima.numerical import best_scores
 from hbounds.theory.calibration.curve import Point
 from hbounds.theory.calibration.descent import descend
-from hbounds.theory.calibration.regret import Gauge
+from hbounds.theory.calibration.regret import RegretOracle
 from hbounds.theory.calibration.space import MOST_UNGROUPED, Space
-from hbounds.theory.numerical import best_scores
+from hbounds.theory.target import ZERO_ONE
 
 _RANDOM_STARTS = 8
 
 
-def measured(gauge: Gauge, points: Sequence[Point]) -> list[Point]:
+def measured(oracle: RegretOracle, points: Sequence[Point]) -> list[Point]:
     """The points with both regrets computed again."""
     p, scores, best = (
         np.array([getattr(x, name) for x in points]) for name in ("p", "scores", "best_scores")
     )
     with torch.no_grad():
-        reached = gauge.loss.conditional_risk(torch.from_numpy(best), torch.from_numpy(p)).numpy()
-    target = p.max(-1) - p[np.arange(len(p)), predict(torch.from_numpy(scores)).numpy()]
-    regret, certified = gauge.regrets(p, scores, reached)
+        reached = oracle.loss.conditional_risk(torch.from_numpy(best), torch.from_numpy(p)).numpy()
+    target = ZERO_ONE.regrets(torch.from_numpy(p))[range(len(p)), predict(torch.from_numpy(scores))]
+    regret, certified = oracle.regrets(p, scores, reached)
     return [
         replace(x, target_regret=round(t, 15), surrogate_regret=r, certified=known)
         for x, t, r, known in zip(
@@ -35,20 +36,20 @@ def measured(gauge: Gauge, points: Sequence[Point]) -> list[Point]:
     ]
 
 
-def rechecked(gauge: Gauge, point: Point) -> Point:
+def rechecked(oracle: RegretOracle, point: Point) -> Point:
     """`measured`, after every effort to lower a numerical C*, which would raise the regret."""
-    if not (point := measured(gauge, [point])[0]).certified:
-        best = tuple(_hard_minimum(gauge, point).tolist())
-        point = measured(gauge, [replace(point, best_scores=best)])[0]
+    if not (point := measured(oracle, [point])[0]).certified:
+        best = tuple(_hard_minimum(oracle, point).tolist())
+        point = measured(oracle, [replace(point, best_scores=best)])[0]
     return point
 
 
-def _hard_minimum(gauge: Gauge, point: Point) -> Array:
+def _hard_minimum(oracle: RegretOracle, point: Point) -> Array:
     """Pattern searches from many starts, then two methods that share none of their blind spots."""
-    c, p = gauge.classes, np.array(point.p)
-    space = Space(gauge.loss, gauge.box, tuple(range(c)), (1,) * c, symmetric=False)
-    box = torch.tensor([gauge.box], dtype=torch.float64)
-    graded = best_scores(gauge.loss, torch.from_numpy(p)[None], box, steps=600)[0][0].numpy()
+    c, p = oracle.classes, np.array(point.p)
+    space = Space(oracle.loss, oracle.box, tuple(range(c)), (1,) * c, symmetric=False)
+    box = torch.tensor([oracle.box], dtype=torch.float64)
+    graded = best_scores(oracle.loss, torch.from_numpy(p)[None], box, steps=600)[0][0].numpy()
     starts = np.array([point.best_scores, point.scores, graded])
     free = np.array(False)
 
@@ -57,7 +58,7 @@ def _hard_minimum(gauge: Gauge, point: Point) -> Array:
 
     def searched(starts: Array, steps: int) -> Array:
         n = len(starts)
-        precision = np.full(n, 1e-14 * gauge.unit)
+        precision = np.full(n, 1e-14 * oracle.unit)
         found, values = descend(space, np.tile(p, (n, 1)), starts, free.repeat(n), precision, steps)
         return found[values.argmin()]
 

@@ -38,7 +38,7 @@ def confirmed(search: Search, claim: Claim) -> Point | None:
     for index in sorted(range(len(points)), key=lambda i: -claim.excess(points[i])):
         if not claim.excess(points[index]):
             break
-        point = rechecked(search.gauge, points[index])
+        point = rechecked(search.oracle, points[index])
         if claim.excess(point):
             return point
         points[index] = point
@@ -46,15 +46,17 @@ def confirmed(search: Search, claim: Claim) -> Point | None:
 
 
 def _shortened(search: Search, claim: Claim, witness: Point) -> Point:
-    gauge, needed = search.gauge, _KEPT * claim.excess(witness)
+    oracle, needed = search.oracle, _KEPT * claim.excess(witness)
     # A witness at the very edge of a floor survives no rounding, but its neighbours may.
     near = sorted(search.curve().points, key=claim.excess, reverse=True)[:8]
     sources = [witness, *(point for point in near if claim.excess(point) >= needed)]
     for digits in range(1, 8):
-        rounded = [x for s in sources for x in roundings(s, digits, gauge.box, gauge.loss.zero_sum)]
+        rounded = [
+            x for s in sources for x in roundings(s, digits, oracle.box, oracle.loss.zero_sum)
+        ]
         if not rounded:
             continue
-        best = max(measured(gauge, rounded), key=claim.excess)
-        if claim.excess(best) >= needed and claim.excess(best := rechecked(gauge, best)) >= needed:
+        best = max(measured(oracle, rounded), key=claim.excess)
+        if claim.excess(best) >= needed and claim.excess(best := rechecked(oracle, best)) >= needed:
             return best
     return witness

@@ -9,17 +9,17 @@ from numpy import ndarray as Array
 
 from hbounds.errors import InputError
 from hbounds.losses.base import Loss
+from hbounds.losses.minima.numerical import best_scores
 from hbounds.theory.calibration.curve import Point
 from hbounds.theory.calibration.trials import Trials
 from hbounds.theory.minimal_risk import minimal_conditional_risk
-from hbounds.theory.numerical import best_scores
 
 _ZERO = 1e-12  # of a unit: a regret that rounding can explain
 _NARROW = 1e-7  # of a unit: the widest interval that counts as knowing C*
 
 
 @dataclass(frozen=True)
-class Gauge:
+class RegretOracle:
     """`unit` is the size of the loss, so that scaling a loss down does not make it inconsistent."""
 
     loss: Loss
@@ -28,7 +28,7 @@ class Gauge:
     unit: float
 
     @classmethod
-    def of(cls, loss: Loss, classes: int, box: float) -> "Gauge":
+    def of(cls, loss: Loss, classes: int, box: float) -> "RegretOracle":
         scores = torch.zeros(4, classes, dtype=torch.float64)
         scores[:, 0] = torch.tensor([0, min(1, box), 1e3, 1e6])
         with torch.no_grad():
@@ -76,7 +76,7 @@ class Gauge:
                 f"{p[below][0].round(4).tolist()}, but some scores reach {hi[below][0]:.6g}; "
                 "correct minimal_risk, or leave it out"
             )
-        certified = hi - lo <= width
+        certified = (hi - lo <= width) & (self.loss.minimum_source != "numerical")
         regret = risk - np.where(certified, np.minimum(lo, hi), hi)
         return np.where(
             risk - hi <= _ZERO * (self.unit + np.abs(risk) / 100), 0.0, regret

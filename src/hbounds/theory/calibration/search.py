@@ -11,7 +11,7 @@ from hbounds.losses.base import Loss
 from hbounds.theory.calibration.curve import MAX_CLASSES, Curve, Point
 from hbounds.theory.calibration.distributions import Effort, neighbours, scan, zoom
 from hbounds.theory.calibration.pairs import leading_pairs
-from hbounds.theory.calibration.regret import Gauge
+from hbounds.theory.calibration.regret import RegretOracle
 from hbounds.theory.calibration.space import MOST_UNGROUPED
 from hbounds.theory.calibration.trials import Trials
 
@@ -39,15 +39,15 @@ class Search:
             raise InputError(f"cannot search {classes} classes; use from 2 to {MAX_CLASSES}")
         if not box > 0:
             raise InputError(f"a box of {box:g} leaves no scores to search; use more than 0")
-        self.gauge = Gauge.of(loss, classes, box)
+        self.oracle = RegretOracle.of(loss, classes, box)
         self.quick = quick
         self.ungrouped = not quick and 3 < classes <= MOST_UNGROUPED
-        unit = self.gauge.unit
+        unit = self.oracle.unit
         self._effort = Effort(1e-4 * unit, 40, 3) if quick else Effort(1e-6 * unit, 80, 5)
         supports = 10 if classes <= MOST_UNGROUPED else 3 if quick else 6
         self._spaces = [
             space.regrouped(1, 1, others, classes - 2 - others)
-            for space in leading_pairs(self.gauge)
+            for space in leading_pairs(self.oracle)
             for others in _supports(classes, supports if space.symmetric else 2)
         ]
         self.points: list[Point] = []
@@ -61,7 +61,7 @@ class Search:
         """What was searched, in words."""
         t = sorted({point.target_regret for point in self.points})
         parts = [f"{len(t)} target regrets from {t[0]:.2g} to {t[-1]:.2g}"]
-        if self.gauge.classes > 3:
+        if self.oracle.classes > 3:
             counts = sorted({space.sizes[2] for space in self._spaces})
             parts.append(
                 f"p with equal probability on {', '.join(map(str, counts))} of the other labels"
@@ -83,11 +83,11 @@ class Search:
         for (trials, place), rank in zip(scans, ranks, strict=True):
             if (kept := rank < (3 if self.quick else 4)).any():
                 zoomed = zoom(trials[kept], place[kept], self._effort)
-                trials = self.gauge.polished(zoomed).ungrouped()
+                trials = self.oracle.polished(zoomed).ungrouped()
                 labels = trials.space.labels
                 finalists[labels] = finalists[labels] + trials if labels in finalists else trials
         for trials in finalists.values():
-            points = self.gauge.points(trials)
+            points = self.oracle.points(trials)
             self.points += self._roam(trials, points) if freely else points
 
     def _roam(self, trials: Trials, points: list[Point]) -> list[Point]:
@@ -95,12 +95,12 @@ class Search:
         for _ in range(_ROUNDS):
             rows = _least_rows(points)
             trials, points = trials[rows], [points[row] for row in rows]
-            new = self.gauge.restarted(neighbours(trials, rng))
+            new = self.oracle.restarted(neighbours(trials, rng))
             new = new.descended(self._effort.precision * new.t**2, self._effort.steps).crossed()
             standing = np.tile([x.surrogate_regret for x in points], len(new.t) // len(points))
             if (promising := new.regret < 0.999 * standing).any():
-                new = self.gauge.polished(new[promising])
-                trials, points = trials + new, points + self.gauge.points(new)
+                new = self.oracle.polished(new[promising])
+                trials, points = trials + new, points + self.oracle.points(new)
         return points
 
     def _find_floor(self) -> None:

@@ -15,8 +15,8 @@ from numpy import ndarray as Array
 from hbounds.losses.base import Loss
 
 MOST_UNGROUPED = 12  # a step over c free scores costs c³
-_FEW_GROUPS = 4  # up to which every move and a whole lattice are affordable
-_REACH = 1e6  # stands for an infinite box
+_FEW_GROUPS = 4  # up to which every move and a whole grid are affordable
+_WIDEST = 1e6  # stands for an infinite box
 _NUDGE = 1e-13  # by which a label beats those that would win a tie
 _HUGE = 1e200  # stands for ∞ and NaN, so that a weight of 0 cancels it
 _CHUNK = 2**16  # values in one call of the loss, few enough to stay in the cache
@@ -66,31 +66,31 @@ class Space:
 
     def admit(self, scores: Array, wrong: Array) -> Array:
         """Nearby scores that the set reaches and that, where `wrong`, predict group 1."""
-        reach = min(self.box, _REACH)
-        scores = scores.clip(-reach, reach)
+        width = min(self.box, _WIDEST)
+        scores = scores.clip(-width, width)
         ceiling = scores[..., 1:2]
         if self.labels[1] < len(self.labels) - 1:
             nudge = _NUDGE * (1 + np.abs(ceiling))
-            ceiling = np.maximum(ceiling, nudge - reach)
+            ceiling = np.maximum(ceiling, nudge - width)
             scores[..., 1:2] = ceiling
             ceiling = ceiling - nudge * (np.arange(len(self.sizes)) != 1)
         scores = np.minimum(scores, np.where(wrong[..., None], ceiling, np.inf))
         if self.loss.zero_sum:
             scores -= (scores @ np.array(self.sizes, float))[..., None] / len(self.labels)
-            if self.box < _REACH:
-                scores *= reach / np.maximum(np.abs(scores).max(-1, keepdims=True), reach)
+            if self.box < _WIDEST:
+                scores *= width / np.maximum(np.abs(scores).max(-1, keepdims=True), width)
         return scores
 
     def starts(self, weights: Array, wrong: bool) -> Array:
-        """The best point of a coarse lattice for each row of `weights`, with few groups only."""
-        scores, losses = self._lattices[wrong]
+        """The best point of a coarse grid for each row of `weights`, with few groups only."""
+        scores, losses = self._grids[wrong]
         return scores[(weights @ losses.T).argmin(-1)]
 
     @cached_property
-    def _lattices(self) -> list[tuple[Array, Array]]:
-        lattice = np.array(list(product(_LEVELS, repeat=len(self.sizes))), float)
-        leading = lattice[lattice[:, 1] == lattice.max(-1)]
-        both = self.admit(lattice, np.array(False)), self.admit(leading, np.array(True))
+    def _grids(self) -> list[tuple[Array, Array]]:
+        grid = np.array(list(product(_LEVELS, repeat=len(self.sizes))), float)
+        leading = grid[grid[:, 1] == grid.max(-1)]
+        both = self.admit(grid, np.array(False)), self.admit(leading, np.array(True))
         return [(scores, self.losses(scores)) for scores in both]
 
     def moves(self, scores: Array, weights: Array) -> Array:

@@ -1,0 +1,64 @@
+"""The evaluation attack on one model, over rows that each pair a point with a goal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hbounds.adversary.pgd import Worst, adaptive_pgd
+from hbounds.adversary.threat import Threat
+from hbounds.hypotheses.stack import Stack, points_fastest
+
+
+@dataclass
+class Budget:
+    """What one evaluation may still spend: branches, and programs of so many nodes each."""
+
+    branches: int
+    programs: int
+    nodes: int
+
+
+@dataclass(frozen=True)
+class AttackLoss:
+    """The `value` to maximize and the `ascent` to follow: functions of scores and a row's `key`."""
+
+    value: Callable[[Tensor, Tensor], Tensor]
+    ascent: Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Attack:
+    """It climbs in float32, for speed; what it finds is projected and scored again in float64."""
+
+    model: Stack
+    threat: Threat
+    steps: int
+    generator: torch.Generator
+    restarts: int = 1
+
+    def scores(self, x: Tensor, z: Tensor) -> Tensor:
+        return self.model.scores(self.threat.moved(x, z)[None])[0]
+
+    def climb(self, x: Tensor, key: Tensor, goal: AttackLoss, start: Tensor | None = None) -> Worst:
+        """From `start`, or else a random point: x [n, d], key [n, c]."""
+        lean_x, lean_key = (points_fastest(t.float())[None] for t in (x, key))
+        threat = self.threat.to(torch.float32)
+        ball = threat.ball(lean_x)
+        if start is None:
+            start = ball.spread(torch.rand(x.T.shape, generator=self.generator, device=x.device).T)
+        worst = adaptive_pgd(
+            self.model.to(torch.float32).probe(lean_x, threat.radii),
+            lambda scores: goal.ascent(scores, lean_key),
+            lambda scores: goal.value(scores, lean_key),
+            ball,
+            points_fastest(start.float())[None],
+            self.steps,
+        )
+        return self.judge(x, key, goal, worst.z[0].double())
+
+    def judge(self, x: Tensor, key: Tensor, goal: AttackLoss, z: Tensor) -> Worst:
+        """The value that z, once inside the ball, really attains."""
+        z = self.threat.ball(x).project_(z.clone())
+        return Worst(z, goal.value(self.scores(x, z), key))

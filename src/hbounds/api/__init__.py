@@ -1,0 +1,1 @@
+"""What `import hbounds` exports, and what the commands call."""

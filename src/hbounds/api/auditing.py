@@ -1,0 +1,94 @@
+"""Regrets and verdicts for the scores of any model, judged among all functions."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from hbounds.adversary.threat import Threat
+from hbounds.data.scores import read_scores_and_labels
+from hbounds.errors import InputError, under
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure_scores
+from hbounds.evaluation.verdicts import Case, judge
+from hbounds.experiment.loss_axis import LossChoice
+from hbounds.hypotheses.sets import AllFunctions
+from hbounds.interval import Interval
+from hbounds.losses.base import predict
+from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.theory.minimal_risk import tried
+from hbounds.theory.setting import Setting
+
+_WORST_ROWS = 10
+
+
+def audit(
+    scores: Any,
+    labels: Any,
+    loss: LossLike,
+    *,
+    from_probabilities: bool = False,
+    bound: str | None = None,
+    zero_sum: bool = False,
+    minimal_risk: LossLike | None = None,
+    declares: str | Sequence[str] = (),
+) -> dict[str, Any]:
+    """What `hbounds audit --json` prints.
+
+    `scores` is [n, c], and `labels` holds hard labels, probabilities or counts. Each is an array,
+    a data frame or a file. `loss` is a name, a `Loss` or a function.
+    """
+    spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
+    choice = LossChoice(spec, bound=bound)
+    h, p = (torch.tensor(part) for part in read_scores_and_labels(scores, labels))
+    rows, classes = p.shape
+    with under("bound"):
+        results = choice.results(Setting(classes, spec.parameters))
+    tried(spec, classes)
+    notes = []
+    are_probabilities = bool((h >= 0).all() and ((h.sum(-1) - 1).abs() < 0.02).all())
+    if from_probabilities:
+        if not are_probabilities:
+            raise InputError("the scores are not probabilities; leave out --from-probabilities")
+        tiny = torch.finfo(h.dtype).tiny
+        if zeros := int((h == 0).sum()):
+            notes.append(f"{zeros} probabilities are 0, and were taken as {tiny:.0e}")
+        h = h.clamp(min=tiny).log()
+    elif are_probabilities:
+        notes.append("the scores look like probabilities; if they are, add --from-probabilities")
+
+    on = Distribution(torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0))
+    measured = measure_scores(h, spec.build(), on)
+    assert measured.surrogate is not None
+    if len(undefined := measured.surrogate.undefined_points):
+        raise InputError(
+            f"{spec} gives NaN on the scores of row {undefined[0]}, counting from 0; "
+            "look for an overflow, a log of 0, or 0/0"
+        )
+    # With certain labels, a free score vector for each row separates them.
+    setting = Setting(classes, spec.parameters, realizable=bool((p.amax(-1) == 1).all()))
+    case = Case(measured, (Interval.exact(0.0),) * 2, spec.build().minimum_source)
+    regrets, predicted = measured.target.conditional_regret.hi, predict(h)
+    return {
+        "loss": str(spec),
+        "rows": rows,
+        "classes": classes,
+        "clean_error": measured.summary.clean_error,
+        **measured.target.regret.columns("target_regret"),
+        **measured.surrogate.regret.columns("surrogate_regret"),
+        "bounds": [asdict(row) for row in judge(results, setting, case)],
+        "worst_rows": [
+            {
+                "row": int(row),
+                "predicted": int(predicted[row]),
+                "likeliest": int(predict(p[row])),
+                "target_regret": float(regrets[row]),
+                "surrogate_regret": float(measured.surrogate.conditional_regret.lo[row]),
+            }
+            for row in np.argsort(-regrets, kind="stable")[:_WORST_ROWS]
+            if regrets[row] > 0
+        ],
+        "notes": notes,
+    }

@@ -1,0 +1,111 @@
+"""`hb.evaluate`: any network's risks and verdicts, as a member of the set of all functions."""
+
+import copy
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hbounds import settings
+from hbounds.adversary.threat import Threat
+from hbounds.data.dataset import Points
+from hbounds.data.entry import read_clip
+from hbounds.data.preparation.relabel import pooled
+from hbounds.data.scores import read_scores_and_labels
+from hbounds.errors import InputError, under
+from hbounds.evaluation.best_in_class import BestInClass
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import measure
+from hbounds.evaluation.verdicts import Case, judge
+from hbounds.experiment.config import read_gamma, read_norm
+from hbounds.experiment.loss_axis import LossChoice
+from hbounds.hypotheses.recognition import as_member
+from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.theory.minimal_risk import tried
+from hbounds.theory.setting import Setting
+
+
+def evaluate(
+    network: nn.Module,
+    x: Any,
+    labels: Any,
+    loss: LossLike = "logistic",
+    gamma: float | str = 0.0,
+    norm: float | str = "inf",
+    clip: tuple[float, float] | None = None,
+    *,
+    bound: str | None = None,
+    **evaluation: Any,
+) -> dict[str, Any]:
+    """The columns of `cells.csv` that need no R*, and the rows of `bounds.csv` under `bounds`.
+
+    `x` is [n, …], as the network takes it, and `labels` holds indices, probabilities or counts.
+    Further keywords are the keys of the config's `evaluation`. The network is left unchanged.
+    """
+    if not isinstance(network, nn.Module):
+        raise InputError(f"network: a {type(network).__name__} is not a torch.nn.Module")
+    with under("gamma"):
+        gamma = read_gamma(gamma)
+    with under("norm"):
+        norm = read_norm(norm)
+    budgets = EvaluationSettings(**settings.read(EvaluationSettings, evaluation, "evaluate"))
+    spec, rows = LossSpec.parse(loss), _rows(x)
+    device = next((p.device for p in network.parameters()), torch.device("cpu"))
+    model = as_member(copy.deepcopy(network), rows, norm, spec.zero_sum).to(device)
+    flat = rows.flatten(1).to(device)
+    threat = Threat(norm, gamma, clip=_box(clip, flat))
+    with torch.no_grad():
+        scores = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
+    points, _ = pooled(Points(flat.cpu().numpy(), read_scores_and_labels(scores, labels)[1]))
+    on = Distribution(flat, torch.tensor(points.p, device=device), model.hypothesis, threat)
+    classes = on.p.shape[1]
+    with under("bound"):
+        results = LossChoice(spec, bound=bound).results(Setting(classes, spec.parameters))
+    measured = measure(model, tried(spec, classes), on, budgets)
+    assert measured.surrogate is not None
+
+    setting = measured.setting(classes, spec.parameters, model.hypothesis, gamma)
+    # Among all functions, certain labels are separable, and only an adversary can open a gap.
+    setting = replace(setting, realizable=bool((on.p.amax(-1) == 1).all()))
+    target, surrogate = (
+        BestInClass().split(None, gamma, part, gapless=not gamma).gap
+        for part in (measured.target, measured.surrogate)
+    )
+    source = spec.build().minimum_source
+    verdicts = judge(results, setting, Case(measured, (target, surrogate), source))
+    return {
+        **{"loss": str(spec), "family": spec.family, "auxiliary": spec.auxiliary},
+        **{"norm": norm, "gamma": gamma, "kind": model.hypothesis.kind, "target": on.target.name},
+        **{"classes": classes, "eval_rows": len(flat), "minimal_risk": source, "status": "ok"},
+        "reason": "; ".join(measured.cautions(gamma)),
+        **measured.columns(),
+        "majority_error": on.target.constant_risk(on.p),
+        "bounds": [asdict(row) for row in verdicts],
+    }
+
+
+def _rows(x: Any) -> Tensor:
+    try:
+        rows = torch.asarray(getattr(x, "to_numpy", lambda: x)(), dtype=torch.float64, copy=True)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"x: is not an array of numbers ({error})") from None
+    if rows.ndim < 2 or not rows.numel():
+        raise InputError(f"x: the shape is {list(rows.shape)}; give a row for each point, [n, …]")
+    if not (finite := rows.flatten(1).isfinite().all(1)).all():
+        raise InputError(f"x: row {int((~finite).nonzero()[0])} holds NaN or ∞; fill it in")
+    return rows.detach().cpu()
+
+
+def _box(clip: Any, x: Tensor) -> Tensor | None:
+    if clip is None:
+        return None
+    with under("clip"):
+        lo, hi = read_clip(clip)
+        if x.min() < lo - 1e-6 or x.max() > hi + 1e-6:
+            raise InputError(
+                f"x runs from {x.min():.4g} to {x.max():.4g}, outside [{lo:g}, {hi:g}]; give the "
+                "range of x as the network takes it"
+            )
+    return x.new_tensor([[lo], [hi]]).expand(2, x.shape[1])

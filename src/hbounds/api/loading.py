@@ -1,0 +1,101 @@
+"""Stored models and data, for use outside the pipeline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hbounds.errors import InputError
+from hbounds.experiment.frozen import thaw
+from hbounds.experiment.grid import Cell
+from hbounds.experiment.models import stored_model
+from hbounds.experiment.prepared import load_dataset
+from hbounds.experiment.store import Store
+from hbounds.hypotheses.stack import Stack, converted
+from hbounds.losses.base import predict
+
+
+class Model(nn.Module):
+    """Scores [..., c] of scaled features [..., d], in the input's precision."""
+
+    def __init__(self, stack: Stack) -> None:
+        super().__init__()
+        self._stack = stack
+        self._names = {name: name.replace(".", "/") for name in stack.tensors()}
+        for name, value in stack.tensors().items():
+            if name in stack.parameters:
+                self.register_parameter(self._names[name], nn.Parameter(value[0]))
+            else:
+                self.register_buffer(self._names[name], value[0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        own = {n: converted(getattr(self, key), x.dtype)[None] for n, key in self._names.items()}
+        stack = self._stack.of(self._stack.hypothesis, self._stack.norm, own, self._stack.zero_sum)
+        scores = stack.scores(x.reshape(1, -1, x.shape[-1]))
+        return scores.reshape(*x.shape[:-1], scores.shape[-1]).contiguous()
+
+
+@dataclass(frozen=True)
+class Data:
+    """Float64 tensors: features [n, d], scaled as the model saw them, and p(y|x), [n, c]."""
+
+    train_x: Tensor
+    train_p: Tensor
+    test_x: Tensor
+    test_p: Tensor
+    classes: tuple[str, ...]
+
+
+def _store_with(results: str | Path, cell_id: str) -> Store:
+    store = Store(Path(results))
+    if not store.model(cell_id).exists():
+        raise InputError(f"{results} has no model {cell_id!r}; take an id from tables/cells.csv")
+    return store
+
+
+def load_data(results: str | Path, cell_id: str) -> Data:
+    """A cell's training rows, with any held out to choose a rate, and its evaluation points."""
+    store = _store_with(results, cell_id)
+    cell: Cell = thaw(store.model(cell_id).values()["cell"])
+    data = load_dataset(store, cell.data_id)
+    train, test = data.train[: cell.train_size], data.test
+    train_x, train_p, test_x, test_p = map(torch.tensor, (train.x, train.p, test.x, test.p))
+    return Data(train_x, train_p, test_x, test_p, data.description.classes)
+
+
+def _find(results: str | Path, cell_id: str) -> tuple[Store, Cell, Stack]:
+    store = _store_with(results, cell_id)
+    cell, stack = stored_model(store, cell_id)
+    if stack is None:
+        raise InputError(f"cell {cell_id} diverged, so it has no model; lower training.lr")
+    return store, cell, stack
+
+
+def load_model(results: str | Path, cell_id: str) -> Model:
+    """A cell's model, from a sweep's folder such as `results/demo`.
+
+    A network of kind `module` is rebuilt by running its factory's source, which the store holds.
+    """
+    return Model(_find(results, cell_id)[2]).eval()
+
+
+def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndarray]:
+    """A function from raw rows, as the dataset's file has them, to class names."""
+    from hbounds.data.preparation.encoding import encode
+
+    store, cell, stack = _find(results, cell_id)
+    if cell.set.tabular:
+        raise InputError(f"cell {cell_id} is of kind `all`, which cannot score new rows")
+    data = store.data(cell.data_id).values()
+    names, model = np.array(data["description"]["classes"], dtype=object), Model(stack)
+
+    @torch.no_grad()
+    def predictor(rows: Any) -> np.ndarray:
+        x = torch.tensor(encode(data["encoding"], rows), dtype=torch.float64)
+        return names[predict(torch.cat([model(part) for part in x.split(1024)])).numpy()]
+
+    return predictor

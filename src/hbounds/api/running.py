@@ -1,0 +1,89 @@
+"""`hb.run`: the shipped workflow, from any folder."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hbounds.errors import InputError, under, unknown
+from hbounds.experiment.config import parse_config
+from hbounds.experiment.plan import Plan
+from hbounds.experiment.planner import make_plan, plan_config
+from hbounds.experiment.progress import failures, is_running
+from hbounds.settings import whole
+
+if TYPE_CHECKING:
+    from hbounds.reporting.results import Results
+
+
+def run(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    cores: int | None = None,
+    *,
+    profile: str = "default",
+    options: Sequence[str] = (),
+) -> Results:
+    """Run a config's sweep, or finish it, and return its tables as `load_results` does.
+
+    Paths in a dictionary start from the working folder. `cores` defaults to all, and `options` are
+    passed on to Snakemake. A job that fails raises `RuntimeError`; finished work is kept.
+    """
+    from hbounds.reporting.results import load_results
+
+    if cores is not None:
+        with under("cores"):
+            options = ["--cores", str(whole(1)(cores)), *options]
+    if isinstance(config, Mapping):
+        plan = plan_config(parse_config(config, Path()), "config")
+    elif isinstance(config, str | os.PathLike):
+        plan = make_plan(Path(config))
+    else:
+        raise InputError(f"config: {config!r} is neither a path nor a dictionary")
+    command = snakemake_command(plan, plan.pointer(), profile, options)
+    if subprocess.run(command, check=False).returncode:
+        raise RuntimeError("\n".join(["the sweep did not finish", *failed_jobs(plan)]))
+    return load_results(plan.root)
+
+
+def snakemake_command(plan: Plan, config: Path, profile: str, options: Sequence[str]) -> list[str]:
+    if is_running(plan) and not {"-n", "--dry-run", "--dryrun"} & set(options):
+        raise InputError(f"another sweep is writing to {plan.root}; wait for it, or stop it")
+    profile = profile if profile == "none" else str(_profile(profile))
+    # Of an option given twice, Snakemake takes the later: the user's.
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(pipeline() / "Snakefile")]
+    return [
+        *command,
+        "--configfile",
+        str(config.absolute()),
+        "--workflow-profile",
+        profile,
+        *options,
+    ]
+
+
+def failed_jobs(plan: Plan) -> list[str]:
+    return [
+        f"{name} failed: {why.reason}\n  log: {why.log}" for name, why in failures(plan).items()
+    ]
+
+
+def pipeline() -> Path:
+    """The folder of the Snakefile: the checkout's, or the copy that a wheel carries."""
+    package = Path(str(files("hbounds")))
+    return package / "pipeline" if (package / "pipeline").exists() else package.parents[1]
+
+
+def _profile(name: str) -> Path:
+    """Snakemake ignores a profile that does not exist, and would train on the login node."""
+    shipped = pipeline() / "workflow" / "profiles"
+    for place in (Path(name), Path("profiles") / name, shipped / name):
+        if place.is_file() or any(place.glob("*.yaml")):
+            return place.resolve()
+    with under("--workflow-profile"):
+        known = sorted(path.name for path in shipped.iterdir())
+        raise unknown("profile (no such folder with a config.yaml)", name, known)

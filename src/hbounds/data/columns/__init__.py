@@ -1,0 +1,1 @@
+"""A table's columns, given their roles and kinds."""

@@ -1,0 +1,203 @@
+"""One entry of the config's `datasets`, checked without reading the data."""
+
+import codecs
+import hashlib
+import math
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from hbounds import settings
+from hbounds.data.generators import GENERATORS
+from hbounds.errors import InputError, under, unknown
+from hbounds.settings import flag, one_of, setting, several, text, whole
+from hbounds.theory.witnesses import WITNESSES
+
+Column = str | int  # a name, or an index from 0
+
+BUNDLED = ("digits", "wine", "iris")
+FORMATS = ("csv", "spaces", "excel", "parquet", "arff", "libsvm", "npz", "npy", "idx")
+GENERATED_TRAIN_SIZE = 4000
+GENERATED_EVAL_SIZE = 2000
+
+_FILES = ("path", "test_path", "labels_path", "test_labels_path")
+_LABELS = ("label", "probabilities", "counts")
+_THREAT = ("perturb", "budget", "clip")
+_EVERYWHERE = ("seed", "train_size", "eval_size", "label_noise", "labels", "scale", *_THREAT)
+_READING = ("format", "sep", "decimal", "encoding", "header", "skip", "sheet")
+_KEYS = {
+    "a bundled set": ("source", "test_size", "drop", *_EVERYWHERE),
+    "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
+    "a witness": ("source", "name", "label_noise"),
+    "a download": ("openml", "version", "test_size", "drop", "categorical", "label", *_EVERYWHERE),
+    "a file": (*_FILES, *_READING, *_LABELS, "test_size", "drop", "categorical", *_EVERYWHERE),
+}
+
+
+def _column(value: object) -> Column:
+    return value if type(value) is int else text(value)
+
+
+def _budget(value: object) -> tuple[tuple[Column, float], ...]:
+    amounts = []
+    for column, amount in settings.mapping(value).items():
+        with under(str(column)):
+            amounts.append((_column(column), settings.magnitude_or_zero(amount)))
+    if not amounts:
+        raise InputError("it names no column; write {column: amount, …}, or remove the key")
+    return tuple(sorted(amounts, key=repr))
+
+
+def read_clip(value: object) -> tuple[float, float]:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        lo, hi = map(settings.number, value)
+        if -math.inf < lo < hi < math.inf:
+            return lo, hi
+    raise InputError(f"{value!r} is not a range; write the least and greatest value, like [0, 1]")
+
+
+def _separator(value: object) -> str:
+    separator = {"tab": "\t", "\\t": "\t"}.get(text(value), text(value))
+    if len(separator) != 1 or separator in '"\r\n':
+        raise InputError(
+            f'{value!r} is not a separator; write one character in quotes, like ";" or "\\t", '
+            "or use `format: spaces` for runs of spaces"
+        )
+    return separator
+
+
+def _encoding(value: object) -> str:
+    try:
+        "".encode(text(value))
+    except LookupError:
+        raise InputError(f"{value!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
+    return codecs.lookup(text(value)).name
+
+
+_test_size = settings.checked(lambda x: 0 < x < 1, "is not a share; use one like 0.3")
+
+
+@dataclass(frozen=True)
+class DatasetSpec:
+    """Where a dataset comes from and how it is prepared. Plain values; see docs/data.md."""
+
+    source: str | None = setting(one_of(*BUNDLED, *GENERATORS, "witness"))
+    name: str | None = setting(one_of(*WITNESSES))
+    openml: str | None = setting(text)
+    version: int = setting(whole(1), 1)
+    path: str | None = setting(text)
+    test_path: str | None = setting(text)
+    labels_path: str | None = setting(text)
+    test_labels_path: str | None = setting(text)
+
+    classes: int = setting(whole(2), 3)
+    dim: int = setting(whole(1), 2)
+    separation: float = setting(settings.magnitude, 2.5)
+    size: int = setting(whole(1), GENERATED_TRAIN_SIZE)
+
+    format: str | None = setting(one_of(*FORMATS))
+    sep: str | None = setting(_separator)
+    decimal: str | None = setting(one_of(".", ","))
+    encoding: str = setting(_encoding, "utf-8")
+    header: bool | None = setting(flag)
+    skip: int | None = setting(whole(0))
+    sheet: str | None = setting(text)
+
+    label: str | int | None = setting(_column)
+    probabilities: tuple[Column, ...] = setting(several(_column), ())
+    counts: tuple[Column, ...] = setting(several(_column), ())
+    drop: tuple[Column, ...] = setting(several(_column), ())
+    categorical: tuple[Column, ...] = setting(several(_column), ())
+    labels: str = setting(one_of("given", "teacher"), "given")
+    label_noise: float = setting(settings.share, 0.0)
+
+    seed: int = setting(whole(0), 0)
+    test_size: float = setting(_test_size, 0.3)
+    eval_size: int | None = setting(whole(1))
+
+    scale: str = setting(one_of("unit", "standard", "quantile", "none"), "unit")
+    perturb: tuple[Column, ...] = setting(several(_column), ())
+    budget: tuple[tuple[Column, float], ...] = setting(_budget, ())
+    clip: tuple[float, float] | None = setting(read_clip)
+
+    @property
+    def needs_download(self) -> bool:
+        return self.openml is not None
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(path for key in _FILES if (path := getattr(self, key)))
+
+    def identity(self) -> dict[str, Any]:
+        """What the store's ids hash. A file enters by its bytes, so moving it retrains nothing."""
+        values = settings.off_default(self)
+        for key in values.keys() & _FILES:
+            with Path(values[key]).open("rb") as stream:
+                values[key] = hashlib.file_digest(stream, "sha256").hexdigest()
+        if self.needs_download:
+            values["version"] = self.version
+        return values
+
+
+def read_dataset(
+    given: object, key: str, folder: Path
+) -> tuple[DatasetSpec, tuple[int | None, ...]]:
+    """The spec found at config `key`, and its `train_size` axis. Paths start from `folder`."""
+    with under(key):
+        entries = settings.mapping(given)
+        known = ["train_size", *(field.name for field in fields(DatasetSpec))]
+        for name in entries:
+            if name not in known:
+                raise unknown("key", name, known)
+    entries = {name: value for name, value in entries.items() if value is not None}
+    if entries.get("drop") == []:
+        del entries["drop"]
+    values = settings.read(
+        DatasetSpec, {name: entries[name] for name in entries if name != "train_size"}, key
+    )
+    with under(key):
+        _check_combination(entries)
+    for name in values.keys() & _FILES:
+        with under(f"{key}.{name}"):
+            values[name] = _existing(folder / Path(values[name]).expanduser())
+    if "train_size" not in entries:
+        return DatasetSpec(**values), (None,)
+    sizes = settings.axis(whole(1), entries["train_size"], f"{key}.train_size")
+    if values.get("source") in GENERATORS:
+        size = values.setdefault("size", max(GENERATED_TRAIN_SIZE, *sizes))
+        if size < max(sizes):
+            raise InputError(f"{key}.train_size: {max(sizes)} is above size, {size}; remove `size`")
+    return DatasetSpec(**values), sizes
+
+
+def _existing(path: Path) -> str:
+    if not path.is_file():
+        cause = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {cause}; name a file, relative to the config file")
+    return str(path.resolve())
+
+
+def _kind(entries: dict[str, Any]) -> str:
+    if sum(name in entries for name in ("source", "path", "openml")) != 1:
+        raise InputError("give exactly one of source, path and openml, as in {source: digits}")
+    if "source" not in entries:
+        return "a file" if "path" in entries else "a download"
+    if entries["source"] in BUNDLED:
+        return "a bundled set"
+    return "a generator" if entries["source"] in GENERATORS else "a witness"
+
+
+def _check_combination(entries: dict[str, Any]) -> None:
+    kind = _kind(entries)
+    for name in entries:
+        if name not in _KEYS[kind]:
+            raise InputError(f"`{name}` has no effect on {kind}; remove it")
+    if kind == "a witness" and "name" not in entries:
+        raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
+    for rivals in ((*_LABELS, "labels_path"), ("test_path", "test_size")):
+        if len(both := [name for name in rivals if name in entries]) > 1:
+            raise InputError(f"`{both[0]}` and `{both[1]}` exclude each other; keep one")
+    if ("test_labels_path" in entries) != ("labels_path" in entries and "test_path" in entries):
+        raise InputError(
+            "`test_labels_path` goes with both `labels_path` and `test_path`; give all three"
+        )

@@ -1,0 +1,1 @@
+"""Labelled rows to scaled points: split, encoded and relabelled."""

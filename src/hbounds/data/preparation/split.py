@@ -1,0 +1,48 @@
+"""The training and evaluation parts."""
+
+import numpy as np
+
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.raw import Raw, Rows
+from hbounds.data.remarks import Remarks, listed
+from hbounds.errors import InputError
+
+
+def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
+    """Both parts. The training rows are shuffled, so that their first n are a random sample."""
+    rng = np.random.default_rng(spec.seed)
+    order = rng.permutation(len(raw.train))
+    if raw.test is None:
+        held = _held_out(raw.train.p.argmax(axis=1)[order], spec.test_size)
+        if not held.any():
+            raise InputError(
+                f"{len(order)} rows in {len(raw.classes)} classes leave none to evaluate on; "
+                "check `label`, raise `test_size` or give a `test_path`"
+            )
+        # Shuffled again: which rows are held out depends on their places in `order`.
+        train, test = raw.train[rng.permutation(order[~held])], raw.train[np.sort(order[held])]
+        remarks.notes.append(
+            f"held out {100 * spec.test_size:g}% of each class for evaluation (seed {spec.seed})"
+        )
+    else:
+        train, test = raw.train[order], raw.test
+    if spec.eval_size is not None and spec.eval_size < len(test):
+        remarks.notes.append(f"evaluated on {spec.eval_size:,} of the {len(test):,} test rows")
+        test = test[np.sort(rng.permutation(len(test))[: spec.eval_size])]
+    for part, rows in (("training", train), ("evaluation", test)):
+        if absent := [raw.classes[k] for k in np.flatnonzero(rows.p.sum(axis=0) == 0)]:
+            remarks.warnings.append(f"the {part} part has no row of class {listed(absent)}")
+    return train, test
+
+
+def _held_out(labels: np.ndarray, share: float) -> np.ndarray:
+    """Marks `share` of each class, to within a row, and leaves each class a row to train on.
+
+    scikit-learn's stratified split refuses a class with a single row.
+    """
+    by_class = np.argsort(labels, kind="stable")
+    held = np.empty(len(labels), dtype=bool)
+    held[by_class] = np.diff(np.floor(share * np.arange(len(labels) + 1) + 0.5)) > 0
+    for label in np.flatnonzero(np.bincount(labels[~held], minlength=labels.max() + 1) == 0):
+        held[np.flatnonzero(labels == label)[:1]] = False
+    return held

@@ -1,0 +1,1 @@
+"""Files and downloads, each read into a plain table."""

@@ -1,0 +1,135 @@
+"""Formats that hold arrays, not named columns: NPZ, NPY, IDX and LIBSVM."""
+
+import io
+import math
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_svmlight_files
+
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.limits import Limits
+from hbounds.data.raw import as_frame, numbered
+from hbounds.data.readers.streams import open_bytes, open_text
+from hbounds.data.readers.table import Table, from_frame
+from hbounds.data.remarks import listed
+from hbounds.errors import InputError
+
+IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+_FEATURE_NAMES = ("x", "data", "features", "images")
+_LABEL_NAMES = ("y", "labels", "label", "target", "targets", "p", "probabilities", "counts")
+_FLAT_IMAGE_SIZES = (28 * 28, 32 * 32, 32 * 32 * 3)
+
+
+def from_array(array: np.ndarray, origin: str, limits: Limits) -> Table:
+    """An array [n, ...] as a table of n rows."""
+    if array.ndim == 0 or array.size == 0 or array.dtype.kind == "c":
+        raise InputError(f"{origin} holds no rows of real numbers; save an array [rows, columns]")
+    if array.dtype.names:
+        return from_frame(pd.DataFrame(array), origin)
+    limits.check_values(len(array), array[0].size)
+    if array.dtype.kind == "S":
+        array = np.char.decode(array)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.dtype == np.float16:
+        array = array.astype(np.float32)
+    return replace(from_frame(as_frame(array), origin), named=False, white=_white(array))
+
+
+def _white(array: np.ndarray) -> float | None:
+    if array.dtype == np.uint8 and (array.ndim > 2 or array[0].size in _FLAT_IMAGE_SIZES):
+        return 255.0
+    if array.ndim > 2 and array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+        return 1.0
+    return None
+
+
+def joined(features: Table, labels: Table, name: str = "label") -> Table:
+    """`features`, followed by one column of labels or by one column for each class."""
+    if len(features.frame) != len(labels.frame):
+        raise InputError(
+            f"{features.origin} has {len(features.frame):,} rows, but {labels.origin} has "
+            f"{len(labels.frame):,}; give one label for each row"
+        )
+    names = labels.columns
+    if not labels.named:
+        names = (name,) if len(names) == 1 else tuple(f"{name} {k}" for k in names)
+    if shared := set(names) & set(features.columns):
+        raise InputError(f"{features.origin} has a column {listed(shared)} too; rename one")
+    columns = labels.frame.set_axis(names, axis="columns").set_axis(features.frame.index)
+    return replace(features, frame=pd.concat([features.frame, columns], axis=1), labels=names)
+
+
+def read_npy(path: str, limits: Limits) -> Table:
+    with open_bytes(path) as stream:
+        return from_array(np.lib.format.read_array(stream, allow_pickle=False), path, limits)
+
+
+def read_idx(path: str, limits: Limits) -> Table:
+    with open_bytes(path) as stream:
+        zero, code, rank = struct.unpack(">HBB", stream.read(4))
+        if zero or code not in IDX_TYPES or not rank:
+            raise ValueError("it does not start as an IDX file does")
+        shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
+        limits.check_values(shape[0], math.prod(shape[1:]))
+        array = np.frombuffer(stream.read(), IDX_TYPES[code]).reshape(shape)
+    return from_array(array, path, limits)
+
+
+def read_npz(path: str, spec: DatasetSpec, limits: Limits) -> list[Table]:
+    """One table, or two where the arrays are named like x_train and x_test."""
+    with open_bytes(path) as stream, np.load(stream, allow_pickle=False) as archive:
+        least = max((member.file_size for member in archive.zip.infolist()), default=0) // 8
+        limits.check("values", least, f"{path} has about {least:,} values", "use less data")
+        arrays = {name: archive[name] for name in archive.files}
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise ValueError("it is a zip archive of other files; unpack it")
+    parts = [
+        {name.lower().replace(part, "").strip("_"): a for name, a in arrays.items() if part in name}
+        for part in ("train", "test")
+    ]
+    return [_npz_table(part, path, spec, limits) for part in (parts if all(parts) else [arrays])]
+
+
+def _npz_table(
+    arrays: dict[str, np.ndarray], path: str, spec: DatasetSpec, limits: Limits
+) -> Table:
+    if len(arrays) == 1:
+        return from_array(next(iter(arrays.values())), path, limits)
+    if len({array.shape for array in arrays.values()}) == 1 and all(
+        array.ndim == 1 for array in arrays.values()
+    ):
+        return from_frame(pd.DataFrame(arrays), path)
+    labels = [name for name in arrays if name == spec.label] or [
+        name for name in arrays if name.lower() in _LABEL_NAMES
+    ]
+    if not labels and len(arrays) == 2:
+        labels = [name for name, array in arrays.items() if array.ndim == 1]
+    others = [name for name, array in arrays.items() if name not in labels and array.ndim > 1]
+    features = [name for name in others if name.lower() in _FEATURE_NAMES] or others
+    if len(labels) != 1 or len(features) != 1:
+        raise InputError(
+            f"{path} holds the arrays {listed(arrays)}; name the features x and the labels y, "
+            "or give the labels' array as `label`"
+        )
+    x, y = (from_array(arrays[name], f"{path}[{name}]", limits) for name in features + labels)
+    return joined(x, y, labels[0])
+
+
+def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Table]:
+    """The files are read together, so they agree on the first index and on the last."""
+    streams = []
+    for path in paths:
+        with open_text(path, spec.encoding) as stream:
+            streams.append(io.BytesIO(stream.read().encode()))
+    loaded = load_svmlight_files(streams)
+    rows, width = sum(map(len, loaded[1::2])), loaded[0].shape[1]
+    limits.check_values(rows, width, "look for a stray feature index")
+    tables = []
+    for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True):
+        frame = pd.DataFrame(x.toarray(), columns=numbered(width), copy=False)
+        tables.append(joined(from_frame(frame, path), from_array(y, path, limits)))
+    return tables

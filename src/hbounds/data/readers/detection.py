@@ -1,0 +1,160 @@
+"""Telling a file's format from its contents, and reading it with that format's library."""
+
+import csv
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from xml.etree.ElementTree import ParseError
+
+import arff
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.limits import Limits
+from hbounds.data.readers.arrays import IDX_TYPES, joined, read_idx, read_libsvm, read_npy, read_npz
+from hbounds.data.readers.delimited import read_delimited
+from hbounds.data.readers.layout import from_grid
+from hbounds.data.readers.streams import open_bytes, open_text
+from hbounds.data.readers.table import Table, from_frame
+from hbounds.data.remarks import Remarks, listed
+from hbounds.errors import InputError, unknown
+
+_ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
+_LIBSVM = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\deE]+[ \t]+(qid|\d+):[-+.\deE]+\s", re.MULTILINE)
+_ARFF_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE)
+_UNREAD = {
+    (b'{"', b"[{", b"[\n", b"{\n"): "JSON; save the data as CSV or Parquet",
+    (b"\xd0\xcf\x11\xe0",): "an old or encrypted Excel file; save it as .xlsx or CSV",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
+        "a pickle, which can run code; save the data as Parquet or NPZ"
+    ),
+}
+# What the libraries raise for a damaged file, or one of another format.
+_DAMAGE = (
+    *(ValueError, KeyError, OverflowError, EOFError, OSError, MemoryError, ParseError),
+    *(csv.Error, struct.error, zlib.error, zipfile.BadZipFile, pa.ArrowException),
+)
+
+
+def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Table]:
+    """The training table, and the test table if there is one."""
+    paths = [path for path in (spec.path, spec.test_path) if path]
+    if _format(paths[0], spec) == "libsvm":
+        with _reading(" or ".join(dict.fromkeys(paths)), "libsvm", spec):
+            tables = read_libsvm(paths, spec, limits)
+    else:
+        tables = [table for path in paths for table in read_file(path, spec, limits, remarks)]
+    if len(tables) > 2:
+        raise InputError(f"{paths[0]} has a test part of its own; remove `test_path`")
+    for index, path in enumerate(filter(None, (spec.labels_path, spec.test_labels_path))):
+        plain = DatasetSpec(encoding=spec.encoding, header=spec.header)
+        tables[index] = joined(tables[index], read_file(path, plain, limits, Remarks())[0])
+    return tables
+
+
+def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Table]:
+    """The tables in a file: one, unless an NPZ archive has a training and a test part."""
+    name = _format(path, spec)
+    with _reading(path, name, spec):
+        match name:
+            case "npz":
+                return read_npz(path, spec, limits)
+            case "libsvm":
+                return read_libsvm([path], spec, limits)
+            case "npy":
+                return [read_npy(path, limits)]
+            case "idx":
+                return [read_idx(path, limits)]
+            case "parquet":
+                return [_read_parquet(path, limits)]
+            case "arff":
+                return [_read_arff(path, spec)]
+            case "excel":
+                return [_read_excel(path, spec, limits, remarks)]
+        return [read_delimited(path, spec, limits, remarks)]
+
+
+@contextmanager
+def _reading(path: str, name: str, spec: DatasetSpec) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {spec.encoding} text; save it as UTF-8, or add its `encoding`, "
+            "such as `encoding: cp1252` or `encoding: utf-16`"
+        ) from None
+    except _DAMAGE as error:
+        cause, cure = str(error), "mend it, or name its `format`"
+        if "allow_pickle" in cause:
+            cause, cure = "it holds Python objects", "save arrays of numbers or of str"
+        raise InputError(f"{path} cannot be read as {name}: {cause}; {cure}") from None
+
+
+def _format(path: str, spec: DatasetSpec) -> str:
+    if spec.format:
+        return spec.format
+    with _reading(path, "data", spec), open_bytes(path) as stream:
+        start = stream.read(1 << 16)
+        if start.startswith(b"PK\x03\x04"):
+            with zipfile.ZipFile(stream) as archive:
+                return "excel" if "[Content_Types].xml" in archive.namelist() else "npz"
+    for magic, what in _UNREAD.items():
+        if start.startswith(magic):
+            raise InputError(f"{path} is {what}")
+    if start.startswith(b"PAR1"):
+        return "parquet"
+    if start.startswith(b"\x93NUMPY"):
+        return "npy"
+    if len(start) > 4 and start[:2] == b"\0\0" and start[2] in IDX_TYPES:
+        return "idx"
+    if _ARFF.search(start.removeprefix(b"\xef\xbb\xbf")):
+        return "arff"
+    return "libsvm" if _LIBSVM.search(start) else "csv"
+
+
+def _read_parquet(path: str, limits: Limits) -> Table:
+    with open_bytes(path) as stream:
+        file = pq.ParquetFile(stream)
+        limits.check_values(file.metadata.num_rows, file.metadata.num_columns)
+        frame = file.read().to_pandas()
+    return from_frame(frame.reset_index() if any(frame.index.names) else frame, path)
+
+
+def _read_arff(path: str, spec: DatasetSpec) -> Table:
+    with open_text(path, spec.encoding) as stream:
+        try:
+            # To Weka an integer attribute is any number, but liac-arff cuts off its fractions.
+            contents = arff.load(_ARFF_INTEGER.sub(r"\1numeric", line) for line in stream)
+        except arff.ArffException as error:  # whose own str() fails if the line holds a %
+            raise ValueError(str(error.message).replace("%d", str(error.line))) from None
+    frame = pd.DataFrame(contents["data"], columns=[name for name, _ in contents["attributes"]])
+    nominal = {name: "category" for name, kind in contents["attributes"] if isinstance(kind, list)}
+    return from_frame(frame.astype(nominal), path)
+
+
+def _read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
+    with open_bytes(path) as stream, pd.ExcelFile(stream, engine="openpyxl") as book:
+        if spec.sheet not in (None, *book.sheet_names):
+            raise unknown("sheet", spec.sheet, book.sheet_names)
+        names = [spec.sheet] if spec.sheet else book.sheet_names
+        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
+    name = max(sheets, key=lambda name: sheets[name].size)
+    cells = sheets[name]
+    if sum(not sheet.empty for sheet in sheets.values()) > 1:
+        remarks.warnings.append(
+            f"read {name!r}, the largest of the sheets {listed(sheets)}; `sheet` picks another"
+        )
+    # A sheet's margin is not a column of the table.
+    cells = cells.loc[:, (cells != "").any().cummax()]
+    rows = (
+        (index + 1, [str(cell).removesuffix(" 00:00:00") for cell in row])
+        for index, *row in cells.iloc[spec.skip or 0 :].itertuples()
+    )
+    return from_grid(rows, path, "row", spec, limits, remarks)

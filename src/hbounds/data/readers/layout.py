@@ -1,0 +1,182 @@
+"""Finding the table among the rows of a text file or a sheet: titles, header and body."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import pandas as pd
+import pyarrow as pa
+
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.limits import Limits
+from hbounds.data.raw import numbered
+from hbounds.data.readers.table import Table, distinct_names
+from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.values import MISSING, NO_NUMBER, number_pattern
+from hbounds.errors import InputError
+
+Row = tuple[int, list[str]]  # its number in the file, and its cells
+
+HEAD_ROWS = 500
+_BATCH_CELLS = 500_000
+_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+
+
+def from_grid(
+    rows: Iterable[Row], origin: str, unit: str, spec: DatasetSpec, limits: Limits, remarks: Remarks
+) -> Table:
+    """The text columns in `rows`. Blank rows are passed over, and ragged ones refused."""
+    filled = (row for row in rows if any(map(str.strip, row[1])))
+    head = list(islice(filled, HEAD_ROWS))
+    if not head:
+        raise InputError(f"{origin} holds no rows; check the file, and `skip`")
+    width = _width(head)
+    titles = _count_titles(head, width, spec) if spec.skip is None else 0
+    if titles:
+        texts = (repr(" ".join(cells).strip()[:40]) for _, cells in head[:titles])
+        remarks.notes.append(f"skipped {counted(titles, unit)} above the table: {listed(texts, 3)}")
+    head = head[titles:]
+    named = _is_header(head, width, spec) if spec.header is None else spec.header
+    body = _even(chain(head, filled), width, f"{origin}, {unit}")
+    header = [cell.strip() for cell in next(body)[1]] if named else numbered(width)
+    names = distinct_names(header)
+    if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
+        remarks.warnings.append(f"the header repeats a name; the copies are {listed(renamed)}")
+    if spec.header is None:
+        remarks.notes.append(
+            f"{unit} {head[0][0]} was read as the header" if named else "no header was found"
+        )
+    return Table(_frame(body, names, origin, limits), origin, unit, named)
+
+
+def _width(head: list[Row]) -> int:
+    """The usual number of cells, less any that a separator at the end of each row adds."""
+    lengths = Counter(len(cells) for _, cells in head)
+    width = max(lengths, key=lambda length: (lengths[length], length))
+    while width > 1 and not any("".join(cells[width - 1 : width]).strip() for _, cells in head):
+        width -= 1
+    return width
+
+
+def _fits(cells: list[str], width: int) -> bool:
+    return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def _is_word(cell: str) -> bool:
+    return not _is_number(cell) and cell.strip().lower() not in MISSING + NO_NUMBER
+
+
+def _count_titles(head: list[Row], width: int, spec: DatasetSpec) -> int:
+    """Sparse rows of words above a header are titles. Above data, only a lone phrase is."""
+    if width == 1:
+        return 0
+    used = [[cell for cell in cells if cell.strip()] for _, cells in head]
+    full = (
+        index
+        for index, (_, cells) in enumerate(head)
+        if _fits(cells, width)
+        and (len(used[index]) > width / 2 or _heads_row_numbers(head[index:]))
+        and not _is_comment(head, index)
+    )
+    first = next(full, 0)
+    above_header = spec.header is not False and _is_header(head[first:], width, spec)
+    for index in range(first):
+        start = head[index][1][0]
+        phrase = used[index] == [start] or start.startswith("#")
+        if not (_is_word(used[index][0]) and (above_header or phrase)):
+            return index
+    return first
+
+
+def _is_comment(head: list[Row], index: int) -> bool:
+    """A # starts a comment, unless data follows at once: NumPy writes its header that way."""
+    below = head[index + 1][1] if index + 1 < len(head) else []
+    return head[index][1][0].startswith("#") and not any(map(_is_number, below))
+
+
+def _heads_row_numbers(head: list[Row]) -> bool:
+    """Whether the first cell is blank above 0, 1, …, as pandas heads its index."""
+    return [cells[0] for _, cells in head[:3]] == ["", "0", "1"] and all(head[0][1][1:])
+
+
+def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
+    first = [cell.strip() for cell in head[0][1][:width]]
+    body = [cells for _, cells in head[1:101] if _fits(cells, width)]
+    if len(first) < width or not body:
+        return all(map(_is_word, first))
+    columns = [[cells[k].strip() for cells in body] for k in range(width)]
+    numeric = [k for k in range(width) if sum(map(_is_number, columns[k])) > len(body) / 2]
+    recurs = [first[k] in columns[k] for k in range(width)]
+    asked = {spec.label, *spec.probabilities, *spec.counts}
+    if any(cell in asked and not again for cell, again in zip(first, recurs, strict=True)):
+        return True
+    if _counts_columns(first, columns) or (_heads_row_numbers(head) and not any(recurs)):
+        return True
+    if not numeric:
+        return not any(recurs)
+    words = sum(_is_word(first[k]) for k in numeric)
+    if words and words >= sum(_is_number(first[k]) for k in numeric):
+        return True
+    # Names may be numbers, such as wavelengths or years, with a word over the labels alone.
+    repetitive = [k for k in range(width) if len(set(columns[k])) <= len(body) / 4]
+    novel = any(_is_word(first[k]) and not recurs[k] for k in repetitive)
+    if words or (novel and not _blends_in([[first[k], *columns[k]] for k in numeric])):
+        raise InputError(
+            f"cannot tell whether the row {listed(first, 6)} is a header; "
+            "add `header: true` or `header: false`"
+        )
+    return False
+
+
+def _blends_in(columns: list[list[str]]) -> bool:
+    """Whether these columns' first numbers are mostly in the range of those below, and no count."""
+    numbers = pd.DataFrame(
+        {
+            k: pd.to_numeric([cell.replace(",", ".") for cell in column], errors="coerce")
+            for k, column in enumerate(columns)
+        }
+    )
+    first, rest = numbers.iloc[0], numbers.iloc[1:]
+    counting = len(first) > 1 and (first.diff().iloc[1:] == 1).all()
+    return bool(first.between(rest.min(), rest.max()).mean() >= 0.5 and not counting)
+
+
+def _counts_columns(first: list[str], columns: list[list[str]]) -> bool:
+    """Whether this is the header 0, 1, 2, … that pandas writes for unnamed columns."""
+    names = first[1:] if first[0] == "" else first
+    names = names[:-1] if names and _is_word(names[-1]) else names
+    if len(names) < 2 or tuple(names) != numbered(len(names)):
+        return False
+    fractions = any("." in cell and _is_number(cell) for column in columns for cell in column)
+    return fractions or len(names) > 4
+
+
+def _even(rows: Iterable[Row], width: int, where: str) -> Iterator[Row]:
+    for number, cells in rows:
+        if not _fits(cells, width):
+            raise InputError(
+                f"{where} {number}: {counted(len(cells), 'field')} where most rows have {width}; "
+                "mend or delete it, put quotes around text that holds the separator, "
+                "or set `sep` or `skip`"
+            )
+        yield number, cells[:width]
+
+
+def _frame(body: Iterator[Row], names: list[str], origin: str, limits: Limits) -> pd.DataFrame:
+    """Gathers the cells in Arrow arrays, which take a tenth of the memory of Python's strings."""
+    numbers: list[int] = []
+    batches = []
+    while batch := list(islice(body, max(1, _BATCH_CELLS // len(names)))):
+        numbers += (number for number, _ in batch)
+        limits.check_values(len(numbers), len(names), f"{origin} has at least these; use less data")
+        columns = zip(*(cells for _, cells in batch), strict=True)
+        batches.append(pa.table([pa.array(column, pa.string()) for column in columns], names))
+    if not batches:
+        raise InputError(f"{origin} has a header but no rows; check the file, and `header`")
+    frame = pa.concat_tables(batches).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    return frame.set_axis(numbers)

@@ -1,0 +1,85 @@
+"""The finite distribution that a model is judged on, and what holds of it for every model."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from hbounds.adversary.threat import Threat
+from hbounds.hypotheses.norms import BALLS
+from hbounds.hypotheses.sets import HypothesisSet
+from hbounds.hypotheses.stack import Stack
+from hbounds.interval import Interval
+from hbounds.losses.base import Loss
+from hbounds.theory.minimal_risk import surrogate_minimum
+from hbounds.theory.setting import ScoreRange
+from hbounds.theory.target import ZERO_ONE, Target
+
+T = TypeVar("T")
+_CHUNK = 2**21  # values in the largest tensor of an evaluation; a GPU takes 32 times as many
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Equally weighted points x [n, d] with p [n, c], as a set and an adversary meet them."""
+
+    x: Tensor
+    p: Tensor
+    hypothesis: HypothesisSet
+    threat: Threat
+    target: Target = ZERO_ONE
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(self, *arguments)`, which does not depend on a model and so is kept."""
+        if (key := (function, *arguments)) not in self._known:
+            self._known[key] = function(self, *arguments)
+        return self._known[key]
+
+    def range_at(self, size: Tensor) -> Tensor:
+        """s at points of these norms; ∞, which bounds it, if the set declares none."""
+        if self.hypothesis.origin_range is None:
+            return torch.full_like(size, math.inf)
+        return self.hypothesis.score_range(size)
+
+    @cached_property
+    def score_range(self) -> Tensor:
+        return self.range_at(BALLS[self.threat.norm].size(self.x)[:, 0])
+
+    @cached_property
+    def ranges(self) -> ScoreRange:
+        constant, over_ball = self.hypothesis.origin_range, Interval.exact(self.score_range)
+        if constant is None:
+            over_ball = Interval(torch.zeros_like(self.score_range), self.score_range)
+        elif self.threat.gamma and math.isfinite(constant):
+            over_ball = Interval(*map(self.range_at, self.threat.least_size(self.x)))
+        return ScoreRange(over_ball, constant, self.threat.gamma > 0)
+
+    @cached_property
+    def target_minimum(self) -> Interval:
+        return self.target.minimum(self.p, self.ranges).numpy()
+
+    def minimum(self, loss: Loss) -> Interval:
+        return self.once(_minimum, loss)
+
+    def chunks(self, *tensors: Tensor, adversarial: bool = True) -> list[tuple[Tensor, ...]]:
+        """Tensors over the points, cut so that evaluation stays within a fixed memory."""
+        features, classes = self.x.shape[1], self.p.shape[1]
+        width = max(features, self.hypothesis.width(classes))
+        values = classes * max(classes, width if adversarial else width // classes)
+        rows = max(1, _CHUNK * (32 if self.x.is_cuda else 1) // values)
+        return list(zip(*(tensor.split(rows) for tensor in tensors), strict=True))
+
+    def scores(self, model: Stack) -> Tensor:
+        if self.hypothesis.tabular:
+            return model.scores(self.x[None])[0]
+        parts = self.chunks(self.x, adversarial=False)
+        return torch.cat([model.scores(x[None])[0] for (x,) in parts])
+
+
+def _minimum(on: Distribution, loss: Loss) -> Interval:
+    return surrogate_minimum(loss, on.p, on.ranges).numpy()

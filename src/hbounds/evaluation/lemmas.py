@@ -1,0 +1,41 @@
+"""Lemmas 3 and 11 against the set itself: does some member attain the target's C*?"""
+
+import torch
+
+from hbounds.adversary.attack import Attack, Budget
+from hbounds.adversary.certifiers import certifier_of
+from hbounds.evaluation.distribution import Distribution
+from hbounds.losses.base import predict
+
+_POINTS = 6
+
+
+def minimum_is_attained(on: Distribution) -> bool | None:
+    """Tried on a few points, from the narrowest score range to the widest.
+
+    For each, the member that favours the best label is built, projected into the set, and judged
+    like any model. None if the set cannot build one, or if a certificate leaves it open.
+    """
+    members, threat = on.hypothesis.stack_class(), on.threat
+    order = on.ranges.over_ball.hi.argsort(stable=True)
+    for row in order[torch.linspace(0, len(order) - 1, _POINTS).long().unique()].tolist():
+        x, p = on.x[row, None], on.p[row, None]
+        own = torch.eye(p.shape[1]).to(p)[int(on.target.gain(p).argmax())]
+        tensors = members.favouring(on.hypothesis, threat.norm, threat.nearest_origin(x)[0], own)
+        if tensors is None:
+            return None
+        stacked = {name: tensor[None] for name, tensor in tensors.items()}
+        member = members.of(on.hypothesis, threat.norm, stacked, (False,)).exactly_inside()
+        predicted, robust = predict(member.scores(x[None])[0]), torch.ones_like(p[:, 0]) > 0
+        surely = robust
+        if threat.gamma:
+            attack = Attack(member, threat, 2, torch.Generator(x.device).manual_seed(0))
+            found = certifier_of(member).robustness(attack, x, predicted, robust, Budget(0, 0, 1))
+            surely, robust = found.robust
+        least, most = (float(on.target.conditional_risk(p, predicted, e)) for e in (robust, surely))
+        lo, hi = on.target_minimum[row]
+        if most < lo - 1e-12 or least > hi + 1e-12:
+            return False
+        if most > hi + 1e-12:
+            return None
+    return True

@@ -1,0 +1,35 @@
+"""Members of the set of all functions, as a table of scores at the evaluation points."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hbounds.errors import InputError
+from hbounds.hypotheses.stack import Geometry, Stack
+
+
+class TableStack(Stack):
+    """`table` is [cells, n, c]. Its only input is the whole evaluation set, in order."""
+
+    @classmethod
+    def draw(
+        cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        # No noise, so that identical points keep identical scores.
+        return {"table": torch.zeros(geometry.rows, geometry.classes, dtype=torch.float64)}
+
+    @classmethod
+    def default_rate(cls, hypothesis: Any, features: int) -> float:
+        return 0.1
+
+    def scores(self, x: Tensor) -> Tensor:
+        table = self.parameters["table"]
+        if x.shape[1] != table.shape[1]:
+            raise InputError("a model of kind `all` has scores at its evaluation points alone")
+        return table
+
+    def project_(self) -> None:
+        for table, zero_sum in zip(self.parameters["table"], self.zero_sum, strict=True):
+            if zero_sum:
+                table.sub_(table.mean(-1, keepdim=True))

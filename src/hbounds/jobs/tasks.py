@@ -1,0 +1,121 @@
+"""One scheduled job: whatever of its cells the store still lacks."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from itertools import groupby
+
+import torch
+
+from hbounds.errors import InputError, Unsound
+from hbounds.evaluation.risks import measure
+from hbounds.experiment.grid import Cell
+from hbounds.experiment.models import stored_model
+from hbounds.experiment.plan import Job, Plan
+from hbounds.jobs.context import JobContext, halving
+from hbounds.jobs.device import claimed_device
+from hbounds.jobs.fit import fit_stack
+from hbounds.jobs.train import store_given, train_stack
+
+log = logging.getLogger("hbounds")
+Task = tuple[str, Callable[[], None]]
+
+
+def run_job(plan: Plan, job: Job) -> None:
+    """A task that fails is logged and the others go on; the first failure is raised at the end."""
+    torch.set_num_threads(plan.config.resources.threads)
+    members = {cell_id: plan.config.cells[cell_id] for cell_id in job.cells}
+    failures = []
+    with claimed_device("cpu" if job.kind == "calibrate" else plan.config.device) as device:
+        for _, run in groupby(plan.unfinished(job), lambda cell: cell.data_id):
+            cells = list(run)
+            for title, task in _TASKS[job.kind](JobContext(plan, cells[0], device), cells, members):
+                log.info("%s", title)
+                try:
+                    task()
+                except OSError:
+                    raise
+                except Exception as error:
+                    log.error("failed: %s: %s", title, error)
+                    failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _title(verb: str, cells: list[Cell]) -> str:
+    first = cells[0]
+    return (
+        f"{verb} {len(cells)} × {first.dataset.name}, {first.hypothesis.label}, γ = {first.gamma:g}"
+    )
+
+
+def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+    untrained = {cell.id: cell for cell in cells if not context.store.model(cell.id).exists()}
+    for cell in [cell for cell in untrained.values() if cell.given]:
+        store_given(context, untrained.pop(cell.id))
+    # An interrupted stack goes on as it was, since float32 training is not the same in another.
+    resumed = []
+    for checkpoint in context.store.checkpoints():
+        try:
+            ids = checkpoint.values().get("cells", [])
+        except FileNotFoundError:  # another job has just finished with it
+            continue
+        if members.keys() >= set(ids) and untrained.keys() & ids:
+            resumed.append([members[cell_id] for cell_id in ids])
+            untrained = {key: cell for key, cell in untrained.items() if key not in ids}
+    for stack in resumed + context.stacks(list(untrained.values())):
+        yield _title("training", stack), partial(halving, partial(train_stack, context), stack)
+    for stack in context.stacks([cell for cell in cells if context.store.model(cell.id).exists()]):
+        yield _title("evaluating", stack), partial(_evaluate, context, stack)
+
+
+def _evaluate(context: JobContext, cells: list[Cell]) -> None:
+    for cell in cells:
+        _, model = stored_model(context.store, cell.id)
+        for gamma in context.config.attacked_at(cell):
+            settings = context.config.evaluation
+            record = context.store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
+            if record.exists():
+                continue
+            if model is None:
+                record.write({})
+                continue
+            loss = cell.loss.spec.build() if gamma == cell.gamma else None
+            on = context.distribution(cell, gamma)
+            try:
+                record.write(*measure(model.to(context.device), loss, on, settings).pack())
+            except Unsound as error:  # the cell fails, and the rest of the sweep is tabulated
+                log.error("failed: cell %s: %s", cell.id, error)
+                record.write({"failure": str(error)})
+
+
+def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+    # Whole stacks, finished cells included, so that an interrupted one finds its checkpoint.
+    for stack in context.stacks(
+        [cell for cell in members.values() if cell.data_id == context.data_id]
+    ):
+        if any(cell in cells for cell in stack):
+            yield _title("fitting", stack), partial(halving, partial(fit_stack, context), stack)
+
+
+def _curve_tasks(
+    context: JobContext, cells: list[Cell], members: dict[str, Cell]
+) -> Iterator[Task]:
+    from hbounds.theory.calibration.search import calibrate
+
+    classes = context.data.test.p.shape[1]
+
+    def store_curve(cell: Cell) -> None:
+        try:
+            curve = asdict(calibrate(cell.loss.spec.build(), classes, quick=True))
+        except InputError as error:  # the sweep's own verdicts do not need the curve
+            log.warning("no calibration curve for %s: %s", cell.loss.spec, error)
+            curve = {}
+        context.store.curve(cell.curve_id(classes)).write(curve)
+
+    for cell in cells:
+        yield f"calibrating {cell.loss.spec} at {classes} classes", partial(store_curve, cell)
+
+
+_TASKS = {"run": _run_tasks, "fit": _fit_tasks, "calibrate": _curve_tasks}

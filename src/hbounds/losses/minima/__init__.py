@@ -1,0 +1,1 @@
+"""How each loss finds its C*. Imported on first use, since it needs PyTorch."""
