@@ -1,4 +1,4 @@
-"""The default grid from command to tables and MLflow, against one job for each cell."""
+"""The benchmark grid from command to tables and MLflow, against one job for each cell."""
 
 import json
 import os
@@ -26,7 +26,7 @@ EVERY = 11  # the baseline runs every 11th cell, which meets every setup and los
 
 def main() -> None:
     cores = len(os.sched_getaffinity(0))
-    config = yaml.safe_load((ROOT / "config/config.yaml").read_text())
+    config = yaml.safe_load((ROOT / "benchmarks/grid.yaml").read_text())
     with tempfile.TemporaryDirectory() as scratch:
         lean, full, usual = (Path(scratch) / name for name in ("lean", "full", "usual"))
         to_mlflow, whole, _ = _ours(lean, config | {"evaluation": PGD_ONLY}, cores)

@@ -14,7 +14,7 @@ from hbounds.reporting.tabulate import write_tables
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
-LEAN = {"best_in_class": False, "calibrate": False}
+LEAN = {"best_in_class": False, "calibrate": False, "loss_branches": 2000}
 TINY = {
     "name": "tiny",
     "datasets": {"mix": {"source": "gaussian_mixture", "size": 200, "eval_size": 100}},

@@ -9,6 +9,7 @@ import hbounds as hb
 from hbounds.adversary import supremum
 from hbounds.adversary.attack import Attack, Budget
 from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import margin
@@ -76,8 +77,8 @@ def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesi
         torch.eye(4).double()[labels],
     )
     attack = attack_on(model, threat)
-    rows = supremum.Rows(x, own, torch.zeros_like(x))
-    upper = supremum.upper_ends(attack, loss, rows)
+    rows = supremum.Rows(x, own, x[:, 0] ** 0, torch.zeros_like(x))
+    upper = supremum.each_at_its_worst(Neighbourhood.of(model, x, threat), loss, rows)
     lower = certifier_of(model)._attained(replace(attack, restarts=8), loss, rows)
     sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
     assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()

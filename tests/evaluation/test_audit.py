@@ -18,7 +18,7 @@ def test_regrets_worked_by_hand():
     assert [(row["row"], row["predicted"], row["likeliest"]) for row in found["worst_rows"]] == [
         (0, 1, 0)
     ]
-    (bound,) = (row for row in found["bounds"] if row["verdict"] == "holds")
+    (bound,) = (row for row in found["bounds"] if row["theorem"] == "C-loss bound")
     assert bound["bound_lo"] == pytest.approx(math.sqrt(divergence))
 
 

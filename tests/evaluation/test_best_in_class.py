@@ -1,28 +1,31 @@
 import numpy as np
 import pytest
 
+import hbounds as hb
 from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.errors import Unsound
 from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.measurement import Risk
 from hbounds.interval import Interval
 from hbounds.reporting.tabulate import write_tables
-from tests.sweeps import sweep
+from tests.sweeps import LEAN, sweep
 
 OWN = Risk(Interval(0.5, 0.6), Interval.exact(0.1), Interval.exact(np.zeros(1)))
 
 
 def test_ends_worked_by_hand():
     known = BestInClass()
-    known.add_member("mine", 0.1, 0.4)
-    known.add_member("other loss", 0.1, 0.2)
-    known.add_member("mine", 0.0, 0.3)  # a member under a weaker adversary says nothing
+    known.add_member("mine", 0.1, Interval(0.35, 0.45))
+    known.add_member("mine", 0.2, Interval(0.4, 0.4))  # under a stronger adversary it still counts
+    known.add_member("other loss", 0.1, Interval(0.2, 0.2))
+    known.add_member("mine", 0.0, Interval(0.3, 0.3))  # under a weaker one it says nothing
     known.add_lower_end("mine", 0.0, 0.25)  # but a lower end does
     known.add_lower_end("mine", 0.2, 0.39)
     found = known.split("mine", 0.1, OWN, gapless=False)
     assert [*found.best_in_class, *found.estimation_error, *found.gap] == pytest.approx(
         [0.25, 0.4, 0.1, 0.35, 0.15, 0.3]
     )
+    assert (found.estimation_error_estimate, found.gap_estimate) == pytest.approx((0.15, 0.25))
     free = known.split("mine", 0.1, OWN, gapless=True)
     assert [*free.estimation_error, *free.gap] == pytest.approx([0.4, 0.5, 0, 0])
 
@@ -40,6 +43,7 @@ def test_an_unsound_certificate_fails_its_cells_and_no_others(tmp_path, monkeypa
     honest = Neighbourhood.lower_bounds
     monkeypatch.setattr(Neighbourhood, "lower_bounds", lambda *given: honest(*given) + 0.5)
     options = {"hypotheses": {"h": {"kind": kind}}, "losses": "sum/exp", "gamma": [0, 0.05]}
+    options["evaluation"] = LEAN | {"loss_branches": 0}
     plan, tables = sweep(tmp_path, **options)
     failed = tables.cells[tables.cells.gamma > 0].iloc[0]
     assert failed.status == "failed" and "is wrong" in failed.reason
@@ -49,8 +53,6 @@ def test_an_unsound_certificate_fails_its_cells_and_no_others(tmp_path, monkeypa
 
 
 def test_a_dual_bound_above_a_members_risk_fails_the_cell(tmp_path):
-    import hbounds as hb
-
     plan, tables = sweep(tmp_path, evaluation={"calibrate": False, "fit_steps": 5})
     record = plan.store.fit(
         plan.config.cells[tables.cells.cell_id[0]].fit_id(plan.config.evaluation)

@@ -14,7 +14,6 @@ from hbounds.experiment.loss_axis import LossChoice
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.interval import Interval
 from hbounds.losses.spec import LossSpec
-from hbounds.theory.setting import Setting
 from tests.models import NORMS, normal, random_model, stack_of
 
 NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)
@@ -22,19 +21,10 @@ NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)
 
 def verdicts(choice, model, on, gaps=NO_GAPS):
     found = measure(model, choice.spec.build(), on, EvaluationSettings())
-    ranges = (
-        on.hypothesis.origin_range,
-        found.summary.least_range,
-        found.summary.least_positive_range,
-    )
-    setting = Setting(on.p.shape[1], choice.spec.parameters, on.threat.gamma > 0, *ranges)
-    return [
-        row
-        for row in judge(
-            choice.results(setting), setting, Case(found, gaps, choice.spec.build().minimum_source)
-        )
-        if row.verdict != "not_applicable"
-    ]
+    setting = found.setting(on.p.shape[1], choice.spec.parameters, on.hypothesis, on.threat.gamma)
+    general = [bound for bound in choice.results(setting) if bound.general]
+    rows = judge(general, setting, Case(found, gaps, choice.spec.build().minimum_source))
+    return [row for row in rows if row.verdict != "not_applicable"]
 
 
 @pytest.mark.parametrize("name", ["max/rho", "sum/rho:rho=0.2", "constrained/rho:rho=0.1"])
@@ -112,9 +102,10 @@ def test_a_bound_made_wrong_is_violated_and_epsilon_can_mend_it():
 
 @pytest.mark.parametrize(
     ("gap", "cause"),
-    [((0.6, 0.7), "gap"), ((0.1, 0.2), "training"), ((0.1, 0.7), "gap or training")],
+    [((0.06, 0.07), "gap"), ((0.01, 0.05), "training"), ((0.05, 0.06), "gap or training")],
 )
 def test_what_makes_a_bound_vacuous(gap, cause):
+    """No regret is above ½ − ⅙, which √(2r) reaches at r = 1/18."""
     (row,) = tied_at_one_point(
         LossChoice(LossSpec("sum/exp")), (NO_GAPS[0], Interval(*gap)), (0, 0, 3)
     )

@@ -9,6 +9,7 @@ import pytest
 import hbounds as hb
 from hbounds.experiment.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
+from tests.sweeps import run_jobs, stored_times
 
 
 @pytest.fixture
@@ -26,19 +27,34 @@ def test_every_model_still_predicts(released):
         assert hb.load_predictor("stored", cell_id)(rows).tolist() == ["cat", "dog", "fox"]
 
 
-def test_no_work_is_redone_and_every_table_comes_back(released):
+def test_its_tables_come_back_whole_with_no_work(released):
     plan = make_plan(Path("config.yaml"))
-    assert {job.kind for job in plan.jobs.values()} == {"run", "fit", "calibrate"}
-    assert not any(plan.unfinished(job) for job in plan.jobs.values())
     shutil.rmtree("stored/tables")
-    write_tables(plan)
+    assert write_tables(plan)
     rebuilt = hb.load_results("stored")
-    # Format 1 counted the lemmas as checks without making one.
-    theorems = released["theorems"]
-    released["theorems"] = theorems[~theorems.theorem.str.startswith("Lemma")].reset_index(
-        drop=True
+    bounds, summary = (
+        rebuilt[n].query("theorem != 'Distribution bound'") for n in ("bounds", "summary")
     )
+    rebuilt["bounds"] = bounds.replace(
+        {"reason": {"no theorem speaks of this loss": "no result speaks of this loss"}}
+    )
+    rebuilt["summary"] = summary
+    # Format 1 counted the lemmas as checks without making one.
+    released["theorems"] = released.theorems[~released.theorems.theorem.str.startswith("Lemma")]
+    rebuilt["theorems"] = rebuilt.theorems.query("theorem != 'Distribution bound'")
     for name, table in released.items():
-        pd.testing.assert_frame_equal(
-            rebuilt[name][table.columns], table, obj=name, check_dtype=name != "theorems"
-        )
+        pair = (frame[table.columns].reset_index(drop=True) for frame in (rebuilt[name], table))
+        pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
+
+
+def test_running_it_again_retrains_nothing_and_only_narrows(released):
+    before = stored_times(Path("stored"))
+    write_tables(run_jobs(Path("config.yaml")))
+    after, tables = stored_times(Path("stored")), hb.load_results("stored")
+    assert before.items() <= after.items()
+    assert not [path for path in after.keys() - before.keys() if path.name == "model.npz"]
+    for name in ("target_risk", "surrogate_risk"):
+        assert (tables.cells[f"{name}_lo"] >= released.cells[f"{name}_lo"] - 1e-6).all()
+        assert (tables.cells[f"{name}_hi"] <= released.cells[f"{name}_hi"] + 1e-9).all()
+    own = tables.bounds.query("theorem == 'Distribution bound'")
+    assert len(own) == 8 and own.regret_bound_lo.notna().all()

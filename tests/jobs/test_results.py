@@ -55,12 +55,17 @@ def test_every_cell_has_a_row_a_verdict_and_ordered_intervals(wide):
             for q in ("risk", "regret", "estimation_error", "gap")
         }
         assert all((pair[:, 0] >= 0).all() and (np.diff(pair) >= 0).all() for pair in ends.values())
+        for quantity in ("estimation_error", "gap"):
+            (lo, hi), estimate = ends[quantity].T, ok[f"{side}_{quantity}_estimate"]
+            assert ((lo - 1e-12 <= estimate) & (estimate <= hi + 1e-12)).all()
         parts = ends["estimation_error"] + ends["gap"]
         assert (parts[:, 0] <= ends["regret"][:, 0] + 1e-9).all() and (
             parts[:, 1] >= ends["regret"][:, 1] - 1e-9
         ).all()
     assert (ok[ok.hypothesis == "all"].surrogate_gap_hi == 0).all()
-    certified = ok[ok.fit_certified]
+    own = tables.bounds.query("theorem == 'Distribution bound' and verdict != 'not_applicable'")
+    assert list(own.cell_id) == list(ok.cell_id) and set(own.standing) == {"proved"}
+    certified = ok[ok.fit_certified & ((ok.gamma == 0) | (ok.family == "max"))]
     assert (
         len(certified) == 12
         and (certified.surrogate_best_in_class_hi - certified.surrogate_best_in_class_lo).max()
@@ -324,5 +329,5 @@ def test_a_hundred_classes_with_soft_labels(tmp_path):
     bounds = sweep(tmp_path, datasets=datasets, **options)[1].bounds
     assert (
         bounds.query("standing == 'proved' and verdict != 'not_applicable'").verdict.tolist()
-        == ["holds"] * 3
+        == ["holds"] * 7
     )

@@ -13,11 +13,15 @@ from hbounds.hypotheses.stack import Stack, points_fastest
 
 @dataclass
 class Budget:
-    """What one evaluation may still spend: branches, and programs of so many nodes each."""
+    """What one evaluation may still spend: branches, and programs of so many nodes each.
+
+    `loss_nodes` is for the surrogate, and is each certified point's share.
+    """
 
     branches: int
     programs: int
     nodes: int
+    loss_nodes: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,65 @@ a bound, and the search for a good one need not be exact.
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
 
 _ROOT_STEPS, _STEPS = 30, 10
 _MOST_VALUES = 2**22  # in one tensor over the open nodes
+
+
+@dataclass(frozen=True)
+class Relaxed:
+    """The range of each unit's y, and its line's intercept: [nodes, units]."""
+
+    least: Tensor
+    most: Tensor
+    lift: Tensor
+
+    @classmethod
+    def of(cls, a: Tensor, chord: Tensor, lift: Tensor, side: Tensor) -> "Relaxed":
+        """`side` is 1 for a unit that is split on, −1 for one split off, and otherwise 0."""
+        free, y = (a > 0) & (lift > 0), a * chord
+        least = y.masked_fill(free | (side < 0), 0).masked_fill_(side > 0, -math.inf)
+        most = a.where(free | (side > 0), y).masked_fill_(side < 0, math.inf)
+        return cls(least, most, (a.clamp(max=0) * lift).masked_fill_(side != 0, 0))
+
+    def lower_end(self, near: Neighbourhood, y: Tensor) -> Tensor:
+        fall = near.ball.support(-(y @ near.weight)[:, None])[:, 0]
+        return (y * near.centre + self.lift).sum(-1) - fall
+
+
+def chord_loss(a: Tensor, relaxed: Relaxed, y: Tensor, pre: Tensor, caution: float) -> Tensor:
+    """What each unit's chord gives away, at these pre-activations and `caution` times its worst."""
+    return (a * pre.relu() - y * pre).where(relaxed.lift < 0, 0.0) - caution * relaxed.lift
+
+
+def improve(
+    near: Neighbourhood, a: Tensor, relaxed: Relaxed, y: Tensor, z: Tensor, steps: int
+) -> tuple[Tensor, Tensor]:
+    """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32."""
+    ball, features = near.ball.map(Tensor.float), near.weight.shape[1]
+    # Units along which the margin cannot move have no say in the step sizes.
+    sizes = near.weight.norm(dim=1).clamp(min=1e-30)
+    coupling = float(torch.linalg.matrix_norm(near.weight / sizes[:, None], 2)) or 1.0
+    length = ball.radius * (math.sqrt(features) if math.isinf(ball.order) else 1)
+    balance = 4 * length / (a * sizes).norm(dim=1, keepdim=True).clamp(min=1e-30)
+    z_step, y_step = (balance / coupling).float(), (2 / (balance * coupling * sizes**2)).float()
+    weight, centre, least, most, y, z = (
+        t.float() for t in (near.weight, near.centre, relaxed.least, relaxed.most, y, z)
+    )
+    y = y.clamp_(min=least).clamp_(max=most)
+    for _ in range(steps):
+        moved = ball.project_(torch.addcmul(z, y @ weight, z_step, value=-1))
+        pre = torch.addmm(centre, z.lerp_(moved, 2.0), weight.T)
+        y, z = y.addcmul_(pre, y_step).clamp_(min=least).clamp_(max=most), moved
+    y = y.double().nan_to_num_(0.0, 0.0, 0.0).clamp_(min=relaxed.least).clamp_(max=relaxed.most)
+    return y, near.ball.project_(z.double().nan_to_num_(0.0, 0.0, 0.0))
 
 
 @dataclass(frozen=True)
@@ -26,19 +76,6 @@ class Decided:
     certified: Tensor
     z: Tensor
     nodes: int
-
-
-@dataclass(frozen=True)
-class _Nodes:
-    margin: Tensor  # which one, [nodes]
-    least: Tensor  # the range of y, and the lines' intercepts: [nodes, units]
-    most: Tensor
-    lift: Tensor
-    y: Tensor
-    z: Tensor
-
-    def __getitem__(self, rows: Tensor) -> "_Nodes":
-        return _Nodes(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 def branch_and_bound(
@@ -51,71 +88,37 @@ def branch_and_bound(
     assert around.outer is not None
     weights = functions @ around.outer
     chord, lift = (part[points] for part in around.chords())
-    free, y = (weights > 0) & (lift > 0), weights * chord
+    # The open nodes: which margin each is of, the units' sides, and the last y and z.
+    margin, side, y = torch.arange(len(points), device=points.device), 0 * chord, weights * chord
     z = y.new_zeros(len(y), around.weight.shape[1])
-    margins = torch.arange(len(y), device=y.device)
-    nodes = _Nodes(
-        margins, y.masked_fill(free, 0), weights.where(free, y), weights.clamp(max=0) * lift, y, z
-    )
-    worst, worst_z = torch.full_like(y[:, 0], math.inf), z.clone()
+    worst = Worst.unseen(z)
     dropped = torch.zeros(len(around.centre), dtype=torch.bool, device=y.device)
-    unproved = torch.zeros_like(margins, dtype=torch.bool)
+    unproved = torch.zeros_like(margin, dtype=torch.bool)
     spent, steps = 0, _ROOT_STEPS
-    # Units along which the margin cannot move have no say in the step sizes.
-    sizes = around.weight.norm(dim=1).clamp(min=1e-30)
-    coupling = float(torch.linalg.matrix_norm(around.weight / sizes[:, None], 2)) or 1.0
-    while len(nodes.margin):
-        near, a = around[points[nodes.margin]], weights[nodes.margin]
-        nodes = _improved(nodes, near, a, sizes, coupling, steps)
-        pre = near.centre + nodes.z @ near.weight.T
-        value = (a * pre.relu()).sum(-1)
-        worst.scatter_reduce_(0, nodes.margin, value, "amin")
-        leaders = value == worst[nodes.margin]
-        worst_z[nodes.margin[leaders]] = nodes.z[leaders]
-        dropped[points[worst <= 0]] = True
+    while len(margin):
+        point, a = points[margin], weights[margin]
+        near, relaxed = around[point], Relaxed.of(a, chord[margin], lift[margin], side)
+        y, z = improve(near, a, relaxed, y, z, steps)
+        pre = near.first_layer(z)
+        worst.offer_at_(margin, Worst(z, -(a * pre.relu()).sum(-1)))
+        dropped[points[worst.value >= 0]] = True
 
-        fall = near.ball.support(-(nodes.y @ near.weight)[:, None])[:, 0]
-        live = ~((nodes.y * near.centre + nodes.lift).sum(-1) - fall > near.rounding)
-        # Split where the chord gives away most, at this z and at its worst.
-        loss = (a * pre.relu() - nodes.y * pre).where(nodes.lift < 0, 0.0) - 1.3 * nodes.lift
-        given_away, unit = loss.max(-1)
-        dropped[points[nodes.margin[live & (given_away <= 0)]]] = True
+        live = ~(relaxed.lower_end(near, y) > near.rounding)
+        given_away, unit = chord_loss(a, relaxed, y, pre, 1.3).max(-1)
+        dropped[point[live & (given_away <= 0)]] = True
         room = min((budget - spent) // 4, _MOST_VALUES // (2 * max(near.weight.shape)))
-        counts = torch.bincount(points[nodes.margin[live]], minlength=len(dropped)) * ~dropped
+        counts = torch.bincount(point[live], minlength=len(dropped)) * ~dropped
         order = counts.argsort(stable=True)
         dropped[order] |= (counts[order].cumsum(0) > room) & (counts[order] > 0)
-        lost = live & dropped[points[nodes.margin]]
-        unproved[nodes.margin[lost]] = True
-        rows = (live & ~lost).nonzero()[:, 0]
-        nodes = _split(nodes[rows.repeat(2)], unit[rows].repeat(2), a[rows, unit[rows]])
-        spent, steps = spent + len(nodes.margin), _STEPS
-    return Decided(~unproved, worst_z, spent)
+        lost = live & dropped[point]
+        unproved[margin[lost]] = True
 
-
-def _split(nodes: _Nodes, unit: Tensor, weight: Tensor) -> _Nodes:
-    """The first half of the nodes gets the unit on, and the second half gets it off."""
-    rows, unbounded = torch.arange(len(unit), device=unit.device), torch.full_like(weight, math.inf)
-    nodes.least[rows, unit] = torch.cat([-unbounded, 0 * weight])
-    nodes.most[rows, unit] = torch.cat([weight, unbounded])
-    nodes.y[rows, unit] = torch.cat([weight, 0 * weight])
-    nodes.lift[rows, unit] = 0
-    return nodes
-
-
-def _improved(
-    nodes: _Nodes, near: Neighbourhood, a: Tensor, sizes: Tensor, coupling: float, steps: int
-) -> _Nodes:
-    """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32."""
-    ball, features = near.ball.map(Tensor.float), near.weight.shape[1]
-    length = ball.radius * (math.sqrt(features) if math.isinf(ball.order) else 1)
-    balance = 4 * length / (a * sizes).norm(dim=1, keepdim=True).clamp(min=1e-30)
-    z_step, y_step = (balance / coupling).float(), (2 / (balance * coupling * sizes**2)).float()
-    weight, centre, least, most, y, z = (
-        t.float() for t in (near.weight, near.centre, nodes.least, nodes.most, nodes.y, nodes.z)
-    )
-    for _ in range(steps):
-        moved = ball.project_(torch.addcmul(z, y @ weight, z_step, value=-1))
-        pre = torch.addmm(centre, z.lerp_(moved, 2.0), weight.T)
-        y, z = y.addcmul_(pre, y_step).clamp_(min=least).clamp_(max=most), moved
-    y = y.double().nan_to_num_(0.0, 0.0, 0.0).clamp_(min=nodes.least).clamp_(max=nodes.most)
-    return replace(nodes, y=y, z=near.ball.project_(z.double().nan_to_num_(0.0, 0.0, 0.0)))
+        # The first half of the children gets the unit on, and the second half gets it off.
+        parent = (live & ~lost).nonzero()[:, 0].repeat(2)
+        on = (torch.arange(len(parent), device=y.device) < len(parent) // 2).to(y)[:, None]
+        unit = unit[parent, None]
+        margin, z = margin[parent], z[parent]
+        side = side[parent].scatter_(1, unit, 2 * on - 1)
+        y = y[parent].scatter_(1, unit, on * a[parent].gather(1, unit))
+        spent, steps = spent + len(margin), _STEPS
+    return Decided(~unproved, worst.z, spent)

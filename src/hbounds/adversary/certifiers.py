@@ -10,7 +10,13 @@ from hbounds.adversary.attack import Attack, Budget
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.adversary.robustness import Margins, Robustness, margin_bounds
-from hbounds.adversary.supremum import Rows, attained, upper_ends, worst_points_of_terms
+from hbounds.adversary.supremum import (
+    Rows,
+    attained,
+    each_at_its_worst,
+    narrowed,
+    worst_points_of_terms,
+)
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.layers import LinearStack, ReluStack, apply
 from hbounds.hypotheses.norms import BALLS
@@ -38,11 +44,14 @@ class Certifier:
         self, attack: Attack, loss: Loss, rows: Rows, certify: Tensor, budget: Budget
     ) -> Interval:
         """Of the loss over each row's ball, [n]."""
-        found = self._attained(attack, loss, rows).value
-        upper = torch.full_like(found, math.inf)
+        found = self._attained(attack, loss, rows)
+        lower, upper = found.value, torch.full_like(found.value, math.inf)
         if self.covers(loss) and certify.any():
-            upper[certify] = upper_ends(attack, loss, rows[certify])
-        return Interval(found, upper)
+            rows, worst = rows[certify], Worst(found.z[certify], lower[certify])
+            around = Neighbourhood.of(attack.model, rows.x, attack.threat)
+            nodes = round(budget.loss_nodes * float(rows.weight.sum()))
+            lower[certify], upper[certify] = narrowed(around, loss, rows, worst, nodes)
+        return Interval(lower, upper)
 
     def covers(self, loss: Loss) -> bool:
         return False
@@ -75,7 +84,8 @@ class LinearCertifier(Certifier):
         self, attack: Attack, loss: Loss, rows: Rows, certify: Tensor, budget: Budget
     ) -> Interval:
         if self.has_closed_form(loss):
-            return Interval.exact(upper_ends(attack, loss, rows))
+            around = Neighbourhood.of(attack.model, rows.x, attack.threat)
+            return Interval.exact(each_at_its_worst(around, loss, rows))
         return super().supremum(attack, loss, rows, certify, budget)
 
     def covers(self, loss: Loss) -> bool:

@@ -7,6 +7,7 @@ by a line: its chord where it counts against the bound, and a line through 0 whe
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from hbounds.adversary.threat import Threat
@@ -45,9 +46,22 @@ class Neighbourhood:
         rounding = _ROUNDING * size * (1 if outer is None else _widest_row(outer))
         return cls(centre, weight, outer, threat.ball(x), rounding)
 
-    def __getitem__(self, rows: Tensor) -> "Neighbourhood":
+    def __getitem__(self, rows: Any) -> "Neighbourhood":
         ball, rounding = self.ball.take(rows), self.rounding[rows]
         return Neighbourhood(self.centre[rows], self.weight, self.outer, ball, rounding)
+
+    @property
+    def moving(self) -> Tensor:
+        """The coordinates of z that can move a score."""
+        return self.weight.any(0).nonzero()[:, 0]
+
+    def first_layer(self, z: Tensor) -> Tensor:
+        return self.centre + z @ self.weight.T
+
+    def scores(self, z: Tensor) -> Tensor:
+        """At one z for each point, [n, d] -> [n, c]."""
+        first = self.first_layer(z)
+        return first if self.outer is None else first.relu() @ self.outer.T
 
     def ranges(self) -> Interval:
         """Of the first layer's outputs, [n, k]; exact."""
@@ -56,13 +70,18 @@ class Neighbourhood:
 
     def lower_bounds(self, functions: Tensor) -> Tensor:
         """For each of j functions of the scores, [j, c] -> [n, j]."""
+        height, slope = self.planes(functions[None])
+        return height - self.ball.support(-slope)
+
+    def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
+        """Below each of the `functions` [n or 1, j, c]: its height at 0, and its slope in z."""
         if self.outer is None:
-            return self.centre @ functions.T - self.ball.support(-(functions @ self.weight)[None])
-        weights = (functions @ self.outer)[None]
+            return torch.einsum("nc,njc->nj", self.centre, functions), functions @ self.weight
+        weights = functions @ self.outer
         chord, lift = (part[:, None] for part in self.chords())
         slopes = weights * chord
         height = slopes @ self.centre[..., None] + weights.clamp(max=0) @ lift.mT
-        return height[..., 0] - self.ball.support(-slopes @ self.weight)
+        return height[..., 0], slopes @ self.weight
 
     def chords(self) -> tuple[Tensor, Tensor]:
         """The slope and intercept of the line through a ReLU's two ends, [n, k] each."""

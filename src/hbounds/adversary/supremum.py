@@ -8,44 +8,76 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hbounds.adversary import boxes
 from hbounds.adversary.attack import Attack, AttackLoss
+from hbounds.adversary.chords import ChordSearch, has_chords
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.losses.terms import TermLoss, has_terms
 
+_MOST_VERTICES = 4096
 _TERM_STARTS = 4
 _STEPS_FROM_STARTS = 5  # from a term's worst point, a linear model's attack settles almost at once
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Points x [n, d], each with a one-hot label `own` [n, c] and a perturbation worth trying."""
+    """Points x [n, d], each with a one-hot label `own` [n, c], its probability, and a z to try."""
 
     x: Tensor
     own: Tensor
+    weight: Tensor
     hint: Tensor
 
     def __getitem__(self, index: Tensor) -> "Rows":
-        return Rows(self.x[index], self.own[index], self.hint[index])
+        return Rows(self.x[index], self.own[index], self.weight[index], self.hint[index])
 
     def by_label(self, loss: TermLoss) -> Iterator[tuple[int, Tensor, Tensor]]:
         """Each label, its rows, and its terms as linear functions of the scores, [c, c]."""
         eye = torch.eye(self.own.shape[1]).to(self.own)
         for label in self.own.any(0).nonzero()[:, 0].tolist():
-            labels = torch.full((len(eye),), label, device=eye.device)
-            yield label, self.own[:, label].nonzero()[:, 0], loss.terms(eye, labels).T
+            yield (
+                label,
+                self.own[:, label].nonzero()[:, 0],
+                loss.term_functions(eye[None, label])[0],
+            )
 
 
-def upper_ends(attack: Attack, loss: Any, rows: Rows) -> Tensor:
-    """The loss with each term at its own certified worst, [n]."""
-    around, terms = (
-        Neighbourhood.of(attack.model, rows.x, attack.threat),
-        torch.empty_like(rows.own),
-    )
+def _term_ends(around: Neighbourhood, loss: TermLoss, rows: Rows, sign: int = 1) -> Tensor:
+    """A certified lower end of each term, [n, c]; with the `sign` −1, an upper end."""
+    terms = torch.empty_like(rows.own)
     for _, index, functions in rows.by_label(loss):
-        terms[index] = around[index].lower_bounds(functions)
-    return loss.of_terms(terms, rows.own > 0)
+        terms[index] = sign * around[index].lower_bounds(sign * functions)
+    return terms
+
+
+def each_at_its_worst(around: Neighbourhood, loss: Any, rows: Rows) -> Tensor:
+    """The loss with each term at its own certified worst, [n]."""
+    return loss.of_terms(_term_ends(around, loss, rows), rows.own > 0)
+
+
+def narrowed(around: Neighbourhood, loss: Any, rows: Rows, worst: Worst, budget: int) -> Interval:
+    """Both ends, [n], from the `worst` that attacks found and at most `budget` nodes."""
+    least = _term_ends(around, loss, rows)
+    upper = loss.of_terms(least, rows.own > 0)
+    exact_terms = around.outer is None and boxes.peaks_at_a_vertex(loss)
+    if not budget:
+        return Interval(worst.value, upper)
+    if exact_terms and boxes.vertex_count(around) <= min(_MOST_VERTICES, 16 * budget / len(upper)):
+        found = boxes.at_vertices(loss, around, rows.own)
+        return Interval(found.maximum(worst.value), found)
+    if not exact_terms and len(around.moving) <= boxes.FEW_DIMENSIONS:
+        upper = boxes.BoxSearch(loss, around, rows.own, worst).upper_ends(
+            upper, rows.weight, budget
+        )
+    elif has_chords(loss):
+        ranges = Interval(least, _term_ends(around, loss, rows, -1))
+        upper = ChordSearch(loss, around, rows.own, ranges, worst).upper_ends(
+            upper, rows.weight, budget
+        )
+    return Interval(worst.value, upper)
 
 
 def attained(attack: Attack, loss: Loss, rows: Rows, starts: Tensor | None = None) -> Worst:

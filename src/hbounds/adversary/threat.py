@@ -53,5 +53,10 @@ class Threat:
         lower = (w * x).sum(-1) - ball.support(-scaled[:, None])[:, 0]
         return Interval(lower.clamp(min=0), upper).checked("a ball's distance from the origin")
 
+    def greatest_size(self, x: Tensor) -> Tensor:
+        """At least the largest ‖x'‖ over each point's set, [n]."""
+        widest = 1.0 if self.radii is None else self.radii.max()
+        return BALLS[self.norm].size(x)[:, 0] + self.gamma * widest
+
     def _in_z(self, move: Tensor) -> Tensor:
         return move if self.radii is None else (move / self.radii).masked_fill(self.radii == 0, 0)

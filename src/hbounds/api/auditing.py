@@ -1,7 +1,7 @@
 """Regrets and verdicts for the scores of any model, judged among all functions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from hbounds.adversary.threat import Threat
 from hbounds.data.scores import read_scores_and_labels
 from hbounds.errors import InputError, under
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import measure_scores
 from hbounds.evaluation.verdicts import Case, judge
@@ -60,7 +61,7 @@ def audit(
         notes.append("the scores look like probabilities; if they are, add --from-probabilities")
 
     on = Distribution(torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0))
-    measured = measure_scores(h, spec.build(), on)
+    measured = measure_scores(h, spec.build(), on, EvaluationSettings())
     assert measured.surrogate is not None
     if len(undefined := measured.surrogate.undefined_points):
         raise InputError(
@@ -68,7 +69,8 @@ def audit(
             "look for an overflow, a log of 0, or 0/0"
         )
     # With certain labels, a free score vector for each row separates them.
-    setting = Setting(classes, spec.parameters, realizable=bool((p.amax(-1) == 1).all()))
+    setting = measured.setting(classes, spec.parameters, on.hypothesis, 0.0)
+    setting = replace(setting, realizable=bool((p.amax(-1) == 1).all()))
     case = Case(measured, (Interval.exact(0.0),) * 2, spec.build().minimum_source)
     regrets, predicted = measured.target.conditional_regret.hi, predict(h)
     return {

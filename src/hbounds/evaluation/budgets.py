@@ -5,7 +5,12 @@ from typing import Any
 
 from hbounds.settings import flag, off_default, setting, whole
 
+_ATTACK = (
+    *("attack_steps", "restarts", "certify", "certify_points"),
+    *("branches", "milp_programs", "milp_nodes"),
+)
 _FIT = ("best_in_class", "fit_points", "fit_steps")
+_FIT_UNDER_ATTACK = ("loss_branches", "mixed_attacks", "meeting_points")
 
 
 @dataclass(frozen=True)
@@ -21,10 +26,20 @@ class EvaluationSettings:
     fit_points: int | None = setting(whole(1))
     fit_steps: int | None = setting(whole(1))
     calibrate: bool = setting(flag, True)
+    loss_branches: int = setting(whole(0), 75_000)
+    bound_labels: int = setting(whole(0), 9)
+    mixed_attacks: int = setting(whole(0), 2000)
+    meeting_points: int = setting(whole(0), 6400)
 
-    def identity(self, gamma: float) -> dict[str, Any]:
-        """The settings that an evaluation at this γ depends on."""
-        return off_default(self, "calibrate", *_FIT) if gamma else {}
+    def identity(self, gamma: float, own: bool) -> dict[str, Any]:
+        """What an evaluation at this γ depends on. The surrogate is measured at a model's `own`."""
+        keys = (
+            *_ATTACK * bool(gamma),
+            *["loss_branches"] * bool(gamma and own),
+            *["bound_labels"] * own,
+        )
+        return {key: value for key, value in off_default(self).items() if key in keys}
 
-    def fit_identity(self) -> dict[str, Any]:
-        return {key: value for key, value in off_default(self).items() if key in _FIT}
+    def fit_identity(self, gamma: float) -> dict[str, Any]:
+        keys = (*_FIT, *_FIT_UNDER_ATTACK * bool(gamma))
+        return {key: value for key, value in off_default(self).items() if key in keys}

@@ -55,7 +55,8 @@ def can_certify(loss: Loss, on: Distribution) -> bool:
 
 
 @torch.no_grad()
-def certified_fit(loss: Loss, on: Distribution) -> Certified:
+def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified:
+    """It stops at the `WIDTH`, or once the interval is this `share` of its upper end."""
     assert is_solvable(loss)
     problem = _Problem(loss, on)
     theta = best = on.x.new_zeros(on.p.shape[1], on.x.shape[1] + 1)
@@ -68,7 +69,7 @@ def certified_fit(loss: Loss, on: Distribution) -> Certified:
         )
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
-        if upper - lower <= WIDTH:
+        if upper - lower <= max(WIDTH, share * upper):
             break
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
         # Any gradient that is left costs the plane W times as much, so a large W needs more steps.

@@ -1,7 +1,7 @@
 """The finite distribution that a model is judged on, and what holds of it for every model."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.theory.minimal_risk import surrogate_minimum
-from hbounds.theory.setting import ScoreRange
+from hbounds.theory.setting import ScoreRange, Setting
 from hbounds.theory.target import ZERO_ONE, Target
 
 T = TypeVar("T")
@@ -58,6 +58,16 @@ class Distribution:
         elif self.threat.gamma and math.isfinite(constant):
             over_ball = Interval(*map(self.range_at, self.threat.least_size(self.x)))
         return ScoreRange(over_ball, constant, self.threat.gamma > 0)
+
+    @cached_property
+    def least_ranges(self) -> tuple[float, float]:
+        """Over the points: the least s(x), and the least s_γ(x) where that is positive."""
+        lo, hi = self.ranges.over_ball
+        return float(self.score_range.min()), float(lo[hi > 0].min() if hi.any() else 0)
+
+    def setting(self, parameters: Mapping[str, Any]) -> Setting:
+        shape = self.p.shape[1], parameters, self.threat.gamma > 0
+        return Setting.of(*shape, self.hypothesis.origin_range, *self.least_ranges)
 
     @cached_property
     def target_minimum(self) -> Interval:

@@ -1,12 +1,13 @@
 """What is measured of one model at one γ. It holds NumPy values alone."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hbounds.interval import ROUNDING, Interval
+from hbounds.theory.envelope import Envelope
 from hbounds.theory.setting import Setting
 
 
@@ -52,6 +53,7 @@ class Summary:
     least_range: float
     least_positive_range: float
     minimum_attained: bool | None = None  # by a constructed member, as Lemmas 3 and 11 say
+    worst_regret: float = 1.0  # that any model can have in the target
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,14 @@ class Measurement:
     summary: Summary
     target: Risk
     surrogate: Risk | None
+    envelope: Envelope | None = None
 
     def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
         """What the bounds' conditions ask about, as far as this one model shows it."""
-        origin, found = hypothesis.origin_range, self.summary
-        ranges = origin or 0.0, found.least_range, found.least_positive_range
-        return Setting(classes, parameters, gamma > 0, *ranges, found.separates, origin is not None)
+        found = self.summary
+        ranges = hypothesis.origin_range, found.least_range, found.least_positive_range
+        setting = Setting.of(classes, parameters, gamma > 0, *ranges)
+        return replace(setting, realizable=found.separates, envelope=self.envelope)
 
     def cautions(self, gamma: float) -> Iterator[str]:
         if self.summary.predicted_classes == 1 and len(self.target.conditional_regret.lo) > 1:
@@ -94,6 +98,7 @@ class Measurement:
             "constant": self.summary.predicted_classes == 1,
             "lemma_holds": above and attained is not False,
             "lemma_attained": attained,
+            "worst_regret": self.summary.worst_regret,
         }
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -104,6 +109,8 @@ class Measurement:
                 values[name] = [list(part.risk), list(part.minimum)]
                 lo, hi = part.conditional_regret
                 arrays[name] = np.stack([lo] if np.array_equal(lo, hi) else [lo, hi])
+        if self.envelope:
+            arrays["envelope"] = np.stack([self.envelope.slopes, self.envelope.heights])
         return values, arrays
 
     @classmethod
@@ -113,5 +120,7 @@ class Measurement:
                 Interval(*values[name][0]), Interval(*values[name][1]), Interval(rows[0], rows[-1])
             )
             for name, rows in arrays.items()
+            if name != "envelope"
         }
-        return cls(Summary(**values["summary"]), parts["target"], parts.get("surrogate"))
+        envelope = Envelope(*arrays["envelope"]) if "envelope" in arrays else None
+        return cls(Summary(**values["summary"]), parts["target"], parts.get("surrogate"), envelope)

@@ -14,6 +14,7 @@ from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.lemmas import minimum_is_attained
 from hbounds.evaluation.measurement import Measurement, Risk, Summary
+from hbounds.evaluation.predictions import options, worst_regret
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss, expectation, margin, predict
@@ -27,30 +28,35 @@ def measure(
     """Of one float64 model; without a `loss`, of the target alone."""
     scores = on.scores(model)
     if not on.threat.gamma:
-        return measure_scores(scores, loss, on)
+        return measure_scores(scores, loss, on, settings)
     count = len(on.x)
     generator = torch.Generator(on.x.device).manual_seed(0)
     attack = Attack(model, on.threat, settings.attack_steps, generator, settings.restarts)
-    budget = Budget(settings.branches, settings.milp_programs, settings.milp_nodes)
     certify = torch.full((count,), certifier_of(model).always, device=on.x.device)
     if settings.certify:
         certify[np.random.default_rng(0).permutation(count)[: settings.certify_points]] = True
+    share = settings.loss_branches * settings.certify / max(1, int(certify.sum()))
+    budget = Budget(settings.branches, settings.milp_programs, settings.milp_nodes, share)
     parts = [
         _under_attack(attack, budget, loss, *chunk)
         for chunk in on.chunks(on.x, on.p, on.target.gain(on.p), predict(scores), certify)
     ]
     ends = [torch.cat(column) for column in zip(*parts, strict=True)]
-    return _assemble(scores, loss, on, Interval(*ends[:2]), Interval(*ends[2:]) if loss else None)
+    surrogate = Interval(*ends[2:]) if loss else None
+    return _assemble(scores, loss, on, settings, Interval(*ends[:2]), surrogate)
 
 
 @torch.no_grad()
-def measure_scores(scores: Tensor, loss: Loss | None, on: Distribution) -> Measurement:
+def measure_scores(
+    scores: Tensor, loss: Loss | None, on: Distribution, settings: EvaluationSettings
+) -> Measurement:
     """Of scores [n, c] with no adversary, where both risks are exact."""
     surrogate = None
     if loss:
         parts = on.chunks(scores, on.p, adversarial=False)
         surrogate = Interval.exact(torch.cat([loss.conditional_risk(*part) for part in parts]))
-    return _assemble(scores, loss, on, Interval.exact(torch.ones_like(on.p[:, 0])), surrogate)
+    robust = Interval.exact(torch.ones_like(on.p[:, 0]))
+    return _assemble(scores, loss, on, settings, robust, surrogate)
 
 
 def _under_attack(
@@ -75,7 +81,7 @@ def _under_attack(
     if loss is None:
         return ends
     points, labels = p.nonzero().T
-    rows = Rows(x[points], torch.eye(p.shape[1]).to(p)[labels], hint[points])
+    rows = Rows(x[points], torch.eye(p.shape[1]).to(p)[labels], p[points, labels], hint[points])
     supremum = certifier.supremum(attack, loss, rows, certify[points], budget)
     for end in supremum.checked("a loss's supremum over the ball"):
         ends.append(expectation(p, torch.zeros_like(p).index_put_((points, labels), end)))
@@ -86,6 +92,7 @@ def _assemble(
     scores: Tensor,
     loss: Loss | None,
     on: Distribution,
+    settings: EvaluationSettings,
     robust: Interval,
     surrogate: Interval | None,
 ) -> Measurement:
@@ -105,10 +112,9 @@ def _assemble(
         standard_error=float(error.hi.std(correction=0)) / math.sqrt(len(scores)),
         predicted_classes=len(predicted.unique()),
         separates=bool(((earned == 1) & (margin(scores, predicted) > 0)).all()),
-        least_range=float(on.score_range.min()),
-        least_positive_range=float(
-            over_ball.lo[over_ball.hi > 0].min() if over_ball.hi.any() else 0
-        ),
+        least_range=on.least_ranges[0],
+        least_positive_range=on.least_ranges[1],
+        worst_regret=on.once(worst_regret),
         minimum_attained=on.once(minimum_is_attained) if loss else None,
     )
     target = Risk.of(error.numpy(), on.target_minimum)
@@ -117,4 +123,7 @@ def _assemble(
     # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
     lo, hi = surrogate.numpy()
     conditional = Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf))
-    return Measurement(summary, target, Risk.of(conditional, on.minimum(loss), rounding_of(loss)))
+    risk, envelope = Risk.of(conditional, on.minimum(loss), rounding_of(loss)), None
+    if settings.bound_labels:
+        envelope = on.once(options, loss, settings.bound_labels).envelope(*risk.regret)
+    return Measurement(summary, target, risk, envelope)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hbounds.evaluation.measurement import Measurement
+from hbounds.evaluation.measurement import Measurement, Risk
 from hbounds.interval import Interval
 from hbounds.theory.bounds import Bound
 from hbounds.theory.general import TOLERANCE, Comparison, GammaForm, PsiForm
@@ -30,6 +30,8 @@ class Verdict:
     vacuous_because: str = ""
     floor: float | None = None
     basis: str = ""
+    regret_bound_lo: float | None = None
+    regret_bound_hi: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ class Case:
 
 
 def judge(results: Sequence[Bound], setting: Setting, case: Case | None) -> list[Verdict]:
-    """At least one row."""
+    """A row for each result, after one that says so if none of them is general."""
     rows = [_judge_one(bound, setting, case) for bound in results]
-    return rows or [Verdict("none", "printed", "none", "no_bound", "no result speaks of this loss")]
+    nothing = Verdict("none", "printed", "none", "no_bound", "no theorem speaks of this loss")
+    return rows if any(bound.general for bound in results) else [nothing, *rows]
 
 
 def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
@@ -62,7 +65,9 @@ def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
 
     form, surrogate = bound.form(setting), case.measured.surrogate
     basis = "supplied" if case.minimum_source == "supplied" else "certified"
-    row = _against(key, form, case, surrogate.regret, surrogate.conditional_regret, basis)
+    row = _against(
+        key, form, case, surrogate, "estimate" if bound.estimated else basis, bound.general
+    )
     if row.verdict != "undecided":
         return row
     if count := len(surrogate.undefined_points):
@@ -71,7 +76,7 @@ def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
         )
     if case.minimum_source == "numerical" and setting.range_declared:
         found = surrogate.with_minimum_as_found()
-        estimate = _against(key, form, case, found.regret, found.conditional_regret, "estimate")
+        estimate = _against(key, form, case, found, "estimate", bound.general)
         if estimate.verdict != "undecided":
             why = "an estimate, which takes the numerical C* as exact; minimal_risk would settle it"
             return replace(estimate, reason=why)
@@ -83,17 +88,24 @@ def _against(
     key: tuple[str, str, str],
     form: GammaForm,
     case: Case,
-    surrogate: Interval,
-    conditional: Interval,
+    risk: Risk,
     basis: str,
+    general: bool,
 ) -> Verdict:
-    target, gaps = case.measured.target, case.gaps
-    pointwise = target.conditional_regret.non_negative(), conditional.non_negative()
+    target, surrogate, gaps = case.measured.target, risk.regret, case.gaps
+    worst = case.measured.summary.worst_regret - 1e-12
+    pointwise = target.conditional_regret.non_negative(), risk.conditional_regret.non_negative()
     allowed = form.bound(surrogate)
-    vacuous, cause = bool(allowed.lo >= 1), ""
+    vacuous, cause = bool(allowed.lo >= worst), ""
     if vacuous:
         at_best = form.bound(gaps[1])
-        cause = "gap" if at_best.lo >= 1 else "training" if at_best.hi < 1 else "gap or training"
+        cause = (
+            "gap"
+            if at_best.lo >= worst
+            else "training"
+            if at_best.hi < worst
+            else "gap or training"
+        )
     psi_verdict = ""
     if psi := getattr(form.transform, "inverse", None):
         psi_verdict = PsiForm(psi, form.epsilon).conclusion(target.regret, surrogate).verdict
@@ -105,10 +117,12 @@ def _against(
         bound_hi=float(allowed.hi - gaps[0].lo),
         tightness=None if both_zero else Comparison(target.regret, allowed).tightness,
         vacuous=vacuous,
-        pointwise_bound=form.pointwise_bound(pointwise[1].hi),
+        pointwise_bound=form.pointwise_bound(pointwise[1].hi) if general else None,
         transform=str(form.transform),
-        premise=form.premise(*pointwise).verdict,
+        premise=form.premise(*pointwise).verdict if general else "",
         psi_verdict=psi_verdict,
         vacuous_because=cause,
         basis=basis,
+        regret_bound_lo=float(allowed.lo),
+        regret_bound_hi=float(allowed.hi),
     )

@@ -47,7 +47,13 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
             size = cell.set.width(shape.classes) * shape.features / 2048
             spent = settings.branches * 1e-5 + settings.milp_programs * 0.05 * (cell.norm != 2)
             total += spent * size * min(1.0, 0.1 * size + 0.05)
-    return total
+    return total + _narrowing_seconds(config, cell, shape) * settings.certify
+
+
+def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
+    node = {"linear": 4e-6 * (shape.features > 3), "relu": 8e-6}.get(cell.set.certifier, 0)
+    width = shape.features + cell.set.width(shape.classes)
+    return bool(cell.gamma) * config.evaluation.loss_branches * node * (0.5 + width / 100)
 
 
 def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
@@ -55,8 +61,12 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
     total = _training_seconds(cell, shape, rows, steps)
     if cell.set.certifier == "linear" and (size := shape.features * shape.classes) < 2000:
-        total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3
-    return total + 60 * shape.test_rows * _pass_seconds(cell, shape)
+        total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3 + 0.5 * bool(cell.gamma)
+    return (
+        total
+        + _narrowing_seconds(config, cell, shape)
+        + 60 * shape.test_rows * _pass_seconds(cell, shape)
+    )
 
 
 def curve_seconds(config: Config, cell: Cell, shape: Shape) -> float:

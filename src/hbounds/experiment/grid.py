@@ -23,11 +23,12 @@ from hbounds.training.objectives import PGD, Objective
 from hbounds.training.options import TrainingSettings
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
-REVISIONS = {"data": 1, "model": 1, "evaluation": 1, "fit": 1, "curve": 1}
+# An earlier evaluation or fit is still sound, and is read until then.
+REVISIONS = {"data": 1, "model": 1, "evaluation": 2, "fit": 2, "curve": 1}
 
 
-def _id(stage: str, *values: Any) -> str:
-    return digest([stage, REVISIONS[stage], *values])
+def _id(stage: str, *values: Any, revision: int | None = None) -> str:
+    return digest([stage, revision or REVISIONS[stage], *values])
 
 
 @dataclass(frozen=True)
@@ -107,12 +108,19 @@ class Cell:
         own = self.given or [self.train_size, self.seed, training, warm_start]
         return _id("model", self.problem, own)
 
-    def evaluation_id(self, gamma: float, settings: EvaluationSettings) -> str:
-        return _evaluation_id(gamma, settings, self.loss.spec.knowledge())
+    def evaluation_id(
+        self, gamma: float, settings: EvaluationSettings, revision: int | None = None
+    ) -> str:
+        own = gamma == self.gamma  # elsewhere only the target is measured, as in revision 1
+        return _evaluation_id(
+            gamma, own, settings, self.loss.spec.knowledge(), revision if own else 1
+        )
 
-    def fit_id(self, settings: EvaluationSettings) -> str:
+    def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
-        return _id("fit", self.problem, warm_start, settings.fit_identity())
+        known = [self.loss.spec.knowledge()] * (revision != 1)
+        keys = settings.fit_identity(self.gamma)
+        return _id("fit", self.problem, warm_start, keys, *known, revision=revision)
 
     def curve_id(self, classes: int) -> str:
         return _id("curve", self.loss.spec.identity(), self.loss.spec.knowledge(), classes)
@@ -124,8 +132,10 @@ class Cell:
 
 
 @cache
-def _evaluation_id(gamma: float, settings: EvaluationSettings, knowledge: Any) -> str:
-    return _id("evaluation", gamma, settings.identity(gamma), knowledge)
+def _evaluation_id(
+    gamma: float, own: bool, settings: EvaluationSettings, knowledge: Any, revision: int | None
+) -> str:
+    return _id("evaluation", gamma, settings.identity(gamma, own), knowledge, revision=revision)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from hbounds.losses.base import DECLARABLE
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec, split
 from hbounds.settings import flag, non_negative, several, text
-from hbounds.theory.bounds import Bound, conjecture, results_for
+from hbounds.theory.bounds import Bound, conjecture, distribution_bound, results_for
 from hbounds.theory.setting import Setting
 from hbounds.usercode.capture import capture
 from hbounds.usercode.source import LiveCode
@@ -45,7 +45,8 @@ class LossChoice:
     def results(self, setting: Setting) -> list[Bound]:
         """All that speaks of the loss, whether or not it applies."""
         found = results_for(self.spec.built_in, setting)
-        return [*found, conjecture(self.bound, setting, self.epsilon)] if self.bound else found
+        found += [conjecture(self.bound, setting, self.epsilon)] if self.bound else []
+        return [*found, distribution_bound(self.spec.build())]
 
 
 def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:

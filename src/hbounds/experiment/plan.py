@@ -1,15 +1,15 @@
 """A frozen plan: the config, its jobs, and where the sweep's files lie."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from hbounds import __version__
 from hbounds.experiment.frozen import freeze, thaw
-from hbounds.experiment.grid import Cell, Config
+from hbounds.experiment.grid import REVISIONS, Cell, Config
 from hbounds.experiment.store import Record, Store
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import digest, write_text
@@ -97,20 +97,33 @@ class Plan:
         """A cell for each prepared dataset, by the data's id."""
         return {cell.data_id: cell for cell in self.config.cells.values()}
 
-    def records(self, kind: str, cell: Cell) -> Iterator[Record]:
-        """All that a job of this kind stores for a cell."""
+    def records(self, kind: str, cell: Cell, earlier: bool = False) -> Iterator[Record]:
+        """All that a job of this kind stores for a cell.
+
+        With `earlier`, a record of an earlier revision stands in for one that is missing.
+        """
         store, settings = self.store, self.config.evaluation
+
+        def newest(stage: str, record: Callable[[str], Record], name: Callable[..., str]) -> Record:
+            known = map(record, map(name, range(REVISIONS[stage], 0, -1) if earlier else ()))
+            return next(filter(Record.exists, known), None) or record(name())
+
         if kind == "run":
             yield store.model(cell.id)
             for gamma in self.config.attacked_at(cell):
-                yield store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
+                named = partial(cell.evaluation_id, gamma, settings)
+                yield newest("evaluation", partial(store.evaluation, cell.id), named)
         elif kind == "fit":
-            yield store.fit(cell.fit_id(settings))
+            yield newest("fit", store.fit, partial(cell.fit_id, settings))
         elif (data := store.data(cell.data_id)).exists():
             yield store.curve(cell.curve_id(len(data.values()["description"]["classes"])))
         else:
             yield data
 
-    def unfinished(self, job: Job) -> list[Cell]:
+    def unfinished(self, job: Job, earlier: bool = False) -> list[Cell]:
         cells = (self.config.cells[cell_id] for cell_id in job.cells)
-        return [cell for cell in cells if not all(r.exists() for r in self.records(job.kind, cell))]
+        return [
+            cell
+            for cell in cells
+            if not all(r.exists() for r in self.records(job.kind, cell, earlier))
+        ]

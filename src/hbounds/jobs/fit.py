@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from hbounds.errors import Unsound
+from hbounds.evaluation import meeting_points
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
 from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.files import digest
@@ -17,64 +20,73 @@ from hbounds.theory.minimal_risk import minimal_conditional_risk
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Task
 
-# A fit is wanted for its upper ends, which the relaxation gives.
-_UPPER_ENDS = EvaluationSettings(attack_steps=5, branches=10_000, milp_programs=0)
+# A fit is wanted for its upper ends, and there is no bound to judge on it.
+_UPPER_ENDS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
 
 
 def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], context.config.evaluation
     whole = context.distribution(first, first.gamma)
     rows = context.data.test.sample(settings.fit_points)
-    sample = Distribution(whole.x[rows], whole.p[rows], first.set, whole.threat)
+    sample = replace(whole, x=whole.x[rows], p=whole.p[rows])
+    records = {cell.id: context.store.fit(cell.fit_id(settings)) for cell in cells}
     trained = [cell for cell in cells if not can_certify(cell.loss.spec.build(), sample)]
-    if not all(context.store.fit(cell.fit_id(settings)).exists() for cell in trained):
+    checkpoint = context.store.checkpoint(digest([cell.fit_id(settings) for cell in trained]))
+    if not all(records[cell.id].exists() for cell in trained):
         learners = [learner(cell, 0, None) for cell in trained]
         training = TrainingSettings(steps=settings.fit_steps)
         trainer = Task(first.set, learners, sample.x, sample.p, whole.threat, training).trainer()
-        checkpoint = context.store.checkpoint(digest([cell.fit_id(settings) for cell in trained]))
         train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, {})
-        for index, cell in enumerate(trained):
-            _store(context, cell, trainer.stack[index].exactly_inside(), None)
-        checkpoint.path.unlink(missing_ok=True)
-    for cell in cells:
-        if cell not in trained and not context.store.fit(cell.fit_id(settings)).exists():
-            fit = certified_fit(cell.loss.spec.build(), sample)
-            # The points left out add a risk of at least 0.
-            _store(context, cell, fit.model, fit.lower * len(rows) / len(whole.x))
-
-
-def _store(context: JobContext, cell: Cell, model: Stack, lower: float | None) -> None:
-    record = context.store.fit(cell.fit_id(context.config.evaluation))
-    if record.exists():
-        return
-    values: dict[str, object] = {"surrogate_lo": lower}
-    if all(p.isfinite().all() for p in model.parameters.values()):
-        on = context.distribution(cell, cell.gamma)
+    for cell in (cell for cell in cells if not records[cell.id].exists()):
+        loss, lower = cell.loss.spec.build(), None
+        if cell in trained:
+            model = trainer.stack[trained.index(cell)].exactly_inside()
+            if settings.mixed_attacks and has_mixed_attacks(loss, sample):
+                model, lower = mixed_fit(loss, sample, model, settings.mixed_attacks)
+        else:
+            fit = certified_fit(loss, sample)
+            model, lower = fit.model, fit.lower
+        # The points left out add a risk of at least 0.
+        values = {"surrogate_lo": lower and lower * len(rows) / len(whole.x)}
         try:
-            found = measure(model, cell.loss.spec.build(), on, _UPPER_ENDS)
+            records[cell.id].write(
+                values | _met(whole, cell, settings) | _ends(context, cell, model)
+            )
         except Unsound as error:
-            record.write({"failure": f"in the best-in-class fit, {error}"})
-            return
-        assert found.surrogate is not None
-        unseen = context.tensors(context.data.train[:2000])
-        seen, elsewhere = (
-            measure(
-                model,
-                None,
-                Distribution(x, p, cell.set, replace(on.threat, gamma=0.0)),
-                _UPPER_ENDS,
-            ).target.regret.hi
-            for x, p in ((on.x, on.p), unseen)
-        )
-        # The constant functions are members too, and descent on a ρ-margin loss can miss them.
-        box, constant = cell.set.origin_range, math.inf
-        if box is not None:
-            constant = float(minimal_conditional_risk(cell.loss.spec.build(), on.p.mean(0), box)[1])
-        values |= {
-            "surrogate_hi": min(constant, found.surrogate.risk.hi),
-            "target_hi": min(found.target.risk.hi, on.target.constant_risk(on.p) if box else 1.0),
-            "separates": found.summary.separates,
-            # It owes most of its accuracy on the evaluation points to having seen them.
-            "interpolates": elsewhere > 2 * seen + 0.01,
-        }
-    record.write(values)
+            records[cell.id].write({"failure": f"in the best-in-class fit, {error}"})
+    checkpoint.path.unlink(missing_ok=True)
+
+
+def _met(on: Distribution, cell: Cell, settings: EvaluationSettings) -> dict[str, float]:
+    loss, budget = cell.loss.spec.build(), settings.meeting_points
+    return {
+        "surrogate_met": meeting_points.surrogate_lower_end(on, loss, budget),
+        "target_met": on.once(meeting_points.target_lower_end, budget),
+    }
+
+
+def _ends(context: JobContext, cell: Cell, model: Stack) -> dict[str, Any]:
+    """Of the better of the fit and the best constant: upper ends, and what the attacks found."""
+    if not all(p.isfinite().all() for p in model.parameters.values()):
+        return {}
+    on, loss = context.distribution(cell, cell.gamma), cell.loss.spec.build()
+    budgets = replace(_UPPER_ENDS, loss_branches=context.config.evaluation.loss_branches)
+    found = measure(model, loss, on, budgets)
+    assert found.surrogate is not None
+    seen, elsewhere = (
+        measure(model, None, replace(on, x=x, p=p, threat=replace(on.threat, gamma=0.0)), budgets)
+        for x, p in ((on.x, on.p), context.tensors(context.data.train[:2000]))
+    )
+    values: dict[str, Any] = {
+        "separates": found.summary.separates,
+        # It owes most of its accuracy on the evaluation points to having seen them.
+        "interpolates": elsewhere.target.regret.hi > 2 * seen.target.regret.hi + 0.01,
+    }
+    # The constant functions are members too, and descent on a ρ-margin loss can miss them.
+    box, constant = cell.set.origin_range, {"target": math.inf, "surrogate": math.inf}
+    if box is not None:
+        constant["surrogate"] = float(minimal_conditional_risk(loss, on.p.mean(0), box)[1])
+        constant["target"] = on.target.constant_risk(on.p) if box else math.inf
+    for side, risk in (("target", found.target.risk), ("surrogate", found.surrogate.risk)):
+        values[f"{side}_attacked"], values[f"{side}_hi"] = (min(constant[side], e) for e in risk)
+    return values

@@ -125,6 +125,9 @@ class ConstrainedLoss(AdditiveLoss, keeps_declarations=True):
     def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
         return -_centred(scores)
 
+    def weighted_terms(self, weights: Tensor, own: Tensor) -> Tensor:
+        return -_centred(weights)
+
     def rival_terms(self, scores: Tensor, own: Tensor) -> Tensor:
         return (scores.mean(-1, keepdim=True) - scores).add_(own, alpha=OUT_OF_PLAY)
 
@@ -148,7 +151,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
     """
 
     q: float
-    scale = 1.0
+    scale = softness = 1.0
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         from hbounds.losses.minima import solvers

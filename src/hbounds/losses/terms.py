@@ -56,6 +56,20 @@ class TermLoss(Loss):
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         return self.of_terms(self.terms(scores, labels), is_label(scores, labels))
 
+    @property
+    def softness(self) -> float | None:
+        """The temperature of the terms' minimum that it is a function of; None if it sums Φ."""
+        return None
+
+    def term_functions(self, own: Tensor) -> Tensor:
+        """For one-hot labels [n, c], each term as a linear function of the scores, [n, c, c]."""
+        eye = own.new_ones(own.shape[-1]).diag()
+        return self.weighted_terms(eye, own[:, None]).expand(len(own), -1, -1)
+
+    def weighted_terms(self, weights: Tensor, own: Tensor) -> Tensor:
+        """Σ_j weights_j·t_j as a linear function of the scores, [..., c]."""
+        return own * weights.sum(-1, keepdim=True) - weights
+
     def rival_terms(self, scores: Tensor, own: Tensor) -> Tensor:
         """`terms` for one-hot labels, with the own one out of play; no autograd."""
         return rival_differences(scores, own)
@@ -102,11 +116,6 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
     @property
     def minimum_source(self) -> str:
         return super().minimum_source if self.solvable or self.ramp else "numerical"
-
-    @property
-    def softness(self) -> float | None:
-        """The temperature of the minimum that Φ is applied to; None if Φ is summed over terms."""
-        return None
 
     def relaxed(self) -> FamilyLoss:
         return replace(self, auxiliary=self.auxiliary.relaxed())

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any
 
 from hbounds.errors import Unsound
@@ -69,17 +68,20 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
         for cell_id in plan.jobs[name].cells
     }
 
-    @cache
-    def fit(fit_id: str) -> dict[str, Any]:
-        record = plan.store.fit(fit_id)
-        return record.values() if plan.config.evaluation.best_in_class and record.exists() else {}
+    fits: dict[str, dict[str, Any]] = {}
+
+    def fit(cell: Cell) -> dict[str, Any]:
+        if plan.config.evaluation.best_in_class and cell.problem not in fits:
+            (record,) = plan.records("fit", cell, earlier=True)
+            fits[cell.problem] = record.values() if record.exists() else {}
+        return fits.get(cell.problem, {})
 
     for (data_id, _), cells in groups.items():
         record = plan.store.data(data_id)
         data = record.values() if record.exists() else {}
         outcomes = [_read(plan, cell, data, failed.get(cell.id)) for cell in cells]
         for outcome in outcomes:
-            outcome.fit = fit(outcome.cell.fit_id(plan.config.evaluation))
+            outcome.fit = fit(outcome.cell)
             if "failure" in outcome.fit:
                 outcome.fail(outcome.fit["failure"])
         _compare(outcomes)
@@ -90,7 +92,7 @@ def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> 
     if cell.skipped:
         return Outcome(cell, "skipped", cell.skipped, data)
     outcome = Outcome(cell, "failed" if failure else "pending", failure or "not yet run", data)
-    model, *evaluations = plan.records("run", cell)
+    model, *evaluations = plan.records("run", cell, earlier=True)
     if not model.exists():
         return outcome
     outcome.model = model.values()
@@ -153,13 +155,19 @@ def _compare(outcomes: list[Outcome]) -> None:
 def _contribute(outcome: Outcome, known: BestInClass) -> None:
     """The target's key says whether the members are those whose scores sum to zero."""
     cell, spec, fit = outcome.cell, outcome.cell.loss.spec, outcome.fit
+    fitted = {
+        side: Interval(fit.get(f"{side}_attacked", end), end)
+        for side in ("target", "surrogate")
+        for end in [fit.get(f"{side}_hi", math.inf)]
+    }
     # A zero-sum model is a member of the whole set too, but not the other way round.
     for zero_sum in {False, spec.zero_sum}:
         for gamma, attacked in outcome.by_gamma.items():
-            known.add_member(zero_sum, gamma, attacked.target.risk.hi)
-        known.add_member(zero_sum, cell.gamma, fit.get("target_hi", math.inf))
+            known.add_member(zero_sum, gamma, attacked.target.risk)
+        known.add_member(zero_sum, cell.gamma, fitted["target"])
+    known.add_lower_end(spec.zero_sum, cell.gamma, fit.get("target_met", 0.0))
     if outcome.measured and outcome.measured.surrogate:
-        known.add_member(spec, cell.gamma, outcome.measured.surrogate.risk.hi)
-    known.add_member(spec, cell.gamma, fit.get("surrogate_hi", math.inf))
-    if fit.get("surrogate_lo") is not None:
-        known.add_lower_end(spec, cell.gamma, fit["surrogate_lo"])
+        known.add_member(spec, cell.gamma, outcome.measured.surrogate.risk)
+    known.add_member(spec, cell.gamma, fitted["surrogate"])
+    for end in filter(None, map(fit.get, ("surrogate_lo", "surrogate_met"))):
+        known.add_lower_end(spec, cell.gamma, end)

@@ -14,6 +14,7 @@ SETUP = ["dataset", "train_size", "hypothesis_label", "norm", "gamma"]
 QUANTITIES = ("risk", "regret", "estimation_error", "gap", "best_in_class")
 INTERVALS = [f"{side}_{quantity}" for side in ("target", "surrogate") for quantity in QUANTITIES]
 ENDS = [f"{name}_{end}" for name in INTERVALS for end in ("lo", "hi")]
+ESTIMATES = [f"{name}_estimate" for name in INTERVALS if name.endswith(("error", "gap"))]
 
 _KEY = ["cell_id", "dataset", "hypothesis", "loss", "family", "auxiliary", "norm", "gamma", "seed"]
 _KEY += ["train_size", "hypothesis_label"]
@@ -26,7 +27,7 @@ COLUMNS = {
         *(*_KEY, "status", "reason", "clean_error", *ENDS, "balanced_error", "standard_error"),
         *("majority_error", "constant", "fit_interpolates", "fit_certified", "lemma_holds"),
         *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
-        *("target", "objective", "minimal_risk", "lemma_attained"),
+        *("target", "objective", "minimal_risk", "lemma_attained", *ESTIMATES, "worst_regret"),
     ],
     # A new column goes last, for programs that count them.
     "bounds": [_KEY[0], *_VERDICT[:15], *_KEY[1:], *_VERDICT[15:]],
@@ -68,8 +69,7 @@ def cell_rows(outcome: Outcome) -> Iterator[Row]:
     if measured := outcome.measured:
         row |= measured.columns()
         for side, found in outcome.splits.items():
-            for quantity in QUANTITIES[2:]:
-                row |= getattr(found, quantity).columns(f"{side}_{quantity}")
+            row |= found.columns(side)
         row["fit_interpolates"] = outcome.fit.get("interpolates")
         row["fit_certified"] = outcome.fit.get("surrogate_lo") is not None
     yield row

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hbounds.reporting.rows import ENDS, SETUP, Row
+from hbounds.reporting.rows import ENDS, ESTIMATES, SETUP, Row
 from hbounds.theory.general import TOLERANCE
 
 JUDGED = ["holds", "violated", "undecided"]
@@ -28,7 +28,7 @@ def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
 def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """A row for each setup, loss and result that applies to it; `_std` is over the seeds."""
     keys = [*SETUP, "loss"]
-    measures = ["clean_error", *ENDS]
+    measures = ["clean_error", *ENDS, *ESTIMATES]
     done = cells.loc[cells.status == "ok", ["cell_id", "family", *keys, *measures]]
     own = [
         "cell_id",
@@ -40,13 +40,28 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         "tightness",
         "vacuous",
         "basis",
+        "regret_bound_lo",
+        "regret_bound_hi",
     ]
     rows = done.merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
     rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
-    measures += ["bound_lo", "bound_hi", "tightness", "vacuous"]
+    measures += [
+        "bound_lo",
+        "bound_hi",
+        "tightness",
+        "vacuous",
+        "regret_bound_lo",
+        "regret_bound_hi",
+    ]
     rows[measures] = rows[measures].astype(float)
     grouped = rows.groupby([*keys, "family", *_RESULT, "transform"], sort=False, dropna=False)
-    spread = ["clean_error", "tightness", "bound_lo", *(end for end in ENDS if end.endswith("_lo"))]
+    spread = [
+        *ESTIMATES,
+        "clean_error",
+        "tightness",
+        "bound_lo",
+        *(end for end in ENDS if end.endswith("_lo")),
+    ]
     table = pd.concat(
         [
             grouped.size().rename("seeds"),

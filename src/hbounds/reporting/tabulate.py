@@ -20,6 +20,7 @@ from hbounds.reporting.tightness import calibration_tables
 _COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows"]
 _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
 _NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
+_NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi"]
 _TYPES = {
     **dict.fromkeys(_COUNTS, "Int64"),
     **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained"], "boolean"),
@@ -45,7 +46,7 @@ def long_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd
 
 def write_tables(plan: Plan) -> bool:
     """Whether they are whole. If not, `PARTIAL.txt` lies beside them."""
-    unfinished = sum(bool(plan.unfinished(job)) for job in plan.jobs.values())
+    unfinished = sum(bool(plan.unfinished(job, earlier=True)) for job in plan.jobs.values())
     tables = long_tables(plan) | calibration_tables(plan)
     tables["summary"] = summaries.summary(tables["cells"], tables["bounds"])
     tables["theorems"] = summaries.theorems(tables["cells"], tables["bounds"])

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from hbounds.losses.base import Loss
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function, GammaForm, Power, root
 from hbounds.theory.setting import (
@@ -17,6 +18,7 @@ from hbounds.theory.setting import (
     binary,
     bounded,
     complete,
+    enveloped,
     multiclass,
     non_adversarial,
     positive_margin,
@@ -26,6 +28,8 @@ from hbounds.theory.setting import (
     some_range,
     symmetric,
 )
+
+DISTRIBUTION_BOUND = "Distribution bound"
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,25 @@ class Bound:
     false_from_three_classes: bool = False
     floor: Callable[[Setting], float] | None = None
     epsilon: float = 0.0
+    estimated: bool = False
+
+    @property
+    def general(self) -> bool:
+        """Whether it claims to hold for every distribution, and so at each point."""
+        return self.source != DISTRIBUTION_BOUND
 
     def standing(self, setting: Setting) -> str:
         if self.floor:
             return "negative"
+        if self.estimated:
+            return "estimated"
         if self.variant == "user":
             return "conjectured"
         return "refuted" if self.false_from_three_classes and setting.classes > 2 else "proved"
 
     def obstacle(self, setting: Setting) -> str:
         """Why the result does not apply, or nothing."""
-        known = self.variant == "user" or range_declared(setting)
+        known = not self.losses or range_declared(setting)
         needs = self.needs if known else (range_declared,)
         return "; ".join(need.reason(setting) for need in needs if not need(setting))
 
@@ -142,6 +154,17 @@ def results_for(loss: str, setting: Setting) -> list[Bound]:
         and any(fnmatchcase(loss, pattern) for pattern in bound.losses)
         and all(condition(setting) for condition in bound.listed_if)
     ]
+
+
+def has_own_bound(loss: Loss) -> bool:
+    """Whether the distribution's own bound is proved for it, and not merely estimated."""
+    return loss.order_preserving and loss.minimum_source == "certified"
+
+
+def distribution_bound(loss: Loss) -> Bound:
+    """The sharpest bound for the distribution at hand. It speaks of every loss and every set."""
+    own = DISTRIBUTION_BOUND, (), (enveloped,), lambda s: s.envelope, "derived"
+    return Bound(*own, estimated=not has_own_bound(loss))
 
 
 def conjecture(text: str, setting: Setting, epsilon: float = 0.0) -> Bound:

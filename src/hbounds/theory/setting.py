@@ -34,11 +34,26 @@ class Setting:
     least_positive_range: float = math.inf  # the same for s, or s_γ, where it is positive
     realizable: bool = False  # shown by a member that separates the labels
     range_declared: bool = True  # otherwise the three ranges mean nothing
+    envelope: Any = None  # the distribution's own Γ
 
     @classmethod
     def in_box(cls, classes: int, parameters: Mapping[str, Any], box: float) -> "Setting":
         """Scores in [−box, box] at every point, with no adversary."""
         return cls(classes, parameters, False, box, box, box)
+
+    @classmethod
+    def of(
+        cls,
+        classes: int,
+        parameters: Mapping[str, Any],
+        adversarial: bool,
+        origin_range: float | None,
+        least_range: float,
+        least_positive_range: float,
+    ) -> "Setting":
+        """With the `origin_range` as a set declares it."""
+        ranges = origin_range or 0.0, least_range, least_positive_range
+        return cls(classes, parameters, adversarial, *ranges, False, origin_range is not None)
 
     @property
     def rho(self) -> float:
@@ -60,6 +75,10 @@ class Condition:
 
 
 range_declared = Condition(lambda s: s.range_declared, "needs a set that declares its score range")
+enveloped = Condition(
+    lambda s: s.envelope is not None,
+    "is not computed; run the sweep again, with evaluation.bound_labels above 0",
+)
 non_adversarial = Condition(lambda s: not s.adversarial, "is stated for γ = 0")
 adversarial = Condition(lambda s: s.adversarial, "is stated for γ > 0")
 complete = Condition(lambda s: math.isinf(s.origin_range), "needs a complete set (B = inf)")

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from hbounds.training.block import Block
 
 
-@dataclass(frozen=True)
 class Objective:
     name: ClassVar[str]
 

@@ -17,12 +17,29 @@ def into_box(scores: Tensor, box: Tensor, zero_sum: bool) -> Tensor:
     return scores * (box / scores.abs().amax(-1, keepdim=True)).nan_to_num(1.0).clamp(max=1)
 
 
-def best_scores(loss: Loss, p: Tensor, box: Tensor, steps: int = 300) -> tuple[Tensor, Tensor]:
-    """The best scores found, [n, c], and their risk, [n]: an upper end of C*."""
-    c = p.shape[-1]
-    box = box[:, None]
-    rank = p.argsort(descending=True, stable=True).argsort().to(p.dtype)
-    shapes = [-rank, -(rank > 0).to(p.dtype), p, p.clamp(min=1e-13).log()]
+def levelled(values: Tensor, label: Tensor) -> Tensor:
+    """The nearest values with the `label` [n, 1] on top: it and all above some level get it."""
+    own = values.gather(1, label)
+    others = values.scatter(1, label, -math.inf).sort(descending=True).values[:, :-1]
+    sizes = torch.arange(2, values.shape[1] + 1, device=values.device)
+    level = ((own + others.cumsum(-1)) / sizes).amax(-1, keepdim=True).maximum(own)
+    return values.minimum(level).scatter(1, label, level)
+
+
+def best_scores(
+    loss: Loss, p: Tensor, box: Tensor, steps: int = 300, top: tuple[Tensor, Tensor] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The best scores found, [n, c], and their risk, [n]: an upper end of C*.
+
+    With `top`, only scores that put its label [n, 1] on top count, and they start from its p.
+    """
+    c, box, like = p.shape[-1], box[:, None], top[1] if top else p
+
+    def admitted(scores: Tensor) -> Tensor:
+        return into_box(levelled(scores, top[0]) if top else scores, box, loss.zero_sum)
+
+    rank = like.argsort(descending=True, stable=True).argsort().to(p.dtype)
+    shapes = [-rank, -(rank > 0).to(p.dtype), like, like.clamp(min=1e-13).log()]
     scores, risk = torch.zeros_like(p), torch.full_like(p[:, 0], math.inf)
 
     def offer(trial: Tensor, value: Tensor) -> None:
@@ -32,7 +49,7 @@ def best_scores(loss: Loss, p: Tensor, box: Tensor, steps: int = 300) -> tuple[T
     for scale in (0.0, 0.1, 0.5, 1.0, 2.0, float(c), 30.0):
         for shape in shapes:
             middle = (shape.amax(-1, keepdim=True) + shape.amin(-1, keepdim=True)) / 2
-            trial = into_box(scale * (shape - middle), box, loss.zero_sum)
+            trial = admitted(scale * (shape - middle))
             offer(trial, loss.conditional_risk(trial, p))
     trial = scores.clone()
     mean, square = torch.zeros_like(p), torch.zeros_like(p)
@@ -44,5 +61,5 @@ def best_scores(loss: Loss, p: Tensor, box: Tensor, steps: int = 300) -> tuple[T
         offer(trial, value.detach())
         mean, square = mean.lerp(gradient, 0.3), square.lerp(gradient.square(), 0.05)
         rate = 0.2 * 1e-5 ** ((step / steps) ** 2)
-        trial = into_box(trial - rate * mean / (square.sqrt() + 1e-30), box, loss.zero_sum)
+        trial = admitted(trial - rate * mean / (square.sqrt() + 1e-30))
     return scores, risk

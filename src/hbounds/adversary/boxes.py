@@ -1,0 +1,100 @@
+"""A loss's supremum from vertices: the ball's own, or in few dimensions those of small boxes."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from hbounds.adversary.frontier import Nodes, best_first
+from hbounds.adversary.pgd import Worst
+from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.hypotheses.norms import MaxBall
+from hbounds.losses.terms import TermLoss
+
+FEW_DIMENSIONS = 3
+
+
+def peaks_at_a_vertex(loss: TermLoss) -> bool:
+    """It is convex in its terms, or an increasing function of something that is."""
+    return loss.convex or loss.softness is not None
+
+
+def _corners(around: Neighbourhood) -> Tensor:
+    """Of the unit cube over the coordinates that move a score, [2^d, d]."""
+    moving = around.moving
+    index = torch.arange(2 ** len(moving), device=moving.device)[:, None]
+    corners = around.weight.new_zeros(len(index), around.weight.shape[1])
+    corners[:, moving] = (index >> torch.arange(len(moving), device=moving.device) & 1).to(corners)
+    return corners
+
+
+def _box(around: Neighbourhood) -> tuple[Tensor, Tensor]:
+    """The least box around each ball, flat along the coordinates that move nothing."""
+    edge = around.weight.new_zeros(len(around.centre), around.weight.shape[1])
+    edge[:, around.moving] = around.ball.radius
+    low, high = around.ball.box or (-edge, edge)
+    return low.maximum(-edge), high.minimum(edge)
+
+
+def vertex_count(around: Neighbourhood) -> float:
+    if math.isinf(around.ball.order) or len(around.moving) <= 1:
+        return 2 ** len(around.moving)
+    return 2 * len(around.moving) if around.ball.order == 1 and not around.ball.box else math.inf
+
+
+def at_vertices(loss: TermLoss, around: Neighbourhood, own: Tensor) -> Tensor:
+    """The largest loss over the ball's vertices, [n]: for a linear model, the supremum itself."""
+    low, high = _box(around)
+    if math.isinf(around.ball.order) or len(around.moving) <= 1:
+        vertices = (low.lerp(high, corner) for corner in _corners(around))
+    else:
+        axes = torch.eye(low.shape[1]).to(low)[around.moving]
+        vertices = (side * axis for axis in axes for side in (low, high))
+    worst = torch.full_like(own[:, 0], -math.inf)
+    for z in vertices:
+        worst = worst.maximum(loss.on_one_hot(around.scores(z), own))
+    return worst
+
+
+@dataclass(frozen=True)
+class _Boxes(Nodes):
+    low: Tensor
+    high: Tensor
+
+
+class BoxSearch:
+    """Halving the box around each ball. On a small box most units keep their sign."""
+
+    def __init__(self, loss: TermLoss, around: Neighbourhood, own: Tensor, worst: Worst) -> None:
+        self.loss, self.around, self.own, self.worst = loss, around, own, worst
+        self.corners, self.sizes = _corners(around), around.weight.norm(dim=0)
+
+    def upper_ends(self, known: Tensor, weights: Tensor, budget: int) -> Tensor:
+        """At most the `known` ones."""
+        row = torch.arange(len(known), device=known.device)
+        roots = _Boxes(row, known, *_box(self.around))
+        return best_first(roots, self._split, self.worst.value, weights, budget)
+
+    def _split(self, boxes: _Boxes) -> _Boxes:
+        widest = ((boxes.high - boxes.low) * self.sizes).argmax(-1, keepdim=True)
+        middle = ((boxes.low + boxes.high) / 2).gather(1, widest)
+        boxes = replace(boxes, high=boxes.high.scatter(1, widest, middle)) + replace(
+            boxes, low=boxes.low.scatter(1, widest, middle)
+        )
+        ball = self.around.ball
+        nearest = torch.zeros_like(boxes.low).clamp(boxes.low, boxes.high)
+        return self._bounded(boxes[ball.size(nearest)[:, 0] <= ball.radius * (1 + 1e-12)])
+
+    def _bounded(self, boxes: _Boxes) -> _Boxes:
+        near, own = self.around[boxes.row], self.own[boxes.row]
+        inside = replace(near, ball=MaxBall(near.ball.radius, (boxes.low, boxes.high)))
+        height, slope = inside.planes(self.loss.term_functions(own))
+        vertices = boxes.low[:, None].lerp(boxes.high[:, None], self.corners)
+        terms = height[:, None] + vertices @ slope.mT  # lower ends, at each vertex
+        upper, vertex = self.loss.of_terms(terms, own[:, None] > 0).max(1)
+        if not peaks_at_a_vertex(self.loss):
+            upper = self.loss.of_terms(terms.amin(1), own > 0)
+        z = near.ball.project_(vertices[range(len(vertex)), vertex])
+        self.worst.offer_at_(boxes.row, Worst(z, self.loss.on_one_hot(near.scores(z), own)))
+        return boxes.bounded_by(upper)

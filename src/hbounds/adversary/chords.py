@@ -1,0 +1,190 @@
+"""A loss's supremum by chords, with branching on the terms' ranges and on a network's units.
+
+The loss is an increasing function of Σ_j φ(t_j), with φ convex. Over a range of t_j, φ lies below
+its chord, so the sum lies below a linear function of the scores, which `branching.py` bounds.
+Splitting a range needs no constraint: outside its range a chord lies below φ, and so wins nothing.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hbounds.adversary.branching import Relaxed, chord_loss, improve
+from hbounds.adversary.frontier import Nodes, best_first
+from hbounds.adversary.pgd import Worst
+from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.interval import Interval
+from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
+
+_ROOT_STEPS, _STEPS = 20, 4
+_ROUNDING = 1e-12
+
+
+class _Falling(ConvexAuxiliary):
+    """−t, which is its own chord."""
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return -t
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        return 0 * pull
+
+
+@dataclass(frozen=True)
+class _Nodes(Nodes):
+    low: Tensor  # the ranges of φ's arguments, [nodes, c]
+    high: Tensor
+    counted: Tensor  # 1 for the terms in the sum
+    side: Tensor  # of each unit: 1 if split on, −1 if off, else 0; [nodes, units]
+    y: Tensor  # the units' multipliers, less their share of the weights at z
+    z: Tensor
+    choice: Tensor  # where to split next: a term, or c plus a unit
+    at: Tensor  # for a term, the point of its range
+
+
+def has_chords(loss: Any) -> bool:
+    return loss.softness is not None or loss.auxiliary.relaxed().convex
+
+
+class ChordSearch:
+    """For rows with one-hot labels `own` [n, c], whose terms have the `ranges` [n, c]."""
+
+    def __init__(
+        self, loss: Any, around: Neighbourhood, own: Tensor, ranges: Interval, worst: Worst
+    ) -> None:
+        self.loss, self.around, self.own, self.worst = loss, around, own, worst
+        # φ's argument is (t − shift)/temperature, where the shift keeps exp from overflowing.
+        self.temperature, self.shift = loss.softness or 1.0, 0 * own[:, :1]
+        self.phi: Any = _Falling()
+        if loss.softness:
+            self.phi, self.shift = (
+                Exponential(),
+                self._terms(worst.z).add(1e30 * own).amin(-1, True),
+            )
+        elif loss.softness is None:
+            self.phi = loss.auxiliary.relaxed()
+        self.low, self.high = (self._argument(end, ...) * (1 - own) for end in ranges)
+        self.counted, self.capped = 1 - own, 0 * own[:, 0]
+        if loss.softness is None and not loss.convex:
+            # The relaxed Φ is far above a term that the attack has taken to its cap.
+            auxiliary = loss.auxiliary
+            at_cap = self.counted * (self.phi(self._terms(worst.z)) >= auxiliary(self.low))
+            self.counted, self.capped = (
+                self.counted - at_cap,
+                (at_cap * auxiliary(self.low)).sum(-1),
+            )
+
+    def upper_ends(self, known: Tensor, weights: Tensor, budget: int) -> Tensor:
+        """At most the `known` ones. The budget counts the roots too."""
+        gap = (known - self.worst.value).nan_to_num(0.0) * weights
+        row = gap.argsort(descending=True, stable=True)[: int((gap > 0).sum())]
+        rivals = self.own.shape[1] - 1 if self.loss.margin_based else 1
+        row = row[: budget // (2 * rivals)]
+        if self.around.outer is not None and not self.loss.margin_based:
+            budget -= self._tighten(row, budget // 3)
+        counted, upper = self.counted[row], known[row]
+        if self.loss.margin_based:  # the least term decides, so each rival is a search of its own
+            index, rival = counted.nonzero().T
+            row, counted = row[index], torch.eye(counted.shape[1]).to(counted)[rival]
+            upper = self._outer(-self.low[row, rival], row)
+            row, counted, upper = (t[upper >= self.worst.value[row]] for t in (row, counted, upper))
+        if not len(row):
+            return known
+        units = self.around.centre[row, : 0 if self.around.outer is None else None]
+        start = row, upper, self.low[row], self.high[row], counted, 0 * units, 0 * units
+        roots = self._bounded(_Nodes(*start, self.worst.z[row], row, upper), _ROOT_STEPS)
+        found = best_first(roots, self._split, self.worst.value, weights, budget - len(row))
+        return known.index_put((row,), found[row])
+
+    def _tighten(self, row: Tensor, most: int) -> int:
+        """Raise the lower ends of up to `most` terms, by the best lines under their units."""
+        index, term = (self.counted[row] * self.phi(self.low[row]) > 0).nonzero()[:most].T
+        row = row[index]
+        function = self.loss.weighted_terms(
+            torch.eye(self.own.shape[1]).to(self.own)[term], self.own[row]
+        )
+        near, side = self.around[row], 0 * self.around.centre[row]
+        least = self._least(near, function, row, side, side, 0 * self.worst.z[row], _ROOT_STEPS)[0]
+        least = self._argument((least - 2 * near.rounding)[:, None], row)[:, 0]
+        self.low[row, term] = self.low[row, term].fmax(least)
+        return len(row)
+
+    def _terms(self, z: Tensor, row: Any = ...) -> Tensor:
+        return self.loss.terms(self.around[row].scores(z), self.own[row].argmax(-1))
+
+    def _argument(self, terms: Tensor, row: Any) -> Tensor:
+        return (terms - self.shift[row]) / self.temperature
+
+    def _outer(self, total: Tensor, row: Tensor) -> Tensor:
+        """The loss, from Σ φ."""
+        if self.loss.softness is None:
+            return total + self.capped[row]
+        least = -total
+        if self.loss.softness:
+            least = self.shift[row, 0] - self.temperature * total.clamp(min=1e-300).log()
+        is_own = torch.tensor([True, False], device=row.device)
+        return self.loss.of_terms(least[:, None].expand(-1, 2), is_own)
+
+    def _split(self, nodes: _Nodes) -> _Nodes:
+        nodes, classes = nodes.doubled(), self.own.shape[1]
+        index = torch.arange(len(nodes.row), device=nodes.row.device)
+        first, of_term = index < len(index) // 2, nodes.choice < classes
+        for ends, half in ((nodes.high, first), (nodes.low, ~first)):
+            ends[index[of_term & half], nodes.choice[of_term & half]] = nodes.at[of_term & half]
+        unit = index[~of_term], nodes.choice[~of_term] - classes
+        nodes.side[unit] = 2 * first[~of_term].to(nodes.side) - 1
+        return self._bounded(nodes, _STEPS)
+
+    def _bounded(self, nodes: _Nodes, steps: int) -> _Nodes:
+        row, low, high = nodes.row, nodes.low, nodes.high
+        near, own, top = self.around[row], self.own[row], self.phi(low) * nodes.counted
+        slope = ((top - self.phi(high) * nodes.counted) / (high - low)).where(
+            high > low + 1e-9, 0.0
+        )
+        # Σ chords = height − function·scores.
+        parts = top + slope * (low + self.shift[row] / self.temperature)
+        function = self.loss.weighted_terms(slope / self.temperature, own)
+        least, z, y, unit_loss = self._least(
+            near, function, row, nodes.side, nodes.y, nodes.z, steps
+        )
+        slack = _ROUNDING * parts.abs().sum(-1) + near.rounding * function.abs().sum(-1)
+        upper = self._outer(parts.sum(-1) - least + slack, row)
+
+        terms = self._terms(z, row)
+        self.worst.offer_at_(row, Worst(z, self.loss.of_terms(terms, own > 0)))
+        at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
+        at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
+        at_worst, at_z = (top - slope * (t - low) - self.phi(t) * nodes.counted for t in (at, here))
+        choice = torch.cat([2 * at_z + at_worst / 2, unit_loss], -1).nan_to_num_(0.0).argmax(-1)
+        at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
+        return replace(nodes.bounded_by(upper), y=y, z=z, choice=choice, at=at)
+
+    def _least(
+        self,
+        near: Neighbourhood,
+        function: Tensor,
+        row: Tensor,
+        side: Tensor,
+        y: Tensor,
+        z: Tensor,
+        steps: int,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """A lower end of function·scores, a z near it, the multipliers, and each unit's cost."""
+        if near.outer is None:
+            descent = -function @ near.weight
+            z = near.ball.steepest(descent)
+            return (near.centre * function).sum(-1) - (descent * z).sum(-1), z, y, y
+        size = (function @ near.outer).abs().amax(-1, keepdim=True).clamp(min=1e-300)
+        a = function @ near.outer / size
+        relaxed = Relaxed.of(a, self.chords[0][row], self.chords[1][row], side)
+        y, z = improve(near, a, relaxed, y + a * (near.first_layer(z) > 0), z, steps)
+        pre = near.first_layer(z)
+        least = relaxed.lower_end(near, y) * size[:, 0]
+        return least, z, y - a * (pre > 0), chord_loss(a, relaxed, y, pre, 3.0) * size
+
+    @cached_property
+    def chords(self) -> tuple[Tensor, Tensor]:
+        return self.around.chords()

@@ -1,0 +1,88 @@
+"""What each prediction must cost at each point, in the target and in the surrogate."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hbounds.evaluation.distribution import Distribution
+from hbounds.losses.base import Loss
+from hbounds.losses.minima.numerical import best_scores, levelled
+from hbounds.losses.spec import LossSpec
+from hbounds.theory.bounds import has_own_bound, results_for
+from hbounds.theory.envelope import Options
+from hbounds.theory.minimal_risk import minimal_conditional_risk
+
+_CHUNK = 2**20  # values in one [rows, c, c] tensor
+
+
+def worst_regret(on: Distribution) -> float:
+    """No model's target regret is larger. A bound at or above it is vacuous."""
+    return float(_target_regrets(on).amax(-1).mean())
+
+
+def _target_regrets(on: Distribution) -> Tensor:
+    """Of predicting each label and, under an adversary, of being robust for none."""
+    regrets = on.target.regrets(on.p)
+    if on.threat.gamma:
+        regrets = torch.cat([regrets, on.target.gain(on.p).amax(-1, keepdim=True)], -1)
+    return regrets * (on.ranges.over_ball.hi > 0)[:, None]  # elsewhere all members are alike
+
+
+def options(on: Distribution, loss: Loss, labels: int) -> Options:
+    """The least surrogate regret is solved for the likeliest label and the next `labels`."""
+    classes = on.p.shape[1]
+    # Sorted by p, so that one-hot labels make nearly all points the same problem.
+    order = on.p.argsort(descending=True, stable=True)
+    if not has_own_bound(loss):
+        order = torch.arange(classes, device=order.device).expand_as(order)
+    target = _target_regrets(on)
+    target[:, :classes] = target.gather(1, order)
+    least = torch.as_tensor(on.minimum(loss).hi).to(on.p)
+    far = on.range_at(on.threat.greatest_size(on.x))
+    columns = [
+        on.p.gather(1, order),
+        target,
+        *(t[:, None] for t in (on.ranges.over_ball.hi, far, least)),
+    ]
+    distinct, counts = torch.cat(columns, -1).unique(dim=0, return_counts=True)
+    p, target, near, far, least = distinct.split([t.shape[1] for t in columns], -1)
+
+    risks = _least_risks(loss, p, near[:, 0], labels)
+    if on.threat.gamma:
+        # Two labels are each on top somewhere in the ball, so the dearer of the two is paid for.
+        anywhere = risks if torch.equal(near, far) else _least_risks(loss, p, far[:, 0], 1)
+        risks = torch.cat([risks, anywhere.kthvalue(2, keepdim=True).values], -1)
+    surrogate = (risks - least).nan_to_num(0.0, 1e100, 0.0).clamp(min=0)
+
+    # Where a theorem applies, it bounds each point's regret too.
+    spec = LossSpec.parse(loss)
+    setting = on.setting(spec.parameters)
+    for bound in results_for(spec.built_in, setting):
+        if bound.standing(setting) == "proved" and not bound.obstacle(setting):
+            transform: Any = bound.form(setting).transform
+            needed = torch.as_tensor(transform.inverse(target.cpu().numpy())).to(target)
+            surrogate = surrogate.maximum(needed)
+    return Options(*(t.cpu().numpy() for t in (target, surrogate, counts.double() / len(on.p))))
+
+
+def _least_risks(loss: Loss, p: Tensor, box: Tensor, labels: int) -> Tensor:
+    """Of the scores that put each label on top, [n, c]: a lower end, or else an estimate."""
+    risks, order = torch.full_like(p, -math.inf), p.argsort(descending=True, stable=True)
+    for label in order[:, : labels + 1].split(1, -1):
+        if has_own_bound(loss):
+            found = minimal_conditional_risk(loss, levelled(p, label), box)[0]
+        else:
+            size = max(1, _CHUNK // p.shape[1] ** 2)
+            parts = zip(*(t.split(size) for t in (p, box, label, levelled(p, label))), strict=True)
+            found = torch.cat(
+                [best_scores(loss, q, s, 150, (k, near))[1] for q, s, k, near in parts]
+            )
+        risks.scatter_(1, label, found[:, None])
+    # A less likely label costs no less than a likelier one.
+    return (
+        risks.scatter(1, order, risks.gather(1, order).cummax(-1).values)
+        if loss.order_preserving
+        else risks
+    )

@@ -1,0 +1,59 @@
+"""The distribution's own Γ, from what each point offers a model. docs/theory.md has the proof."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+_SLOPES = np.concatenate([[0.0], np.geomspace(1e-4, 1e6, 161)])
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """Γ(r) = min over the lines of height + slope·r. Every line is a bound by itself."""
+
+    slopes: np.ndarray
+    heights: np.ndarray
+
+    def __call__(self, regret: Any) -> Any:
+        finite = np.minimum(regret, 1e200)  # so that the flat line has a value at ∞
+        return (self.heights + self.slopes * np.asarray(finite)[..., None]).min(-1)
+
+    def __str__(self) -> str:
+        return "Γ_D(r)"
+
+
+@dataclass(frozen=True)
+class Options:
+    """At each point a model takes one option: a target regret, at some least surrogate regret.
+
+    Both are [n, options], and the points have the `weights` [n].
+    """
+
+    target: np.ndarray
+    surrogate: np.ndarray
+    weights: np.ndarray
+
+    def height(self, slope: float) -> float:
+        return float(self.weights @ (self.target - slope * self.surrogate).max(-1))
+
+    @cached_property
+    def _heights(self) -> list[float]:
+        return [self.height(slope) for slope in _SLOPES]
+
+    def best_slope(self, regret: float) -> float:
+        """Where the options that it picks spend just this regret, as in a fractional knapsack."""
+        low, high = 1e-12, 1e12
+        for _ in range(56):
+            slope = (low * high) ** 0.5
+            picked = (self.target - slope * self.surrogate).argmax(-1)[:, None]
+            spent = self.weights @ np.take_along_axis(self.surrogate, picked, -1)[:, 0]
+            low, high = (slope, high) if spent > regret else (low, slope)
+        return high
+
+    def envelope(self, *regrets: float) -> Envelope:
+        """Exact at these regrets, and elsewhere a little higher."""
+        slopes = [self.best_slope(regret) for regret in set(regrets)]
+        heights = [*self._heights, *map(self.height, slopes)]
+        return Envelope(np.concatenate([_SLOPES, slopes]), np.array(heights))

@@ -1,0 +1,90 @@
+"""The narrowed ends of a supremum, against a fine grid in one and two dimensions."""
+
+import itertools
+import math
+
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.adversary import boxes, supremum
+from hbounds.adversary.pgd import Worst
+from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.adversary.threat import Threat
+from hbounds.hypotheses.sets import Linear, Relu
+from tests.models import NORMS, normal, random_model
+
+NAMES = [
+    "sum/hinge",
+    "sum/exp",
+    "constrained/sq_hinge",
+    "c_loss:T=0.01",
+    "gce",
+    "max/exp",
+    "sum/rho",
+]
+CLIP = torch.tensor([[-1.0] * 3, [1.0] * 3]).double()
+
+
+def problem(hypothesis, threat, loss, features=3, rows=12):
+    model = random_model(hypothesis, features, 4, threat.norm, loss.zero_sum)
+    x, own = normal(rows, features, seed=5).tanh(), torch.eye(4).double()[torch.arange(rows) % 4]
+    return Neighbourhood.of(model, x, threat), supremum.Rows(x, own, x[:, 0] ** 0, 0 * x), model
+
+
+def ends(around, loss, rows, budget):
+    """With no attack to start from, so that an unsound upper end has nothing to hide behind."""
+    worst = Worst(0 * rows.x, loss.on_one_hot(around.scores(0 * rows.x), rows.own))
+    return supremum.narrowed(around, loss, rows, worst, budget)
+
+
+def brute_force(model, threat, loss, rows, axes):
+    z = threat.gamma * torch.cartesian_prod(*axes).repeat(len(rows.x), 1, 1)
+    x = threat.moved(rows.x[:, None], threat.ball(rows.x[:, None]).project_(z))
+    scores = model.scores(x.flatten(0, 1)[None])[0].unflatten(0, x.shape[:2])
+    return loss(scores, rows.own.argmax(-1, keepdim=True).expand(x.shape[:2])).amax(1)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("hypothesis", [Linear(), Relu(6, 3, 0.5, 4)], ids=["linear", "relu"])
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize(
+    ("radii", "clip"), [([2, 0, 0.5], None), ([1, 1, 0], CLIP), ([0, 1, 0], CLIP)]
+)
+def test_every_method_contains_a_grid_and_closes_in_on_it(
+    monkeypatch, name, hypothesis, norm, radii, clip
+):
+    threat, loss = Threat(norm, 0.4, torch.tensor(radii).double(), clip), hb.loss(name)
+    around, rows, model = problem(hypothesis, threat, loss)
+    axes = [torch.linspace(-bool(radius), 1, 41 if radius else 1, dtype=torch.float64) for radius in radii]
+    best = brute_force(model, threat, loss, rows, axes)
+    plain, found = ends(around, loss, rows, 0), ends(around, loss, rows, 1500)
+    monkeypatch.setattr(boxes, "FEW_DIMENSIONS", 0)
+    monkeypatch.setattr(boxes, "vertex_count", lambda around: math.inf)
+    by_chords = ends(around, loss, rows, 600)
+    for lo, hi in (found, by_chords):
+        assert (best <= hi + 1e-9 * (1 + hi)).all() and (hi <= plain.hi + 1e-12).all()
+        assert (lo <= hi + 1e-9 * (1 + hi)).all()
+    assert found.hi.mean() <= 1.02 * best.mean()
+    assert name == "sum/rho" or by_chords.hi.mean() <= 1.08 * best.mean()
+
+
+@pytest.mark.parametrize("name", NAMES[:5])
+def test_chords_find_the_worst_of_all_vertices_in_ten_dimensions(monkeypatch, name):
+    monkeypatch.setattr(boxes, "vertex_count", lambda around: math.inf)
+    threat, loss = Threat(math.inf, 0.2), hb.loss(name)
+    around, rows, model = problem(Linear(), threat, loss, features=10)
+    best = brute_force(model, threat, loss, rows, [torch.tensor([-1.0, 1.0]).double()] * 10)
+    widths = []
+    for budget in (0, 60, 5000):
+        lo, hi = ends(around, loss, rows, budget)
+        assert (lo <= best * (1 + 1e-12) + 1e-12).all() and (best <= hi * (1 + 1e-12) + 1e-12).all()
+        widths.append(float((hi - best).mean() / best.mean()))
+    assert all(a >= b - 1e-9 for a, b in itertools.pairwise(widths)) and widths[-1] < 2e-3
+
+
+def test_an_overflow_leaves_the_upper_end_open_and_never_wrong():
+    threat, loss = Threat(2.0, 500.0), hb.loss("sum/exp")
+    around, rows, _ = problem(Relu(6), threat, loss, features=6)
+    lo, hi = ends(around, loss, rows, 500)
+    assert (lo <= hi).all() and hi.isinf().any()
