@@ -4,7 +4,7 @@ name: default
 # Few training rows leave an estimation error, and no linear model follows rings, which leaves a gap.
 datasets:
   rings: {source: rings, train_size: 60, eval_size: 1000}  # with a known p(y|x)
-  digits: {source: digits, train_size: 200}
+  digits: {source: digits, train_size: 600}
 
 # A free bias makes both sets complete, as most theorems need. A finite W lets R* be certified.
 hypotheses:

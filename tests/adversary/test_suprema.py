@@ -56,7 +56,10 @@ def test_every_method_contains_a_grid_and_closes_in_on_it(
 ):
     threat, loss = Threat(norm, 0.4, torch.tensor(radii).double(), clip), hb.loss(name)
     around, rows, model = problem(hypothesis, threat, loss)
-    axes = [torch.linspace(-bool(radius), 1, 41 if radius else 1, dtype=torch.float64) for radius in radii]
+    axes = [
+        torch.linspace(-bool(radius), 1, 41 if radius else 1, dtype=torch.float64)
+        for radius in radii
+    ]
     best = brute_force(model, threat, loss, rows, axes)
     plain, found = ends(around, loss, rows, 0), ends(around, loss, rows, 1500)
     monkeypatch.setattr(boxes, "FEW_DIMENSIONS", 0)

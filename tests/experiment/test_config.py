@@ -78,6 +78,8 @@ losses:
         ("training: {batch_size: 1e9}", "batch_size: .* past the limit"),
         ("losses: c_loss:T=1e-50", "T: 1e-50 is out of range"),
         ("hypotheses: {h: {kind: module, size: 3}}", "'size'; choose from kind, factory"),
+        ("display_names: {losses: {sum/expp: a}}", "display_names.losses: .* mean 'sum/exp'"),
+        ("display_names: {hypotheses: {relu: linear}}", "shown alike"),
         ("gamma: 0,05", "gamma: '0,05' is not a number"),
         ("gamma: []", "gamma: the list is empty"),
         ("gamma: true", "gamma: True is not a number"),
@@ -144,7 +146,7 @@ def test_the_shipped_configs_are_valid(tmp_path):
         *ROOT.glob("examples/*.yaml"),
     ]
     sizes = [read_config(path).size for path in paths]
-    assert sizes[1] == 3 * 2 * 13 * 2 * 2 and min(sizes) > 1
+    assert sizes[1] == 2 * 2 * 13 * 2 * 2 and min(sizes) > 1
 
 
 def test_planning_never_imports_pytorch(tmp_path):

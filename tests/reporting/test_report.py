@@ -1,21 +1,26 @@
 """The page, the figures and the paper's tables, for a sweep whose names are awkward text."""
 
+import re
+import shlex
 import shutil
+from urllib.parse import unquote
 
 import openpyxl
 import pandas as pd
 import pytest
 from matplotlib.text import Text
-from playwright.sync_api import sync_playwright
 
-from hbounds.reporting import display
-from hbounds.reporting.figures import overview, regions, training
+import hbounds as hb
+from hbounds.cli import main
+from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
 from hbounds.reporting.figures.canvas import Sweep, styled
+from hbounds.reporting.naming import renamed
 from hbounds.reporting.page import write_report
-from hbounds.reporting.summaries import largest_samples
+from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep
 
 ODD, FORMULA, SCRIPT = "a_b & 50% <b>é", "=1+1", "$x$ </script>[^\\"
+SHOWN = "ρ-margin " + "W" * 70
 
 
 @pytest.fixture(scope="module")
@@ -25,43 +30,39 @@ def reported(tmp_path_factory):
     pd.DataFrame(rows, columns=["x", "y", "label"]).to_csv(folder / "a b.csv", index=False)
     mixture = {"source": "gaussian_mixture", "train_size": [20, 100], "eval_size": 100}
     datasets = {ODD: {"path": "a b.csv", "label": "label"}, FORMULA: mixture}
-    options = {
-        "hypotheses": {SCRIPT: {"kind": "linear", "W": 30}},
-        "gamma": [0, 0.05],
-        "evaluation": {"fit_steps": 20},
-    }
-    plan, tables = sweep(
+    (folder / "my loss.py").write_text(
+        "def f(h, y, k=1):\n    return k * (h.logsumexp(1) - h.gather(1, y[:, None])[:, 0])\n"
+    )
+    conjecture = "min(1, sqrt(r / (k * c + 12.5)) + 1e-7 * log1p(abs(r)) ** 2 + tanh(r / 1000))"
+    plan, _ = sweep(
         folder,
         name=ODD,
         datasets=datasets,
-        losses=["sum/sq_hinge", "max/rho", "max/hinge"],
-        **options,
+        hypotheses={SCRIPT: {"kind": "linear", "W": 30}},
+        losses=[
+            "sum/sq_hinge",
+            "max/rho",
+            "max/hinge",
+            {"name": "my loss.py:f", "k": 2, "bound": conjecture},
+        ],
+        gamma=[0, 0.05, 0.1],
+        seeds=[0, 10],
+        evaluation={"fit_steps": 20, "mixed_attacks": 0, "meeting_points": 0, "loss_branches": 500},
+        display_names={"losses": {"max/rho": SHOWN}},
     )
     assert write_report(plan)
-    return plan, tables
+    return plan, renamed(hb.load_results(plan.root), plan.config)
 
 
-def test_every_kind_of_figure_is_there_as_pdf_and_png(reported):
+def test_every_kind_of_figure_is_there_with_its_data(reported):
     files = list((reported[0].root / "figures").iterdir())
-    kinds = {
-        "training",
-        "split",
-        "tightness",
-        "sample",
-        "robustness",
-        "regions",
-        "calibration",
-        "figure",
-        "c",
-    }
+    kinds = {"bounds", "split", "sample", "robustness", "regions", "calibration"}
     assert {file.stem.split("-")[0] for file in files} == kinds
-    assert {f.stem for f in files if f.suffix == ".pdf"} == {
-        f.stem for f in files if f.suffix == ".png"
-    }
+    assert len(files) == 4 * len({file.stem for file in files})
 
 
 def test_the_tightness_table_sets_the_printed_bound_against_the_search(reported):
-    rows = reported[1].tightness.query("loss == 'sum/sq_hinge'")
+    rows = reported[1]["tightness"].query("loss == 'sum/sq_hinge'")
     assert sorted(zip(rows.classes, rows.variant, rows.search, strict=True)) == [
         (2, "printed", "not_refuted"),
         (3, "printed", "refuted"),
@@ -69,32 +70,33 @@ def test_the_tightness_table_sets_the_printed_bound_against_the_search(reported)
     ]
 
 
-def test_the_tightness_map_shows_each_value_under_its_own_labels(reported):
+def test_the_figures_drop_no_point(reported):
+    tables = reported[1]
     with styled():
-        ax = next(overview.tightness_map(Sweep(*reported))).draw().axes[0]
-    setups = [" ".join(label.get_text().split()) for label in ax.get_xticklabels()]
-    results = [label.get_text() for label in ax.get_yticklabels()]
-    shown = {
-        (results[int(y)], setups[int(x)]): float(text.get_text().rstrip("*"))
-        for text in ax.texts
-        for x, y in [text.get_position()]
-    }
-    judged = largest_samples(reported[1].summary.dropna(subset="tightness"))
-    expected = {
-        (
-            f"{row.loss}: {display.result_name(row).replace('Theorem', 'Thm')}",
-            f"{display.dataset_name(row)}, {SCRIPT}, γ = {row.gamma:g}",
-        ): row.tightness
-        for row in judged.itertuples()
-    }
-    assert shown == pytest.approx(expected, abs=0.005)
-    assert "sum/sq_hinge: Thm 22 (c = 2)" in results
+        central = next(errors_and_bounds.against_bounds(Sweep(*reported))).draw()
+        curves = next(theory.calibration(Sweep(*reported))).draw()
+    drawn = [ax.collections[-1].get_offsets() for ax in central.axes]
+    clean = tables["bounds"].query("theorem == 'Distribution bound' and gamma == 0")
+    assert list(drawn[1][:, 0]) == pytest.approx(list(clean.bound_estimate.clip(1e-3, 10)))
+    assert len(drawn[1]) + len(drawn[3]) == len(tables["cells"])
+    for ax in curves.axes:
+        (lo, hi), values = ax.get_ylim(), ax.lines[0].get_ydata()
+        assert lo <= min(values) and max(values) <= hi and max(ax.lines[0].get_xdata()) == 1
+
+
+def test_every_printed_command_reproduces_its_finding(reported, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    summary = (reported[0].root / "tables/summary.txt").read_text()
+    commands = re.findall(r"^ +(hbounds check .*)$", summary, re.MULTILINE)
+    assert len(commands) == 3  # Theorem 22, and the conjecture at 2 and at 3 classes
+    for line in commands:
+        assert main(shlex.split(line)[1:]) == 1 and "verdict: refuted" in capsys.readouterr().out
 
 
 def test_names_stay_text_in_figures(reported):
     sweep_, texts = Sweep(*reported), []
     with styled():
-        for source in (regions.regions, overview.tightness_map, training.robustness):
+        for source in (regions.regions, errors_and_bounds.splits, robustness_curves.robustness):
             texts += next(source(sweep_)).draw().findobj(Text)
     assert not any(text.get_parse_math() for text in texts if "$" in text.get_text())
     shown = "\n".join(text.get_text() for text in texts)
@@ -103,7 +105,7 @@ def test_names_stay_text_in_figures(reported):
 
 def test_names_stay_text_in_spreadsheets_and_markdown(reported):
     folder = reported[0].root / "tables"
-    assert set(reported[1].cells.dataset) == {ODD, FORMULA}
+    assert set(reported[1]["cells"].dataset) == {ODD, FORMULA}
     assert set(pd.read_csv(folder / "cells.csv").dataset) == {ODD, "'" + FORMULA}
     column = openpyxl.load_workbook(folder / "paper/all.xlsx")["loss_ranking"]["A"]
     assert {cell.data_type for cell in column} == {"s"}
@@ -112,40 +114,83 @@ def test_names_stay_text_in_spreadsheets_and_markdown(reported):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_tables_compile(reported, tmp_path):
-    shutil.copytree(reported[0].root / "tables/paper", tmp_path / "paper")
-    command("pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex", cwd=tmp_path / "paper")
-    assert (
-        r"a\_b \& 50\% \textless{}b\textgreater{}é"
-        in (tmp_path / "paper/table1_max.tex").read_text()
-    )
-    assert "Missing character" not in (tmp_path / "paper/all.log").read_text("latin-1")
+def test_the_latex_fits_five_and_a_half_inches_with_captions_and_mathematics(reported, tmp_path):
+    paper = shutil.copytree(reported[0].root / "tables/paper", tmp_path / "paper")
+    for file in (reported[0].root / "figures").glob("split*"):
+        shutil.copy(file, paper)
+    figures = "".join(file.read_text() for file in paper.glob("split*.tex"))
+    document = (paper / "all.tex").read_text().replace("longtable}", "longtable,graphicx}")
+    (paper / "all.tex").write_text(document.replace(r"\end{document}", figures + r"\end{document}"))
+    command("pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex", cwd=paper)
+    log, labels = (paper / "all.log").read_text("latin-1"), (paper / "all.aux").read_text("latin-1")
+    assert "textwidth=397.48" in log.replace("\\", "")
+    assert not re.findall("Overfull.*|Missing character.*|Float too large.*", log)
+    assert labels.count(r"\newlabel{tab:") == 6 and labels.count(r"\newlabel{fig:") == 2
+    tex = (paper / "table2_sum.tex").read_text().replace(r"\penalty50{}", "")
+    assert r"a\_b \& 50\% \textless{}b\textgreater{}é" in tex
+    assert r"$\sqrt{r}$" in tex and "sqrt(" not in tex
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_the_page_works_offline_and_sorts_and_filters(reported):
+def test_a_display_name_is_in_the_paper_tables_but_not_in_the_data(reported):
+    folder = reported[0].root / "tables"
+    assert SHOWN in set(pd.read_csv(folder / "paper/table1_max.csv").Loss)
+    assert "max/rho" in set(pd.read_csv(folder / "cells.csv").loss)
+
+
+@needs_browser
+def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
     plan, tables = reported
-    address, errors, requests = (plan.root / "report.html").as_uri(), [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            offline=True
-        )
+    cells, address = tables["cells"], (plan.root / "report.html").as_uri()
+    with browser_page(offline=True) as page:
+        errors, requests = [], []
         page.on("console", lambda message: errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         assert page.inner_text("h1") == ODD and page.locator("b").count() == 0
-        assert "none was violated" in page.inner_text("#findings + ul")
+        assert "none was violated" in page.inner_text(".answer")
+        assert "One row, worked" in page.inner_text(".example") and "`" not in page.inner_text(
+            "body"
+        )
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 500)")
+        for link in page.locator("a.file").all():
+            assert (plan.root / unquote(link.get_attribute("href"))).is_file()
+        assert page.locator("table[data-name] > thead th:not([title])").count() == 0
+        headings = page.locator("#table-models > thead th").all_inner_texts()
 
-        def column(number):
-            return page.locator(f"#table-cells tbody td:nth-child({number})").all_inner_texts()
+        def column(heading):
+            place = f"#table-models > tbody > tr > td:nth-child({headings.index(heading) + 1})"
+            return page.locator(place).all_inner_texts()
 
-        assert set(column(2)) == {SCRIPT} and len(column(1)) == len(tables.cells)
+        def points():
+            return page.locator("#plot .subplot.x2y .point").count()
+
+        page.wait_for_selector("#plot .point")
+        verdict = page.locator("#table-models > thead th", has_text="Verdict").bounding_box()
+        assert verdict["x"] + verdict["width"] < 1280 and points() == len(cells)
+        for name, value in (("γ", "0"), ("Seed", "0")):
+            page.select_option(f'select[name="{name}"]', value)
+        chosen = cells.query("gamma == 0 and seed == 0")
+        assert set(column("γ") + column("Seed")) == {"0"} and set(column("Set")) == {SCRIPT}
+        assert len(column("Loss")) == points() == len(chosen) == 12
         for descending in (False, True):
-            page.click("#table-cells th:has-text('Clean error')")
-            expected = sorted(tables.cells.clean_error, reverse=descending)
-            assert list(map(float, column(7))) == pytest.approx(expected, abs=5.1e-4)
-        page.fill("#table-cells input", "<b>é max/RHO")
-        assert column(1) == [ODD] * 2 and column(4) == ["max/rho"] * 2
+            page.click("#table-models th:has-text('Surrogate gap')")
+            shown = [float(text.split()[0].lstrip("≈")) for text in column("Surrogate gap")]
+            expected = sorted(chosen.surrogate_gap_estimate, reverse=descending)
+            assert shown == pytest.approx(expected, abs=5.1e-4)
+
+        page.select_option('select[name="Dataset"]', f"{FORMULA} (n = 20)")
+        page.select_option('select[name="Loss"]', "sum/sq_hinge")
+        (cell,) = chosen.query("train_size == 20 and loss == 'sum/sq_hinge'").itertuples()
+        bounds = tables["bounds"].query("cell_id == @cell.cell_id").set_index("variant")
+        for heading, bound in (("Theorem's bound", "repaired"), ("Distribution bound", "derived")):
+            expected = bounds.loc[[bound]].bound_estimate.dropna().item()
+            assert float(column(heading)[0].split()[0].lstrip("≈")) == pytest.approx(
+                expected, abs=5.1e-4
+            )
+        page.click("#table-models > tbody > tr")
+        assert cell.cell_id in page.inner_text(
+            ".details"
+        ) and "Theorem 22 (printed)" in page.inner_text(".details")
+        assert page.locator(".details .curve .js-line").count() == 4
     assert errors == [] and [url for url in requests if not url.startswith("data:")] == [address]

@@ -7,9 +7,10 @@ import pytest
 from scipy import stats
 
 from hbounds.experiment.planner import make_plan
-from hbounds.reporting import display, findings
+from hbounds.reporting import findings, wording
 from hbounds.reporting.ranking import paired_p_value
 from hbounds.reporting.tabulate import write_tables
+from hbounds.theory.expression import as_latex
 from tests.sweeps import sweep, write_config
 
 
@@ -19,11 +20,30 @@ from tests.sweeps import sweep, write_config
         ((0.12341, 0.12344), "0.123"),
         ((0.1239, 0.2001), "[0.123, 0.201]"),
         ((0.1, math.inf, 0.02), "[0.100, ∞] ± 0.020"),
+        ((12345.0, 23001.0), "[1.2e+04, 2.4e+04]"),
         ((math.nan, math.nan), ""),
     ],
 )
 def test_intervals_are_rounded_outwards(values, text):
-    assert display.interval(*values) == text
+    assert wording.interval(*values) == text
+
+
+def test_a_bound_that_is_vacuous_for_some_seeds_says_so():
+    row = SimpleNamespace(verdict="holds", vacuous=1 / 3, seeds=3, basis="certified")
+    assert wording.verdict_text(row) == "holds, vacuous in 1 of 3"
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("sqrt(2*r)", r"\sqrt{2\,r}"),
+        ("(r + 1)^2 / (c*tau) - -r", r"(r+1)^{2}/(c\,\tau)-(-r)"),
+        ("1/2*r*3e-9", r"1/2\cdot r\cdot 3\cdot 10^{-9}"),
+        ("min(1, my_k*r)", r"\mathrm{min}(1,\mathit{my\_k}\,r)"),
+    ],
+)
+def test_bounds_are_typeset(text, latex):
+    assert as_latex(text).replace(r"\allowbreak ", "") == latex
 
 
 def test_the_paired_test_agrees_with_scipy():
@@ -44,7 +64,7 @@ def test_ranking_summary_and_findings(tmp_path):
     (sentence,) = findings.best_losses(tables.ranking)
     assert "a tie between" in sentence and "constrained" not in sentence
     errors = tables.cells.query("loss == 'constrained/hinge'").clean_error
-    (row,) = tables.summary.query("loss == 'constrained/hinge'").itertuples()
+    (row,) = tables.summary.query("theorem == 'Theorem 25'").itertuples()
     assert (row.seeds, row.clean_error, row.clean_error_std) == pytest.approx(
         (2, errors.mean(), errors.std())
     )
@@ -60,14 +80,14 @@ def test_ranking_summary_and_findings(tmp_path):
 
 def test_a_violated_proved_bound_is_reported_as_such(tmp_path):
     tables = sweep(tmp_path)[1]
-    assert "2 of 2 checks; none was violated" in next(findings.about_bounds(tables))
+    assert "4 of 4 checks; none was violated" in findings.answer(tables).text
     tables.bounds.loc[tables.bounds.theorem == "Theorem 23", "verdict"] = "violated"
-    assert "violated in 1 check: Theorem 23" in " ".join(findings.about_bounds(tables))
+    assert "violated in 1 check: Theorem 23" in findings.answer(tables).text
 
 
 def test_a_refuted_form_is_never_named_without_its_variant():
     row = SimpleNamespace(theorem="Theorem 22", variant="printed", standing="refuted")
-    assert display.result_name(row) == "Theorem 22 (printed)"
+    assert wording.result_name(row) == "Theorem 22 (printed)"
 
 
 def test_the_summary_repeats_a_datasets_warning_and_judges_nothing_before_a_run(tmp_path):

@@ -70,11 +70,13 @@ def evaluate(
     # Among all functions, certain labels are separable, and only an adversary can open a gap.
     setting = replace(setting, realizable=bool((on.p.amax(-1) == 1).all()))
     target, surrogate = (
-        BestInClass().split(None, gamma, part, gapless=not gamma).gap
+        BestInClass().split(None, gamma, part, gapless=not gamma)
         for part in (measured.target, measured.surrogate)
     )
     source = spec.build().minimum_source
-    verdicts = judge(results, setting, Case(measured, (target, surrogate), source))
+    verdicts = judge(
+        results, setting, Case(measured, (target.gap, surrogate.gap), source, target.gap_estimate)
+    )
     return {
         **{"loss": str(spec), "family": spec.family, "auxiliary": spec.auxiliary},
         **{"norm": norm, "gamma": gamma, "kind": model.hypothesis.kind, "target": on.target.name},

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from hbounds.experiment.frozen import thaw
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import stored_model
 from hbounds.experiment.prepared import load_dataset
-from hbounds.experiment.store import Store
+from hbounds.experiment.store import Record, Store
 from hbounds.hypotheses.stack import Stack, converted
 from hbounds.losses.base import predict
 
@@ -67,27 +68,40 @@ def load_data(results: str | Path, cell_id: str) -> Data:
     return Data(train_x, train_p, test_x, test_p, data.description.classes)
 
 
-def _find(results: str | Path, cell_id: str) -> tuple[Store, Cell, Stack]:
-    store = _store_with(results, cell_id)
-    cell, stack = stored_model(store, cell_id)
+def _usable(record: Record) -> tuple[Cell, Stack]:
+    cell, stack = stored_model(record)
     if stack is None:
-        raise InputError(f"cell {cell_id} diverged, so it has no model; lower training.lr")
-    return store, cell, stack
+        raise InputError(f"cell {cell.id} diverged, so it has no model; lower training.lr")
+    return cell, stack
 
 
-def load_model(results: str | Path, cell_id: str) -> Model:
-    """A cell's model, from a sweep's folder such as `results/demo`.
+def load_model(results: str | Path, cell_id: str | None = None) -> Model:
+    """A cell's model, from a sweep's folder such as `results/demo`, or from its `model.npz` alone.
 
-    A network of kind `module` is rebuilt by running its factory's source, which the store holds.
+    A network of kind `module` is rebuilt by running its factory's source, which the record holds.
     """
-    return Model(_find(results, cell_id)[2]).eval()
+    if cell_id is None and not Record(Path(results)).exists():
+        raise InputError(f"{results} is not a model.npz; give one, or a sweep's folder and a cell")
+    record = (
+        Record(Path(results)) if cell_id is None else _store_with(results, cell_id).model(cell_id)
+    )
+    return Model(_usable(record)[1]).eval()
+
+
+def _load_pyfunc(path: str) -> SimpleNamespace:
+    """What `mlflow.pyfunc.load_model` calls. Its `predict` gives the scores of scaled features."""
+    model = load_model(path)
+    return SimpleNamespace(
+        predict=lambda x: model(torch.tensor(np.array(x, float))).detach().numpy()
+    )
 
 
 def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndarray]:
     """A function from raw rows, as the dataset's file has them, to class names."""
     from hbounds.data.preparation.encoding import encode
 
-    store, cell, stack = _find(results, cell_id)
+    store = _store_with(results, cell_id)
+    cell, stack = _usable(store.model(cell_id))
     if cell.set.tabular:
         raise InputError(f"cell {cell_id} is of kind `all`, which cannot score new rows")
     data = store.data(cell.data_id).values()

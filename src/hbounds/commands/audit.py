@@ -9,7 +9,7 @@ from typing import Any
 from tabulate import tabulate
 
 from hbounds.api.auditing import audit
-from hbounds.reporting.display import interval, result_name, verdict_text
+from hbounds.reporting.wording import interval, result_name, verdict_text
 
 
 def main(arguments: Namespace) -> int:

@@ -9,7 +9,8 @@ from pathlib import Path
 from hbounds.errors import InputError
 from hbounds.experiment.config import read_config
 from hbounds.experiment.tracking import Tracking
-from hbounds.reporting.publisher import connect
+from hbounds.reporting.mlflow_database import connect
+from hbounds.reporting.publisher import VIEW_KEY
 
 
 def main(arguments: Namespace) -> int:
@@ -25,6 +26,8 @@ def main(arguments: Namespace) -> int:
     for experiment in experiments:
         if experiment.name == config.name if config else experiment.experiment_id != "0":
             runs = f"#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+            if f"mlflow.sharedViewState.{VIEW_KEY}" in experiment.tags:
+                runs += f"&viewStateShareKey={VIEW_KEY}"
             print(f"{experiment.name}: {site}/{runs}", flush=True)
     if not remote:
         _serve(tracking, arguments.port)

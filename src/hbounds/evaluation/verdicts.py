@@ -32,6 +32,7 @@ class Verdict:
     basis: str = ""
     regret_bound_lo: float | None = None
     regret_bound_hi: float | None = None
+    bound_estimate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Case:
     measured: Measurement
     gaps: tuple[Interval, Interval]
     minimum_source: str
+    target_gap_estimate: float = 0.0
 
 
 def judge(results: Sequence[Bound], setting: Setting, case: Case | None) -> list[Verdict]:
@@ -99,13 +101,12 @@ def _against(
     vacuous, cause = bool(allowed.lo >= worst), ""
     if vacuous:
         at_best = form.bound(gaps[1])
-        cause = (
-            "gap"
-            if at_best.lo >= worst
-            else "training"
-            if at_best.hi < worst
-            else "gap or training"
-        )
+        causes = {
+            "loss": form.bound(Interval.exact(0.0)).lo >= worst > 0,
+            "gap": at_best.lo >= worst,
+            "training": at_best.hi < worst,
+        }
+        cause = next(filter(causes.get, causes), "gap or training")
     psi_verdict = ""
     if psi := getattr(form.transform, "inverse", None):
         psi_verdict = PsiForm(psi, form.epsilon).conclusion(target.regret, surrogate).verdict
@@ -123,6 +124,7 @@ def _against(
         psi_verdict=psi_verdict,
         vacuous_because=cause,
         basis=basis,
+        bound_estimate=float(allowed.lo - case.target_gap_estimate),
         regret_bound_lo=float(allowed.lo),
         regret_bound_hi=float(allowed.hi),
     )

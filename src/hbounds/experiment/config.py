@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -106,11 +106,32 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
         ),
         **values,
     )
+    config = replace(
+        config, display_names=tuple(_display_names(given.get("display_names"), config))
+    )
     config.limits.check(
         "cells", config.size, f"the grid has {config.size:,} cells", "shorten an axis"
     )
     config.check_models(features=1, classes=2)  # the least that any data has
     return config
+
+
+def _display_names(given: object, config: Config) -> Iterator[tuple[str, str, str]]:
+    known = {
+        "datasets": {named.name for named in config.datasets},
+        "hypotheses": {name for named in config.hypotheses for name in (named.name, named.label)},
+        "losses": {str(choice.spec) for choice in config.losses},
+    }
+    with under("display_names"):
+        axes = {one_of(*known)(axis): names for axis, names in mapping(given).items()}
+    for key, names in axes.items():
+        with under(f"display_names.{key}"):
+            shown = {text(name): text(value) for name, value in mapping(names).items()}
+            for name in shown.keys() - known[key]:
+                raise unknown("name", name, sorted(known[key]))
+            if len({shown.get(name, name) for name in known[key]}) < len(known[key]):
+                raise InputError("two would be shown alike; give each a name of its own")
+        yield from ((key, name, value) for name, value in shown.items())
 
 
 def _plain(value: Any) -> Any:

@@ -157,6 +157,7 @@ class Config:
     resources: Resources
     limits: Limits
     text: str = ""  # the config as YAML, for the report
+    display_names: tuple[tuple[str, str, str], ...] = ()  # an axis, a name on it, and what is shown
 
     @property
     def size(self) -> int:

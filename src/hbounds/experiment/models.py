@@ -6,7 +6,7 @@ import torch
 
 from hbounds.experiment.frozen import thaw
 from hbounds.experiment.grid import Cell
-from hbounds.experiment.store import Store
+from hbounds.experiment.store import Record
 from hbounds.hypotheses.stack import Stack
 
 _PREFIX = "parameter."
@@ -17,9 +17,9 @@ def model_arrays(model: Stack) -> dict[str, Any]:
     return {_PREFIX + name: tensor[0].cpu().numpy() for name, tensor in model.tensors().items()}
 
 
-def stored_model(store: Store, cell_id: str) -> tuple[Cell, Stack | None]:
+def stored_model(record: Record) -> tuple[Cell, Stack | None]:
     """A cell and its float64 model, which is absent if training diverged."""
-    values, arrays = store.model(cell_id).read()
+    values, arrays = record.read()
     cell: Cell = thaw(values["cell"])
     if values["status"] != "ok":
         return cell, None

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,14 @@ class Tracking:
     def at(cls, database: Path) -> "Tracking":
         from sqlalchemy import URL  # here, since a job's machine need not have it
 
-        return cls(URL.create("sqlite", database=str(database.resolve())).render_as_string())
+        path = str(database.resolve())
+        if "?" not in path:
+            return cls(URL.create("sqlite", database=path).render_as_string())
+        # A ? would begin the address's query. SQLite's own form of address can escape it.
+        escaped = URL.create(
+            "sqlite", database=f"file:{quote(path, safe='')}", query={"uri": "true"}
+        )
+        return cls(escaped.render_as_string())
 
     @property
     def database(self) -> Path | None:
@@ -28,4 +36,6 @@ class Tracking:
         from sqlalchemy import make_url
 
         name = make_url(self.uri).database if self.uri.startswith("sqlite:///") else None
+        if name and name.startswith("file:"):
+            name = unquote(name.removeprefix("file:"))
         return Path(name) if name else None

@@ -72,7 +72,7 @@ def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell])
 
 def _evaluate(context: JobContext, cells: list[Cell]) -> None:
     for cell in cells:
-        _, model = stored_model(context.store, cell.id)
+        _, model = stored_model(context.store.model(cell.id))
         for gamma in context.config.attacked_at(cell):
             settings = context.config.evaluation
             record = context.store.evaluation(cell.id, cell.evaluation_id(gamma, settings))

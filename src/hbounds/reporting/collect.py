@@ -144,7 +144,12 @@ def _compare(outcomes: list[Outcome]) -> None:
                 target = known.split(spec.zero_sum, cell.gamma, measured.target, cell.gapless)
                 surrogate = known.split(spec, cell.gamma, measured.surrogate, cell.gapless)
                 outcome.splits = {"target": target, "surrogate": surrogate}
-                case = Case(measured, (target.gap, surrogate.gap), spec.build().minimum_source)
+                case = Case(
+                    measured,
+                    (target.gap, surrogate.gap),
+                    spec.build().minimum_source,
+                    target.gap_estimate,
+                )
                 setting = measured.setting(setting.classes, spec.parameters, cell.set, cell.gamma)
             except Unsound as error:
                 outcome.fail(str(error))

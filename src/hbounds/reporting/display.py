@@ -1,79 +1,59 @@
-"""The tables as a reader sees them: short headings, and intervals as text."""
+"""The tables for reading and for a paper: short headings, each with its meaning, and text cells."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
+from hbounds.reporting.rows import SETUP
+from hbounds.reporting.wording import (
+    dataset_name,
+    estimated,
+    interval,
+    number,
+    percent,
+    result_name,
+    threat,
+    verdict_text,
+)
 from hbounds.settings import short
-from hbounds.theory.bounds import BOUNDS
+from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
-_BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
+_OVER_SEEDS = (
+    "estimation errors, minimizability gaps, and bounds on the target's estimation error. Means "
+    "over seeds; ± is the standard deviation of the number before it. ≈ marks an estimate."
+)
 TITLES = {
-    "theorem_record": "Each result and its verdicts",
-    "loss_ranking": "Losses ranked by error, in %",
-    "table1_max": "Max losses",
-    "table2_sum": "Sum losses",
-    "table3_constrained": "Constrained losses",
-    "table4_other": "Other losses",
-    "best_curves": "Each bound against the numerically best curve",
+    "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
+    "loss_ranking": "Losses ranked by error, in %. Means over seeds, ± one standard deviation.",
+    "table1_max": f"Max losses: {_OVER_SEEDS}",
+    "table2_sum": f"Sum losses: {_OVER_SEEDS}",
+    "table3_constrained": f"Constrained losses: {_OVER_SEEDS}",
+    "table4_other": f"Other losses: {_OVER_SEEDS}",
+    "best_curves": "Each bound against the numerically best curve, on a complete set at γ = 0.",
 }
 
 
-def interval(lo: float, hi: float, std: float = math.nan, digits: int = 3) -> str:
-    """One number where both ends round to it; otherwise the ends, rounded outwards."""
-    if pd.isna(lo) or pd.isna(hi):
-        return ""
-    text, unit = _number(lo, digits), 10**digits
-    if text != _number(hi, digits):
-        low = math.floor(lo * unit + 1e-6) / unit if abs(lo) < 1e5 else lo
-        high = math.ceil(hi * unit - 1e-6) / unit if abs(hi) < 1e5 else hi
-        text = f"[{_number(low, digits)}, {_number(high, digits)}]"
-    return text if pd.isna(std) else f"{text} ± {_number(std, digits)}"
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    meaning: str
+    text: Callable[[Any], object]
+    in_paper: bool = True
 
 
-def _number(value: float, digits: int = 3) -> str:
-    if pd.isna(value):
-        return ""
-    if math.isinf(value):
-        return "∞" if value > 0 else "-∞"
-    return f"{value:.1e}" if abs(value) >= 1e5 else f"{round(value, digits) + 0.0:.{digits}f}"
+@dataclass(frozen=True)
+class Readable:
+    columns: list[Column]
+    frame: pd.DataFrame
 
-
-def percent(lo: float, hi: float | None = None, std: float = math.nan) -> str:
-    return interval(100 * lo, 100 * (lo if hi is None else hi), 100 * std, digits=1)
-
-
-def dataset_name(row: Any) -> str:
-    return row.dataset if pd.isna(row.train_size) else f"{row.dataset} (n = {row.train_size:.0f})"
-
-
-def threat(row: Any) -> str:
-    """γ, with the norm unless that is ℓ∞."""
-    gamma = f"{row.gamma:.4g}"
-    return gamma if math.isinf(row.norm) else f"{gamma} (ℓ{short(row.norm)})"
-
-
-def result_name(row: Any) -> str:
-    if pd.isna(row.theorem) or row.theorem == "none":
-        return ""
-    if row.theorem in _BINARY_ONLY and (row.variant, row.standing) == ("printed", "proved"):
-        return f"{row.theorem} (c = 2)"
-    plain = row.variant == "user" or (row.variant == "printed" and row.standing != "refuted")
-    return row.theorem if plain else f"{row.theorem} ({row.variant})"
-
-
-def verdict_text(row: Any) -> str:
-    vacuous = pd.notna(row.vacuous) and row.vacuous == 1
-    estimate = getattr(row, "basis", "") == "estimate"
-    return row.verdict.replace("_", " ") + ", vacuous" * bool(vacuous) + " (estimate)" * estimate
-
-
-def _table(frame: pd.DataFrame, columns: dict[str, Callable[[Any], object]]) -> pd.DataFrame:
-    rows = [[_text(cell(row)) for cell in columns.values()] for row in frame.itertuples()]
-    return pd.DataFrame(rows, columns=list(columns), dtype=str)
+    @classmethod
+    def of(cls, rows: Any, columns: list[Column]) -> "Readable":
+        cells = [[_text(column.text(row)) for column in columns] for row in rows]
+        return cls(columns, pd.DataFrame(cells, columns=[c.heading for c in columns], dtype=str))
 
 
 def _text(value: Any) -> str:
@@ -84,130 +64,205 @@ def _field(name: str) -> Callable[[Any], object]:
     return lambda row: getattr(row, name)
 
 
-def _measured(name: str) -> Callable[[Any], str]:
-    def text(row: Any) -> str:
-        lo, hi, std = (getattr(row, f"{name}_{part}", math.nan) for part in ("lo", "hi", "std"))
-        return interval(lo, hi, std)
-
-    return text
-
-
-_SETUP = {
-    "Dataset": dataset_name,
-    "Set": _field("hypothesis_label"),
-    "γ": threat,
-    "Loss": _field("loss"),
+LOSS = Column("Loss", "The surrogate that the model was trained on.", _field("loss"))
+KEY = [
+    Column("Dataset", "With n, the training rows, where the config sets them.", dataset_name),
+    Column("Set", "The hypothesis set H.", _field("hypothesis_label")),
+    Column("γ", "The adversary's radius; ℓ∞ unless another norm is named.", threat),
+    LOSS,
+]
+_MEANINGS = {
+    "target_estimation_error": ("Target est. error", "The model's error, less the least in H."),
+    "surrogate_estimation_error": (
+        "Surrogate est. error",
+        "Its surrogate risk, less the least in H.",
+    ),
+    "target_gap": (
+        "Target gap",
+        "The minimizability gap: the least error in H, less what choosing the best member anew at "
+        "each point would give.",
+    ),
+    "surrogate_gap": ("Surrogate gap", "The same for the surrogate."),
 }
-_SPLIT = {
-    "Target est. error": _measured("target_estimation_error"),
-    "Surrogate est. error": _measured("surrogate_estimation_error"),
-    "Target gap": _measured("target_gap"),
-    "Surrogate gap": _measured("surrogate_gap"),
-}
+BOUND = (
+    "What the result allows the target's estimation error to be: Γ(surrogate est. error + "
+    "surrogate gap) − target gap."
+)
+OWN_BOUND = "The same with the sharpest Γ for these evaluation points, which every loss has."
+VERDICT = (
+    "It holds, is violated, or is undecided where the intervals overlap. A vacuous bound allows "
+    "the worst possible error."
+)
+_RESULT = Column(
+    "Result",
+    "A theorem by its number in the paper. A printed form is false from 3 classes on, a repaired "
+    "one corrects it, and a derived one is proved in the manual.",
+    result_name,
+)
+_TRANSFORM = Column(
+    "Γ(r)", "The bound as a function of the surrogate regret r.", _field("transform")
+)
 
 
-def _family(summary: pd.DataFrame) -> pd.DataFrame:
-    columns = {
-        **_SETUP,
-        "Result": result_name,
-        "Γ(r)": _field("transform"),
-        **_SPLIT,
-        "Bound": _measured("bound"),
-        "Tightness": lambda row: interval(row.tightness, row.tightness, row.tightness_std, 2),
-        "Verdict": lambda row: verdict_text,
-    }
-    return _table(summary, columns)
+def split_columns(ends: bool = True) -> list[Column]:
+    return [
+        Column(*texts, lambda row, name=name: estimated(row, name, ends))  # type: ignore[misc]
+        for name, texts in _MEANINGS.items()
+    ]
 
 
-def _vacuous(row: Any) -> str:
+def _beside(summary: pd.DataFrame) -> Iterator[Any]:
+    """A row for each other result of a setup and loss, or one if none, with its `own` bound."""
+    groups: dict[Any, list[Any]] = {}
+    for row in summary.itertuples():
+        groups.setdefault(tuple(str(getattr(row, key)) for key in (*SETUP, "loss")), []).append(row)
+    for rows in groups.values():
+        own = next((row for row in rows if row.theorem == DISTRIBUTION_BOUND), None)
+        others = [row for row in rows if row is not own]
+        for row in others or rows:
+            blank = dict.fromkeys(("theorem", "transform", "bound_lo"), None) if row is own else {}
+            judged = own if own and row.verdict in ("no_bound", "not_applicable") else row
+            yield SimpleNamespace(**row._asdict() | blank, own=own, judged=judged)
+
+
+def _family(summary: pd.DataFrame, ends: bool) -> Readable:
+    def bound(row: Any) -> str:
+        return "none exists" if row.standing == "negative" else estimated(row, "bound", ends)
+
+    def tightness(row: Any) -> str:
+        return interval(row.judged.tightness, row.judged.tightness, row.judged.tightness_std, 2)
+
+    share = "The target regret over what the bound allows; 1 is equality."
+    whose = " It is the result's, or else the distribution bound's."
+    columns = [
+        *(*KEY, _RESULT, _TRANSFORM, *split_columns(ends)),
+        Column("Bound", BOUND, bound),
+        Column("Tightness", share + whose, tightness, in_paper=False),
+        Column("Verdict", VERDICT + whose, lambda row: verdict_text(row.judged)),
+        Column("Distribution bound", OWN_BOUND, lambda row: estimated(row.own, "bound", ends)),
+    ]
+    return Readable.of(_beside(summary), columns)
+
+
+def _vacuous(row: Any, causes_too: bool) -> str:
     if pd.isna(row.vacuous_share):
         return ""
-    counts = {
-        "gap": row.vacuous_by_gap,
-        "training": row.vacuous_by_training,
-        "either": row.vacuous_by_either,
-    }
-    causes = ", ".join(f"{cause} {count:.0f}" for cause, count in counts.items() if count)
-    return f"{row.vacuous_share:.0%}" + (f" ({causes})" if causes else "")
+    counts = {c: getattr(row, f"vacuous_by_{c}") for c in ("loss", "gap", "training", "either")}
+    causes = ", ".join(f"{cause} {amount:.0f}" for cause, amount in counts.items() if amount)
+    return f"{row.vacuous_share:.0%}" + (f" ({causes})" if causes and causes_too else "")
 
 
-def _theorems(theorems: pd.DataFrame) -> pd.DataFrame:
-    columns = {
-        "Result": lambda row: f"{result_name(row)} {_text(row.transform)}".strip(),
-        "Standing": lambda row: row.standing + " (estimate)" * bool(row.estimated > 0),
-        "Losses": lambda row: (
-            row.losses if (n := row.losses.count(", ")) < 2 else f"{n + 1} losses"
-        ),
-        **{name.capitalize(): _field(name) for name in ("cells", "holds", "violated", "undecided")},
-        "Top tightness": lambda row: _number(row.max_tightness, 2),
-        "Floor shown": lambda row: _number(row.floor_shown),
-        "Vacuous": _vacuous,
-    }
-    return _table(theorems, columns)
+def _theorems(theorems: pd.DataFrame, causes: bool) -> Readable:
+    def losses(row: Any) -> str:
+        return row.losses if (more := row.losses.count(", ")) < 2 else f"{more + 1} losses"
 
-
-def _ranking(ranking: pd.DataFrame) -> pd.DataFrame:
-    columns = {
-        **_SETUP,
-        "Standing": lambda row: (
-            row.standing
-            + " (attack only)" * (row.basis != "certified")
-            + " (one seed)" * bool(row.caveat)
-        ),
-        "Error at γ": lambda row: percent(row.error_lo, row.error_hi, row.seed_std),
-        "Test s.e.": lambda row: percent(row.standard_error),
-        "Clean": lambda row: percent(row.clean_error),
-        "Balanced": lambda row: percent(row.balanced_error),
-        "Majority class": lambda row: percent(row.majority_error),
-    }
-    return _table(ranking, columns)
-
-
-def _tightness(tightness: pd.DataFrame) -> pd.DataFrame:
-    columns = {
-        "Loss": _field("loss"),
-        "Classes": _field("classes"),
-        "Result": result_name,
-        "Γ(r)": _field("transform"),
-        "Tightness found": lambda row: _number(row.tightness),
-        "Search": lambda row: _text(row.search).replace("_", " "),
-        "Exponent (estimate)": lambda row: _number(row.exponent, 1),
-        "Floor found": lambda row: _number(row.floor),
-        "C*": _field("minimal_risk"),
-    }
-    return _table(tightness, columns)
-
-
-def cells_for_reading(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
-    judged = bounds[bounds.verdict != "not_applicable"]
-    verdicts: dict[str, list[str]] = {}
-    for row in judged.itertuples():
-        verdicts.setdefault(row.cell_id, []).append(
-            f"{result_name(row)} {verdict_text(row)}".strip()
+    def standing(row: Any) -> str:
+        return row.standing + " (estimate)" * bool(
+            row.standing != "estimated" and row.estimated > 0
         )
-    columns = {
-        **_SETUP,
-        "Seed": _field("seed"),
-        "Status": _field("status"),
-        "Clean error": lambda row: _number(row.clean_error),
-        "Error at γ": _measured("target_risk"),
-        "Target regret": _measured("target_regret"),
-        "Surrogate regret": _measured("surrogate_regret"),
-        "Verdicts": lambda row: "; ".join(verdicts.get(row.cell_id, [])).replace("_", " "),
-        "Note": _field("reason"),
-        "Cell": _field("cell_id"),
-    }
-    return _table(cells, columns)
+
+    columns = [
+        Column(
+            "Result", _RESULT.meaning, lambda r: f"{result_name(r)} {_text(r.transform)}".strip()
+        ),
+        Column(
+            "Standing",
+            "What is known of it. A negative result says that no bound exists.",
+            standing,
+        ),
+        Column("Losses", "Those that it speaks of.", losses),
+        Column("Cells", "The models that meet its conditions.", _field("cells")),
+        Column("Holds", "Those on which it holds.", _field("holds")),
+        Column("Violated", "Those on which it fails.", _field("violated")),
+        Column("Undecided", "Those whose intervals leave it open.", _field("undecided")),
+        Column(
+            "Top tightness",
+            "The most target regret over what it allows; above 1 it fails.",
+            lambda r: number(r.max_tightness, 2),
+        ),
+        Column(
+            "Floor shown",
+            "The most target regret of a model with no surrogate regret.",
+            lambda r: number(r.floor_shown),
+        ),
+        Column(
+            "Vacuous",
+            "How often it allows the worst possible error, and the causes.",
+            lambda r: _vacuous(r, causes),
+        ),
+    ]
+    return Readable.of(theorems.itertuples(), columns)
 
 
-def for_reading(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The tables named in `TITLES` that have any rows."""
+def _ranking(ranking: pd.DataFrame) -> Readable:
+    def standing(row: Any) -> str:
+        notes = " (attack only)" * (row.basis != "certified") + " (one seed)" * bool(row.caveat)
+        return row.standing + notes
+
+    columns = [
+        *KEY,
+        Column(
+            "Standing",
+            "Worse only if a paired test against the leader says so, at the 5% level.",
+            standing,
+        ),
+        Column(
+            "Error at γ",
+            "Under the adversary; ± is that of the error that attacks found.",
+            lambda r: percent(r.error_lo, r.error_hi, r.seed_std),
+        ),
+        Column(
+            "Test s.e.",
+            "Its standard error as an estimate of the population's.",
+            lambda r: percent(r.standard_error),
+        ),
+        Column("Clean", "The error with no adversary.", lambda r: percent(r.clean_error)),
+        Column(
+            "Balanced",
+            "The error at γ with all classes weighed equally.",
+            lambda r: percent(r.balanced_error),
+        ),
+        Column(
+            "Majority class",
+            "The error of the best constant prediction.",
+            lambda r: percent(r.majority_error),
+        ),
+    ]
+    return Readable.of(ranking.itertuples(), columns)
+
+
+def _tightness(tightness: pd.DataFrame) -> Readable:
+    columns = [
+        LOSS,
+        Column("Classes", "Their number, c.", _field("classes")),
+        *(_RESULT, _TRANSFORM),
+        Column(
+            "Tightness found",
+            "The most t/Γ(r) that a search over distributions found.",
+            lambda r: number(r.tightness),
+        ),
+        Column(
+            "Search", "Refuted if that is above 1.", lambda r: _text(r.search).replace("_", " ")
+        ),
+        Column(
+            "Exponent (estimate)",
+            "Near 0, the least r grows as t to this power.",
+            lambda r: number(r.exponent, 1),
+        ),
+        Column("Floor found", "The most target regret t at r = 0.", lambda r: number(r.floor)),
+        Column("C*", "Where the least conditional risk comes from.", _field("minimal_risk")),
+    ]
+    return Readable.of(tightness.itertuples(), columns)
+
+
+def for_reading(tables: dict[str, pd.DataFrame], ends: bool = True) -> dict[str, Readable]:
+    """The tables named in `TITLES` that have any rows. Without `ends` they are brief, for a paper."""
     summary = tables["summary"]
     names = summary.family.map(FAMILY_TABLES).fillna("table4_other")
     shown = {
-        "theorem_record": _theorems(tables["theorems"]),
+        "theorem_record": _theorems(tables["theorems"], ends),
         "loss_ranking": _ranking(tables["ranking"]),
         "best_curves": _tightness(tables["tightness"]),
-        **{str(name): _family(rows) for name, rows in summary.groupby(names)},
+        **{str(name): _family(rows, ends) for name, rows in summary.groupby(names)},
     }
-    return {name: shown[name] for name in TITLES if name in shown and len(shown[name])}
+    return {name: shown[name] for name in TITLES if name in shown and len(shown[name].frame)}

@@ -1,18 +1,25 @@
 """The findings in plain sentences, computed from the tables."""
 
+import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import stored_descriptions
-from hbounds.reporting.display import dataset_name, percent, result_name, threat
 from hbounds.reporting.ranking import CONSTANT
 from hbounds.reporting.summaries import JUDGED, largest_samples
+from hbounds.reporting.wording import CAUSES, count, dataset_name, percent, result_name, threat
+from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    command: str = ""  # that reproduces it, from any folder
+    alarming: bool = False
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -30,91 +37,113 @@ def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
     )
 
 
-def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[str]:
-    """What the report opens with, and the terminal's summary ends with."""
-    caveats = (f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text)
-    return [*about_bounds(tables), *about_cells(tables["cells"]), *caveats, *about_data(plan)]
-
-
-def about_bounds(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
+def answer(tables: dict[str, pd.DataFrame]) -> Finding:
+    """Whether any proved bound failed."""
     bounds = tables["bounds"]
+    rows = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
     if not (tables["cells"].status == "ok").any():
-        yield "No cell has a result to judge."
-        return
+        return Finding("No cell has a result to judge.", alarming=True)
+    if not len(rows):
+        return Finding("No proved bound applies to these cells.")
+    violated, undecided = (rows[rows.verdict == v] for v in ("violated", "undecided"))
+    text = (
+        f"Proved bounds held in {(rows.verdict == 'holds').sum():,} of {count(len(rows), 'check')}"
+    )
+    if len(violated):
+        text += (
+            f". A proved bound was violated in {count(len(violated), 'check')}: "
+            f"{_listed(map(result_name, violated.itertuples()))}. That is a fault in hbounds or in "
+            "the proof; please report it"
+        )
+    else:
+        text += "; none was violated"
+    text += f". Intervals that are too wide leave {len(undecided):,} undecided" * bool(
+        len(undecided)
+    )
+    return Finding(text + ".", alarming=bool(len(violated)))
+
+
+def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
+    """What follows the `answer`, in the report and in the terminal."""
+    caveats = (f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text)
+    rest = [
+        *_informative(tables["bounds"]),
+        *about_cells(tables["cells"]),
+        *caveats,
+        *about_data(plan),
+    ]
+    return [*_unproved(plan, tables), *map(Finding, rest)]
+
+
+def _check(plan: Plan, row: Any, classes: int) -> str:
+    """The command that searches for a counterexample to a row's bound."""
+    if not (choice := next((c for c in plan.config.losses if str(c.spec) == row.loss_key), None)):
+        name, options = row.loss_key, []  # a witness's
+    elif (spec := choice.spec).code and ".py:" not in spec.name:
+        return ""  # a function from Python has no name that a command could give
+    else:
+        path = f"{spec.family}/" * bool(spec.family) + str(spec.code) if spec.code else spec.name
+        name, options = path + str(spec)[len(spec.name) :], ["--zero-sum"] * spec.centred
+        options += ["--minimal-risk", str(spec.minimal_risk)] * bool(spec.minimal_risk)
+    slack = f" + {choice.epsilon:g}" if choice and choice.epsilon and row.variant == "user" else ""
+    claim = ["--classes", str(classes), "--bound", row.transform + slack]
+    return shlex.join(["hbounds", "check", name, *claim, *options])
+
+
+def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
+    bounds, searches = tables["bounds"], tables["tightness"]
     judged = bounds[bounds.verdict.isin(JUDGED)]
-    yield from _proved(judged[judged.standing == "proved"])
-    for (name, loss), rows in _by_result(judged[judged.standing == "refuted"]):
-        violated = rows[rows.verdict == "violated"]
-        seen = (
-            f"was violated in {len(violated)} of {count(len(rows), 'cell')}, by a factor of up to "
-            f"{violated.tightness.max():.2f}"
-            if len(violated)
-            else f"happened to survive its {count(len(rows), 'cell')} here; "
-            f"`hbounds check {loss} --classes 3` gives a counterexample"
+    for _, rows in judged[judged.standing == "refuted"].groupby(["theorem", "loss"]):
+        first, violated = next(rows.itertuples()), rows[rows.verdict == "violated"]
+        seen = f"happened to survive its {count(len(rows), 'cell')} here"
+        if len(violated):
+            seen = (
+                f"was violated in {len(violated)} of {count(len(rows), 'cell')}, by a factor of up "
+                f"to {violated.tightness.max():.2f}"
+            )
+        text = (
+            f"{result_name(first)}, for {first.loss}, is false from three classes on, and {seen}."
         )
-        yield (
-            f"{name}, for {loss}, is false from three classes on, and {seen}. Cite the "
-            "repaired form."
+        yield Finding(
+            f"{text} Cite the repaired form. For a counterexample:", _check(plan, first, 3)
         )
-    for (_, loss), rows in _by_result(judged[judged.standing == "conjectured"]):
+    for loss, rows in judged[judged.standing == "conjectured"].groupby("loss", sort=False):
         tally = ", ".join(f"{verdict} in {n}" for verdict, n in rows.verdict.value_counts().items())
-        yield (
-            f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
-            f"{count(len(rows), 'cell')}."
-        ) + " That is an estimate, from a numerical C*." * bool((rows.basis == "estimate").any())
-    tightness = tables["tightness"]
-    for row in tightness[
-        (tightness.search == "refuted") & (tightness.standing != "refuted")
-    ].itertuples():
-        yield (
-            f"A search refutes {row.transform} for {row.loss} at {row.classes} classes, with a "
-            f"{row.minimal_risk} C*; `hbounds check` gives the witness."
+        text = f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
+        basis = " That is an estimate, from a numerical C*." * bool(
+            (rows.basis == "estimate").any()
         )
+        yield Finding(f"{text}{count(len(rows), 'cell')}.{basis}")
+    for row in searches.query("search == 'refuted' and standing != 'refuted'").itertuples():
+        text = f"A search refutes {row.transform} for {row.loss} at {row.classes} classes"
+        yield Finding(f"{text}, with a {row.minimal_risk} C*.", _check(plan, row, row.classes))
+    if missed := len(judged.query("standing == 'estimated' and verdict == 'violated'")):
+        yield Finding(
+            f"The estimated distribution bound is too low for {count(missed, 'cell')}: the search "
+            "for its loss's least risks missed some scores."
+        )
+
+
+def _informative(bounds: pd.DataFrame) -> Iterator[str]:
+    """How much the proved bounds say, and where they say nothing, why."""
     negative = bounds[(bounds.standing == "negative") & (bounds.verdict == "no_bound")]
     if len(negative):
         yield (
-            f"For {count(negative.cell_id.nunique(), 'cell')} no general bound can exist, by "
-            f"{_listed(sorted(negative.theorem, key=lambda name: (len(name), name)))}."
+            f"For {count(negative.cell_id.nunique(), 'cell')} no bound can hold on every "
+            f"distribution, by {_listed(sorted(negative.theorem, key=lambda n: (len(n), n)))}. "
+            "They have only the distribution bound, which is for these evaluation points."
         )
-
-
-def _by_result(rows: pd.DataFrame) -> Iterable[tuple[tuple[str, str], pd.DataFrame]]:
-    return (
-        rows.groupby([[result_name(row) for row in rows.itertuples()], rows.loss])
-        if len(rows)
-        else []
-    )
-
-
-def _proved(rows: pd.DataFrame) -> Iterator[str]:
-    if not len(rows):
-        yield "No proved bound applies to these cells."
-        return
-    violated, undecided = (rows[rows.verdict == v] for v in ("violated", "undecided"))
-    held = f"{(rows.verdict == 'holds').sum():,} of {count(len(rows), 'check')}"
-    yield f"Proved bounds held in {held}" + ("." if len(violated) else "; none was violated.")
-    if len(violated):
-        names = _listed(map(result_name, violated.itertuples()))
-        yield (
-            f"A proved bound was violated in {count(len(violated), 'check')}: {names}. That is a "
-            "fault in hbounds or in the proof; please report it."
-        )
-    if len(undecided):
-        yield f"Undecided, because the intervals are too wide: {count(len(undecided), 'check')}."
-    if vacuous := int(rows.vacuous.astype(bool).sum()):
-        causes = rows.vacuous_because.value_counts()
-        yield (
-            f"Vacuous, allowing any error at all: {count(vacuous, 'check')}. The "
-            f"minimizability gap alone causes {causes.get('gap', 0)} of them, and the training "
-            f"{causes.get('training', 0)}"
-            + (f"; for {n} it may be either." if (n := causes.get("gap or training", 0)) else ".")
-        )
-    if rows.tightness.notna().any():
-        top = next(rows.sort_values("tightness", ascending=False, kind="stable").itertuples())
-        yield (
-            f"The median tightness is {rows.tightness.median():.2f}, where 1 is equality. The "
-            f"highest, {top.tightness:.2f}, is {result_name(top)} for {top.loss} on {top.dataset}."
-        )
+    proved = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
+    own = proved.theorem == DISTRIBUTION_BOUND
+    medians = {"the theorems": proved[~own], "the distribution bound": proved[own]}
+    if found := [
+        f"{r.tightness.median():.2f} for {n}" for n, r in medians.items() if r.tightness.count()
+    ]:
+        yield f"The median tightness, target regret over what a bound allows, is {_listed(found)}."
+    best = proved.sort_values("regret_bound_lo", kind="stable").drop_duplicates("cell_id")
+    for cause, amount in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
+        where = f"In {count(amount, 'cell')} every bound is vacuous, allowing the worst error"
+        yield f"{where}: {CAUSES[cause]}."
 
 
 def about_cells(cells: pd.DataFrame) -> Iterator[str]:
@@ -161,9 +190,4 @@ def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
             place = "is best" if len(behind) else "is the only loss"
             yield f"{where}: {best.loss} {place}, with {error}."
         else:
-            among, worse = _listed(tied), ""
-            if not len(behind) and len(tied) > 2:
-                among = "all losses"
-            elif len(tied) > len(behind) + 2:
-                among, worse = f"{len(tied)} losses", f" Behind them: {_listed(behind)}."
-            yield f"{where}: a tie between {among}, led by {best.loss} with {error}.{worse}"
+            yield f"{where}: a tie between {_listed(tied)}, led by {best.loss} with {error}."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from hbounds.losses.spec import split
 from hbounds.reporting.rows import ENDS, ESTIMATES, SETUP, Row
 from hbounds.theory.general import TOLERANCE
 
@@ -15,7 +16,7 @@ _THEOREM_COLUMNS = [
     *(*_RESULT, "losses", "cells", "witnesses", *JUDGED, "no_bound", "not_applicable"),
     *("max_tightness", "vacuous_share", "vacuous_by_gap", "vacuous_by_training"),
     *("vacuous_by_either", "non_vacuous_trained", "non_vacuous_real", "floor_shown"),
-    *("transform", "estimated"),
+    *("transform", "estimated", "vacuous_by_loss"),
 ]
 
 
@@ -42,10 +43,12 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         "basis",
         "regret_bound_lo",
         "regret_bound_hi",
+        "bound_estimate",
     ]
     rows = done.merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
     rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
     measures += [
+        "bound_estimate",
         "bound_lo",
         "bound_hi",
         "tightness",
@@ -57,6 +60,7 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     grouped = rows.groupby([*keys, "family", *_RESULT, "transform"], sort=False, dropna=False)
     spread = [
         *ESTIMATES,
+        "bound_estimate",
         "clean_error",
         "tightness",
         "bound_lo",
@@ -107,12 +111,13 @@ def _record(rows: pd.DataFrame) -> Row:
     optimal = applied[(applied.standing == "negative") & (applied.surrogate_regret_hi <= TOLERANCE)]
     causes = judged.vacuous_because
     return {
-        "losses": ", ".join(dict.fromkeys(name.partition(":")[0] for name in rows.loss)),
+        "losses": ", ".join(dict.fromkeys(split(name)[0] for name in rows.loss.unique())),
         "cells": len(applied),
         "witnesses": int(_is_witness(applied).sum()),
         **{verdict: int((rows.verdict == verdict).sum()) for verdict in _WORST_FIRST},
         "max_tightness": judged.tightness.astype(float).max(),
         "vacuous_share": judged.vacuous.astype(float).mean(),
+        "vacuous_by_loss": int((causes == "loss").sum()),
         "vacuous_by_gap": int((causes == "gap").sum()),
         "vacuous_by_training": int((causes == "training").sum()),
         "vacuous_by_either": int((causes == "gap or training").sum()),

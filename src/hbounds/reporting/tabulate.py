@@ -11,16 +11,18 @@ import pandas as pd
 from hbounds.experiment.frozen import freeze
 from hbounds.experiment.plan import Plan
 from hbounds.files import atomic, write_text
-from hbounds.reporting import display, formats, ranking, rows, summaries
+from hbounds.reporting import display, formats, latex, ranking, rows, summaries
 from hbounds.reporting.collect import collect
-from hbounds.reporting.findings import about_sweep, partial_note
+from hbounds.reporting.comparison import comparison
+from hbounds.reporting.findings import Finding, about_sweep, answer, partial_note
+from hbounds.reporting.naming import renamed
 from hbounds.reporting.terminal import closing_summary
 from hbounds.reporting.tightness import calibration_tables
 
 _COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows"]
 _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
 _NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
-_NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi"]
+_NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi", "bound_estimate", "floor"]
 _TYPES = {
     **dict.fromkeys(_COUNTS, "Int64"),
     **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained"], "boolean"),
@@ -50,7 +52,9 @@ def write_tables(plan: Plan) -> bool:
     tables = long_tables(plan) | calibration_tables(plan)
     tables["summary"] = summaries.summary(tables["cells"], tables["bounds"])
     tables["theorems"] = summaries.theorems(tables["cells"], tables["bounds"])
-    note, readable = partial_note(tables["cells"], unfinished), display.for_reading(tables)
+    tables["comparison"] = comparison(tables["cells"], tables["bounds"])
+    note, shown = partial_note(tables["cells"], unfinished), renamed(tables, plan.config)
+    readable = {name: table.frame for name, table in display.for_reading(shown).items()}
 
     files: dict[str, str | bytes] = {"PARTIAL.txt": note + "\n"} if note else {}
     for name, frame in tables.items():
@@ -59,11 +63,14 @@ def write_tables(plan: Plan) -> bool:
     for name, frame in readable.items():
         files[f"paper/{name}.csv"] = formats.as_csv(frame)
         files[f"paper/{name}.md"] = f"{note}\n\n" * bool(note) + formats.as_markdown(frame)
-        files[f"paper/{name}.tex"] = f"% {note}\n" * bool(note) + formats.as_latex(frame)
+    for name, table in display.for_reading(shown, ends=False).items():
+        files[f"paper/{name}.tex"] = f"% {note}\n" * bool(note) + latex.table(name, table)
     if readable:
-        files["paper/all.tex"] = formats.latex_document(list(readable), note)
+        files["paper/all.tex"] = latex.document(list(readable), note)
         files["paper/all.xlsx"] = formats.as_workbook(readable)
-    files["summary.txt"] = closing_summary(tables["summary"], [note, *about_sweep(plan, tables)])
+    files["summary.txt"] = closing_summary(
+        shown["summary"], [Finding(note), answer(shown), *about_sweep(plan, shown)]
+    )
     _replace(plan.root / "tables", files)
 
     packages = (

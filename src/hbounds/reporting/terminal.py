@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import pandas as pd
 from tabulate import tabulate
 
-from hbounds.reporting.display import dataset_name, percent, threat
+from hbounds.reporting.findings import Finding
+from hbounds.reporting.wording import dataset_name, percent, threat
 
 _MOST_BLOCKS, _COLUMNS = 12, 4
 _MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
 
 
-def closing_summary(summary: pd.DataFrame, sentences: Iterable[str]) -> str:
+def closing_summary(summary: pd.DataFrame, findings: Iterable[Finding]) -> str:
     blocks: dict[tuple[str, int], dict[str, dict[str, str]]] = {}
     setups: dict[str, list[str]] = {}
     # The verdict shown is that of a proved bound, where there is one.
@@ -23,7 +24,8 @@ def closing_summary(summary: pd.DataFrame, sentences: Iterable[str]) -> str:
         block = blocks.setdefault((name, setups[name].index(setup) // _COLUMNS), {})
         entries = block.setdefault(row.loss, {"loss": row.loss})
         error = percent(row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
-        if row.standing == "proved" or setup not in entries:
+        # Of several proved bounds, one that is violated shows.
+        if setup not in entries or (row.standing == "proved" and not entries[setup].endswith("✗")):
             entries[setup] = error + _MARKS.get(row.verdict, "") * (row.standing == "proved")
     key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
     parts = [key] if blocks else []
@@ -31,5 +33,10 @@ def closing_summary(summary: pd.DataFrame, sentences: Iterable[str]) -> str:
         parts.append(f"{name}\n{tabulate(block.values(), 'keys', disable_numparse=True)}")
     if len(blocks) > _MOST_BLOCKS:
         parts.append("The rest is in tables/summary.csv.")
-    wrapped = (textwrap.fill(s, 100, subsequent_indent="  ") for s in sentences if s)
+    wrapped = (
+        textwrap.fill(found.text, 100, subsequent_indent="  ")
+        + f"\n    {found.command}" * bool(found.command)
+        for found in findings
+        if found.text
+    )
     return "\n\n".join([*parts, "\n".join(wrapped)]) + "\n"

@@ -25,6 +25,20 @@ _UNARY = {
     name: getattr(np, name) for name in ("sqrt", "exp", "log", "log2", "log1p", "abs", "tanh")
 }
 _FOLDS = {"min": np.minimum, "max": np.maximum}
+_GREEK = (
+    "alpha",
+    "beta",
+    "gamma",
+    "delta",
+    "epsilon",
+    "kappa",
+    "mu",
+    "nu",
+    "pi",
+    "rho",
+    "sigma",
+    "tau",
+)
 _CONSTANTS = {"pi": np.pi, "e": np.e}
 
 
@@ -52,7 +66,7 @@ def parse_bound(text: str, values: Mapping[str, Any], variable: str = "r") -> Ex
         raise InputError(f"the expression is over {LONGEST} characters; shorten it")
     numbers = {k: v for k, v in {**_CONSTANTS, **values}.items() if isinstance(v, int | float)}
     try:
-        tree = ast.parse(text.strip().replace("^", "**").replace("−", "-"), mode="eval").body
+        tree = _tree(text)
         function = Expression(text, _compile(tree, numbers, variable))
     except (SyntaxError, RecursionError, OverflowError):
         raise InputError(f"cannot read {text!r}; write it like sqrt(2*{variable}/c)") from None
@@ -67,6 +81,50 @@ def parse_bound(text: str, values: Mapping[str, Any], variable: str = "r") -> Ex
         where = f"{variable} = {grid[1:][falls][0]:.3g}"
         raise InputError(f"{text!r} decreases near {where}; a bound must not; cap it with min()")
     return function
+
+
+def _tree(text: str) -> ast.expr:
+    return ast.parse(text.strip().replace("^", "**").replace("−", "-"), mode="eval").body
+
+
+def as_latex(text: str) -> str:
+    """An expression that `parse_bound` accepts, as mathematics that can break across lines."""
+    return _latex(_tree(text))
+
+
+def _latex(node: ast.expr, binding: int = 0) -> str:
+    """In parentheses if it binds less than its place needs: sums 1, products 2, powers 3."""
+    own, gap = 4, r"\allowbreak "
+    match node:
+        case ast.Name(name):
+            plain = name if len(name) == 1 else rf"\mathit{{{name.replace('_', chr(92) + '_')}}}"
+            text = rf"\{name}" if name in _GREEK else plain
+        case ast.BinOp(left, ast.Pow(), right):
+            own, text = 3, f"{_latex(left, 4)}^{{{_latex(right)}}}"
+        case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
+            divides, first = isinstance(operator, ast.Div), _latex(left, 2)
+            second = _latex(right, 3 if divides else 2)
+            sign = "/" if divides else r"\cdot " if second[0].isdigit() or "/" in first else r"\,"
+            own, text = 2, first + sign + gap + second
+        case ast.BinOp(left, operator, right):
+            sign = "+" if isinstance(operator, ast.Add) else "-"
+            own, text = 1, _latex(left, 1) + sign + _latex(right, 2)
+        case ast.UnaryOp(operator, operand):
+            own, text = 1, "-" * isinstance(operator, ast.USub) + _latex(operand, 2)
+        case ast.Call(ast.Name("sqrt"), [argument]):
+            short = len(ast.unparse(argument)) <= 12  # a radical cannot break
+            text = rf"\sqrt{{{_latex(argument)}}}" if short else f"({_latex(argument)})^{{1/2}}"
+            own = 4 if short else 3
+        case ast.Call(ast.Name(name), arguments):
+            text = rf"\mathrm{{{name}}}({gap}{f',{gap}'.join(map(_latex, arguments))})"
+        case _:
+            text = f"{float(ast.literal_eval(node)):.4g}"
+            if "e" in text:
+                own, text = (
+                    2,
+                    r"{}\cdot 10^{{{:.0f}}}".format(text.split("e")[0], float(text.split("e")[1])),
+                )
+    return f"({text})" if own < binding else text
 
 
 def _compile(node: ast.expr, numbers: Mapping[str, float], variable: str) -> Function:

@@ -22,7 +22,7 @@ from hbounds.settings import short
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function
 
-WIDTH = 6.5  # inches: a page's text width, at which the type is 7 to 8 points
+WIDTH = 5.5  # inches: a page's text width, at which the type is 7 to 8 points
 STYLE: dict[Any, Any] = {
     "font.size": 7.5,
     "axes.titlesize": 7.5,
@@ -38,7 +38,7 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.1,
     "lines.markersize": 3,
     "legend.frameon": False,
-    "savefig.dpi": 170,
+    "savefig.dpi": 200,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
@@ -54,7 +54,11 @@ BOUND_LINES: dict[str, dict[str, Any]] = {
     "refuted": {"color": "black", "linestyle": "--", "linewidth": 0.9},
     "conjectured": {"color": "black", "linestyle": ":", "linewidth": 0.9},
 }
-BOUND_NAMES = {"proved": "proved bound", "refuted": "printed, refuted", "conjectured": "conjecture"}
+BOUND_NAMES = {
+    "proved": "r that a proved bound needs",
+    "refuted": "r that a false printed one needs",
+    "conjectured": "r that your conjecture needs",
+}
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,10 @@ class Drawing:
     """A figure that is drawn only when asked for, so that several processes can share the work."""
 
     name: str
-    section: str
+    title: str
     caption: str
     draw: Callable[[], Figure]
+    data: pd.DataFrame  # what it shows, for its CSV
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ class Sweep:
 
     def transform(self, bound: Any, classes: int) -> Function:
         """Γ, with any ε, from a table's row that has `loss`, `variant` and `transform`."""
-        choice = next(one for one in self.plan.config.losses if str(one.spec) == bound.loss)
+        choice = next(one for one in self.plan.config.losses if str(one.spec) == bound.loss_key)
         function = parse_bound(bound.transform, {**choice.spec.parameters, "c": classes})
         return lambda regret: function(regret) + choice.epsilon * (bound.variant == "user")
 
@@ -111,32 +116,37 @@ def wrapped(text: str, width: int) -> str:
 
 
 def panels(
-    titles: Sequence[str], x: str, y: str, legend: Sequence[Any] = (), height: float = 1.25
+    titles: Sequence[str],
+    x: str,
+    y: str,
+    legend: Sequence[Any] = (),
+    height: float = 1.2,
+    columns: int = 0,
 ) -> tuple[Figure, list[Axes]]:
     """A grid with a panel for each title. Margins are fixed: a layout engine triples the time."""
-    columns = min(4, max(2, len(titles)))
+    columns = columns or min(4, max(2, len(titles)))
     rows, pitch = math.ceil(len(titles) / columns), height * (1.5 if columns == 2 else 1)
-    top = 0.32 + 0.16 * math.ceil(len(legend) / 4)
+    top = 0.32 + 0.16 * math.ceil(len(legend) / 3)
     total = rows * pitch + top + 0.05
     figure = Figure(figsize=(WIDTH, total))
     grid = figure.add_gridspec(
         rows,
         columns,
-        left=0.095,
+        left=0.115,
         right=0.975,
         top=1 - top / total,
         bottom=0.42 / total,
-        wspace=0.33,
-        hspace=0.5,
+        wspace=0.5 if columns > 2 else 0.22,
+        hspace=0.55 if columns > 2 else 0.3,
     )
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(wrapped(title, 96 // columns), y=1)
+        ax.set_title(wrapped(title, 84 // columns), y=1)
         ax.locator_params(nbins=3)
     figure.supxlabel(x, y=0.04 / total)
     figure.supylabel(y, x=0.004)
     if legend:
-        figure.legend(handles=legend, loc="upper center", ncols=4, borderaxespad=0.1)
+        figure.legend(handles=legend, loc="upper center", ncols=3, borderaxespad=0.1)
     return figure, axes
 
 
@@ -145,7 +155,7 @@ def key(label: str, **style: Any) -> Line2D:
     return Line2D(
         [],
         [],
-        label=" " + textwrap.shorten(label, 30, placeholder="…"),
+        label=" " + textwrap.shorten(label, 34, placeholder="…"),
         **{"color": "0.4", **style},
     )
 
@@ -162,13 +172,13 @@ def logarithmic(ax: Axes, which: str) -> None:
     for name in which:
         getattr(ax, f"set_{name}scale")("log")
         axis = getattr(ax, f"{name}axis")
-        axis.set_major_locator(LogLocator(numticks=4))
+        axis.set_major_locator(LogLocator(numticks=6))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(_plain))
 
 
 def _plain(value: float, position: int) -> str:
-    return f"{value:g}" if 0.01 <= value < 1e4 else f"1e{round(math.log10(value))}"
+    return f"{value:g}" if 0.001 <= value < 1e4 else f"1e{round(math.log10(value))}"
 
 
 def styled() -> Any:

@@ -6,15 +6,16 @@ import shutil
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from hbounds.reporting.figures import overview, regions, theory, training
+from hbounds.files import write_text
+from hbounds.reporting import formats, latex
+from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
 from hbounds.reporting.figures.canvas import Drawing, Sweep, styled
 
 _SOURCES = (
-    overview.tightness_map,
-    training.trajectories,
-    overview.splits,
-    training.sample_sizes,
-    training.robustness,
+    errors_and_bounds.against_bounds,
+    errors_and_bounds.splits,
+    errors_and_bounds.sample_sizes,
+    robustness_curves.robustness,
     regions.regions,
     theory.calibration,
     theory.definitions,
@@ -23,7 +24,7 @@ _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 
 
 def save_figures(sweep: Sweep, folder: Path) -> list[Drawing]:
-    """As PDF and PNG, on as many cores as Snakemake gave the rule."""
+    """As PDF and PNG, with their data and LaTeX, on as many cores as Snakemake gave the rule."""
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -42,3 +43,5 @@ def _save(index: int, folder: Path) -> None:
         figure, name = _shared[index].draw(), _shared[index].name
         figure.savefig(folder / f"{name}.png")
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+    write_text(folder / f"{name}.csv", formats.as_csv(_shared[index].data))
+    write_text(folder / f"{name}.tex", latex.figure(name, _shared[index].caption))

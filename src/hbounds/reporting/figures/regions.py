@@ -9,9 +9,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from hbounds.experiment.prepared import load_dataset
-from hbounds.reporting.figures.canvas import PALETTE, Drawing, Sweep, key, panels, slug
+from hbounds.reporting.figures.canvas import PALETTE, Drawing, Sweep, key, panels
 
 _PIXELS = 120
+_SHOWN = ["cell_id", "hypothesis_label", "loss", "clean_error"]
 
 
 def regions(sweep: Sweep) -> Iterator[Drawing]:
@@ -20,14 +21,17 @@ def regions(sweep: Sweep) -> Iterator[Drawing]:
         if sweep.plan.store.data(data_id).values()["description"]["features"] != 2:
             continue
         first = cells[(cells.gamma == cells.gamma.min()) & (cells.seed == cells.seed.iloc[0])]
-        for label, rows in first[first.kind != "all"].groupby("hypothesis_label", sort=False):
+        ranked = first[first.kind != "all"].sort_values("clean_error", kind="stable")
+        sets = (ranked[ranked.hypothesis_label == name] for name in first.hypothesis_label.unique())
+        rows = pd.concat(part.iloc[[0, -1] if len(part) > 1 else slice(None)] for part in sets)
+        if len(rows):
             caption = (
-                f"{title}, {label}, γ = {rows.gamma.iloc[0]:.4g}: each loss's decision "
-                "regions for the first seed, with its clean error. The Bayes panel shows the "
-                "likeliest label at the nearest data point, and some of the points."
+                f"{title}, γ = {rows.gamma.iloc[0]:.4g}: the decision regions of each set's best "
+                "and worst loss for the first seed, with the clean error. The Bayes "
+                "panel shows the likeliest class at the nearest data point, and some of the points."
             )
-            draw = partial(_regions, sweep, data_id, rows)
-            yield Drawing(f"regions-{name}-{slug(label)}", "Decision regions", caption, draw)
+            draw, data = partial(_regions, sweep, data_id, rows), rows[_SHOWN]
+            yield Drawing(f"regions-{name}", f"decision regions, on {title}", caption, draw, data)
 
 
 def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
@@ -46,7 +50,7 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     bayes = predict(torch.tensor(p)).numpy()
     maps = [bayes[KDTree(x).query(grid)[1]]]
     with torch.no_grad():
-        models = (stored_model(sweep.plan.store, c)[1] for c in cells.cell_id)
+        models = (stored_model(sweep.plan.store.model(c))[1] for c in cells.cell_id)
         maps += [
             predict(m.scores(torch.tensor(grid).flatten(0, -2)[None])[0])
             .view(grid.shape[:-1])
@@ -58,10 +62,12 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     colours = [PALETTE[label % len(PALETTE)] for label in range(p.shape[1])]
     names = data.description.classes[:12]
     legend = [
-        key(n, color=c, marker="s", linestyle="", alpha=0.6)
+        key(f"class {n}", color=c, marker="s", linestyle="", alpha=0.6)
         for n, c in zip(names, colours, strict=False)
     ]
-    figure, axes = panels(["Bayes", *cells.loss], "", "", legend, height=1.35)
+    figure, axes = panels(
+        ["Bayes", *(cells.hypothesis_label + ": " + cells.loss)], "", "", legend, 1.4
+    )
     for ax, labels, error in zip(axes, maps, errors, strict=True):
         extent = low[0], high[0], low[1], high[1]
         ax.imshow(to_rgba_array(colours, 0.6)[labels], aspect="auto", origin="lower", extent=extent)

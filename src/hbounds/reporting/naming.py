@@ -1,0 +1,26 @@
+"""The config's `display_names`, put into the tables that a reader sees."""
+
+import pandas as pd
+
+from hbounds.experiment.grid import Config
+
+_COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "loss"}
+
+
+def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.DataFrame]:
+    """`loss_key` keeps each loss's own name, which commands need."""
+    given = {(axis, name): shown for axis, name, shown in config.display_names}
+    for named in config.hypotheses:  # a set's name serves for all the values of its lists
+        if (shown := given.get(("hypotheses", named.name))) is not None:
+            given.setdefault(("hypotheses", named.label), shown + named.label[len(named.name) :])
+    names = {
+        column: {name: shown for (of, name), shown in given.items() if of == axis}
+        for axis, column in _COLUMNS.items()
+    }
+    return {
+        title: table.assign(
+            **({"loss_key": table.loss} if "loss" in table else {}),
+            **{c: table[c].replace(names[c]) for c in names if c in table and names[c]},
+        )
+        for title, table in tables.items()
+    }

@@ -1,0 +1,133 @@
+"""MLflow's own server on loopback, and what its pages show."""
+
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import time
+import urllib.request
+from contextlib import closing, contextmanager
+
+import mlflow
+import numpy as np
+
+import hbounds as hb
+from hbounds.cli import main
+from hbounds.reporting.page import write_report
+from hbounds.reporting.publisher import publish_cells, publish_job, publish_report
+from tests.browser import browser_page, needs_browser
+from tests.sweeps import environment, mlflow_runs, sweep
+
+
+@contextmanager
+def serving(words, folder):
+    """The server's address and its process, once it answers."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    settings = environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    with subprocess.Popen(
+        [*words, "--port", str(port)], cwd=folder, env=settings, **options
+    ) as server:
+        try:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            for _ in range(400):
+                try:
+                    opener.open(f"http://127.0.0.1:{port}/health")
+                    break
+                except OSError:
+                    assert server.poll() is None
+                    time.sleep(0.5)
+            yield f"http://127.0.0.1:{port}", server
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+def published(folder, **changes):
+    folder.mkdir(exist_ok=True)
+    plan, tables = sweep(folder, gamma=[0, 0.05], **changes)
+    assert write_report(plan) and publish_cells(plan) and publish_report(plan)
+    return plan, tables
+
+
+@needs_browser
+def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
+    _, tables = published(tmp_path / "what?")
+    shutil.copytree(tmp_path / "what?/results", tmp_path / "why? 100%/results")
+    shutil.rmtree(tmp_path / "what?")
+    with (
+        serving(["hbounds", "ui"], tmp_path / "why? 100%") as (site, server),
+        browser_page() as page,
+    ):
+        name, address = server.stdout.readline().split()
+        assert name == "tiny:" and address.startswith(site)
+        page.set_viewport_size({"width": 2200, "height": 900})
+        page.goto(address)
+        page.get_by_role("columnheader", name="target_estimation_error_estimate").wait_for()
+        page.get_by_text("mix (").first.wait_for()
+        shown = page.inner_text(".ag-root")
+        assert all(
+            word in shown for word in ("clean_error", "robust_error_hi", "bound_estimate", "holds")
+        )
+        assert str(tables.cells.target_risk_hi[3])[:5] in shown
+
+        client = mlflow.MlflowClient(site)
+        assert len(client.search_runs(["1"], "metrics.gamma = 0")) == 2
+        (report,) = client.search_runs(["1"], "tags.`hbounds.key` = 'report'")
+        page.goto(f"{site}/#/experiments/1/runs/{report.info.run_id}/artifacts/report.html")
+        inside = page.frame_locator("iframe.mlflow-html-iframe")
+        inside.locator("#plot .point").first.wait_for()
+        assert inside.locator("a.file").count() == 0
+        assert "tables/comparison.csv" in inside.locator("main").inner_text()
+        inside.get_by_role("link", name="Reproduce").click()
+        assert inside.locator("#reproduce").evaluate("() => scrollY") > 500
+
+
+def test_a_runs_model_loads_and_takes_no_space(tmp_path, monkeypatch):
+    plan, tables = sweep(tmp_path)
+    assert publish_job(plan, *plan.jobs)
+    early = mlflow_runs(tmp_path / "results/mlflow.db", "tiny")[1]
+    assert publish_cells(plan)
+    client, runs = mlflow_runs(tmp_path / "results/mlflow.db", "tiny")
+    assert {run.info.run_id for run in runs} == {run.info.run_id for run in early}
+    run, cells = runs[0], tables.cells.set_index("cell_id")
+    cell_id, name = run.data.tags["cell_id"], "target_estimation_error_estimate"
+    assert name not in early[0].data.metrics and run.data.metrics[name] == cells[name][cell_id]
+    assert plan.store.model(cell_id).path.stat().st_nlink == 2
+
+    x = hb.load_data(plan.root, cell_id).test_x
+    expected = hb.load_model(plan.root, cell_id)(x).detach().numpy()
+    (tmp_path / "down").mkdir()
+    folder = client.download_artifacts(run.info.run_id, "model", tmp_path / "down")
+    np.testing.assert_array_equal(hb.load_model(f"{folder}/model.npz")(x).detach(), expected)
+    np.testing.assert_array_equal(mlflow.pyfunc.load_model(folder).predict(x.numpy()), expected)
+
+
+def test_two_projects_of_one_name_share_a_server(tmp_path, monkeypatch):
+    words = ["mlflow", "server", "--host", "127.0.0.1", "--workers", "1"]
+    with serving([*words, "--backend-store-uri", "sqlite:///shared.db"], tmp_path) as (site, _):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", site)
+        first, _ = published(tmp_path / "one", losses="sum/exp")
+        published(tmp_path / "two", losses=["sum/exp", "logistic"])
+        assert publish_cells(first) and publish_report(first)
+        client = mlflow.MlflowClient(site)
+        runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+        reports = [run.info.run_id for run in runs if "cell_id" not in run.data.tags]
+        assert (len(runs), len(reports)) == (2 + 4 + 2, 2)
+        for run_id in reports:
+            assert "report.html" in [file.path for file in client.list_artifacts(run_id)]
+        model = client.download_artifacts(runs[-1].info.run_id, "model/model.npz", tmp_path)
+        assert hb.load_model(model).weight.shape == (3, 2)
+
+
+def test_an_older_database_gets_the_command_that_upgrades_it(tmp_path, capsys):
+    plan, _ = sweep(tmp_path)
+    assert publish_cells(plan)
+    (tmp_path / "old").mkdir()
+    shutil.copy(tmp_path / "results/mlflow.db", tmp_path / "old")
+    with closing(sqlite3.connect(tmp_path / "old/mlflow.db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '4465047574b1'")
+    assert main(["ui", "--output", str(tmp_path / "old")]) == 2
+    assert f"mlflow db upgrade sqlite:///{tmp_path}/old/mlflow.db" in capsys.readouterr().err
