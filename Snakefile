@@ -19,7 +19,6 @@ rule all:
     default_target: True
     input:
         # Every receipt is listed, since Snakemake does not rebuild a missing intermediate.
-        SWEEP.download_receipts(),
         SWEEP.receipts(),
         SWEEP.progress_markers(),
         [

@@ -20,6 +20,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Relu
 from hbounds.losses.catalog import LOSSES
+from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
@@ -49,7 +50,9 @@ def _against_autoattack(name: str) -> dict[str, object]:
     x, p, test_x, test_p = map(torch.tensor, (data.train.x, data.train.p, data.test.x, data.test.p))
     hypothesis, loss = Relu(32, W=20, Lambda=40), hb.loss(name)
     threat = Threat(math.inf, 0.1, clip=torch.tensor([[0.0], [1.0]]).double().expand(2, 64))
-    trainer = Task(hypothesis, [Learner(loss, loss, 0)], x, p, threat, TrainingSettings()).trainer()
+    trainer = Task(
+        hypothesis, [Learner(loss, loss, 0)], Examples(x, p), threat, TrainingSettings()
+    ).trainer()
     while trainer.done < trainer.steps:
         trainer.step()
     model, on, found = (

@@ -12,6 +12,7 @@ from benchmarks.clock import seconds
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Learner, Task, Trainer
 
@@ -53,7 +54,9 @@ def main(device: str = "cpu") -> None:
         ours, threat = {}, Threat(math.inf, GAMMA)
         for half in (True, False):
             settings = TrainingSettings(half_precision=half)
-            trainer = Task(hypothesis, learners, x.double(), p, threat, settings).trainer()
+            trainer = Task(
+                hypothesis, learners, Examples(x.double(), p), threat, settings
+            ).trainer()
             ours[half] = timed(partial(_steps, trainer, steps)) / steps / models
         # Each attack step multiplies forward and back; so, at the least, does the update.
         flops = 11 * 4 * BATCH * hypothesis.products(features, CLASSES)

@@ -12,6 +12,8 @@ from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.training.batches import Examples
+from hbounds.training.objectives import PGD
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
@@ -47,11 +49,13 @@ def digits(norm=math.inf):
     return tuple(map(torch.tensor, (data.train.x, data.train.p, data.test.x, data.test.p)))
 
 
-def trainer_for(hypothesis, names, x, p, threat=None, seeds=(0,), **settings):
+def trainer_for(hypothesis, names, x, p, threat=None, seeds=(0,), objective=PGD, **settings):
     losses = [hb.loss(name) for name in names]
     learners = [Learner(loss, loss.relaxed(), seed) for loss in losses for seed in seeds]
     threat = threat or Threat(math.inf, 0.0)
-    return Task(hypothesis, learners, x, p, threat, TrainingSettings(**settings)).trainer()
+    return Task(
+        hypothesis, learners, Examples(x, p), threat, TrainingSettings(**settings), objective
+    ).trainer()
 
 
 def finished(trainer):

@@ -45,6 +45,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; {cure}")
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a class for it on a GPU, and on a CPU only a message."""
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return named or (isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error))
+
+
 def exit_status(work: Callable[[], int | None]) -> int:
     """Run a command's `work`, and say why if it fails: 2 for bad input, 3 for anything else."""
     try:

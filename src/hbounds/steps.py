@@ -50,23 +50,16 @@ def main(path: str, step: str, name: str = "") -> int:
 
         try_user_code(plan)
         return 0
-    receipt = {"job": name, "download": f"data-{name}", "publish": f"published-{name}"}.get(
-        step, step
-    )
+    receipt = {"job": name, "publish": f"published-{name}"}.get(step, step)
     _log_to(plan, receipt)
     if step == "job":
         return _job(plan, name)
     if step in VIEWS:
         build_view(plan, step)
         return 0
-    if step == "download":
-        from hbounds.experiment.planner import prepare_and_describe
+    from hbounds.reporting.publisher import publish_job
 
-        prepare_and_describe(plan.store, plan.config, plan.datasets[name])
-    else:
-        from hbounds.reporting.publisher import publish_job
-
-        publish_job(plan, name)
+    publish_job(plan, name)
     write_text(plan.receipt(receipt), "")
     return 0
 

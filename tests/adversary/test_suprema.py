@@ -22,6 +22,8 @@ NAMES = [
     "gce",
     "max/exp",
     "sum/rho",
+    "sum/rho:rho=0.5",
+    "constrained/rho:rho=0.3",
 ]
 CLIP = torch.tensor([[-1.0] * 3, [1.0] * 3]).double()
 
@@ -69,7 +71,7 @@ def test_every_method_contains_a_grid_and_closes_in_on_it(
         assert (best <= hi + 1e-9 * (1 + hi)).all() and (hi <= plain.hi + 1e-12).all()
         assert (lo <= hi + 1e-9 * (1 + hi)).all()
     assert found.hi.mean() <= 1.02 * best.mean()
-    assert name == "sum/rho" or by_chords.hi.mean() <= 1.08 * best.mean()
+    assert "rho" in name or by_chords.hi.mean() <= 1.08 * best.mean()
 
 
 @pytest.mark.parametrize("name", NAMES[:5])
@@ -91,3 +93,11 @@ def test_an_overflow_leaves_the_upper_end_open_and_never_wrong():
     around, rows, _ = problem(Relu(6), threat, loss, features=6)
     lo, hi = ends(around, loss, rows, 500)
     assert (lo <= hi).all() and hi.isinf().any()
+
+
+def test_the_worst_rival_is_kept_when_its_exact_bound_rounds_below_the_attack():
+    torch.manual_seed(9)
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU(), torch.nn.Linear(4, 5, False))
+    x, y = torch.randn(400, 4), torch.randint(5, (400,))
+    risk = hb.evaluate(net, x, y, "max/hinge", 0.3).surrogate.risk
+    assert 1.2466 < risk.lo <= risk.hi < 1.247

@@ -5,7 +5,7 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment.config import read_config
+from hbounds.experiment.config_file import read_config
 from hbounds.experiment.frozen import freeze, thaw
 from hbounds.experiment.planner import make_plan
 from tests.sweeps import ROOT, command, write_config

@@ -238,9 +238,7 @@ def test_a_failing_loss_leaves_the_others_and_status_names_it(tmp_path, capsys):
     assert "1 of 2 cells pending or failed" in (plan.root / "tables/PARTIAL.txt").read_text()
 
 
-def test_a_download_is_prepared_by_its_own_step_and_its_jobs_keep_their_names(
-    tmp_path, monkeypatch
-):
+def test_a_download_is_sized_by_what_arrives(tmp_path, monkeypatch):
     from sklearn import datasets
 
     iris = datasets.load_iris(as_frame=True)
@@ -251,14 +249,13 @@ def test_a_download_is_prepared_by_its_own_step_and_its_jobs_keep_their_names(
     path = write_config(
         tmp_path, datasets={"far": {"openml": "iris"}}, evaluation={"best_in_class": False}
     )
-    before = make_plan(path)
-    (data_id,) = before.datasets
-    assert not before.store.data(data_id).exists() and {
-        job.download for job in before.jobs.values()
-    } == {data_id}
-    assert step(str(before.path), "download", data_id) == 0
-    assert run_jobs(path).id == before.id and write_tables(before)
-    assert hb.load_results(before.root).cells.eval_rows.tolist() == [45, 45]
+    guessed = make_plan(path, download=False)
+    (data_id,) = guessed.datasets
+    assert not guessed.store.data(data_id).exists()
+    plan = run_jobs(path)
+    seconds = [sum(job.seconds for job in p.jobs.values()) for p in (guessed, plan)]
+    assert seconds[1] < seconds[0] / 2 and write_tables(plan)
+    assert hb.load_results(plan.root).cells.eval_rows.tolist() == [45, 45]
 
 
 def test_a_moved_folder_needs_no_work_and_a_newer_format_is_refused(tmp_path, unbroken):

@@ -65,7 +65,7 @@ def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
         assert name == "tiny:" and address.startswith(site)
         page.set_viewport_size({"width": 2200, "height": 900})
         page.goto(address)
-        page.get_by_role("columnheader", name="target_estimation_error_estimate").wait_for()
+        page.get_by_role("columnheader", name="target_estimation_error_estimate").first.wait_for()
         page.get_by_text("mix (").first.wait_for()
         shown = page.inner_text(".ag-root")
         assert all(

@@ -192,5 +192,5 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
         assert cell.cell_id in page.inner_text(
             ".details"
         ) and "Theorem 22 (printed)" in page.inner_text(".details")
-        assert page.locator(".details .curve .js-line").count() == 4
+        assert page.locator(".details .curve .scatterlayer .js-line").count() == 4
     assert errors == [] and [url for url in requests if not url.startswith("data:")] == [address]

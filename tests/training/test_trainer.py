@@ -13,7 +13,7 @@ from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import AllFunctions, Linear, Relu
 from hbounds.losses.base import PlainLoss, margin
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
-from hbounds.training.batches import Sampler
+from hbounds.training.batches import Examples, Sampler
 from hbounds.training.mixing import StackAscent, over_labels
 from hbounds.training.options import TrainingSettings
 from hbounds.training.rates import score_scale
@@ -85,7 +85,9 @@ def test_a_diverging_cell_harms_no_other():
     sound, wild = Learner(loss, loss, 0), Learner(loss, loss, 0, 1e30)
     alone, beside = (
         finished(
-            Task(Relu(5), learners, *soft_data(), threat, TrainingSettings(steps=20)).trainer()
+            Task(
+                Relu(5), learners, Examples(*soft_data()), threat, TrainingSettings(steps=20)
+            ).trainer()
         )
         for learners in ([sound], [sound, wild])
     )
@@ -151,7 +153,9 @@ def test_a_stack_gets_each_losss_own_ascent_and_expected_slope(c):
 
 def test_labels_are_drawn_from_p():
     p = torch.tensor([[0.2, 0.0, 0.8, 0.0]])
-    sampler = Sampler(torch.zeros(1, 1), p, [0], 20_000, Threat(2.0, 0.1).ball(p))
+    sampler = Sampler(
+        Examples(torch.zeros(1, 1), p), [0], 20_000, Threat(2.0, 0.1).ball(p), TrainingSettings()
+    )
     shares = sampler.draw(0).labels[0].mean(0)
     assert shares[1] == shares[3] == 0 and shares.sum() == 1 and abs(shares[0] - 0.2) < 0.01
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from hbounds.adversary.pgd import Worst, adaptive_pgd
+from hbounds.adversary.random_search import random_search
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.stack import Stack, points_fastest
 
@@ -41,9 +43,30 @@ class Attack:
     steps: int
     generator: torch.Generator
     restarts: int = 1
+    queries: int = 0  # of the attack that needs no gradient
+    precise: bool = True  # otherwise it scores in float32 too, and the caller confirms the result
+
+    @cached_property
+    def lean_model(self) -> Stack:
+        return self.model.to(torch.float32)
 
     def scores(self, x: Tensor, z: Tensor) -> Tensor:
-        return self.model.scores(self.threat.moved(x, z)[None])[0]
+        moved = self.threat.moved(x, z)[None]
+        return (
+            self.model.scores(moved)
+            if self.precise
+            else self.lean_model.scores(moved.float()).to(x)
+        )[0]
+
+    def blind(self, x: Tensor, key: Tensor, goal: AttackLoss, queries: int) -> Worst:
+        """As `climb`, but without gradients."""
+        lean_x, lean_key, threat = x.float(), key.float(), self.threat.to(torch.float32)
+
+        def value(z: Tensor) -> Tensor:
+            return goal.value(self.lean_model.scores(threat.moved(lean_x, z)[None])[0], lean_key)
+
+        found = random_search(value, threat.ball(lean_x), lean_x, queries, self.generator)
+        return self.judge(x, key, goal, found.z.double())
 
     def climb(self, x: Tensor, key: Tensor, goal: AttackLoss, start: Tensor | None = None) -> Worst:
         """From `start`, or else a random point: x [n, d], key [n, c]."""
@@ -53,7 +76,7 @@ class Attack:
         if start is None:
             start = ball.spread(torch.rand(x.T.shape, generator=self.generator, device=x.device).T)
         worst = adaptive_pgd(
-            self.model.to(torch.float32).probe(lean_x, threat.radii),
+            self.lean_model.probe(lean_x, threat.radii),
             lambda scores: goal.ascent(scores, lean_key),
             lambda scores: goal.value(scores, lean_key),
             ball,

@@ -49,7 +49,7 @@ def at_vertices(loss: TermLoss, around: Neighbourhood, own: Tensor) -> Tensor:
     if math.isinf(around.ball.order) or len(around.moving) <= 1:
         vertices = (low.lerp(high, corner) for corner in _corners(around))
     else:
-        axes = torch.eye(low.shape[1]).to(low)[around.moving]
+        axes = torch.eye(low.shape[1], dtype=low.dtype, device=low.device)[around.moving]
         vertices = (side * axis for axis in axes for side in (low, high))
     worst = torch.full_like(own[:, 0], -math.inf)
     for z in vertices:

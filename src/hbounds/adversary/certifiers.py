@@ -1,6 +1,7 @@
 """What can be proved about a model under attack, by the certifier that its set declares."""
 
 import math
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -36,8 +37,10 @@ class Certifier:
         self, attack: Attack, x: Tensor, labels: Tensor, certify: Tensor, budget: Budget
     ) -> Robustness:
         """Of each point's label."""
-        margins = Margins(attack, x, labels)
+        margins = Margins(replace(attack, precise=False), x, labels)
         margins.attack_each_rival()
+        margins.search_blindly()
+        margins.confirm(attack)
         return margins.result()
 
     def supremum(
@@ -65,7 +68,10 @@ class Certifier:
         raise NotImplementedError
 
     def _attained(self, attack: Attack, loss: Loss, rows: Rows) -> Worst:
-        return attained(attack, loss, rows)
+        if self.covers(loss):
+            return attained(attack, loss, rows)
+        z = attained(replace(attack, precise=False), loss, rows).z
+        return Worst(z, loss(attack.scores(rows.x, z), rows.own.argmax(-1)))
 
 
 class LinearCertifier(Certifier):

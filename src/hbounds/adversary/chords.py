@@ -34,6 +34,19 @@ class _Falling(ConvexAuxiliary):
 
 
 @dataclass(frozen=True)
+class _Uncapped(ConvexAuxiliary):
+    """(1 − t/ρ)₊, which equals the ρ-margin auxiliary below its cap, and exceeds it after."""
+
+    rho: float
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return (1 - t / self.rho).relu()
+
+    def where_pull(self, pull: Tensor) -> Tensor:
+        return 0 * pull + self.rho
+
+
+@dataclass(frozen=True)
 class _Nodes(Nodes):
     low: Tensor  # the ranges of φ's arguments, [nodes, c]
     high: Tensor
@@ -46,7 +59,7 @@ class _Nodes(Nodes):
 
 
 def has_chords(loss: Any) -> bool:
-    return loss.softness is not None or loss.auxiliary.relaxed().convex
+    return loss.softness is not None or loss.auxiliary.convex or loss.ramp
 
 
 class ChordSearch:
@@ -65,11 +78,11 @@ class ChordSearch:
                 self._terms(worst.z).add(1e30 * own).amin(-1, True),
             )
         elif loss.softness is None:
-            self.phi = loss.auxiliary.relaxed()
+            self.phi = loss.auxiliary if loss.auxiliary.convex else _Uncapped(loss.scale)
         self.low, self.high = (self._argument(end, ...) * (1 - own) for end in ranges)
         self.counted, self.capped = 1 - own, 0 * own[:, 0]
-        if loss.softness is None and not loss.convex:
-            # The relaxed Φ is far above a term that the attack has taken to its cap.
+        if isinstance(self.phi, _Uncapped):
+            # φ is far above a term that the attack has taken to its cap.
             auxiliary = loss.auxiliary
             at_cap = self.counted * (self.phi(self._terms(worst.z)) >= auxiliary(self.low))
             self.counted, self.capped = (
@@ -85,26 +98,32 @@ class ChordSearch:
         row = row[: budget // (2 * rivals)]
         if self.around.outer is not None and not self.loss.margin_based:
             budget -= self._tighten(row, budget // 3)
-        counted, upper = self.counted[row], known[row]
+        counted, upper, beaten = self.counted[row], known[row], torch.full_like(known, -torch.inf)
         if self.loss.margin_based:  # the least term decides, so each rival is a search of its own
             index, rival = counted.nonzero().T
-            row, counted = row[index], torch.eye(counted.shape[1]).to(counted)[rival]
+            row, counted = (
+                row[index],
+                torch.eye(counted.shape[1], dtype=counted.dtype, device=counted.device)[rival],
+            )
             upper = self._outer(-self.low[row, rival], row)
-            row, counted, upper = (t[upper >= self.worst.value[row]] for t in (row, counted, upper))
+            kept = upper >= self.worst.value[row]  # by rounding, this may drop the worst rival too
+            beaten.scatter_reduce_(0, row[~kept], upper[~kept], "amax")
+            row, counted, upper = row[kept], counted[kept], upper[kept]
         if not len(row):
             return known
         units = self.around.centre[row, : 0 if self.around.outer is None else None]
         start = row, upper, self.low[row], self.high[row], counted, 0 * units, 0 * units
         roots = self._bounded(_Nodes(*start, self.worst.z[row], row, upper), _ROOT_STEPS)
         found = best_first(roots, self._split, self.worst.value, weights, budget - len(row))
-        return known.index_put((row,), found[row])
+        return known.index_put((row,), found.maximum(beaten)[row])
 
     def _tighten(self, row: Tensor, most: int) -> int:
         """Raise the lower ends of up to `most` terms, by the best lines under their units."""
         index, term = (self.counted[row] * self.phi(self.low[row]) > 0).nonzero()[:most].T
         row = row[index]
         function = self.loss.weighted_terms(
-            torch.eye(self.own.shape[1]).to(self.own)[term], self.own[row]
+            torch.eye(self.own.shape[1], dtype=self.own.dtype, device=self.own.device)[term],
+            self.own[row],
         )
         near, side = self.around[row], 0 * self.around.centre[row]
         least = self._least(near, function, row, side, side, 0 * self.worst.z[row], _ROOT_STEPS)[0]

@@ -22,10 +22,14 @@ _DIFFERENCE = AttackLoss(lambda scores, f: -(scores * f).sum(-1), lambda scores,
 
 @dataclass(frozen=True)
 class Robustness:
-    """`robust` is 1 from below where certified, and 0 from above where `z` [n, d] breaks it."""
+    """`robust` is 1 from below where certified, and 0 from above where `z` [n, d] breaks it.
+
+    `masked` marks the points that gradients could not break, but a search without them did.
+    """
 
     robust: Interval
     z: Tensor
+    masked: Tensor | None = None
 
 
 class Margins:
@@ -36,7 +40,10 @@ class Margins:
 
     def __init__(self, attack: Attack, x: Tensor, labels: Tensor) -> None:
         self.attack, self.x, self.labels = attack, x, labels
-        self.clean = attack.model.scores(x[None])[0]
+        self.clean, self.masked = (
+            attack.scores(x, torch.zeros_like(x)),
+            torch.zeros_like(labels) > 0,
+        )
         self.eye = torch.eye(self.clean.shape[-1], dtype=x.dtype, device=x.device)
         self.own = self.eye[labels]
         self.worst = Worst(torch.zeros_like(x), _MARGIN.value(self.clean, self.own))
@@ -55,6 +62,28 @@ class Margins:
             rows, _, functions = self._open(closest)
             if len(rows):
                 self._offer(rows, self.attack.climb(self.x[rows], functions, _DIFFERENCE).z)
+
+    def search_blindly(self) -> None:
+        """If that breaks what gradients could not, they mislead, and it goes on for longer."""
+        for queries in (self.attack.queries, 5 * self.attack.queries):
+            if queries and len(rows := (self.worst.value < 0).nonzero()[:, 0]):
+                found = self.attack.blind(self.x[rows], self.own[rows], _MARGIN, queries)
+                self.worst.offer_at_(rows, found)
+                self.masked[rows] = found.value >= 0
+            if not masks_gradients(self.masked):
+                return
+
+    def confirm(self, precise: Attack) -> None:
+        """Each counterexample is scored again in float64; failing that, the point itself is."""
+        rows = (self.worst.value >= 0).nonzero()[:, 0]
+        self.worst.value[rows] = -math.inf
+        for share in (1, 0):
+            if len(rows):
+                found = precise.judge(
+                    self.x[rows], self.own[rows], _MARGIN, share * self.worst.z[rows]
+                )
+                self.worst.offer_at_(rows, found)
+                rows = rows[found.value < 0]
 
     def branch(self, around: Neighbourhood, certify: Tensor, budget: Budget) -> None:
         rows, rivals, functions = self._open(certify[:, None])
@@ -91,7 +120,7 @@ class Margins:
         certified, unbroken = (self.lower > 0).all(-1), self.worst.value < 0
         if (certified & ~unbroken).any():
             raise Unsound("an attack breaks a point that is certified robust")
-        return Robustness(Interval(certified, unbroken), self.worst.z)
+        return Robustness(Interval(certified, unbroken), self.worst.z, self.masked)
 
     def _open(self, among: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The undecided leads: their rows, their rivals, and each as a function of the scores."""
@@ -100,6 +129,11 @@ class Margins:
 
     def _offer(self, rows: Tensor, z: Tensor) -> None:
         self.worst.offer_at_(rows, self.attack.judge(self.x[rows], self.own[rows], _MARGIN, z))
+
+
+def masks_gradients(masked: Tensor) -> bool:
+    """A search without gradients may be lucky once, or at one point in a hundred."""
+    return int(masked.sum()) > max(1, len(masked) // 100)
 
 
 def margin_bounds(around: Neighbourhood, labels: Tensor, eye: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Rows:
 
     def by_label(self, loss: TermLoss) -> Iterator[tuple[int, Tensor, Tensor]]:
         """Each label, its rows, and its terms as linear functions of the scores, [c, c]."""
-        eye = torch.eye(self.own.shape[1]).to(self.own)
+        eye = torch.eye(self.own.shape[1], dtype=self.own.dtype, device=self.own.device)
         for label in self.own.any(0).nonzero()[:, 0].tolist():
             yield (
                 label,

@@ -14,14 +14,17 @@ from hbounds.errors import InputError
 from hbounds.experiment.frozen import thaw
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import stored_model
-from hbounds.experiment.prepared import load_dataset
+from hbounds.experiment.prepared import description_of, load_dataset
 from hbounds.experiment.store import Record, Store
 from hbounds.hypotheses.stack import Stack, converted
 from hbounds.losses.base import predict
 
 
 class Model(nn.Module):
-    """Scores [..., c] of scaled features [..., d], in the input's precision."""
+    """Scores [..., c] of scaled features [..., d], in the input's precision.
+
+    A network that takes images is also given them as [n, channels, height, width].
+    """
 
     def __init__(self, stack: Stack) -> None:
         super().__init__()
@@ -36,6 +39,8 @@ class Model(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         own = {n: converted(getattr(self, key), x.dtype)[None] for n, key in self._names.items()}
         stack = self._stack.of(self._stack.hypothesis, self._stack.norm, own, self._stack.zero_sum)
+        if (image := getattr(stack, "image", None)) and x.shape[1:] == image[:3]:
+            x = image.flatten(x)
         scores = stack.scores(x.reshape(1, -1, x.shape[-1]))
         return scores.reshape(*x.shape[:-1], scores.shape[-1]).contiguous()
 
@@ -107,8 +112,12 @@ def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndar
     data = store.data(cell.data_id).values()
     names, model = np.array(data["description"]["classes"], dtype=object), Model(stack)
 
+    image = description_of(data).image
+
     @torch.no_grad()
     def predictor(rows: Any) -> np.ndarray:
+        if image and not image.interleaved and np.shape(rows)[1:] == (*image[1:3], image.channels):
+            rows = np.moveaxis(rows, -1, 1)  # as Pillow gives a picture
         x = torch.tensor(encode(data["encoding"], rows), dtype=torch.float64)
         return names[predict(torch.cat([model(part) for part in x.split(1024)])).numpy()]
 

@@ -50,8 +50,12 @@ def run(
     return load_results(plan.root)
 
 
+def is_dry(options: Sequence[str]) -> bool:
+    return bool({"-n", "--dry-run", "--dryrun"} & set(options))
+
+
 def snakemake_command(plan: Plan, config: Path, profile: str, options: Sequence[str]) -> list[str]:
-    if is_running(plan) and not {"-n", "--dry-run", "--dryrun"} & set(options):
+    if is_running(plan) and not is_dry(options):
         raise InputError(f"another sweep is writing to {plan.root}; wait for it, or stop it")
     profile = profile if profile == "none" else str(_profile(profile))
     # Of an option given twice, Snakemake takes the later: the user's.

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 
-from hbounds.api.running import failed_jobs, snakemake_command
+from hbounds.api.running import failed_jobs, is_dry, snakemake_command
 from hbounds.commands.planning import plan_of
 
 
@@ -24,7 +24,7 @@ def main(arguments: Namespace) -> int:
     parser.add_argument("--workflow-profile", default="default")
     parser.add_argument("--config", "-C", nargs="*", default=[])
     known, options = parser.parse_known_args(arguments.options)
-    plan = plan_of(arguments.config, known.config)  # bad input ends here, before Snakemake starts
+    plan = plan_of(arguments.config, known.config, not is_dry(options))  # bad input ends here
     options += ["--config", *known.config] if known.config else []
     command = snakemake_command(plan, arguments.config, known.workflow_profile, options)
     status, interrupted = _wait_for(command)

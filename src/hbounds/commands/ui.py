@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from hbounds.errors import InputError
-from hbounds.experiment.config import read_config
+from hbounds.experiment.config_file import read_config
 from hbounds.experiment.tracking import Tracking
 from hbounds.reporting.mlflow_database import connect
 from hbounds.reporting.publisher import VIEW_KEY

@@ -3,13 +3,14 @@
 import numpy as np
 from sklearn import datasets
 
-from hbounds.data.columns.lookup import find
 from hbounds.data.dataset import Points
 from hbounds.data.entry import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
 from hbounds.data.generators import GENERATORS, Shape
 from hbounds.data.limits import Limits
+from hbounds.data.lookup import find
 from hbounds.data.raw import Raw, Rows, as_frame, numbered
 from hbounds.data.remarks import Remarks, listed
+from hbounds.hypotheses.images import ImageShape
 from hbounds.theory.witnesses import WITNESSES
 
 
@@ -36,6 +37,7 @@ def _bundled(spec: DatasetSpec, remarks: Remarks) -> Raw:
         columns=columns,
         label_columns=columns[-1:],
         white=16.0 if spec.source == "digits" else None,
+        image=ImageShape(1, 8, 8) if spec.source == "digits" else None,
     )
 
 

@@ -5,19 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from hbounds.hypotheses.images import ImageShape
+
 
 @dataclass(frozen=True)
 class Points:
-    """Scaled features x [n, d], and the label distribution p [n, c] at each. Both float64."""
+    """Scaled features x [n, d], and the label distribution p [n, c] at each. Both float64.
 
-    x: np.ndarray
+    Images are `stored` as bytes, which the `divisor` scales when x is asked for.
+    """
+
+    stored: np.ndarray
     p: np.ndarray
+    divisor: float = 1.0
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.stored / self.divisor if self.stored.dtype == np.uint8 else self.stored
 
     def __len__(self) -> int:
-        return len(self.x)
+        return len(self.p)
 
     def __getitem__(self, rows: Any) -> "Points":
-        return Points(self.x[rows], self.p[rows])
+        return Points(self.stored[rows], self.p[rows], self.divisor)
 
     def sample(self, size: int | None) -> np.ndarray:
         """The rows of a fixed random subsample, in order; all of them if there are no more."""
@@ -38,6 +48,11 @@ class Description:
     notes: tuple[str, ...] = ()  # what was dropped, imputed, encoded or scaled
     warnings: tuple[str, ...] = ()
     units: tuple[tuple[str, float], ...] = ()  # how far γ = 1 moves each column, in its own units
+    shape: tuple[Any, ...] = ()  # the fields of an `ImageShape`, where the rows are images
+
+    @property
+    def image(self) -> ImageShape | None:
+        return ImageShape(*self.shape) if self.shape else None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ def describe(description: Description, gammas: Iterable[float] = ()) -> list[str
         f"{counted(description.features, 'feature')}, {description.synthetic}",
         f"{len(description.classes)} classes: {listed(classes, 30)}",
         f"p(y|x) from {description.label_source}",
+        *(f"images of shape {list(image[:3])}" for image in [description.image] if image),
         *description.notes,
         *(_in_units(description, gamma) for gamma in gammas if gamma > 0),
         *(f"warning: {warning}" for warning in description.warnings),

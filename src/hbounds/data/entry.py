@@ -3,6 +3,8 @@
 import codecs
 import hashlib
 import math
+import os
+import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,14 @@ from typing import Any
 from hbounds import settings
 from hbounds.data.generators import GENERATORS
 from hbounds.errors import InputError, under, unknown
+from hbounds.files import digest
 from hbounds.settings import flag, one_of, setting, several, text, whole
 from hbounds.theory.witnesses import WITNESSES
 
 Column = str | int  # a name, or an index from 0
 
 BUNDLED = ("digits", "wine", "iris")
-FORMATS = ("csv", "spaces", "excel", "parquet", "arff", "libsvm", "npz", "npy", "idx")
+FORMATS = ("csv", "spaces", "excel", "parquet", "arff", "libsvm", "npz", "npy", "idx", "cifar")
 GENERATED_TRAIN_SIZE = 4000
 GENERATED_EVAL_SIZE = 2000
 
@@ -29,8 +32,27 @@ _KEYS = {
     "a bundled set": ("source", "test_size", "drop", *_EVERYWHERE),
     "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
     "a witness": ("source", "name", "label_noise"),
-    "a download": ("openml", "version", "test_size", "drop", "categorical", "label", *_EVERYWHERE),
-    "a file": (*_FILES, *_READING, *_LABELS, "test_size", "drop", "categorical", *_EVERYWHERE),
+    "a download": (
+        "openml",
+        "version",
+        "test_size",
+        "drop",
+        "categorical",
+        "label",
+        "shape",
+        *_EVERYWHERE,
+    ),
+    "a file": (
+        *_FILES,
+        *_READING,
+        *_LABELS,
+        "test_size",
+        "drop",
+        "categorical",
+        "image_size",
+        "shape",
+        *_EVERYWHERE,
+    ),
 }
 
 
@@ -74,6 +96,35 @@ def _encoding(value: object) -> str:
     return codecs.lookup(text(value)).name
 
 
+def _image_size(value: object) -> tuple[int, ...]:
+    sides = value if isinstance(value, list | tuple) else [value, value]
+    if len(sides) != 2:
+        raise InputError(f"{value!r} is not a size; write a side, like 32, or [height, width]")
+    return tuple(map(whole(1), sides))
+
+
+def _shape(value: object) -> tuple[int, ...]:
+    if not isinstance(value, list | tuple) or len(value) not in (2, 3):
+        raise InputError(f"{value!r} is not an image's shape; write [channels, height, width]")
+    return (1, *map(whole(1), value))[-3:]
+
+
+def files_under(folder: Path) -> list[Path]:
+    """In order, without the hidden ones that file managers and editors leave."""
+    found = (
+        Path(top, name) for top, _, names in os.walk(folder, followlinks=True) for name in names
+    )
+    litter = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
+    return sorted(f for f in found if not any(map(litter.fullmatch, f.relative_to(folder).parts)))
+
+
+def _contents(path: Path) -> str:
+    if path.is_dir():
+        return digest([[str(f.relative_to(path)), _contents(f)] for f in files_under(path)])
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 _test_size = settings.checked(lambda x: 0 < x < 1, "is not a share; use one like 0.3")
 
 
@@ -115,10 +166,12 @@ class DatasetSpec:
     test_size: float = setting(_test_size, 0.3)
     eval_size: int | None = setting(whole(1))
 
-    scale: str = setting(one_of("unit", "standard", "quantile", "none"), "unit")
+    scale: str = setting(one_of("unit", "range", "standard", "quantile", "none"), "unit")
     perturb: tuple[Column, ...] = setting(several(_column), ())
     budget: tuple[tuple[Column, float], ...] = setting(_budget, ())
     clip: tuple[float, float] | None = setting(read_clip)
+    image_size: tuple[int, int] | None = setting(_image_size)
+    shape: tuple[int, int, int] | None = setting(_shape)
 
     @property
     def needs_download(self) -> bool:
@@ -132,8 +185,7 @@ class DatasetSpec:
         """What the store's ids hash. A file enters by its bytes, so moving it retrains nothing."""
         values = settings.off_default(self)
         for key in values.keys() & _FILES:
-            with Path(values[key]).open("rb") as stream:
-                values[key] = hashlib.file_digest(stream, "sha256").hexdigest()
+            values[key] = _contents(Path(values[key]))
         if self.needs_download:
             values["version"] = self.version
         return values
@@ -171,9 +223,10 @@ def read_dataset(
 
 
 def _existing(path: Path) -> str:
-    if not path.is_file():
-        cause = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {cause}; name a file, relative to the config file")
+    if not path.exists():
+        raise InputError(f"{path} does not exist; name a file, relative to the config file")
+    if path.is_dir() and not any(p.is_dir() or p.suffix == ".bin" for p in path.iterdir()):
+        raise InputError(f"{path} is a folder, but not of a folder for each class; name a file")
     return str(path.resolve())
 
 

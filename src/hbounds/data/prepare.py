@@ -13,11 +13,11 @@ from hbounds.data.limits import Limits
 from hbounds.data.preparation.encoding import is_indicator, owners, unscaled
 from hbounds.data.preparation.features import choose_features
 from hbounds.data.preparation.perturbation import clip_box, radii_of
+from hbounds.data.preparation.pixels import as_images
 from hbounds.data.preparation.relabel import noisy, pooled, taught
 from hbounds.data.preparation.scaling import fit_scaling
 from hbounds.data.preparation.split import split
 from hbounds.data.raw import Raw
-from hbounds.data.readers.detection import read_tables
 from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
 
@@ -27,19 +27,36 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
     if spec.source == "witness":
         spec = replace(spec, scale="none")
     remarks = Remarks()
-    raw = _load(spec, limits, downloads, remarks)
+    raw = as_images(_load(spec, limits, downloads, remarks), spec)
     limits.check_classes(len(raw.classes))
     parts = split(raw, spec, remarks)
-    keep_constant = raw.white is not None or raw.synthetic == "synthetic" or spec.scale == "none"
+    keep_constant = (
+        bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
+    )
     features = choose_features(parts[0].features, parts[1].features, keep_constant, limits, remarks)
-    train, test = (Points(unscaled(features, part.features), part.p) for part in parts)
+    as_bytes = (
+        raw.white == 255
+        and spec.scale in ("unit", "range")
+        and all((part.features.dtypes == np.uint8).all() for part in parts)
+    )
+    train, test = (
+        Points(
+            np.ascontiguousarray(part.features) if as_bytes else unscaled(features, part.features),
+            part.p,
+        )
+        for part in parts
+    )
     if spec.labels == "teacher":
         train, test = taught(train, test)
     if spec.label_noise:
         train, test = noisy(train, spec.label_noise), noisy(test, spec.label_noise)
 
-    scaling = fit_scaling(train.x, is_indicator(features), spec.scale, raw.white, norm, remarks)
-    for x in (train.x, test.x):
+    scaling = fit_scaling(
+        train.stored, is_indicator(features), spec.scale, raw.white, norm, remarks
+    )
+    if as_bytes:
+        train, test = (replace(part, divisor=float(scaling.width[0])) for part in (train, test))
+    for x in () if as_bytes else (train.x, test.x):
         x -= scaling.offset
         x /= scaling.width
     test, changed = pooled(test)
@@ -49,7 +66,11 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
             "otherwise, and take the mean of those labels"
         )
     radii = radii_of(spec, raw, features, scaling, remarks)
-    clip = clip_box(spec.clip, train.x, test.x, radii, scaling, remarks) if spec.clip else None
+    clip = (
+        clip_box(spec.clip, _extremes(train), _extremes(test), radii, scaling, remarks)
+        if spec.clip
+        else None
+    )
 
     moves = zip(owners(features), (radii * scaling.width).tolist(), strict=True)
     description = Description(
@@ -63,6 +84,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         notes=tuple(dict.fromkeys(remarks.notes)),
         warnings=tuple(dict.fromkeys(remarks.warnings)),
         units=tuple(dict(moves).items()),
+        shape=tuple(raw.image or ()) if len(radii) == raw.train.features.shape[1] else (),
     )
     used = {*raw.train.features.columns, *raw.label_columns}
     encoding = {
@@ -78,11 +100,17 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
     return Dataset(train, test, radii, clip, description, encoding)
 
 
+def _extremes(points: Points) -> np.ndarray:
+    return replace(points, stored=np.stack([points.stored.min(0), points.stored.max(0)])).x
+
+
 def _load(spec: DatasetSpec, limits: Limits, downloads: Path, remarks: Remarks) -> Raw:
     if spec.source is not None:
         return built_in(spec, limits, remarks)
     if spec.needs_download:
         return interpret([download(spec, limits, downloads)], spec, limits, remarks)
+    from hbounds.data.readers.detection import read_tables  # with libraries that a job may lack
+
     return interpret(read_tables(spec, limits, remarks), spec, limits, remarks)
 
 

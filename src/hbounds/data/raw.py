@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from hbounds.hypotheses.images import ImageShape
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -31,6 +33,7 @@ class Raw:
     synthetic: str = "real"
     white: float | None = None  # for images, the value of the brightest possible pixel
     decimal: str = "."
+    image: ImageShape | None = None
 
 
 def numbered(count: int) -> tuple[str, ...]:

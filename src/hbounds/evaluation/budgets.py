@@ -7,7 +7,7 @@ from hbounds.settings import flag, off_default, setting, whole
 
 _ATTACK = (
     *("attack_steps", "restarts", "certify", "certify_points"),
-    *("branches", "milp_programs", "milp_nodes"),
+    *("branches", "milp_programs", "milp_nodes", "queries"),
 )
 _FIT = ("best_in_class", "fit_points", "fit_steps")
 _FIT_UNDER_ATTACK = ("loss_branches", "mixed_attacks", "meeting_points")
@@ -30,6 +30,7 @@ class EvaluationSettings:
     bound_labels: int = setting(whole(0), 9)
     mixed_attacks: int = setting(whole(0), 2000)
     meeting_points: int = setting(whole(0), 6400)
+    queries: int = setting(whole(0), 100)
 
     def identity(self, gamma: float, own: bool) -> dict[str, Any]:
         """What an evaluation at this γ depends on. The surrogate is measured at a model's `own`."""

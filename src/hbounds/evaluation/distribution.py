@@ -20,7 +20,7 @@ from hbounds.theory.setting import ScoreRange, Setting
 from hbounds.theory.target import ZERO_ONE, Target
 
 T = TypeVar("T")
-_CHUNK = 2**21  # values in the largest tensor of an evaluation; a GPU takes 32 times as many
+_CHUNK = 2**21  # values in the largest tensor of an evaluation; a GPU takes 8 times as many
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Distribution:
     hypothesis: HypothesisSet
     threat: Threat
     target: Target = ZERO_ONE
+    room: float = 1.0  # the share of the usual memory that it may take
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
@@ -80,8 +81,14 @@ class Distribution:
         """Tensors over the points, cut so that evaluation stays within a fixed memory."""
         features, classes = self.x.shape[1], self.p.shape[1]
         width = max(features, self.hypothesis.width(classes))
-        values = classes * max(classes, width if adversarial else width // classes)
-        rows = max(1, _CHUNK * (32 if self.x.is_cuda else 1) // values)
+        # Certificates bound every label's terms at once, and attacks only the possible labels.
+        copies = (
+            classes
+            if self.hypothesis.certifier != "none"
+            else max(2, int((self.p[:100] > 0).sum(-1).max()))
+        )
+        values = max(classes**2, width * (copies if adversarial else 1))
+        rows = max(1, int(self.room * _CHUNK * (8 if self.x.is_cuda else 1)) // values)
         return list(zip(*(tensor.split(rows) for tensor in tensors), strict=True))
 
     def scores(self, model: Stack) -> Tensor:

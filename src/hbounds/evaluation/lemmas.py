@@ -18,11 +18,15 @@ def minimum_is_attained(on: Distribution) -> bool | None:
     """
     members, threat = on.hypothesis.stack_class(), on.threat
     order = on.ranges.over_ball.hi.argsort(stable=True)
-    for row in order[torch.linspace(0, len(order) - 1, _POINTS).long().unique()].tolist():
+    for row in order[
+        torch.linspace(0, len(order) - 1, _POINTS, device=order.device).long().unique()
+    ].tolist():
         x, p = on.x[row, None], on.p[row, None]
-        own = torch.eye(p.shape[1]).to(p)[int(on.target.gain(p).argmax())]
-        tensors = members.favouring(on.hypothesis, threat.norm, threat.nearest_origin(x)[0], own)
-        if tensors is None:
+        own = torch.eye(p.shape[1], dtype=p.dtype, device=p.device)[int(on.target.gain(p).argmax())]
+        nearest = threat.nearest_origin(x)[0]
+        tensors = members.favouring(on.hypothesis, threat.norm, nearest, own)
+        grazes_origin = not nearest.any() and 0 < on.ranges.over_ball.hi[row] < 1e-12
+        if tensors is None or grazes_origin:
             return None
         stacked = {name: tensor[None] for name, tensor in tensors.items()}
         member = members.of(on.hypothesis, threat.norm, stacked, (False,)).exactly_inside()

@@ -54,6 +54,7 @@ class Summary:
     least_positive_range: float
     minimum_attained: bool | None = None  # by a constructed member, as Lemmas 3 and 11 say
     worst_regret: float = 1.0  # that any model can have in the target
+    masked_gradients: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,11 @@ class Measurement:
     def cautions(self, gamma: float) -> Iterator[str]:
         if self.summary.predicted_classes == 1 and len(self.target.conditional_regret.lo) > 1:
             yield "predicts one class"
+        if self.summary.masked_gradients:
+            yield (
+                "masked gradients: a search without them broke points that PGD could not, so the "
+                "true error may be higher still; raise evaluation.queries"
+            )
         if self.surrogate is None:
             return
         if len(self.surrogate.undefined_points):
@@ -98,6 +104,7 @@ class Measurement:
             "constant": self.summary.predicted_classes == 1,
             "lemma_holds": above and attained is not False,
             "lemma_attained": attained,
+            "masked_gradients": self.summary.masked_gradients,
             "worst_regret": self.summary.worst_regret,
         }
 

@@ -19,7 +19,7 @@ from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.losses.base import Loss
-from hbounds.training.batches import Batch
+from hbounds.training.batches import Batch, Examples
 from hbounds.training.block import Block
 from hbounds.training.objectives import Objective
 from hbounds.training.options import TrainingSettings
@@ -47,7 +47,7 @@ class _Recorded(Objective):
         slope = loss.slope(block.stack.scores(x), own)
         pull = slope[0].abs().sum(-1, keepdim=True) + 1e-6  # how far the attack moves the model
         self.sums[pair] += self.weight * torch.cat([pull * z, pull], -1)
-        return block.stack.gradients(x, lambda _: slope)
+        return block.gradients(batch, [x], lambda _: [slope])
 
     def _attack(self, block: Block, loss: Any, x: Tensor, own: Tensor, last: Tensor) -> Tensor:
         """From the last attack, and from the worst point for each rival in turn.
@@ -80,7 +80,7 @@ def mixed_fit(
     settings = TrainingSettings(steps=_STEPS, half_precision=False)
     learners = [Learner(loss, loss, 0, rate)]
     trainer = FullBatchTrainer(
-        Task(on.hypothesis, learners, on.x, on.p, on.threat, settings, recorded)
+        Task(on.hypothesis, learners, Examples(on.x, on.p), on.threat, settings, recorded)
     )
     for name, parameter in trainer.stack.parameters.items():
         parameter.copy_(start.parameters[name])
@@ -102,7 +102,10 @@ def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
         : min(budget, int((weights > 0).sum()))
     ]
     point, label = torch.unravel_index(heaviest, on.p.shape)
-    apart = torch.eye(on.p.shape[1]).to(on.p)[label] * weights[heaviest, None]
+    apart = (
+        torch.eye(on.p.shape[1], dtype=on.p.dtype, device=on.p.device)[label]
+        * weights[heaviest, None]
+    )
     shared = on.p.index_put((point, label), on.p.new_zeros(()))
     mean = (shared[..., None] * moves).sum(1) / shared.sum(-1, keepdim=True).clamp(min=1e-30)
     x, z = torch.cat([on.x[point], on.x]), torch.cat([moves[point, label], mean])

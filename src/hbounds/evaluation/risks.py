@@ -1,13 +1,16 @@
 """A model's target and surrogate risks on a finite distribution, as float64 intervals."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from hbounds.adversary.attack import Attack, Budget
 from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.robustness import masks_gradients
 from hbounds.adversary.supremum import Rows
 from hbounds.errors import Unsound
 from hbounds.evaluation.budgets import EvaluationSettings
@@ -31,7 +34,9 @@ def measure(
         return measure_scores(scores, loss, on, settings)
     count = len(on.x)
     generator = torch.Generator(on.x.device).manual_seed(0)
-    attack = Attack(model, on.threat, settings.attack_steps, generator, settings.restarts)
+    attack = Attack(
+        model, on.threat, settings.attack_steps, generator, settings.restarts, settings.queries
+    )
     certify = torch.full((count,), certifier_of(model).always, device=on.x.device)
     if settings.certify:
         certify[np.random.default_rng(0).permutation(count)[: settings.certify_points]] = True
@@ -41,9 +46,10 @@ def measure(
         _under_attack(attack, budget, loss, *chunk)
         for chunk in on.chunks(on.x, on.p, on.target.gain(on.p), predict(scores), certify)
     ]
-    ends = [torch.cat(column) for column in zip(*parts, strict=True)]
+    masked, *ends = (torch.cat(column) for column in zip(*parts, strict=True))
     surrogate = Interval(*ends[2:]) if loss else None
-    return _assemble(scores, loss, on, settings, Interval(*ends[:2]), surrogate)
+    found = _assemble(scores, loss, on, settings, Interval(*ends[:2]), surrogate)
+    return replace(found, summary=replace(found.summary, masked_gradients=masks_gradients(masked)))
 
 
 @torch.no_grad()
@@ -69,23 +75,24 @@ def _under_attack(
     predicted: Tensor,
     certify: Tensor,
 ) -> list[Tensor]:
-    """Both ends of whether the prediction is robust and, given a loss, of its conditional risk."""
+    """Where gradients misled; both ends of robustness; given a loss, those of its risk."""
     certifier = certifier_of(attack.model)
     # Only the predicted label can be robust, and that matters only if it gains something.
     points = gain.gather(1, predicted[:, None])[:, 0].nonzero()[:, 0]
     ends, hint = [torch.zeros_like(p[:, 0]) for _ in range(2)], torch.zeros_like(x)
+    masked = torch.zeros_like(certify)
     if len(points):
         found = certifier.robustness(attack, x[points], predicted[points], certify[points], budget)
         ends[0][points], ends[1][points] = (end.double() for end in found.robust)
-        hint[points] = found.z
+        hint[points], masked[points] = found.z, False if found.masked is None else found.masked
     if loss is None:
-        return ends
+        return [masked, *ends]
     points, labels = p.nonzero().T
-    rows = Rows(x[points], torch.eye(p.shape[1]).to(p)[labels], p[points, labels], hint[points])
+    rows = Rows(x[points], one_hot(labels, p.shape[1]).to(p), p[points, labels], hint[points])
     supremum = certifier.supremum(attack, loss, rows, certify[points], budget)
     for end in supremum.checked("a loss's supremum over the ball"):
         ends.append(expectation(p, torch.zeros_like(p).index_put_((points, labels), end)))
-    return ends
+    return [masked, *ends]
 
 
 def _assemble(

@@ -1,5 +1,7 @@
-"""Reading and checking a config file."""
+"""Checking a config."""
 
+import hashlib
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -7,8 +9,6 @@ from dataclasses import fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from hbounds import settings
 from hbounds.data.entry import read_dataset
@@ -20,6 +20,7 @@ from hbounds.experiment.loss_axis import read_losses
 from hbounds.experiment.resources import Resources
 from hbounds.hypotheses.sets import KINDS
 from hbounds.settings import axis, mapping, number, one_of, short, text
+from hbounds.training.objectives import Objective, read_objectives
 from hbounds.training.options import TrainingSettings
 from hbounds.usercode.capture import capture
 from hbounds.usercode.source import LiveCode, UserCode
@@ -30,6 +31,7 @@ _DEFAULTS = {
     "losses": "*/*",
     "norm": "inf",
     "gamma": 0,
+    "objective": "pgd",
     "seeds": 0,
     "witnesses": False,
     "device": "auto",
@@ -40,45 +42,6 @@ _SECTIONS = {
     "resources": Resources,
     "limits": Limits,
 }
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML in which a repeated key is an error, where PyYAML would keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    line = key.start_mark.line + 1
-                    raise InputError(f"line {line}: the key {key.value!r} is repeated; keep one")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The config in the file, with `overrides` in place of its top-level keys."""
-    with under(f"{path} with --config" if overrides else str(path)):
-        try:
-            loaded = yaml.load(path.read_bytes(), _Loader)
-        except IsADirectoryError:
-            raise InputError("is a folder; give the sweep's YAML config") from None
-        except OSError as error:
-            raise InputError(f"{error.strerror}; `hbounds init` writes a config") from None
-        except yaml.YAMLError as error:
-            cure = 'indent with spaces, and put "*/*" and text with colons in quotes'
-            raise InputError(
-                f"is not valid YAML ({' '.join(str(error).split())}); {cure}"
-            ) from None
-        if loaded is not None and not isinstance(loaded, Mapping):
-            raise InputError(
-                "is not a config, which is a YAML mapping such as "
-                "datasets: {mine: {path: table.csv}}; `hbounds init` writes one"
-            )
-        entries = {"name": None, **mapping(loaded), **(overrides or {})}
-        if entries["name"] is None:
-            entries["name"] = path.stem
-        return parse_config(entries, path.parent)
 
 
 def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
@@ -101,9 +64,8 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
         norm=axis(read_norm, given["norm"], "norm"),
         gamma=axis(read_gamma, given["gamma"], "gamma"),
         seeds=axis(settings.whole(0), given["seeds"], "seeds"),
-        text=yaml.safe_dump(
-            _plain(entries), sort_keys=False, allow_unicode=True, default_flow_style=None
-        ),
+        objective=_objectives(given["objective"]),
+        text=json.dumps(_plain(entries), ensure_ascii=False, indent=1),
         **values,
     )
     config = replace(
@@ -134,10 +96,23 @@ def _display_names(given: object, config: Config) -> Iterator[tuple[str, str, st
         yield from ((key, name, value) for name, value in shown.items())
 
 
+def _objectives(given: object) -> tuple[Objective, ...]:
+    entries = axis(lambda entry: tuple(read_objectives(entry)), given, "objective")
+    return tuple(dict.fromkeys(objective for entry in entries for objective in entry))
+
+
+def _weights(given: object, folder: Path) -> tuple[str, str]:
+    path = (folder / Path(text(given)).expanduser()).resolve()
+    if not path.is_file():
+        raise InputError(f"{path} is not a file; name one, relative to the config file")
+    with path.open("rb") as stream:
+        return str(path), hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _plain(value: Any) -> Any:
     """A config that was given in Python, with names in place of its functions and paths."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if value is None or type(value) in (bool, int, float, str):
@@ -220,6 +195,11 @@ def _fan_out(name: str, entry: object, folder: Path) -> list[NamedHypothesis]:
         with under(f"{key}.factory"):
             make = given.pop("factory", "")
             fixed["factory"] = capture(make) if callable(make) else UserCode.read(str(make), folder)
+        if (weights := given.pop("weights", None)) is not None:
+            with under(f"{key}.weights"):
+                fixed["weights"] = _weights(weights, folder)
+        elif given.get("train") is False:
+            raise InputError(f"{key}: `train: false` needs `weights` to measure; give them")
     axes = {
         k: given.pop(k) for k in cls.axes if isinstance(given.get(k), list | tuple) and given[k]
     }

@@ -14,7 +14,7 @@ class Shape:
     labels_per_point: float
 
 
-# Assumed for a download, even after it has arrived, so that its jobs keep their names.
+# Assumed for a download that has not arrived.
 UNKNOWN_SHAPE = Shape(49_000, 21_000, 784, 10, 1.0)
 
 
@@ -26,7 +26,8 @@ def _pass_seconds(cell: Cell, shape: Shape) -> float:
 
 
 def _training_seconds(cell: Cell, shape: Shape, rows: int, steps: int) -> float:
-    passes = 2.5 + (cell.training.attack_steps if cell.gamma else 0)
+    attacked = cell.gamma and cell.objective.adversarial
+    passes = (2.5 + (cell.training.attack_steps if attacked else 0)) * cell.set.trained
     batch = rows / 10 if cell.set.tabular else cell.training.batch_size
     return steps * passes * (8e-6 + batch * _pass_seconds(cell, shape))
 
@@ -84,5 +85,12 @@ def member_bytes(cell: Cell, shape: Shape) -> int:
 def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
     """PyTorch and an evaluation's chunks, the data in both precisions, and the largest stack."""
     data = 16 * (shape.train_rows + shape.test_rows) * (shape.features + 3 * shape.classes)
+    # A user's network is not built here. This is about what ResNet-18 takes for each pixel.
+    data += (
+        4000
+        * shape.features
+        * max(256, cells[0].training.batch_size)
+        * any(c.set.trainer == "network" for c in cells)
+    )
     each = [member_bytes(cell, shape) * cell.training.candidates / 2**20 for cell in cells]
-    return round(1200 + data / 2**20 + max(min(sum(each), config.resources.stack_mb), *each))
+    return round(1500 + data / 2**20 + max(min(sum(each), config.resources.stack_mb), *each))

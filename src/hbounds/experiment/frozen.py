@@ -11,6 +11,7 @@ from hbounds.experiment.loss_axis import LossChoice
 from hbounds.experiment.resources import Resources
 from hbounds.hypotheses.sets import KINDS
 from hbounds.losses.spec import LossSpec
+from hbounds.training.objectives import OBJECTIVES
 from hbounds.training.options import TrainingSettings
 from hbounds.usercode.source import UserCode
 
@@ -19,7 +20,7 @@ _CLASSES: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
         *(Config, Cell, NamedDataset, NamedHypothesis, LossChoice, LossSpec, UserCode, DatasetSpec),
-        *(TrainingSettings, EvaluationSettings, Resources, Limits),
+        *(TrainingSettings, EvaluationSettings, Resources, Limits, *OBJECTIVES.values()),
     )
 }
 

@@ -73,9 +73,9 @@ class Cell:
     seed: int
     training: TrainingSettings
     given: tuple[float, ...] = ()
+    objective: Objective = PGD
 
     target: ClassVar[Target] = ZERO_ONE
-    objective: ClassVar[Objective] = PGD
 
     @property
     def data_id(self) -> str:
@@ -106,15 +106,15 @@ class Cell:
             self.training, *(() if self.gamma else ("attack_steps", "half_precision"))
         )
         own = self.given or [self.train_size, self.seed, training, warm_start]
-        return _id("model", self.problem, own)
+        return _id("model", self.problem, own, *[str(self.objective)] * (self.objective != PGD))
 
     def evaluation_id(
         self, gamma: float, settings: EvaluationSettings, revision: int | None = None
     ) -> str:
-        own = gamma == self.gamma  # elsewhere only the target is measured, as in revision 1
-        return _evaluation_id(
-            gamma, own, settings, self.loss.spec.knowledge(), revision if own else 1
-        )
+        own = gamma == self.gamma
+        # Elsewhere only the target is measured, which for a certified set is as in revision 1.
+        revision = revision if own or (gamma and self.set.certifier == "none") else 1
+        return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
@@ -158,10 +158,15 @@ class Config:
     limits: Limits
     text: str = ""  # the config as YAML, for the report
     display_names: tuple[tuple[str, str, str], ...] = ()  # an axis, a name on it, and what is shown
+    objective: tuple[Objective, ...] = (PGD,)
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.device == "cuda" or (self.resources.gpu and self.device == "auto")
 
     @property
     def size(self) -> int:
-        axes = (self.hypotheses, self.losses, self.norm, self.gamma, self.seeds)
+        axes = (self.hypotheses, self.losses, self.norm, self.gamma, self.objective, self.seeds)
         return sum(len(d.train_sizes) for d in self.datasets) * math.prod(map(len, axes))
 
     def check_models(self, features: int, classes: int) -> None:
@@ -187,9 +192,13 @@ class Config:
 
     def _grid(self) -> Iterator[Cell]:
         for data, norm in product(self.datasets, self.norm):
-            axes = (data.train_sizes, self.hypotheses, self.gamma, self.losses, self.seeds)
-            for size, hypothesis, gamma, loss, seed in product(*axes):
-                yield Cell(data, size, hypothesis, loss, norm, gamma, seed, self.training)
+            axes = (data.train_sizes, self.hypotheses, self.gamma, self.objective)
+            for size, hypothesis, gamma, objective, loss, seed in product(
+                *axes, self.losses, self.seeds
+            ):
+                yield Cell(
+                    data, size, hypothesis, loss, norm, gamma, seed, self.training, (), objective
+                )
 
     def _witnesses(self) -> Iterator[Cell]:
         constants = NamedHypothesis("witness", "witness", Linear())

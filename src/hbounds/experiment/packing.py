@@ -1,7 +1,6 @@
 """Cutting a grid into jobs that are worth queueing, yet many enough to share out."""
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable
 from itertools import groupby
 
@@ -14,41 +13,50 @@ from hbounds.theory.calibration.curve import MAX_CLASSES
 
 _SHORTEST = 15.0  # seconds; starting a job costs about three
 _MOST = 120  # jobs, roughly
+_GPU_SPEED, _NETWORK_PASS = 50, 0.01  # guesses: times a core's speed, and seconds
 _COSTS = {"run": cost.run_seconds, "fit": cost.fit_seconds, "calibrate": cost.curve_seconds}
 
 
 def stack_key(cell: Cell) -> Hashable:
     """Cells that agree in it train as one tensor program. A user's code gets a stack to itself."""
     warm_code = cell.loss.warm_start and cell.loss.warm_start.code
-    return cell.data_id, cell.train_size, cell.set, cell.gamma, cell.loss.spec.code, warm_code
+    alone = cell.id if cell.set.trainer == "network" else None  # nothing is gained by waiting
+    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective
+    return *shape, cell.loss.spec.code, warm_code, alone
 
 
 def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
     """The jobs by name, from the shape of each prepared dataset."""
     work = {
-        kind: [(cell, _COSTS[kind](config, cell, shapes[cell.data_id])) for cell in cells]
+        kind: [(cell, _seconds(kind, config, cell, shapes[cell.data_id])) for cell in cells]
         for kind, cells in _cells_by_kind(config, shapes).items()
     }
     total = sum(seconds for items in work.values() for _, seconds in items)
-    # More work gets both longer jobs and more of them.
-    wanted = min(max(2 * math.sqrt(total), _SHORTEST), 60 * config.resources.job_minutes)
+    # More work gets both longer jobs and more of them. A GPU is dearer to start and to queue for.
+    shortest = _SHORTEST * (8 if config.needs_gpu else 1)
+    wanted = min(max(2 * math.sqrt(total), shortest), 60 * config.resources.job_minutes)
     jobs = {}
     for kind, items in work.items():
-        by_download = defaultdict(list)
-        for cell, seconds in items:
-            by_download[cell.data_id if cell.dataset.spec.needs_download else None].append(
-                (cell, seconds)
+        for members in _cut(items, max(wanted, total / _MOST)) if items else ():
+            cells = [cell for cell, _ in members]
+            same_data = [list(run) for _, run in groupby(cells, lambda cell: cell.data_id)]
+            megabytes = max(
+                cost.job_megabytes(config, run, shapes[run[0].data_id]) for run in same_data
             )
-        for download, group in by_download.items():
-            for members in _cut(group, max(wanted, total / _MOST)):
-                cells = [cell for cell, _ in members]
-                same_data = [list(run) for _, run in groupby(cells, lambda cell: cell.data_id)]
-                megabytes = max(
-                    cost.job_megabytes(config, run, shapes[run[0].data_id]) for run in same_data
-                )
-                ids, seconds = [cell.id for cell in cells], round(sum(s for _, s in members), 2)
-                jobs[f"{kind}-{digest(ids)}"] = Job(kind, ids, download, seconds, megabytes)
+            ids, seconds = [cell.id for cell in cells], round(sum(s for _, s in members), 2)
+            jobs[f"{kind}-{digest(ids)}"] = Job(kind, ids, seconds, megabytes)
     return jobs
+
+
+def _seconds(kind: str, config: Config, cell: Cell, shape: Shape) -> float:
+    seconds = _COSTS[kind](config, cell, shape)
+    if kind == "calibrate" or not config.needs_gpu:
+        return seconds
+    # A stack's cells share each kernel's launch. A user's networks run one after another.
+    alone = cell.training.steps_for(shape.train_rows) * (
+        1 + cell.training.attack_steps * bool(cell.gamma)
+    )
+    return seconds / _GPU_SPEED + _NETWORK_PASS * alone * (cell.set.trainer == "network")
 
 
 def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[Cell]]:
@@ -60,8 +68,7 @@ def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[C
             fits.setdefault(cell.problem, cell)
         classes = shapes[cell.data_id].classes
         if config.evaluation.calibrate and not cell.given and classes <= MAX_CLASSES:
-            size = cell.data_id if cell.dataset.spec.needs_download else classes
-            curves.setdefault((size, cell.loss.spec), cell)
+            curves.setdefault((classes, cell.loss.spec), cell)
     return {"run": cells, "fit": list(fits.values()), "calibrate": list(curves.values())}
 
 

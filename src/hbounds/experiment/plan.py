@@ -24,7 +24,6 @@ class Job:
 
     kind: str
     cells: list[str]
-    download: str | None  # the id of data that a local rule must fetch first
     seconds: float
     megabytes: int
 
@@ -39,7 +38,10 @@ class Plan:
     def load(cls, path: Path) -> "Plan":
         """From `<root>/plans/<id>.json`, wherever the root has been moved."""
         content = json.loads(path.read_bytes())
-        jobs = {name: Job(**job) for name, job in content["jobs"].items()}
+        jobs = {
+            name: Job(job["kind"], job["cells"], job["seconds"], job["megabytes"])
+            for name, job in content["jobs"].items()
+        }
         return cls(path.parent.parent, thaw(content["config"]), jobs)
 
     @classmethod

@@ -6,12 +6,14 @@ import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from hbounds.errors import InputError
+from hbounds.experiment.gpus import local_gpus
 from hbounds.experiment.plan import POINTER, PUBLISHED, Job, Plan
 from hbounds.experiment.planner import make_plan
 from hbounds.experiment.progress import sweep_lock
@@ -57,7 +59,11 @@ class Schedule:
     @classmethod
     def begin(cls, path: Path, overrides: Mapping[str, Any], dry: bool = False) -> "Schedule":
         """Plan, and make the receipts agree with the store."""
-        plan = Plan.pointed_at(path) if path.name.endswith(POINTER) else make_plan(path, overrides)
+        plan = (
+            Plan.pointed_at(path)
+            if path.name.endswith(POINTER)
+            else make_plan(path, overrides, not dry)
+        )
         try:
             claim(plan.root)
         except InputError:
@@ -70,8 +76,6 @@ class Schedule:
             _settle(plan.receipt(name), done=name not in pending)
             if name in pending:
                 plan.receipt(f"published-{name}").unlink(missing_ok=True)
-        for data_id in cls(plan).downloads:
-            _settle(plan.receipt(f"data-{data_id}"), plan.store.data(data_id).exists())
         database = Tracking.of(plan.root.parent).database
         for view in ("tables", "report", *PUBLISHED):
             receipt = plan.receipt(view)
@@ -79,10 +83,6 @@ class Schedule:
             if receipt.exists() and (pending or lost or receipt.read_text() != plan.stamp(view)):
                 receipt.unlink()
         return cls(plan, pending)
-
-    @property
-    def downloads(self) -> list[str]:
-        return sorted({job.download for job in self.plan.jobs.values() if job.download})
 
     def path(self, *parts: str) -> str:
         return str(self.plan.root.joinpath(*parts))
@@ -94,9 +94,6 @@ class Schedule:
 
     def receipts(self) -> list[str]:
         return [str(self.plan.receipt(name)) for name in self.plan.jobs]
-
-    def download_receipts(self) -> list[str]:
-        return [str(self.plan.receipt(f"data-{data_id}")) for data_id in self.downloads]
 
     def progress_markers(self) -> list[str]:
         """MLflow is filled after every so much training; the last publisher adds the rest."""
@@ -124,11 +121,18 @@ class Schedule:
         places = [f"Report: {self.path('report.html')}", f"Tables: {self.path('tables')}"]
         return "\n".join(["", text, *places, "Runs:   `hbounds ui` opens them in MLflow"])
 
-    @property
-    def gpu(self) -> dict[str, int]:
-        """The resource that a training job asks for."""
-        config = self.plan.config
-        return {"gpu": 1} if config.resources.gpu or config.device == "cuda" else {}
+    @cached_property
+    def cards(self) -> int:
+        """How many GPUs this machine's own jobs would use."""
+        return 0 if self.plan.config.device == "cpu" else local_gpus()
+
+    def gpu(self, workflow: Any) -> dict[str, int]:
+        """The resource that a training job asks for. Here, by default, a card takes one job."""
+        if workflow.local_exec and self.cards:
+            if "gpu" not in workflow.resource_settings.resources:
+                workflow.register_resource("gpu", self.cards)
+            return {"gpu": 1}
+        return {"gpu": 1} if self.plan.config.needs_gpu else {}
 
 
 def _settle(receipt: Path, done: bool) -> None:

@@ -1,9 +1,11 @@
 """A user's network, one copy for each cell."""
 
+import inspect
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,106 +13,140 @@ import torch
 from torch import Tensor, nn
 
 from hbounds.errors import InputError
+from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.stack import BUFFER, Geometry, Stack, converted
-from hbounds.usercode.row_function import require_row_function
+from hbounds.hypotheses.weights import load_weights
 from hbounds.usercode.source import Code
 
-_CLASSES = "hbounds_classes"  # an empty parameter whose shape records the class count
+# Empty parameters, whose shapes record the class count and the image that the network takes.
+_CLASSES, _IMAGE = "hbounds_classes", "hbounds_image"
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A factory, with what it is told. `image` is absent unless it asks for the `shape`."""
+
+    factory: Code
+    features: int
+    classes: int
+    image: ImageShape | None
+
+    @classmethod
+    def of(
+        cls, factory: Code, features: int, classes: int, image: ImageShape | None
+    ) -> "Blueprint":
+        shape = inspect.signature(factory.load()).parameters.get("shape")
+        if shape and not image and shape.default is shape.empty:
+            raise InputError(
+                f"{factory} takes a `shape`, but the data holds no images; give the dataset "
+                "`shape: [channels, height, width]`, or remove the parameter"
+            )
+        return cls(factory, features, classes, image if shape else None)
+
+    def build(self, seed: int = 0) -> nn.Module:
+        """In float32 and eval mode, after a trial on two rows."""
+        make, factory, values = self.factory.load(), self.factory, [self.features, self.classes]
+        named: dict[str, Any] = {}
+        if self.image:  # which makes the number of features needless, so it may be left out
+            others = [p for p in inspect.signature(make).parameters.values() if p.name != "shape"]
+            needed = [p.name for p in others if p.default is p.empty] or [
+                p.name for p in others[:2]
+            ]
+            named = dict(zip(needed[1::-1], values[::-1], strict=False), shape=self.image[:3])
+            values = []
+        with _seeded(seed), factory.blamed(f"fails for ({self.features}, {self.classes})"):
+            network = make(*values, **named)
+        if not isinstance(network, nn.Module):
+            raise InputError(
+                f"{factory} returns a {type(network).__name__}; return a torch.nn.Module"
+            )
+        rows = self.inputs(torch.zeros(2, self.features, device="cpu"))
+        with factory.blamed(f"makes a network that fails on inputs of shape {list(rows.shape)}"):
+            shape = list(_cast(network, torch.float32).eval()(rows).shape)
+        if shape != [2, self.classes]:
+            raise InputError(
+                f"{factory} makes a network that turns {list(rows.shape)} into {shape}; "
+                f"it must give [2, {self.classes}]"
+            )
+        return network
+
+    def inputs(self, rows: Tensor) -> Tensor:
+        """A copy, so that code which works in place cannot change the data."""
+        rows = self.image.unflatten(rows) if self.image else rows
+        return rows.clone(memory_format=torch.contiguous_format)
+
+    def tensors(self, network: nn.Module) -> dict[str, Tensor]:
+        named: dict[str, Tensor] = dict(network.named_parameters())
+        named |= {BUFFER + name: buffer for name, buffer in buffers_of(network).items()}
+        named[_CLASSES] = torch.zeros(self.classes, 0, device="cpu")
+        if self.image:
+            named[_IMAGE] = torch.zeros(*map(int, self.image), 0, device="cpu")
+        return {name: converted(tensor.detach(), torch.float64) for name, tensor in named.items()}
 
 
 class ModuleStack(Stack):
-    """The network always runs in eval mode: a bound is about one fixed function of x."""
+    """Its scores are always those of eval mode: a bound is about one fixed function of x."""
 
     @classmethod
     def draw(
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        features, classes = len(geometry.centre), geometry.classes
-        return _tensors(
-            build(hypothesis.factory, features, classes, generator.initial_seed()), classes
-        )
+        shape = len(geometry.centre), geometry.classes, geometry.image
+        blueprint = Blueprint.of(hypothesis.factory, *shape)
+        network = blueprint.build(generator.initial_seed())
+        if hypothesis.weights:
+            load_weights(network, *hypothesis.weights)
+        return blueprint.tensors(network)
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:
-        return 0.01
+        return 0.0005 if hypothesis.weights else 0.01
+
+    @property
+    def image(self) -> ImageShape | None:
+        if _IMAGE not in self.parameters:
+            return None
+        _, channels, height, width, interleaved, _ = self.parameters[_IMAGE].shape
+        return ImageShape(channels, height, width, bool(interleaved))
+
+    def _blueprint(self, features: int) -> Blueprint:
+        classes = self.parameters[_CLASSES].shape[1]
+        return Blueprint(self.hypothesis.factory, features, classes, self.image)
+
+    def network(self, features: int) -> nn.Module:
+        """A new one with the stack's type and device, whose tensors are yet to be set."""
+        like = self.parameters[_CLASSES]
+        return _cast(self._blueprint(features).build(), like.dtype, like.device)
+
+    def run(self, network: Any, x: Tensor, cell: int, dtype: torch.dtype | None = None) -> Tensor:
+        """A cell's scores [n, c], as `network` computes them from rows [n, d]."""
+        rows = self._blueprint(x.shape[-1]).inputs(x.to(dtype or x.dtype))
+        with self.hypothesis.factory.blamed(f"makes a network that fails on {list(rows.shape)}"):
+            scores = network(rows).to(x.dtype)
+        return scores - scores.mean(-1, keepdim=True) if self.zero_sum[cell] else scores
 
     def scores(self, x: Tensor) -> Tensor:
-        factory, marker = self.hypothesis.factory, self.parameters[_CLASSES]
-        network, dtype = _template(factory, x.shape[-1], marker.shape[1], x.dtype, x.device)
-        frozen = {name for name, p in network.named_parameters() if not p.requires_grad}
+        network, dtype, frozen = _template(self._blueprint(x.shape[-1]), x.dtype, x.device)
         results = []
-        for cell, zero_sum in enumerate(self.zero_sum):
+        for cell in range(len(self)):
             own = {n: (p.detach() if n in frozen else p)[cell] for n, p in self.parameters.items()}
-            # Copies, so that code which works in place changes neither the data nor the model.
             own |= {name: buffer[cell].clone() for name, buffer in self.buffers.items()}
-            own = {name: converted(t, dtype) for name, t in own.items() if name != _CLASSES}
-            rows = x[cell].to(dtype).clone(memory_format=torch.contiguous_format)
-            with factory.blamed(f"makes a network that fails on shape {list(rows.shape)}"):
-                scores = torch.func.functional_call(network, own, rows).to(x.dtype)
-            results.append(scores - scores.mean(-1, keepdim=True) if zero_sum else scores)
-        # The empty sum keeps the scores differentiable when every parameter is frozen.
-        return torch.stack(results) + marker.sum()
+            own = {n: converted(t, dtype) for n, t in own.items() if n not in (_CLASSES, _IMAGE)}
+            results.append(
+                self.run(partial(torch.func.functional_call, network, own), x[cell], cell, dtype)
+            )
+        return torch.stack(results)
 
 
-def build(factory: Code, features: int, classes: int, seed: int = 0) -> nn.Module:
-    """The factory's network in float32, after a trial on two rows."""
-    make = factory.load()
-    with _seeded(seed), factory.blamed(f"fails for ({features}, {classes})"):
-        network = make(features, classes)
-    if not isinstance(network, nn.Module):
-        raise InputError(f"{factory} returns a {type(network).__name__}; return a torch.nn.Module")
-    with factory.blamed(f"makes a network that fails on inputs of shape [2, {features}]"):
-        shape = list(_cast(network, torch.float32).eval()(torch.zeros(2, features)).shape)
-    if shape != [2, classes]:
-        raise InputError(
-            f"{factory} makes a network that turns [2, {features}] into {shape}; "
-            f"it must give [2, {classes}]"
-        )
-    return network
-
-
-def try_network(hypothesis: Any, features: int, classes: int) -> bool:
-    """Refuse a network that its stored tensors would not make one fixed function of a row.
-
-    The result says whether its trainable parameters are all of it, as format 1 assumed.
-    """
-    factory, generator = hypothesis.factory, torch.Generator().manual_seed(0)
-    network = build(factory, features, classes)
-    with torch.no_grad():
-        for parameter in network.parameters():  # a layer that starts at 0 would hide all before it
-            parameter.add_(torch.randn(parameter.shape, generator=generator), alpha=0.05)
-    tensors = {name: tensor[None] for name, tensor in _tensors(network, classes).items()}
-    model = ModuleStack.of(hypothesis, 2.0, tensors, (False,))
-    x = torch.rand(16, features, generator=generator, dtype=torch.float64)
-    require_row_function(f"the network of {factory}", lambda rows: model.scores(rows[None])[0], x)
-    with factory.blamed("makes a network that fails on random rows"), torch.no_grad():
-        require_row_function("it", lambda rows: network(rows.float().clone()), x)
-        direct = network(x.float()).double()
-    stored = model.scores(x[None])[0]
-    if not torch.allclose(stored, direct, 1e-3, 1e-3 * float(direct.abs().max()), equal_nan=True):
-        raise InputError(
-            f"{factory} makes a network that depends on random values outside its parameters and "
-            "buffers, so it cannot be stored; keep them in a tensor, with register_buffer"
-        )
-    # A constant buffer, like a fresh batch norm's, is the same in every copy.
-    varied = any(buffer.unique().numel() > 1 for buffer in _buffers(network).values())
-    return not varied and all(parameter.requires_grad for parameter in network.parameters())
-
-
-def _buffers(network: nn.Module) -> dict[str, Tensor]:
+def buffers_of(network: nn.Module) -> dict[str, Tensor]:
     """Registered or not: a plain tensor attribute is as much a part of the function."""
     return dict(network.named_buffers()) | {
         f"{path}.{name}".lstrip("."): value
         for path, module in network.named_modules()
         for name, value in vars(module).items()
-        if isinstance(value, Tensor)
+        # One with a gradient is worked out anew on each call, as under weight normalization.
+        if isinstance(value, Tensor) and not value.requires_grad
     }
-
-
-def _tensors(network: nn.Module, classes: int) -> dict[str, Tensor]:
-    named = dict(network.named_parameters()) | {BUFFER + n: b for n, b in _buffers(network).items()}
-    named[_CLASSES] = torch.zeros(classes, 0)
-    return {name: converted(tensor.detach(), torch.float64) for name, tensor in named.items()}
 
 
 def _cast(network: nn.Module, dtype: torch.dtype, device: Any = "cpu") -> nn.Module:
@@ -125,7 +161,7 @@ def _seeded(seed: int) -> Iterator[None]:
     """Every global generator that a factory is likely to draw from."""
     states = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.default_generator.manual_seed(seed)
             random.seed(seed)
             np.random.seed(seed % 2**32)
@@ -137,13 +173,22 @@ def _seeded(seed: int) -> Iterator[None]:
 
 @lru_cache(maxsize=8)
 def _template(
-    factory: Code, features: int, classes: int, dtype: torch.dtype, device: torch.device
-) -> tuple[nn.Module, torch.dtype]:
-    """A network to lend tensors to, and its type: float32 if it casts its input to that."""
-    network = _cast(build(factory, features, classes), dtype, device)
+    blueprint: Blueprint, dtype: torch.dtype, device: torch.device
+) -> tuple[nn.Module, torch.dtype, set[str]]:
+    """A network to lend tensors to, its type, and its frozen parameters.
+
+    The type is float32 if the network casts its input to that.
+    """
+    network = _cast(blueprint.build(), dtype, device)
+    for layer in network.modules():
+        if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass for eval mode
+            layer.train().dropout = 0.0
+    frozen = {name for name, p in network.named_parameters() if not p.requires_grad}
     try:
-        with factory.running():
-            network(torch.zeros(2, features, dtype=dtype, device=device))
+        with blueprint.factory.running():
+            network(
+                blueprint.inputs(torch.zeros(2, blueprint.features, dtype=dtype, device=device))
+            )
     except RuntimeError:
-        return _cast(network, torch.float32, device), torch.float32
-    return network, dtype
+        return _cast(network, torch.float32, device), torch.float32, frozen
+    return network, dtype, frozen

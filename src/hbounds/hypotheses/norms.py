@@ -61,19 +61,11 @@ class Ball:
     def _boxed(self, v: Tensor) -> Tensor:
         return v if self.box is None else v.clamp(*self.box)
 
-    def _farthest(self, path: Callable[[Tensor], Tensor], like: Tensor) -> tuple[Tensor, Tensor]:
-        """Where `path`, which grows in norm on [0, 1], leaves the ball: just before, just after."""
-        inside = torch.zeros_like(self._boxed(like)[..., :1])
-        width = 1.0
-        for _ in range(round(-math.log2(torch.finfo(like.dtype).eps))):
-            width /= 2
-            inside = inside + width * self.size(path(inside + width)).le_(self.radius)
-        return path(inside), path(inside + width)
-
-    def _to_edge(self, path: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
-        inner, outer = self._farthest(path, like)
-        left, right = self.size(inner), self.size(outer)
-        return inner.lerp(outer, ((self.radius - left) / _nonzero(right - left)).clamp(0, 1))
+    def _room(self, v: Tensor) -> Tensor:
+        """How far the box lets each coordinate go, on the side that v is on."""
+        return (
+            v.new_full((), math.inf) if self.box is None else self.box[1].where(v > 0, -self.box[0])
+        )
 
 
 class MaxBall(Ball):
@@ -116,14 +108,24 @@ class EuclideanBall(Ball):
     def project_(self, v: Tensor) -> Tensor:
         if self.box is None:
             return v.mul_((self.radius / _nonzero(self.size(v))).clamp_(max=1))
-        return self._to_edge(lambda t: self._boxed(t * v), v)
+        return self._boxed(v * self._stretch(v).clamp_(max=1))
+
+    def _stretch(self, v: Tensor) -> Tensor:
+        """The t at which t·v, cut by the box, reaches the edge or all its stops: [..., 1]."""
+        squares, room = torch.broadcast_tensors(v.square(), self._room(v).square())
+        # Past its own stop a coordinate adds a constant. Taking any set as stopped understates t.
+        order = (room / _nonzero(squares)).argsort(-1)
+        squares, room = squares.gather(-1, order), room.gather(-1, order)
+        stopped, free = room.cumsum(-1) - room, squares.flip(-1).cumsum(-1).flip(-1)
+        stretch = ((self.radius**2 - stopped) / free).where(free > 0, 0.0).amax(-1, keepdim=True)
+        return stretch.sqrt_().clamp_(max=torch.finfo(v.dtype).max)
 
     def steepest(self, g: Tensor) -> Tensor:
         unit = self.direction_(g.clone())
         if self.box is None:
             return unit.mul_(self.radius)
         # Coordinates that hit the box hand their share to the others, up to any factor.
-        return self._to_edge(lambda t: self._boxed(self.radius * (60 * t - 1).exp() * unit), g)
+        return self._boxed(unit * self._stretch(unit))
 
     def direction_(self, g: Tensor) -> Tensor:
         g.div_(_nonzero(MaxBall.size(g)))  # so that squares neither underflow nor overflow
@@ -139,9 +141,8 @@ class TaxicabBall(Ball):
 
     def project_(self, v: Tensor) -> Tensor:
         sizes = v.abs()
-        if self.box is not None or v.is_cuda:  # a fixed number of steps never waits on the device
-            top = sizes.amax(-1, keepdim=True)
-            return self._to_edge(lambda t: self._boxed(_shrunk(v, (1 - t) * top)), v)
+        if self.box is not None or v.is_cuda:  # a sort never waits on the device
+            return self._boxed(_shrunk(v, self._threshold(v)))
         # Newton's method on the threshold rises to it from below, in a finite number of steps.
         threshold = torch.zeros_like(sizes[..., :1])
         while True:
@@ -151,6 +152,21 @@ class TaxicabBall(Ball):
             if not (raised > threshold).any():
                 return _shrunk(v, threshold)
             threshold = raised
+
+    def _threshold(self, v: Tensor) -> Tensor:
+        """By how much every coordinate must shrink, [..., 1].
+
+        As the threshold falls, a coordinate starts to count at its size, and stops at the box.
+        """
+        starts, room = torch.broadcast_tensors(v.abs(), self._room(v))
+        knots, order = torch.cat([starts, (starts - room).clamp(min=0)], -1).sort(descending=True)
+        counting = (1 - 2 * (order >= v.shape[-1]).to(v.dtype)).cumsum(-1)[..., :-1]
+        gains = counting * -knots.diff()
+        # Each stretch between two knots is descended as far as the radius that is left allows.
+        left = (self.radius - (gains.cumsum(-1) - gains)).clamp_(min=0)
+        steps = (left / counting.clamp(min=1)).minimum(-knots.diff())
+        steps = steps.where((counting > 0) | (left <= 0), -knots.diff())
+        return (knots[..., :1] - steps.sum(-1, keepdim=True)).clamp_(min=0)
 
     def steepest(self, g: Tensor) -> Tensor:
         if self.box is None:

@@ -50,6 +50,11 @@ class HypothesisSet(Declaring):
     def complete(self) -> bool:
         return self.origin_range == math.inf
 
+    @property
+    def trained(self) -> bool:
+        """Otherwise a fresh member is already the model to measure."""
+        return True
+
     def obstacle(self, gamma: float) -> str:
         """Why a cell at this γ cannot run, or nothing."""
         return ""
@@ -168,14 +173,22 @@ class Module(HypothesisSet):
     kind = "module"
     gapless = True
     origin_range = math.inf
+    trainer = "network"
 
     factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
+    weights: tuple[str, str] | None = None  # a file, and the SHA-256 of its bytes
+    train: bool = setting(flag, True)
+
+    @property
+    def trained(self) -> bool:
+        return self.train
 
     def width(self, classes: int) -> int:
-        return 10_000
+        return 10_000  # a guess
 
     def identity(self) -> list[Any]:
-        return [self.kind, self.factory and self.factory.essence()]
+        given = [self.weights[1], self.train] if self.weights else []
+        return [self.kind, self.factory and self.factory.essence(), *given]
 
     def stack_class(self) -> type[Stack]:
         from hbounds.hypotheses.module import ModuleStack

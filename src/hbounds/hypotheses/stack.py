@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from hbounds.declarations import Declaring
+from hbounds.hypotheses.images import ImageShape
 
 # From a perturbation to the scores there, and a function that carries a slope in the scores back.
 Probe = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
@@ -38,15 +39,24 @@ class Geometry:
     rows: int
     centre: Tensor
     extent: Tensor
+    image: ImageShape | None = None
 
     @classmethod
-    def of(cls, x: Tensor, classes: int) -> "Geometry":
-        extent = x.amax(0) - x.amin(0)
+    def of(
+        cls, x: Tensor, classes: int, divisor: float = 1.0, image: ImageShape | None = None
+    ) -> "Geometry":
+        """Of the features x / `divisor`, where x may be bytes."""
+        extent, parts = (x.amax(0) - x.amin(0)).double() / divisor, x.split(4096)
+        used = sum((part != 0).sum(0, dtype=torch.float64) for part in parts) / len(x)
+        if x.is_floating_point():
+            mean = x.mean(0)
+        else:
+            mean = torch.stack([part.double().sum(0) for part in parts]).sum(0) / len(x)
         widest = float(extent.max()) or 1.0
         # A column that barely varies in a sample, like a corner pixel, is given no more weight
         # than its like: only columns of plainly different units are told apart.
-        alike = (extent > widest / 20) | (extent == 0) | (x != 0).double().mean(0).lt(0.05)
-        return cls(classes, len(x), x.mean(0), extent.masked_fill(alike, widest))
+        alike = (extent > widest / 20) | (extent == 0) | (used < 0.05)
+        return cls(classes, len(x), mean / divisor, extent.masked_fill(alike, widest), image)
 
 
 @dataclass(frozen=True)
@@ -82,9 +92,9 @@ class Stack(Declaring):
         zero_sum: Sequence[bool],
     ) -> Self:
         """Untrained members, each depending on its seed and the shape alone."""
-        drawn = {
-            s: cls.draw(hypothesis, geometry, torch.Generator().manual_seed(s)) for s in set(seeds)
-        }
+        with torch.device("cpu"):
+            generators = {seed: torch.Generator().manual_seed(seed) for seed in seeds}
+            drawn = {s: cls.draw(hypothesis, geometry, generators[s]) for s in generators}
         tensors = {n: torch.stack([drawn[seed][n] for seed in seeds]) for n in drawn[seeds[0]]}
         return cls.of(hypothesis, norm, tensors, zero_sum).exactly_inside()
 
@@ -121,7 +131,16 @@ class Stack(Declaring):
             with torch.enable_grad():
                 z = z.detach().requires_grad_()
                 scores = self.scores(x + (z if radii is None else radii * z))
-            return scores.detach(), lambda slope: torch.autograd.grad(scores, z, slope)[0]
+
+            def back(slope: Tensor) -> Tensor:
+                """Where a network has no slope, or a NaN one, an attack stays put."""
+                if not scores.requires_grad:
+                    return torch.zeros_like(z)
+                return torch.autograd.grad(scores, z, slope, materialize_grads=True)[0].nan_to_num(
+                    0.0
+                )
+
+            return scores.detach(), back
 
         return at
 

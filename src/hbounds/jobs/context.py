@@ -4,8 +4,9 @@ import logging
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy
@@ -14,6 +15,7 @@ import torch
 from hbounds import __version__
 from hbounds.adversary.threat import Threat
 from hbounds.data.dataset import Points
+from hbounds.errors import is_out_of_memory
 from hbounds.evaluation.distribution import Distribution
 from hbounds.experiment.cost import Shape, member_bytes
 from hbounds.experiment.grid import Cell
@@ -21,9 +23,11 @@ from hbounds.experiment.packing import stack_key
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import load_dataset
 from hbounds.experiment.store import FORMAT
+from hbounds.training.batches import Examples
 from hbounds.training.trainer import Learner
 
 log = logging.getLogger("hbounds")
+T = TypeVar("T")
 
 
 class JobContext:
@@ -38,9 +42,15 @@ class JobContext:
         x, p = (torch.as_tensor(values, device=self.device) for values in (points.x, points.p))
         return x, p
 
+    def examples(self, points: Points) -> Examples:
+        stored, p = (
+            torch.as_tensor(part, device=self.device) for part in (points.stored, points.p)
+        )
+        return Examples(stored, p, points.divisor, self.data.description.image)
+
     def threat(self, gamma: float) -> Threat:
-        radii = None if (self.data.radii == 1).all() else torch.as_tensor(self.data.radii)
-        clip = None if self.data.clip is None else torch.as_tensor(self.data.clip)
+        radii = None if (self.data.radii == 1).all() else torch.from_numpy(self.data.radii)
+        clip = None if self.data.clip is None else torch.from_numpy(self.data.clip)
         return Threat(self.norm, gamma, radii, clip).to(self.device)
 
     @cached_property
@@ -62,7 +72,7 @@ class JobContext:
         for cell in cells:
             groups[stack_key(cell)].append(cell)
         train, test = self.data.train, self.data.test
-        shape = Shape(len(train), len(test), train.x.shape[1], train.p.shape[1], 1.0)
+        shape = Shape(len(train), len(test), train.stored.shape[1], train.p.shape[1], 1.0)
         stacks = []
         for group in groups.values():
             each = member_bytes(group[0], shape) * group[0].training.candidates
@@ -93,13 +103,27 @@ def learner(cell: Cell, seed: int, rate: float | None) -> Learner:
 
 def halving(work: Callable[[list[Cell]], None], cells: list[Cell]) -> None:
     """Do `work` on a stack; if memory runs out, on each half."""
+    if _fitted(partial(work, cells), last=len(cells) == 1) is None:
+        log.warning("out of memory with %d cells; halving the stack", len(cells))
+        halving(work, cells[: len(cells) // 2])
+        halving(work, cells[len(cells) // 2 :])
+
+
+def in_less_room(work: Callable[[Distribution], T], on: Distribution) -> T:
+    """Do `work` on a distribution; if memory runs out, on fewer points at a time."""
+    while (done := _fitted(partial(work, on), last=on.room < 1e-3)) is None:
+        log.warning("out of memory; evaluating half as many points at a time")
+        on = replace(on, room=on.room / 2)
+    return done[0]
+
+
+def _fitted(work: Callable[[], T], last: bool) -> tuple[T] | None:
+    """Its result, or nothing if it ran out of memory and this is not the `last` try."""
     try:
-        return work(cells)
-    except (torch.OutOfMemoryError, MemoryError):
-        if len(cells) == 1:
+        return (work(),)
+    except Exception as error:
+        if last or not is_out_of_memory(error):
             raise
     # Outside the handler, whose traceback would keep the failed attempt's tensors alive.
-    log.warning("out of memory with %d cells; halving the stack", len(cells))
     torch.cuda.empty_cache()
-    halving(work, cells[: len(cells) // 2])
-    return halving(work, cells[len(cells) // 2 :])
+    return None

@@ -2,6 +2,7 @@
 
 import fcntl
 import getpass
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,12 +19,16 @@ def claimed_device(wanted: str) -> Iterator[torch.device]:
     """The config's `device`. Jobs on one machine each take the GPU with the fewest on it."""
     if wanted == "cuda" and not torch.cuda.is_available():
         raise InputError(
-            f"device: cuda is asked for, but PyTorch {torch.__version__} sees no GPU here; "
-            "use `device: auto` or `cpu`, or install a CUDA build on a machine that has one"
+            f"a GPU is asked for, but PyTorch {torch.__version__} sees no GPU here; "
+            "use `device: cpu`, or install a CUDA build on a machine that has one"
         )
     if wanted == "cpu" or not torch.cuda.is_available():
         yield torch.device("cpu")
         return
+    # cuBLAS reads this when it starts. An operation with no deterministic form only warns.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.backends.cudnn.benchmark = False
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     cards = [
         str(torch.cuda.get_device_properties(i).uuid) for i in range(torch.cuda.device_count())

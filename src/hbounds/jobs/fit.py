@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hbounds.errors import Unsound
@@ -14,9 +15,11 @@ from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
-from hbounds.jobs.context import JobContext, learner
+from hbounds.interval import Interval
+from hbounds.jobs.context import JobContext, in_less_room, learner
 from hbounds.jobs.resumable import train_to_end
 from hbounds.theory.minimal_risk import minimal_conditional_risk
+from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Task
 
@@ -30,20 +33,24 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     rows = context.data.test.sample(settings.fit_points)
     sample = replace(whole, x=whole.x[rows], p=whole.p[rows])
     records = {cell.id: context.store.fit(cell.fit_id(settings)) for cell in cells}
-    trained = [cell for cell in cells if not can_certify(cell.loss.spec.build(), sample)]
+    # Under an adversary a fit's risk has an upper end only if it can be certified.
+    useless = first.gamma > 0 and first.set.certifier == "none"
+    trained = [c for c in cells if not (useless or can_certify(c.loss.spec.build(), sample))]
     checkpoint = context.store.checkpoint(digest([cell.fit_id(settings) for cell in trained]))
     if not all(records[cell.id].exists() for cell in trained):
         learners = [learner(cell, 0, None) for cell in trained]
         training = TrainingSettings(steps=settings.fit_steps)
-        trainer = Task(first.set, learners, sample.x, sample.p, whole.threat, training).trainer()
+        trainer = Task(
+            first.set, learners, Examples(sample.x, sample.p), whole.threat, training
+        ).trainer()
         train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, {})
     for cell in (cell for cell in cells if not records[cell.id].exists()):
-        loss, lower = cell.loss.spec.build(), None
+        loss, lower, model = cell.loss.spec.build(), None, None
         if cell in trained:
             model = trainer.stack[trained.index(cell)].exactly_inside()
             if settings.mixed_attacks and has_mixed_attacks(loss, sample):
                 model, lower = mixed_fit(loss, sample, model, settings.mixed_attacks)
-        else:
+        elif not useless:
             fit = certified_fit(loss, sample)
             model, lower = fit.model, fit.lower
         # The points left out add a risk of at least 0.
@@ -65,28 +72,29 @@ def _met(on: Distribution, cell: Cell, settings: EvaluationSettings) -> dict[str
     }
 
 
-def _ends(context: JobContext, cell: Cell, model: Stack) -> dict[str, Any]:
+def _ends(context: JobContext, cell: Cell, model: Stack | None) -> dict[str, Any]:
     """Of the better of the fit and the best constant: upper ends, and what the attacks found."""
-    if not all(p.isfinite().all() for p in model.parameters.values()):
-        return {}
     on, loss = context.distribution(cell, cell.gamma), cell.loss.spec.build()
-    budgets = replace(_UPPER_ENDS, loss_branches=context.config.evaluation.loss_branches)
-    found = measure(model, loss, on, budgets)
-    assert found.surrogate is not None
-    seen, elsewhere = (
-        measure(model, None, replace(on, x=x, p=p, threat=replace(on.threat, gamma=0.0)), budgets)
-        for x, p in ((on.x, on.p), context.tensors(context.data.train[:2000]))
-    )
-    values: dict[str, Any] = {
-        "separates": found.summary.separates,
-        # It owes most of its accuracy on the evaluation points to having seen them.
-        "interpolates": elsewhere.target.regret.hi > 2 * seen.target.regret.hi + 0.01,
-    }
     # The constant functions are members too, and descent on a ρ-margin loss can miss them.
-    box, constant = cell.set.origin_range, {"target": math.inf, "surrogate": math.inf}
+    box, values = cell.set.origin_range, dict[str, Any]()
+    risks = {"target": [Interval.exact(math.inf)], "surrogate": [Interval.exact(math.inf)]}
     if box is not None:
-        constant["surrogate"] = float(minimal_conditional_risk(loss, on.p.mean(0), box)[1])
-        constant["target"] = on.target.constant_risk(on.p) if box else math.inf
-    for side, risk in (("target", found.target.risk), ("surrogate", found.surrogate.risk)):
-        values[f"{side}_attacked"], values[f"{side}_hi"] = (min(constant[side], e) for e in risk)
+        constant = float(minimal_conditional_risk(loss, on.p.mean(0), box)[1])
+        risks["surrogate"].append(Interval.exact(constant))
+        risks["target"] += [Interval.exact(on.target.constant_risk(on.p))] * bool(box)
+    if model and all(p.isfinite().all() for p in model.parameters.values()):
+        budgets = replace(_UPPER_ENDS, loss_branches=context.config.evaluation.loss_branches)
+        found = in_less_room(partial(measure, model, loss, settings=budgets), on)
+        assert found.surrogate is not None
+        risks["target"].append(found.target.risk)
+        risks["surrogate"].append(found.surrogate.risk)
+        clean = replace(on, threat=replace(on.threat, gamma=0.0))
+        seen, elsewhere = (
+            measure(model, None, replace(clean, x=x, p=p), budgets).target.regret.hi
+            for x, p in ((on.x, on.p), context.tensors(context.data.train[:2000]))
+        )
+        # It owes most of its accuracy on the evaluation points to having seen them.
+        values = {"separates": found.summary.separates, "interpolates": elsewhere > 2 * seen + 0.01}
+    for side, members in risks.items():
+        values[f"{side}_attacked"], values[f"{side}_hi"] = map(min, zip(*members, strict=True))
     return values

@@ -31,7 +31,7 @@ def train_to_end(
         trainer.done = values.pop("done")
         notes.update(values)
         for name, saved_array in arrays.items():
-            state[name].copy_(torch.as_tensor(saved_array))
+            state[name].copy_(torch.from_numpy(saved_array))
         log.info("resuming at step %d of %d", trainer.done, trainer.steps)
 
     def save() -> None:

@@ -13,7 +13,7 @@ from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import stored_model
 from hbounds.experiment.plan import Job, Plan
-from hbounds.jobs.context import JobContext, halving
+from hbounds.jobs.context import JobContext, halving, in_less_room
 from hbounds.jobs.device import claimed_device
 from hbounds.jobs.fit import fit_stack
 from hbounds.jobs.train import store_given, train_stack
@@ -27,7 +27,8 @@ def run_job(plan: Plan, job: Job) -> None:
     torch.set_num_threads(plan.config.resources.threads)
     members = {cell_id: plan.config.cells[cell_id] for cell_id in job.cells}
     failures = []
-    with claimed_device("cpu" if job.kind == "calibrate" else plan.config.device) as device:
+    wanted = "cuda" if plan.config.needs_gpu else plan.config.device
+    with claimed_device("cpu" if job.kind == "calibrate" else wanted) as device:
         for _, run in groupby(plan.unfinished(job), lambda cell: cell.data_id):
             cells = list(run)
             for title, task in _TASKS[job.kind](JobContext(plan, cells[0], device), cells, members):
@@ -52,7 +53,7 @@ def _title(verb: str, cells: list[Cell]) -> str:
 
 def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
     untrained = {cell.id: cell for cell in cells if not context.store.model(cell.id).exists()}
-    for cell in [cell for cell in untrained.values() if cell.given]:
+    for cell in [cell for cell in untrained.values() if cell.given or not cell.set.trained]:
         store_given(context, untrained.pop(cell.id))
     # An interrupted stack goes on as it was, since float32 training is not the same in another.
     resumed = []
@@ -84,7 +85,10 @@ def _evaluate(context: JobContext, cells: list[Cell]) -> None:
             loss = cell.loss.spec.build() if gamma == cell.gamma else None
             on = context.distribution(cell, gamma)
             try:
-                record.write(*measure(model.to(context.device), loss, on, settings).pack())
+                found = in_less_room(
+                    partial(measure, model.to(context.device), loss, settings=settings), on
+                )
+                record.write(*found.pack())
             except Unsound as error:  # the cell fails, and the rest of the sweep is tabulated
                 log.error("failed: cell %s: %s", cell.id, error)
                 record.write({"failure": str(error)})

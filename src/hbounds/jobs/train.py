@@ -12,7 +12,7 @@ from hbounds.experiment.frozen import freeze
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import model_arrays
 from hbounds.files import digest
-from hbounds.hypotheses.stack import Stack
+from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.jobs.context import JobContext, learner
 from hbounds.jobs.resumable import train_to_end
 from hbounds.training.monitor import Monitor
@@ -30,9 +30,15 @@ class _Parts:
 
 
 def store_given(context: JobContext, cell: Cell) -> None:
-    """A witness is the constant function with its scores."""
-    bias = np.array(cell.given)
-    arrays = {"parameter.weight": np.zeros((len(bias), 1)), "parameter.bias": bias}
+    """A model that needs no training: given weights, or a witness's constant scores."""
+    if cell.given:
+        bias = np.array(cell.given)
+        arrays = {"parameter.weight": np.zeros((len(bias), 1)), "parameter.bias": bias}
+    else:
+        some = context.examples(context.data.test[:2])
+        geometry = Geometry.of(some.stored, some.mass.shape[1], some.divisor, some.image)
+        shape = cell.norm, geometry, [cell.seed], [cell.loss.spec.zero_sum]
+        arrays = model_arrays(cell.set.stack_class().fresh(cell.set, *shape))
     values = {"status": "ok", "steps": 0, "curve": [], "train_rows": 0}
     context.store.add_model(cell.id, {"cell": freeze(cell), **context.provenance, **values}, arrays)
 
@@ -41,8 +47,8 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], cells[0].training
     parts, threat = _parts(context, first), context.threat(first.gamma)
     learners = [learner(cell, cell.seed, rate) for cell in cells for rate in settings.lr or [None]]
-    x, p = context.tensors(parts.train)
-    trainer = Task(first.set, learners, x, p, threat, settings, first.objective).trainer()
+    examples = context.examples(parts.train)
+    trainer = Task(first.set, learners, examples, threat, settings, first.objective).trainer()
     losses = [one.loss for one in learners]
 
     def monitor(points: Points) -> Monitor:
@@ -50,6 +56,8 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
         return Monitor(x, p, threat, first.target)
 
     pairs = None if first.set.tabular else 1024 if first.gamma else 8192
+    if pairs and first.set.trainer == "network":  # each costs as much as a row of training
+        pairs //= 8
     watched = _sample(context.data.test, pairs)
     on_test = monitor(context.data.test[watched])
     on_train = monitor(parts.train[_sample(parts.train, pairs)])
@@ -66,7 +74,7 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     checkpoint = context.store.checkpoint(digest(notes["cells"]))
     train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, notes, snapshot)
 
-    ranks = torch.zeros(len(learners), 2)
+    ranks = torch.zeros(len(learners), 2, device="cpu")
     if parts.validation:
         ranks = monitor(parts.validation[_sample(parts.validation, 8192)]).risks(
             trainer.stack, losses
@@ -78,11 +86,16 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
         values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
         values |= {"steps": trainer.steps, "train_rows": len(parts.train)}
         if not alive:
-            context.store.add_model(cell.id, values | {"status": "diverged", "curve": []}, {})
+            values |= {
+                "status": "diverged",
+                "curve": [],
+                "nan_slope": bool(trainer.nan_slope[chosen]),
+            }
+            context.store.add_model(cell.id, values, {})
             continue
         risks = [risks[chosen] for risks in notes["training"]]
         warm_started = learners[chosen].warm_start != learners[chosen].loss
-        scale = score_scale(losses[chosen], p.shape[1])
+        scale = score_scale(losses[chosen], examples.mass.shape[1])
         values |= {
             "status": "ok",
             "training_risk": risks[-1],

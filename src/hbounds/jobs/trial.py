@@ -1,10 +1,9 @@
 """A first run of a user's code, so that its faults show before any training."""
 
-import sys
-
+from hbounds.experiment.corrections import set_aside
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import stored_descriptions
-from hbounds.hypotheses.module import try_network
+from hbounds.hypotheses.network_trial import try_network
 from hbounds.theory.minimal_risk import tried
 
 
@@ -16,7 +15,7 @@ def try_user_code(plan: Plan) -> None:
                 tried(spec, classes)
     for named in (named for named in plan.config.hypotheses if hasattr(named.set, "factory")):
         for data_id, data in described.items():
-            if not try_network(named.set, data.features, len(data.classes)):
+            if not try_network(named.set, data.features, len(data.classes), data.image):
                 _retire_format_1(plan, named.label, data_id)
 
 
@@ -26,9 +25,4 @@ def _retire_format_1(plan: Plan, label: str, data_id: str) -> None:
     for cell in (c for c in cells if (c.hypothesis.label, c.data_id) == (label, data_id)):
         model = plan.store.model(cell.id)
         if model.exists() and "format" not in model.values():
-            model.path.replace(model.path.with_suffix(".format-1"))
-            plan.store.fit(cell.fit_id(plan.config.evaluation)).path.unlink(missing_ok=True)
-            print(
-                f"note: cell {cell.id} will be retrained; its network was not stored whole",
-                file=sys.stderr,
-            )
+            set_aside(model, "its network was not stored whole")

@@ -96,6 +96,12 @@ def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> 
     if not model.exists():
         return outcome
     outcome.model = model.values()
+    if outcome.model.get("nan_slope"):
+        outcome.fail(
+            "its network or loss has a NaN slope at ordinary weights; look for a root or log of 0, "
+            "or for torch.where around a branch that is undefined"
+        )
+        return outcome
     if outcome.model["status"] == "diverged":
         outcome.status, outcome.reason = (
             "diverged",

@@ -187,7 +187,7 @@ def _theorems(theorems: pd.DataFrame, causes: bool) -> Readable:
         ),
         Column(
             "Vacuous",
-            "How often it allows the worst possible error, and the causes.",
+            "How often it allows the worst error, and the causes.",
             lambda r: _vacuous(r, causes),
         ),
     ]
@@ -256,7 +256,7 @@ def _tightness(tightness: pd.DataFrame) -> Readable:
 
 
 def for_reading(tables: dict[str, pd.DataFrame], ends: bool = True) -> dict[str, Readable]:
-    """The tables named in `TITLES` that have any rows. Without `ends` they are brief, for a paper."""
+    """The tables named in `TITLES` that have rows. Without `ends` they are brief, for a paper."""
     summary = tables["summary"]
     names = summary.family.map(FAMILY_TABLES).fillna("table4_other")
     shown = {

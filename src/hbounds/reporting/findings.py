@@ -93,7 +93,7 @@ def _check(plan: Plan, row: Any, classes: int) -> str:
 def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
     bounds, searches = tables["bounds"], tables["tightness"]
     judged = bounds[bounds.verdict.isin(JUDGED)]
-    for _, rows in judged[judged.standing == "refuted"].groupby(["theorem", "loss"]):
+    for _, rows in judged[judged.standing == "refuted"].groupby(["theorem", "loss_key"]):
         first, violated = next(rows.itertuples()), rows[rows.verdict == "violated"]
         seen = f"happened to survive its {count(len(rows), 'cell')} here"
         if len(violated):
@@ -154,6 +154,9 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
         "diverged": (cells.status == "diverged").sum(),
         "skipped, each with its reason": (cells.status == "skipped").sum(),
         "possibly not converged": trained.converged.eq(False).sum(),
+        "with masked gradients, whose errors may be far too low": trained.masked_gradients.eq(
+            True
+        ).sum(),
         "predicting one class": trained.constant.eq(True).sum(),
         "with a best-in-class fit that interpolates the evaluation points, so that their gaps "
         "understate the population's": trained.fit_interpolates.eq(True).sum(),

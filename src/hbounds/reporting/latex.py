@@ -115,7 +115,7 @@ def table(name: str, readable: Readable) -> str:
         start = [
             r"\begin{table}[htbp]",
             caption,
-            r"\centering" + style,
+            r"\smallskip\centering" + style,
             rf"\begin{{tabular}}{{{kinds}}}",
         ]
         return "\n".join(

@@ -91,7 +91,10 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
         }
         yield Run(
             key,
-            "{loss} {dataset} {hypothesis_label} γ={gamma:g} seed {seed}".format(**cell)[:250],
+            (
+                "{loss} {dataset} {hypothesis_label} γ={gamma:g} seed {seed}".format(**cell)
+                + f" {cell['objective']}" * (cell["objective"] != "pgd")
+            )[:250],
             _texts(cell, _PARAMETERS),
             _texts(cell, _TAGS)
             | {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed},

@@ -144,7 +144,7 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
             least,
         )
 
-    pairs = [(row, bound) for row in rows for bound in row.judged if row.steps]
+    pairs = [(row, bound) for row in rows for bound in row.judged if row.eval_rows > 1]
     if not pairs:
         return None
     row, bound = max(pairs, key=interest)

@@ -3,12 +3,13 @@
 import pandas as pd
 
 from hbounds.experiment.grid import Config
+from hbounds.training.objectives import PGD
 
 _COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "loss"}
 
 
 def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.DataFrame]:
-    """`loss_key` keeps each loss's own name, which commands need."""
+    """A loss is shown with its objective. `loss_key` keeps its own name, which commands need."""
     given = {(axis, name): shown for axis, name, shown in config.display_names}
     for named in config.hypotheses:  # a set's name serves for all the values of its lists
         if (shown := given.get(("hypotheses", named.name))) is not None:
@@ -17,10 +18,11 @@ def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.Dat
         column: {name: shown for (of, name), shown in given.items() if of == axis}
         for axis, column in _COLUMNS.items()
     }
-    return {
-        title: table.assign(
-            **({"loss_key": table.loss} if "loss" in table else {}),
-            **{c: table[c].replace(names[c]) for c in names if c in table and names[c]},
-        )
-        for title, table in tables.items()
-    }
+    result = {}
+    for title, table in tables.items():
+        changes = {c: table[c].replace(names[c]) for c in names if c in table and names[c]}
+        changes |= {"loss_key": table.loss} if "loss" in table else {}
+        result[title] = table = table.assign(**changes)
+        if "objective" in table and config.objective != (PGD,):
+            table["loss"] = table.loss.astype(str) + " + " + table.objective.astype(str)
+    return result

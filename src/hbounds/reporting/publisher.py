@@ -17,10 +17,10 @@ from filelock import FileLock
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import digest, write_text
+from hbounds.reporting.long_tables import long_tables
 from hbounds.reporting.mlflow_database import artifact_location, connect
 from hbounds.reporting.mlflow_runs import VIEW, Metrics, Run, cell_runs
 from hbounds.reporting.results import load_results
-from hbounds.reporting.tabulate import long_tables
 
 log = logging.getLogger("hbounds")
 

@@ -11,12 +11,21 @@ import numpy as np
 from hbounds.evaluation.measurement import Measurement
 from hbounds.interval import Interval
 from hbounds.reporting.collect import Outcome
-from hbounds.reporting.rows import SETUP, Row, key
+from hbounds.reporting.rows import METHOD, SETUP, Row, key
 
 LEVEL = 0.05
 COLUMNS = [
     *(*SETUP, "loss", "rank", "standing", "error_lo", "error_hi", "seed_std", "standard_error"),
-    *("p_value", "clean_error", "balanced_error", "majority_error", "basis", "seeds", "caveat"),
+    *(
+        "p_value",
+        "clean_error",
+        "balanced_error",
+        "majority_error",
+        "basis",
+        "seeds",
+        "caveat",
+        *METHOD[1:],
+    ),
 ]
 CONSTANT = "no better than a constant"
 ONE_SEED = "with one seed, the ranking cannot tell a loss from training luck; add seeds"
@@ -70,12 +79,14 @@ def paired_p_value(excess: np.ndarray, extra_variance: float = 0.0) -> float:
 
 def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
     """For the cells of one dataset and hypothesis set."""
-    contests: dict[tuple, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    contests: dict[tuple, dict[tuple, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for outcome in outcomes:
         # A table's error is on the very points that it was trained on.
         if outcome.measured and not outcome.cell.given and not outcome.cell.set.tabular:
             row = key(outcome)
-            contests[tuple(row[name] for name in SETUP)][row["loss"]].append(outcome)
+            contests[tuple(row[name] for name in SETUP)][
+                tuple(row[name] for name in METHOD)
+            ].append(outcome)
     for setup, by_loss in contests.items():
         seeds = {loss: [o.measured for o in group if o.measured] for loss, group in by_loss.items()}
         widths = [m.target.risk.hi - m.target.risk.lo for group in seeds.values() for m in group]
@@ -91,7 +102,7 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
             p_value = min(1.0, p_value * max(1, math.comb(len(entrants), 2)))
             standing = "best" if one is best else "tied" if p_value >= LEVEL else "worse"
             yield dict(zip(SETUP, setup, strict=True)) | {
-                "loss": str(one.outcome.cell.loss.spec),
+                **{name: key(one.outcome)[name] for name in METHOD},
                 "rank": rank,
                 "standing": standing if one.beats_constant else CONSTANT,
                 "error_lo": float(one.error.lo),

@@ -9,8 +9,10 @@ from hbounds.reporting.collect import Outcome
 
 Row = dict[str, Any]
 
-# What makes cells comparable; with `loss` and `seed` it identifies one.
+# What makes cells comparable; with the `METHOD` and the seed it identifies one.
 SETUP = ["dataset", "train_size", "hypothesis_label", "norm", "gamma"]
+METHOD = ["loss", "objective"]  # what a ranking compares
+LATER_KEYS = ["target", "objective"]
 QUANTITIES = ("risk", "regret", "estimation_error", "gap", "best_in_class")
 INTERVALS = [f"{side}_{quantity}" for side in ("target", "surrogate") for quantity in QUANTITIES]
 ENDS = [f"{name}_{end}" for name in INTERVALS for end in ("lo", "hi")]
@@ -27,11 +29,12 @@ COLUMNS = {
         *(*_KEY, "status", "reason", "clean_error", *ENDS, "balanced_error", "standard_error"),
         *("majority_error", "constant", "fit_interpolates", "fit_certified", "lemma_holds"),
         *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
-        *("target", "objective", "minimal_risk", "lemma_attained", *ESTIMATES, "worst_regret"),
+        *LATER_KEYS,
+        *("minimal_risk", "lemma_attained", *ESTIMATES, "worst_regret", "masked_gradients"),
     ],
     # A new column goes last, for programs that count them.
-    "bounds": [_KEY[0], *_VERDICT[:15], *_KEY[1:], *_VERDICT[15:]],
-    "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi"],
+    "bounds": [_KEY[0], *_VERDICT[:15], *_KEY[1:], *_VERDICT[15:], *LATER_KEYS],
+    "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi", *LATER_KEYS],
     "curves": ["cell_id", "step", "target_regret_estimate", "surrogate_regret_estimate"],
 }
 
@@ -48,12 +51,14 @@ def key(outcome: Outcome) -> Row:
         cell.train_size,
         cell.hypothesis.label,
     )
-    return dict(zip(_KEY, values, strict=True))
+    return dict(zip(_KEY, values, strict=True)) | {
+        "target": cell.target.name,
+        "objective": str(cell.objective),
+    }
 
 
 def cell_rows(outcome: Outcome) -> Iterator[Row]:
     row = key(outcome) | {"status": outcome.status, "reason": outcome.reason}
-    row |= {"target": outcome.cell.target.name, "objective": outcome.cell.objective.name}
     row["minimal_risk"] = outcome.cell.loss.spec.build().minimum_source
     row |= {name: getattr(outcome.cell.set, name, None) for name in _SET}
     row |= {name: outcome.model.get(name) for name in (*_TRAINING, *_PROVENANCE)}

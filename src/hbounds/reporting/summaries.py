@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from hbounds.losses.spec import split
-from hbounds.reporting.rows import ENDS, ESTIMATES, SETUP, Row
+from hbounds.reporting.rows import ENDS, ESTIMATES, METHOD, SETUP, Row
 from hbounds.theory.general import TOLERANCE
 
 JUDGED = ["holds", "violated", "undecided"]
@@ -28,7 +28,7 @@ def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
 
 def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """A row for each setup, loss and result that applies to it; `_std` is over the seeds."""
-    keys = [*SETUP, "loss"]
+    keys = [*SETUP, *METHOD]
     measures = ["clean_error", *ENDS, *ESTIMATES]
     done = cells.loc[cells.status == "ok", ["cell_id", "family", *keys, *measures]]
     own = [
@@ -78,7 +78,8 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         ],
         axis=1,
     )
-    return table.reset_index()
+    table = table.reset_index()
+    return table[[*table.columns.drop(METHOD[1:]), *METHOD[1:]]]
 
 
 def theorems(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:

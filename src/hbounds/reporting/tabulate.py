@@ -2,48 +2,19 @@
 
 import json
 import platform
-from collections.abc import Collection
 from importlib.metadata import version
 from pathlib import Path
-
-import pandas as pd
 
 from hbounds.experiment.frozen import freeze
 from hbounds.experiment.plan import Plan
 from hbounds.files import atomic, write_text
-from hbounds.reporting import display, formats, latex, ranking, rows, summaries
-from hbounds.reporting.collect import collect
+from hbounds.reporting import display, formats, latex, summaries
 from hbounds.reporting.comparison import comparison
 from hbounds.reporting.findings import Finding, about_sweep, answer, partial_note
+from hbounds.reporting.long_tables import long_tables
 from hbounds.reporting.naming import renamed
 from hbounds.reporting.terminal import closing_summary
 from hbounds.reporting.tightness import calibration_tables
-
-_COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows"]
-_SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
-_NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
-_NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi", "bound_estimate", "floor"]
-_TYPES = {
-    **dict.fromkeys(_COUNTS, "Int64"),
-    **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained"], "boolean"),
-    **dict.fromkeys(_NUMBERS, "float64"),
-}
-
-
-def long_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
-    """The tables that come straight from the cells."""
-    columns = rows.COLUMNS | {"ranking": ranking.COLUMNS}
-    found: dict[str, list[rows.Row]] = {name: [] for name in columns}
-    for outcomes in collect(plan, only):
-        found["ranking"] += ranking.ranking_rows(outcomes)
-        for name, rows_of in rows.ROWS.items():
-            found[name] += [row for outcome in outcomes for row in rows_of(outcome)]
-    return {
-        name: pd.DataFrame(found[name], columns=names).astype(
-            {n: _TYPES[n] for n in names if n in _TYPES}
-        )
-        for name, names in columns.items()
-    }
 
 
 def write_tables(plan: Plan) -> bool:

@@ -11,8 +11,9 @@ from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 _BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
 # Why a bound is vacuous, and what to change.
 CAUSES = {
-    "loss": "the loss is inconsistent on this distribution, so that even its minimizer may err "
-    "everywhere; use a loss that has a theorem, such as a ρ-margin loss under an adversary",
+    "loss": "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may "
+    "if the loss is inconsistent on this distribution; use "
+    "a loss that has a theorem, such as a ρ-margin loss under an adversary",
     "gap": "the set cannot fit the surrogate, whose gap alone is too large; use a richer set, with "
     "more units or larger norm bounds",
     "training": "the surrogate's estimation error is too large; add training rows or steps, or "

@@ -1,23 +1,47 @@
 """Minibatches drawn on the device. A cell's depend on its seed, the step and the shape alone."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.norms import Ball
+from hbounds.training.options import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
 
 
 @dataclass(frozen=True)
+class Examples:
+    """Features `stored` [n, d] / `divisor`, which keeps images as bytes, and label weights [n, c].
+
+    A row's `mass` is its p(y|x), or for a weighted loss the gain of each label under the target.
+    """
+
+    stored: Tensor
+    mass: Tensor
+    divisor: float = 1.0
+    image: ImageShape | None = None
+
+    def features(self, rows: Tensor | slice, dtype: torch.dtype) -> Tensor:
+        x = self.stored[rows] if isinstance(rows, slice) else self.stored.index_select(0, rows)
+        return (x if x.is_floating_point() else x.double().div_(self.divisor)).to(dtype)
+
+
+@dataclass(frozen=True)
 class Batch:
-    """For each distinct seed: points [seeds, n, d], labels [seeds, n, c] and a random start."""
+    """For each distinct seed: points [seeds, n, d], labels [seeds, n, c] and a random start.
+
+    `weights` [seeds, n, 1] are absent where all rows weigh the same.
+    """
 
     x: Tensor
     labels: Tensor
     start: Tensor | None
+    weights: Tensor | None = None
 
     def for_cells(self, streams: Tensor) -> "Batch":
         """With a leading axis of cells, given each cell's place among the seeds."""
@@ -25,46 +49,95 @@ class Batch:
         def pick(values: Tensor) -> Tensor:
             return values.mT.index_select(0, streams).mT
 
-        start = None if self.start is None else pick(self.start)
-        return Batch(pick(self.x), pick(self.labels), start)
+        optional = (None if part is None else pick(part) for part in (self.start, self.weights))
+        return Batch(pick(self.x), pick(self.labels), *optional)
 
 
 class Sampler:
-    """Draws `size` rows with replacement, or without a size gives every row in order.
+    """Draws `size` rows, or without a size gives every row in order.
 
-    Where it `draws_labels`, each row gets a fresh one-hot label from its p(y|x), so that one
-    attack serves the row. Otherwise the labels are p itself.
+    Rows are drawn with replacement, unless the settings count epochs. Where it `draws_labels`,
+    each row gets a fresh one-hot label from its mass, so that one attack serves the row.
+    Otherwise the labels are the mass itself.
     """
 
     def __init__(
-        self, x: Tensor, p: Tensor, seeds: Sequence[int], size: int | None, ball: Ball
+        self,
+        examples: Examples,
+        seeds: Sequence[int],
+        size: int | None,
+        ball: Ball,
+        settings: TrainingSettings,
     ) -> None:
-        self.x, self.p, self.size, self.ball = x, p, size, ball
+        self.size, self.ball, self.settings = size, ball, settings
+        self.dtype, self.device = getattr(torch, settings.dtype), examples.mass.device
+        stored, p = examples.stored, examples.mass
+        stored = stored.to(self.dtype) if stored.is_floating_point() else stored
+        self.examples, self.weights = Examples(stored, p, examples.divisor, examples.image), None
+        if ((total := p.sum(-1, keepdim=True)) - 1).abs().max() > 1e-6:
+            self.weights = (total / total.mean()).to(self.dtype)
+            p = (p / total).where(total > 0, 1 / p.shape[1])
+        self.p = p = p.to(self.dtype)
         self.seeds = sorted(set(seeds))
-        self.streams = torch.tensor([self.seeds.index(seed) for seed in seeds], device=x.device)
+        self.streams = torch.tensor([self.seeds.index(seed) for seed in seeds], device=self.device)
         averages = not ball.radius and (size is None or p.shape[1] <= AVERAGED_LABELS)
         self.draws_labels = not averages or bool((p.amax(-1) == 1).all())
         cumulative = p.cumsum(-1)
         self.cumulative = torch.cat([0 * p[:, :1], cumulative / cumulative[:, -1:]], -1)
-        self.generator = torch.Generator(x.device)
+        self.generator = torch.Generator(self.device)
+        self._orders: dict[int, tuple[int, Tensor]] = {}  # by seed: an epoch, and its rows
 
     def draw(self, step: int) -> Batch:
         drawn = zip(*(self._draw(seed, step) for seed in self.seeds), strict=True)
-        x, labels, noise = (torch.stack(part).mT for part in drawn)
-        return Batch(x, labels, self.ball.spread(noise) if self.ball.radius else None)
+        x, labels, noise, *weights = (torch.stack(part).mT for part in drawn)
+        return Batch(x, labels, self.ball.spread(noise) if self.ball.radius else None, *weights)
 
-    def _draw(self, seed: int, step: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _seeded(self, seed: int, count: int) -> torch.Generator:
         # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.
-        generator = self.generator.manual_seed((seed * 0x9E3779B1 + step + 1) % 2**32)
-        device = self.x.device
+        return self.generator.manual_seed((seed * 0x9E3779B1 + count) % 2**32)
+
+    def _of_epoch(self, seed: int, step: int, size: int) -> Tensor:
+        """Each row comes once. The last batch is filled up with the epoch's first rows."""
+        count = len(self.p)
+        epoch, place = divmod(step, math.ceil(count / size))
+        if self._orders.get(seed, (-1,))[0] != epoch:
+            order = torch.randperm(count, generator=self._seeded(seed, -epoch), device=self.device)
+            self._orders[seed] = epoch, order.repeat(2)
+        return self._orders[seed][1][place * size :][: min(size, count)]
+
+    def _draw(self, seed: int, step: int) -> list[Tensor]:
+        rows = self._of_epoch(seed, step, self.size) if self.size and self.settings.epochs else None
+        generator, device = self._seeded(seed, step + 1), self.device
         if self.size is None:
-            rows = torch.arange(len(self.x), device=device)
-        else:
-            rows = torch.randint(len(self.x), (self.size,), generator=generator, device=device)
-        shape = (1 + (self.x.shape[1] if self.ball.radius else 0), len(rows))
-        uniform = torch.rand(shape, generator=generator, device=device).to(self.x.dtype)
+            rows = torch.arange(len(self.p), device=device)
+        elif rows is None:
+            rows = torch.randint(len(self.p), (self.size,), generator=generator, device=device)
+        x = self.examples.features(rows, self.dtype)
+        shape = (1 + (x.shape[1] if self.ball.radius else 0), len(rows))
+        uniform = torch.rand(shape, generator=generator, device=device).to(self.dtype)
         if self.draws_labels:
             labels = self.cumulative.index_select(0, rows).T.gt_(uniform[0]).diff(dim=0)
         else:
             labels = self.p.index_select(0, rows).T
-        return self.x.index_select(0, rows).T, labels, uniform[1:]
+        if self.settings.augment and self.size and self.examples.image:
+            x = _augmented(x, self.examples.image, self.settings.augment, generator)
+        weights = [] if self.weights is None else [self.weights.index_select(0, rows).T]
+        return [x.T, labels, uniform[1:], *weights]
+
+
+def _augmented(
+    x: Tensor, shape: ImageShape, kinds: Sequence[str], generator: torch.Generator
+) -> Tensor:
+    """Each image shifted by up to an eighth of its side, over zeros, and mirrored half the time."""
+    images, (count, device) = shape.unflatten(x), (len(x), x.device)
+    for axis, side in ((2, shape.height), (3, shape.width)):
+        most = max(1, side // 8) * ("crop" in kinds)
+        shift = torch.randint(-most, most + 1, (count, 1), generator=generator, device=device)
+        source = torch.arange(side, device=device) + shift
+        if axis == 3 and "flip" in kinds:
+            mirrored = torch.rand(count, 1, generator=generator, device=device) < 0.5
+            source = source.flip(1).where(mirrored, source)
+        source = source[:, None, :, None] if axis == 2 else source[:, None, None, :]
+        inside = source.clamp(0, side - 1)
+        images = images.gather(axis, inside.expand_as(images)) * (inside == source)
+    return shape.flatten(images)

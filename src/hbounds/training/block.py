@@ -5,24 +5,30 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import torch
 from torch import Tensor
 
 from hbounds.adversary.certifiers import certifier_of
-from hbounds.adversary.pgd import pgd
+from hbounds.adversary.pgd import Ascent, pgd
 from hbounds.adversary.quantized import quantized_pgd, repays
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import AVERAGED_LABELS, Batch, Sampler
 from hbounds.training.mixing import StackAscent, by_loss, over_labels
-from hbounds.training.options import TrainingSettings
 
 _CPU_BLOCK = 2**19  # values in one tensor of an attack, so that a few of them stay in cache
 
 
+Slopes = Callable[[list[Tensor]], list[Tensor]]  # from the scores of several inputs, in each
+
+
 @dataclass(frozen=True)
 class Block:
-    """Without an `ascent`, the worst point is known in closed form."""
+    """Without an `ascent`, the worst point is known in closed form.
+
+    `differentiate` gives the parameters' gradients, where the stack's own are not those to follow.
+    """
 
     stack: Stack
     streams: Tensor
@@ -32,6 +38,7 @@ class Block:
     attack_steps: int
     quantized: bool
     one_hot: bool
+    differentiate: Callable[[list[Tensor], Slopes], dict[str, Tensor]] | None = None
 
     def slope(self, batch: Batch) -> Callable[[Tensor], Tensor]:
         """Each cell's loss's slope, as a function of the scores."""
@@ -44,23 +51,46 @@ class Block:
             return x
         if self.ascent is None:
             return threat.moved(x, certifier_of(stack).worst_margin(stack, x, batch.labels, threat))
-        climb = self.ascent.for_labels(batch.labels), threat.ball(x), batch.start, self.attack_steps
+        return self.climbed(batch, self.ascent.for_labels(batch.labels))
+
+    def climbed(self, batch: Batch, ascent: Ascent) -> Tensor:
+        """The batch's points after PGD from their random start."""
+        assert batch.start is not None
+        threat, x = self.threat, batch.x
+        climb = ascent, threat.ball(x), batch.start, self.attack_steps
         if self.quantized:
-            return threat.moved(x, quantized_pgd(stack, x, threat.radii, *climb))
-        return threat.moved(x, pgd(stack.probe(x, threat.radii), *climb))
+            return threat.moved(x, quantized_pgd(self.stack, x, threat.radii, *climb))
+        return threat.moved(x, pgd(self.stack.probe(x, threat.radii), *climb))
+
+    def gradients(self, batch: Batch, inputs: list[Tensor], slopes: Slopes) -> dict[str, Tensor]:
+        """Of an objective with these `slopes` at the scores of the `inputs`, with rows weighted."""
+
+        def weighted(scores: list[Tensor]) -> list[Tensor]:
+            return [s if batch.weights is None else s * batch.weights for s in slopes(scores)]
+
+        if self.differentiate:
+            return self.differentiate(inputs, weighted)
+        if len(inputs) == 1:
+            return self.stack.gradients(inputs[0], lambda scores: weighted([scores])[0])
+        return self.stack.gradients(
+            torch.cat([x.mT for x in inputs], -1).mT,
+            lambda scores: (
+                torch.cat([s.mT for s in weighted([*scores.chunk(len(inputs), 1)])], -1).mT
+            ),
+        )
 
 
 def blocks(
-    stack: Stack,
-    losses: Sequence[Loss],
-    sampler: Sampler,
-    threat: Threat,
-    settings: TrainingSettings,
+    stack: Stack, losses: Sequence[Loss], sampler: Sampler, threat: Threat, most: int | None = None
 ) -> Iterator[Block]:
-    x, classes, steps = sampler.x, sampler.p.shape[1], settings.attack_steps
+    """Of at `most` so many cells, or else as many as suit the device."""
+    x, settings = sampler.examples.features(slice(1), sampler.dtype), sampler.settings
+    (rows, classes), steps = sampler.p.shape, settings.attack_steps
     labels = 1 if sampler.draws_labels else min(classes, AVERAGED_LABELS)
     widest = max(x.shape[1], stack.hypothesis.width(classes), classes * labels // 2)
-    most = max(1, _CPU_BLOCK // (widest * (sampler.size or len(x))))
+    most = most or (
+        len(losses) if x.is_cuda else max(1, _CPU_BLOCK // (widest * (sampler.size or rows)))
+    )
     shared = (
         threat,
         steps,
@@ -72,7 +102,7 @@ def blocks(
     exact = [plain and certifier_of(stack).has_closed_form(loss) for loss in losses]
     for is_exact, run in groupby(range(len(losses)), exact.__getitem__):
         cells = list(run)
-        size = math.ceil(len(cells) / (1 if x.is_cuda else math.ceil(len(cells) / most)))
+        size = math.ceil(len(cells) / math.ceil(len(cells) / most))
         for first in cells[::size]:
             part = slice(first, min(first + size, cells[-1] + 1))
             ascent = None if is_exact else StackAscent(losses[part], x)

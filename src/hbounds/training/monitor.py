@@ -24,7 +24,9 @@ class Monitor:
         self.x, self.p, self.target, like = x, p.double(), target, x
         self.point, self.labels = p.nonzero().T
         self.weights = p[self.point, self.labels].double() / len(p)
-        self.own = points_fastest(torch.eye(p.shape[1]).to(like)[self.labels])
+        self.own = points_fastest(
+            torch.eye(p.shape[1], dtype=like.dtype, device=like.device)[self.labels]
+        )
         self.threat = threat.to(like)
 
     @torch.no_grad()

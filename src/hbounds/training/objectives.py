@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, ClassVar
+
+from hbounds import settings
+from hbounds.errors import InputError
+from hbounds.losses.spec import split
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -14,10 +20,15 @@ if TYPE_CHECKING:
 
 class Objective:
     name: ClassVar[str]
+    adversarial: ClassVar[bool] = True
 
     def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
         """In the parameters of the block's cells, summed over the batch."""
         raise NotImplementedError
+
+    def __str__(self) -> str:
+        given = ",".join(f"{k}={settings.short(v)}" for k, v in settings.off_default(self).items())
+        return f"{self.name}:{given}" if given else self.name
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,76 @@ class Pgd(Objective):
     name = "pgd"
 
     def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
-        return block.stack.gradients(block.attacked(batch), block.slope(batch))
+        slope = block.slope(batch)
+        return block.gradients(batch, [block.attacked(batch)], lambda h: [slope(h[0])])
+
+
+@dataclass(frozen=True)
+class Clean(Pgd):
+    """ℓ(h(x), y), whatever γ the model is then judged at."""
+
+    name, adversarial = "clean", False
+
+
+class Regularized(Objective):
+    """ℓ(h(x), y), plus the supremum over the ball of a penalty on h(x) and h(x')."""
+
+    def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        """In both score vectors."""
+        raise NotImplementedError
+
+    def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
+        if batch.start is None:
+            return PGD.gradients(block, batch)
+        own, slope, fixed = batch.labels, block.slope(batch), block.stack.scores(batch.x)
+        moved = block.climbed(batch, lambda scores: self.penalty_slopes(fixed, scores, own)[1])
+
+        def slopes(scores: list[Tensor]) -> list[Tensor]:
+            at_clean, at_moved = self.penalty_slopes(scores[0], scores[1], own)
+            return [slope(scores[0]) + at_clean, at_moved]
+
+        return block.gradients(batch, [batch.x, moved], slopes)
+
+
+@dataclass(frozen=True)
+class Trades(Regularized):
+    """The penalty β·KL(softmax h(x) ‖ softmax h(x')) (Zhang and others, 2019)."""
+
+    name = "trades"
+    beta: float = settings.setting(settings.magnitude_or_zero, 6.0)
+
+    def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        log_p, log_q = clean.log_softmax(-1), moved.log_softmax(-1)
+        p, ratio = log_p.exp(), log_p - log_q
+        at_clean = p * (ratio - (p * ratio).sum(-1, keepdim=True))
+        return self.beta * at_clean, self.beta * (log_q.exp() - p)
+
+
+@dataclass(frozen=True)
+class Smooth(Regularized):
+    """The penalty ν·‖Δ(x') − Δ(x)‖₂, with Δ_j = h_y − h_j (Awasthi, Mao, Mohri and Zhong, 2023)."""
+
+    name = "smooth"
+    nu: float = settings.setting(settings.magnitude_or_zero, 1.0)
+
+    def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        change = ((moved - clean) * own).sum(-1, keepdim=True) - (moved - clean)
+        unit = change / change.square().sum(-1, keepdim=True).sqrt().clamp(min=1e-20)
+        at_moved = self.nu * (own * unit.sum(-1, keepdim=True) - unit)
+        return -at_moved, at_moved
 
 
 PGD = Pgd()
+OBJECTIVES = {cls.name: cls for cls in (Pgd, Clean, Trades, Smooth)}
+
+
+def read_objectives(entry: object) -> list[Objective]:
+    """One entry of the axis: `trades`, `trades:beta=3`, or {name: trades, beta: [1, 6]}."""
+    given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+    if "name" not in given:
+        raise InputError("an objective needs a `name`, as in {name: trades, beta: 6}")
+    name, inline = split(settings.text(given.pop("name")))
+    cls = OBJECTIVES[settings.one_of(*OBJECTIVES)(name)]
+    axes = {k: v if isinstance(v, list | tuple) and v else [v] for k, v in (inline | given).items()}
+    combinations = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    return [cls(**settings.read(cls, values, name)) for values in combinations]

@@ -1,4 +1,4 @@
-"""Adam for a stack, with a state and a learning rate for each cell."""
+"""Optimizers for a stack, with a state and a learning rate for each cell."""
 
 import math
 
@@ -6,24 +6,51 @@ import torch
 from torch import Tensor
 
 from hbounds.hypotheses.stack import Geometry, Stack
+from hbounds.training.options import TrainingSettings
 
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
 _SPIKE = 2.0  # times the recent norm, past which a gradient is cut
 
 
-class StackAdam:
+class StackSgd:
+    """With momentum and weight decay, as in torch.optim. A projection follows each step."""
+
+    def __init__(
+        self, stack: Stack, rates: Tensor, geometry: Geometry, settings: TrainingSettings
+    ) -> None:
+        self.stack, self.settings, parameters = stack, settings, stack.parameters
+        self.mean = {name: torch.zeros_like(p) for name, p in parameters.items()}
+        self.rates = {n: rates.to(p).view(-1, *[1] * (p.ndim - 1)) for n, p in parameters.items()}
+
+    def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
+        """The `count`-th update, from gradients summed over `rows`, at `share` of the peak rate."""
+        for name, gradient in self._decayed_(gradients, rows).items():
+            mean = self.mean[name].mul_(self.settings.momentum).add_(gradient, alpha=1 / rows)
+            self.stack.parameters[name].addcmul_(mean, self.rates[name], value=-share)
+        self.stack.project_()
+
+    def _decayed_(self, gradients: dict[str, Tensor], rows: int) -> dict[str, Tensor]:
+        for name, gradient in gradients.items() if self.settings.weight_decay else ():
+            gradient.add_(self.stack.parameters[name], alpha=rows * self.settings.weight_decay)
+        return gradients
+
+    def state(self) -> dict[str, Tensor]:
+        return {f"mean.{name}": tensor for name, tensor in self.mean.items()}
+
+
+class StackAdam(StackSgd):
     """A first layer moves as if the features were centred and of unit range.
 
     That changes the path, not the set or the objective, and spares most of the steps that
     features on [0, 1] would otherwise cost. Centring needs a free bias.
     """
 
-    def __init__(self, stack: Stack, rates: Tensor, geometry: Geometry) -> None:
-        self.stack = stack
+    def __init__(
+        self, stack: Stack, rates: Tensor, geometry: Geometry, settings: TrainingSettings
+    ) -> None:
+        super().__init__(stack, rates, geometry, settings)
         parameters = stack.parameters
-        self.mean = {name: torch.zeros_like(p) for name, p in parameters.items()}
         self.square = {name: torch.zeros_like(p) for name, p in parameters.items()}
-        self.rates = {n: rates.to(p).view(-1, *[1] * (p.ndim - 1)) for n, p in parameters.items()}
         self.usual = rates.to(next(iter(parameters.values()))) * 0  # the gradient's recent norm
         self.centre = None
         if stack.affine:
@@ -32,9 +59,8 @@ class StackAdam:
             if math.isinf(stack.hypothesis.B):
                 self.centre = geometry.centre.to(weight)
 
-    def step(self, gradients: dict[str, Tensor], count: int, share: float) -> None:
-        """The `count`-th update, at `share` of each cell's peak rate, and then the projection."""
-        parameters = self.stack.parameters
+    def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
+        parameters, gradients = self.stack.parameters, self._decayed_(gradients, rows)
         if self.centre is not None:
             gradients["weight"].addcmul_(gradients["bias"][..., None], self.centre, value=-1)
             parameters["bias"].add_((parameters["weight"] * self.centre).sum(-1))
@@ -58,6 +84,8 @@ class StackAdam:
             gradient.mul_((kept / size).nan_to_num_(1.0).view(-1, *[1] * (gradient.ndim - 1)))
 
     def state(self) -> dict[str, Tensor]:
-        groups = {"parameter": self.stack.parameters, "mean": self.mean, "square": self.square}
-        named = {f"{group}.{n}": t for group, part in groups.items() for n, t in part.items()}
-        return named | {"usual": self.usual}
+        squares = {f"square.{name}": tensor for name, tensor in self.square.items()}
+        return super().state() | squares | {"usual": self.usual}
+
+
+OPTIMIZERS = {"adam": StackAdam, "sgd": StackSgd}

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -12,14 +13,16 @@ from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Geometry
 from hbounds.losses.base import Loss
-from hbounds.training.batches import Sampler
-from hbounds.training.block import blocks
+from hbounds.training.batches import Batch, Examples, Sampler
+from hbounds.training.block import Block, blocks
+from hbounds.training.network import LiveNetwork
 from hbounds.training.objectives import PGD, Objective
-from hbounds.training.optimizer import StackAdam
+from hbounds.training.optimizer import OPTIMIZERS
 from hbounds.training.options import TrainingSettings
 from hbounds.training.rates import score_scale
 
 WARM_SHARE = 0.6  # of the steps, spent on the warm-start loss
+_SGD_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,11 @@ class Learner:
 
 @dataclass(frozen=True)
 class Task:
-    """What a trainer is given. x [n, d] and p [n, c] are on the device to train on."""
+    """What a trainer is given. The examples are on the device to train on."""
 
     hypothesis: HypothesisSet
     learners: Sequence[Learner]
-    x: Tensor
-    p: Tensor
+    examples: Examples
     threat: Threat
     settings: TrainingSettings
     objective: Objective = PGD
@@ -52,40 +54,44 @@ class Task:
 class Trainer:
     """It brings `stack` from fresh members to trained ones, in `steps` calls of `step`."""
 
+    cells_in_block: ClassVar[int | None] = None
+
     def __init__(self, task: Task) -> None:
-        self.task, self.dtype = task, getattr(torch, task.settings.dtype)
-        (rows, features), classes, learners = task.x.shape, task.p.shape[1], task.learners
-        self.geometry, self.seeds = Geometry.of(task.x, classes), [one.seed for one in learners]
-        zero_sum, members = [one.loss.zero_sum for one in learners], task.hypothesis.stack_class()
-        fresh = members.fresh(
-            task.hypothesis, task.threat.norm, self.geometry, self.seeds, zero_sum
-        )
-        self.stack = fresh.to(task.x.device, self.dtype)
+        self.task, settings, examples = task, task.settings, task.examples
+        (rows, features), classes = examples.stored.shape, examples.mass.shape[1]
+        seeds, losses = [one.seed for one in task.learners], [one.loss for one in task.learners]
+        ball = BALLS[task.threat.norm](task.threat.gamma * task.objective.adversarial)
+        self.sampler = Sampler(examples, seeds, self.batch_size, ball, settings)
+        self.dtype, members = self.sampler.dtype, task.hypothesis.stack_class()
+        self.geometry = Geometry.of(examples.stored, classes, examples.divisor, examples.image)
+        zero_sum = [loss.zero_sum for loss in losses]
+        fresh = members.fresh(task.hypothesis, task.threat.norm, self.geometry, seeds, zero_sum)
+        self.stack = fresh.to(self.sampler.device, self.dtype)
         # A running mean of the iterates, whose risk shows progress without the steps' noise.
         self.averaged = self.stack.to(self.dtype)
         default = members.default_rate(task.hypothesis, features)
-        self.rates = [one.rate or default * score_scale(one.loss, classes) for one in learners]
-        self.steps, self.done = task.settings.steps_for(rows), 0
-
-    def step(self) -> None:
-        raise NotImplementedError
-
-    def state(self) -> dict[str, Tensor]:
-        """Every tensor that a checkpoint needs, by reference."""
-        averaged = {f"averaged.{name}": p for name, p in self.averaged.parameters.items()}
-        return averaged | {f"buffer.{name}": b for name, b in self.stack.buffers.items()}
-
-
-class MinibatchTrainer(Trainer):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        x, p, threat = task.x.to(self.dtype), task.p.to(self.dtype), task.threat.to(self.dtype)
-        rates, ball = torch.tensor(self.rates, dtype=self.dtype), BALLS[task.threat.norm]
-        self.optimizer = StackAdam(self.stack, rates, self.geometry)
-        self.sampler = Sampler(x, p, self.seeds, self.batch_size, ball(task.threat.gamma))
+        self.rates = [
+            one.rate
+            or (
+                _SGD_RATE
+                if settings.optimizer == "sgd"
+                else default * score_scale(one.loss, classes)
+            )
+            for one in task.learners
+        ]
+        self.steps, self.done = settings.steps_for(rows), 0
+        # For each cell: whether a slope was NaN although its weights were of an ordinary size.
+        self.nan_slope = torch.zeros(len(seeds), dtype=torch.bool, device=self.sampler.device)
+        self._trusted = self.stack.affine and all(
+            loss.minimum_source == "certified" for loss in losses
+        )
         self._warm_blocks, self._blocks = (
-            list(blocks(self.stack, losses, self.sampler, threat, task.settings))
-            for losses in zip(*((one.warm_start, one.loss) for one in task.learners), strict=True)
+            list(
+                blocks(
+                    self.stack, some, self.sampler, task.threat.to(self.dtype), self.cells_in_block
+                )
+            )
+            for some in ([one.warm_start for one in task.learners], losses)
         )
 
     @property
@@ -95,20 +101,58 @@ class MinibatchTrainer(Trainer):
     @torch.no_grad()
     def step(self) -> None:
         progress, drawn = self.done / self.steps, self.sampler.draw(self.done)
-        gradients, *others = parts = [
-            self.task.objective.gradients(block, drawn.for_cells(block.streams))
-            for block in (self._warm_blocks if progress < WARM_SHARE else self._blocks)
-        ]
-        if others:
-            gradients = {name: torch.cat([part[name] for part in parts]) for name in gradients}
         self.done += 1
-        warm_up = min(1.0, self.done / (0.03 * self.steps))
-        self.optimizer.step(gradients, self.done, warm_up * math.cos(math.pi / 2 * progress) ** 2)
-        for name, mean in self.averaged.parameters.items():
-            mean.lerp_(self.stack.parameters[name], min(1.0, 20 / self.steps))
+        share = min(1.0, self.done / (0.03 * self.steps)) * math.cos(math.pi / 2 * progress) ** 2
+        self._update(self._warm_blocks if progress < WARM_SHARE else self._blocks, drawn, share)
+        means, now = (stack.tensors().values() for stack in (self.averaged, self.stack))
+        for mean, value in zip(means, now, strict=True):
+            if mean.is_floating_point():
+                mean.lerp_(value, min(1.0, 20 / self.steps))
+
+    def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
+        """One step of every cell, at this `share` of its peak rate."""
+        raise NotImplementedError
+
+    def _watch(self, cells: slice, gradients: dict[str, Tensor]) -> None:
+        """Divergence makes the weights or the slopes huge before anything becomes NaN."""
+        if gradients and not self._trusted:
+            parameters = [self.stack.parameters[name][cells] for name in gradients]
+            slope, size = (
+                torch.cat([t.reshape(len(t), -1) for t in part], 1)
+                for part in (gradients.values(), parameters)
+            )
+            self.nan_slope[cells] |= (
+                slope.sum(1).isnan() & (size.abs().amax(1) < 100) & ~(slope.abs() > 1e6).any(1)
+            )
 
     def state(self) -> dict[str, Tensor]:
-        return self.optimizer.state() | super().state()
+        """Every tensor that a checkpoint needs, by reference."""
+        stacks = {"parameter": self.stack, "averaged": self.averaged}
+        named = {f"{kind}.{n}": t for kind, s in stacks.items() for n, t in s.tensors().items()}
+        return named | {"nan_slope": self.nan_slope}
+
+
+class MinibatchTrainer(Trainer):
+    """All cells take their step in one batched program."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        rates = torch.tensor(self.rates, dtype=self.dtype, device=self.sampler.device)
+        self.optimizer = OPTIMIZERS[task.settings.optimizer](
+            self.stack, rates, self.geometry, task.settings
+        )
+
+    def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
+        gradients, *others = found = [
+            self.task.objective.gradients(block, drawn.for_cells(block.streams)) for block in parts
+        ]
+        if others:
+            gradients = {name: torch.cat([part[name] for part in found]) for name in gradients}
+        self._watch(slice(None), gradients)
+        self.optimizer.step(gradients, drawn.x.shape[1], self.done, share)
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | self.optimizer.state()
 
 
 class FullBatchTrainer(MinibatchTrainer):
@@ -117,4 +161,40 @@ class FullBatchTrainer(MinibatchTrainer):
     batch_size = None
 
 
-TRAINERS: dict[str, type[Trainer]] = {"minibatch": MinibatchTrainer, "full_batch": FullBatchTrainer}
+class NetworkTrainer(Trainer):
+    """A user's networks, one after another: attacked in eval mode, and updated in train mode."""
+
+    cells_in_block = 1
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        features = task.examples.stored.shape[1]
+        self.networks = [
+            LiveNetwork(self.stack[cell], features, one.seed, self.rates[cell], task.settings)
+            for cell, one in enumerate(task.learners)
+        ]
+
+    def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
+        for cell, (block, live) in enumerate(zip(parts, self.networks, strict=True)):
+            live.reseed(self.done)
+            block, batch = (
+                replace(block, differentiate=live.gradients),
+                drawn.for_cells(block.streams),
+            )
+            with live.precision():
+                gradients = self.task.objective.gradients(block, batch)
+            self._watch(slice(cell, cell + 1), gradients)
+            live.update(gradients, batch, share)
+
+    def state(self) -> dict[str, Tensor]:
+        own = {
+            f"{i}.{n}": t for i, live in enumerate(self.networks) for n, t in live.state().items()
+        }
+        return super().state() | own
+
+
+TRAINERS: dict[str, type[Trainer]] = {
+    "minibatch": MinibatchTrainer,
+    "full_batch": FullBatchTrainer,
+    "network": NetworkTrainer,
+}

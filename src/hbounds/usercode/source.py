@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hbounds.errors import InputError, unknown
+from hbounds.errors import InputError, is_out_of_memory, unknown
 from hbounds.usercode.imports import File, Importer, array_files, own_imports, read_source
 
 
@@ -32,10 +32,8 @@ class Code:
         try:
             with self.running():
                 yield
-        except MemoryError:
-            raise
         except (Exception, SystemExit) as error:
-            if type(error).__name__ == "OutOfMemoryError":  # PyTorch's: a smaller stack may fit
+            if is_out_of_memory(error):  # a smaller batch may fit
                 raise
             raise InputError(f"{self} {what}: {type(error).__name__}: {error}") from error
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from hbounds.data.columns.kinds import decimal_mark, numbers_in, typed
 from hbounds.data.columns.labels import are_counts, distribution, one_hot
-from hbounds.data.columns.lookup import find
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
+from hbounds.data.lookup import find
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, counted, listed
@@ -57,6 +57,7 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
         label_columns=tuple(labels),
         white=first.white,
         decimal=decimal,
+        image=first.image,
     )
 
 
@@ -64,7 +65,11 @@ def _label_columns(table: Table, spec: DatasetSpec, remarks: Remarks) -> list[st
     key = "probabilities" if spec.probabilities else "counts" if spec.counts else "label"
     wanted = spec.probabilities or spec.counts or (() if spec.label is None else (spec.label,))
     if table.labels:
-        if wanted and wanted != (-1,) and not table.labels[0].startswith(str(spec.label)):
+        if (
+            wanted
+            and wanted not in ((-1,), table.labels)
+            and not table.labels[0].startswith(str(spec.label))
+        ):
             raise InputError(f"{key}: {table.origin} sets its labels apart itself; remove the key")
         return list(table.labels)
     if not wanted:

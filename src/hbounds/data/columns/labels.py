@@ -29,6 +29,9 @@ def one_hot(
     numeric = not np.isnan(numbers).any()
     codes, values = pd.factorize(numbers + 0.0 if numeric else text, sort=True)
     classes = tuple(short(float(value)) if numeric else value for value in values)
+    if tables[0].image and getattr(kind := tables[0].frame[name].dtype, "ordered", False):
+        classes = tuple(kind.categories)
+        codes = pd.Index(classes).get_indexer(text)
     where = f"{tables[0].origin}: the label column {name!r}"
     fractional = numeric and bool((numbers != np.round(numbers)).any())
     if not declared and len(classes) > (10 if fractional else max(_FEW_CLASSES, len(text) / 2)):

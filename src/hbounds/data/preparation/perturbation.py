@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hbounds.data.columns.lookup import find
 from hbounds.data.entry import Column, DatasetSpec
+from hbounds.data.lookup import find
 from hbounds.data.preparation.encoding import Feature, is_indicator, owners
 from hbounds.data.preparation.scaling import Scaling
 from hbounds.data.raw import Raw

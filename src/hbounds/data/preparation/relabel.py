@@ -1,5 +1,7 @@
 """Changes to p(y|x): a teacher's labels, label noise, and pooling of identical points."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
@@ -25,7 +27,7 @@ def taught(train: Points, test: Points) -> tuple[Points, Points]:
     weights, bias = _logistic_fit((sample.x - centre) / spread, sample.p)
     weights = weights / spread[:, None]
     bias = bias - centre @ weights
-    first, second = (Points(s.x, softmax(s.x @ weights + bias, axis=1)) for s in (train, test))
+    first, second = (replace(s, p=softmax(s.x @ weights + bias, axis=1)) for s in (train, test))
     return first, second
 
 
@@ -51,13 +53,13 @@ def _logistic_fit(x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def noisy(points: Points, share: float) -> Points:
     """Spread `share` of each label's mass evenly over the other labels."""
     others = (1 - points.p) / (points.p.shape[1] - 1)
-    return Points(points.x, (1 - share) * points.p + share * others)
+    return replace(points, p=(1 - share) * points.p + share * others)
 
 
 def pooled(points: Points) -> tuple[Points, int]:
     """Give identical points their mean p, so that p is a function of x; count those changed."""
     # Adding 0 turns -0.0 into 0.0, whose bytes differ.
-    group, _ = pd.factorize(np.array([(x + 0.0).tobytes() for x in points.x], dtype=object))
+    group, _ = pd.factorize(np.array([(x + 0).tobytes() for x in points.stored], dtype=object))
     mean = pd.DataFrame(points.p).groupby(group).transform("mean").to_numpy()
     changed = (np.abs(mean - points.p) > 1e-12).any(axis=1)
-    return Points(points.x, np.array(mean, order="C")), int(changed.sum())
+    return replace(points, p=np.array(mean, order="C")), int(changed.sum())

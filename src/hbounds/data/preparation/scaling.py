@@ -51,7 +51,7 @@ def fit_scaling(
 def _by_column(
     values: np.ndarray, scale: str, white: float | None
 ) -> tuple[np.ndarray, np.ndarray, str]:
-    zero, extent = np.zeros(values.shape[1]), np.ptp(values, axis=0)
+    zero, extent = np.zeros(values.shape[1]), np.ptp(values, axis=0).astype(float)
     if scale == "none":
         return zero, zero + 1, "features not scaled"
     if scale == "standard":

@@ -16,6 +16,7 @@ from hbounds.data.readers.streams import open_bytes, open_text
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import listed
 from hbounds.errors import InputError
+from hbounds.hypotheses.images import ImageShape
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
@@ -36,7 +37,14 @@ def from_array(array: np.ndarray, origin: str, limits: Limits) -> Table:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.dtype == np.float16:
         array = array.astype(np.float32)
-    return replace(from_frame(as_frame(array), origin), named=False, white=_white(array))
+    table = from_frame(as_frame(array), origin)
+    return replace(table, named=False, white=_white(array), image=_image(array.shape[1:]))
+
+
+def _image(axes: tuple[int, ...]) -> ImageShape | None:
+    if len(axes) == 3 and axes[2] <= 4 < axes[0]:
+        return ImageShape(axes[2], axes[0], axes[1], interleaved=True)
+    return ImageShape(math.prod(axes[:-2]), axes[-2], axes[-1]) if len(axes) in (2, 3) else None
 
 
 def _white(array: np.ndarray) -> float | None:

@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 import arff
@@ -16,6 +18,8 @@ import pyarrow.parquet as pq
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
+from hbounds.data.lookup import find
+from hbounds.data.readers import pictures
 from hbounds.data.readers.arrays import IDX_TYPES, joined, read_idx, read_libsvm, read_npy, read_npz
 from hbounds.data.readers.delimited import read_delimited
 from hbounds.data.readers.layout import from_grid
@@ -44,7 +48,9 @@ _DAMAGE = (
 def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Table]:
     """The training table, and the test table if there is one."""
     paths = [path for path in (spec.path, spec.test_path) if path]
-    if _format(paths[0], spec) == "libsvm":
+    if Path(paths[0]).is_dir():
+        tables = pictures.read_folders(paths, spec, limits, remarks)
+    elif _format(paths[0], spec) == "libsvm":
         with _reading(" or ".join(dict.fromkeys(paths)), "libsvm", spec):
             tables = read_libsvm(paths, spec, limits)
     else:
@@ -54,6 +60,12 @@ def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Tab
     for index, path in enumerate(filter(None, (spec.labels_path, spec.test_labels_path))):
         plain = DatasetSpec(encoding=spec.encoding, header=spec.header)
         tables[index] = joined(tables[index], read_file(path, plain, limits, Remarks())[0])
+    if spec.image_size:
+        fits = [table.image and table.image[1:3] == spec.image_size for table in tables]
+        tables = [
+            t if fit else pictures.resized(t, spec, limits, remarks)
+            for t, fit in zip(tables, fits, strict=True)
+        ]
     return tables
 
 
@@ -71,7 +83,9 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
             case "idx":
                 return [read_idx(path, limits)]
             case "parquet":
-                return [_read_parquet(path, limits)]
+                return [_read_parquet(path, spec, limits, remarks)]
+            case "cifar":
+                return [pictures.read_cifar([Path(path)], limits)]
             case "arff":
                 return [_read_arff(path, spec)]
             case "excel":
@@ -105,6 +119,10 @@ def _format(path: str, spec: DatasetSpec) -> str:
         if start.startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(stream) as archive:
                 return "excel" if "[Content_Types].xml" in archive.namelist() else "npz"
+    if path.endswith(".bin") and any(
+        Path(path).stat().st_size % size == 0 for size in (3073, 3074)
+    ):
+        return "cifar"  # whose batches have no mark of their own
     for magic, what in _UNREAD.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {what}")
@@ -119,12 +137,29 @@ def _format(path: str, spec: DatasetSpec) -> str:
     return "libsvm" if _LIBSVM.search(start) else "csv"
 
 
-def _read_parquet(path: str, limits: Limits) -> Table:
+def _read_parquet(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
     with open_bytes(path) as stream:
         file = pq.ParquetFile(stream)
         limits.check_values(file.metadata.num_rows, file.metadata.num_columns)
         frame = file.read().to_pandas()
-    return from_frame(frame.reset_index() if any(frame.index.names) else frame, path)
+    table = from_frame(frame.reset_index() if any(frame.index.names) else frame, path)
+    # An image is a file's bytes, alone or, as Hugging Face writes it, in a record with its path.
+    encoded = [
+        f.name for f in file.schema_arrow if "binary" in str(f.type) and f.name not in spec.drop
+    ]
+    cells = (
+        [c.get("bytes") if isinstance(c, dict) else c for c in frame[encoded[0]]] if encoded else []
+    )
+    if not (cells and pictures.is_image(cells[0])):
+        return table
+    others = [name for name in table.columns if name not in encoded and name not in spec.drop]
+    label = spec.label or ("label" if "label" in others or not others else others[-1])
+    wanted = find("label", spec.probabilities or spec.counts or [label], table.columns)
+    pixels = pictures.decoded(
+        cells, list(map(table.place, range(len(cells)))), spec, limits, remarks
+    )
+    remarks.notes.append(f"images from column {encoded[0]!r}; other columns are not features")
+    return joined(pictures.planar(pixels, path, limits), replace(table, frame=table.frame[wanted]))
 
 
 def _read_arff(path: str, spec: DatasetSpec) -> Table:

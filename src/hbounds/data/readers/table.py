@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from hbounds.hypotheses.images import ImageShape
+
 
 @dataclass(frozen=True)
 class Table:
@@ -19,6 +21,7 @@ class Table:
     named: bool = True  # False where the columns are only numbered
     labels: tuple[str, ...] = ()  # the label columns, where the format itself sets them apart
     white: float | None = None  # for images, the value of the brightest possible pixel
+    image: ImageShape | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

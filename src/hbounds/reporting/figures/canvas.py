@@ -79,14 +79,16 @@ class Sweep:
 
     @cached_property
     def colours(self) -> dict[str, str]:
-        losses = dict.fromkeys(self.tables["cells"].loss)
+        losses = dict.fromkeys([*self.tables["cells"].loss, *self.tables["calibration"].loss])
         return {loss: PALETTE[index % len(PALETTE)] for index, loss in enumerate(losses)}
 
     @cached_property
     def trained(self) -> pd.DataFrame:
         """The finished cells, without witnesses, at each dataset's largest training size."""
         cells = self.tables["cells"]
-        return largest_samples(cells[(cells.status == "ok") & (cells.steps > 0)])
+        return largest_samples(
+            cells[(cells.status == "ok") & ~cells.dataset.str.startswith("witness:")]
+        )
 
     def transform(self, bound: Any, classes: int) -> Function:
         """Γ, with any ε, from a table's row that has `loss`, `variant` and `transform`."""
