@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-NAMES = ("throughput", "evaluation", "sweep", "intervals", "scaling", "calibration")
+NAMES = ("throughput", "evaluation", "sweep", "intervals", "networks", "scaling", "calibration")
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name} ==", flush=True)

@@ -1,12 +1,12 @@
-"""A small convolutional network for square grey images, as a hypothesis set of kind `module`."""
+"""Convolutional networks, as hypothesis sets of kind `module`."""
 
 import math
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def make(features: int, classes: int) -> nn.Module:
-    """From flattened images, [n, features], to scores, [n, classes]."""
+    """Without a `shape` argument, a network gets flat rows: here those of square grey images."""
     side = math.isqrt(features)
     return nn.Sequential(
         nn.Unflatten(1, (1, side, side)),
@@ -14,4 +14,47 @@ def make(features: int, classes: int) -> nn.Module:
         nn.ReLU(),
         nn.Flatten(),
         nn.Linear(16 * math.ceil(side / 2) ** 2, classes),
+    )
+
+
+def _layer(before: int, after: int, stride: int, size: int = 3) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(before, after, size, stride, size // 2, bias=False), nn.BatchNorm2d(after)
+    )
+
+
+def small(features: int, classes: int, shape: tuple[int, int, int]) -> nn.Module:
+    """Two layers with batch norm, each of which halves the image's sides."""
+    channels, height, width = shape
+    return nn.Sequential(
+        _layer(channels, 8, 2),
+        nn.ReLU(),
+        _layer(8, 16, 2),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(16 * math.ceil(height / 4) * math.ceil(width / 4), classes),
+    )
+
+
+class _Residual(nn.Module):
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        stride = after // before
+        self.path = nn.Sequential(_layer(before, after, stride), nn.ReLU(), _layer(after, after, 1))
+        self.skip = _layer(before, after, stride, size=1) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.path(x) + self.skip(x)).relu()
+
+
+def resnet18(features: int, classes: int, shape: tuple[int, int, int]) -> nn.Module:
+    """ResNet-18 (He and others, 2016), with the 3 × 3 first layer that is usual for CIFAR."""
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    return nn.Sequential(
+        _layer(shape[0], 64, 1),
+        nn.ReLU(),
+        *map(_Residual, widths, widths[1:]),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(512, classes),
     )

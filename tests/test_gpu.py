@@ -14,6 +14,7 @@ from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs.device import claimed_device
 from hbounds.losses.catalog import LOSSES
+from tests import gpu_jobs
 from tests.models import NORMS, finished, normal, random_model, trainer_for
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -70,3 +71,13 @@ def test_the_dual_bound_agrees_with_the_cpu(data):
         for device in ("cpu", "cuda")
     ]
     assert lower[1] == pytest.approx(lower[0], abs=5e-4)
+
+
+@pytest.mark.parametrize("grid", gpu_jobs.GRIDS)
+def test_whole_jobs_give_the_cpus_tables_and_the_same_ones_twice(tmp_path, grid):
+    here, there, again = (
+        gpu_jobs.tables(tmp_path / str(run), grid, device)
+        for run, device in enumerate(["cpu", "cuda", "cuda"])
+    )
+    gpu_jobs.assert_alike(here, there)
+    assert there["cells"].equals(again["cells"])

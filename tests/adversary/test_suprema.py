@@ -99,5 +99,5 @@ def test_the_worst_rival_is_kept_when_its_exact_bound_rounds_below_the_attack():
     torch.manual_seed(9)
     net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU(), torch.nn.Linear(4, 5, False))
     x, y = torch.randn(400, 4), torch.randint(5, (400,))
-    risk = hb.evaluate(net, x, y, "max/hinge", 0.3).surrogate.risk
-    assert 1.2466 < risk.lo <= risk.hi < 1.247
+    row = hb.evaluate(net, x, y, "max/hinge", 0.3)
+    assert 1.2466 < row["surrogate_risk_lo"] <= row["surrogate_risk_hi"] < 1.247

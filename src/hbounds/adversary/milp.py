@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.optimize import Bounds, LinearConstraint, milp
 from torch import Tensor
 
@@ -85,4 +84,4 @@ def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
         # SciPy gives status 2 for a model that HiGHS rejects, too.
         return Answer(result.status == 2 and "problem is infeasible" in result.message)
     z = result.x[:features] - (result.x[features : 2 * features] if taxicab else 0)
-    return Answer(False, torch.as_tensor(radius * z).to(around.centre))
+    return Answer(False, around.centre.new_tensor(radius * z))

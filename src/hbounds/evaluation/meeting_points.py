@@ -67,11 +67,9 @@ def _meetings(on: Distribution, budget: int) -> list[Meeting]:
         places, within = _places(on, x[rows], p[rows], budget)
         met |= len(places) > len(rows)
         masses.append(_splits(within, p[rows]))
-        sizes.append(BALLS[on.threat.norm].size(torch.as_tensor(places))[:, 0])
+        sizes.append(BALLS[on.threat.norm].size(torch.from_numpy(places))[:, 0])
     box = on.range_at(torch.cat(sizes)).to(on.p)
-    splits = (
-        torch.as_tensor(np.concatenate(parts)).to(on.p) for parts in zip(*masses, strict=True)
-    )
+    splits = (on.p.new_tensor(np.concatenate(parts)) for parts in zip(*masses, strict=True))
     return [Meeting(m[m.sum(-1) > 1e-200], box[m.sum(-1) > 1e-200]) for m in splits] * met
 
 

@@ -39,7 +39,7 @@ def options(on: Distribution, loss: Loss, labels: int) -> Options:
         order = torch.arange(classes, device=order.device).expand_as(order)
     target = _target_regrets(on)
     target[:, :classes] = target.gather(1, order)
-    least = torch.as_tensor(on.minimum(loss).hi).to(on.p)
+    least = torch.as_tensor(on.minimum(loss).hi, dtype=on.p.dtype, device=on.p.device)
     far = on.range_at(on.threat.greatest_size(on.x))
     columns = [
         on.p.gather(1, order),
@@ -62,7 +62,7 @@ def options(on: Distribution, loss: Loss, labels: int) -> Options:
     for bound in results_for(spec.built_in, setting):
         if bound.standing(setting) == "proved" and not bound.obstacle(setting):
             transform: Any = bound.form(setting).transform
-            needed = torch.as_tensor(transform.inverse(target.cpu().numpy())).to(target)
+            needed = target.new_tensor(transform.inverse(target.cpu().numpy()))
             surrogate = surrogate.maximum(needed)
     return Options(*(t.cpu().numpy() for t in (target, surrogate, counts.double() / len(on.p))))
 

@@ -23,5 +23,8 @@ def stored_model(record: Record) -> tuple[Cell, Stack | None]:
     cell: Cell = thaw(values["cell"])
     if values["status"] != "ok":
         return cell, None
-    tensors = {name.removeprefix(_PREFIX): torch.tensor(a)[None] for name, a in arrays.items()}
+    tensors = {
+        name.removeprefix(_PREFIX): torch.tensor(a, device="cpu")[None]
+        for name, a in arrays.items()
+    }
     return cell, cell.set.stack_class().of(cell.set, cell.norm, tensors, [cell.loss.spec.zero_sum])

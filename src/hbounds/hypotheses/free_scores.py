@@ -17,7 +17,9 @@ class TableStack(Stack):
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
         # No noise, so that identical points keep identical scores.
-        return {"table": torch.zeros(geometry.rows, geometry.classes, dtype=torch.float64)}
+        return {
+            "table": torch.zeros(geometry.rows, geometry.classes, dtype=torch.float64, device="cpu")
+        }
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:

@@ -117,7 +117,7 @@ class ReluStack(AffineStack, keeps_declarations=True):
         first = _first_layer(hypothesis.width(geometry.classes), 3.0, geometry, generator)
         first["bias"] += 0.3  # most units start alive on most points
         shape = (geometry.classes, hypothesis.hidden)
-        outer = torch.randn(shape, generator=generator, dtype=torch.float64)
+        outer = torch.randn(shape, generator=generator, dtype=torch.float64, device="cpu")
         return first | {"outer": outer * 0.1 / math.sqrt(hypothesis.hidden)}
 
     @classmethod
@@ -183,6 +183,6 @@ def _first_layer(
     rows: int, gain: float, geometry: Geometry, generator: torch.Generator
 ) -> dict[str, Tensor]:
     features = len(geometry.centre)
-    weight = torch.randn((rows, features), generator=generator, dtype=torch.float64)
+    weight = torch.randn((rows, features), generator=generator, dtype=torch.float64, device="cpu")
     weight *= gain / math.sqrt(features) / geometry.extent.cpu()
     return {"weight": weight, "bias": -weight @ geometry.centre.cpu()}

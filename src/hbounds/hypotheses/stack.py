@@ -93,7 +93,7 @@ class Stack(Declaring):
     ) -> Self:
         """Untrained members, each depending on its seed and the shape alone."""
         with torch.device("cpu"):
-            generators = {seed: torch.Generator().manual_seed(seed) for seed in seeds}
+            generators = {seed: torch.Generator("cpu").manual_seed(seed) for seed in seeds}
             drawn = {s: cls.draw(hypothesis, geometry, generators[s]) for s in generators}
         tensors = {n: torch.stack([drawn[seed][n] for seed in seeds]) for n in drawn[seeds[0]]}
         return cls.of(hypothesis, norm, tensors, zero_sum).exactly_inside()

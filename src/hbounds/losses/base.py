@@ -23,7 +23,7 @@ def predict(scores: Tensor) -> Tensor:
     """The label of the top score, [..., c] -> [...]. Ties go to the highest index."""
     import torch
 
-    scores = torch.as_tensor(scores)
+    scores = scores if isinstance(scores, torch.Tensor) else torch.as_tensor(scores)
     return scores.shape[-1] - 1 - scores.flip(-1).argmax(-1)
 
 

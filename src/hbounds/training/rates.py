@@ -23,10 +23,10 @@ def _scale_of_nearest(loss: Loss, classes: int) -> float:
     So the rate follows from the function: one that equals a built-in loss trains at its rate.
     """
     generator = torch.Generator().manual_seed(0)
-    scores = torch.randn(512, classes, generator=generator, dtype=torch.float64)
-    labels = torch.arange(len(scores)) % classes
+    scores = torch.randn(512, classes, generator=generator, dtype=torch.float64, device="cpu")
+    labels = torch.arange(len(scores), device="cpu") % classes
     scores[range(len(scores)), labels] += 1.5
-    scores *= torch.logspace(-1, 0.2, len(scores), dtype=torch.float64)[:, None]
+    scores *= torch.logspace(-1, 0.2, len(scores), dtype=torch.float64, device="cpu")[:, None]
     values, best, scale = loss(scores, labels).double(), 0.5, 1.0
     for stretch in _STRETCHES:
         for known in (LossSpec(name).build() for name in LOSSES):

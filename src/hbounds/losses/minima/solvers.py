@@ -48,9 +48,9 @@ def separable(auxiliary: ConvexAuxiliary, p: Tensor, box: Tensor) -> Interval:
 
 def saturation(loss: FamilyLoss, classes: int) -> tuple[float, float]:
     """A gap between sorted scores beyond which widening it gains at most the second value."""
-    lead = torch.zeros(classes, dtype=torch.float64)
+    lead = torch.zeros(classes, dtype=torch.float64, device="cpu")
     lead[0] = 2.0**-20
-    while (left := float(loss(lead, torch.tensor(0)))) > PRECISION / 100:
+    while (left := float(loss(lead, torch.tensor(0, device="cpu")))) > PRECISION / 100:
         lead[0] *= 2**0.25
     return float(lead[0]), left
 
