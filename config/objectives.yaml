@@ -1,6 +1,6 @@
 # Four training objectives on a small convolutional network, with Fashion-MNIST (Xiao, Rasul and
 # Vollgraf, 2017): `apt install dataset-fashion-mnist`. A fifth of it keeps the run to minutes on a
-# CPU; remove `size` and `eval_size` for all of it.
+# CPU; remove `train_size` and `eval_size` for all of it.
 name: objectives
 
 datasets:
@@ -10,7 +10,7 @@ datasets:
     test_path: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
     test_labels_path: /usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz
     clip: [0, 1]
-    size: 12000
+    train_size: 12000
     eval_size: 2000
 
 hypotheses:
