@@ -3,7 +3,16 @@
 import sys
 from importlib import import_module
 
-NAMES = ("throughput", "evaluation", "sweep", "intervals", "networks", "scaling", "calibration")
+NAMES = (
+    "throughput",
+    "evaluation",
+    "sweep",
+    "intervals",
+    "networks",
+    "scaling",
+    "calibration",
+    "ranking",
+)
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name} ==", flush=True)

@@ -33,7 +33,9 @@ def main() -> None:
         plan, rows = plan_config(config, "objectives.yaml"), []
         for cell in config.cells.values():
             context = JobContext(plan, cell, torch.device("cpu"))
-            train, test = map(_images, (context.data.train[: cell.train_size], context.data.test[:1000]))
+            train, test = map(
+                _images, (context.data.train[: cell.train_size], context.data.test[:1000])
+            )
             ours, plain = _timed(train_stack, context, [cell])[0], small(784, 10, SHAPE)
             torch.manual_seed(cell.seed)
             trades, attack = cell.objective.name == "trades", cell.training.attack_steps

@@ -1,4 +1,5 @@
-# Every result of Awasthi, Mao, Mohri and Zhong (2022), on data that makes it visible.
+# Every result of Awasthi, Mao, Mohri and Zhong (2022), and the comp-sum bounds of Mao, Mohri and
+# Zhong (2023), on data that makes them visible.
 # tables/theorems.csv has each one's record.
 name: paper
 
@@ -22,7 +23,8 @@ hypotheses:
   own_units: {kind: relu, hidden: 8, shared: false, W: 10, B: 2, Lambda: 10}  # the paper's H_NN
   all: {kind: all}
 
-losses: ["*/*", logistic, {name: c_loss, T: 0.5}, coherence, sum/logistic, mae]
+losses:
+  ["*/*", logistic, {name: c_loss, T: 0.5}, coherence, sum/logistic, mae, gce, {name: comp_sum, tau: 0.5}]
 norm: inf
 gamma: [0, 0.05]
 seeds: [0, 1]

@@ -12,6 +12,15 @@ from hbounds.errors import exit_status
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
 
 
+def _target(text: str) -> object:
+    import yaml
+
+    try:
+        return {"costs": text} if Path(text).suffix and "{" not in text else yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not YAML; write it as in a config") from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hbounds",
@@ -44,13 +53,22 @@ def _parser() -> argparse.ArgumentParser:
     ui.add_argument("--output", type=Path, default=Path("results"), help="the folder of mlflow.db")
     ui.add_argument("--port", type=int, default=5000)
 
-    check = command("check", "search for a counterexample to a bound, or to consistency")
+    check = command("check", "refute or prove a bound, or look for an inconsistency")
     check.add_argument("loss", metavar="LOSS", help=_LOSS)
-    check.add_argument("--classes", required=True, metavar="C", help="the number of labels")
+    check.add_argument(
+        "--classes",
+        required=True,
+        metavar="C",
+        help="the number of labels, or several, as in 2,3,5,10",
+    )
     check.add_argument("--box", default="inf", metavar="S", help="keep scores within [-S, S]")
     claim = check.add_mutually_exclusive_group()
-    claim.add_argument("--bound", metavar="EXPR", help="target regret <= EXPR, in r and c")
-    claim.add_argument("--psi", metavar="EXPR", help="surrogate regret >= EXPR, in t and c")
+    claim.add_argument("--bound", metavar="EXPR", help="target regret <= EXPR, in r, c and S")
+    claim.add_argument("--psi", metavar="EXPR", help="surrogate regret >= EXPR, in t, c and S")
+    check.add_argument("--prove", action="store_true", help="prove the bound, if it is not refuted")
+    check.add_argument("--epsilon", metavar="E", help="the slack that a proof may leave (0.01)")
+    check.add_argument("--simplices", metavar="N", help="a proof's budget (400000)")
+    check.add_argument("--plot", type=Path, metavar="FILE", help="draw the curve and the bound")
 
     audit = command("audit", "check the bounds on any model's scores")
     audit.add_argument("--scores", required=True, type=Path, metavar="F", help=".npy or a table")
@@ -64,6 +82,17 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--bound", metavar="EXPR", help="a conjectured bound to judge as well")
 
     for judge in (check, audit):
+        judge.add_argument(
+            "--target",
+            type=_target,
+            default="zero_one",
+            help="balanced, '{weights: {CLASS: W}}' or '{costs: FILE}', as in a config",
+        )
+        judge.add_argument(
+            "--weighted",
+            action=argparse.BooleanOptionalAction,
+            help="weigh the loss by the target (default: only a built-in one)",
+        )
         judge.add_argument("--zero-sum", action="store_true", help="centre your loss's scores")
         judge.add_argument("--minimal-risk", metavar="FUNCTION", help="supplies your loss's C*")
         judge.add_argument(

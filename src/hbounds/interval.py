@@ -28,6 +28,9 @@ class Interval:
     def __sub__(self, other: "Interval") -> "Interval":
         return Interval(self.lo - other.hi, self.hi - other.lo)
 
+    def __truediv__(self, divisor: Any) -> "Interval":
+        return Interval(self.lo / divisor, self.hi / divisor)
+
     def __getitem__(self, index: Any) -> "Interval":
         return Interval(self.lo[index], self.hi[index])
 

@@ -189,7 +189,7 @@ def test_the_text_of_a_refutation_gives_the_witness_and_its_standing(capsys):
 
 
 def test_a_result_outside_its_conditions_is_not_judged(check):
-    (result,) = check("sum/exp --classes 2 --box 1")["results"]
+    result, _ = check("sum/exp --classes 2 --box 1")["results"]
     assert result["verdict"] == "not_applicable" and "complete" in result["reason"]
 
 

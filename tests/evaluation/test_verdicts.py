@@ -78,7 +78,7 @@ def tied_at_one_point(choice, gaps=NO_GAPS, scores=(0, 0, 0)):
 
 def test_a_row_in_the_papers_form():
     gaps = Interval(0.01, 0.02), Interval.exact(0.0)
-    printed, repaired = tied_at_one_point(LossChoice(LossSpec("constrained/sq_hinge")), gaps)
+    printed, repaired, _ = tied_at_one_point(LossChoice(LossSpec("constrained/sq_hinge")), gaps)
     assert (printed.verdict, printed.psi_verdict, repaired.verdict) == (
         "violated",
         "violated",
@@ -106,7 +106,7 @@ def test_a_bound_made_wrong_is_violated_and_epsilon_can_mend_it():
 )
 def test_what_makes_a_bound_vacuous(gap, cause):
     """No regret is above ½ − ⅙, which √(2r) reaches at r = 1/18."""
-    (row,) = tied_at_one_point(
+    row, _ = tied_at_one_point(
         LossChoice(LossSpec("sum/exp")), (NO_GAPS[0], Interval(*gap)), (0, 0, 3)
     )
     assert row.vacuous and row.vacuous_because == cause

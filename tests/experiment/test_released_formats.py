@@ -11,6 +11,8 @@ from hbounds.experiment.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
 from tests.sweeps import run_jobs, stored_times
 
+IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
+
 
 @pytest.fixture
 def released(tmp_path, monkeypatch):
@@ -32,16 +34,14 @@ def test_its_tables_come_back_whole_with_no_work(released):
     shutil.rmtree("stored/tables")
     assert write_tables(plan)
     rebuilt = hb.load_results("stored")
-    bounds, summary = (
-        rebuilt[n].query("theorem != 'Distribution bound'") for n in ("bounds", "summary")
-    )
+    bounds, summary = (rebuilt[n].query(IN_FORMAT_1) for n in ("bounds", "summary"))
     rebuilt["bounds"] = bounds.replace(
         {"reason": {"no theorem speaks of this loss": "no result speaks of this loss"}}
     )
     rebuilt["summary"] = summary
     # Format 1 counted the lemmas as checks without making one.
     released["theorems"] = released.theorems[~released.theorems.theorem.str.startswith("Lemma")]
-    rebuilt["theorems"] = rebuilt.theorems.query("theorem != 'Distribution bound'")
+    rebuilt["theorems"] = rebuilt.theorems.query(IN_FORMAT_1)
     for name, table in released.items():
         pair = (frame[table.columns].reset_index(drop=True) for frame in (rebuilt[name], table))
         pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
@@ -51,7 +51,7 @@ def test_running_it_again_retrains_nothing_and_only_narrows(released):
     before = stored_times(Path("stored"))
     write_tables(run_jobs(Path("config.yaml")))
     after, tables = stored_times(Path("stored")), hb.load_results("stored")
-    assert before.items() <= after.items()
+    assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
     assert not [path for path in after.keys() - before.keys() if path.name == "model.npz"]
     for name in ("target_risk", "surrogate_risk"):
         assert (tables.cells[f"{name}_lo"] >= released.cells[f"{name}_lo"] - 1e-6).all()

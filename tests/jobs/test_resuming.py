@@ -280,5 +280,5 @@ def test_jobs_share_out_the_gpus(tmp_path):
 
 def test_asking_for_a_gpu_that_is_not_there(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(hb.InputError, match="sees no GPU here; use `device: auto`"):
+    with pytest.raises(hb.InputError, match="sees no GPU here; use `device: cpu`"):
         sweep(tmp_path, device="cuda")

@@ -40,6 +40,7 @@ def reference(name, h, y, T=1, u=1):
             "margin_hinge": lambda: max(h[y], u + max(others)) - h[y],
             "coherence": lambda: T * sum(mpmath.log(1 + term) for term in shifted),
             "gce": lambda: (1 - softmax**0.7) / 0.7,
+            "comp_sum": lambda: -mpmath.log(softmax),
             "mae": lambda: 1 - softmax,
         }[family]()
 

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 
 import mlflow
 import numpy as np
+from playwright.sync_api import expect
 
 import hbounds as hb
 from hbounds.cli import main
@@ -82,7 +83,7 @@ def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
         assert inside.locator("a.file").count() == 0
         assert "tables/comparison.csv" in inside.locator("main").inner_text()
         inside.get_by_role("link", name="Reproduce").click()
-        assert inside.locator("#reproduce").evaluate("() => scrollY") > 500
+        expect(inside.locator("#reproduce")).to_be_in_viewport(timeout=30_000)
 
 
 def test_a_runs_model_loads_and_takes_no_space(tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ def test_intervals_are_rounded_outwards(values, text):
 
 
 def test_a_bound_that_is_vacuous_for_some_seeds_says_so():
-    row = SimpleNamespace(verdict="holds", vacuous=1 / 3, seeds=3, basis="certified")
+    row = SimpleNamespace(verdict="holds", vacuous=1 / 3, models=3, basis="certified")
     assert wording.verdict_text(row) == "holds, vacuous in 1 of 3"
 
 
@@ -80,7 +80,7 @@ def test_ranking_summary_and_findings(tmp_path):
 
 def test_a_violated_proved_bound_is_reported_as_such(tmp_path):
     tables = sweep(tmp_path)[1]
-    assert "4 of 4 checks; none was violated" in findings.answer(tables).text
+    assert "5 of 5 checks; none was violated" in findings.answer(tables).text
     tables.bounds.loc[tables.bounds.theorem == "Theorem 23", "verdict"] = "violated"
     assert "violated in 1 check: Theorem 23" in findings.answer(tables).text
 

@@ -83,7 +83,7 @@ def test_the_pointwise_bound_is_the_mean_before_jensen():
 @pytest.mark.parametrize(
     ("loss", "setting", "applying"),
     [
-        ("sum/exp", Setting(3), ["Theorem 23"]),
+        ("sum/exp", Setting(3), ["Theorem 23", "Comp-sum bound"]),
         ("sum/exp", Setting.in_box(3, {}, 100), []),
         ("sum/exp", Setting(3, adversarial=True), ["Theorem 14"]),
         ("sum/rho", Setting.in_box(5, {"rho": 1}, 2), ["Theorem 24"]),

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from hbounds.adversary.threat import Threat
-from hbounds.data.scores import read_scores_and_labels
+from hbounds.data.scores import read_with_classes
+from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
@@ -35,15 +36,20 @@ def audit(
     zero_sum: bool = False,
     minimal_risk: LossLike | None = None,
     declares: str | Sequence[str] = (),
+    target: Any = "zero_one",
+    weighted: bool | None = None,
 ) -> dict[str, Any]:
     """What `hbounds audit --json` prints.
 
     `scores` is [n, c], and `labels` holds hard labels, probabilities or counts. Each is an array,
-    a data frame or a file. `loss` is a name, a `Loss` or a function.
+    a data frame or a file. `loss` is a name, a `Loss` or a function. `target` is as in a config.
     """
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
-    choice = LossChoice(spec, bound=bound)
-    h, p = (torch.tensor(part) for part in read_scores_and_labels(scores, labels))
+    choice = LossChoice(spec, bound=bound, weighted=weighted)
+    *arrays, names = read_with_classes(scores, labels)
+    with under("target"):
+        named = TargetSpec.read(target)
+    judged_by, (h, p) = named.on(names, arrays[1]), map(torch.tensor, arrays)
     rows, classes = p.shape
     with under("bound"):
         results = choice.results(Setting(classes, spec.parameters))
@@ -60,7 +66,8 @@ def audit(
     elif are_probabilities:
         notes.append("the scores look like probabilities; if they are, add --from-probabilities")
 
-    on = Distribution(torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0))
+    shape = torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0)
+    on = Distribution(*shape, judged_by, weighted=choice.is_weighted)
     measured = measure_scores(h, spec.build(), on, EvaluationSettings())
     assert measured.surrogate is not None
     if len(undefined := measured.surrogate.undefined_points):
@@ -70,7 +77,7 @@ def audit(
         )
     # With certain labels, a free score vector for each row separates them.
     setting = measured.setting(classes, spec.parameters, on.hypothesis, 0.0)
-    setting = replace(setting, realizable=bool((p.amax(-1) == 1).all()))
+    setting = replace(setting, realizable=on.certain)
     case = Case(measured, (Interval.exact(0.0),) * 2, spec.build().minimum_source)
     regrets, predicted = measured.target.conditional_regret.hi, predict(h)
     return {
@@ -78,6 +85,9 @@ def audit(
         "rows": rows,
         "classes": classes,
         "clean_error": measured.summary.clean_error,
+        "target": judged_by.name,
+        "weighted": choice.is_weighted,
+        "target_risk": measured.target.risk.hi,
         **measured.target.regret.columns("target_regret"),
         **measured.surrogate.regret.columns("surrogate_regret"),
         "bounds": [asdict(row) for row in judge(results, setting, case)],
@@ -86,6 +96,7 @@ def audit(
                 "row": int(row),
                 "predicted": int(predicted[row]),
                 "likeliest": int(predict(p[row])),
+                **({} if judged_by.plain else {"cheapest": int(predict(judged_by.gain(p[row])))}),
                 "target_regret": float(regrets[row]),
                 "surrogate_regret": float(measured.surrogate.conditional_regret.lo[row]),
             }

@@ -1,17 +1,27 @@
-"""`hb.check`: a search for a counterexample to a bound, or to consistency."""
+"""`hb.check`: a counterexample to a bound or to consistency, or a proof of the bound."""
 
 import math
+import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under
+from hbounds.experiment.loss_axis import LossChoice
 from hbounds.losses.spec import LossLike, LossSpec
-from hbounds.settings import checked, short
+from hbounds.losses.user import UserFunction
+from hbounds.settings import checked, several, short, whole
 from hbounds.theory.calibration.claims import Claim, Consistency, Inequality
+from hbounds.theory.calibration.constants import BestBound, growth
 from hbounds.theory.calibration.curve import MAX_CLASSES, Point
-from hbounds.theory.calibration.examination import examine
+from hbounds.theory.calibration.examination import Examination, Request, examine
+from hbounds.theory.calibration.proof import SIMPLICES
 from hbounds.theory.expression import parse_bound
+from hbounds.theory.target import Target
 from hbounds.usercode.source import LiveCode
 
 _classes = checked(
@@ -21,9 +31,13 @@ _classes = checked(
 _box = checked(lambda s: s > 0, "leaves no scores to search; use a number above 0, or inf")
 
 
+_epsilon = checked(lambda e: 1e-4 <= e <= 0.5, "is out of range; use 0.0001 to 0.5")
+_WORST_FIRST = ("refuted", "not_refuted", "proved")
+
+
 def check(
     loss: LossLike,
-    classes: int | str = 3,
+    classes: int | str | Sequence[int] = 3,
     bound: str | None = None,
     *,
     psi: str | None = None,
@@ -31,40 +45,118 @@ def check(
     zero_sum: bool = False,
     minimal_risk: LossLike | None = None,
     declares: str | Sequence[str] = (),
+    target: Any = "zero_one",
+    weighted: bool | None = None,
+    prove: bool = False,
+    epsilon: float | str | None = None,
+    simplices: int | str = SIMPLICES,
+    plot: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """What `hbounds check --json` prints. With neither `bound` nor `psi`, it judges consistency."""
+    """What `hbounds check --json` prints. With neither `bound` nor `psi`, it judges consistency.
+
+    For several `classes`, each one's result is under `checks`.
+    """
     with under("--classes"):
-        classes = int(_classes(classes))
+        counts = several(_classes)(classes.split(",") if isinstance(classes, str) else classes)
     with under("--box"):
         box = _box(box)
+    with under("--epsilon"):
+        if epsilon is not None and not prove:
+            raise InputError("it is the slack of a proof; add --prove")
+        slack = _epsilon(0.01 if epsilon is None else epsilon) if prove else None
+    with under("--simplices"):
+        budget = whole(1)(simplices)
+    with under("--plot"):
+        if plot is not None and Path(plot).suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise InputError(f"{plot} names no format; end it in .png, .pdf or .svg")
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
-    claim, statement = _claim(bound, psi, {**spec.parameters, "c": classes})
-    found = examine(spec, classes, box, claim)
-    curve, witness = found.curve, found.witness
+    spec, caveat = _as_convex(spec) if prove else (spec, "")
+    weighted = LossChoice(spec, weighted=weighted).is_weighted
+    asked = [Request(c, box, _target(target, c), weighted, slack, budget) for c in map(int, counts)]
+    claims = [_claim(bound, psi, {"S": box, **spec.parameters, "c": x.classes}) for x in asked]
+    found = [examine(spec, claim, one) for (claim, _), one in zip(claims, asked, strict=True)]
+    checks = [
+        _described(spec, one, claims[0][1], result, caveat)
+        for one, result in zip(asked, found, strict=True)
+    ]
+    if plot is not None:
+        from hbounds.reporting.figures.checked_curves import save_curves
+
+        save_curves(Path(plot), checks, [getattr(claim, "psi", None) for claim, _ in claims])
+    if len(checks) == 1:
+        return checks[0]
+    return {
+        "loss": str(spec),
+        "classes": [one.classes for one in asked],
+        "verdict": min((one["verdict"] for one in checks), key=_WORST_FIRST.index),
+        "kappa": growth(
+            {x.classes: BestBound.of(y.curve) for x, y in zip(asked, found, strict=True)}
+        ),
+        "checks": checks,
+    }
+
+
+def _target(given: Any, classes: int) -> Target:
+    with under("--target"):
+        if (spec := TargetSpec.read(given)).name == "balanced":
+            raise InputError(
+                "balanced depends on a dataset's class shares; give the weights 1/(c·share), "
+                "as in '{weights: [0.5, 2, 5]}'"
+            )
+        return spec.on(list(map(str, range(classes))), np.eye(classes))
+
+
+def _as_convex(spec: LossSpec) -> tuple[LossSpec, str]:
+    """To ask for a proof about one's own auxiliary is to put it forward as convex."""
+    if not (spec.code and spec.family):
+        return spec, ""
+    spec.load()
+    if (where := UserFunction(spec.code, dict(spec.given)).bends_down()) is not None:
+        return spec, f"The auxiliary is not convex near t = {where:.2f}."
+    caveat = "A proof takes the auxiliary to be convex and non-increasing, as it is on a fine grid."
+    return replace(spec, declares=("convex",)), caveat
+
+
+def _described(
+    spec: LossSpec, asked: Request, statement: str, found: Examination, caveat: str
+) -> dict[str, Any]:
+    curve, witness, proof, best = found.curve, found.witness, found.proof, BestBound.of(found.curve)
+    notes = [caveat] * bool(caveat and not witness)
+    if asked.target.plain and not found.search.symmetric:
+        notes.append(
+            "The loss treats the labels unequally. If it aims at class weights or costs, name "
+            "them with --target."
+        )
 
     def source(certified: bool) -> str:
         return spec.build().minimum_source if certified else "numerical"
 
     return {
         "loss": str(spec),
-        "classes": classes,
-        "box": box if box < math.inf else None,
+        "classes": asked.classes,
+        "box": asked.box if asked.box < math.inf else None,
+        "target": asked.target.name,
+        "weighted": asked.weighted,
         "claim": statement,
         "verdict": found.verdict,
+        "epsilon": proof and proof.epsilon,
+        "proof": proof and {"simplices": proof.simplices, "reason": proof.reason},
         "floor": curve.floor,
         "exponent": curve.exponent,
+        "best_bound": best and asdict(best),
         "tightness": found.tightness,
         "fails_on_mixtures": found.fails_on_mixtures,
         "minimal_risk": source((witness or curve).certified),
         "curve_minimal_risk": source(curve.certified),
         "witness": witness and _entry(witness),
-        "reproduce": witness and _reproduction(witness, spec, box),
+        "reproduce": witness and _reproduction(witness, spec, asked),
         "curve": [
             _entry(point) | {"envelope": lowest}
             for point, lowest in zip(curve.points, curve.envelope, strict=True)
         ],
         "results": [asdict(result) for result in found.results],
-        "searched": found.searched,
+        "searched": found.search.extent(),
+        "notes": notes,
     }
 
 
@@ -85,7 +177,7 @@ def _entry(point: Point) -> dict[str, Any]:
     return {"p": list(point.p), "scores": list(point.scores), **regrets}
 
 
-def _reproduction(witness: Point, spec: LossSpec, box: float) -> str:
+def _reproduction(witness: Point, spec: LossSpec, asked: Request) -> str:
     def tensor(values: tuple[float, ...]) -> str:
         return f"torch.tensor([{', '.join(map(short, values))}], dtype=torch.float64)"
 
@@ -100,19 +192,29 @@ def _reproduction(witness: Point, spec: LossSpec, box: float) -> str:
         options += [f"{key}={value!r}" for key, value in spec.given]
     if spec.minimal_risk:
         options.append(f"minimal_risk={named(spec.minimal_risk, str(spec.minimal_risk))}")
-    if witness.certified:
-        within = f", box={short(box)}" if box < math.inf else ""
-        least = f"hb.minimal_conditional_risk(loss, p{within})[0]"
-    else:
-        least = f"loss.conditional_risk({tensor(witness.best_scores)}, p)"
+    options += [f"declares={spec.declares!r}"] * bool(spec.declares)
+    lines, gain, mass, within = [], "p", "p", f", box={short(asked.box)}" * (asked.box < math.inf)
+    least = f"hb.minimal_conditional_risk(loss, p{within})[0]"
+    if not asked.target.plain:
+        gains = asked.target.gain(np.eye(asked.classes)).tolist()
+        lines, gain = [f"q = p @ torch.tensor({gains}, dtype=torch.float64)"], "q"
+        if asked.weighted:
+            mass, least = (
+                "q",
+                f"q.sum() * hb.minimal_conditional_risk(loss, q / q.sum(){within})[0]",
+            )
+    if not witness.certified:
+        least = f"loss.conditional_risk({tensor(witness.best_scores)}, {mass})"
     return "\n".join(
         [
             "import torch, hbounds as hb",
             f"loss = hb.loss({', '.join(options)})",
             f"p = {tensor(witness.p)}",
+            *lines,
             f"scores = {tensor(witness.scores)}",
             f"least = {least}",
-            "t, r = p.max() - p[hb.predict(scores)], loss.conditional_risk(scores, p) - least",
+            f"t = {gain}.max() - {gain}[hb.predict(scores)]",
+            f"r = loss.conditional_risk(scores, {mass}) - least",
             "print(float(t), float(r))",
         ]
     )

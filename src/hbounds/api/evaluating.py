@@ -12,7 +12,8 @@ from hbounds.adversary.threat import Threat
 from hbounds.data.dataset import Points
 from hbounds.data.entry import read_clip
 from hbounds.data.preparation.relabel import pooled
-from hbounds.data.scores import read_scores_and_labels
+from hbounds.data.scores import read_with_classes
+from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under
 from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.budgets import EvaluationSettings
@@ -37,11 +38,14 @@ def evaluate(
     clip: tuple[float, float] | None = None,
     *,
     bound: str | None = None,
+    target: Any = "zero_one",
+    weighted: bool | None = None,
     **evaluation: Any,
 ) -> dict[str, Any]:
     """The columns of `cells.csv` that need no R*, and the rows of `bounds.csv` under `bounds`.
 
     `x` is [n, …], as the network takes it, and `labels` holds indices, probabilities or counts.
+    `target` is as in a config, with classes named by index.
     Further keywords are the keys of the config's `evaluation`. The network is left unchanged.
     """
     if not isinstance(network, nn.Module):
@@ -50,6 +54,10 @@ def evaluate(
         gamma = read_gamma(gamma)
     with under("norm"):
         norm = read_norm(norm)
+    with under("target"):
+        named = TargetSpec.read(target)
+        if reason := named.obstacle(gamma):
+            raise InputError(reason)
     budgets = EvaluationSettings(**settings.read(EvaluationSettings, evaluation, "evaluate"))
     spec, rows = LossSpec.parse(loss), _rows(x)
     device = next((p.device for p in network.parameters()), torch.device("cpu"))
@@ -58,29 +66,35 @@ def evaluate(
     threat = Threat(norm, gamma, clip=_box(clip, flat))
     with torch.no_grad():
         scores = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
-    points, _ = pooled(Points(flat.cpu().numpy(), read_scores_and_labels(scores, labels)[1]))
-    on = Distribution(flat, torch.tensor(points.p, device=device), model.hypothesis, threat)
+    _, given, names = read_with_classes(scores, labels)
+    p, choice = (
+        pooled(Points(flat.cpu().numpy(), given))[0].p,
+        LossChoice(spec, None, bound, 0.0, weighted),
+    )
+    shape = flat, torch.tensor(p, device=device), model.hypothesis, threat
+    on = Distribution(*shape, named.on(names, p), weighted=choice.is_weighted)
     classes = on.p.shape[1]
     with under("bound"):
-        results = LossChoice(spec, bound=bound).results(Setting(classes, spec.parameters))
+        results = choice.results(Setting(classes, spec.parameters))
     measured = measure(model, tried(spec, classes), on, budgets)
     assert measured.surrogate is not None
 
     setting = measured.setting(classes, spec.parameters, model.hypothesis, gamma)
     # Among all functions, certain labels are separable, and only an adversary can open a gap.
-    setting = replace(setting, realizable=bool((on.p.amax(-1) == 1).all()))
-    target, surrogate = (
+    setting = replace(setting, realizable=on.certain)
+    own, surrogate = (
         BestInClass().split(None, gamma, part, gapless=not gamma)
         for part in (measured.target, measured.surrogate)
     )
     source = spec.build().minimum_source
     verdicts = judge(
-        results, setting, Case(measured, (target.gap, surrogate.gap), source, target.gap_estimate)
+        results, setting, Case(measured, (own.gap, surrogate.gap), source, own.gap_estimate)
     )
     return {
         **{"loss": str(spec), "family": spec.family, "auxiliary": spec.auxiliary},
         **{"norm": norm, "gamma": gamma, "kind": model.hypothesis.kind, "target": on.target.name},
         **{"classes": classes, "eval_rows": len(flat), "minimal_risk": source, "status": "ok"},
+        "weighted": choice.is_weighted,
         "reason": "; ".join(measured.cautions(gamma)),
         **measured.columns(),
         "majority_error": on.target.constant_risk(on.p),

@@ -13,7 +13,15 @@ from hbounds.reporting.wording import interval, result_name, verdict_text
 
 
 def main(arguments: Namespace) -> int:
-    options = ("from_probabilities", "bound", "zero_sum", "minimal_risk", "declares")
+    options = (
+        "from_probabilities",
+        "bound",
+        "zero_sum",
+        "minimal_risk",
+        "declares",
+        "target",
+        "weighted",
+    )
     found = audit(
         arguments.scores,
         arguments.labels,
@@ -35,6 +43,9 @@ def _strict(value: Any) -> Any:
 
 def _text(found: dict[str, Any]) -> str:
     lines = [f"{found['loss']} on {found['rows']:,} rows of {found['classes']} classes"]
+    if found["target"] != "zero_one":
+        form = "weighted" if found["weighted"] else "unweighted"
+        lines.append(f"target ({found['target']}): risk {found['target_risk']:.5f}; loss {form}")
     for side in ("target", "surrogate"):
         lo, hi = (found[f"{side}_regret_{end}"] for end in ("lo", "hi"))
         lines.append(f"{side} regret: {interval(lo, hi, digits=5)}")

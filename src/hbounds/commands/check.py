@@ -10,7 +10,10 @@ from tabulate import tabulate
 from hbounds.api.checking import check
 from hbounds.settings import short
 
-_OPTIONS = ("classes", "bound", "psi", "box", "zero_sum", "minimal_risk", "declares")
+_OPTIONS = (
+    *("classes", "bound", "psi", "box", "zero_sum", "minimal_risk", "declares", "target"),
+    *("weighted", "prove", "epsilon", "simplices", "plot"),
+)
 _SHOWN = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 _CAVEATS = {
     "certified": "",
@@ -20,18 +23,45 @@ _CAVEATS = {
 
 
 def main(arguments: Namespace) -> int:
-    found = check(arguments.loss, **{name: getattr(arguments, name) for name in _OPTIONS})
-    print(json.dumps(found, allow_nan=False) if arguments.json else _text(found))
+    given = {name: getattr(arguments, name) for name in _OPTIONS}
+    found = check(arguments.loss, **{k: value for k, value in given.items() if value is not None})
+    text = _by_classes if "checks" in found else _text
+    print(json.dumps(found, allow_nan=False) if arguments.json else text(found))
     return int(found["verdict"] == "refuted")
+
+
+def _by_classes(found: dict[str, Any]) -> str:
+    rows = [
+        {"c": x["classes"], "verdict": x["verdict"]}
+        | ({"ε": x["epsilon"], "proof": x["proof"]["reason"]} if x["proof"] else {})
+        | {"floor": x["floor"], "best bound (estimate)": _best(x)}
+        for x in found["checks"]
+    ]
+    lines = [
+        f"{found['loss']}\nclaim: {found['checks'][0]['claim']}",
+        tabulate(rows, "keys", floatfmt=".4g"),
+    ]
+    lines += [f"To within 1%, κ = {found['kappa']}."] * bool(found["kappa"])
+    notes = dict.fromkeys(note for x in found["checks"] for note in x["notes"])
+    return "\n\n".join([*lines, *notes, "One number of classes gives its curve and any witness."])
+
+
+def _best(found: dict[str, Any]) -> str:
+    if not (best := found["best_bound"]):
+        return "neither κr nor √(κr)"
+    return f"t ≤ {'κr' if best['form'] == 'kappa*r' else '√(κr)'}, κ = {best['kappa']:.3g}"
 
 
 def _text(found: dict[str, Any]) -> str:
     scores = f"scores within ±{short(found['box'])}" if found["box"] else "unbounded scores"
+    if found["target"] != "zero_one":
+        scores += f", {'weighted by' if found['weighted'] else 'against'} the {found['target']}"
     sections = [
         f"{found['loss']}, {found['classes']} classes, {scores}\n"
         "t is the target regret, and r the surrogate regret.",
         f"claim:   {found['claim']}\nverdict: {found['verdict']}",
         _evidence(found) if found["witness"] else _absence(found),
+        *(fill(note, 100) for note in found["notes"]),
         _curve(found),
     ]
     if found["results"]:
@@ -47,6 +77,10 @@ def _text(found: dict[str, Any]) -> str:
         ]
         headers = ["known result", "variant", "says", "verdict", "largest t/Γ(r)"]
         sections.append(tabulate(rows, headers, floatfmt=".4f"))
+        unproved = (x for x in found["results"] if x["verdict"] == "not_refuted" and x["reason"])
+        sections += [
+            f"{x['theorem']} ({x['variant']}) is not proved: {x['reason']}." for x in unproved
+        ]
     return "\n\n".join(sections)
 
 
@@ -70,6 +104,13 @@ def _evidence(found: dict[str, Any]) -> str:
 
 def _absence(found: dict[str, Any]) -> str:
     notes = [f"No counterexample was found, which is not a proof. Searched: {found['searched']}."]
+    if proof := found["proof"]:
+        reached = found["epsilon"] and (
+            f"Proved for every distribution: the target regret exceeds the bound by at most "
+            f"ε = {found['epsilon']:.4g}, up to rounding ({proof['simplices']:,} simplices)."
+        )
+        notes = [*notes, f"Not proved: {proof['reason']}."] if proof["reason"] else []
+        notes += [reached] if reached and found["epsilon"] < 1 else []
     if found["tightness"] is not None:
         notes.append(f"At the closest, the smaller side is {found['tightness']:.2%} of the larger.")
     if found["fails_on_mixtures"]:
@@ -81,10 +122,12 @@ def _absence(found: dict[str, Any]) -> str:
 
 
 def _curve(found: dict[str, Any]) -> str:
+    most = found["curve"][-1]["target_regret"]
     rows = [
         [point["target_regret"], point["surrogate_regret"], point["envelope"]]
         for point in found["curve"]
-        if point["target_regret"] in (*_SHOWN, found["floor"])
+        if round(point["target_regret"] / most, 9) in _SHOWN
+        or point["target_regret"] == found["floor"]
     ]
     lines = [
         f"The calibration curve, with {found['curve_minimal_risk']} C*:\n",
@@ -94,4 +137,5 @@ def _curve(found: dict[str, Any]) -> str:
         lines.append(f"Floor: the search reaches t = {found['floor']:.4g} at r = 0.")
     elif found["exponent"] is not None:
         lines.append(f"No floor was found. Near 0, r grows as t^{found['exponent']:.2f}.")
+        lines.append(f"The best bound, as an estimate from this curve: {_best(found)}.")
     return "\n".join(lines)

@@ -26,16 +26,18 @@ GENERATED_EVAL_SIZE = 2000
 _FILES = ("path", "test_path", "labels_path", "test_labels_path")
 _LABELS = ("label", "probabilities", "counts")
 _THREAT = ("perturb", "budget", "clip")
-_EVERYWHERE = ("seed", "train_size", "eval_size", "label_noise", "labels", "scale", *_THREAT)
+_OF_CELLS = ("train_size", "target")  # they leave the prepared data as it is
+_EVERYWHERE = ("seed", "eval_size", "label_noise", "labels", "scale", *_THREAT, *_OF_CELLS)
+_SPLIT = ("test_size", "folds")
 _READING = ("format", "sep", "decimal", "encoding", "header", "skip", "sheet")
 _KEYS = {
-    "a bundled set": ("source", "test_size", "drop", *_EVERYWHERE),
+    "a bundled set": ("source", *_SPLIT, "drop", *_EVERYWHERE),
     "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
     "a witness": ("source", "name", "label_noise"),
     "a download": (
         "openml",
         "version",
-        "test_size",
+        *_SPLIT,
         "drop",
         "categorical",
         "label",
@@ -46,7 +48,7 @@ _KEYS = {
         *_FILES,
         *_READING,
         *_LABELS,
-        "test_size",
+        *_SPLIT,
         "drop",
         "categorical",
         "image_size",
@@ -125,6 +127,12 @@ def _contents(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def _folds(value: object) -> int:
+    if (folds := whole(2)(value)) > 100:
+        raise InputError(f"{folds} is out of range; use 2 to 100")
+    return folds
+
+
 _test_size = settings.checked(lambda x: 0 < x < 1, "is not a share; use one like 0.3")
 
 
@@ -172,6 +180,8 @@ class DatasetSpec:
     clip: tuple[float, float] | None = setting(read_clip)
     image_size: tuple[int, int] | None = setting(_image_size)
     shape: tuple[int, int, int] | None = setting(_shape)
+    folds: int | None = setting(_folds)
+    fold: int | None = None  # the one that is held out, from 0
 
     @property
     def needs_download(self) -> bool:
@@ -197,7 +207,7 @@ def read_dataset(
     """The spec found at config `key`, and its `train_size` axis. Paths start from `folder`."""
     with under(key):
         entries = settings.mapping(given)
-        known = ["train_size", *(field.name for field in fields(DatasetSpec))]
+        known = [*_OF_CELLS, *(field.name for field in fields(DatasetSpec) if field.metadata)]
         for name in entries:
             if name not in known:
                 raise unknown("key", name, known)
@@ -205,7 +215,7 @@ def read_dataset(
     if entries.get("drop") == []:
         del entries["drop"]
     values = settings.read(
-        DatasetSpec, {name: entries[name] for name in entries if name != "train_size"}, key
+        DatasetSpec, {name: entries[name] for name in entries if name not in _OF_CELLS}, key
     )
     with under(key):
         _check_combination(entries)
@@ -247,7 +257,7 @@ def _check_combination(entries: dict[str, Any]) -> None:
             raise InputError(f"`{name}` has no effect on {kind}; remove it")
     if kind == "a witness" and "name" not in entries:
         raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
-    for rivals in ((*_LABELS, "labels_path"), ("test_path", "test_size")):
+    for rivals in ((*_LABELS, "labels_path"), ("test_path", *_SPLIT), ("folds", "eval_size")):
         if len(both := [name for name in rivals if name in entries]) > 1:
             raise InputError(f"`{both[0]}` and `{both[1]}` exclude each other; keep one")
     if ("test_labels_path" in entries) != ("labels_path" in entries and "test_path" in entries):

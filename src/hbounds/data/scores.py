@@ -25,7 +25,11 @@ _UNLIMITED = Limits(values=2**53)
 
 
 def read_scores_and_labels(scores: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Scores [n, c] and the label distribution p [n, c], in float64.
+    return read_with_classes(scores, labels)[:2]
+
+
+def read_with_classes(scores: Any, labels: Any) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Scores [n, c] and the label distribution p [n, c], in float64, and the classes' names.
 
     Each argument is a path, an array, a tensor or a DataFrame. Labels are class indices from 0,
     the names of the score columns, or a column of probabilities or of votes for each class.
@@ -43,9 +47,10 @@ def read_scores_and_labels(scores: Any, labels: Any) -> tuple[np.ndarray, np.nda
     if len(labelled.columns) == 1:
         p = np.zeros_like(matrix)
         p[np.arange(len(p)), _indices(labelled, scored)] = 1
-        return matrix, p
-    weights = _matrix(_by_class(labelled, scored))
-    return matrix, distribution(weights, are_counts(weights), labelled.place)
+        return matrix, p, scored.columns
+    weights = _matrix(ordered := _by_class(labelled, scored))
+    classes = (scored if scored.named else ordered).columns
+    return matrix, distribution(weights, are_counts(weights), labelled.place), classes
 
 
 def _table(given: Any, role: str, header: bool | None = None) -> Table:

@@ -50,7 +50,7 @@ def can_certify(loss: Loss, on: Distribution) -> bool:
         and (not on.threat.gamma or (loss.margin_based and on.threat.clip is None))
         and classes * (features + 1) <= MOST_PARAMETERS
         and rows * classes * max(features, classes ** (2 if on.threat.gamma else 1)) <= _MOST_TERMS
-        and not (loss.zero_sum and on.p.mean(0).max() >= 1)
+        and int(on.mass.any(0).sum()) > loss.zero_sum
     )
 
 
@@ -61,8 +61,9 @@ def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified
     problem = _Problem(loss, on)
     theta = best = on.x.new_zeros(on.p.shape[1], on.x.shape[1] + 1)
     lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
+    bound = -math.inf
     for _ in range(_MOST_STEPS):
-        step, decrement, bound = problem.newton(theta, width)
+        before, (step, decrement, bound) = bound, problem.newton(theta, width)
         lower, theta, moved = (
             max(lower, bound),
             *_line_search(problem, theta, step, decrement, width),
@@ -74,14 +75,15 @@ def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
         # Any gradient that is left costs the plane W times as much, so a large W needs more steps.
         polished += decrement < 1e-11
-        tight = polished > (0 if upper - bound < 4 * width else _POLISHING_STEPS)
+        stalled = polished > _POLISHING_STEPS and upper - bound > 0.8 * (upper - before)
+        tight = stalled or (polished and upper - bound < 4 * width)
         if (decrement < width / 10 if width > 2e-3 else tight) or not moved:
             if width < 1e-6:
                 break
             width, polished = width / 4, 0
     parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
     model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
-    return Certified(model.exactly_inside(), lower)
+    return Certified(model.exactly_inside(), lower * problem.unit)
 
 
 def _line_search(
@@ -96,11 +98,12 @@ def _line_search(
 
 
 class _Problem:
-    """θ is [c, d + 1], with the biases last."""
+    """θ is [c, d + 1], with the biases last. Risks are in the `unit` of a point's mean mass."""
 
     def __init__(self, loss: FamilyLoss, on: Distribution) -> None:
         hypothesis: Any = on.hypothesis
-        self.loss, self.p, self.threat, self.W = loss, on.p, on.threat, hypothesis.W
+        self.unit = round(float(on.mass.sum(-1).mean()), 12)
+        self.loss, self.p, self.threat, self.W = loss, on.mass / self.unit, on.threat, hypothesis.W
         self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (hypothesis.B > 0)], 1)
         self.primal = BALLS[on.threat.norm]
         self.dual = BALLS[self.primal.dual_order]

@@ -33,6 +33,7 @@ class Distribution:
     threat: Threat
     target: Target = ZERO_ONE
     room: float = 1.0  # the share of the usual memory that it may take
+    weighted: bool = False  # whether a surrogate takes the target's gains in place of p
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
@@ -40,6 +41,16 @@ class Distribution:
         if (key := (function, *arguments)) not in self._known:
             self._known[key] = function(self, *arguments)
         return self._known[key]
+
+    @cached_property
+    def mass(self) -> Tensor:
+        """What the surrogate weighs each label by, [n, c]."""
+        return self.target.mass(self.p, self.weighted)
+
+    @property
+    def certain(self) -> bool:
+        """Whether at each point only one prediction gains anything."""
+        return bool(((self.target.gain(self.p) > 0).sum(-1) <= 1).all())
 
     def range_at(self, size: Tensor) -> Tensor:
         """s at points of these norms; ∞, which bounds it, if the set declares none."""
@@ -85,7 +96,7 @@ class Distribution:
         copies = (
             classes
             if self.hypothesis.certifier != "none"
-            else max(2, int((self.p[:100] > 0).sum(-1).max()))
+            else max(2, int((self.mass[:100] > 0).sum(-1).max()))
         )
         values = max(classes**2, width * (copies if adversarial else 1))
         rows = max(1, int(self.room * _CHUNK * (8 if self.x.is_cuda else 1)) // values)
@@ -99,4 +110,4 @@ class Distribution:
 
 
 def _minimum(on: Distribution, loss: Loss) -> Interval:
-    return surrogate_minimum(loss, on.p, on.ranges).numpy()
+    return surrogate_minimum(loss, on.mass, on.ranges).numpy()

@@ -55,22 +55,33 @@ class Summary:
     minimum_attained: bool | None = None  # by a constructed member, as Lemmas 3 and 11 say
     worst_regret: float = 1.0  # that any model can have in the target
     masked_gradients: bool = False
+    constant_risk: float | None = None  # in the target, of the best constant prediction
+    weighted: bool = False
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Away from the γ that a model was trained at, only the target is measured."""
+    """Away from the γ that a model was trained at, only the target is measured.
+
+    `gains` is Z at each point: the sum of the target's gains. For the 0/1 target it is left out.
+    """
 
     summary: Summary
     target: Risk
     surrogate: Risk | None
     envelope: Envelope | None = None
+    gains: np.ndarray | None = None
+
+    @property
+    def mean_gain(self) -> float:
+        return 1.0 if self.gains is None else float(self.gains.mean())
 
     def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
         """What the bounds' conditions ask about, as far as this one model shows it."""
         found = self.summary
         ranges = hypothesis.origin_range, found.least_range, found.least_positive_range
         setting = Setting.of(classes, parameters, gamma > 0, *ranges)
+        setting = replace(setting, zero_one=self.gains is None, weighted=found.weighted)
         return replace(setting, realizable=found.separates, envelope=self.envelope)
 
     def cautions(self, gamma: float) -> Iterator[str]:
@@ -118,7 +129,7 @@ class Measurement:
                 arrays[name] = np.stack([lo] if np.array_equal(lo, hi) else [lo, hi])
         if self.envelope:
             arrays["envelope"] = np.stack([self.envelope.slopes, self.envelope.heights])
-        return values, arrays
+        return values, arrays | ({} if self.gains is None else {"gains": self.gains})
 
     @classmethod
     def unpack(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Measurement":
@@ -127,7 +138,8 @@ class Measurement:
                 Interval(*values[name][0]), Interval(*values[name][1]), Interval(rows[0], rows[-1])
             )
             for name, rows in arrays.items()
-            if name != "envelope"
+            if name in ("target", "surrogate")
         }
         envelope = Envelope(*arrays["envelope"]) if "envelope" in arrays else None
-        return cls(Summary(**values["summary"]), parts["target"], parts.get("surrogate"), envelope)
+        risks = parts["target"], parts.get("surrogate")
+        return cls(Summary(**values["summary"]), *risks, envelope, arrays.get("gains"))

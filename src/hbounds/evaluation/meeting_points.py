@@ -20,6 +20,7 @@ from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 from hbounds.theory.setting import ScoreRange
+from hbounds.theory.target import ZERO_ONE
 
 _BLOCK = 2048  # points that may meet each other, which keeps time linear and memory flat
 _MOST_EDGES = 2**20
@@ -29,7 +30,7 @@ _FIXED = 1e-100  # the radius of a fixed column, in which only equal values are 
 
 @dataclass(frozen=True)
 class Meeting:
-    """The `mass` [m, c] of each label at m points, which sums to 1, and the score range there."""
+    """The `mass` [m, c] of each label at m points, and the score range there."""
 
     mass: Tensor
     box: Tensor
@@ -41,26 +42,30 @@ class Meeting:
 
 def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
     ends = [-math.inf]
-    for meeting in on.once(_meetings, points) if loss.minimum_source != "numerical" else ():
+    weighted = on.weighted and not on.target.plain
+    for meeting in (
+        on.once(_meetings, points, weighted) if loss.minimum_source != "numerical" else ()
+    ):
         total, p = meeting.mixes()
         ends.append(float(total @ minimal_conditional_risk(loss, p, meeting.box)[0]))
     return max(ends)
 
 
 def target_lower_end(on: Distribution, points: int) -> float:
+    """Under class weights, the target is the 0/1 loss of the weighted mass."""
     ends = [0.0]
-    for meeting in on.once(_meetings, points):
+    for meeting in on.once(_meetings, points, not on.target.plain):
         total, p = meeting.mixes()
         ranges = ScoreRange(Interval.exact(meeting.box), on.hypothesis.origin_range, True)
-        ends.append(float(total @ on.target.minimum(p, ranges).lo))
+        ends.append(float(total @ ZERO_ONE.minimum(p, ranges).lo))
     return max(ends)
 
 
-def _meetings(on: Distribution, budget: int) -> list[Meeting]:
+def _meetings(on: Distribution, budget: int, weighted: bool) -> list[Meeting]:
     """A split that suits smooth losses, and one that suits the 0/1 loss; none if nothing meets."""
     if not (budget and on.threat.gamma):
         return []
-    x, p = on.x.cpu().numpy(), on.p.cpu().numpy() / len(on.p)
+    x, p = on.x.cpu().numpy(), on.target.mass(on.p, weighted).cpu().numpy() / len(on.p)
     blocks = np.array_split(np.arange(len(x)), math.ceil(len(x) / _BLOCK))
     masses, sizes, met = [], [], False
     for rows in blocks:

@@ -67,7 +67,7 @@ class _Recorded(Objective):
 def has_mixed_attacks(loss: Loss, on: Distribution) -> bool:
     (rows, features), classes = on.x.shape, on.p.shape[1]
     small = rows * classes * features <= _MOST_VALUES
-    return on.threat.gamma > 0 and small and can_certify(loss, _clean(on, on.x, on.p))
+    return on.threat.gamma > 0 and small and can_certify(loss, _clean(on, on.x, on.mass))
 
 
 def mixed_fit(
@@ -80,7 +80,7 @@ def mixed_fit(
     settings = TrainingSettings(steps=_STEPS, half_precision=False)
     learners = [Learner(loss, loss, 0, rate)]
     trainer = FullBatchTrainer(
-        Task(on.hypothesis, learners, Examples(on.x, on.p), on.threat, settings, recorded)
+        Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, settings, recorded)
     )
     for name, parameter in trainer.stack.parameters.items():
         parameter.copy_(start.parameters[name])
@@ -97,7 +97,7 @@ def mixed_fit(
 
 def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
     """The heaviest pairs each get a row at their mean attack. A point's others share one more."""
-    moves, weights = sums[..., :-1] / sums[..., -1:].clamp(min=1e-30), on.p.flatten()
+    moves, weights = sums[..., :-1] / sums[..., -1:].clamp(min=1e-30), on.mass.flatten()
     heaviest = weights.argsort(descending=True, stable=True)[
         : min(budget, int((weights > 0).sum()))
     ]
@@ -106,7 +106,7 @@ def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
         torch.eye(on.p.shape[1], dtype=on.p.dtype, device=on.p.device)[label]
         * weights[heaviest, None]
     )
-    shared = on.p.index_put((point, label), on.p.new_zeros(()))
+    shared = on.mass.index_put((point, label), on.p.new_zeros(()))
     mean = (shared[..., None] * moves).sum(1) / shared.sum(-1, keepdim=True).clamp(min=1e-30)
     x, z = torch.cat([on.x[point], on.x]), torch.cat([moves[point, label], mean])
     p = torch.cat([apart, shared])
@@ -117,4 +117,4 @@ def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
 
 
 def _clean(on: Distribution, x: Tensor, p: Tensor) -> Distribution:
-    return replace(on, x=x, p=p, threat=replace(on.threat, gamma=0.0))
+    return replace(on, x=x, p=p, weighted=False, threat=replace(on.threat, gamma=0.0))

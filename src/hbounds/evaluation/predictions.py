@@ -12,58 +12,53 @@ from hbounds.losses.minima.numerical import best_scores, levelled
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
-from hbounds.theory.minimal_risk import minimal_conditional_risk
+from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
 
 
 def worst_regret(on: Distribution) -> float:
     """No model's target regret is larger. A bound at or above it is vacuous."""
-    return float(_target_regrets(on).amax(-1).mean())
+    return float(_regrets(on, on.target.gain(on.p)).amax(-1).mean())
 
 
-def _target_regrets(on: Distribution) -> Tensor:
+def _regrets(on: Distribution, gain: Tensor) -> Tensor:
     """Of predicting each label and, under an adversary, of being robust for none."""
-    regrets = on.target.regrets(on.p)
-    if on.threat.gamma:
-        regrets = torch.cat([regrets, on.target.gain(on.p).amax(-1, keepdim=True)], -1)
-    return regrets * (on.ranges.over_ball.hi > 0)[:, None]  # elsewhere all members are alike
+    gain = torch.nn.functional.pad(gain, (0, int(on.threat.gamma > 0)))
+    # Where the range is 0, all members are alike.
+    return (gain.amax(-1, keepdim=True) - gain) * (on.ranges.over_ball.hi > 0)[:, None]
 
 
 def options(on: Distribution, loss: Loss, labels: int) -> Options:
     """The least surrogate regret is solved for the likeliest label and the next `labels`."""
-    classes = on.p.shape[1]
+    classes, (total, p) = on.p.shape[1], normalized(on.mass)
     # Sorted by p, so that one-hot labels make nearly all points the same problem.
-    order = on.p.argsort(descending=True, stable=True)
+    order = p.argsort(descending=True, stable=True)
     if not has_own_bound(loss):
         order = torch.arange(classes, device=order.device).expand_as(order)
-    target = _target_regrets(on)
-    target[:, :classes] = target.gather(1, order)
+    regrets = [_regrets(on, gain) for gain in (on.target.gain(on.p), p)]
+    for part in regrets:
+        part[:, :classes] = part.gather(1, order)
     least = torch.as_tensor(on.minimum(loss).hi, dtype=on.p.dtype, device=on.p.device)
     far = on.range_at(on.threat.greatest_size(on.x))
-    columns = [
-        on.p.gather(1, order),
-        target,
-        *(t[:, None] for t in (on.ranges.over_ball.hi, far, least)),
-    ]
+    sizes = (t[:, None] for t in (on.ranges.over_ball.hi, far, least, total))
+    columns = [p.gather(1, order), *regrets, *sizes]
     distinct, counts = torch.cat(columns, -1).unique(dim=0, return_counts=True)
-    p, target, near, far, least = distinct.split([t.shape[1] for t in columns], -1)
-
+    p, target, zero_one, near, far, least, total = distinct.split([t.shape[1] for t in columns], -1)
     risks = _least_risks(loss, p, near[:, 0], labels)
     if on.threat.gamma:
         # Two labels are each on top somewhere in the ball, so the dearer of the two is paid for.
         anywhere = risks if torch.equal(near, far) else _least_risks(loss, p, far[:, 0], 1)
         risks = torch.cat([risks, anywhere.kthvalue(2, keepdim=True).values], -1)
-    surrogate = (risks - least).nan_to_num(0.0, 1e100, 0.0).clamp(min=0)
-
+    surrogate = (total * risks - least).nan_to_num(0.0, 1e100, 0.0).clamp(min=0)
     # Where a theorem applies, it bounds each point's regret too.
     spec = LossSpec.parse(loss)
     setting = on.setting(spec.parameters)
     for bound in results_for(spec.built_in, setting):
         if bound.standing(setting) == "proved" and not bound.obstacle(setting):
             transform: Any = bound.form(setting).transform
-            needed = target.new_tensor(transform.inverse(target.cpu().numpy()))
-            surrogate = surrogate.maximum(needed)
+            needed = target.new_tensor(transform.inverse(zero_one.cpu().numpy()))
+            surrogate = surrogate.maximum(total * needed)
     return Options(*(t.cpu().numpy() for t in (target, surrogate, counts.double() / len(on.p))))
 
 

@@ -44,7 +44,7 @@ def measure(
     budget = Budget(settings.branches, settings.milp_programs, settings.milp_nodes, share)
     parts = [
         _under_attack(attack, budget, loss, *chunk)
-        for chunk in on.chunks(on.x, on.p, on.target.gain(on.p), predict(scores), certify)
+        for chunk in on.chunks(on.x, on.mass, on.target.gain(on.p), predict(scores), certify)
     ]
     masked, *ends = (torch.cat(column) for column in zip(*parts, strict=True))
     surrogate = Interval(*ends[2:]) if loss else None
@@ -59,7 +59,7 @@ def measure_scores(
     """Of scores [n, c] with no adversary, where both risks are exact."""
     surrogate = None
     if loss:
-        parts = on.chunks(scores, on.p, adversarial=False)
+        parts = on.chunks(scores, on.mass, adversarial=False)
         surrogate = Interval.exact(torch.cat([loss.conditional_risk(*part) for part in parts]))
     robust = Interval.exact(torch.ones_like(on.p[:, 0]))
     return _assemble(scores, loss, on, settings, robust, surrogate)
@@ -113,24 +113,32 @@ def _assemble(
     )
     earned, mass = on.p.gather(1, predicted[:, None])[:, 0], on.p.sum(0)
     recalled = torch.bincount(predicted, earned * robust.lo, len(mass))
+    gain, spread = on.target.gain(on.p), error.hi
+    if on.target.name == "balanced":  # its weights follow the sample, so class sizes add no error
+        spread = spread - gain @ (1 - recalled / mass).nan_to_num(0.0)
+    certain = gain.gather(1, predicted[:, None])[:, 0] == (1 if on.target.plain else gain.sum(-1))
+    gains = None if on.target.plain else gain.sum(-1).cpu().numpy()
     summary = Summary(
         clean_error=float(1 - earned.mean()),
         balanced_error=float(1 - (recalled / mass)[mass > 0].mean()),
-        standard_error=float(error.hi.std(correction=0)) / math.sqrt(len(scores)),
+        standard_error=float(spread.std(correction=0)) / math.sqrt(len(scores)),
         predicted_classes=len(predicted.unique()),
-        separates=bool(((earned == 1) & (margin(scores, predicted) > 0)).all()),
+        separates=bool((certain & (margin(scores, predicted) > 0)).all()),
         least_range=on.least_ranges[0],
         least_positive_range=on.least_ranges[1],
         worst_regret=on.once(worst_regret),
         minimum_attained=on.once(minimum_is_attained) if loss else None,
+        constant_risk=on.target.constant_risk(on.p),
+        weighted=on.weighted,
     )
     target = Risk.of(error.numpy(), on.target_minimum)
     if loss is None or surrogate is None:
-        return Measurement(summary, target, None)
+        return Measurement(summary, target, None, None, gains)
     # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
     lo, hi = surrogate.numpy()
+    rounding = rounding_of(loss) * max(1.0, float(on.mass.sum(-1).max()))
     conditional = Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf))
-    risk, envelope = Risk.of(conditional, on.minimum(loss), rounding_of(loss)), None
+    risk, envelope = Risk.of(conditional, on.minimum(loss), rounding), None
     if settings.bound_labels:
         envelope = on.once(options, loss, settings.bound_labels).envelope(*risk.regret)
-    return Measurement(summary, target, risk, envelope)
+    return Measurement(summary, target, risk, envelope, gains)

@@ -33,6 +33,7 @@ class Verdict:
     regret_bound_lo: float | None = None
     regret_bound_hi: float | None = None
     bound_estimate: float | None = None
+    mean_gain: float | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,13 @@ def _against(
     general: bool,
 ) -> Verdict:
     target, surrogate, gaps = case.measured.target, risk.regret, case.gaps
-    worst = case.measured.summary.worst_regret - 1e-12
+    gains, unit = case.measured.gains, case.measured.mean_gain
+    worst = case.measured.summary.worst_regret - 1e-12 * unit
+    at_points = form = replace(form, tolerance=TOLERANCE * max(1.0, unit))
+    if general and gains is not None and case.measured.summary.weighted:
+        form = replace(form, scale=unit or 1.0)
+        at_points = replace(form, scale=gains.clip(min=1e-100), tolerance=TOLERANCE * gains)
+    most = 1.0 if gains is None else gains
     pointwise = target.conditional_regret.non_negative(), risk.conditional_regret.non_negative()
     allowed = form.bound(surrogate)
     vacuous, cause = bool(allowed.lo >= worst), ""
@@ -109,7 +116,8 @@ def _against(
         cause = next(filter(causes.get, causes), "gap or training")
     psi_verdict = ""
     if psi := getattr(form.transform, "inverse", None):
-        psi_verdict = PsiForm(psi, form.epsilon).conclusion(target.regret, surrogate).verdict
+        regrets = target.regret / form.scale, surrogate / form.scale
+        psi_verdict = PsiForm(psi, form.epsilon).conclusion(*regrets).verdict
     both_zero = max(target.regret.lo, allowed.hi) <= TOLERANCE
     return Verdict(
         *key,
@@ -118,13 +126,14 @@ def _against(
         bound_hi=float(allowed.hi - gaps[0].lo),
         tightness=None if both_zero else Comparison(target.regret, allowed).tightness,
         vacuous=vacuous,
-        pointwise_bound=form.pointwise_bound(pointwise[1].hi) if general else None,
+        pointwise_bound=at_points.pointwise_bound(pointwise[1].hi, most) if general else None,
         transform=str(form.transform),
-        premise=form.premise(*pointwise).verdict if general else "",
+        premise=at_points.premise(*pointwise).verdict if general else "",
         psi_verdict=psi_verdict,
         vacuous_because=cause,
         basis=basis,
         bound_estimate=float(allowed.lo - case.target_gap_estimate),
         regret_bound_lo=float(allowed.lo),
         regret_bound_hi=float(allowed.hi),
+        mean_gain=form.scale,
     )

@@ -13,6 +13,7 @@ from typing import Any
 from hbounds import settings
 from hbounds.data.entry import read_dataset
 from hbounds.data.limits import Limits
+from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under, unknown
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.grid import Config, NamedDataset, NamedHypothesis
@@ -161,10 +162,16 @@ def _named(given: object, key: str, example: str) -> dict[str, Any]:
 def _datasets(given: object, folder: Path) -> tuple[NamedDataset, ...]:
     found: dict[str, NamedDataset] = {}
     for name, entry in _named(given, "datasets", "{digits: {source: digits}}").items():
-        dataset = NamedDataset.of(name, *read_dataset(entry, f"datasets.{name}", folder))
-        key = repr((dataset.fingerprint, dataset.train_sizes))
-        if (first := found.setdefault(key, dataset)) is not dataset:
-            raise InputError(f"datasets.{name}: is the same data as {first.name!r}; keep one")
+        spec, sizes = read_dataset(entry, f"datasets.{name}", folder)
+        with under(f"datasets.{name}.target"):
+            target = TargetSpec.read(
+                "zero_one" if entry.get("target") is None else entry["target"], folder
+            )
+        for fold in range(spec.folds) if spec.folds else [None]:
+            dataset = NamedDataset.of(name, replace(spec, fold=fold), sizes, target)
+            key = repr((dataset.fingerprint, sizes, target))
+            if (first := found.setdefault(key, dataset)) is not dataset:
+                raise InputError(f"datasets.{name}: is the same data as {first.name!r}; keep one")
     return tuple(found.values())
 
 

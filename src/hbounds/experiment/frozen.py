@@ -5,6 +5,7 @@ from typing import Any
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
+from hbounds.data.targets import TargetSpec
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.grid import Cell, Config, NamedDataset, NamedHypothesis
 from hbounds.experiment.loss_axis import LossChoice
@@ -20,7 +21,8 @@ _CLASSES: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
         *(Config, Cell, NamedDataset, NamedHypothesis, LossChoice, LossSpec, UserCode, DatasetSpec),
-        *(TrainingSettings, EvaluationSettings, Resources, Limits, *OBJECTIVES.values()),
+        *(TrainingSettings, EvaluationSettings, Resources, Limits, TargetSpec),
+        *OBJECTIVES.values(),
     )
 }
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache, cached_property
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
+from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.loss_axis import LossChoice
@@ -17,7 +18,6 @@ from hbounds.files import digest
 from hbounds.hypotheses.sets import HypothesisSet, Linear
 from hbounds.losses.spec import LossSpec
 from hbounds.settings import off_default
-from hbounds.theory.target import ZERO_ONE, Target
 from hbounds.theory.witnesses import WITNESSES
 from hbounds.training.objectives import PGD, Objective
 from hbounds.training.options import TrainingSettings
@@ -25,6 +25,9 @@ from hbounds.training.options import TrainingSettings
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 # An earlier evaluation or fit is still sound, and is read until then.
 REVISIONS = {"data": 1, "model": 1, "evaluation": 2, "fit": 2, "curve": 1}
+
+
+_ZERO_ONE = TargetSpec()
 
 
 def _id(stage: str, *values: Any, revision: int | None = None) -> str:
@@ -37,10 +40,17 @@ class NamedDataset:
     spec: DatasetSpec
     train_sizes: tuple[int | None, ...]
     fingerprint: str  # of the spec with its files' bytes, taken when the config was read
+    target: TargetSpec = _ZERO_ONE
 
     @classmethod
-    def of(cls, name: str, spec: DatasetSpec, sizes: tuple[int | None, ...]) -> "NamedDataset":
-        return cls(name, spec, sizes, digest(spec.identity()))
+    def of(
+        cls,
+        name: str,
+        spec: DatasetSpec,
+        sizes: tuple[int | None, ...],
+        target: TargetSpec = _ZERO_ONE,
+    ) -> "NamedDataset":
+        return cls(name, spec, sizes, digest(spec.identity()), target)
 
     def check_sizes(self, rows: int) -> None:
         if (size := max(size or 0 for size in self.train_sizes)) > rows:
@@ -75,7 +85,17 @@ class Cell:
     given: tuple[float, ...] = ()
     objective: Objective = PGD
 
-    target: ClassVar[Target] = ZERO_ONE
+    @property
+    def target(self) -> TargetSpec:
+        return self.dataset.target
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the target's gains change its loss."""
+        return self.loss.is_weighted and self.target != _ZERO_ONE
+
+    def obstacle(self, gamma: float) -> str:
+        return self.set.obstacle(gamma) or self.target.obstacle(gamma)
 
     @property
     def data_id(self) -> str:
@@ -91,13 +111,14 @@ class Cell:
         """Why the cell cannot run, or nothing."""
         if self.set.tabular and self.train_size:
             return "kind `all` is trained on the evaluation points, so train_size does not apply"
-        return self.set.obstacle(self.gamma)
+        return self.obstacle(self.gamma)
 
     @cached_property
     def problem(self) -> str:
         """What R* depends on: the cell without its seed, sample and training settings."""
         identities = self.hypothesis.set.identity(), self.loss.spec.identity()
-        return digest([self.data_id, *identities, self.gamma])
+        target = [astuple(self.target), self.weighted] if self.target != _ZERO_ONE else []
+        return digest([self.data_id, *identities, self.gamma, *target])
 
     @cached_property
     def id(self) -> str:
@@ -183,11 +204,14 @@ class Config:
     @cached_property
     def cells(self) -> dict[str, Cell]:
         """By id, ordered so that cells which can share a stack are neighbours."""
-        return {cell.id: cell for cell in (*self._grid(), *self._witnesses())}
+        cells: dict[str, Cell] = {}
+        for cell in (*self._grid(), *self._witnesses()):
+            cells.setdefault(cell.id, cell)  # under the 0/1 target, `weighted` changes nothing
+        return cells
 
     def attacked_at(self, cell: Cell) -> list[float]:
         """The γ at which a cell's model is evaluated, its own first."""
-        others = [] if cell.given else [g for g in self.gamma if not cell.set.obstacle(g)]
+        others = [] if cell.given else [g for g in self.gamma if not cell.obstacle(g)]
         return list(dict.fromkeys([cell.gamma, *others]))
 
     def _grid(self) -> Iterator[Cell]:

@@ -1,6 +1,6 @@
 """The config's `losses`: names, wildcards and parameter lists, fanned out."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -30,6 +30,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "warm_start": _text_or_function,
     "bound": text,
     "epsilon": non_negative,
+    "weighted": several(flag),
 }
 
 
@@ -41,6 +42,12 @@ class LossChoice:
     warm_start: LossSpec | None = None
     bound: str | None = None
     epsilon: float = 0.0
+    weighted: bool | None = None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether it takes the target's gains. A user's own loss may have weights already."""
+        return bool(self.spec.built_in) if self.weighted is None else self.weighted
 
     def results(self, setting: Setting) -> list[Bound]:
         """All that speaks of the loss, whether or not it applies."""
@@ -59,10 +66,10 @@ def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:
             for choice in _fan_out(entry, folder):
                 _add(chosen, choice)
     # Two functions can have one name, as lambdas do, and the tables tell losses apart by it.
-    seen = Counter[str]()
+    seen: dict[str, dict[str, int]] = defaultdict(dict)
     for key, choice in chosen.items():
-        seen[str(choice.spec)] += 1
-        if (count := seen[str(choice.spec)]) > 1:
+        alike = seen[str(choice.spec)]
+        if (count := alike.setdefault(repr(choice.spec.identity()), len(alike) + 1)) > 1:
             spec = replace(choice.spec, name=f"{choice.spec.name}#{count}")
             chosen[key] = replace(choice, spec=spec)
     return tuple(chosen.values())
@@ -70,11 +77,11 @@ def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:
 
 def _add(chosen: dict[str, LossChoice], choice: LossChoice) -> None:
     """A loss named twice is one loss; the entry with options is the one that counts."""
-    key = repr(choice.spec.identity())
+    key = repr((choice.spec.identity(), choice.is_weighted))
     earlier = chosen.get(key)
-    if earlier is None or earlier == LossChoice(earlier.spec):
+    if earlier is None or earlier == LossChoice(earlier.spec, weighted=earlier.weighted):
         chosen[key] = choice
-    elif choice not in (earlier, LossChoice(choice.spec)):
+    elif choice not in (earlier, LossChoice(choice.spec, weighted=choice.weighted)):
         raise InputError(f"{choice.spec} is listed twice with different options; keep one")
 
 
@@ -114,11 +121,8 @@ def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
                 options.get("minimal_risk"),
                 options.get("declares", ()),
             )
-            choices.append(
-                LossChoice(
-                    _for_jobs(spec), warm_start, options.get("bound"), options.get("epsilon", 0.0)
-                )
-            )
+            shared = _for_jobs(spec), warm_start, options.get("bound"), options.get("epsilon", 0.0)
+            choices += [LossChoice(*shared, form) for form in options.get("weighted", [None])]
     return choices
 
 

@@ -1,6 +1,7 @@
 """Cutting a grid into jobs that are worth queueing, yet many enough to share out."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable
 from itertools import groupby
 
@@ -21,7 +22,14 @@ def stack_key(cell: Cell) -> Hashable:
     """Cells that agree in it train as one tensor program. A user's code gets a stack to itself."""
     warm_code = cell.loss.warm_start and cell.loss.warm_start.code
     alone = cell.id if cell.set.trainer == "network" else None  # nothing is gained by waiting
-    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective
+    shape: tuple[Hashable, ...] = (
+        cell.data_id,
+        cell.train_size,
+        cell.set,
+        cell.gamma,
+        cell.objective,
+    )
+    shape += (cell.target, cell.weighted)
     return *shape, cell.loss.spec.code, warm_code, alone
 
 
@@ -67,7 +75,9 @@ def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[C
         if config.evaluation.best_in_class and not cell.gapless:
             fits.setdefault(cell.problem, cell)
         classes = shapes[cell.data_id].classes
-        if config.evaluation.calibrate and not cell.given and classes <= MAX_CLASSES:
+        # The curve is for the 0/1 target, and carries over only to a loss's weighted form.
+        speaks = not cell.given and (cell.weighted or cell.target.name == "zero_one")
+        if config.evaluation.calibrate and speaks and classes <= MAX_CLASSES:
             curves.setdefault((classes, cell.loss.spec), cell)
     return {"run": cells, "fit": list(fits.values()), "calibrate": list(curves.values())}
 
@@ -76,8 +86,10 @@ def _cut(items: list[tuple[Cell, float]], wanted: float) -> list[list[tuple[Cell
     """Stacks stay whole where they fit in a job, since a wider stack is cheaper for each cell."""
     jobs: list[list[tuple[Cell, float]]] = [[]]
     filled = 0.0
-    for _, run in groupby(items, lambda item: stack_key(item[0])):
-        stack = list(run)
+    stacks = defaultdict(list)
+    for item in items:
+        stacks[stack_key(item[0])].append(item)
+    for stack in stacks.values():
         pieces = max(1, round(sum(seconds for _, seconds in stack) / wanted))
         size = math.ceil(len(stack) / pieces)
         for first in range(0, len(stack), size):

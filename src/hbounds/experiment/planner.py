@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hbounds.data.describe import describe
 from hbounds.errors import InputError, under
 from hbounds.experiment.cost import UNKNOWN_SHAPE, Shape
@@ -58,10 +60,12 @@ def _shape(store: Store, config: Config, cell: Cell, download: bool) -> Shape:
         lines = "".join(f"  {line}\n" for line in describe(found, config.gamma))
         text = f"Dataset {named.name}, scaled for the {cell.norm:g}-norm:\n{lines}"
         write_text(store.folder.parent / "logs" / f"data-{cell.data_id}.log", text)
-        print(text, end="", file=sys.stderr)
+        print(text * (not named.spec.fold), end="", file=sys.stderr)
     classes = len(found.classes)
     if not cell.given:
         named.check_sizes(found.train_rows)
+        with under(f"datasets.{named.name}"):
+            named.target.on(found.classes, np.eye(classes))
         config.check_models(found.features, classes)
         if config.training.augment and not found.image:
             raise InputError(

@@ -132,7 +132,7 @@ class Schedule:
             if "gpu" not in workflow.resource_settings.resources:
                 workflow.register_resource("gpu", self.cards)
             return {"gpu": 1}
-        return {"gpu": 1} if self.plan.config.needs_gpu else {}
+        return {"gpu": 1} if self.plan.config.needs_gpu or self.plan.config.resources.gpu else {}
 
 
 def _settle(receipt: Path, done: bool) -> None:

@@ -23,6 +23,7 @@ from hbounds.experiment.packing import stack_key
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import load_dataset
 from hbounds.experiment.store import FORMAT
+from hbounds.theory.target import Target
 from hbounds.training.batches import Examples
 from hbounds.training.trainer import Learner
 
@@ -42,11 +43,15 @@ class JobContext:
         x, p = (torch.as_tensor(values, device=self.device) for values in (points.x, points.p))
         return x, p
 
-    def examples(self, points: Points) -> Examples:
+    def target(self, cell: Cell, points: Points) -> Target:
+        return cell.target.on(self.data.description.classes, points.p)
+
+    def examples(self, cell: Cell, points: Points) -> Examples:
         stored, p = (
             torch.as_tensor(part, device=self.device) for part in (points.stored, points.p)
         )
-        return Examples(stored, p, points.divisor, self.data.description.image)
+        mass = self.target(cell, points).mass(p, cell.weighted)
+        return Examples(stored, mass, points.divisor, self.data.description.image)
 
     def threat(self, gamma: float) -> Threat:
         radii = None if (self.data.radii == 1).all() else torch.from_numpy(self.data.radii)
@@ -59,10 +64,14 @@ class JobContext:
 
     def distribution(self, cell: Cell, gamma: float) -> Distribution:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
-        key = cell.set, gamma, cell.target
+        key = cell.set, gamma, cell.target, cell.weighted
         if key not in self._distributions:
             self._distributions[key] = Distribution(
-                *self._test, cell.set, self.threat(gamma), cell.target
+                *self._test,
+                cell.set,
+                self.threat(gamma),
+                self.target(cell, self.data.test),
+                weighted=cell.weighted,
             )
         return self._distributions[key]
 

@@ -18,7 +18,7 @@ from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.jobs.context import JobContext, in_less_room, learner
 from hbounds.jobs.resumable import train_to_end
-from hbounds.theory.minimal_risk import minimal_conditional_risk
+from hbounds.theory.minimal_risk import weighted_minimum
 from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Task
@@ -41,7 +41,7 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
         learners = [learner(cell, 0, None) for cell in trained]
         training = TrainingSettings(steps=settings.fit_steps)
         trainer = Task(
-            first.set, learners, Examples(sample.x, sample.p), whole.threat, training
+            first.set, learners, Examples(sample.x, sample.mass), whole.threat, training
         ).trainer()
         train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, {})
     for cell in (cell for cell in cells if not records[cell.id].exists()):
@@ -79,7 +79,7 @@ def _ends(context: JobContext, cell: Cell, model: Stack | None) -> dict[str, Any
     box, values = cell.set.origin_range, dict[str, Any]()
     risks = {"target": [Interval.exact(math.inf)], "surrogate": [Interval.exact(math.inf)]}
     if box is not None:
-        constant = float(minimal_conditional_risk(loss, on.p.mean(0), box)[1])
+        constant = float(weighted_minimum(loss, on.mass.mean(0), box).hi)
         risks["surrogate"].append(Interval.exact(constant))
         risks["target"] += [Interval.exact(on.target.constant_risk(on.p))] * bool(box)
     if model and all(p.isfinite().all() for p in model.parameters.values()):
@@ -94,7 +94,10 @@ def _ends(context: JobContext, cell: Cell, model: Stack | None) -> dict[str, Any
             for x, p in ((on.x, on.p), context.tensors(context.data.train[:2000]))
         )
         # It owes most of its accuracy on the evaluation points to having seen them.
-        values = {"separates": found.summary.separates, "interpolates": elsewhere > 2 * seen + 0.01}
+        values = {
+            "separates": found.summary.separates,
+            "interpolates": elsewhere > 2 * seen + 0.01 * found.mean_gain,
+        }
     for side, members in risks.items():
         values[f"{side}_attacked"], values[f"{side}_hi"] = map(min, zip(*members, strict=True))
     return values

@@ -35,7 +35,7 @@ def store_given(context: JobContext, cell: Cell) -> None:
         bias = np.array(cell.given)
         arrays = {"parameter.weight": np.zeros((len(bias), 1)), "parameter.bias": bias}
     else:
-        some = context.examples(context.data.test[:2])
+        some = context.examples(cell, context.data.test[:2])
         geometry = Geometry.of(some.stored, some.mass.shape[1], some.divisor, some.image)
         shape = cell.norm, geometry, [cell.seed], [cell.loss.spec.zero_sum]
         arrays = model_arrays(cell.set.stack_class().fresh(cell.set, *shape))
@@ -47,20 +47,20 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], cells[0].training
     parts, threat = _parts(context, first), context.threat(first.gamma)
     learners = [learner(cell, cell.seed, rate) for cell in cells for rate in settings.lr or [None]]
-    examples = context.examples(parts.train)
+    examples = context.examples(first, parts.train)
     trainer = Task(first.set, learners, examples, threat, settings, first.objective).trainer()
     losses = [one.loss for one in learners]
 
-    def monitor(points: Points) -> Monitor:
-        x, p = (part.to(trainer.dtype) for part in context.tensors(points))
-        return Monitor(x, p, threat, first.target)
+    def monitor(points: Points, rows: np.ndarray) -> Monitor:
+        x, p = (part.to(trainer.dtype) for part in context.tensors(points[rows]))
+        return Monitor(x, p, threat, context.target(first, points), first.weighted)
 
     pairs = None if first.set.tabular else 1024 if first.gamma else 8192
     if pairs and first.set.trainer == "network":  # each costs as much as a row of training
         pairs //= 8
     watched = _sample(context.data.test, pairs)
-    on_test = monitor(context.data.test[watched])
-    on_train = monitor(parts.train[_sample(parts.train, pairs)])
+    on_test = monitor(context.data.test, watched)
+    on_train = monitor(parts.train, _sample(parts.train, pairs))
     marks = {math.ceil(share * trainer.steps) for share in _SNAPSHOTS}
     notes: dict[str, Any] = {"cells": [cell.id for cell in cells], "curve": [], "training": []}
 
@@ -76,7 +76,7 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
 
     ranks = torch.zeros(len(learners), 2, device="cpu")
     if parts.validation:
-        ranks = monitor(parts.validation[_sample(parts.validation, 8192)]).risks(
+        ranks = monitor(parts.validation, _sample(parts.validation, 8192)).risks(
             trainer.stack, losses
         )
     for index, cell in enumerate(cells):
@@ -95,7 +95,9 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
             continue
         risks = [risks[chosen] for risks in notes["training"]]
         warm_started = learners[chosen].warm_start != learners[chosen].loss
-        scale = score_scale(losses[chosen], examples.mass.shape[1])
+        scale = score_scale(losses[chosen], examples.mass.shape[1]) * float(
+            examples.mass.sum(-1).mean()
+        )
         values |= {
             "status": "ok",
             "training_risk": risks[-1],

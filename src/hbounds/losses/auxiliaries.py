@@ -234,3 +234,8 @@ class PlainAuxiliary(Auxiliary):
 
     def __call__(self, t: Tensor) -> Tensor:
         return self.function(t)
+
+
+@dataclass(frozen=True)
+class ConvexPlainAuxiliary(PlainAuxiliary):
+    convex = True

@@ -7,7 +7,7 @@ from typing import Any
 
 from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, SquaredHinge
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SoftmaxLoss, SumLoss
-from hbounds.losses.terms import FamilyLoss
+from hbounds.losses.terms import FamilyLoss, TermLoss
 from hbounds.settings import checked, magnitude
 
 
@@ -26,6 +26,8 @@ class Entry:
 _ONE = Parameter(1.0)
 _MARGIN = Parameter(1.0, checked(lambda u: 0 <= u <= 1e12, "is out of range; use 0 to 1e12"))
 _POWER = Parameter(0.7, checked(lambda q: 1e-12 <= q <= 1, "is out of range; use 1e-12 ≤ q ≤ 1"))
+
+_TAU = Parameter(1.0, checked(lambda tau: 0 <= tau <= 2, "is out of range; use 0 to 2"))
 
 FAMILIES: dict[str, type[FamilyLoss]] = {
     "max": MaxLoss,
@@ -48,6 +50,13 @@ def _compose(family: type[FamilyLoss], auxiliary: Entry, **parameters: float) ->
     return family(auxiliary.build(**parameters))
 
 
+def _comp_sum(tau: float) -> TermLoss:
+    """(s_y^(τ−1) − 1)/(1 − τ), for the softmax s."""
+    if tau in (0, 1):
+        return MaxLoss(Softplus(), 1.0) if tau else SumLoss(Exponential())
+    return SoftmaxLoss(tau - 1)
+
+
 LOSSES = {
     **{
         f"{family}/{name}": Entry(partial(_compose, cls, auxiliary), auxiliary.parameters)
@@ -60,4 +69,5 @@ LOSSES = {
     "coherence": Entry(lambda T: SumLoss(Softplus(T, 1.0)), {"T": _ONE}),
     "gce": Entry(SoftmaxLoss, {"q": _POWER}),
     "mae": Entry(lambda: SoftmaxLoss(1.0)),
+    "comp_sum": Entry(_comp_sum, {"tau": _TAU}),
 }

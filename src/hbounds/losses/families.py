@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import Exponential, Hinge, Softplus
-from hbounds.losses.base import OUT_OF_PLAY, against_label_, rival_differences
+from hbounds.losses.base import OUT_OF_PLAY, Loss, against_label_, rival_differences
 from hbounds.losses.terms import AscentRule, FamilyLoss, TermLoss, soft_minimum_
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
             return Interval.exact(closed_forms.max_family(self.auxiliary, p, box))
         if self.auxiliary == Softplus(self.temperature) and box.isinf().all():
             return Interval.exact(self.temperature * closed_forms.entropy(p))
-        return solvers.newton(self, p, box) if self.solvable else super().minimum(p, box)
+        return solvers.newton(self, p, box) if self.solvable else _unsolved(self, p, box)
 
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
         least, shares = soft_minimum_(rival_differences(scores, own), self.temperature)
@@ -106,7 +106,7 @@ class SumLoss(AdditiveLoss, keeps_declarations=True):
             return Interval.exact(closed_forms.sum_piecewise(p, 2 * box / self.scale, self.ramp))
         if self.auxiliary == Exponential() and box.isinf().all():
             return Interval.exact(closed_forms.sum_exponential(p))
-        return solvers.newton(self, p, box) if self.solvable else super().minimum(p, box)
+        return solvers.newton(self, p, box) if self.solvable else _unsolved(self, p, box)
 
 
 @dataclass(frozen=True)
@@ -140,18 +140,23 @@ class ConstrainedLoss(AdditiveLoss, keeps_declarations=True):
         auxiliary: Any = self.auxiliary
         if self.ramp:
             return Interval.exact(closed_forms.constrained_rho(auxiliary.rho, p, box))
-        return solvers.separable(auxiliary, p, box) if self.solvable else super().minimum(p, box)
+        return solvers.separable(auxiliary, p, box) if self.solvable else _unsolved(self, p, box)
 
 
 @dataclass(frozen=True)
 class SoftmaxLoss(TermLoss, keeps_declarations=True):
     """(1 − s_y^q)/q for the softmax s: generalized cross-entropy (Zhang and Sabuncu, 2018).
 
-    At q = 1 it is half the absolute error between s and the one-hot label.
+    At q = 1 it is half the absolute error between s and the one-hot label. It is the comp-sum loss
+    with τ = 1 + q (Mao, Mohri and Zhong, 2023), where q may be negative.
     """
 
     q: float
     scale = softness = 1.0
+
+    @property
+    def convex(self) -> bool:
+        return self.q < 0
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         from hbounds.losses.minima import solvers
@@ -163,10 +168,19 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
 
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
         softmax = scores.softmax(-1)
+        if self.q < 0:  # capped as the exponential auxiliary is
+            power = self.q * (scores.log_softmax(-1) * own).sum(-1, keepdim=True)
+            return (softmax - own) * power.clamp_(max=30).exp_()
         return (softmax - own) * (softmax * own).sum(-1, keepdim=True) ** self.q
 
     def ascent_rule(self) -> AscentRule:
         return AscentRule(Exponential().pull_)
+
+
+def _unsolved(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:
+    from hbounds.losses.minima.ellipsoid import convex_minimum
+
+    return convex_minimum(loss, p, box) if loss.convex else Loss.minimum(loss, p, box)
 
 
 def _closest_(terms: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hbounds.errors import InputError, under, unknown
-from hbounds.losses.auxiliaries import PlainAuxiliary
+from hbounds.losses.auxiliaries import ConvexPlainAuxiliary, PlainAuxiliary
 from hbounds.losses.base import DECLARABLE, Loss, PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
 from hbounds.losses.user import UserFunction
@@ -60,10 +60,10 @@ class LossSpec:
             values, family = inline | dict(parameters or {}), _family(name)
             if ".py" not in name and name not in LOSSES:
                 raise _unknown_loss(name)
-            if options and (name in LOSSES or family):
+            if options if name in LOSSES else family and (zero_sum or minimal_risk):
                 raise InputError(
-                    "zero_sum, minimal_risk and declares are for a whole loss of your own, "
-                    f"not {name}; remove them"
+                    "zero_sum and minimal_risk are for a whole loss of your own, and declares for "
+                    f"that or your own auxiliary, not {name}; remove them"
                 )
             if name in LOSSES:
                 return cls(name, _built_in_parameters(name, values))
@@ -130,7 +130,7 @@ class LossSpec:
         for code in filter(None, (self.code, self.minimal_risk)):
             code.load()
         if self.code and self.family:
-            UserFunction(self.code, dict(self.given)).try_as_auxiliary()
+            UserFunction(self.code, dict(self.given)).try_as_auxiliary("convex" in self.declares)
         return self.build()
 
 
@@ -200,7 +200,8 @@ def _build(spec: LossSpec) -> Loss:
     if spec.code is None:
         built = LOSSES[spec.name].build(**spec.parameters)
     elif spec.family:
-        built = FAMILIES[spec.family](PlainAuxiliary(function.as_auxiliary))
+        auxiliary = ConvexPlainAuxiliary if "convex" in spec.declares else PlainAuxiliary
+        built = FAMILIES[spec.family](auxiliary(function.as_auxiliary))
     elif isinstance(live, Loss) and spec == LossSpec(spec.name, code=spec.code):
         built = live
     else:

@@ -115,7 +115,7 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
 
     @property
     def minimum_source(self) -> str:
-        return super().minimum_source if self.solvable or self.ramp else "numerical"
+        return super().minimum_source if self.convex or self.ramp else "numerical"
 
     def relaxed(self) -> FamilyLoss:
         return replace(self, auxiliary=self.auxiliary.relaxed())

@@ -57,7 +57,7 @@ class UserFunction:
         # Without `box` it speaks of a complete set, which for a bounded one is a lower end.
         return value, value if "box" in accepted else value.where(box.isinf(), math.inf)
 
-    def try_as_auxiliary(self) -> None:
+    def try_as_auxiliary(self, convex: bool = False) -> None:
         """Certificates need it to be non-increasing."""
         import torch
 
@@ -73,6 +73,22 @@ class UserFunction:
                     f"{self.code} {fault} at t = {t[where.nonzero()[0, 0]]:.2f}; "
                     "an auxiliary must be non-negative and non-increasing"
                 )
+        if convex and (margin := self.bends_down()) is not None:
+            raise InputError(f"{self.code} is declared convex, but is not near t = {margin:.2f}")
+
+    def bends_down(self) -> float | None:
+        """A margin at which an auxiliary is above its chord, on grids from fine to very wide."""
+        import torch
+
+        for width in (2, 20, 200, 2e4):
+            t = torch.linspace(-width, width, 200_001, dtype=torch.float64)
+            values = self.as_auxiliary(t)
+            for stride in (1, 100, 10_000):
+                v = values[::stride]
+                above = v[1:-1] - (v[:-2] + v[2:]) / 2 > 1e-12 * (1 + v[1:-1] + width)
+                if above.any():
+                    return float(t[::stride][1:-1][above][0])
+        return None
 
 
 def try_out(loss: Loss, code: Code, classes: int) -> None:

@@ -51,16 +51,23 @@ class Outcome:
         self.status, self.reason, self.by_gamma, self.fit = "failed", reason, {}, {}
 
     @property
+    def constant_risk(self) -> float | None:
+        if self.cell.target.name == "zero_one":
+            return self.data.get("majority_error")
+        return self.measured.summary.constant_risk if self.measured else None
+
+    @property
     def classes(self) -> int | None:
         return len(self.data["description"]["classes"]) if self.data else None
 
 
 def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Outcome]]:
-    """The cells of one dataset and hypothesis set at a time, which keeps memory flat."""
-    groups = defaultdict(list)
+    """The cells of one dataset, with all its folds, and one set at a time: memory stays flat."""
+    groups: dict[Any, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in plan.config.cells.values():
         if only is None or cell.id in only:
-            groups[cell.data_id, cell.hypothesis.label].append(cell)
+            source = (cell.dataset.name, cell.norm) if cell.dataset.spec.folds else cell.data_id
+            groups[source, cell.target, cell.hypothesis.label][cell.data_id].append(cell)
     failed = {
         cell_id: failure.reason
         for name, failure in failures(plan).items()
@@ -76,7 +83,7 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
             fits[cell.problem] = record.values() if record.exists() else {}
         return fits.get(cell.problem, {})
 
-    for (data_id, _), cells in groups.items():
+    def compared(data_id: str, cells: list[Cell]) -> list[Outcome]:
         record = plan.store.data(data_id)
         data = record.values() if record.exists() else {}
         outcomes = [_read(plan, cell, data, failed.get(cell.id)) for cell in cells]
@@ -85,7 +92,10 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
             if "failure" in outcome.fit:
                 outcome.fail(outcome.fit["failure"])
         _compare(outcomes)
-        yield outcomes
+        return outcomes
+
+    for folds in groups.values():
+        yield [outcome for fold in folds.items() for outcome in compared(*fold)]
 
 
 def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> Outcome:
@@ -148,7 +158,9 @@ def _compare(outcomes: list[Outcome]) -> None:
         if (measured := outcome.measured) and measured.surrogate:
             try:
                 target = known.split(spec.zero_sum, cell.gamma, measured.target, cell.gapless)
-                surrogate = known.split(spec, cell.gamma, measured.surrogate, cell.gapless)
+                surrogate = known.split(
+                    (spec, cell.weighted), cell.gamma, measured.surrogate, cell.gapless
+                )
                 outcome.splits = {"target": target, "surrogate": surrogate}
                 case = Case(
                     measured,
@@ -166,6 +178,7 @@ def _compare(outcomes: list[Outcome]) -> None:
 def _contribute(outcome: Outcome, known: BestInClass) -> None:
     """The target's key says whether the members are those whose scores sum to zero."""
     cell, spec, fit = outcome.cell, outcome.cell.loss.spec, outcome.fit
+    loss = spec, cell.weighted
     fitted = {
         side: Interval(fit.get(f"{side}_attacked", end), end)
         for side in ("target", "surrogate")
@@ -178,7 +191,7 @@ def _contribute(outcome: Outcome, known: BestInClass) -> None:
         known.add_member(zero_sum, cell.gamma, fitted["target"])
     known.add_lower_end(spec.zero_sum, cell.gamma, fit.get("target_met", 0.0))
     if outcome.measured and outcome.measured.surrogate:
-        known.add_member(spec, cell.gamma, outcome.measured.surrogate.risk)
-    known.add_member(spec, cell.gamma, fitted["surrogate"])
+        known.add_member(loss, cell.gamma, outcome.measured.surrogate.risk)
+    known.add_member(loss, cell.gamma, fitted["surrogate"])
     for end in filter(None, map(fit.get, ("surrogate_lo", "surrogate_met"))):
-        known.add_lower_end(spec, cell.gamma, end)
+        known.add_lower_end(loss, cell.gamma, end)

@@ -13,7 +13,9 @@ _PARTS = ("estimate", "lo", "hi")
 def comparison(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """Of the proved theorems that apply to a model, the one with the least bound is shown."""
     measured = [f"{name}_{part}" for name in MEASURED for part in _PARTS]
-    table = cells.loc[cells.status == "ok", ["cell_id", *SETUP, *METHOD, "seed", *measured]]
+    table = cells.loc[
+        cells.status == "ok", ["cell_id", *SETUP, *METHOD, "seed", "fold", "target", *measured]
+    ]
     judged = bounds[bounds.verdict.isin(JUDGED)]
     own = judged.theorem == DISTRIBUTION_BOUND
     theorems = judged[~own & (judged.standing == "proved")].sort_values("bound_hi", kind="stable")

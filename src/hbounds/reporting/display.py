@@ -15,6 +15,7 @@ from hbounds.reporting.wording import (
     number,
     percent,
     result_name,
+    target_risk,
     threat,
     verdict_text,
 )
@@ -24,11 +25,13 @@ from hbounds.theory.bounds import DISTRIBUTION_BOUND
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
 _OVER_SEEDS = (
     "estimation errors, minimizability gaps, and bounds on the target's estimation error. Means "
-    "over seeds; ± is the standard deviation of the number before it. ≈ marks an estimate."
+    "over seeds and any folds; ± is the standard deviation of the number before it. ≈ marks an "
+    "estimate."
 )
 TITLES = {
     "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
-    "loss_ranking": "Losses ranked by error, in %. Means over seeds, ± one standard deviation.",
+    "loss_ranking": "Losses ranked by error, in %, or by mean cost where the dataset says so. "
+    "Means over seeds, ± one standard deviation.",
     "table1_max": f"Max losses: {_OVER_SEEDS}",
     "table2_sum": f"Sum losses: {_OVER_SEEDS}",
     "table3_constrained": f"Constrained losses: {_OVER_SEEDS}",
@@ -66,7 +69,11 @@ def _field(name: str) -> Callable[[Any], object]:
 
 LOSS = Column("Loss", "The surrogate that the model was trained on.", _field("loss"))
 KEY = [
-    Column("Dataset", "With n, the training rows, where the config sets them.", dataset_name),
+    Column(
+        "Dataset",
+        "With n, the training rows, and the target, where the config sets them.",
+        dataset_name,
+    ),
     Column("Set", "The hypothesis set H.", _field("hypothesis_label")),
     Column("γ", "The adversary's radius; ℓ∞ unless another norm is named.", threat),
     LOSS,
@@ -208,24 +215,26 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
         ),
         Column(
             "Error at γ",
-            "Under the adversary; ± is that of the error that attacks found.",
-            lambda r: percent(r.error_lo, r.error_hi, r.seed_std),
+            "The target's risk under the adversary; ± is that of the error that attacks found.",
+            lambda r: target_risk(r, r.error_lo, r.error_hi, r.seed_std),
         ),
         Column(
             "Test s.e.",
             "Its standard error as an estimate of the population's.",
-            lambda r: percent(r.standard_error),
+            lambda r: target_risk(r, r.standard_error),
         ),
-        Column("Clean", "The error with no adversary.", lambda r: percent(r.clean_error)),
+        Column(
+            "Clean", "The plain error with no adversary, in %.", lambda r: percent(r.clean_error)
+        ),
         Column(
             "Balanced",
-            "The error at γ with all classes weighed equally.",
+            "The error at γ with all classes weighed equally, in %.",
             lambda r: percent(r.balanced_error),
         ),
         Column(
-            "Majority class",
-            "The error of the best constant prediction.",
-            lambda r: percent(r.majority_error),
+            "Best constant",
+            "The target's risk of always predicting one class.",
+            lambda r: target_risk(r, r.majority_error),
         ),
     ]
     return Readable.of(ranking.itertuples(), columns)

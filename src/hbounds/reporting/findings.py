@@ -11,8 +11,17 @@ from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import stored_descriptions
 from hbounds.reporting.ranking import CONSTANT
 from hbounds.reporting.summaries import JUDGED, largest_samples
-from hbounds.reporting.wording import CAUSES, count, dataset_name, percent, result_name, threat
+from hbounds.reporting.wording import (
+    CAUSES,
+    count,
+    dataset_name,
+    result_name,
+    risk_phrase,
+    threat,
+)
 from hbounds.theory.bounds import DISTRIBUTION_BOUND
+
+_FEW_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
         *_informative(tables["bounds"]),
         *about_cells(tables["cells"]),
         *caveats,
+        *_small_samples(plan, tables),
         *about_data(plan),
     ]
     return [*_unproved(plan, tables), *map(Finding, rest)]
@@ -165,6 +175,23 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
         yield f"Among the {count(len(cells), 'cell')}: {'; '.join(found)}."
 
 
+def _small_samples(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
+    """Where losses are ranked on one small split, which cross-validation would replace."""
+    splits = {
+        cell.dataset.name: described.test_rows
+        for data_id, described in stored_descriptions(plan).items()
+        for cell in [plan.datasets[data_id]]
+        if any(note.startswith("held out") for note in described.notes)
+        and not cell.dataset.spec.eval_size
+    }
+    for name, rows in splits.items() if (tables["ranking"]["rank"] > 1).any() else ():
+        if rows < _FEW_ROWS:
+            yield (
+                f"Dataset {name} is ranked on {rows} held-out rows, and another split may have "
+                "another leader; give it `folds: 5` to use every row."
+            )
+
+
 def about_data(plan: Plan) -> list[str]:
     """The datasets' warnings, such as of an id column, which can decide what the errors mean."""
     sentences = (
@@ -182,13 +209,13 @@ def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
         best = min(leaders, key=lambda row: (row.standing == CONSTANT, row.error_hi))
         rows = contests[contests.hypothesis_label == best.hypothesis_label]
         where = f"{dataset_name(best)}, γ = {threat(best)}"
-        error = f"{percent(best.error_lo, best.error_hi)}% error in {best.hypothesis_label}"
+        error = f"{risk_phrase(best, best.error_lo, best.error_hi)} in {best.hypothesis_label}"
         error += " (ranked by the attack alone)" * (best.basis != "certified")
         ahead = rows.standing.isin(["best", "tied"])
         tied, behind = rows.loss[ahead], rows.loss[~ahead]
         if best.standing == CONSTANT:
-            baseline = percent(best.majority_error)
-            yield f"{where}: no loss beats the majority class, at {baseline}% error."
+            baseline = risk_phrase(best, best.majority_error)
+            yield f"{where}: no loss beats the best constant prediction, at {baseline}."
         elif len(tied) == 1:
             place = "is best" if len(behind) else "is the only loss"
             yield f"{where}: {best.loss} {place}, with {error}."

@@ -8,7 +8,7 @@ from hbounds.experiment.plan import Plan
 from hbounds.reporting import ranking, rows
 from hbounds.reporting.collect import collect
 
-_COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows"]
+_COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows", "fold"]
 _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
 _NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
 _NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi", "bound_estimate", "floor"]

@@ -21,7 +21,7 @@ Metrics = list[tuple[str, float, int]]
 _PARAMETERS = [
     *("dataset", "hypothesis", "loss", "family", "auxiliary", "norm", "gamma", "seed"),
     *("train_size", "kind", "hidden", "W", "B", "Lambda", "shared", "steps", "lr"),
-    *("target", "objective"),
+    *("target", "objective", "weighted", "fold"),
 ]
 # γ is a metric too, since MLflow compares a parameter only as text.
 _METRICS = [
@@ -94,6 +94,8 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
             (
                 "{loss} {dataset} {hypothesis_label} γ={gamma:g} seed {seed}".format(**cell)
                 + f" {cell['objective']}" * (cell["objective"] != "pgd")
+                + f" fold {cell['fold']}" * pd.notna(cell["fold"])
+                + " unweighted" * (cell["target"] != "zero_one" and not cell["weighted"])
             )[:250],
             _texts(cell, _PARAMETERS),
             _texts(cell, _TAGS)

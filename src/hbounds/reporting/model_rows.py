@@ -87,7 +87,9 @@ def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
 
 
 def central_table(rows: list[Any]) -> Readable:
-    return Readable.of(rows, COLUMNS)
+    fold = Column("Fold", "The one that it was judged on, from 0.", lambda row: row.fold)
+    folded = any(pd.notna(row.fold) for row in rows)
+    return Readable.of(rows, COLUMNS[:5] + [fold] * folded + COLUMNS[5:])
 
 
 def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
@@ -139,6 +141,7 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
         return (
             bound.standing == "proved",
             not bound.vacuous,
+            round(bound.mean_gain, 3) == 1,
             bound.theorem != DISTRIBUTION_BOUND,
             row.gamma == 0,
             least,
@@ -157,5 +160,6 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
             "transform": bound.transform,
             "verdict": verdict_text(bound),
         },
+        "scale": "" if round(bound.mean_gain, 3) == 1 else number(bound.mean_gain),
         **{"allowed": number(bound.regret_bound_lo), "bound": number(bound.bound_estimate)},
     }

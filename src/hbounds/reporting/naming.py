@@ -9,7 +9,7 @@ _COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "
 
 
 def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.DataFrame]:
-    """A loss is shown with its objective. `loss_key` keeps its own name, which commands need."""
+    """A loss is shown with its form and objective. `loss_key` keeps the name for commands."""
     given = {(axis, name): shown for axis, name, shown in config.display_names}
     for named in config.hypotheses:  # a set's name serves for all the values of its lists
         if (shown := given.get(("hypotheses", named.name))) is not None:
@@ -23,6 +23,11 @@ def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.Dat
         changes = {c: table[c].replace(names[c]) for c in names if c in table and names[c]}
         changes |= {"loss_key": table.loss} if "loss" in table else {}
         result[title] = table = table.assign(**changes)
+        if "weighted" in table and len(table):
+            usual = table.loss_key.map({str(c.spec): bool(c.spec.built_in) for c in config.losses})
+            unusual = (table.target != "zero_one") & (table.weighted != usual)
+            form = table.weighted.map({True: " (weighted)", False: " (unweighted)"})
+            table["loss"] = table.loss.astype(str) + form.where(unusual, "")
         if "objective" in table and config.objective != (PGD,):
             table["loss"] = table.loss.astype(str) + " + " + table.objective.astype(str)
     return result

@@ -9,10 +9,10 @@ from hbounds.reporting.collect import Outcome
 
 Row = dict[str, Any]
 
-# What makes cells comparable; with the `METHOD` and the seed it identifies one.
+# What makes cells comparable; with the `METHOD`, the seed and the fold it identifies one.
 SETUP = ["dataset", "train_size", "hypothesis_label", "norm", "gamma"]
-METHOD = ["loss", "objective"]  # what a ranking compares
-LATER_KEYS = ["target", "objective"]
+METHOD = ["loss", "objective", "weighted"]  # what a ranking compares
+LATER_KEYS = ["target", "objective", "weighted", "fold"]
 QUANTITIES = ("risk", "regret", "estimation_error", "gap", "best_in_class")
 INTERVALS = [f"{side}_{quantity}" for side in ("target", "surrogate") for quantity in QUANTITIES]
 ENDS = [f"{name}_{end}" for name in INTERVALS for end in ("lo", "hi")]
@@ -54,6 +54,8 @@ def key(outcome: Outcome) -> Row:
     return dict(zip(_KEY, values, strict=True)) | {
         "target": cell.target.name,
         "objective": str(cell.objective),
+        "weighted": cell.loss.is_weighted,
+        "fold": cell.dataset.spec.fold,
     }
 
 
@@ -69,7 +71,7 @@ def cell_rows(outcome: Outcome) -> Iterator[Row]:
             "eval_rows": described["test_rows"],
             "label_source": described["label_source"],
             "data_kind": described["synthetic"],
-            "majority_error": outcome.data["majority_error"],
+            "majority_error": outcome.constant_risk,
         }
     if measured := outcome.measured:
         row |= measured.columns()

@@ -27,10 +27,10 @@ def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
-    """A row for each setup, loss and result that applies to it; `_std` is over the seeds."""
-    keys = [*SETUP, *METHOD]
+    """A row for each setup, loss and result that applies to it; `_std` is over its models."""
+    keys = [*SETUP, *METHOD, "target"]
     measures = ["clean_error", *ENDS, *ESTIMATES]
-    done = cells.loc[cells.status == "ok", ["cell_id", "family", *keys, *measures]]
+    done = cells.loc[cells.status == "ok", ["cell_id", "family", "seed", *keys, *measures]]
     own = [
         "cell_id",
         *_RESULT,
@@ -68,7 +68,8 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     ]
     table = pd.concat(
         [
-            grouped.size().rename("seeds"),
+            grouped.seed.nunique().rename("seeds"),
+            grouped.size().rename("models"),
             grouped.verdict.min().map(_WORST_FIRST.__getitem__),
             grouped[measures].mean(),
             grouped[spread].std().rename(columns=lambda name: name.removesuffix("_lo") + "_std"),
@@ -79,7 +80,8 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         axis=1,
     )
     table = table.reset_index()
-    return table[[*table.columns.drop(METHOD[1:]), *METHOD[1:]]]
+    later = [*METHOD[1:], "target", "models"]
+    return table[[*table.columns.drop(later), *later]]
 
 
 def theorems(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from hbounds.reporting.findings import Finding
-from hbounds.reporting.wording import dataset_name, percent, threat
+from hbounds.reporting.wording import dataset_name, target_risk, threat
 
 _MOST_BLOCKS, _COLUMNS = 12, 4
 _MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
@@ -23,11 +23,15 @@ def closing_summary(summary: pd.DataFrame, findings: Iterable[Finding]) -> str:
             setups[name].append(setup)
         block = blocks.setdefault((name, setups[name].index(setup) // _COLUMNS), {})
         entries = block.setdefault(row.loss, {"loss": row.loss})
-        error = percent(row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
+        error = target_risk(row, row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
         # Of several proved bounds, one that is violated shows.
         if setup not in entries or (row.standing == "proved" and not entries[setup].endswith("✗")):
             entries[setup] = error + _MARKS.get(row.verdict, "") * (row.standing == "proved")
     key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
+    if summary.target.isin(["weights", "costs"]).any():
+        key += "\nA mean cost is in the target's own units."
+    if (summary.models > summary.seeds).any():
+        key += "\nUnder cross-validation, the mean and sd are over the folds too."
     parts = [key] if blocks else []
     for (name, _), block in list(blocks.items())[:_MOST_BLOCKS]:
         parts.append(f"{name}\n{tabulate(block.values(), 'keys', disable_numparse=True)}")

@@ -9,6 +9,9 @@ from hbounds.settings import short
 from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 
 _BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
+_RATES = {"zero_one": "% error", "balanced": "% balanced error"}
+_TARGETS = {"balanced": "balanced error", "weights": "mean cost", "costs": "mean cost"}
+
 # Why a bound is vacuous, and what to change.
 CAUSES = {
     "loss": "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may "
@@ -69,8 +72,21 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" + "s" * (amount != 1)
 
 
+def target_risk(row: Any, lo: float, hi: float | None = None, std: float = math.nan) -> str:
+    """An error rate in percent, or a mean cost as it is."""
+    if row.target in _RATES:
+        return percent(lo, hi, std)
+    return interval(lo, lo if hi is None else hi, std)
+
+
+def risk_phrase(row: Any, lo: float, hi: float | None = None) -> str:
+    return target_risk(row, lo, hi) + _RATES.get(row.target, " mean cost")
+
+
 def dataset_name(row: Any) -> str:
-    return row.dataset if pd.isna(row.train_size) else f"{row.dataset} (n = {row.train_size:.0f})"
+    notes = [] if pd.isna(row.train_size) else [f"n = {row.train_size:.0f}"]
+    notes += [_TARGETS[row.target]] if row.target in _TARGETS else []
+    return f"{row.dataset} ({', '.join(notes)})" if notes else row.dataset
 
 
 def threat(row: Any) -> str:
@@ -91,10 +107,10 @@ def result_name(row: Any) -> str:
 
 
 def verdict_text(row: Any) -> str:
-    """Of a row of `bounds`, or of `summary`, where `vacuous` is a share of the seeds."""
+    """Of a row of `bounds`, or of `summary`, where `vacuous` is a share of the models."""
     share, text = 0 if pd.isna(row.vacuous) else float(row.vacuous), row.verdict.replace("_", " ")
     if share:
         text += (
-            ", vacuous" if share == 1 else f", vacuous in {share * row.seeds:.0f} of {row.seeds}"
+            ", vacuous" if share == 1 else f", vacuous in {share * row.models:.0f} of {row.models}"
         )
     return text + " (estimate)" * (row.basis == "estimate")

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from hbounds.losses.base import Loss
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function, GammaForm, Power, root
+from hbounds.theory.inverses import CONSTRAINED_EXP, CONSTRAINED_SQ_HINGE, comp_sum
 from hbounds.theory.setting import (
     Condition,
     Setting,
@@ -19,6 +20,7 @@ from hbounds.theory.setting import (
     bounded,
     complete,
     enveloped,
+    follows_target,
     multiclass,
     non_adversarial,
     positive_margin,
@@ -27,6 +29,7 @@ from hbounds.theory.setting import (
     room_for,
     some_range,
     symmetric,
+    zero_one,
 )
 
 DISTRIBUTION_BOUND = "Distribution bound"
@@ -65,6 +68,7 @@ class Bound:
         """Why the result does not apply, or nothing."""
         known = not self.losses or range_declared(setting)
         needs = self.needs if known else (range_declared,)
+        needs += (zero_one if self.floor else follows_target,) * bool(self.losses)
         return "; ".join(need.reason(setting) for need in needs if not need(setting))
 
     def form(self, setting: Setting) -> GammaForm:
@@ -130,10 +134,14 @@ BOUNDS = (
           false_from_three_classes=True),
     Bound("Theorem 26", ("constrained/sq_hinge",), _CLEAN, lambda s: root(2),
           "repaired", (multiclass,)),
+    Bound("Theorem 26", ("constrained/sq_hinge",), _CLEAN, lambda s: CONSTRAINED_SQ_HINGE,
+          "sharper", (multiclass,)),
     Bound("Theorem 27", ("constrained/exp",), _CLEAN, lambda s: root(2),
           false_from_three_classes=True),
     Bound("Theorem 27", ("constrained/exp",), _CLEAN, lambda s: root(4),
           "repaired", (multiclass,)),
+    Bound("Theorem 27", ("constrained/exp",), _CLEAN, lambda s: CONSTRAINED_EXP, "sharper",
+          (multiclass,)),
     Bound("Theorem 28", ("constrained/rho",), (non_adversarial, room_for(1)), _linear),
     Bound("C-loss bound", _C_LOSSES, _CLEAN, lambda s: root(2 / s.parameters.get("T", 1)),
           "derived"),
@@ -141,6 +149,13 @@ BOUNDS = (
     Bound("Logistic sum bound", ("sum/logistic",), _CLEAN, lambda s: root((s.classes + 2) / 2),
           "derived"),
     Bound("MAE bound", ("mae",), _CLEAN, lambda s: Power(s.classes), "derived"),
+    # Mao, Mohri and Zhong (ICML 2023), who also have the logistic and MAE bounds above.
+    Bound("Comp-sum bound", ("comp_sum",), _CLEAN,
+          lambda s: comp_sum(s.parameters["tau"], s.classes), "derived"),
+    Bound("Comp-sum bound", ("gce",), _CLEAN,
+          lambda s: comp_sum(1 + s.parameters["q"], s.classes), "derived"),
+    Bound("Comp-sum bound", ("logistic",), _CLEAN, lambda s: comp_sum(1.0, s.classes), "derived"),
+    Bound("Comp-sum bound", ("sum/exp",), _CLEAN, lambda s: comp_sum(0.0, s.classes), "derived"),
 )
 # fmt: on
 

@@ -36,7 +36,8 @@ class Options:
     weights: np.ndarray
 
     def height(self, slope: float) -> float:
-        return float(self.weights @ (self.target - slope * self.surrogate).max(-1))
+        """Rounded up, since where Γ is flat no tolerance on the regret makes up for rounding."""
+        return float(self.weights @ (self.target - slope * self.surrogate).max(-1)) * (1 + 1e-13)
 
     @cached_property
     def _heights(self) -> list[float]:

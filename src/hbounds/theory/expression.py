@@ -10,6 +10,7 @@ import numpy as np
 
 from hbounds.errors import InputError, unknown
 from hbounds.theory.general import Function
+from hbounds.theory.inverses import comp_sum
 
 LONGEST = 500
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -115,6 +116,8 @@ def _latex(node: ast.expr, binding: int = 0) -> str:
             short = len(ast.unparse(argument)) <= 12  # a radical cannot break
             text = rf"\sqrt{{{_latex(argument)}}}" if short else f"({_latex(argument)})^{{1/2}}"
             own = 4 if short else 3
+        case ast.Call(ast.Name("psi_inverse"), [argument, tau]):
+            text = rf"\Psi_{{{_latex(tau)}}}^{{-1}}({_latex(argument)})"
         case ast.Call(ast.Name(name), arguments):
             text = rf"\mathrm{{{name}}}({gap}{f',{gap}'.join(map(_latex, arguments))})"
         case _:
@@ -150,9 +153,14 @@ def _compile(node: ast.expr, numbers: Mapping[str, float], variable: str) -> Fun
             apply, arguments = _UNARY[name], parts(argument)
         case ast.Call(ast.Name(name), [_, _, *_] as several, []) if name in _FOLDS:
             apply, arguments = (lambda *xs: reduce(_FOLDS[name], xs)), parts(*several)
+        case ast.Call(ast.Name("psi_inverse"), [argument, tau], []) if "c" in numbers:
+            value = _compile(tau, numbers, variable)(np.nan)
+            if not 0 <= value <= 2:
+                raise InputError("psi_inverse(r, tau) takes a constant tau from 0 to 2")
+            apply, arguments = comp_sum(float(value), int(numbers["c"])), parts(argument)
         case _:
             raise InputError(
                 f"{ast.unparse(node)!r} is not arithmetic; use numbers, + - * / **, "
-                f"{', '.join(_UNARY)}, min(a, b) and max(a, b)"
+                f"{', '.join(_UNARY)}, min(a, b), max(a, b) and psi_inverse(r, tau)"
             )
     return lambda x: apply(*arguments(x))

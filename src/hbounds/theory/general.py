@@ -55,26 +55,35 @@ def _truncated(regret: Interval, epsilon: float) -> Interval:
 
 @dataclass(frozen=True)
 class GammaForm:
-    """Theorems 2, 5 and 13, for a non-decreasing `transform` Γ."""
+    """Theorems 2, 5 and 13, for a non-decreasing `transform` Γ.
+
+    For a loss that is weighted by gains that sum to Z, the `scale`, it becomes Z·(Γ(r/Z) + ε).
+    """
 
     transform: Function
     epsilon: float = 0.0
+    scale: Any = 1.0
+    tolerance: Any = TOLERANCE
+
+    def _scaled(self, regret: Any) -> Any:
+        return self.scale * self.transform(regret / self.scale)
 
     def bound(self, surrogate: Interval, slack: float = 0.0) -> Interval:
         """The most target regret that the conclusion allows."""
-        return _through(lambda r: self.transform(r) + self.epsilon, surrogate, slack)
+        return _through(lambda r: self._scaled(r) + self.scale * self.epsilon, surrogate, slack)
 
     def conclusion(self, target: Interval, surrogate: Interval) -> Comparison:
-        return Comparison(target, self.bound(surrogate, TOLERANCE))
+        return Comparison(target, self.bound(surrogate, self.tolerance))
 
     def premise(self, target: Interval, surrogate: Interval) -> Comparison:
         """On conditional regrets, [n]."""
-        allowed = _through(self.transform, surrogate, TOLERANCE)
-        return Comparison(_truncated(target, self.epsilon), allowed)
+        allowed = _through(self._scaled, surrogate, self.tolerance)
+        return Comparison(_truncated(target, self.scale * self.epsilon), allowed)
 
-    def pointwise_bound(self, surrogate: Any) -> float:
+    def pointwise_bound(self, surrogate: Any, most: Any = 1.0) -> float:
         """The bound before Jensen's inequality, from the conditional regrets' upper ends, [n]."""
-        return float(np.mean(np.minimum(1.0, np.maximum(self.epsilon, self.transform(surrogate)))))
+        allowed = np.maximum(self.scale * self.epsilon, self._scaled(surrogate))
+        return float(np.mean(np.minimum(most, allowed)))
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,7 @@ class PsiForm:
 
 @dataclass(frozen=True)
 class Power:
-    """Γ(r) = (factor·r)^exponent, the shape of every proved bound."""
+    """Γ(r) = (factor·r)^exponent, the shape of the paper's bounds."""
 
     factor: float
     exponent: float = 1.0

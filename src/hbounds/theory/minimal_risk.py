@@ -42,6 +42,20 @@ def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tup
     return lo[back].reshape(shape), hi[back].reshape(shape)
 
 
+def normalized(mass: Tensor) -> tuple[Tensor, Tensor]:
+    """Label weights [n, c] as their total, [n], times a distribution."""
+    total = mass.sum(-1, keepdim=True)
+    total = total.where((total - 1).abs() > 1e-12, 1.0)
+    return total[..., 0], (mass / total).where(total > 0, 1 / mass.shape[-1])
+
+
+def weighted_minimum(loss: Loss, mass: Tensor, box: Any) -> Interval:
+    """C* for label weights that need not sum to 1."""
+    total, p = normalized(mass)
+    ends = minimal_conditional_risk(loss, p, box)
+    return Interval(*((total * end).where(total > 0, 0.0) for end in ends))
+
+
 def rounding_of(loss: Loss) -> float:
     """By how much a risk may fall short of C*. A user's formula may pass through float32."""
     return 1e-6 if loss.minimum_source == "supplied" else ROUNDING
@@ -83,13 +97,13 @@ def _compare_minimum(spec: LossSpec, classes: int) -> None:
         )
 
 
-def surrogate_minimum(loss: Loss, p: Tensor, ranges: ScoreRange) -> Interval:
+def surrogate_minimum(loss: Loss, mass: Tensor, ranges: ScoreRange) -> Interval:
     """C* of a loss, or of its supremum over the ball, [n]."""
-    widest = Interval(*minimal_conditional_risk(loss, p, ranges.over_ball.hi))
+    widest = weighted_minimum(loss, mass, ranges.over_ball.hi)
     if ranges.constant is None:
         return Interval(widest.lo, torch.full_like(widest.lo, math.inf))
     if not ranges.adversarial or math.isinf(ranges.constant):
         return widest
     # Only for max/rho is the other labels' loss capped, so that a sloping member costs nothing.
     attained = ranges.over_ball.lo if loss.margin_based and loss.ramp else ranges.constant
-    return Interval(widest.lo, minimal_conditional_risk(loss, p, attained)[1])
+    return Interval(widest.lo, weighted_minimum(loss, mass, attained).hi)

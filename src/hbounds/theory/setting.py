@@ -35,6 +35,8 @@ class Setting:
     realizable: bool = False  # shown by a member that separates the labels
     range_declared: bool = True  # otherwise the three ranges mean nothing
     envelope: Any = None  # the distribution's own Γ
+    zero_one: bool = True  # the target
+    weighted: bool = False  # the loss takes the target's gains
 
     @classmethod
     def in_box(cls, classes: int, parameters: Mapping[str, Any], box: float) -> "Setting":
@@ -78,6 +80,10 @@ range_declared = Condition(lambda s: s.range_declared, "needs a set that declare
 enveloped = Condition(
     lambda s: s.envelope is not None,
     "is not computed; run the sweep again, with evaluation.bound_labels above 0",
+)
+zero_one = Condition(lambda s: s.zero_one, "is stated for the 0/1 target")
+follows_target = Condition(
+    lambda s: s.zero_one or s.weighted, "carries over to this target only with weighted: true"
 )
 non_adversarial = Condition(lambda s: not s.adversarial, "is stated for γ = 0")
 adversarial = Condition(lambda s: s.adversarial, "is stated for γ > 0")

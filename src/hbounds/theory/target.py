@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from hbounds.interval import Interval
 from hbounds.theory.setting import ScoreRange
@@ -12,19 +15,48 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
-    """The 0/1 loss, whose gain is the identity. Throughout, p is [n, c]."""
+    """Predicting k on label y costs `costs[y, k]`; without them it is the 0/1 loss.
 
-    name = "zero_one"
+    Throughout, p is [n, c], as an array or a tensor.
+    """
+
+    name: str = "zero_one"
+    costs: np.ndarray | None = None
+
+    @classmethod
+    def of_costs(cls, name: str, costs: np.ndarray) -> Target:
+        return cls(name, None if np.array_equal(costs, 1 - np.eye(len(costs))) else costs)
+
+    @classmethod
+    def of_weights(cls, name: str, weights: Sequence[float] | np.ndarray) -> Target:
+        return cls.of_costs(name, np.asarray(weights)[:, None] * (1 - np.eye(len(weights))))
+
+    @classmethod
+    def balanced(cls, p: np.ndarray) -> Target:
+        """The mean error of the classes that occur among these points."""
+        shares = p.mean(0) * np.count_nonzero(p.any(0))
+        return cls.of_weights("balanced", 1 / np.where(shares > 0, shares, np.inf))
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is the 0/1 loss, under whatever name."""
+        return self.costs is None
 
     def gain(self, p: Any) -> Any:
         """What predicting each label saves of the `stake`, [n, c]."""
-        return p
+        if self.costs is None:
+            return p
+        return _times(p, self.costs.max(1, keepdims=True) - self.costs)
 
     def stake(self, p: Any) -> Any:
         """The conditional risk of a prediction that is robust for no label, [n]."""
-        return 0 * p[..., 0] + 1
+        return 0 * p[..., 0] + 1 if self.costs is None else _times(p, self.costs.max(1))
+
+    def mass(self, p: Any, weighted: bool) -> Any:
+        """What a surrogate weighs each label by. In its `weighted` form that is the gain."""
+        return self.gain(p) if weighted else p
 
     def conditional_risk(self, p: Tensor, predicted: Tensor, robust: Any = 1.0) -> Tensor:
         """[..., n], where `robust` is 1 if `predicted` [..., n] survives the adversary."""
@@ -33,7 +65,8 @@ class Target:
 
     def regrets(self, p: Tensor) -> Tensor:
         """The conditional regret of predicting each label, [n, c]."""
-        return self.gain(p).amax(-1, keepdim=True) - self.gain(p)
+        gain = self.gain(p)
+        return gain.amax(-1, keepdim=True) - gain
 
     def constant_risk(self, p: Any) -> float:
         """Of the best constant prediction."""
@@ -49,6 +82,10 @@ class Target:
         return Interval(
             *(free.where(end > 0, stuck) for end in (ranges.over_ball.hi, ranges.over_ball.lo))
         )
+
+
+def _times(p: Any, matrix: np.ndarray) -> Any:
+    return p @ (matrix if isinstance(p, np.ndarray) else p.new_tensor(matrix))
 
 
 ZERO_ONE = Target()

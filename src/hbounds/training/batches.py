@@ -75,7 +75,7 @@ class Sampler:
         stored = stored.to(self.dtype) if stored.is_floating_point() else stored
         self.examples, self.weights = Examples(stored, p, examples.divisor, examples.image), None
         if ((total := p.sum(-1, keepdim=True)) - 1).abs().max() > 1e-6:
-            self.weights = (total / total.mean()).to(self.dtype)
+            self.weights = (total / total.mean().clamp(min=1e-30)).to(self.dtype)
             p = (p / total).where(total > 0, 1 / p.shape[1])
         self.p = p = p.to(self.dtype)
         self.seeds = sorted(set(seeds))

@@ -20,10 +20,13 @@ _VALUES = 2**21
 class Monitor:
     """On points x [n, d] with p [n, c], given in the precision and on the device of the stack."""
 
-    def __init__(self, x: Tensor, p: Tensor, threat: Threat, target: Target) -> None:
+    def __init__(
+        self, x: Tensor, p: Tensor, threat: Threat, target: Target, weighted: bool = False
+    ) -> None:
         self.x, self.p, self.target, like = x, p.double(), target, x
-        self.point, self.labels = p.nonzero().T
-        self.weights = p[self.point, self.labels].double() / len(p)
+        mass = target.mass(self.p, weighted)
+        self.point, self.labels = (mass + target.gain(self.p)).nonzero().T
+        self.weights = mass[self.point, self.labels] / len(p)
         self.own = points_fastest(
             torch.eye(p.shape[1], dtype=like.dtype, device=like.device)[self.labels]
         )
@@ -33,7 +36,7 @@ class Monitor:
     def risks(self, stack: Stack, losses: Sequence[Loss]) -> Tensor:
         """The target and the surrogate risk of each cell, [cells, 2]. At γ > 0 both are low."""
         width = max(self.x.shape[1], self.own.shape[1], stack.hypothesis.width(self.own.shape[1]))
-        size = max(1, _VALUES // (len(self.point) * width))
+        size = max(1, _VALUES // (max(1, len(self.point)) * width))
         parts = [slice(first, first + size) for first in range(0, len(stack), size)]
         return torch.cat([self._risks(stack.part(part), losses[part]) for part in parts])
 

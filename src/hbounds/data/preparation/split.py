@@ -12,6 +12,9 @@ def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
     """Both parts. The training rows are shuffled, so that their first n are a random sample."""
     rng = np.random.default_rng(spec.seed)
     order = rng.permutation(len(raw.train))
+    if spec.folds:
+        held = _in_fold(raw, spec, order, remarks)
+        return raw.train[rng.permutation(order[~held])], raw.train[np.sort(order[held])]
     if raw.test is None:
         held = _held_out(raw.train.p.argmax(axis=1)[order], spec.test_size)
         if not held.any():
@@ -46,3 +49,20 @@ def _held_out(labels: np.ndarray, share: float) -> np.ndarray:
     for label in np.flatnonzero(np.bincount(labels[~held], minlength=labels.max() + 1) == 0):
         held[np.flatnonzero(labels == label)[:1]] = False
     return held
+
+
+def _in_fold(raw: Raw, spec: DatasetSpec, order: np.ndarray, remarks: Remarks) -> np.ndarray:
+    """Marks one fold among the rows in this `order`. Each class is dealt out like cards."""
+    assert spec.folds
+    if raw.test is not None:
+        raise InputError("folds: the data has a test part of its own; remove `folds`")
+    if spec.folds > len(order):
+        raise InputError(f"folds: {spec.folds} is more than the {len(order)} rows; lower it")
+    labels = raw.train.p.argmax(axis=1)[order]
+    counts = (raw.train.p > 0).sum(axis=0)
+    if rare := [raw.classes[k] for k in np.flatnonzero(counts < spec.folds)]:
+        remarks.warnings.append(f"some folds have no row of class {listed(rare)}")
+    remarks.notes.append(
+        f"{spec.folds} stratified folds (seed {spec.seed}), each prepared from the others' rows"
+    )
+    return np.argsort(labels, kind="stable").argsort() % spec.folds == spec.fold

@@ -116,7 +116,7 @@ def _backtrack(
 
 
 def softmax_power(q: float, p: Tensor, box: Tensor) -> Interval:
-    """Generalized cross-entropy, which is convex in the softmax s.
+    """Generalized cross-entropy with −1 < q ≤ 1, which is convex in the softmax s.
 
     The box lets s range over a polytope whose corners give the top k labels weight 1 and the
     rest e^(−2·box). At q = 1 a corner is best; otherwise s is a clipped power of p.
@@ -136,7 +136,7 @@ def softmax_power(q: float, p: Tensor, box: Tensor) -> Interval:
         return (p.log() / (1 - q) + shift).clamp(floor.log(), torch.zeros_like(floor)).softmax(-1)
 
     def slack(s: Tensor) -> tuple[Tensor, Tensor]:
-        gain = p * s ** (q - 1)
+        gain = (p.log() + (q - 1) * s.log()).exp()
         return gain, (gain * s).sum(-1, keepdim=True)
 
     # At the optimum, an unclipped label's gain equals the mean gain.
@@ -148,9 +148,13 @@ def softmax_power(q: float, p: Tensor, box: Tensor) -> Interval:
         _, mean = slack(logits.softmax(-1))
         over = (1 - q) * (logits.logsumexp(-1, keepdim=True) - shift) < mean.log() - 1e-13
         low, high = low.where(over, shift), shift.where(over, high)
-    gain, mean = slack(softmax(low))
-    upper = ((1 - mean[:, 0]) / q).clamp(min=0)
+
+    def risk(log_s: Tensor) -> Tensor:
+        return expectation(p, -(q * log_s).expm1() / q)
+
+    gain, mean = slack(best := softmax(low))
+    upper = risk(best.log())
     lower = upper - (best_corner(gain) - mean[:, 0]).clamp(min=0)
-    complete = (1 - (p / p[:, :1]).pow(1 / (1 - q)).sum(-1).pow(1 - q) * p[:, 0]).clamp(min=0) / q
+    complete = risk((p.log() / (1 - q)).log_softmax(-1))
     upper = upper.where(box < math.inf, complete)
     return Interval(lower.where(box < math.inf, complete).maximum(complete), upper)

@@ -22,7 +22,7 @@ from hbounds.reporting.figures.canvas import (
 from hbounds.reporting.rows import SETUP
 from hbounds.reporting.wording import threat
 
-_LEAST, _MOST = 1e-3, 10.0  # of a logarithmic axis
+_LEAST = 1e-3  # of a logarithmic axis
 _BOUNDS = {
     "theorem": ("theorem's bound", PALETTE[1]),
     "distribution": ("distribution bound", PALETTE[0]),
@@ -37,12 +37,18 @@ def against_bounds(sweep: Sweep) -> Iterator[Drawing]:
             "Each model's target estimation error against the bounds on it; a point above the "
             "diagonal would fail. Points are estimates, and bars are intervals that contain the "
             f"true values, drawn for up to {_MOST_BARS} models a panel. "
-            f"Values below {_LEAST:g} or above {_MOST:g} are drawn there."
+            f"Values below {_LEAST:g} or above {10 * _top(rows):g} are drawn there."
         )
         yield Drawing("bounds", "errors against bounds", caption, partial(_against, rows), rows)
 
 
+def _top(rows: pd.DataFrame) -> float:
+    """The power of ten above every error. A cost can exceed 1."""
+    return 10 ** float(np.ceil(np.log10(max(1.0, rows[f"{_ERROR}_estimate"].max() - 1e-9))))
+
+
 def _against(rows: pd.DataFrame) -> Figure:
+    top = _top(rows)
     groups = list(rows.groupby(rows.gamma > 0))
     titles = [f"{name}, γ {'>' if g else '='} 0" for g, _ in groups for name, _ in _BOUNDS.values()]
     legend = [
@@ -56,7 +62,7 @@ def _against(rows: pd.DataFrame) -> Figure:
         part, colour = part[part[f"{kind}_bound_estimate"].notna()], _BOUNDS[kind][1]
         (x, left, right), (y, low, high) = (
             [
-                part[f"{name}_{end}"].to_numpy().clip(_LEAST, _MOST)
+                part[f"{name}_{end}"].to_numpy().clip(_LEAST, 10 * top)
                 for end in ("estimate", "lo", "hi")
             ]
             for name in (f"{kind}_bound", _ERROR)
@@ -66,11 +72,11 @@ def _against(rows: pd.DataFrame) -> Figure:
         ax.vlines(x[some], low[some], high[some], colour, linewidth=0.4, alpha=0.2)
         faces = np.where(part[f"{kind}_vacuous"].astype(bool), "white", colour)
         ax.scatter(x, y, 7, list(faces), edgecolors=colour, linewidths=0.5, zorder=3)
-        ax.plot([_LEAST / 2, 2], [_LEAST / 2, 2], color="black", linewidth=0.7)
+        ax.plot([_LEAST / 2, 2 * top], [_LEAST / 2, 2 * top], color="black", linewidth=0.7)
         if not len(x):
             ax.text(0.95, 0.1, "none applies", transform=ax.transAxes, ha="right", color="0.4")
         logarithmic(ax, "xy")
-        ax.set(xlim=(_LEAST / 1.4, _MOST * 1.4), ylim=(_LEAST / 1.4, 1.2))
+        ax.set(xlim=(_LEAST / 1.4, 14 * top), ylim=(_LEAST / 1.4, 1.2 * top))
     return figure
 
 
@@ -147,11 +153,13 @@ def _sample_sizes(means: pd.DataFrame) -> Figure:
     for ax, part in zip(axes, setups, strict=True):
         for column, style in zip(part.columns[-2:], lines.values(), strict=True):
             ends = (
-                part.groupby("train_size")[column].agg(["min", "median", "max"]).clip(_LEAST, _MOST)
+                part.groupby("train_size")[column]
+                .agg(["min", "median", "max"])
+                .clip(_LEAST, 10 * _top(means))
             )
             sizes = ends.index.to_numpy(float)
             ax.fill_between(sizes, ends["min"], ends["max"], color=style["color"], alpha=0.15, lw=0)
             ax.plot(sizes, ends["median"], **style)
         logarithmic(ax, "xy")
-        ax.set_ylim(_LEAST / 1.4, 1.4)
+        ax.set_ylim(_LEAST / 1.4, 1.4 * _top(means))
     return figure

@@ -40,7 +40,7 @@ def _robustness(sweep: Sweep, rows: pd.DataFrame) -> Figure:
     }
     legend = [key(name, marker=marker, linestyle="") for name, marker in markers.items()]
     legend += [key(f"trained at γ = {gamma:.4g}", linestyle=dash) for gamma, dash in dashes.items()]
-    figure, axes = panels(rows.loss.unique(), "γ attacked", "error", legend)
+    figure, axes = panels(rows.loss.unique(), "γ attacked", "target risk", legend)
     keys = ["loss", "hypothesis_label", "gamma"]
     means = (
         rows.groupby([*keys, "attack_gamma"])[["target_risk_lo", "target_risk_hi"]]
@@ -65,5 +65,5 @@ def _robustness(sweep: Sweep, rows: pd.DataFrame) -> Figure:
             marker=markers[label],
             linestyle=dashes[gamma],
         )
-        ax.set_ylim(0, 1.03)
+        ax.set_ylim(0, 1.03 * max(1.0, means.target_risk_hi.max()))
     return figure

@@ -2,8 +2,8 @@ import { jQuery } from "datatables";
 
 const DataTable = jQuery.fn.dataTable;
 const { tables: ROWS, details: DETAILS } = JSON.parse(document.getElementById("data").textContent);
-const FILTERS = ["Dataset", "Set", "Loss", "γ", "Seed", "Verdict"];
-const [LEAST, MOST] = [1e-3, 10];
+const FILTERS = ["Dataset", "Set", "Loss", "γ", "Seed", "Fold", "Verdict"];
+const LEAST = 1e-3;
 const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0072B2" };
 const PLOT = { displayModeBar: false, responsive: true };
 
@@ -14,7 +14,7 @@ const NUMBER = /-?(?:∞|\d+\.?\d*(?:e[+-]?\d+)?)/g;
 const numbersIn = (text) => (text.match(NUMBER) ?? []).map((n) => Number(n.replace("∞", "Infinity")));
 
 // "≈a [b, c]", "[b, c]" or "a", as a value and its two ends, kept within the axes.
-function quantity(text, least = LEAST, most = MOST) {
+function quantity(text, least, most) {
   const found = numbersIn(text).map((n) => Math.min(most, Math.max(least, n)));
   return { value: found[0], lo: found.at(-2) ?? found[0], hi: found.at(-1) };
 }
@@ -48,11 +48,14 @@ const central = document.getElementById("table-models");
 const models = built.get(central);
 const cell = (row, heading) => row[headings.get(central).indexOf(heading)];
 
+// The power of ten above every error. A cost can exceed 1.
+const TOP = Math.ceil(Math.log10(Math.max(1, ...ROWS.models.map((row) => numbersIn(cell(row, "Target est. error"))[0] ?? 0))));
+
 function drawComparison() {
   const shown = models.rows({ search: "applied" }).indexes().toArray();
   const traces = Object.entries(COLOURS).flatMap(([name, color], panel) => {
     const rows = shown.filter((index) => cell(ROWS.models[index], name));
-    const [x, y] = [name, "Target est. error"].map((h) => rows.map((i) => quantity(cell(ROWS.models[i], h))));
+    const [x, y] = [name, "Target est. error"].map((h) => rows.map((i) => quantity(cell(ROWS.models[i], h), LEAST, 10 ** (TOP + 1))));
     const text = rows.map((i) => escaped(ROWS.models[i].slice(0, 6).join(" · ")));
     const line = { mode: "lines", hoverinfo: "skip", xaxis: panel ? "x2" : "x" };
     const bars = {
@@ -62,17 +65,17 @@ function drawComparison() {
     const points = { x: x.map((b) => b.value), y: y.map((e) => e.value), text, customdata: rows };
     const hovertemplate = "%{text}<br>error %{y}, bound %{x}<extra></extra>";
     return [
-      { ...line, x: [LEAST / 2, 1], y: [LEAST / 2, 1], line: { color: "#444", width: 1 } },
+      { ...line, x: [LEAST / 2, 10 ** TOP], y: [LEAST / 2, 10 ** TOP], line: { color: "#444", width: 1 } },
       { ...line, ...bars, opacity: 0.2, line: { color, width: 1 } },
       { ...points, xaxis: line.xaxis, mode: "markers", hovertemplate, marker: { color, size: 6, opacity: 0.7 } },
     ];
   });
   const axis = (text, top) => ({ type: "log", range: [-3.15, top], dtick: 1, title: { text } });
-  const [left, right] = Object.keys(COLOURS).map((name) => axis(name, 1.15));
+  const [left, right] = Object.keys(COLOURS).map((name) => axis(name, TOP + 1.15));
   const layout = {
     xaxis: { ...left, domain: [0, 0.48] },
     xaxis2: { ...right, domain: [0.52, 1] },
-    yaxis: axis("Target estimation error", 0.1),
+    yaxis: axis("Target estimation error", TOP + 0.1),
     margin: { t: 10, r: 10, b: 45, l: 60 },
   };
   return Plotly.react("plot", traces, { ...layout, height: 360, showlegend: false }, PLOT);
@@ -105,7 +108,7 @@ function toggle(row) {
   Plotly.newPlot(box.querySelector(".curve"), traces, { ...axes, ...frame }, PLOT);
 }
 
-for (const name of FILTERS) {
+for (const name of FILTERS.filter((name) => headings.get(central).includes(name))) {
   const select = document.createElement("select");
   const values = new Set(ROWS.models.map((row) => cell(row, name)));
   select.append(new Option("all", ""), ...[...values].map((value) => new Option(value, value)));

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from hbounds.interval import Interval
 from hbounds.theory.calibration.curve import LEAST_FLOOR, Point
@@ -10,17 +13,21 @@ from hbounds.theory.general import TOLERANCE, Comparison, Function, GammaForm, P
 
 @dataclass(frozen=True)
 class Inequality:
-    """That the `comparison` of the target and the surrogate regret holds at every point."""
+    """That the `comparison` of the target and the surrogate regret holds at every point.
+
+    `psi` gives, for target regrets, surrogate regrets at which the claim allows them.
+    """
 
     comparison: Callable[[Interval, Interval], Comparison]
+    psi: Function | None = None
 
     @classmethod
     def gamma_form(cls, transform: Function, epsilon: float = 0.0) -> "Inequality":
-        return cls(GammaForm(transform, epsilon).conclusion)
+        return cls(GammaForm(transform, epsilon).conclusion, partial(_inverted, transform, epsilon))
 
     @classmethod
     def psi_form(cls, psi: Function) -> "Inequality":
-        return cls(PsiForm(psi).premise)
+        return cls(PsiForm(psi).premise, psi)
 
     def at(self, point: Point) -> Comparison:
         r = point.surrogate_regret
@@ -35,6 +42,16 @@ class Inequality:
     def tightness(self, point: Point) -> float:
         """It passes 1 where the claim fails."""
         return min(self.at(point).tightness, 1e300)
+
+
+def _inverted(transform: Function, epsilon: float, t: np.ndarray) -> np.ndarray:
+    """From above, the least r with Γ(r) + ε ≥ t; huge where there is none."""
+    low, high = np.full_like(t, 1e-40), np.full_like(t, 1e40)
+    for _ in range(60):
+        middle = np.sqrt(low * high)
+        enough = transform(middle) + epsilon >= t
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return np.where(transform(0.0) + epsilon >= t, 0.0, high)
 
 
 @dataclass(frozen=True)

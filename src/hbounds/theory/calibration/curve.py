@@ -79,7 +79,8 @@ def _envelope(points: Sequence[Point]) -> tuple[float, ...]:
 
 def _exponent(points: Sequence[Point]) -> float | None:
     """The median slope on logarithmic axes, which one point lost in rounding does not move."""
-    near = [x for x in points if x.target_regret <= _NEAR_ZERO and x.surrogate_regret > 0]
+    small = _NEAR_ZERO * max(1.0, points[-1].target_regret)
+    near = [x for x in points if x.target_regret <= small and x.surrogate_regret > 0]
     slopes = [
         math.log(b.surrogate_regret / a.surrogate_regret)
         / math.log(b.target_regret / a.target_regret)

@@ -2,21 +2,41 @@
 
 from dataclasses import dataclass, replace
 
+import torch
+
 from hbounds.errors import under
+from hbounds.losses.minima.numerical import best_scores, levelled
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import Bound, results_for
 from hbounds.theory.calibration.claims import Claim, Consistency, Inequality
 from hbounds.theory.calibration.curve import Curve, Point
+from hbounds.theory.calibration.proof import SIMPLICES, Proof, prove
+from hbounds.theory.calibration.recheck import rechecked
 from hbounds.theory.calibration.refutation import confirmed, refute
-from hbounds.theory.calibration.search import Search
+from hbounds.theory.calibration.search import BaseSearch, Search
+from hbounds.theory.calibration.target_search import TargetSearch
 from hbounds.theory.minimal_risk import tried
 from hbounds.theory.setting import Setting, adversarial, realizable
+from hbounds.theory.target import ZERO_ONE, Target
+from hbounds.theory.weighting import WeightedLoss
+
+
+@dataclass(frozen=True)
+class Request:
+    """With an `epsilon`, what is not refuted is to be proved within it."""
+
+    classes: int
+    box: float
+    target: Target = ZERO_ONE
+    weighted: bool = False
+    epsilon: float | None = None
+    simplices: int = SIMPLICES
 
 
 @dataclass(frozen=True)
 class Judged:
-    """A known result. Its verdict is `refuted`, `not_refuted`, `not_applicable` or, for a negative
-    result, `reproduced` or `not_reproduced`."""
+    """A known result. Its verdict is `proved`, `refuted`, `not_refuted`, `not_applicable` or, for a
+    negative result, `reproduced` or `not_reproduced`."""
 
     theorem: str
     variant: str
@@ -33,37 +53,70 @@ class Examination:
     tightness: float | None  # the largest ratio of the bound's two sides
     fails_on_mixtures: bool  # it holds at each point, but the envelope breaks it
     results: tuple[Judged, ...]
-    searched: str
+    search: BaseSearch
+    proof: Proof | None
 
     @property
     def verdict(self) -> str:
-        return _verdict(self.witness)
+        return _verdict(self.witness, self.proof)
 
 
-def examine(spec: LossSpec, classes: int, box: float, claim: Claim) -> Examination:
+def examine(spec: LossSpec, claim: Claim, asked: Request) -> Examination:
     """Try to refute `claim`; if that is consistency, try the known results as well."""
-    loss = tried(spec, classes)
+    loss, shape = tried(spec, asked.classes), (asked.classes, asked.box)
+    search: BaseSearch
     with under(spec.name):
-        search = Search(loss, classes, box)
-    setting = Setting.in_box(classes, spec.parameters, box)
-    known = results_for(spec.built_in, setting) if isinstance(claim, Consistency) else []
-    # The search has no adversary, and does not restrict p.
-    in_scope = [bound for bound in known if not {adversarial, realizable} & set(bound.needs)]
-    results = tuple(_judge(search, bound, setting) for bound in in_scope)
-    witness = refute(search, claim)
-    # A floor is reported whatever the claim, so it too must survive a recheck.
-    if isinstance(claim, Inequality):
-        confirmed(search, Consistency())
-    curve = search.curve()
+        if asked.target.plain:
+            search = Search(loss, *shape)
+        else:
+            loss = WeightedLoss(loss, asked.target) if asked.weighted else loss
+            search = TargetSearch(loss, *shape, asked.target)
     if isinstance(claim, Consistency):
-        return Examination(curve, witness, None, False, results, search.extent())
+        setting = Setting.in_box(asked.classes, spec.parameters, asked.box)
+        known = results_for(spec.built_in, setting) if asked.target.plain else []
+        # The search has no adversary, and does not restrict p.
+        in_scope = [bound for bound in known if not {adversarial, realizable} & set(bound.needs)]
+        results = tuple(_judge(search, bound, setting, asked) for bound in in_scope)
+        witness = refute(search, claim)
+        proof = Proof(None, reason="only a bound can be proved; give --bound or --psi")
+        wanted = asked.epsilon and not witness
+        return Examination(
+            search.curve(), witness, None, False, results, search, proof if wanted else None
+        )
+    witness, attempt = _settle(search, claim, asked)
+    # A floor is reported whatever the claim, so it too must survive a recheck.
+    confirmed(search, Consistency())
+    curve = search.curve()
     hull = zip(curve.points, curve.envelope, strict=True)
     mixed = witness is None and any(claim.excess(replace(x, surrogate_regret=r)) for x, r in hull)
     tightness = max(map(claim.tightness, curve.points))
-    return Examination(curve, witness, tightness, mixed, results, search.extent())
+    return Examination(curve, witness, tightness, mixed, (), search, attempt)
 
 
-def _judge(search: Search, bound: Bound, setting: Setting) -> Judged:
+def _settle(
+    search: BaseSearch, claim: Inequality, asked: Request
+) -> tuple[Point | None, Proof | None]:
+    if (witness := refute(search, claim)) or not (asked.epsilon and claim.psi):
+        return witness, None
+    if not asked.target.plain:
+        why = "a proof is for the 0/1 target, from which it carries over to a loss's weighted form"
+        return None, Proof(None, reason=why)
+    loss = search.oracle.loss
+    proof = prove(loss, asked.box, claim.psi, search.curve(), asked.epsilon, asked.simplices)
+    if proof.stuck_at:  # perhaps at a counterexample that the search missed
+        p = torch.tensor([proof.stuck_at], dtype=torch.float64)
+        box, last = p.new_tensor([asked.box]), torch.tensor([[asked.classes - 1]])
+        wrong, best = (
+            best_scores(loss, p, box, 600, top)[0][0] for top in ((last, levelled(p, last)), None)
+        )
+        point = Point(0.0, 0.0, proof.stuck_at, tuple(wrong.tolist()), True, tuple(best.tolist()))
+        if claim.excess(point := rechecked(search.oracle, point)):
+            search.points.append(point)
+            return refute(search, claim), None
+    return None, proof
+
+
+def _judge(search: BaseSearch, bound: Bound, setting: Setting, asked: Request) -> Judged:
     name = bound.source, bound.variant
     if reason := bound.obstacle(setting):
         return Judged(*name, "", "not_applicable", reason=reason)
@@ -73,10 +126,10 @@ def _judge(search: Search, bound: Bound, setting: Setting) -> Judged:
         return Judged(*name, f"floor ≥ {floor:.4g}", "reproduced" if found else "not_reproduced")
     assert bound.transform
     transform = bound.transform(setting)
-    claim = Inequality.gamma_form(transform)
-    verdict = _verdict(refute(search, claim))
-    return Judged(*name, f"t ≤ {transform}", verdict, max(map(claim.tightness, search.points)))
+    witness, proof = _settle(search, claim := Inequality.gamma_form(transform), asked)
+    tightness, reason = max(map(claim.tightness, search.points)), proof.reason if proof else ""
+    return Judged(*name, f"t ≤ {transform}", _verdict(witness, proof), tightness, reason)
 
 
-def _verdict(witness: Point | None) -> str:
-    return "refuted" if witness else "not_refuted"
+def _verdict(witness: Point | None, proof: Proof | None) -> str:
+    return "refuted" if witness else "proved" if proof and not proof.reason else "not_refuted"

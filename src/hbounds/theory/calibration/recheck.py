@@ -14,7 +14,6 @@ from hbounds.theory.calibration.curve import Point
 from hbounds.theory.calibration.descent import descend
 from hbounds.theory.calibration.regret import RegretOracle
 from hbounds.theory.calibration.space import MOST_UNGROUPED, Space
-from hbounds.theory.target import ZERO_ONE
 
 _RANDOM_STARTS = 8
 
@@ -26,7 +25,9 @@ def measured(oracle: RegretOracle, points: Sequence[Point]) -> list[Point]:
     )
     with torch.no_grad():
         reached = oracle.loss.conditional_risk(torch.from_numpy(best), torch.from_numpy(p)).numpy()
-    target = ZERO_ONE.regrets(torch.from_numpy(p))[range(len(p)), predict(torch.from_numpy(scores))]
+    target = oracle.target.regrets(torch.from_numpy(p))[
+        range(len(p)), predict(torch.from_numpy(scores))
+    ]
     regret, certified = oracle.regrets(p, scores, reached)
     return [
         replace(x, target_regret=round(t, 15), surrogate_regret=r, certified=known)

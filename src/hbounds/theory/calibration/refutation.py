@@ -6,13 +6,13 @@ from hbounds.theory.calibration.claims import Claim, Inequality
 from hbounds.theory.calibration.curve import Point
 from hbounds.theory.calibration.recheck import measured, rechecked
 from hbounds.theory.calibration.rounding import roundings
-from hbounds.theory.calibration.search import Search
+from hbounds.theory.calibration.search import BaseSearch
 
 _KEPT = 0.95  # of the excess, by a witness in short numbers
 _LEAST_TARGET = 1e-5
 
 
-def refute(search: Search, claim: Claim) -> Point | None:
+def refute(search: BaseSearch, claim: Claim) -> Point | None:
     """A counterexample to the claim. The search is extended and corrected on the way."""
     witness = confirmed(search, claim)
     if isinstance(claim, Inequality):
@@ -23,7 +23,7 @@ def refute(search: Search, claim: Claim) -> Point | None:
     return witness and _shortened(search, claim, witness)
 
 
-def _around_tightest(search: Search, claim: Inequality) -> list[float]:
+def _around_tightest(search: BaseSearch, claim: Inequality) -> list[float]:
     points = search.curve().points
     at = int(np.argmax([claim.tightness(point) for point in points]))
     t = [point.target_regret for point in points]
@@ -32,7 +32,7 @@ def _around_tightest(search: Search, claim: Inequality) -> list[float]:
     return np.unique(between.round(9)).tolist()
 
 
-def confirmed(search: Search, claim: Claim) -> Point | None:
+def confirmed(search: BaseSearch, claim: Claim) -> Point | None:
     """The worst point that survives a recheck. Those that do not are put right."""
     points = search.points
     for index in sorted(range(len(points)), key=lambda i: -claim.excess(points[i])):
@@ -45,7 +45,7 @@ def confirmed(search: Search, claim: Claim) -> Point | None:
     return None
 
 
-def _shortened(search: Search, claim: Claim, witness: Point) -> Point:
+def _shortened(search: BaseSearch, claim: Claim, witness: Point) -> Point:
     oracle, needed = search.oracle, _KEPT * claim.excess(witness)
     # A witness at the very edge of a floor survives no rounding, but its neighbours may.
     near = sorted(search.curve().points, key=claim.excess, reverse=True)[:8]

@@ -13,6 +13,7 @@ from hbounds.losses.minima.numerical import best_scores
 from hbounds.theory.calibration.curve import Point
 from hbounds.theory.calibration.trials import Trials
 from hbounds.theory.minimal_risk import minimal_conditional_risk
+from hbounds.theory.target import ZERO_ONE, Target
 
 _ZERO = 1e-12  # of a unit: a regret that rounding can explain
 _NARROW = 1e-7  # of a unit: the widest interval that counts as knowing C*
@@ -26,9 +27,10 @@ class RegretOracle:
     classes: int
     box: float
     unit: float
+    target: Target = ZERO_ONE
 
     @classmethod
-    def of(cls, loss: Loss, classes: int, box: float) -> "RegretOracle":
+    def of(cls, loss: Loss, classes: int, box: float, target: Target = ZERO_ONE) -> "RegretOracle":
         scores = torch.zeros(4, classes, dtype=torch.float64)
         scores[:, 0] = torch.tensor([0, min(1, box), 1e3, 1e6])
         with torch.no_grad():
@@ -45,7 +47,7 @@ class RegretOracle:
                 "bound the loss below, or give --box"
             )
         gain = abs(tied - ahead)
-        return cls(loss, classes, box, gain if 0 < gain < 1 else 1.0)
+        return cls(loss, classes, box, gain if 0 < gain < 1 else 1.0, target)
 
     def polished(self, trials: Trials) -> Trials:
         return trials.descended(_ZERO * self.unit / 10, 200).crossed()

@@ -16,7 +16,7 @@ from hbounds.theory.calibration.space import MOST_UNGROUPED
 from hbounds.theory.calibration.trials import Trials
 
 _QUICK_TARGETS = (0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0)
-_TARGETS = (
+TARGETS = (
     *(0.001, 0.002, 0.005),
     *(i / 100 for i in range(1, 10)),
     *(i / 40 for i in range(4, 8)),
@@ -31,8 +31,36 @@ def calibrate(loss: Loss, classes: int, box: float = math.inf, quick: bool = Fal
     return Search(loss, classes, box, quick).curve()
 
 
-class Search:
+class BaseSearch:
     """Holds every point found so far, so that a caller can ask for more where they matter."""
+
+    oracle: RegretOracle
+    points: list[Point]
+    symmetric = False  # the loss and the target treat the labels alike
+
+    def add(self, targets: Sequence[float]) -> None:
+        """Search at these target regrets."""
+        raise NotImplementedError
+
+    def extent(self) -> str:
+        """What was searched, in words."""
+        t = sorted({point.target_regret for point in self.points})
+        return f"{len(t)} target regrets from {t[0]:.2g} to {t[-1]:.2g}"
+
+    def curve(self) -> Curve:
+        return Curve.through(self.points)
+
+    def _find_floor(self, rounds: int) -> None:
+        for _ in range(rounds):
+            curve = self.curve()
+            beyond = [x.target_regret for x in curve.points if x.target_regret > curve.floor]
+            if not curve.floor or not beyond:
+                return
+            self.add(np.linspace(curve.floor, beyond[0], 6)[1:-1].round(9).tolist())
+
+
+class Search(BaseSearch):
+    """Against the 0/1 target."""
 
     def __init__(self, loss: Loss, classes: int, box: float, quick: bool = False) -> None:
         if not 2 <= classes <= MAX_CLASSES:
@@ -50,17 +78,12 @@ class Search:
             for space in leading_pairs(self.oracle)
             for others in _supports(classes, supports if space.symmetric else 2)
         ]
-        self.points: list[Point] = []
-        self.add(_QUICK_TARGETS if quick else _TARGETS, freely=self.ungrouped)
-        self._find_floor()
-
-    def curve(self) -> Curve:
-        return Curve.through(self.points)
+        self.points, self.symmetric = [], self._spaces[0].symmetric
+        self.add(_QUICK_TARGETS if quick else TARGETS, freely=self.ungrouped)
+        self._find_floor(2 if quick else 3)
 
     def extent(self) -> str:
-        """What was searched, in words."""
-        t = sorted({point.target_regret for point in self.points})
-        parts = [f"{len(t)} target regrets from {t[0]:.2g} to {t[-1]:.2g}"]
+        parts = [super().extent()]
         if self.oracle.classes > 3:
             counts = sorted({space.sizes[2] for space in self._spaces})
             parts.append(
@@ -69,7 +92,7 @@ class Search:
             )
         else:
             parts.append("p across the whole simplex")
-        if not self._spaces[0].symmetric:
+        if not self.symmetric:
             pairs = len({space.labels for space in self._spaces})
             parts.append(f"the {pairs} most promising pairs of likeliest and predicted label")
         return "; ".join(parts)
@@ -93,7 +116,7 @@ class Search:
     def _roam(self, trials: Trials, points: list[Point]) -> list[Point]:
         rng = np.random.default_rng(0)
         for _ in range(_ROUNDS):
-            rows = _least_rows(points)
+            rows = least_rows(points)
             trials, points = trials[rows], [points[row] for row in rows]
             new = self.oracle.restarted(neighbours(trials, rng))
             new = new.descended(self._effort.precision * new.t**2, self._effort.steps).crossed()
@@ -102,14 +125,6 @@ class Search:
                 new = self.oracle.polished(new[promising])
                 trials, points = trials + new, points + self.oracle.points(new)
         return points
-
-    def _find_floor(self) -> None:
-        for _ in range(2 if self.quick else 3):
-            curve = self.curve()
-            beyond = [x.target_regret for x in curve.points if x.target_regret > curve.floor]
-            if not curve.floor or not beyond:
-                return
-            self.add(np.linspace(curve.floor, beyond[0], 6)[1:-1].round(9).tolist())
 
 
 def _supports(classes: int, most: int) -> list[int]:
@@ -120,6 +135,6 @@ def _supports(classes: int, most: int) -> list[int]:
     return np.unique(np.geomspace(1, others, most).round().astype(int)).tolist()
 
 
-def _least_rows(points: list[Point]) -> Array:
+def least_rows(points: list[Point]) -> Array:
     order = np.argsort([x.surrogate_regret for x in points], kind="stable")
     return order[np.unique([points[i].target_regret for i in order], return_index=True)[1]]

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import hbounds as hb
+from benchmarks.ranking import called_worse, least_squares, nearest_neighbour
+from hbounds.experiment.planner import make_plan
+from tests.sweeps import sweep, write_config
+
+
+def table(folder):
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2], [50, 30, 3])
+    frame = pd.DataFrame({"x": 2.0 * y + rng.normal(size=83), "row": 1.5 * np.arange(83), "y": y})
+    frame.to_csv(folder / "a.csv", index=False)
+    return frame
+
+
+def test_every_row_is_judged_once_by_a_model_that_never_saw_it(tmp_path):
+    frame = table(tmp_path)
+    grid = {"datasets": {"a": {"path": "a.csv", "folds": 4}}, "seeds": [0, 1]}
+    plan, tables = sweep(tmp_path, losses=["logistic", "mae"], **grid)
+    assert sorted(tables.cells.fold) == sorted([0, 1, 2, 3] * 4)
+    held, wrong = [], []
+    for cell in tables.cells.query("loss == 'mae'").itertuples():
+        data = hb.load_data(plan.root, cell.cell_id)
+        encoding = plan.store.data(plan.config.cells[cell.cell_id].data_id).values()["encoding"]
+        rows = ((data.test_x * encoding["width"][1])[:, 1].numpy() + encoding["offset"][1]) / 1.5
+        rows = rows.round().astype(int)
+        rest = frame.drop(index=rows)
+        assert encoding["offset"] == pytest.approx(rest[["x", "row"]].min().tolist())
+        assert len(data.train_x) == len(rest)
+        assert np.abs(data.test_p.sum(0).numpy() - np.array([50, 30, 3]) / 4).max() < 1
+        guess = hb.load_predictor(plan.root, cell.cell_id)(frame.loc[rows, ["x", "row"]])
+        held += list(rows)
+        wrong += list(guess.astype(int) != frame.y[rows])
+    assert sorted(held) == sorted([*range(83)] * 2)
+    row = tables.ranking.set_index("loss").loc["mae"]
+    assert (row.folds, row.eval_rows, row.seeds) == (4, 83, 2)
+    assert row.error_hi == pytest.approx(np.mean(wrong))
+    assert set(zip(tables.summary.seeds, tables.summary.models, strict=True)) == {(2, 8)}
+    text = (plan.root / "tables/summary.txt").read_text()
+    assert "some folds have no row of class 2" in text and "give it" not in text
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"folds": 1}, "2 or more"),
+        ({"folds": 90}, "more than the 83 rows"),
+        ({"folds": 3, "test_size": 0.2}, "exclude each other"),
+        ({"folds": 3, "test_path": "a.csv"}, "exclude each other"),
+        ({"fold": 1}, "did you mean 'folds'"),
+    ],
+)
+def test_folds_that_cannot_be_made_are_refused(tmp_path, keys, message):
+    table(tmp_path)
+    with pytest.raises(hb.InputError, match=message):
+        make_plan(write_config(tmp_path, datasets={"a": {"path": "a.csv", **keys}}))
+
+
+def test_equal_methods_are_seldom_called_worse_and_a_real_lead_is_found():
+    for learner in (least_squares, nearest_neighbour):
+        found = called_worse(learner, 60, 5, 400)
+        assert found["as ranked"] < 0.05 < found["rows taken as independent"]
+    assert called_worse(least_squares, 300, 5, 50, lead=1.0)["as ranked"] > 0.9
