@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: run test lint bench gpu
 
 run: .venv/.installed
-	$(BIN)/snakemake --cores $(CORES)
+	@$(BIN)/hbounds run config/config.yaml --cores $(CORES)
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --dist worksteal

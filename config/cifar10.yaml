@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../workflow/schemas/config.schema.json
 # ResNet-18 on CIFAR-10 (Krizhevsky, 2009), for a GPU. Unpack the binary version,
 # cifar-10-binary.tar.gz from https://www.cs.toronto.edu/~kriz/cifar.html, beside this file.
 name: cifar10

@@ -1,4 +1,5 @@
-# The default sweep. docs/config.md lists every key.
+# yaml-language-server: $schema=../workflow/schemas/config.schema.json
+# The default sweep. README.md in this folder lists every key.
 name: default
 
 # Few training rows leave an estimation error, and no linear model follows rings, which leaves a gap.

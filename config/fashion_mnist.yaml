@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../workflow/schemas/config.schema.json
 # All of Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017): `apt install dataset-fashion-mnist`.
 # Elsewhere, {openml: Fashion-MNIST, clip: [0, 1]} downloads it, with a split of its own.
 name: fashion_mnist

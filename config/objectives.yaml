@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../workflow/schemas/config.schema.json
 # Four training objectives on a small convolutional network, with Fashion-MNIST (Xiao, Rasul and
 # Vollgraf, 2017): `apt install dataset-fashion-mnist`. A fifth of it keeps the run to minutes on a
 # CPU; remove `train_size` and `eval_size` for all of it.

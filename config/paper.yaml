@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../workflow/schemas/config.schema.json
 # Every result of Awasthi, Mao, Mohri and Zhong (2022), and the comp-sum bounds of Mao, Mohri and
 # Zhong (2023), on data that makes them visible.
 # tables/theorems.csv has each one's record.

@@ -22,6 +22,7 @@ _EXPORTS = {
     "minimal_conditional_risk": "theory.minimal_risk",
     "predict": "losses.base",
     "run": "api.running",
+    "snakefile": "api.running",
 }
 __all__ = list(_EXPORTS)
 

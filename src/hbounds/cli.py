@@ -38,11 +38,14 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "run a config's sweep, or finish an interrupted one")
     run.add_argument("config", type=Path)
+    run.add_argument("--verbose", action="store_true", help="show Snakemake's own output")
     run.add_argument("options", nargs=argparse.REMAINDER, help="passed on to Snakemake")
 
     status = command("status", "show cells done, pending and failed, and the work left")
     report = command("report", "build the tables and the report from what has finished")
-    for reader in (status, report):
+    prune = command("prune", "show the stored cells that a config no longer names, or delete them")
+    prune.add_argument("--delete", action="store_true", help="delete what is shown")
+    for reader in (status, report, prune):
         reader.add_argument("config", type=Path)
         reader.add_argument(
             "--config", "-C", dest="entries", nargs="+", metavar="KEY=VALUE", help="as the run had"

@@ -59,6 +59,7 @@ def exit_status(work: Callable[[], int | None]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 3
     except KeyboardInterrupt:
+        print("Interrupted; finished work is kept.", file=sys.stderr)
         return 3
     except Exception:
         traceback.print_exc()

@@ -16,7 +16,7 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with scratch.open("wb") as stream:
+        with scratch.open("w+b") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

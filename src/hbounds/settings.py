@@ -13,9 +13,27 @@ from hbounds.errors import InputError, under, unknown
 T = TypeVar("T")
 
 
-def setting(parse: Callable[[Any], Any], default: Any = None) -> Any:
+def setting(parse: Callable[[Any], Any], default: Any = None, meaning: str = "") -> Any:
     """A dataclass field that `read` fills from the config key of the same name."""
-    return field(default=default, metadata={"parse": parse})
+    return field(default=default, metadata={"parse": parse, "meaning": meaning})
+
+
+def takes(**schema: Any) -> Callable[[T], T]:
+    """Give a parser the JSON Schema of what it reads."""
+
+    def described(parse: Any) -> Any:
+        parse.schema = schema
+        return parse
+
+    return described
+
+
+def schema_of(parse: Callable[[Any], Any]) -> dict[str, Any]:
+    return getattr(parse, "schema", {})
+
+
+def one_or_list(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"anyOf": [schema, {"type": "array", "items": schema}]}
 
 
 def read(cls: type[Any], given: object, key: str) -> dict[str, Any]:
@@ -63,6 +81,7 @@ def number(value: object) -> float:
 def checked(accept: Callable[[float], bool], complaint: str) -> Callable[[object], float]:
     """A parser of the numbers that `accept` passes; any other gets `complaint`."""
 
+    @takes(type=["number", "string"])
     def parse(value: object) -> float:
         result = number(value)
         if not accept(result):
@@ -87,15 +106,17 @@ def whole(least: int) -> Callable[[object], int]:
         lambda x: least <= x < 2**53 and x.is_integer(),
         f"is out of range; use a whole number, {least} or more",
     )
-    return lambda value: int(parse(value))
+    return takes(type=["integer", "string"], minimum=least)(lambda value: int(parse(value)))
 
 
+@takes(type="boolean")
 def flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{value!r} is not a switch; write true or false")
     return value
 
 
+@takes(type=["string", "number"])
 def text(value: object) -> str:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
@@ -104,6 +125,7 @@ def text(value: object) -> str:
 
 
 def one_of(*choices: str) -> Callable[[object], str]:
+    @takes(enum=list(choices))
     def parse(value: object) -> str:
         if value not in choices:
             raise unknown("value", value, choices)
@@ -115,6 +137,7 @@ def one_of(*choices: str) -> Callable[[object], str]:
 def several(parse: Callable[[Any], T]) -> Callable[[object], tuple[T, ...]]:
     """A parser of one value or a list of them, without repeats."""
 
+    @takes(**one_or_list(schema_of(parse)))
     def parse_all(value: object) -> tuple[T, ...]:
         values = value if isinstance(value, list | tuple) else [value]
         if not values:

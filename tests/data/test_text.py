@@ -92,7 +92,7 @@ def test_keys_override_the_sniffer(load_text, text, keys):
         ("a,p,q\n1,3,4\n2,0,0\n", {"counts": ["p", "q"]}, "line 3: the counts are all 0"),
         ("a,p,q\n1,3,4\n2,1,\n", {"counts": ["p", "q"]}, "line 3: the counts lack a value"),
         (PLAIN, {"test": "a,y\n1,cat\n2,dog\n"}, "lacks the column 'b'"),
-        (PLAIN, {"test": PLAIN.replace("t\n", "t.\n").replace("g\n", "g.\n")}, "spell them alike"),
+        (PLAIN, {"test": PLAIN.replace("t\n", "ts\n").replace("g\n", "gs\n")}, "`rename: "),
     ],
 )
 def test_faults_get_a_cause_and_a_place(load_text, text, keys, message):

@@ -101,7 +101,9 @@ losses:
         ("device: gpu", "device: unknown value 'gpu'"),
         ("name: ../up", "cannot name a folder"),
         ("gamma: 0\ngamma: 1", "line 3: the key 'gamma' is repeated"),
-        (f"seeds: {list(range(1000))}", "past the limit of 20,000 cells.*limits: {cells: 24000}"),
+        pytest.param(
+            f"seeds: {list(range(10**4))}", "limit of 200,000 cells.*{cells: 240000}", id="cells"
+        ),
     ],
 )
 def test_a_bad_value_gets_its_key_and_cure(tmp_path, text, message):

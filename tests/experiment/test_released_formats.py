@@ -38,7 +38,7 @@ def test_its_tables_come_back_whole_with_no_work(released):
     rebuilt["bounds"] = bounds.replace(
         {"reason": {"no theorem speaks of this loss": "no result speaks of this loss"}}
     )
-    rebuilt["summary"] = summary
+    rebuilt["summary"], rebuilt["tightness"] = summary, rebuilt.tightness.query(IN_FORMAT_1)
     # Format 1 counted the lemmas as checks without making one.
     released["theorems"] = released.theorems[~released.theorems.theorem.str.startswith("Lemma")]
     rebuilt["theorems"] = rebuilt.theorems.query(IN_FORMAT_1)

@@ -192,12 +192,8 @@ def test_a_damaged_record_is_recomputed(tmp_path, damage):
     content = bytearray(path.read_bytes())
     if damage == "flipped byte":
         content[len(content) // 2] ^= 1
-        path.write_bytes(content)
-        with pytest.raises(OSError, match=r"is damaged.*again recomputes"):
-            write_tables(plan)
-    else:
-        path.write_bytes(content[: len(content) // 2])
-        assert not write_tables(plan) and hb.load_results(plan.root).cells.status[0] == "pending"
+    path.write_bytes(content if damage == "flipped byte" else content[: len(content) // 2])
+    assert not write_tables(plan) and hb.load_results(plan.root).cells.status[0] == "pending"
     pd.testing.assert_frame_equal(
         sweep(tmp_path, **options)[1].cells, before.cells, atol=1e-6, rtol=0
     )

@@ -20,8 +20,8 @@ FITTED = {"calibrate": False, "fit_steps": 150, "loss_branches": 2000}
 
 def skewed(folder):
     rng = np.random.default_rng(0)
-    y = np.repeat([0, 1, 2], [400, 60, 20])
-    x = 1.3 * np.eye(3, 2)[y] + rng.standard_normal((len(y), 2)) - 1.3 * (y == 2)[:, None]
+    y = np.repeat([0, 1, 2], [1200, 180, 60])
+    x = np.array([[1, 0], [0, 1], [-0.5, -0.5]])[y] + rng.standard_normal((len(y), 2))
     pd.DataFrame(x).add_prefix("x").assign(y=np.array(NAMES)[y]).to_csv(
         folder / "a.csv", index=False
     )

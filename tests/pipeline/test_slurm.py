@@ -1,4 +1,4 @@
-"""A sweep through the shipped profile on a real one-node SLURM, in namespaces of its own."""
+"""A sweep through the shipped profile on a real SLURM of two nodes, in namespaces of its own."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import hbounds as hb
@@ -21,11 +22,11 @@ SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket={d}/munge.sock
 StateSaveLocation={d}/state
-SlurmdSpoolDir={d}/spool
+SlurmdSpoolDir={d}/spool/%n
 SlurmctldPidFile={d}/slurmctld.pid
-SlurmdPidFile={d}/slurmd.pid
+SlurmdPidFile={d}/%n.pid
 SlurmctldLogFile={d}/slurmctld.log
-SlurmdLogFile={d}/slurmd.log
+SlurmdLogFile={d}/%n.log
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -36,16 +37,30 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MinJobAge=43200
 ReturnToService=2
 GresTypes=gpu
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000 Gres=gpu:2
+MessageTimeout=3
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=1 RealMemory=16000 Gres=gpu:2
+NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=1 RealMemory=16000 Gres=gpu:2
 PartitionName=work Nodes=ALL State=UP
+PartitionName=urgent Nodes=ALL State=UP PriorityTier=9
 """
 # The network namespace has loopback alone, and every daemon dies with the process namespace.
 START = """\
 hostname localhost; ip link set lo up; ip address add 127.0.0.2/8 dev lo
 munged --force --key-file=munge.key --socket=$PWD/munge.sock --pid-file=$PWD/munge.pid \
     --log-file=$PWD/munge.log --seed-file=$PWD/munge.seed
-slurmctld -c; slurmd; touch started; sleep 900
+slurmctld -c; slurmd -N one; slurmd -N two; touch started
+for _ in $(seq 4500); do sleep 0.2; if [ -e order ]; then sh order; rm order; fi; done
 """
+
+
+# The node's daemon and its jobs die at once. SLURM would mark it down after SlurmdTimeout.
+LOSE_NODE = """\
+kill -9 $(cat two.pid) $(grep -laz SLURMD_NODENAME=two /proc/[0-9]*/environ | cut -d/ -f3)
+scontrol update NodeName=two State=DOWN Reason=lost
+"""
+OUTAGE = "kill $(cat slurmctld.pid); sleep 35; slurmctld"
 
 
 class Cluster:
@@ -64,6 +79,7 @@ class Cluster:
             f'#!/bin/sh\nSLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
         )
         srun.chmod(0o755)
+        self.folder = folder
         self.settings = {
             "SLURM_CONF": f"{folder}/slurm.conf",
             "PATH": f"{folder}/bin:{environment()['PATH']}",
@@ -82,6 +98,18 @@ class Cluster:
         ]
         self.holder = subprocess.Popen(words, cwd=folder, env=environment(**self.settings))
         self.enter = ["nsenter", "--target", str(self.holder.pid), "--net", "--uts"]
+
+    def order(self, script):
+        """Run it among the daemons, whose process ids are those of their namespace."""
+        (self.folder / "order.new").write_text(script)
+        (self.folder / "order.new").replace(self.folder / "order")
+        wait_for(lambda: not (self.folder / "order").exists())
+
+    def jobs(self, states, columns):
+        return [
+            line.split()
+            for line in self.run("squeue", "-h", "-t", states, "-O", columns).splitlines()
+        ]
 
     def run(self, *words, status=0):
         return command(*self.enter, *words, cwd="/", status=status, **self.settings)
@@ -110,73 +138,56 @@ def cluster():
         started = Cluster(Path(folder))
         try:
             wait_for((Path(folder) / "started").exists, 30)
-            wait_for(lambda: "idle" in started.run("sinfo"), 60)
+            wait_for(lambda: started.run("sinfo", "-hN", "-p", "work").count("idle") == 2, 60)
             yield started
         finally:
             started.holder.kill()
             started.holder.wait()
 
 
-def test_a_cancelled_job_is_retried_and_the_tables_equal_a_local_runs(cluster, tmp_path):
+def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
+    """The controller stops for a while; then a job is preempted, and a node is lost."""
     grid = {
-        "gamma": [0, 0.05],
-        "seeds": [0, 1],
-        "training": {"steps": 4000, "dtype": "float64", "attack_steps": 3},
+        "losses": "sum/exp",
+        "gamma": [0.03, 0.05],
+        "training": {"steps": 12_000, "dtype": "float64", "attack_steps": 3},
     }
     (folder := tmp_path / "on cluster").mkdir()
-    path = write_config(
-        folder, resources={"gpu": True, "job_minutes": 0.005, "checkpoint_seconds": 0.2}, **grid
+    resources = {"gpu": True, "job_minutes": 0.001, "checkpoint_seconds": 0.2}
+    path = write_config(folder, resources=resources, device="cpu", **grid)
+    (site := tmp_path / "site").mkdir()
+    (site / "config.yaml").write_text(
+        "default-resources: {slurm_partition: work, slurm_account: lab}"
     )
-    words = [
-        "hbounds",
-        "run",
-        path,
-        "--workflow-profile",
-        "slurm",
-        "--default-resources",
-        "slurm_partition=work",
-        "slurm_account=lab",
-    ]
-    words += [
-        "--slurm-init-seconds-before-status-checks",
-        "2",
-        "--seconds-between-status-checks",
-        "2",
-    ]
+    words = ["hbounds", "run", path, "--workflow-profile", "slurm", "--profile", site, "--verbose"]
+    words += ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
+    words += ["--slurm-status-attempts=1", "--slurm-no-requeue"]
     root, log = folder / "results/tiny", tmp_path / "snakemake.log"
+    options = {"cwd": folder, "env": environment(**cluster.settings)}
     with (
         log.open("w") as stream,
-        subprocess.Popen(
-            [*cluster.enter, *words],
-            cwd=folder,
-            env=environment(**cluster.settings),
-            stdout=stream,
-            stderr=stream,
-        ) as run,
+        subprocess.Popen([*cluster.enter, *words], stdout=stream, stderr=stream, **options) as run,
     ):
         try:
-            wait_for(lambda: run.poll() is not None or any(root.glob("store/checkpoints/*.npz")))
-            cluster.run("scancel", "--state=RUNNING", "--user=root")
+            wait_for(
+                lambda: run.poll() is not None or len([*root.glob("store/checkpoints/*.npz")]) > 1
+            )
             path.write_text("this edit must not reach the queued jobs")
-            assert run.wait(400) == 0, log.read_text()
+            cluster.run("sbatch", "-p", "urgent", "-w", "one", "-o", "/dev/null", "--wrap=true")
+            wait_for(lambda: cluster.jobs("PREEMPTED", "State"))
+            cluster.order(LOSE_NODE)
+            cluster.order(OUTAGE)
+            assert run.wait(300) == 0, log.read_text()
         finally:
+            for process in psutil.Process(run.pid).children(True) if run.poll() is None else ():
+                process.kill()
             run.kill()
 
-    jobs = [
-        line.split()
-        for line in cluster.run(
-            "squeue", "-h", "-t", "all", "-O", "State,tres-per-job,MinMemory,Account"
-        ).splitlines()
-    ]
-    states = [job[0] for job in jobs]
-    assert (
-        "CANCELLED" in states
-        and states.count("COMPLETED") == len(list(root.glob("receipts/run-*"))) > 2
-    )
-    assert (
-        all("gpu" in job[1] and job[3] == "lab" for job in jobs)
-        and len({job[2] for job in jobs}) == 2
-    )
+    jobs = cluster.jobs("all", "State,tres-per-job,MinMemory,Account,Partition")
+    jobs = [job for job in jobs if job[-1] == "work"]
+    assert sorted(job[0] for job in jobs) == ["COMPLETED"] * 2 + ["NODE_FAIL", "PREEMPTED"]
+    assert all("gpu" in job[1] and job[3] == "lab" for job in jobs)
+    assert len({job[2] for job in jobs}) == 2  # a retry asks for more
     assert "resuming at step" in "".join(file.read_text() for file in root.glob("logs/run-*.log"))
     assert "not available" in cluster.run(
         "sbatch", "-p", "work", "--gpus=3", "--wrap=true", status=1

@@ -59,10 +59,12 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     command(*snakemake, "--report", "snakemake.html", cwd=tmp_path)
     assert "theorems.csv" in (tmp_path / "snakemake.html").read_text()
     with sweep_lock(root):
+        assert "Nothing to be done" in command(*snakemake, "-n", cwd=tmp_path)
         assert "another sweep is writing" in command(*snakemake, cwd=tmp_path, status=2)
 
     database.unlink()
-    assert "Rule: run" not in command("hbounds", "run", path, cwd=tmp_path)
+    assert "none was violated" in (printed := command("hbounds", "run", path, cwd=tmp_path))
+    assert "4 of 4 cells" in printed and "localrule" not in printed
     assert stored_times(root) == stored
     shutil.copy(database, tmp_path / "rebuilt.db")  # this process still has the deleted one open
     assert len(mlflow_runs(tmp_path / "rebuilt.db", NAME)[1]) == 4

@@ -1,7 +1,4 @@
-# Views of the store, built on the submitting host.
-
-# SQLite takes one writer.
-workflow.register_resource("mlflow", 1)
+# Views of the store, built on the submitting host. MLflow's SQLite takes one writer at a time.
 
 
 rule publish:
@@ -13,10 +10,14 @@ rule publish:
         SWEEP.path("logs", "published-run-{id}.log"),
     priority: 2
     localrule: True
+    conda:
+        "../envs/hbounds.yaml"
     resources:
         mlflow=1,
+    params:
+        step=HOST.step("publish", "run-{id}"),
     shell:
-        "{STEP} publish run-{wildcards.id}"
+        "exec {params.step}"
 
 
 rule tabulate:
@@ -31,8 +32,12 @@ rule tabulate:
     log:
         SWEEP.path("logs", "tables.log"),
     localrule: True
+    conda:
+        "../envs/hbounds.yaml"
+    params:
+        step=HOST.step("tables"),
     shell:
-        "{STEP} tables"
+        "exec {params.step}"
 
 
 rule report:
@@ -45,9 +50,13 @@ rule report:
     log:
         SWEEP.path("logs", "report.log"),
     localrule: True
-    threads: max(1, min(4, (workflow.resource_settings.cores or 1) - 1))  # one core is left for MLflow
+    conda:
+        "../envs/hbounds.yaml"
+    threads: HOST.drawing_threads
+    params:
+        step=HOST.step("report"),
     shell:
-        "{STEP} report"
+        "exec {params.step}"
 
 
 rule publish_runs:
@@ -58,10 +67,14 @@ rule publish_runs:
     log:
         SWEEP.path("logs", "mlflow-runs.log"),
     localrule: True
+    conda:
+        "../envs/hbounds.yaml"
     resources:
         mlflow=1,
+    params:
+        step=HOST.step("mlflow-runs"),
     shell:
-        "{STEP} mlflow-runs"
+        "exec {params.step}"
 
 
 rule publish_files:
@@ -72,7 +85,11 @@ rule publish_files:
     log:
         SWEEP.path("logs", "mlflow-files.log"),
     localrule: True
+    conda:
+        "../envs/hbounds.yaml"
     resources:
         mlflow=1,
+    params:
+        step=HOST.step("mlflow-files"),
     shell:
-        "{STEP} mlflow-files"
+        "exec {params.step}"

@@ -58,7 +58,7 @@ class Data:
 
 def _store_with(results: str | Path, cell_id: str) -> Store:
     store = Store(Path(results))
-    if not store.model(cell_id).exists():
+    if not store.model(cell_id).path.exists():
         raise InputError(f"{results} has no model {cell_id!r}; take an id from tables/cells.csv")
     return store
 

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import os
-import subprocess
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hbounds.api.supervision import supervise
 from hbounds.errors import InputError, under, unknown
 from hbounds.experiment.config import parse_config
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.planner import make_plan, plan_config
-from hbounds.experiment.progress import failures, is_running
+from hbounds.experiment.progress import is_running
 from hbounds.settings import whole
 
 if TYPE_CHECKING:
     from hbounds.reporting.results import Results
+
+_QUESTIONS = (
+    r"-[hlSD]|--(help|version|lint|report|list|archive|unlock|(d3)?dag|(rule|file)graph"
+    r"|(detailed-)?summary|cleanup|conda-create)([-=].*)?"
+)
 
 
 def run(
@@ -27,11 +33,13 @@ def run(
     *,
     profile: str = "default",
     options: Sequence[str] = (),
+    verbose: bool = False,
 ) -> Results:
     """Run a config's sweep, or finish it, and return its tables as `load_results` does.
 
     Paths in a dictionary start from the working folder. `cores` defaults to all, and `options` are
-    passed on to Snakemake. A job that fails raises `RuntimeError`; finished work is kept.
+    passed on to Snakemake, whose own output `verbose` shows. A job that fails raises
+    `RuntimeError`; finished work is kept.
     """
     from hbounds.reporting.results import load_results
 
@@ -44,9 +52,15 @@ def run(
         plan = make_plan(Path(config))
     else:
         raise InputError(f"config: {config!r} is neither a path nor a dictionary")
-    command = snakemake_command(plan, plan.pointer(), profile, options)
-    if subprocess.run(command, check=False).returncode:
-        raise RuntimeError("\n".join(["the sweep did not finish", *failed_jobs(plan)]))
+    ending = supervise(
+        plan, snakemake_command(plan, profile, options), verbose or only_asks(options)
+    )
+    if ending.interrupted:
+        raise KeyboardInterrupt
+    if ending.status:
+        raise RuntimeError("\n".join(["the sweep did not finish", *ending.messages]))
+    for message in ending.messages:
+        print(message, file=sys.stderr)
     return load_results(plan.root)
 
 
@@ -54,26 +68,30 @@ def is_dry(options: Sequence[str]) -> bool:
     return bool({"-n", "--dry-run", "--dryrun"} & set(options))
 
 
-def snakemake_command(plan: Plan, config: Path, profile: str, options: Sequence[str]) -> list[str]:
+def only_asks(options: Sequence[str]) -> bool:
+    """Whether Snakemake is to print or write something, and not to run the sweep."""
+    return is_dry(options) or any(re.fullmatch(_QUESTIONS, option) for option in options)
+
+
+def snakemake_command(plan: Plan, profile: str, options: Sequence[str]) -> list[str]:
     if is_running(plan) and not is_dry(options):
         raise InputError(f"another sweep is writing to {plan.root}; wait for it, or stop it")
     profile = profile if profile == "none" else str(_profile(profile))
     # Of an option given twice, Snakemake takes the later: the user's.
-    command = [sys.executable, "-m", "snakemake", "--snakefile", str(pipeline() / "Snakefile")]
+    command = [sys.executable, "-m", "snakemake", "--snakefile", snakefile()]
     return [
         *command,
         "--configfile",
-        str(config.absolute()),
+        str(plan.pointer().absolute()),
         "--workflow-profile",
         profile,
         *options,
     ]
 
 
-def failed_jobs(plan: Plan) -> list[str]:
-    return [
-        f"{name} failed: {why.reason}\n  log: {why.log}" for name, why in failures(plan).items()
-    ]
+def snakefile() -> str:
+    """Its path, for a `module` in another workflow."""
+    return str(pipeline() / "workflow" / "Snakefile")
 
 
 def pipeline() -> Path:

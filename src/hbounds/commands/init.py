@@ -5,6 +5,7 @@ from argparse import Namespace
 from importlib.resources import files
 
 from hbounds.errors import InputError
+from hbounds.experiment.schema import schema_text
 from hbounds.files import write_text
 
 
@@ -15,5 +16,7 @@ def main(arguments: Namespace) -> int:
             f"{path} exists already; give another name, as in `hbounds init other.yaml`"
         )
     write_text(path, (files("hbounds.commands") / "starter.yaml").read_text("utf-8"))
-    print(f"Wrote {path}. Run it with: hbounds run {shlex.quote(str(path))}")
+    write_text(path.with_name("hbounds.schema.json"), schema_text())
+    print(f"Wrote {path}, and a schema from which editors complete its keys.")
+    print(f"Run it with: hbounds run {shlex.quote(str(path))}")
     return 0

@@ -1,40 +1,43 @@
 """`hbounds run`: the shipped workflow, from any folder."""
 
 import signal
-import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 
-from hbounds.api.running import failed_jobs, is_dry, snakemake_command
+from hbounds.api.running import is_dry, only_asks, snakemake_command
+from hbounds.api.supervision import supervise
 from hbounds.commands.planning import plan_of
-
-
-def _wait_for(command: list[str]) -> tuple[int, bool]:
-    """Snakemake's status, and whether Ctrl-C was pressed. It gets the time to stop its jobs."""
-    pressed: list[int] = []
-    with subprocess.Popen(command) as snakemake:
-        # The terminal tells Snakemake directly.
-        signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
-        signal.signal(signal.SIGTERM, lambda number, frame: snakemake.terminate())
-        return snakemake.wait(), bool(pressed)
+from hbounds.experiment.plan import Plan
+from hbounds.experiment.schedule import Schedule
 
 
 def main(arguments: Namespace) -> int:
     parser = ArgumentParser(prog="hbounds run", add_help=False, allow_abbrev=False)
     parser.add_argument("--workflow-profile", default="default")
     parser.add_argument("--config", "-C", nargs="*", default=[])
+    parser.add_argument("--verbose", action="store_true", default=arguments.verbose)
     known, options = parser.parse_known_args(arguments.options)
     plan = plan_of(arguments.config, known.config, not is_dry(options))  # bad input ends here
-    options += ["--config", *known.config] if known.config else []
-    command = snakemake_command(plan, arguments.config, known.workflow_profile, options)
-    status, interrupted = _wait_for(command)
-    if status == 0:
-        return 0
-    for line in failed_jobs(plan):
-        print(line, file=sys.stderr)
-    print(
-        "Interrupted; finished work is kept. " * interrupted
-        + "Run the same command to go on; `hbounds report` tabulates what has finished.",
-        file=sys.stderr,
+    command = snakemake_command(plan, known.workflow_profile, options)
+    ending = supervise(plan, command, known.verbose or only_asks(options))
+    if not (ending.status or only_asks(options)) and plan.receipt("report").exists():
+        print(Schedule(plan).closing_words(), flush=True)
+    for message in ending.messages:
+        print(message, file=sys.stderr)
+    if ending.status and not only_asks(options):
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print("Interrupted. " * ending.interrupted + _how_to_go_on(plan), file=sys.stderr)
+    return ending.status if ending.status in (0, 2) else 3
+
+
+def _how_to_go_on(plan: Plan) -> str:
+    jobs = [job for job in plan.jobs.values() if job.kind == "run"]
+    cells, left = (
+        sum(len(job.cells) for job in jobs),
+        sum(len(plan.unfinished(job)) for job in jobs),
     )
-    return 2 if status == 2 else 3
+    resumes = ", and training resumes from its checkpoints" * bool(plan.store.checkpoints())
+    return (
+        f"{cells - left:,} of {cells:,} cells are saved in {plan.root}{resumes}.\n"
+        "Run the same command to go on; `hbounds report` tabulates what has finished."
+    )

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=hbounds.schema.json
 # Run this with `hbounds run config.yaml`. Only `datasets` is required.
 name: first-sweep  # results go to <output>/<name>/
 output: results
@@ -6,6 +7,7 @@ datasets:
   wine: {source: wine, labels: teacher}  # real features, with p(y|x) from a fitted model
   mixture: {source: gaussian_mixture, classes: 3, dim: 2, size: 1000, eval_size: 1000}
   # mine: {path: train.csv, test_path: test.csv, label: species, drop: [id]}
+  # skewed: {path: small.csv, target: balanced, folds: 5}
   # voted: {path: votes.csv, counts: [cat, dog, fox]}
 
 hypotheses:

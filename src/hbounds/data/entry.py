@@ -13,13 +13,25 @@ from hbounds import settings
 from hbounds.data.generators import GENERATORS
 from hbounds.errors import InputError, under, unknown
 from hbounds.files import digest
-from hbounds.settings import flag, one_of, setting, several, text, whole
+from hbounds.settings import flag, one_of, setting, several, takes, text, whole
 from hbounds.theory.witnesses import WITNESSES
 
 Column = str | int  # a name, or an index from 0
 
 BUNDLED = ("digits", "wine", "iris")
-FORMATS = ("csv", "spaces", "excel", "parquet", "arff", "libsvm", "npz", "npy", "idx", "cifar")
+FORMATS = (
+    "csv",
+    "spaces",
+    "excel",
+    "parquet",
+    "arff",
+    "libsvm",
+    "npz",
+    "npy",
+    "idx",
+    "cifar",
+    "mat",
+)
 GENERATED_TRAIN_SIZE = 4000
 GENERATED_EVAL_SIZE = 2000
 
@@ -40,8 +52,7 @@ _KEYS = {
         *_SPLIT,
         "drop",
         "categorical",
-        "label",
-        "shape",
+        *("label", "keep", "rename", "shape"),
         *_EVERYWHERE,
     ),
     "a file": (
@@ -51,17 +62,18 @@ _KEYS = {
         *_SPLIT,
         "drop",
         "categorical",
-        "image_size",
-        "shape",
+        *("keep", "rename", "image_size", "shape"),
         *_EVERYWHERE,
     ),
 }
 
 
+@takes(type=["string", "number"])
 def _column(value: object) -> Column:
     return value if type(value) is int else text(value)
 
 
+@takes(type="object")
 def _budget(value: object) -> tuple[tuple[Column, float], ...]:
     amounts = []
     for column, amount in settings.mapping(value).items():
@@ -72,6 +84,12 @@ def _budget(value: object) -> tuple[tuple[Column, float], ...]:
     return tuple(sorted(amounts, key=repr))
 
 
+@takes(type="object")
+def _renames(value: object) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted((text(old), text(new)) for old, new in settings.mapping(value).items()))
+
+
+@takes(type="array", minItems=2, maxItems=2)
 def read_clip(value: object) -> tuple[float, float]:
     if isinstance(value, list | tuple) and len(value) == 2:
         lo, hi = map(settings.number, value)
@@ -80,6 +98,7 @@ def read_clip(value: object) -> tuple[float, float]:
     raise InputError(f"{value!r} is not a range; write the least and greatest value, like [0, 1]")
 
 
+@takes(type="string")
 def _separator(value: object) -> str:
     separator = {"tab": "\t", "\\t": "\t"}.get(text(value), text(value))
     if len(separator) != 1 or separator in '"\r\n':
@@ -90,6 +109,7 @@ def _separator(value: object) -> str:
     return separator
 
 
+@takes(type="string")
 def _encoding(value: object) -> str:
     try:
         "".encode(text(value))
@@ -98,6 +118,7 @@ def _encoding(value: object) -> str:
     return codecs.lookup(text(value)).name
 
 
+@takes(type=["integer", "array"])
 def _image_size(value: object) -> tuple[int, ...]:
     sides = value if isinstance(value, list | tuple) else [value, value]
     if len(sides) != 2:
@@ -105,6 +126,7 @@ def _image_size(value: object) -> tuple[int, ...]:
     return tuple(map(whole(1), sides))
 
 
+@takes(type="array", minItems=2, maxItems=3)
 def _shape(value: object) -> tuple[int, ...]:
     if not isinstance(value, list | tuple) or len(value) not in (2, 3):
         raise InputError(f"{value!r} is not an image's shape; write [channels, height, width]")
@@ -127,6 +149,7 @@ def _contents(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+@takes(type="integer", minimum=2, maximum=100)
 def _folds(value: object) -> int:
     if (folds := whole(2)(value)) > 100:
         raise InputError(f"{folds} is out of range; use 2 to 100")
@@ -140,47 +163,99 @@ _test_size = settings.checked(lambda x: 0 < x < 1, "is not a share; use one like
 class DatasetSpec:
     """Where a dataset comes from and how it is prepared. Plain values; see docs/data.md."""
 
-    source: str | None = setting(one_of(*BUNDLED, *GENERATORS, "witness"))
-    name: str | None = setting(one_of(*WITNESSES))
-    openml: str | None = setting(text)
-    version: int = setting(whole(1), 1)
-    path: str | None = setting(text)
-    test_path: str | None = setting(text)
-    labels_path: str | None = setting(text)
-    test_labels_path: str | None = setting(text)
+    source: str | None = setting(
+        one_of(*BUNDLED, *GENERATORS, "witness"),
+        None,
+        "a bundled set, a generator with an exact p(y|x), or `witness`",
+    )
+    name: str | None = setting(one_of(*WITNESSES), None, "which witness")
+    openml: str | None = setting(text, None, "an OpenML name or id, downloaded once")
+    version: int = setting(whole(1), 1, "of the OpenML dataset")
+    path: str | None = setting(text, None, "a file, or a folder of images or of CIFAR's batches")
+    test_path: str | None = setting(text, None, "the evaluation part")
+    labels_path: str | None = setting(text, None, "labels in a file of their own, as with IDX")
+    test_labels_path: str | None = setting(text, None, "the same for `test_path`")
 
-    classes: int = setting(whole(2), 3)
-    dim: int = setting(whole(1), 2)
-    separation: float = setting(settings.magnitude, 2.5)
-    size: int = setting(whole(1), GENERATED_TRAIN_SIZE)
+    classes: int = setting(whole(2), 3, "of a generator")
+    dim: int = setting(whole(1), 2, "a generator's features")
+    separation: float = setting(settings.magnitude, 2.5, "between a generator's classes")
+    size: int = setting(
+        whole(1),
+        GENERATED_TRAIN_SIZE,
+        "a generator's training rows; at least the largest `train_size`",
+    )
 
-    format: str | None = setting(one_of(*FORMATS))
-    sep: str | None = setting(_separator)
-    decimal: str | None = setting(one_of(".", ","))
-    encoding: str = setting(_encoding, "utf-8")
-    header: bool | None = setting(flag)
-    skip: int | None = setting(whole(0))
-    sheet: str | None = setting(text)
+    format: str | None = setting(one_of(*FORMATS), None, "if it cannot be told from the contents")
+    sep: str | None = setting(_separator, None, "the character between columns")
+    decimal: str | None = setting(
+        one_of(".", ","), None, "the decimal mark; the other may group thousands"
+    )
+    encoding: str = setting(_encoding, "utf-8", "of a text file, such as `cp1252` or `utf-16`")
+    header: bool | None = setting(
+        flag, None, "whether the first row holds names; found if left out"
+    )
+    skip: int | None = setting(whole(0), None, "lines to pass over at the top; found if left out")
+    sheet: str | None = setting(text, None, "of a workbook; otherwise the largest")
 
-    label: str | int | None = setting(_column)
-    probabilities: tuple[Column, ...] = setting(several(_column), ())
-    counts: tuple[Column, ...] = setting(several(_column), ())
-    drop: tuple[Column, ...] = setting(several(_column), ())
-    categorical: tuple[Column, ...] = setting(several(_column), ())
-    labels: str = setting(one_of("given", "teacher"), "given")
-    label_noise: float = setting(settings.share, 0.0)
+    label: str | int | None = setting(_column, None, "the column of classes; otherwise the last")
+    probabilities: tuple[Column, ...] = setting(
+        several(_column), (), "soft labels: a column for each class, which sum to 1 within 0.015"
+    )
+    counts: tuple[Column, ...] = setting(several(_column), (), "votes: a column for each class")
+    drop: tuple[Column, ...] = setting(several(_column), (), "columns to leave out")
+    categorical: tuple[Column, ...] = setting(
+        several(_column), (), "columns to read as categories although they hold numbers"
+    )
+    labels: str = setting(
+        one_of("given", "teacher"),
+        "given",
+        "`teacher` takes p(y|x) from a ridge logistic model of up to 10,000 training rows",
+    )
+    label_noise: float = setting(
+        settings.share, 0.0, "the share of each label's mass that is spread over the others"
+    )
 
-    seed: int = setting(whole(0), 0)
-    test_size: float = setting(_test_size, 0.3)
-    eval_size: int | None = setting(whole(1))
+    seed: int = setting(
+        whole(0), 0, "of the split, the shuffle and generators; all training seeds share it"
+    )
+    test_size: float = setting(
+        _test_size, 0.3, "the share of each class held out, without a test file"
+    )
+    eval_size: int | None = setting(
+        whole(1), None, "evaluate on a random subsample; a generator draws 2,000"
+    )
 
-    scale: str = setting(one_of("unit", "range", "standard", "quantile", "none"), "unit")
-    perturb: tuple[Column, ...] = setting(several(_column), ())
-    budget: tuple[tuple[Column, float], ...] = setting(_budget, ())
-    clip: tuple[float, float] | None = setting(read_clip)
-    image_size: tuple[int, int] | None = setting(_image_size)
-    shape: tuple[int, int, int] | None = setting(_shape)
-    folds: int | None = setting(_folds)
+    scale: str = setting(
+        one_of("unit", "range", "standard", "quantile", "none"),
+        "unit",
+        "of each numeric column; γ is measured after it",
+    )
+    perturb: tuple[Column, ...] = setting(
+        several(_column),
+        (),
+        "the only columns that the adversary moves; otherwise the numeric ones",
+    )
+    budget: tuple[tuple[Column, float], ...] = setting(
+        _budget, (), "`{column: amount}`: how far γ = 1 moves it, in the file's units"
+    )
+    clip: tuple[float, float] | None = setting(
+        read_clip, None, "the range of scaled values that the adversary stays in"
+    )
+    image_size: tuple[int, int] | None = setting(
+        _image_size, None, "scale and crop images to this side, or `[height, width]`"
+    )
+    shape: tuple[int, int, int] | None = setting(
+        _shape, None, "`[channels, height, width]`, where the rows are images"
+    )
+    keep: tuple[str, ...] = setting(
+        several(text),
+        (),
+        "texts that are classes or categories although they look missing, such as `NA`",
+    )
+    rename: tuple[tuple[str, str], ...] = setting(
+        _renames, (), "`{old: new}`: labels to respell or merge"
+    )
+    folds: int | None = setting(_folds, None, "stratified cross-validation; each fold is a cell")
     fold: int | None = None  # the one that is held out, from 0
 
     @property
@@ -257,7 +332,12 @@ def _check_combination(entries: dict[str, Any]) -> None:
             raise InputError(f"`{name}` has no effect on {kind}; remove it")
     if kind == "a witness" and "name" not in entries:
         raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
-    for rivals in ((*_LABELS, "labels_path"), ("test_path", *_SPLIT), ("folds", "eval_size")):
+    for rivals in (
+        _LABELS,
+        (*_LABELS[1:], "labels_path"),
+        ("test_path", *_SPLIT),
+        ("folds", "eval_size"),
+    ):
         if len(both := [name for name in rivals if name in entries]) > 1:
             raise InputError(f"`{both[0]}` and `{both[1]}` exclude each other; keep one")
     if ("test_labels_path" in entries) != ("labels_path" in entries and "test_path" in entries):

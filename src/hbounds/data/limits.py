@@ -10,11 +10,15 @@ from hbounds.settings import setting, whole
 class Limits:
     """The config's `limits`."""
 
-    values: int = setting(whole(1), 250_000_000)  # rows × features; CIFAR-10 has 184 million
-    classes: int = setting(whole(2), 1000)
-    cells: int = setting(whole(1), 20_000)
-    parameters: int = setting(whole(1), 50_000_000)  # of one model
-    activations: int = setting(whole(1), 500_000_000)  # of one model on one batch
+    values: int = setting(
+        whole(1),
+        250_000_000,
+        "rows × features after encoding, and rows × classes; CIFAR-10 has 184 million",
+    )
+    classes: int = setting(whole(2), 1000, "in a dataset")
+    cells: int = setting(whole(1), 200_000, "in a sweep")
+    parameters: int = setting(whole(1), 50_000_000, "of one `linear` or `relu` model")
+    activations: int = setting(whole(1), 500_000_000, "`batch_size` × (features + units)")
 
     def check(self, name: str, amount: int, what: str, cure: str) -> None:
         """Refuse an `amount` past the limit `name`. `what` says what was counted."""

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbounds.data.columns.kinds import decimal_mark, numbers_in
+from hbounds.data.columns.kinds import numbers_in
 from hbounds.data.columns.labels import are_counts, distribution
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.raw import numbered
 from hbounds.data.readers.arrays import from_array
 from hbounds.data.readers.detection import read_file
-from hbounds.data.readers.table import Table, from_frame
+from hbounds.data.readers.table import Table, decimal_mark, from_frame
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.values import as_numbers, as_text
 from hbounds.errors import InputError

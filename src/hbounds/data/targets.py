@@ -145,8 +145,8 @@ def _costs(given: Any, folder: Path) -> tuple[tuple[str, ...], tuple[tuple[float
 
 
 def _cost_file(path: Path) -> Any:
-    from hbounds.data.columns.kinds import decimal_mark
     from hbounds.data.readers.detection import read_file
+    from hbounds.data.readers.table import decimal_mark
     from hbounds.data.values import as_numbers, as_text
 
     if not path.is_file():

@@ -1,5 +1,7 @@
 """What the text in a table's cell stands for: a number, a category or nothing."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
@@ -8,6 +10,7 @@ TEXT = "string[pyarrow]"
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 # These also name categories, so they stand for a missing value only among numbers.
 NO_NUMBER = ("-", "--", "–", "—", ".", "none", "\\n")
+FEW_ROWS = 20  # among fewer, distinct values are no sign of an id
 OTHER_MARK = {".": ",", ",": "."}
 _GROUP_MARKS = " \u00a0\u202f'’"
 
@@ -16,15 +19,23 @@ def is_numeric(column: pd.Series) -> bool:
     return is_numeric_dtype(column) and not is_bool_dtype(column)
 
 
-def as_text(column: pd.Series) -> pd.Series:
-    """Any column as trimmed text, missing where it says so. 3.0 is spelt 3, and TRUE true."""
+def as_text(column: pd.Series, kept: Collection[str] = ()) -> pd.Series:
+    """Any column as trimmed text, missing where it says so. 3.0 is spelt 3, and TRUE true.
+
+    The `kept` texts, and a column's declared categories, stand for themselves even if they are NA.
+    """
+    declared = getattr(column.dtype, "categories", ())
+    kept = {*kept, *(name.strip() for name in declared if isinstance(name, str))}
     text = column.astype(TEXT).str.strip()
     if text.str.contains(r"[^\x00-\x7f]").any():  # an accent may be a character of its own
         text = text.str.normalize("NFC")
     if not isinstance(column.dtype, pd.StringDtype):
-        text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+        whole = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+        text = whole.mask(text.isin({f"{name}.0" for name in kept} & kept), text)
     lower = text.str.lower()
-    return text.mask(lower.isin(("true", "false")), lower).mask(lower.isin(MISSING))
+    return text.mask(lower.isin(("true", "false")), lower).mask(
+        lower.isin(MISSING) & ~text.isin(kept - {"", "?"})
+    )
 
 
 def number_pattern(decimal: str) -> str:
@@ -49,3 +60,18 @@ def as_numbers(text: pd.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:
     if words.any():
         words &= ~text.str.lower().isin(NO_NUMBER).to_numpy()
     return numbers, words
+
+
+def respelt(text: pd.Series, numbers: np.ndarray) -> list[str]:
+    """The texts that stand for the same number as another does, like 250.1 and 250.10."""
+    pairs = pd.DataFrame({"text": text.to_numpy(), "number": numbers}).dropna().drop_duplicates()
+    return sorted(pairs.text[pairs.number.duplicated(keep=False)])
+
+
+def counts_rows(column: pd.Series, rows: int) -> bool:
+    """Whether these are distinct whole numbers, packed about as tightly as row numbers."""
+    if len(column) < FEW_ROWS:
+        return False
+    span = float(column.max()) - float(column.min())
+    dense = len(column) - 1 <= span <= 2 * rows
+    return bool(dense and (np.mod(column, 1) == 0).all() and column.is_unique)

@@ -26,7 +26,7 @@ from hbounds.training.options import TrainingSettings
 from hbounds.usercode.capture import capture
 from hbounds.usercode.source import LiveCode, UserCode
 
-_DEFAULTS = {
+DEFAULTS = {
     "output": "results",
     "hypotheses": {"linear": {"kind": "linear"}, "relu": {"kind": "relu"}},
     "losses": "*/*",
@@ -37,7 +37,7 @@ _DEFAULTS = {
     "witnesses": False,
     "device": "auto",
 }
-_SECTIONS = {
+SECTIONS = {
     "training": TrainingSettings,
     "evaluation": EvaluationSettings,
     "resources": Resources,
@@ -50,13 +50,13 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
     for key in entries:
         if key not in known:
             raise unknown("key", key, known)
-    given = _DEFAULTS | {key: value for key, value in entries.items() if value is not None}
+    given = DEFAULTS | {key: value for key, value in entries.items() if value is not None}
     values: dict[str, Any] = {}
     simple = {"name": _name, "output": _output, "witnesses": settings.flag, "device": _device}
     for key, parse in simple.items():
         with under(key):
             values[key] = parse(given.get(key, "sweep"))
-    for key, cls in _SECTIONS.items():
+    for key, cls in SECTIONS.items():
         values[key] = cls(**settings.read(cls, given.get(key), key))
     config = Config(
         datasets=_datasets(given.get("datasets"), folder),
@@ -126,6 +126,7 @@ _device = one_of("auto", "cpu", "cuda")
 
 def _name(value: object) -> str:
     name = text(value)
+    _without_variables(name)
     if re.search(r"[/\\{}\x00-\x1f]", name) or not name.strip(". ") or len(name.encode()) > 200:
         raise InputError(f"{name!r} cannot name a folder; keep it short, without / \\ {{ or }}")
     return name
@@ -134,7 +135,13 @@ def _name(value: object) -> str:
 def _output(value: object) -> str:
     if re.search(r"[{}\x00-\x1f]", folder := text(value)):
         raise InputError(f"Snakemake would read the braces in {folder!r} as a wildcard; rename it")
-    return str(Path(folder).expanduser())
+    return _without_variables(str(Path(folder).expanduser()))
+
+
+def _without_variables(path: str) -> str:
+    if found := re.search(r"<[a-z][a-z0-9_]*>", path):
+        raise InputError(f"Snakemake would read {found[0]} in {path!r} as a variable; rename it")
+    return path
 
 
 def read_norm(value: object) -> float:

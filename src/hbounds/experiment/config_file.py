@@ -1,6 +1,6 @@
 """A config as a YAML file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,17 @@ from hbounds.settings import mapping
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML in which a repeated key is an error, where PyYAML would keep the last."""
+    """YAML in which a repeated key is an error, where PyYAML would keep the last.
+
+    A date stays text, and so does a number that would not be spelt the same again, like 2024_01_05
+    or 1.10. A key that wants a number reads it from the text.
+    """
+
+    def as_typed(self, node: yaml.ScalarNode) -> Any:
+        if node.tag.endswith("timestamp"):
+            return node.value
+        value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        return value if str(value) == node.value or "x" in node.value else node.value
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -25,6 +35,24 @@ class _Loader(yaml.SafeLoader):
                     raise InputError(f"line {line}: the key {key.value!r} is repeated; keep one")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+
+for _kind in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_typed)
+
+
+def read_entries(entries: Iterable[str]) -> dict[str, Any]:
+    """Those of `--config`, each KEY=VALUE with the value as in a config file."""
+    found: dict[str, Any] = {}
+    for key, sign, value in (entry.partition("=") for entry in entries):
+        if not (key and sign):
+            raise InputError("--config: write each entry as KEY=VALUE, as in seeds=[0,1]")
+        try:
+            with under(f"--config {key}"):
+                found[key] = value if key in ("name", "output") else yaml.load(value, _Loader)
+        except yaml.YAMLError:
+            found[key] = value  # such as */*
+    return found
 
 
 def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:

@@ -11,7 +11,7 @@ from hbounds.errors import InputError, under, unknown
 from hbounds.losses.base import DECLARABLE
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec, split
-from hbounds.settings import flag, non_negative, several, text
+from hbounds.settings import flag, non_negative, one_of, several, text
 from hbounds.theory.bounds import Bound, conjecture, distribution_bound, results_for
 from hbounds.theory.setting import Setting
 from hbounds.usercode.capture import capture
@@ -22,15 +22,18 @@ def _text_or_function(value: object) -> Any:
     return value if callable(value) else text(value)
 
 
-_OPTIONS: dict[str, Callable[[Any], Any]] = {
-    "name": _text_or_function,
-    "zero_sum": flag,
-    "minimal_risk": _text_or_function,
-    "declares": several(text),
-    "warm_start": _text_or_function,
-    "bound": text,
-    "epsilon": non_negative,
-    "weighted": several(flag),
+OPTIONS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "name": (_text_or_function, "a built-in loss, `file.py:function` or `sum/file.py:auxiliary`"),
+    "weighted": (
+        several(flag),
+        "axis: weigh it by the target's gains; else only if it is built in",
+    ),
+    "warm_start": (_text_or_function, "the loss of the first 60% of the steps"),
+    "bound": (text, "a conjectured Γ, in `r` and `c`, judged on all its cells, also at γ > 0"),
+    "epsilon": (non_negative, "added to the conjectured bound"),
+    "zero_sum": (flag, "centre the scores before your function sees them"),
+    "minimal_risk": (_text_or_function, "a function that gives your loss's C*"),
+    "declares": (several(one_of(*DECLARABLE)), "`convex`, `non_negative` or `order_preserving`"),
 }
 
 
@@ -88,9 +91,9 @@ def _add(chosen: dict[str, LossChoice], choice: LossChoice) -> None:
 def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
     given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
     options: dict[str, Any] = {}
-    for key in given.keys() & _OPTIONS:
+    for key in given.keys() & OPTIONS:
         with under(key):
-            options[key] = _OPTIONS[key](given.pop(key))
+            options[key] = OPTIONS[key][0](given.pop(key))
     if "name" not in options:
         raise InputError("a loss needs a `name`, as in {name: c_loss, T: 0.5}")
     pattern, inline = (options["name"], {}) if callable(options["name"]) else split(options["name"])
@@ -100,7 +103,7 @@ def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
     if all(built_in):
         known = {key for name in names for key in LOSSES[name].parameters}
         for key in axes.keys() - known:
-            raise unknown(f"key for {pattern},", key, [*known, *_OPTIONS])
+            raise unknown(f"key for {pattern},", key, [*known, *OPTIONS])
     for key in (key for key, values in axes.items() if not values):
         raise InputError(f"{key}: the list is empty; give a value, or remove the key")
     warm_start = None

@@ -24,13 +24,18 @@ def store_dataset(store: Store, config: Config, cell: Cell) -> bool:
     Format 1 misread some files, so its data is read again, and is replaced if that differs.
     """
     record, named = store.data(cell.data_id), cell.dataset
+    record.set_aside_if_damaged()
     old = record.values() if record.exists() else None
-    if old and ("format" in old or not (named.spec.path or named.spec.source == "digits")):
+    downloads = Path(config.output) / "downloads"
+    cached = named.spec.needs_download and downloads.exists()
+    if old and (
+        "format" in old or not (named.spec.path or cached or named.spec.source == "digits")
+    ):
         return False
     from hbounds.data.prepare import prepare  # pandas and scikit-learn take seconds to import
 
     with under(f"datasets.{named.name}"):
-        data = prepare(named.spec, cell.norm, config.limits, Path(config.output) / "downloads")
+        data = prepare(named.spec, cell.norm, config.limits, downloads)
         if digest(named.spec.identity()) != named.fingerprint:
             raise InputError("its file changed while it was read; run the sweep again")
     if old and _alike(load_dataset(store, cell.data_id), data):

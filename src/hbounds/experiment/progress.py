@@ -1,14 +1,15 @@
 """Where each cell of a plan stands."""
 
 import json
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from hbounds.errors import InputError
+from hbounds.experiment.locks import locked
 from hbounds.experiment.plan import Plan
 
-STOPPED = "was stopped before its end"
+STOPPED, TERMINATED = "was stopped before its end", "stopped by SIGTERM"
 
 
 @dataclass(frozen=True)
@@ -17,16 +18,23 @@ class Failure:
     log: Path
 
 
-def sweep_lock(root: Path) -> FileLock:
-    """Held while a sweep runs. The system frees it when its holder dies, however that happens."""
-    return FileLock(root / ".lock", timeout=0)
+def sweep_lock(root: Path) -> AbstractContextManager[None]:
+    """Held while a sweep runs."""
+    return locked(root / ".lock")
+
+
+def claim(root: Path, held: ExitStack) -> None:
+    try:
+        held.enter_context(sweep_lock(root))
+    except BlockingIOError:
+        raise InputError(f"another sweep is writing to {root}; wait for it, or stop it") from None
 
 
 def is_running(plan: Plan) -> bool:
     try:
         with sweep_lock(plan.root):
             return False
-    except Timeout:
+    except BlockingIOError:
         return True
 
 

@@ -1,37 +1,23 @@
-"""What the Snakefile asks: which jobs there are, and which receipts still tell the truth."""
+"""Which jobs a run has left, and which receipts still tell the truth."""
 
 import json
 import math
-import shlex
-import sys
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from hbounds.errors import InputError
-from hbounds.experiment.gpus import local_gpus
 from hbounds.experiment.plan import POINTER, PUBLISHED, Job, Plan
 from hbounds.experiment.planner import make_plan
-from hbounds.experiment.progress import sweep_lock
+from hbounds.experiment.progress import claim
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import write_text
 
 _PUBLISH_AFTER = 30.0  # seconds of work that are worth starting MLflow for
-_held: list[FileLock] = []
-
-
-def claim(root: Path) -> None:
-    """Take the sweep's lock for the rest of this process."""
-    lock = sweep_lock(root)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another sweep is writing to {root}; wait for it, or stop it") from None
-    _held.append(lock)
+_VIEWS = ("tables", "report", *PUBLISHED)
+_held = ExitStack()  # for the rest of this process
 
 
 @dataclass(frozen=True)
@@ -40,44 +26,41 @@ class Schedule:
     pending: tuple[str, ...] = ()
 
     @classmethod
-    def for_workflow(cls, workflow: Any, default: Path) -> "Schedule":
-        """Plan in Snakemake's main process, and make its cluster jobs read the frozen plan."""
-        files = workflow.overwrite_configfiles
-        if not workflow.is_main_process:
-            return cls(Plan.pointed_at(Path(files[-1])))
-        try:
-            if len(files) > 1:
-                raise InputError("give one --configfile; several are not merged")
-            overrides = workflow.config_settings.config
-            schedule = cls.begin(Path(files[0]) if files else default, overrides, workflow.dryrun)
-        except (InputError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(2 if isinstance(error, InputError) else 3)
-        workflow.config_settings.configfiles = [schedule.plan.pointer().absolute()]
-        return schedule
+    def begin(cls, path: Path, overrides: Mapping[str, Any], dry: bool = False) -> "Schedule":
+        """For a config file, or a pointer to a plan."""
+        if path.name.endswith(POINTER):
+            return cls.of(Plan.pointed_at(path), dry)
+        return cls.of(make_plan(path, overrides, not dry), dry)
 
     @classmethod
-    def begin(cls, path: Path, overrides: Mapping[str, Any], dry: bool = False) -> "Schedule":
-        """Plan, and make the receipts agree with the store."""
-        plan = (
-            Plan.pointed_at(path)
-            if path.name.endswith(POINTER)
-            else make_plan(path, overrides, not dry)
-        )
+    def of(cls, plan: Plan, dry: bool = False) -> "Schedule":
+        """Take the sweep's lock, and make the receipts agree with the store."""
         try:
-            claim(plan.root)
+            claim(plan.root, _held)
         except InputError:
             if not dry:
                 raise
             return cls(plan)
         write_text(plan.last_run, json.dumps(plan.content, indent=1))
-        pending = tuple(name for name, job in plan.jobs.items() if plan.unfinished(job))
+        unfinished = {name: plan.unfinished(job) for name, job in plan.jobs.items()}
+        pending = tuple(name for name, cells in unfinished.items() if cells)
         for name in plan.jobs:
-            _settle(plan.receipt(name), done=name not in pending)
             if name in pending:
+                plan.receipt(name).unlink(missing_ok=True)
                 plan.receipt(f"published-{name}").unlink(missing_ok=True)
+            else:
+                write_text(plan.receipt(name), "")
+                plan.failure(name).unlink(missing_ok=True)
+        if not dry:
+            for name in pending:
+                plan.failure(name).unlink(missing_ok=True)
+                for cell in unfinished[name]:
+                    for record in plan.records(plan.jobs[name].kind, cell):
+                        record.set_aside_if_damaged()
+            for part in plan.root.rglob(".*.part"):  # left by a writer that was killed
+                part.unlink(missing_ok=True)
         database = Tracking.of(plan.root.parent).database
-        for view in ("tables", "report", *PUBLISHED):
+        for view in _VIEWS:
             receipt = plan.receipt(view)
             lost = view in PUBLISHED and database and not database.exists()
             if receipt.exists() and (pending or lost or receipt.read_text() != plan.stamp(view)):
@@ -87,13 +70,14 @@ class Schedule:
     def path(self, *parts: str) -> str:
         return str(self.plan.root.joinpath(*parts))
 
-    @property
-    def command(self) -> str:
-        """The start of every rule's shell command."""
-        return shlex.join([sys.executable, "-m", "hbounds.steps", str(self.plan.path)])
-
     def receipts(self) -> list[str]:
         return [str(self.plan.receipt(name)) for name in self.plan.jobs]
+
+    def targets(self) -> list[str]:
+        """Every receipt is listed, since Snakemake does not rebuild a missing intermediate."""
+        views = (self.path("receipts", view) for view in _VIEWS)
+        files = map(self.path, ("tables/cells.csv", "tables/bounds.csv", "report.html"))
+        return [*self.receipts(), *self.progress_markers(), *views, *files]
 
     def progress_markers(self) -> list[str]:
         """MLflow is filled after every so much training; the last publisher adds the rest."""
@@ -120,23 +104,3 @@ class Schedule:
         text = summary.read_text(encoding="utf-8") if summary.exists() else ""
         places = [f"Report: {self.path('report.html')}", f"Tables: {self.path('tables')}"]
         return "\n".join(["", text, *places, "Runs:   `hbounds ui` opens them in MLflow"])
-
-    @cached_property
-    def cards(self) -> int:
-        """How many GPUs this machine's own jobs would use."""
-        return 0 if self.plan.config.device == "cpu" else local_gpus()
-
-    def gpu(self, workflow: Any) -> dict[str, int]:
-        """The resource that a training job asks for. Here, by default, a card takes one job."""
-        if workflow.local_exec and self.cards:
-            if "gpu" not in workflow.resource_settings.resources:
-                workflow.register_resource("gpu", self.cards)
-            return {"gpu": 1}
-        return {"gpu": 1} if self.plan.config.needs_gpu or self.plan.config.resources.gpu else {}
-
-
-def _settle(receipt: Path, done: bool) -> None:
-    if done:
-        write_text(receipt, "")
-    else:
-        receipt.unlink(missing_ok=True)

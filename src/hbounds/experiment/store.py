@@ -1,14 +1,20 @@
 """The store: finished work as one file for each record, written whole or not at all.
 
 A record is a NumPy archive of plain arrays, with its other values as JSON in the member `values`.
+The archive's comment seals it with a checksum of all that comes before.
 """
 
 import json
+import os
+import struct
+import sys
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,6 +22,7 @@ from hbounds.errors import InputError
 from hbounds.files import atomic, write_text
 
 FORMAT = 2
+_SEAL = 12  # bytes
 
 
 @dataclass(frozen=True)
@@ -23,13 +30,25 @@ class Record:
     path: Path
 
     def exists(self) -> bool:
-        """Whether it is there and whole: an archive's index is at its end."""
-        return zipfile.is_zipfile(self.path)
+        """Whether it is there and undamaged."""
+        try:
+            found = self.path.stat()
+            return _is_sound(self.path, found.st_ino, found.st_size, found.st_ctime_ns)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return False
+
+    def set_aside_if_damaged(self) -> None:
+        if self.path.exists() and not self.exists():
+            self.path.replace(self.path.with_suffix(".damaged"))
+            print(f"note: {self.path} is damaged; it is set aside and redone", file=sys.stderr)
 
     def write(self, values: Mapping[str, Any], arrays: Mapping[str, Any] | None = None) -> None:
         encoded = np.frombuffer(json.dumps(values).encode(), np.uint8)
         with atomic(self.path) as stream:
             np.savez(stream, values=encoded, **(arrays or {}))
+            size = stream.seek(-2, os.SEEK_END) + 2
+            stream.write(struct.pack("<H", _SEAL))  # the length of the archive's comment
+            stream.write(_seal(stream, size))
 
     def values(self) -> dict[str, Any]:
         return self._read(arrays=False)[0]
@@ -38,14 +57,36 @@ class Record:
         return self._read(arrays=True)
 
     def _read(self, arrays: bool) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        if self.path.exists() and not self.exists():
+            raise OSError(f"{self.path} is damaged; running the sweep again recomputes it")
+        with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            names = [name for name in archive.files if arrays and name != "values"]
+            return json.loads(archive["values"].tobytes()), {n: archive[n] for n in names}
+
+
+def _seal(stream: BinaryIO, size: int) -> bytes:
+    """Of the first `size` bytes."""
+    stream.seek(crc := 0)
+    while block := stream.read(min(2**22, size - stream.tell())):
+        crc = zlib.crc32(block, crc)
+    return b"crc:%08x" % crc
+
+
+@lru_cache(maxsize=4096)
+def _is_sound(path: Path, inode: int, size: int, changed: int) -> bool:
+    with path.open("rb") as stream:
+        if _seal(stream, max(0, size - _SEAL)) == stream.read():
+            return True
+        # Format 1 has no seal. Each member has a checksum, and the archive's end counts them.
         try:
-            with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-                names = [name for name in archive.files if arrays and name != "values"]
-                return json.loads(archive["values"].tobytes()), {n: archive[n] for n in names}
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-            self.path.replace(self.path.with_suffix(".damaged"))
-            cure = "it is set aside, and running the sweep again recomputes it"
-            raise OSError(f"{self.path} is damaged ({error}); {cure}") from None
+            stream.seek(-22, os.SEEK_END)
+            mark, count = struct.unpack("<4s6xH10x", stream.read())
+            with zipfile.ZipFile(stream) as archive:
+                names = archive.namelist()
+                whole = mark == b"PK\x05\x06" and len(names) == count and "values.npy" in names
+                return whole and not archive.testzip()
+        except Exception:  # a flipped bit can make zipfile raise nearly anything
+            return False
 
 
 class Store:

@@ -86,8 +86,10 @@ class Linear(HypothesisSet):
     axes = ("W", "B")
     certifier = "linear"
 
-    W: float = setting(_norm_bound, math.inf)
-    B: float = setting(_bias_bound, math.inf)
+    W: float = setting(
+        _norm_bound, math.inf, "the bound on each row of weights, in the norm conjugate to `norm`"
+    )
+    B: float = setting(_bias_bound, math.inf, "the bound on each bias")
 
     def score_range(self, size: Any) -> Any:
         return _times(self.W, size) + self.B
@@ -113,11 +115,17 @@ class Relu(HypothesisSet):
     axes = ("hidden", "W", "B", "Lambda")
     certifier = "relu"
 
-    hidden: int = setting(whole(1), 32)
-    W: float = setting(_norm_bound, math.inf)
-    B: float = setting(_bias_bound, math.inf)
-    Lambda: float = setting(_norm_bound, math.inf)
-    shared: bool = setting(flag, True)  # otherwise each label has `hidden` units of its own
+    hidden: int = setting(whole(1), 32, "units")
+    W: float = setting(
+        _norm_bound, math.inf, "the bound on each row of weights, in the norm conjugate to `norm`"
+    )
+    B: float = setting(_bias_bound, math.inf, "the bound on each bias")
+    Lambda: float = setting(
+        _norm_bound, math.inf, "the bound on each label's output weights, in ℓ1"
+    )
+    shared: bool = setting(
+        flag, True, "otherwise each label has `hidden` units of its own, as in the paper"
+    )
 
     def score_range(self, size: Any) -> Any:
         return _times(self.Lambda, _times(self.W, size) + self.B)
@@ -177,7 +185,7 @@ class Module(HypothesisSet):
 
     factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
     weights: tuple[str, str] | None = None  # a file, and the SHA-256 of its bytes
-    train: bool = setting(flag, True)
+    train: bool = setting(flag, True, "otherwise the given `weights` are only measured")
 
     @property
     def trained(self) -> bool:

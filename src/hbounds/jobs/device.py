@@ -1,17 +1,17 @@
 """Choosing a job's device."""
 
-import fcntl
 import getpass
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
 import torch
 
 from hbounds.errors import InputError
+from hbounds.experiment.locks import locked
 
 
 @contextmanager
@@ -44,9 +44,9 @@ def seat(cards: Sequence[str], folder: Path) -> Iterator[int]:
     folder.mkdir(mode=0o700, exist_ok=True)
     for place in count():
         for index, card in enumerate(cards):
-            with (folder / f"{card}.{place}").open("w") as lock:
+            with ExitStack() as held:
                 try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    held.enter_context(locked(folder / f"{card}.{place}"))
                 except BlockingIOError:
                     continue
                 yield index

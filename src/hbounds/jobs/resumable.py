@@ -3,14 +3,15 @@
 import logging
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from hbounds.errors import Terminated
+from hbounds.experiment.progress import TERMINATED
 from hbounds.experiment.store import Record
+from hbounds.signals import noting_signals
 from hbounds.training.trainer import Trainer
 
 log = logging.getLogger("hbounds")
@@ -40,7 +41,7 @@ def train_to_end(
         )
 
     saved = reported = time.monotonic()
-    with _noting_signals() as signals:
+    with noting_signals() as signals:
         while trainer.done < trainer.steps and not signals:
             trainer.step()
             after_step()
@@ -56,18 +57,4 @@ def train_to_end(
     if signal.SIGINT in signals:
         raise KeyboardInterrupt
     if signals:
-        raise Terminated(f"stopped by SIGTERM at step {trainer.done}; a new run goes on from there")
-
-
-@contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    signals: list[int] = []
-    previous = {
-        kind: signal.signal(kind, lambda number, frame: signals.append(number))
-        for kind in (signal.SIGTERM, signal.SIGINT)
-    }
-    try:
-        yield signals
-    finally:
-        for kind, handler in previous.items():
-            signal.signal(kind, handler)
+        raise Terminated(f"{TERMINATED} at step {trainer.done}; a new run goes on from there")

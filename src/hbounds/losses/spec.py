@@ -190,7 +190,7 @@ def _user_value(key: str, value: object) -> Any:
         raise InputError(f"{key}: {value!r} is neither a number, a switch nor text; use one")
     if isinstance(value, str):
         with suppress(InputError):
-            return int(value) if re.fullmatch(r"-?\d+", value) else number(value)
+            return int(value) if re.fullmatch(r"[-+]?\d+(_\d+)*", value) else number(value)
     return value
 
 

@@ -12,8 +12,7 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from filelock import FileLock
-
+from hbounds.experiment.locks import locked
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.tracking import Tracking
 from hbounds.files import digest, write_text
@@ -45,6 +44,21 @@ def publish_report(plan: Plan) -> bool:
     return _publish(plan, [report]) and _is_whole(plan)
 
 
+def retract(plan: Plan, cell_ids: set[str]) -> None:
+    """Delete these cells' runs from a local database, with their links to the stored models."""
+    tracking = Tracking.of(plan.root.parent)
+    if not (cell_ids and tracking.database and tracking.database.exists()):
+        return
+    with locked(plan.root.parent / ".mlflow.lock", wait=True):
+        client, project = connect(tracking), _project(plan, tracking)
+        for run in _stored(client, _experiment(client, plan.config.name, tracking)):
+            tags, place = run.data.tags, run.info.artifact_uri
+            if tags.get(_KEY) in cell_ids and tags.get(_PROJECT, project) == project:
+                client.delete_run(run.info.run_id)
+                if place.startswith("file:"):
+                    shutil.rmtree(Path(url2pathname(urlparse(place).path), "model"), True)
+
+
 def _is_whole(plan: Plan) -> bool:
     return not (plan.root / "tables" / "PARTIAL.txt").exists()
 
@@ -54,7 +68,7 @@ def _publish(plan: Plan, wanted: list[Run]) -> bool:
     tracking = Tracking.of(plan.root.parent)
     try:
         # Sweeps share the database, and a killed sweep's publisher may still be at work.
-        with FileLock(plan.root.parent / ".mlflow.lock"):
+        with locked(plan.root.parent / ".mlflow.lock", wait=True):
             client, project = connect(tracking), _project(plan, tracking)
             experiment = _experiment(client, plan.config.name, tracking)
             added = _sync(client, experiment, project, wanted)
@@ -88,18 +102,22 @@ def _experiment(client: Any, name: str, tracking: Tracking) -> str:
     return found.experiment_id
 
 
-def _sync(client: Any, experiment: str, project: str, wanted: list[Run]) -> int:
-    """Add what is missing. A run that is outdated, or was cut off half written, is replaced."""
-    missing, stored, token = {run.key: run for run in wanted}, [], None
-    keys = set(missing)
-    only = f"tags.`{_KEY}` = '{wanted[0].key}'" if len(wanted) == 1 else ""
+def _stored(client: Any, experiment: str, only: str = "") -> list[Any]:
+    stored, token = [], None
     while True:
         stored += (
             page := client.search_runs([experiment], only, max_results=1000, page_token=token)
         )
         if not (token := page.token):
-            break
-    for old in stored:
+            return stored
+
+
+def _sync(client: Any, experiment: str, project: str, wanted: list[Run]) -> int:
+    """Add what is missing. A run that is outdated, or was cut off half written, is replaced."""
+    missing = {run.key: run for run in wanted}
+    keys = set(missing)
+    only = f"tags.`{_KEY}` = '{wanted[0].key}'" if len(wanted) == 1 else ""
+    for old in _stored(client, experiment, only):
         tags, run_id = old.data.tags, old.info.run_id
         # An earlier release named no project. A cell's id shows it to be ours; a report's cannot.
         owner = tags.get(_PROJECT, "" if tags.get(_KEY) == "report" else project)

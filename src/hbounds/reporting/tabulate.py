@@ -2,9 +2,11 @@
 
 import json
 import platform
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from hbounds import __version__
 from hbounds.experiment.frozen import freeze
 from hbounds.experiment.plan import Plan
 from hbounds.files import atomic, write_text
@@ -45,7 +47,6 @@ def write_tables(plan: Plan) -> bool:
     _replace(plan.root / "tables", files)
 
     packages = (
-        "hbounds",
         "torch",
         "numpy",
         "scipy",
@@ -54,7 +55,10 @@ def write_tables(plan: Plan) -> bool:
         "snakemake",
         "mlflow",
     )
-    versions = {"python": platform.python_version(), **{name: version(name) for name in packages}}
+    versions = {"python": platform.python_version(), "hbounds": __version__}
+    for name in packages:
+        with suppress(PackageNotFoundError):  # a rule's own environment has no Snakemake
+            versions[name] = version(name)
     resolved = {"versions": versions, "config": freeze(plan.config)}
     write_text(plan.root / "resolved-config.json", json.dumps(resolved, indent=1))
     return not unfinished

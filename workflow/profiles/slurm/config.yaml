@@ -1,10 +1,5 @@
-# Set your partition and account here, or on the command line:
+# It sets no default-resources, which would replace those of your site's profile. Without one, give
 #   --default-resources slurm_partition=compute slurm_account=my_project
-default-resources:
-  - "disk_mb=0"
-  # - "slurm_partition=compute"
-  # - "slurm_account=my_project"
-
 executor: slurm
 jobs: 200
 local-cores: 2

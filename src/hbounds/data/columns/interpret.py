@@ -1,19 +1,20 @@
 """Giving a table's columns their roles: labels, features, or dropped."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 
-from hbounds.data.columns.kinds import decimal_mark, numbers_in, typed
+from hbounds.data.columns.kinds import numbers_in, typed
 from hbounds.data.columns.labels import are_counts, distribution, one_hot
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.raw import Raw, Rows
-from hbounds.data.readers.table import Table
+from hbounds.data.readers.table import Table, decimal_mark
 from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.values import as_text
-from hbounds.errors import InputError
+from hbounds.errors import InputError, under, unknown
 
 
 def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Raw:
@@ -34,6 +35,10 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
     if not features:
         raise InputError(f"{first.origin} has no column left for features; shorten `drop`")
     tables = [first, *(_aligned(test, first, features + labels, remarks) for test in tables[1:])]
+    if len(labels) == 1:
+        tables = _respelt_labels(tables, labels[0], spec, remarks)
+    elif spec.rename:
+        raise InputError("rename: it is for one column of labels; rename the columns instead")
     tables = [_labelled(table, labels, remarks) for table in tables]
 
     categorical = find("categorical", spec.categorical, first.columns)
@@ -41,7 +46,7 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
     decimal = spec.decimal or decimal_mark(first, measured)
     if decimal == ",":
         remarks.notes.append("numbers read with a decimal comma")
-    frames = typed(tables, features, categorical, decimal, remarks)
+    frames = typed(tables, features, categorical, decimal, remarks, spec.keep)
     if len(labels) == 1:
         classes, p = one_hot(tables, labels[0], labels[0] in categorical, decimal, limits, remarks)
         label_source = f"one-hot labels in column {labels[0]!r}"
@@ -67,6 +72,7 @@ def _label_columns(table: Table, spec: DatasetSpec, remarks: Remarks) -> list[st
     if table.labels:
         if (
             wanted
+            and not spec.labels_path
             and wanted not in ((-1,), table.labels)
             and not table.labels[0].startswith(str(spec.label))
         ):
@@ -102,6 +108,28 @@ def _aligned(test: Table, train: Table, needed: list[str], remarks: Remarks) -> 
     return replace(test, frame=test.frame.set_axis(train.columns, axis="columns"))
 
 
+def _respelt_labels(
+    tables: list[Table], name: str, spec: DatasetSpec, remarks: Remarks
+) -> list[Table]:
+    """With `keep` and `rename` applied, and without a full stop that only the test labels have."""
+    renames = dict(spec.rename)
+    texts = [as_text(table.frame[name], {*spec.keep, *renames}) for table in tables]
+    seen = [set(text.dropna()) for text in texts]
+    for old in renames.keys() - set.union(*seen):
+        with under("rename"):
+            raise unknown("label", old, sorted(set.union(*seen)))
+    stopped = {f"{label}.": label for label in seen[0]}
+    if not renames and len(seen) > 1 and seen[1] and seen[1] <= stopped.keys() - seen[0]:
+        renames = stopped
+        remarks.notes.append("the full stop that ends each test label was left out")
+    if not (renames or spec.keep):
+        return tables
+    return [
+        replace(table, frame=table.frame.assign(**{name: text.replace(renames).astype("category")}))
+        for table, text in zip(tables, texts, strict=True)
+    ]
+
+
 def _labelled(table: Table, labels: list[str], remarks: Remarks) -> Table:
     """The table without the rows that have no hard label."""
     missing = np.zeros(len(table.frame), dtype=bool)
@@ -111,9 +139,12 @@ def _labelled(table: Table, labels: list[str], remarks: Remarks) -> Table:
         raise InputError(f"{table.origin} has no row with a label in {labels[0]!r}; check `label`")
     if not missing.any():
         return table
+    words = set(table.frame[labels[0]][missing].dropna().astype(str).str.strip()) - {"", "?"}
     remarks.warnings.append(
         f"dropped {counted(int(missing.sum()), 'row')} without a label: "
         f"{table.unit} {listed(table.frame.index[missing])}"
+        + f"; if that is a class, add `keep: {json.dumps(sorted(words))}`"
+        * bool(words)
     )
     return replace(table, frame=table.frame[~missing])
 

@@ -4,42 +4,20 @@ import numpy as np
 import pandas as pd
 
 from hbounds.data.readers.table import Table
-from hbounds.data.remarks import Remarks
+from hbounds.data.remarks import Remarks, listed
 from hbounds.data.values import (
-    OTHER_MARK,
     as_numbers,
     as_text,
     is_numeric,
     matches,
-    number_pattern,
+    respelt,
 )
 from hbounds.errors import InputError
 
 # 12%, $3.50, 4 kg, <5 and (7.1): one-hot encoding these would quietly lose their order.
 _QUANTITY = r"[-+<>≤≥~(']?\s*(?:[$€£¥]|[A-Z]{3} )?\s*[-+]?[0-9][0-9.,]*(?:\s*[%$€£¥)]|\s+\pL{1,3})?"
+_FEW_VALUES = 12  # as in 1, 2, 3, more
 _DATE = r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}(?:[ T].*)?"
-
-
-def decimal_mark(table: Table, names: list[str]) -> str:
-    """The mark that these columns' numbers show. One that only 1,234 shows is not guessed."""
-    texts = [as_text(column) for name in names if not is_numeric(column := table.frame[name])]
-    if not any(text.str.contains(",", regex=False).any() for text in texts):
-        return "."
-    only = {".": 0, ",": 0}
-    doubt = None
-    for text in texts:
-        fits = {mark: matches(text, number_pattern(mark)) for mark in only}
-        for mark in only:
-            only[mark] += int((fits[mark] & ~fits[OTHER_MARK[mark]]).sum())
-        either = fits["."] & fits[","] & matches(text, ".*,.*")
-        if doubt is None and either.any():
-            doubt = f"{table.place(row := int(either.argmax()))}: {text.iloc[row]!r}"
-    if doubt and not any(only.values()):
-        raise InputError(
-            f'{doubt} may have a decimal comma or grouped thousands; add `decimal: ","` '
-            'for the first, or `decimal: "."` for the second'
-        )
-    return "," if only[","] > only["."] else "."
 
 
 def numbers_in(table: Table, name: str, decimal: str, cure: str) -> np.ndarray:
@@ -64,16 +42,23 @@ def _refuse(table: Table, name: str, wrong: np.ndarray, cure: str) -> None:
 
 
 def typed(
-    tables: list[Table], names: list[str], categorical: list[str], decimal: str, remarks: Remarks
+    tables: list[Table],
+    names: list[str],
+    categorical: list[str],
+    decimal: str,
+    remarks: Remarks,
+    kept: tuple[str, ...] = (),
 ) -> list[pd.DataFrame]:
     """Each table's columns `names`, as numbers or as text. The first table decides which."""
     cure = "mend or empty the cell, set `decimal`, or list the column in `categorical` or `drop`"
     changed: list[dict[str, object]] = [{} for _ in tables]
     for name in names:
-        numbers = None if name in categorical else _if_numeric(tables[0], name, decimal, cure)
+        numbers = (
+            None if name in categorical else _if_numeric(tables[0], name, decimal, cure, remarks)
+        )
         for table, columns in zip(tables, changed, strict=True):
             if numbers is None:
-                columns[name] = as_text(table.frame[name])
+                columns[name] = as_text(table.frame[name], kept).astype("category")
                 continue
             values = numbers if table is tables[0] else numbers_in(table, name, decimal, cure)
             if not is_numeric(table.frame[name]):  # pixels stay bytes until they are encoded
@@ -91,7 +76,9 @@ def typed(
     ]
 
 
-def _if_numeric(table: Table, name: str, decimal: str, cure: str) -> np.ndarray | None:
+def _if_numeric(
+    table: Table, name: str, decimal: str, cure: str, remarks: Remarks
+) -> np.ndarray | None:
     column = table.frame[name]
     if is_numeric(column):
         return numbers_in(table, name, decimal, cure)
@@ -108,5 +95,16 @@ def _if_numeric(table: Table, name: str, decimal: str, cure: str) -> np.ndarray 
         quantities = words & matches(text, _QUANTITY) & ~matches(text, _DATE)
         if (~np.isnan(numbers) | quantities).sum() <= (words & ~quantities).sum():
             return None
+        counts = text.value_counts()
+        recurs = counts[text[words].unique()].min() > 1 and len(text) >= 2 * len(counts)
+        few = len(counts) <= _FEW_VALUES and name not in counts  # which a repeated header is
+        if few and recurs and not (np.nan_to_num(numbers) % 1).any():
+            remarks.notes.append(f"{name!r} mixes a few numbers and words, so they are categories")
+            return None
     _refuse(table, name, words | np.isinf(numbers), cure)
+    if table.typed and (alike := respelt(text, numbers)):
+        remarks.warnings.append(
+            f"column {name!r} is read as numbers, which merges {listed(alike, 4)}; if they are "
+            "codes, list it in `categorical`"
+        )
     return numbers

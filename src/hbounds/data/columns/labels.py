@@ -8,7 +8,7 @@ import pandas as pd
 from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed, lookalikes
-from hbounds.data.values import as_numbers, as_text
+from hbounds.data.values import as_numbers, as_text, respelt
 from hbounds.errors import InputError
 from hbounds.settings import short
 
@@ -29,6 +29,17 @@ def one_hot(
     numeric = not np.isnan(numbers).any()
     codes, values = pd.factorize(numbers + 0.0 if numeric else text, sort=True)
     classes = tuple(short(float(value)) if numeric else value for value in values)
+    if numeric and (alike := respelt(text, numbers)):
+        if declared or tables[0].typed:
+            classes = tuple(
+                dict.fromkeys(name for _, name in sorted(zip(numbers, text, strict=True)))
+            )
+            codes, numeric = pd.Index(classes).get_indexer(text), False
+        elif any(number % 1 for number in as_numbers(as_text(pd.Series(alike)), decimal)[0]):
+            remarks.warnings.append(
+                f"the labels are read as numbers, which merges {listed(alike, 4)}; to keep them "
+                f"apart, list {name!r} in `categorical`"
+            )
     if tables[0].image and getattr(kind := tables[0].frame[name].dtype, "ordered", False):
         classes = tuple(kind.categories)
         codes = pd.Index(classes).get_indexer(text)
@@ -50,7 +61,8 @@ def one_hot(
     if len(parts) == 2 and not np.isin(parts[1], parts[0]).any():
         first, second = (listed(classes[k] for k in np.unique(part)) for part in parts)
         raise InputError(
-            f"{where} holds {first}, but the test file's holds {second}; spell them alike"
+            f"{where} holds {first}, but the test file's holds {second}; map one spelling "
+            "to the other, as in `rename: {old: new}`"
         )
     if alike := lookalikes(classes):
         remarks.warnings.append(f"these look alike, but are separate classes: {listed(alike)}")

@@ -73,7 +73,7 @@ def unscaled(features: list[Feature], frame: pd.DataFrame) -> np.ndarray:
     start = 0
     for feature in features:
         if "categories" in feature:
-            text = as_text(frame[feature["name"]]).fillna("")
+            text = as_text(frame[feature["name"]], feature["categories"]).fillna("")
             codes = pd.Index(feature["categories"]).get_indexer(text)
             x[codes >= 0, start + codes[codes >= 0]] = 1
         start += len(feature.get("categories", [None]))

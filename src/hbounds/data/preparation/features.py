@@ -2,17 +2,15 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from hbounds.data.limits import Limits
 from hbounds.data.preparation.encoding import Feature, owners
 from hbounds.data.remarks import Remarks, listed, lookalikes
-from hbounds.data.values import as_text, is_numeric
+from hbounds.data.values import FEW_ROWS, as_text, counts_rows, is_numeric
 from hbounds.errors import InputError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
-_FEW_ROWS = 20  # among fewer, distinct values are no sign of an id
 
 
 def choose_features(
@@ -24,7 +22,7 @@ def choose_features(
         feature = _numeric(column) if is_numeric(column) else _categorical(column)
         if column.isna().all() or (not keep_constant and _is_constant(column, feature)):
             constant.append(name)
-        elif len(feature.get("categories", ())) == len(train) >= _FEW_ROWS:
+        elif len(feature.get("categories", ())) == len(train) >= FEW_ROWS:
             remarks.warnings.append(
                 f"column {name!r} looks like an id: its text differs in every training row, "
                 "so it was dropped"
@@ -70,7 +68,7 @@ def _remark(
         if "fill" in feature:
             if missing := train[name].isna().sum() + test[name].isna().sum():
                 imputed.append(f"{name} ({missing:,})")
-            suspect = _counts_rows(train[name], len(train) + len(test))
+            suspect = counts_rows(train[name], len(train) + len(test))
         else:
             categories = feature["categories"]
             gap = ", one for missing" if "" in categories else ""
@@ -81,7 +79,7 @@ def _remark(
                 remarks.warnings.append(
                     f"these look alike, but are separate categories of {name!r}: {listed(alike)}"
                 )
-            suspect = len(categories) > max(_FEW_ROWS, len(train) / 2)
+            suspect = len(categories) > max(FEW_ROWS, len(train) / 2)
         if suspect or _ID_NAME.search(name):
             remarks.warnings.append(
                 f"column {name!r} looks like an id, which can leak the label; if so, `drop` it"
@@ -93,12 +91,3 @@ def _remark(
     ):
         if columns:
             remarks.notes.append(f"{what}: {listed(columns)}")
-
-
-def _counts_rows(column: pd.Series, rows: int) -> bool:
-    """Whether these are distinct whole numbers, packed about as tightly as row numbers."""
-    if len(column) < _FEW_ROWS:
-        return False
-    span = float(column.max()) - float(column.min())
-    dense = len(column) - 1 <= span <= 2 * rows
-    return bool(dense and (np.mod(column, 1) == 0).all() and column.is_unique)

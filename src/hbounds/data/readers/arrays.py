@@ -1,4 +1,4 @@
-"""Formats that hold arrays, not named columns: NPZ, NPY, IDX and LIBSVM."""
+"""Formats that hold arrays, not named columns: NPZ, NPY, MAT, IDX and LIBSVM."""
 
 import io
 import math
@@ -7,6 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.io import loadmat, whosmat
+from scipy.io.matlab import MatReadError
+from scipy.sparse import issparse
 from sklearn.datasets import load_svmlight_files
 
 from hbounds.data.entry import DatasetSpec
@@ -20,8 +23,8 @@ from hbounds.hypotheses.images import ImageShape
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
-_FEATURE_NAMES = ("x", "data", "features", "images")
-_LABEL_NAMES = ("y", "labels", "label", "target", "targets", "p", "probabilities", "counts")
+_FEATURE_NAMES = ("x", "data", "features", "images", "fea")
+_LABEL_NAMES = ("y", "labels", "label", "target", "targets", "p", "probabilities", "counts", "gnd")
 _FLAT_IMAGE_SIZES = (28 * 28, 32 * 32, 32 * 32 * 3)
 
 
@@ -95,6 +98,29 @@ def read_npz(path: str, spec: DatasetSpec, limits: Limits) -> list[Table]:
         arrays = {name: archive[name] for name in archive.files}
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError("it is a zip archive of other files; unpack it")
+    return _named_arrays(arrays, path, spec, limits)
+
+
+def read_mat(path: str, spec: DatasetSpec, limits: Limits) -> list[Table]:
+    with open_bytes(path) as stream:
+        try:
+            for _, shape, _ in whosmat(stream):
+                limits.check_values(shape[0], math.prod(shape[1:]))
+            stream.seek(0)
+            loaded = loadmat(stream, squeeze_me=True)
+        except (MatReadError, TypeError, IndexError) as error:
+            raise ValueError(error) from None
+    arrays = {}
+    for name, value in loaded.items():
+        value = value.toarray() if issparse(value) else value
+        if isinstance(value, np.ndarray) and value.ndim:  # a cell array holds text
+            arrays[name] = value.astype(str) if value.dtype == object else value
+    return _named_arrays(arrays, path, spec, limits)
+
+
+def _named_arrays(
+    arrays: dict[str, np.ndarray], path: str, spec: DatasetSpec, limits: Limits
+) -> list[Table]:
     parts = [
         {name.lower().replace(part, "").strip("_"): a for name, a in arrays.items() if part in name}
         for part in ("train", "test")
@@ -123,6 +149,9 @@ def _npz_table(
             f"{path} holds the arrays {listed(arrays)}; name the features x and the labels y, "
             "or give the labels' array as `label`"
         )
+    values, count = arrays[features[0]], len(arrays[labels[0]])
+    if len(values) != count == values.shape[-1]:  # in MATLAB the examples often come last
+        arrays = arrays | {features[0]: np.moveaxis(values, -1, 0)}
     x, y = (from_array(arrays[name], f"{path}[{name}]", limits) for name in features + labels)
     return joined(x, y, labels[0])
 

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -19,6 +20,9 @@ from hbounds.errors import InputError
 
 _SPACES = " "
 _SAMPLE_LINES = 50
+_QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"(?![^,;|\s])|\Z)')
+_ORANGE_TYPE = re.compile(r"[cdst]|continuous|discrete|string|time|numeric|text|(\S+ )+\S+|")
+_ORANGE_FLAGS = {"", "class", "meta", "ignore", "weight", "c", "m", "i", "w"}
 _COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 
 
@@ -26,6 +30,8 @@ def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remark
     skip = spec.skip or 0
     with open_text(path, spec.encoding) as stream:
         head = list(islice(stream, skip, skip + HEAD_ROWS))
+        if spec.skip is None:
+            _refuse_orange(head, path)
         separator = _SPACES if spec.format == "spaces" else spec.sep or _sniff(head, spec)
         rows = _rows(chain(head, stream), separator, skip, path)
         table = from_grid(rows, path, "line", spec, limits, remarks)
@@ -34,9 +40,28 @@ def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remark
     return table
 
 
+def _refuse_orange(head: list[str], path: str) -> None:
+    """Orange puts a line of types and one of roles under the header."""
+    types, flags = (line.rstrip("\n").split("\t") for line in [*head, "", "", ""][1:3])
+    known = all(map(_ORANGE_TYPE.fullmatch, types)) and any(t and " " not in t for t in types)
+    if len(types) > 1 and known and set(flags) <= _ORANGE_FLAGS and any(len(f) != 1 for f in flags):
+        keys = ["skip: 3", "header: false"]
+        keys += [f"label: {i}" for i, flag in enumerate(flags) if flag in ("class", "c")][:1]
+        unused = [i for i, flag in enumerate(flags) if flag not in ("", "class", "c")]
+        discrete = [i for i, kind in enumerate(types) if kind in ("d", "discrete") or " " in kind]
+        keys += [
+            f"{key}: {some}" for key, some in (("drop", unused), ("categorical", discrete)) if some
+        ]
+        raise InputError(
+            f"{path} is Orange's format, with types and roles on lines 2 and 3; "
+            f"add `{', '.join(keys)}`"
+        )
+
+
 def _sniff(head: list[str], spec: DatasetSpec) -> str:
     """DuckDB's choice of separator, made on the last lines of `head`, which hold no title."""
-    lines = [line.rstrip("\n") for line in head if line.strip()]
+    # Quoted text may hold line breaks and any separator.
+    lines = [line for line in _QUOTED.sub("x", "".join(head)).split("\n") if line.strip()]
     lines = lines[max(len(lines) - _SAMPLE_LINES, len(lines) // 2) :]
     if not lines:
         return ","
@@ -68,19 +93,19 @@ def _has_decimal_commas(lines: list[str], mark: str) -> bool:
 def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Row]:
     if separator == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    csv.field_size_limit(2**31 - 1)
+    raw: list[str] = []  # the lines of the record at hand
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
+    reader = csv.reader((raw.append(line) or line for line in lines), **dialect)  # type: ignore[func-returns-value]
     number = skipped + 1
     try:
         for cells in reader:
-            if skipped + reader.line_num > number and _swallows_rows(cells, separator):
-                raise csv.Error("a quoted field runs over the rows below")
+            if len(raw) > 1:  # a quote that was left open closes in mid-field, or never
+                list(csv.reader(raw, strict=True, **dialect))
+            raw.clear()
             yield number, cells
             number = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {number}: {error}; close the quote on that line") from None
-
-
-def _swallows_rows(cells: list[str], separator: str) -> bool:
-    """Whether the lines inside a quoted cell are split evenly, as rows of the table are."""
-    marks = [line.count(separator) for cell in cells for line in cell.splitlines()[1:]]
-    return len(marks) > 1 and len(set(marks[:-1])) == 1 and marks[0] >= max(len(cells) - 1, 1)
+        raise InputError(
+            f"{path}, line {number}: a quoted field runs on ({error}); close the quote on that line"
+        ) from None

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-import arff
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,18 +19,29 @@ from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.readers import pictures
-from hbounds.data.readers.arrays import IDX_TYPES, joined, read_idx, read_libsvm, read_npy, read_npz
+from hbounds.data.readers.arrays import (
+    IDX_TYPES,
+    joined,
+    read_idx,
+    read_libsvm,
+    read_mat,
+    read_npy,
+    read_npz,
+)
 from hbounds.data.readers.delimited import read_delimited
-from hbounds.data.readers.layout import from_grid
-from hbounds.data.readers.streams import open_bytes, open_text
+from hbounds.data.readers.sheets import read_excel
+from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.remarks import Remarks, listed
-from hbounds.errors import InputError, unknown
+from hbounds.data.readers.weka import read_arff
+from hbounds.data.remarks import Remarks
+from hbounds.data.values import counts_rows
+from hbounds.errors import InputError
 
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
-_LIBSVM = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\deE]+[ \t]+(qid|\d+):[-+.\deE]+\s", re.MULTILINE)
-_ARFF_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE)
+_NUMBER = re.compile(rb"[-+]?[.\d]+([eE][-+]?\d+)?")
+_PAIR = re.compile(rb"(qid|\d+):" + _NUMBER.pattern)
 _UNREAD = {
+    (b"MATLAB 7.3", b"\x89HDF"): "HDF5; from MATLAB, save it with -v7, or else as NPZ or Parquet",
     (b'{"', b"[{", b"[\n", b"{\n"): "JSON; save the data as CSV or Parquet",
     (b"\xd0\xcf\x11\xe0",): "an old or encrypted Excel file; save it as .xlsx or CSV",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
@@ -58,8 +68,7 @@ def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Tab
     if len(tables) > 2:
         raise InputError(f"{paths[0]} has a test part of its own; remove `test_path`")
     for index, path in enumerate(filter(None, (spec.labels_path, spec.test_labels_path))):
-        plain = DatasetSpec(encoding=spec.encoding, header=spec.header)
-        tables[index] = joined(tables[index], read_file(path, plain, limits, Remarks())[0])
+        tables[index] = joined(tables[index], _labels(path, spec, limits, remarks))
     if spec.image_size:
         fits = [table.image and table.image[1:3] == spec.image_size for table in tables]
         tables = [
@@ -76,6 +85,8 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
         match name:
             case "npz":
                 return read_npz(path, spec, limits)
+            case "mat":
+                return read_mat(path, spec, limits)
             case "libsvm":
                 return read_libsvm([path], spec, limits)
             case "npy":
@@ -87,9 +98,9 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
             case "cifar":
                 return [pictures.read_cifar([Path(path)], limits)]
             case "arff":
-                return [_read_arff(path, spec)]
+                return [read_arff(path, spec, remarks)]
             case "excel":
-                return [_read_excel(path, spec, limits, remarks)]
+                return [read_excel(path, spec, limits, remarks)]
         return [read_delimited(path, spec, limits, remarks)]
 
 
@@ -126,6 +137,8 @@ def _format(path: str, spec: DatasetSpec) -> str:
     for magic, what in _UNREAD.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {what}")
+    if start.startswith(b"MATLAB 5"):
+        return "mat"
     if start.startswith(b"PAR1"):
         return "parquet"
     if start.startswith(b"\x93NUMPY"):
@@ -134,7 +147,12 @@ def _format(path: str, spec: DatasetSpec) -> str:
         return "idx"
     if _ARFF.search(start.removeprefix(b"\xef\xbb\xbf")):
         return "arff"
-    return "libsvm" if _LIBSVM.search(start) else "csv"
+    lines = [line for line in start.removeprefix(b"\xef\xbb\xbf").splitlines() if line.strip()]
+    lines = [line for line in lines if not line.startswith(b"#")]
+    rows = [line.partition(b"#")[0].split()[:20] for line in lines[:50]]
+    sparse = bool(rows) and all(_NUMBER.fullmatch(row[0]) for row in rows[:1] if row)
+    pairs = [bool(_PAIR.fullmatch(word)) for row in rows for word in row[1:]]
+    return "libsvm" if sparse and sum(pairs) > 0.8 * len(pairs) else "csv"
 
 
 def _read_parquet(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
@@ -162,34 +180,19 @@ def _read_parquet(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks
     return joined(pictures.planar(pixels, path, limits), replace(table, frame=table.frame[wanted]))
 
 
-def _read_arff(path: str, spec: DatasetSpec) -> Table:
-    with open_text(path, spec.encoding) as stream:
-        try:
-            # To Weka an integer attribute is any number, but liac-arff cuts off its fractions.
-            contents = arff.load(_ARFF_INTEGER.sub(r"\1numeric", line) for line in stream)
-        except arff.ArffException as error:  # whose own str() fails if the line holds a %
-            raise ValueError(str(error.message).replace("%d", str(error.line))) from None
-    frame = pd.DataFrame(contents["data"], columns=[name for name, _ in contents["attributes"]])
-    nominal = {name: "category" for name, kind in contents["attributes"] if isinstance(kind, list)}
-    return from_frame(frame.astype(nominal), path)
-
-
-def _read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
-    with open_bytes(path) as stream, pd.ExcelFile(stream, engine="openpyxl") as book:
-        if spec.sheet not in (None, *book.sheet_names):
-            raise unknown("sheet", spec.sheet, book.sheet_names)
-        names = [spec.sheet] if spec.sheet else book.sheet_names
-        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
-    name = max(sheets, key=lambda name: sheets[name].size)
-    cells = sheets[name]
-    if sum(not sheet.empty for sheet in sheets.values()) > 1:
-        remarks.warnings.append(
-            f"read {name!r}, the largest of the sheets {listed(sheets)}; `sheet` picks another"
-        )
-    # A sheet's margin is not a column of the table.
-    cells = cells.loc[:, (cells != "").any().cummax()]
-    rows = (
-        (index + 1, [str(cell).removesuffix(" 00:00:00") for cell in row])
-        for index, *row in cells.iloc[spec.skip or 0 :].itertuples()
-    )
-    return from_grid(rows, path, "row", spec, limits, remarks)
+def _labels(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
+    """A file of labels: one column, the one that `label` picks, or one for each class."""
+    plain = DatasetSpec(encoding=spec.encoding, header=spec.header)
+    table, column = read_file(path, plain, limits, Remarks())[0], spec.label
+    if column is None and len(table.columns) == 8 and _format(path, plain) == "idx":
+        remarks.notes.append("the label is the first of the label file's 8 columns, as in QMNIST")
+        column = 0
+    if column is not None:
+        return replace(table, frame=table.frame[find("label", [column], table.columns)])
+    for name in table.columns if len(table.columns) > 1 else ():
+        if counts_rows(pd.to_numeric(table.frame[name], errors="coerce"), len(table.frame)):
+            raise InputError(
+                f"{path} would be read as votes, but its column {name!r} looks like an id; "
+                "name the column of classes as `label`"
+            )
+    return table

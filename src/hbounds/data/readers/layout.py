@@ -47,7 +47,7 @@ def from_grid(
         remarks.notes.append(
             f"{unit} {head[0][0]} was read as the header" if named else "no header was found"
         )
-    return Table(_frame(body, names, origin, limits), origin, unit, named)
+    return Table(_frame(body, names, origin, limits), origin, unit, named, typed=False)
 
 
 def _width(head: list[Row]) -> int:
@@ -119,7 +119,9 @@ def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
         return True
     if not numeric:
         return not any(recurs)
-    words = sum(_is_word(first[k]) for k in numeric)
+    # A word among numbers may be one of their column's values, unless the whole row comes again.
+    repeated = any(cells == head[0][1] for cells in body)
+    words = sum(_is_word(first[k]) and (repeated or not recurs[k]) for k in numeric)
     if words and words >= sum(_is_number(first[k]) for k in numeric):
         return True
     # Names may be numbers, such as wavelengths or years, with a word over the labels alone.
@@ -162,7 +164,7 @@ def _even(rows: Iterable[Row], width: int, where: str) -> Iterator[Row]:
             raise InputError(
                 f"{where} {number}: {counted(len(cells), 'field')} where most rows have {width}; "
                 "mend or delete it, put quotes around text that holds the separator, "
-                "or set `sep` or `skip`"
+                "or set `sep` or `skip`; for runs of tabs or spaces, add `format: spaces`"
             )
         yield number, cells[:width]
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from hbounds.data.values import OTHER_MARK, as_text, is_numeric, matches, number_pattern
+from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
 
@@ -22,6 +24,7 @@ class Table:
     labels: tuple[str, ...] = ()  # the label columns, where the format itself sets them apart
     white: float | None = None  # for images, the value of the brightest possible pixel
     image: ImageShape | None = None
+    typed: bool = True  # the format tells text from numbers, as a text file does not
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -47,3 +50,25 @@ def distinct_names(header: Iterable[object]) -> list[str]:
             name = f"{stem}.{copies}"
         names[name] = None
     return list(names)
+
+
+def decimal_mark(table: Table, names: list[str]) -> str:
+    """The mark that these columns' numbers show. One that only 1,234 shows is not guessed."""
+    texts = [as_text(column) for name in names if not is_numeric(column := table.frame[name])]
+    if not any(text.str.contains(",", regex=False).any() for text in texts):
+        return "."
+    only = {".": 0, ",": 0}
+    doubt = None
+    for text in texts:
+        fits = {mark: matches(text, number_pattern(mark)) for mark in only}
+        for mark in only:
+            only[mark] += int((fits[mark] & ~fits[OTHER_MARK[mark]]).sum())
+        either = fits["."] & fits[","] & matches(text, ".*,.*")
+        if doubt is None and either.any():
+            doubt = f"{table.place(row := int(either.argmax()))}: {text.iloc[row]!r}"
+    if doubt and not any(only.values()):
+        raise InputError(
+            f'{doubt} may have a decimal comma or grouped thousands; add `decimal: ","` '
+            'for the first, or `decimal: "."` for the second'
+        )
+    return "," if only[","] > only["."] else "."

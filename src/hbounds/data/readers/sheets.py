@@ -1,0 +1,74 @@
+"""A sheet of an Excel workbook."""
+
+import warnings
+from typing import Any
+
+import openpyxl
+import pandas as pd
+
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.limits import Limits
+from hbounds.data.lookup import find
+from hbounds.data.readers.layout import from_grid
+from hbounds.data.readers.streams import open_bytes
+from hbounds.data.readers.table import Table, decimal_mark, from_frame
+from hbounds.data.remarks import Remarks, listed
+from hbounds.errors import InputError, unknown
+
+_UNCALCULATED = "=formula in "
+
+
+def read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
+    with open_bytes(path) as stream, pd.ExcelFile(stream, engine="openpyxl") as book:
+        if spec.sheet not in (None, *book.sheet_names):
+            raise unknown("sheet", spec.sheet, book.sheet_names)
+        names = [spec.sheet] if spec.sheet else book.sheet_names
+        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
+        name = max(sheets, key=lambda name: sheets[name].size)
+        cells = _with_formulas(sheets[name], book.book[name], path)
+    if sum(not sheet.empty for sheet in sheets.values()) > 1:
+        remarks.warnings.append(
+            f"read {name!r}, the largest of the sheets {listed(sheets)}; `sheet` picks another"
+        )
+    # A sheet's margin is not a column of the table.
+    cells = cells.loc[:, (cells != "").any().cummax()]
+    # A number's point is no evidence of how the text was typed, so it takes the text's mark.
+    texts = from_frame(cells.map(lambda cell: cell if isinstance(cell, str) else ""), path)
+    mark = spec.decimal or decimal_mark(texts, list(texts.columns))
+
+    def spelt(cell: object) -> str:
+        text = str(cell).removesuffix(" 00:00:00")
+        return text.replace(".", mark) if isinstance(cell, float) else text
+
+    rows = ((i + 1, list(map(spelt, row))) for i, *row in cells.iloc[spec.skip or 0 :].itertuples())
+    table = from_grid(rows, path, "row", spec, limits, remarks)
+    for _, column in table.frame.drop(columns=find("drop", spec.drop, table.columns)).items():
+        for cell in column[column.str.startswith(_UNCALCULATED)][:1]:
+            raise InputError(
+                f"{path}: the {cell[1:]} has no stored value; open the workbook in Excel or "
+                "LibreOffice and save it, or `drop` that column"
+            )
+    return table
+
+
+def _with_formulas(cells: pd.DataFrame, stored: Any, path: str) -> pd.DataFrame:
+    """A program may write a formula without its value, which would read as a blank."""
+    with open_bytes(path) as stream, warnings.catch_warnings(action="ignore"):
+        sheet = openpyxl.load_workbook(stream, read_only=True)[stored.title]
+        sheet.reset_dimensions()
+        formulas = {cell.coordinate for row in sheet.rows for cell in row if cell.data_type == "f"}
+    lost = [
+        cell
+        for row in (stored.rows if formulas else ())
+        for cell in row
+        if cell.value is None
+        and cell.data_type == "n"
+        and getattr(cell, "coordinate", "") in formulas
+    ]
+    if lost:
+        rows, columns = max(c.row for c in lost), max(c.column for c in lost)
+        shape = range(max(rows, len(cells))), range(max(columns, cells.shape[1]))
+        cells = cells.reindex(index=shape[0], columns=shape[1], fill_value="").astype(object)
+    for cell in lost:
+        cells.iat[cell.row - 1, cell.column - 1] = _UNCALCULATED + cell.coordinate
+    return cells
