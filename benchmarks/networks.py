@@ -84,9 +84,8 @@ def _images(points: Any) -> tuple[Tensor, Tensor]:
 def _network(plan: Any, cell: Any) -> nn.Module:
     stack = stored_model(plan.store.model(cell.id))[1]
     network = small(784, 10, SHAPE)
-    network.load_state_dict(
-        {k: t[0] for k, t in stack.tensors().items() if k in network.state_dict()}
-    )
+    tensors = stack.parameters | stack.buffers
+    network.load_state_dict({name: tensors[name][0] for name in network.state_dict()})
     return network.eval()
 
 

@@ -12,9 +12,10 @@ from benchmarks.clock import seconds
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.jobs.device import keep_freed_memory
 from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
-from hbounds.training.trainer import Learner, Task, Trainer
+from hbounds.training.trainer import Learner, Task, Trainer, without_autograd
 
 SHAPES = ((2, 0), (2, 32), (64, 0), (64, 64), (784, 0), (784, 128))
 CLASSES, BATCH, GAMMA, LOSS = 10, 128, 0.1, "sum/sq_hinge"
@@ -22,6 +23,7 @@ CLASSES, BATCH, GAMMA, LOSS = 10, 128, 0.1, "sum/sq_hinge"
 
 def main(device: str = "cpu") -> None:
     torch.set_num_threads(1)
+    keep_freed_memory()  # for both sides
     models = 48 if device == "cpu" else 512
 
     def finished(work: partial) -> None:
@@ -54,10 +56,9 @@ def main(device: str = "cpu") -> None:
         ours, threat = {}, Threat(math.inf, GAMMA)
         for half in (True, False):
             settings = TrainingSettings(half_precision=half)
-            trainer = Task(
-                hypothesis, learners, Examples(x.double(), p), threat, settings
-            ).trainer()
-            ours[half] = timed(partial(_steps, trainer, steps)) / steps / models
+            with torch.inference_mode(without_autograd(hypothesis, [loss])):  # as in a job
+                task = Task(hypothesis, learners, Examples(x.double(), p), threat, settings)
+                ours[half] = timed(partial(_steps, task.trainer(), steps)) / steps / models
         # Each attack step multiplies forward and back; so, at the least, does the update.
         flops = 11 * 4 * BATCH * hypothesis.products(features, CLASSES)
         rows.append(

@@ -57,8 +57,8 @@ for _ in $(seq 4500); do sleep 0.2; if [ -e order ]; then sh order; rm order; fi
 
 # The node's daemon and its jobs die at once. SLURM would mark it down after SlurmdTimeout.
 LOSE_NODE = """\
-kill -9 $(cat two.pid) $(grep -laz SLURMD_NODENAME=two /proc/[0-9]*/environ | cut -d/ -f3)
-scontrol update NodeName=two State=DOWN Reason=lost
+lost="$(cat two.pid) $(grep -laz SLURMD_NODENAME=two /proc/[0-9]*/environ | cut -d/ -f3)"
+kill -STOP $lost; scontrol update NodeName=two State=DOWN Reason=lost; kill -9 $lost
 """
 OUTAGE = "kill $(cat slurmctld.pid); sleep 35; slurmctld"
 

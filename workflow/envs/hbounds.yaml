@@ -2,7 +2,6 @@
 # Snakemake imported.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

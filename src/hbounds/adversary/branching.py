@@ -15,6 +15,7 @@ from torch import Tensor
 
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.tensors import product
 
 _ROOT_STEPS, _STEPS = 30, 10
 _MOST_VALUES = 2**22  # in one tensor over the open nodes
@@ -37,7 +38,7 @@ class Relaxed:
         return cls(least, most, (a.clamp(max=0) * lift).masked_fill_(side != 0, 0))
 
     def lower_end(self, near: Neighbourhood, y: Tensor) -> Tensor:
-        fall = near.ball.support(-(y @ near.weight)[:, None])[:, 0]
+        fall = near.ball.support(product(y, -near.weight)[:, None])[:, 0]
         return (y * near.centre + self.lift).sum(-1) - fall
 
 

@@ -18,6 +18,7 @@ from hbounds.adversary.pgd import Worst
 from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
+from hbounds.tensors import product
 
 _ROOT_STEPS, _STEPS = 20, 4
 _ROUNDING = 1e-12
@@ -172,7 +173,7 @@ class ChordSearch:
         slack = _ROUNDING * parts.abs().sum(-1) + near.rounding * function.abs().sum(-1)
         upper = self._outer(parts.sum(-1) - least + slack, row)
 
-        terms = self._terms(z, row)
+        terms = self.loss.terms(near.scores(z), own.argmax(-1))
         self.worst.offer_at_(row, Worst(z, self.loss.of_terms(terms, own > 0)))
         at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
         at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
@@ -193,12 +194,13 @@ class ChordSearch:
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """A lower end of function·scores, a z near it, the multipliers, and each unit's cost."""
         if near.outer is None:
-            descent = -function @ near.weight
+            descent = product(-function, near.weight)
             z = near.ball.steepest(descent)
             return (near.centre * function).sum(-1) - (descent * z).sum(-1), z, y, y
-        size = (function @ near.outer).abs().amax(-1, keepdim=True).clamp(min=1e-300)
-        a = function @ near.outer / size
-        relaxed = Relaxed.of(a, self.chords[0][row], self.chords[1][row], side)
+        chord, lift = (part.index_select(0, row) for part in self.chords)
+        a = product(function, near.outer)
+        size = a.abs().amax(-1, keepdim=True).clamp(min=1e-300)
+        relaxed = Relaxed.of(a.div_(size), chord, lift, side)
         y, z = improve(near, a, relaxed, y + a * (near.first_layer(z) > 0), z, steps)
         pre = near.first_layer(z)
         least = relaxed.lower_end(near, y) * size[:, 0]

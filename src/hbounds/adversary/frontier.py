@@ -25,10 +25,20 @@ class Nodes:
         return [getattr(self, field.name) for field in fields(self)]
 
     def __getitem__(self, index: Tensor) -> Self:
-        return type(self)(*(tensor[index] for tensor in self.tensors()))
+        index = index.nonzero()[:, 0] if index.dtype == torch.bool else index
+        return type(self)(*(tensor.index_select(0, index) for tensor in self.tensors()))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*map(torch.cat, zip(self.tensors(), other.tensors(), strict=True)))
+
+    def kept_with(self, index: Tensor, more: Self) -> Self:
+        """`self[index] + more`, in one copy."""
+        joined = []
+        for old, new in zip(self.tensors(), more.tensors(), strict=True):
+            joined.append(both := old.new_empty(len(index) + len(new), *old.shape[1:]))
+            torch.index_select(old, 0, index, out=both[: len(index)])
+            both[len(index) :] = new
+        return type(self)(*joined)
 
     def doubled(self) -> Self:
         """Two copies of every node: all the first ones, and then all the second ones."""
@@ -61,6 +71,6 @@ def best_first(
         if not kept:
             break
         taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4))
-        nodes = nodes[order[taken:kept]] + split(nodes[order[:taken]])
+        nodes = nodes.kept_with(order[taken:kept], split(nodes[order[:taken]]))
         budget -= 2 * taken
     return closed

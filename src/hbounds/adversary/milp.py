@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
 from torch import Tensor
 
 from hbounds.adversary.relaxation import Neighbourhood
@@ -28,6 +27,8 @@ def solves(norm: float) -> bool:
 
 def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
     """Whether `function` [c] of the scores stays positive around the one point of `around`."""
+    from scipy.optimize import Bounds, LinearConstraint, milp  # a second, which few jobs need
+
     assert around.outer is not None
     radius = around.ball.radius
     low, high = (end[0].cpu().numpy() for end in around.ranges())

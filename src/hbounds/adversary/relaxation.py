@@ -13,6 +13,7 @@ from torch import Tensor
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.norms import Ball
 from hbounds.interval import Interval
+from hbounds.tensors import product
 
 # A margin is certified only if it clears this share of the largest sum that goes into a score.
 _ROUNDING = 1e-12
@@ -48,7 +49,9 @@ class Neighbourhood:
 
     def __getitem__(self, rows: Any) -> "Neighbourhood":
         ball, rounding = self.ball.take(rows), self.rounding[rows]
-        return Neighbourhood(self.centre[rows], self.weight, self.outer, ball, rounding)
+        by_index = isinstance(rows, Tensor) and rows.ndim == 1 and rows.dtype == torch.long
+        centre = self.centre.index_select(0, rows) if by_index else self.centre[rows]
+        return Neighbourhood(centre, self.weight, self.outer, ball, rounding)
 
     @property
     def moving(self) -> Tensor:
@@ -56,12 +59,12 @@ class Neighbourhood:
         return self.weight.any(0).nonzero()[:, 0]
 
     def first_layer(self, z: Tensor) -> Tensor:
-        return self.centre + z @ self.weight.T
+        return product(z, self.weight.T).add_(self.centre)
 
     def scores(self, z: Tensor) -> Tensor:
         """At one z for each point, [n, d] -> [n, c]."""
         first = self.first_layer(z)
-        return first if self.outer is None else first.relu() @ self.outer.T
+        return first if self.outer is None else product(first.relu_(), self.outer.T)
 
     def ranges(self) -> Interval:
         """Of the first layer's outputs, [n, k]; exact."""

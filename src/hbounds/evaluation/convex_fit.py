@@ -25,10 +25,12 @@ from hbounds.losses.minima.curvature import (
 )
 from hbounds.losses.minima.solvers import saturation
 from hbounds.losses.terms import FamilyLoss, is_solvable
+from hbounds.tensors import product
 
 WIDTH = 3e-4  # the interval that is aimed for
 MOST_PARAMETERS = 2000
 _MOST_TERMS = 3 * 10**7
+_MOST_PRODUCTS = 2**23
 _MOST_STEPS, _POLISHING_STEPS = 400, 3
 
 
@@ -64,10 +66,8 @@ def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified
     bound = -math.inf
     for _ in range(_MOST_STEPS):
         before, (step, decrement, bound) = bound, problem.newton(theta, width)
-        lower, theta, moved = (
-            max(lower, bound),
-            *_line_search(problem, theta, step, decrement, width),
-        )
+        lower = max(lower, bound)
+        theta, moved = _line_search(problem, theta, step, decrement, width)
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
         if upper - lower <= max(WIDTH, share * upper):
@@ -105,6 +105,8 @@ class _Problem:
         self.unit = round(float(on.mass.sum(-1).mean()), 12)
         self.loss, self.p, self.threat, self.W = loss, on.mass / self.unit, on.threat, hypothesis.W
         self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (hypothesis.B > 0)], 1)
+        self._pairs_of_inputs = torch.triu_indices(*[self.x.shape[1]] * 2, device=self.x.device)
+        self._kept: Tensor | None = None
         self.primal = BALLS[on.threat.norm]
         self.dual = BALLS[self.primal.dual_order]
         self.radii = on.threat.gamma * (1 if on.threat.radii is None else on.threat.radii)
@@ -187,12 +189,29 @@ class _Problem:
         """Σ_i H_i ⊗ x_i x_iᵀ, [c, d + 1, c, d + 1], from the H_i, [n, c, c]."""
         classes, columns = by_point.shape[1], self.x.shape[1]
         hessian = self.x.new_zeros(classes, columns, classes, columns)
-        for y in range(classes):
-            later = slice(y, y + 1 if self.loss.zero_sum else classes)
-            weighted = (by_point[:, y, later, None] * self.x[:, None]).flatten(1)
-            block = (self.x.T @ weighted).view(columns, -1, columns)
-            hessian[y, :, later], hessian[later, :, y] = block, block.permute(1, 2, 0)
+        # Both factors are symmetric, so a quarter of the entries give them all.
+        y, j = torch.triu_indices(classes, classes, device=self.x.device)
+        y, j = (y[y == j],) * 2 if self.loss.zero_sum else (y, j)
+        weights, (a, b), packed = (
+            by_point[:, y, j].T.contiguous(),
+            self._pairs_of_inputs,
+            self.x.new_zeros(()),
+        )
+        for first in range(0, len(self.x), rows := max(1, _MOST_PRODUCTS // len(a))):
+            packed = packed + product(weights[:, first : first + rows], self._products(first, rows))
+        blocks = self.x.new_empty(len(y), columns, columns)
+        blocks[:, a, b] = blocks[:, b, a] = packed
+        hessian[y, :, j] = hessian[j, :, y] = blocks
         return hessian
+
+    def _products(self, first: int, rows: int) -> Tensor:
+        """x_a·x_b for some rows. The first are kept, which for most problems is all."""
+        if first == 0 and self._kept is not None:
+            return self._kept
+        part, (a, b) = self.x[first : first + rows], self._pairs_of_inputs
+        products = part.T.index_select(0, a).mul_(part.T.index_select(0, b)).T
+        self._kept = products if first == 0 else self._kept
+        return products
 
     def _add_adversary(
         self, local: Expansion, theta: Tensor, norm: SmoothNorm, gradient: Tensor, hessian: Tensor
@@ -210,14 +229,14 @@ class _Problem:
         gradient += (pull.flatten() @ jacobian).view_as(gradient)
 
         scaled = local.outer * local.shares
-        mixed = torch.einsum("ia,iyj,iyk->kayj", self.x, scaled, local.directions())
+        outer = (scaled[..., None] * local.directions()[:, :, None]).flatten(1)
+        mixed = product(self.x.T, outer).view(-1, *signs.shape).permute(3, 0, 1, 2).contiguous()
         mixed += torch.einsum("ayj,yjk->kayj", torch.tensordot(self.x.T, local.diagonal, 1), signs)
         among = (
             torch.einsum("iyj,iyk->yjk", scaled, local.shares) + local.diagonal.sum(0).diag_embed()
         )
-        half = (
-            jacobian.T @ torch.block_diag(*among) / 2 - mixed.reshape(-1, classes**2)
-        ) @ jacobian
+        half = product(jacobian.T, torch.block_diag(*among) / 2) - mixed.reshape(-1, classes**2)
+        half = product(half, jacobian)
         hessian += (half + half.T).view_as(hessian)
         radii = self.radii * torch.ones_like(pairs[0, 0])
         bend = ((pull + pull.T)[..., None, None] * bend * radii * radii[:, None]).permute(

@@ -10,6 +10,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
 from hbounds.losses.minima.numerical import best_scores, levelled
 from hbounds.losses.spec import LossSpec
+from hbounds.tensors import distinct_rows
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized
@@ -43,7 +44,7 @@ def options(on: Distribution, loss: Loss, labels: int) -> Options:
     far = on.range_at(on.threat.greatest_size(on.x))
     sizes = (t[:, None] for t in (on.ranges.over_ball.hi, far, least, total))
     columns = [p.gather(1, order), *regrets, *sizes]
-    distinct, counts = torch.cat(columns, -1).unique(dim=0, return_counts=True)
+    distinct, _, counts = distinct_rows(torch.cat(columns, -1))
     p, target, zero_one, near, far, least, total = distinct.split([t.shape[1] for t in columns], -1)
     risks = _least_risks(loss, p, near[:, 0], labels)
     if on.threat.gamma:

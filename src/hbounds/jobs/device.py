@@ -1,7 +1,9 @@
 """Choosing a job's device."""
 
+import ctypes
 import getpass
 import os
+import platform
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +14,14 @@ import torch
 
 from hbounds.errors import InputError
 from hbounds.experiment.locks import locked
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, and each new tensor then faults its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD
+        library.mallopt(-1, 2**28)  # M_TRIM_THRESHOLD
 
 
 @contextmanager

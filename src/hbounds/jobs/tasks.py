@@ -14,9 +14,10 @@ from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import stored_model
 from hbounds.experiment.plan import Job, Plan
 from hbounds.jobs.context import JobContext, halving, in_less_room
-from hbounds.jobs.device import claimed_device
+from hbounds.jobs.device import claimed_device, keep_freed_memory
 from hbounds.jobs.fit import fit_stack
 from hbounds.jobs.train import store_given, train_stack
+from hbounds.training.trainer import without_autograd
 
 log = logging.getLogger("hbounds")
 Task = tuple[str, Callable[[], None]]
@@ -24,11 +25,16 @@ Task = tuple[str, Callable[[], None]]
 
 def run_job(plan: Plan, job: Job) -> None:
     """A task that fails is logged and the others go on; the first failure is raised at the end."""
+    keep_freed_memory()
     torch.set_num_threads(plan.config.resources.threads)
     members = {cell_id: plan.config.cells[cell_id] for cell_id in job.cells}
     failures = []
     wanted = "cuda" if plan.config.needs_gpu else plan.config.device
-    with claimed_device("cpu" if job.kind == "calibrate" else wanted) as device:
+    lean = all(map(_without_autograd, members.values()))
+    with (
+        claimed_device("cpu" if job.kind == "calibrate" else wanted) as device,
+        torch.inference_mode(lean),
+    ):
         for _, run in groupby(plan.unfinished(job), lambda cell: cell.data_id):
             cells = list(run)
             for title, task in _TASKS[job.kind](JobContext(plan, cells[0], device), cells, members):
@@ -42,6 +48,11 @@ def run_job(plan: Plan, job: Job) -> None:
                     failures.append(error)
     if failures:
         raise failures[0]
+
+
+def _without_autograd(cell: Cell) -> bool:
+    specs = filter(None, (cell.loss.spec, cell.loss.warm_start))
+    return without_autograd(cell.set, (spec.build() for spec in specs))
 
 
 def _title(verb: str, cells: list[Cell]) -> str:

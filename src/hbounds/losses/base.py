@@ -70,7 +70,7 @@ class Loss(Declaring):
 
     declarations = (
         *("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based"),
-        *("ramp", "scale", "minimum", "slope", "ascent", "relaxed"),
+        *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed"),
     )
 
     @property
@@ -110,6 +110,11 @@ class Loss(Declaring):
     @property
     def ramp(self) -> bool:
         """Whether its auxiliary is the ρ-margin."""
+        return False
+
+    @property
+    def hand_derived(self) -> bool:
+        """Whether its slope, its attack and its C* need no autograd."""
         return False
 
     @property

@@ -35,7 +35,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
         return self.temperature
 
     def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
-        terms = terms.masked_fill(is_own, math.inf)
+        terms = terms.where(~is_own, math.inf)
         least = terms.amin(-1)
         if self.temperature:
             least = least.detach()
@@ -76,7 +76,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
 class AdditiveLoss(FamilyLoss, keeps_declarations=True):
     def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
         # Masked before Φ too, lest an overflow in the ignored term spoil the gradient.
-        return self.auxiliary(terms.masked_fill(is_own, 0)).masked_fill(is_own, 0).sum(-1)
+        return self.auxiliary(terms.where(~is_own, 0.0)).where(~is_own, 0.0).sum(-1)
 
     def ascent_rule(self) -> AscentRule:
         relaxed = self.auxiliary.relaxed()
@@ -153,6 +153,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
 
     q: float
     scale = softness = 1.0
+    hand_derived = True
 
     @property
     def convex(self) -> bool:

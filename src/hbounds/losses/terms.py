@@ -110,6 +110,11 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
         return self.auxiliary.ramp
 
     @property
+    def hand_derived(self) -> bool:
+        by_hand = type(self.auxiliary).pull_ is not Auxiliary.pull_
+        return by_hand and (self.solvable or self.ramp)
+
+    @property
     def scale(self) -> float | None:
         return self.auxiliary.scale
 

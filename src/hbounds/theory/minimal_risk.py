@@ -12,6 +12,7 @@ from hbounds.losses.base import Loss
 from hbounds.losses.minima.numerical import best_scores
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import try_out
+from hbounds.tensors import distinct_rows
 from hbounds.theory.setting import ScoreRange
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
@@ -35,7 +36,7 @@ def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tup
     if loss.order_preserving:
         p = p.sort(descending=True).values
     # One-hot labels make most rows the same problem.
-    distinct, back = torch.cat([p, box], -1).unique(dim=0, return_inverse=True)
+    distinct, back, _ = distinct_rows(torch.cat([p, box], -1))
     chunks = distinct.split(max(1, _CHUNK // p.shape[-1] ** 2))
     parts = [_solve(loss, rows[:, :-1].contiguous(), rows[:, -1]) for rows in chunks if len(rows)]
     lo, hi = (torch.cat(ends) for ends in zip(*parts or [Interval.exact(p[:, 0])], strict=True))

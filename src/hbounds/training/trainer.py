@@ -1,7 +1,7 @@
 """The training loop: every cell of a stack, whatever its loss, in one batched program."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -198,3 +198,8 @@ TRAINERS: dict[str, type[Trainer]] = {
     "full_batch": FullBatchTrainer,
     "network": NetworkTrainer,
 }
+
+
+def without_autograd(hypothesis: HypothesisSet, losses: Iterable[Loss]) -> bool:
+    """Whether all slopes are worked by hand. Inference mode then halves a small call's cost."""
+    return hypothesis.stack_class().affine and all(loss.hand_derived for loss in losses)

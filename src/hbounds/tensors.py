@@ -1,0 +1,23 @@
+"""Operations at which NumPy is several times faster than PyTorch, on a CPU in float64."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b. PyTorch's MKL runs at half the speed of NumPy's OpenBLAS on AMD processors."""
+    if a.device.type != "cpu" or a.dtype != torch.float64 or a.requires_grad or b.requires_grad:
+        return a @ b
+    with np.errstate(all="ignore"):
+        return torch.from_numpy(a.numpy() @ b.numpy())
+
+
+def distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of a matrix: its distinct rows, each row's place among them, and their counts."""
+    if rows.device.type != "cpu":
+        return rows.unique(dim=0, return_inverse=True, return_counts=True)
+    array = (rows + 0.0).contiguous().numpy()  # -0.0 has other bytes than 0.0
+    whole = array.view(f"V{array.itemsize * array.shape[1]}")[:, 0]
+    _, first, back, counts = map(np.asarray, np.unique(whole, True, True, True))
+    return rows[torch.from_numpy(first)], torch.from_numpy(back), torch.from_numpy(counts)
