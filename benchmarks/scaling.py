@@ -1,6 +1,8 @@
-"""How time and memory grow with cells and rows; planning 10,000 cells; start-up."""
+"""How time and memory grow with cells and rows; up to 100,000 cells; start-up."""
 
+import shutil
 import tempfile
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,22 @@ def main() -> None:
             grid |= {"losses": "sum/exp", "gamma": [0, 0.01], "training": {"steps": 600}}
             usages[f"{rows:,} rows"] = _jobs(folder / f"rows{rows}", grid)
         print(pd.DataFrame(map(vars, usages.values()), list(usages)).round(1).to_string())
-        _ten_thousand(folder / "dry", folder / "wide")
+        growth(folder)
+
+
+def growth(folder: Path) -> None:
+    _jobs(folder / "trained", _wide(1, seeds=1))
+    trained = _plan(folder / "trained")
+    small, large = (_many_cells(folder / f"wide{n}", n, trained) for n in (5, 50))
+    tables = [pd.DataFrame(map(vars, one.values()), list(one)) for one in (small, large)]
+    print(pd.concat(tables).round(1).to_string())
+    seconds, memory = (
+        tables[1][name].agg(how) / tables[0][name].agg(how)
+        for name, how in (("seconds", "sum"), ("megabytes", "max"))
+    )
+    print(
+        f"Ten times the cells take {seconds:.1f} times the time and {memory:.1f} times the memory."
+    )
 
 
 def _table(folder: Path, rows: int) -> str:
@@ -56,26 +73,28 @@ def _jobs(folder: Path, config: dict) -> Usage:
     return _snakemake(folder, config, "--until", "tabulate")
 
 
-def _ten_thousand(dry: Path, folder: Path) -> None:
-    datasets = {f"d{seed}": _MIXTURE | {"seed": seed} for seed in range(5)}
-    grid = {
-        "datasets": datasets,
-        "losses": ["*/*", "c_loss"],
-        "gamma": [0, 0.05],
-        "seeds": list(range(39)),
-    }
-    planning = _snakemake(dry, grid | {"evaluation": {}}, "-n")
-    plan = Plan.load(next(dry.glob("results/grid/plans/h???????????????.json")))
-    print(
-        f"{len(plan.config.cells):,} cells are planned in {planning.seconds:.1f} s, into "
-        f"{len(plan.jobs)} jobs."
-    )
-    brief = {"training": {"steps": 1}, "evaluation": _LEAN | {"attack_steps": 1, "certify": False}}
-    _jobs(folder, grid | brief)
-    again = _snakemake(folder, grid | brief, "-n")
-    path = next(folder.glob("results/grid/plans/h???????????????.json"))
-    tables = python(["-m", "hbounds.steps", path, "tables"], folder)
-    print(
-        f"Once stored, planned in {again.seconds:.1f} s; tabulated in {tables.seconds:.1f} s "
-        f"and {tables.megabytes:.0f} MB."
-    )
+def _wide(datasets: int, seeds: int = 39) -> dict:
+    grid = {"datasets": {f"d{seed}": _MIXTURE | {"seed": seed} for seed in range(datasets)}}
+    grid |= {"losses": ["*/*", "c_loss"], "gamma": [0, 0.05], "seeds": list(range(seeds))}
+    return grid | {"training": {"steps": 50}, "evaluation": _LEAN | {"certify": False}}
+
+
+def _plan(folder: Path) -> Plan:
+    return Plan.load(next(folder.glob("results/grid/plans/h???????????????.json")))
+
+
+def _many_cells(folder: Path, datasets: int, trained: Plan) -> dict[tuple[str, str], Usage]:
+    """Each cell's records are copies of those of the `trained` cell with its set, loss and γ."""
+    grid = _wide(datasets)
+    usages = {"planned": _snakemake(folder, grid, "-n")}
+    plan = _plan(folder)
+    kind = attrgetter("hypothesis.label", "loss.spec", "gamma")
+    originals = {kind(cell): trained.records("run", cell) for cell in trained.config.cells.values()}
+    for cell in plan.config.cells.values():
+        for record, original in zip(plan.records("run", cell), originals[kind(cell)], strict=True):
+            record.path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original.path, record.path)
+    usages["planned once stored"] = _snakemake(folder, grid, "-n")
+    for name, step in (("tabulated", "tables"), ("reported", "report")):
+        usages[name] = python(["-m", "hbounds.steps", plan.path, step], folder)
+    return {(f"{len(plan.config.cells):,} cells", name): one for name, one in usages.items()}

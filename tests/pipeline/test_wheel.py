@@ -1,52 +1,60 @@
+"""The tutorial, as a newcomer would follow it: installed from a wheel, away from the checkout."""
+
+import os
+import re
 import sys
 import sysconfig
 import venv
 from pathlib import Path
 
-import pandas as pd
-import yaml
+import pytest
 
+import hbounds as hb
 from tests.sweeps import ROOT, command
 
+PAGE = (ROOT / "docs/tutorial.md").read_text()
 
-def test_the_wheel_runs_a_sweep_away_from_the_checkout(tmp_path):
-    command(
-        sys.executable,
-        "-m",
-        "build",
-        "--wheel",
-        "--no-isolation",
-        "--outdir",
-        tmp_path,
-        ROOT,
-        cwd=tmp_path,
-    )
-    venv.create(tmp_path / "env", symlinks=True)
-    python, work = tmp_path / "env/bin/python", tmp_path / "empty"
-    command(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        python,
-        "install",
-        "--no-deps",
-        "--no-index",
-        *tmp_path.glob("*.whl"),
-        cwd=tmp_path,
-    )
+
+def installed(folder):
+    """The `bin` of a new environment that has the wheel."""
+    build = ["-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT]
+    command(sys.executable, *build, cwd=folder)
+    venv.create(folder / "env", symlinks=True)
+    python = folder / "env/bin/python"
+    install = ["install", "--no-deps", "--no-index", *folder.glob("*.whl")]
+    command(sys.executable, "-m", "pip", "--python", python, *install, cwd=folder)
     # The dependencies are borrowed. Their folder's own .pth files, and so the checkout, are not.
-    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    (site,) = folder.glob("env/lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    work.mkdir()
-    where = command(python, "-c", "import hbounds; print(hbounds.__file__)", cwd=work)
+    where = command(python, "-c", "import hbounds; print(hbounds.__file__)", cwd=folder)
     assert Path(where.strip()).is_relative_to(site)
+    return python.parent
 
-    command(tmp_path / "env/bin/hbounds", "init", cwd=work)
-    config = yaml.safe_load((work / "config.yaml").read_text())
-    config |= {"losses": "sum/exp", "gamma": 0, "training": {"steps": 30}}
-    (work / "config.yaml").write_text(yaml.safe_dump(config))
-    command(tmp_path / "env/bin/hbounds", "run", "config.yaml", cwd=work)
-    bounds = pd.read_csv(work / "results/first-sweep/tables/bounds.csv")
-    assert bounds[bounds.theorem == "Theorem 23"].verdict.tolist() == ["holds"] * 4
-    assert (work / "results/first-sweep/report.html").exists()
+
+def test_the_tutorial_runs_from_a_wheel(tmp_path):
+    path = f"{installed(tmp_path)}{os.pathsep}{os.environ['PATH']}"
+    (work := tmp_path / "empty").mkdir()
+    printed = ""
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL):
+        if language == "sh":
+            status = int("# exits with 1" in text)
+            printed += command("sh", "-ec", text, cwd=work, status=status, PATH=path)
+        else:
+            (work / text.split()[1]).write_text(text)
+
+    first = hb.load_results(work / "results/first")
+    rows = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\d.]+) \|", PAGE, re.MULTILINE)
+    assert len(rows) == 5
+    for column, *stated in rows:
+        for side, value in zip(("target", "surrogate"), stated, strict=True):
+            found = first.cells[f"{side}_{column}_hi"].item()
+            assert found == pytest.approx(float(value), abs=0.002), (side, column)
+    bounds = first.bounds.set_index("theorem").loc[["Theorem 23", "Distribution bound"]]
+    assert bounds.regret_bound_lo.tolist() == pytest.approx([0.61, 0.38], abs=0.01)
+    assert set(bounds.verdict) == {"holds"} and "κ = 2" in printed
+    assert "Which loss should I use?" in (work / "results/wine/report.html").read_text()
+    mine = hb.load_results(work / "results/mine").bounds
+    assert mine[mine.theorem == "Conjecture"].verdict.tolist() == ["holds"]
+
+    command("hbounds", "init", cwd=work, PATH=path)
+    assert "104 pending" in command("hbounds", "status", "config.yaml", cwd=work, PATH=path)
