@@ -11,6 +11,7 @@ import yaml
 
 import hbounds as hb
 from benchmarks.clock import ROOT, python, seconds
+from benchmarks.intervals import figures
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
 from hbounds.evaluation.distribution import Distribution
@@ -35,6 +36,7 @@ def main() -> None:
         baseline, errors = _baseline(usual, lean / "results/default", sample, cores)
         baseline *= len(cells) / len(sample)
         _, everything, megabytes = _ours(full, config, cores)
+        print(figures(full / "results/default").to_string(), end="\n\n")
     print(f"{len(cells)} cells on {cores} cores; the baseline is timed on {len(sample)} of them.")
     times = {
         "one job for each cell (scaled up)": baseline,

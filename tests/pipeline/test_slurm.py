@@ -190,7 +190,7 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
     assert len({job[2] for job in jobs}) == 2  # a retry asks for more
     assert "resuming at step" in "".join(file.read_text() for file in root.glob("logs/run-*.log"))
     assert "not available" in cluster.run(
-        "sbatch", "-p", "work", "--gpus=3", "--wrap=true", status=1
+        "sbatch", "-p", "work", "--gpus=5", "--wrap=true", status=1
     )
     local, remote = sweep(tmp_path, **grid)[1], hb.load_results(root)
     for name in ("cells", "bounds"):

@@ -19,7 +19,7 @@ from hbounds.reporting.page import write_report
 from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep
 
-ODD, FORMULA, SCRIPT = "a_b & 50% <b>é", "=1+1", "$x$ </script>[^\\"
+ODD, FORMULA, SCRIPT = "a_b & 50% <B>é", "=1+1", "$x$ </script>[^\\"
 SHOWN = "ρ-margin " + "W" * 70
 
 

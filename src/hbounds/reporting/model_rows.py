@@ -153,7 +153,8 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
     row, bound = max(pairs, key=interest)
     names = ("target_estimation_error", "target_gap", "surrogate_estimation_error", "surrogate_gap")
     return {
-        "model": ", ".join(f"{column.heading} {column.text(row)}" for column in COLUMNS[:5]),
+        "model": ", ".join(f"{column.heading} {column.text(row)}" for column in COLUMNS[:5])
+        + ("" if pd.isna(row.fold) else f", Fold {row.fold}"),
         **{name: number(getattr(row, f"{name}_estimate")) for name in names},
         **{
             "result": result_name(bound),

@@ -152,4 +152,11 @@ if (location.protocol === "blob:") {
     link.replaceWith(path);
   }
   for (const files of document.querySelectorAll(".files")) files.prepend("Among this run's artifacts: ");
+  // Nor may it go to its own address, which is what following "#…" asks for.
+  for (const link of document.querySelectorAll('a[href^="#"]')) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      document.querySelector(link.hash).scrollIntoView();
+    });
+  }
 }
