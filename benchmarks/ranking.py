@@ -13,7 +13,7 @@ from numpy import ndarray as Array
 from hbounds.reporting.ranking import LEVEL, paired_p_value
 
 Learner = Callable[[Array, Array, Array], Array]
-CLASSES, FEATURES = 3, 6
+CLASSES, FEATURES, FOLDS = 3, 6, (2, 3, 5, 10)
 
 
 def least_squares(x: Array, y: Array, new: Array) -> Array:
@@ -45,12 +45,21 @@ def called_worse(
     return dict(zip(("as ranked", "rows taken as independent"), counts / trials, strict=True))
 
 
+def with_lucky_folds(folds: int, trials: int) -> float:
+    """The same share where each fold's own luck, of sd 0.1, swamps that of its rows, of sd 0.3."""
+    rng, size = np.random.default_rng(0), 600 // folds
+    draws = rng.normal(0, 0.1, (trials, folds, 1)) + rng.normal(0, 0.3, (trials, folds, size))
+    p = [paired_p_value(x.ravel() * np.sign(x.sum()), 0, [size] * folds) for x in draws]
+    return float(np.mean(np.array(p) < LEVEL))
+
+
 def main() -> None:
     found = {
         (learner.__name__, rows, folds): called_worse(learner, rows, folds, 4000)
         for learner in (least_squares, nearest_neighbour)
         for rows in (60, 300)
-        for folds in (2, 5, 10)
+        for folds in FOLDS
     }
     print((100 * pd.DataFrame(found).T).round(1).rename_axis(["learner", "rows", "folds"]))
+    print("With lucky folds:", {folds: with_lucky_folds(folds, 4000) for folds in FOLDS})
     print("With a real lead:", called_worse(least_squares, 300, 5, 1000, lead=0.7))

@@ -52,6 +52,14 @@ def test_the_paired_test_agrees_with_scipy():
     assert paired_p_value(b - a) == 1 and paired_p_value(a - b, 1.0) > 0.9
 
 
+@pytest.mark.parametrize("folds", [3, 5])
+def test_folds_that_differ_by_luck_alone_seldom_make_a_loss_worse(folds):
+    rng, size = np.random.default_rng(0), 600 // folds
+    draws = rng.normal(0, 0.1, (2000, folds, 1)) + rng.normal(0, 0.3, (2000, folds, size))
+    p = [paired_p_value(x.ravel() * np.sign(x.sum()), 0, [size] * folds) for x in draws]
+    assert np.mean(np.array(p) < 0.05) < 0.05 + 3 * (0.05 * 0.95 / len(p)) ** 0.5
+
+
 def test_ranking_summary_and_findings(tmp_path):
     losses = ["logistic", "c_loss:T=1,u=0", "constrained/hinge"]
     options = {

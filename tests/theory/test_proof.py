@@ -24,6 +24,7 @@ import torch
 def hinge(t): return (1 - t).relu()
 def squared(t): return (1 - t).relu() ** 2
 def soft(t): return (-t).relu() + (-t.abs()).exp().log1p()  # autograd gives it no slope at 0
+def overflows(t): return t.exp().log1p() - t
 def raised(t): return 2 + (-t).exp()
 def sigmoid(t): return torch.sigmoid(-t)
 def weighted(h, y):
@@ -93,6 +94,23 @@ def test_a_bound_that_is_not_concave_is_proved_only_if_it_holds_on_mixtures():
     assert "not concave" in prove(loss, math.inf, dented.psi, calibrate(loss, 3), 0.01).reason
 
 
+@pytest.mark.parametrize(
+    "bound", ["min(sqrt(2*r), max(0, 1000 - r))", "sqrt(2*r)*min(1, abs(r-0.3)*200)"]
+)
+def test_a_bound_with_a_dip_is_not_proved(bound):
+    assert hb.check("logistic", 2, bound, prove=True)["verdict"] != "proved"
+
+
+def test_nothing_is_proved_from_a_least_risk_that_is_not_a_number(monkeypatch):
+    loss = hb.loss("logistic")
+    curve = calibrate(loss, 2)
+    monkeypatch.setattr(
+        "hbounds.theory.calibration.proof.minimal_conditional_risk",
+        lambda loss, p, box: (math.nan * p[:, 0], p[:, 0]),
+    )
+    assert "not finite" in prove(loss, math.inf, lambda t: 1000 * t, curve, 0.01).reason
+
+
 def test_the_box_enters_as_s():
     assert hb.check("max/hinge", 2, "r/min(1, 2*S)", box=0.25, prove=True)["verdict"] == "proved"
     assert hb.check("max/rho", 3, "r/min(1, 2.2*S)", box=0.25)["verdict"] == "refuted"
@@ -102,7 +120,13 @@ def test_the_box_enters_as_s():
 @pytest.mark.parametrize("family", ["max", "sum", "constrained"])
 @pytest.mark.parametrize(
     ("name", "twin"),
-    [("hinge", "hinge"), ("squared", "sq_hinge"), ("soft", "logistic"), ("raised", "exp")],
+    [
+        ("hinge", "hinge"),
+        ("squared", "sq_hinge"),
+        ("soft", "logistic"),
+        ("raised", "exp"),
+        ("overflows", "logistic"),
+    ],
 )
 def test_a_convex_auxiliary_gets_the_least_risk_of_its_built_in_twin(family, name, twin):
     loss = hb.loss(f"{family}/mine.py:{name}", declares="convex")
@@ -154,6 +178,7 @@ def test_a_loss_with_class_weights_is_consistent_for_those_weights_alone(capsys)
     costs = {"costs": [[0, 1, 4], [1, 0, 1], [10, 1, 0]]}
     found = hb.check("logistic", 3, "sqrt(2*r)", target=costs)
     exec(found["reproduce"])
+    assert "Z·Γ(r/Z)" in found["notes"][0]
     t, r = map(float, capsys.readouterr().out.split())
     assert t > (2 * r) ** 0.5 and r == pytest.approx(found["witness"]["surrogate_regret"])
     assert hb.check("logistic", 3, "sqrt(2*19*r)", target=costs)["verdict"] == "not_refuted"

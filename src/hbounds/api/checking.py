@@ -127,6 +127,12 @@ def _described(
             "The loss treats the labels unequally. If it aims at class weights or costs, name "
             "them with --target."
         )
+    if witness and asked.weighted and not asked.target.plain:
+        notes.append(
+            "The claim is taken as typed, in the target's units. A bound Γ for the 0/1 target "
+            "carries over to a weighted loss as t ≤ Z·Γ(r/Z), where Z is the sum of the gains at "
+            "p. A sweep judges that form; to test it, leave out --target."
+        )
 
     def source(certified: bool) -> str:
         return spec.build().minimum_source if certified else "numerical"

@@ -51,7 +51,9 @@ def options(on: Distribution, loss: Loss, labels: int) -> Options:
         # Two labels are each on top somewhere in the ball, so the dearer of the two is paid for.
         anywhere = risks if torch.equal(near, far) else _least_risks(loss, p, far[:, 0], 1)
         risks = torch.cat([risks, anywhere.kthvalue(2, keepdim=True).values], -1)
-    surrogate = (total * risks - least).nan_to_num(0.0, 1e100, 0.0).clamp(min=0)
+    # Rounded down, since the envelope's steepest lines would magnify a best option's 1e-16.
+    surrogate = (total * risks - least - 1e-14 * least.abs()).nan_to_num(0.0, 1e100, 0.0)
+    surrogate = surrogate.clamp(min=0)
     # Where a theorem applies, it bounds each point's regret too.
     spec = LossSpec.parse(loss)
     setting = on.setting(spec.parameters)

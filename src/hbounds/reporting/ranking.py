@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from hbounds.evaluation.measurement import Measurement
 from hbounds.interval import Interval
@@ -106,12 +106,15 @@ def paired_p_value(
     mean = float(excess.mean())
     if mean <= 1e-12 or len(excess) < 2:
         return 1.0
-    variance = excess.var(ddof=1) / len(excess)
+    variance, among = excess.var(ddof=1) / len(excess), 0.0
     if len(sizes) > 1:  # a fold's rows share one model, so folds can differ more than rows explain
         folds = [part.mean() for part in np.split(excess, np.cumsum(sizes)[:-1])]
-        variance = max(variance, np.var(folds, ddof=1) / len(folds))
-    spread = math.sqrt(variance * _inflation(sizes) + extra_variance)
-    return 2 * NormalDist().cdf(-mean / spread) if spread else 0.0
+        among = max(0.0, np.var(folds, ddof=1) / len(folds) - variance)
+    if not (total := (variance + among) * _inflation(sizes) + extra_variance):
+        return 0.0
+    # Satterthwaite's degrees of freedom: what the folds add is known from few values.
+    freedom = (len(sizes) - 1) * (total / among / _inflation(sizes)) ** 2 if among else math.inf
+    return 2 * float(stdtr(freedom, -mean / math.sqrt(total)))
 
 
 def _contests(outcomes: list[Outcome]) -> Iterator[list[list[list[Outcome]]]]:

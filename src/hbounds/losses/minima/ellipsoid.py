@@ -49,7 +49,7 @@ def convex_minimum(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:
         going, centre, axes = going[kept], centre[kept], axes[kept]
         if not len(going):
             break
-    return Interval((lower - cost * (box > limit)).clamp(min=0), upper)
+    return Interval((lower - cost).clamp(min=0).where(box > limit, lower), upper)
 
 
 def _within(loss: FamilyLoss, scores: Tensor, limit: Tensor, eye: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,6 +64,8 @@ def _saturation(loss: FamilyLoss, like: Tensor) -> tuple[float, float]:
     """A margin past which Φ hardly falls, and the most that stopping there can cost."""
     margins = like.new_tensor([*(2.0 ** (half / 2) for half in range(80)), 1e30])
     values = loss.auxiliary(margins)
-    left = (values[:-1] - values[-1].nan_to_num(0.0)).clamp(min=0)
-    place = min(int((left > _PRECISION / 100).sum()), len(left) - 1)
+    # A user's formula may overflow far out. Φ is then known only to stay above 0.
+    left = (values[:-1] - values[-1].nan_to_num(0.0, 0.0, 0.0)).clamp(min=0)
+    left = left.where(values[:-1].isfinite(), math.inf)
+    place = int(left.clamp(min=_PRECISION / 100).argmin())  # the first, where several tie
     return float(margins[place]), like.shape[1] * float(left[place])

@@ -10,6 +10,8 @@ from hbounds.interval import Interval
 from hbounds.theory.calibration.curve import LEAST_FLOOR, Point
 from hbounds.theory.general import TOLERANCE, Comparison, Function, GammaForm, PsiForm
 
+_TABLE = 60_000  # values of r, each 0.1% above the last
+
 
 @dataclass(frozen=True)
 class Inequality:
@@ -45,13 +47,22 @@ class Inequality:
 
 
 def _inverted(transform: Function, epsilon: float, t: np.ndarray) -> np.ndarray:
-    """From above, the least r with Γ(r) + ε ≥ t; huge where there is none."""
+    """From above, the least r from which on Γ + ε ≥ t; huge where there is none.
+
+    A proof must not step over a dip in a user's Γ, so a fine table says how low it falls later.
+    """
+    table = np.geomspace(1e-12, 1e12, _TABLE)
+    later = np.append(np.fmin.accumulate(transform(table[::-1]) + 0 * table)[::-1], np.inf)
+
+    def allows(r: np.ndarray) -> np.ndarray:
+        return np.minimum(transform(r), later[np.searchsorted(table, r)]) + epsilon >= t
+
     low, high = np.full_like(t, 1e-40), np.full_like(t, 1e40)
     for _ in range(60):
         middle = np.sqrt(low * high)
-        enough = transform(middle) + epsilon >= t
+        enough = allows(middle)
         low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-    return np.where(transform(0.0) + epsilon >= t, 0.0, high)
+    return np.where(allows(0 * t), 0.0, high)
 
 
 @dataclass(frozen=True)

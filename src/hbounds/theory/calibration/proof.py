@@ -101,6 +101,8 @@ def prove(
     while True:
         count += len(simplices)
         t, r, excess = _measured(loss, box, simplices)
+        if not (np.isfinite(r).all() and np.isfinite(excess).all()):
+            return Proof(None, count, "the loss's C* is not finite at every p")
         own = np.minimum(convex.epsilon(t, r - excess[:, None]), inherited)
         at_vertices = convex.epsilon(t.reshape(-1, 1), r.reshape(-1, 1))
         if at_vertices.max() > goal:
