@@ -110,7 +110,7 @@ def _against(
         at_best = form.bound(gaps[1])
         causes = {
             "loss": form.bound(Interval.exact(0.0)).lo >= worst > 0,
-            "gap": at_best.lo >= worst,
+            "gap": at_best.hi >= worst and at_best.lo >= 0.99 * worst,
             "training": at_best.hi < worst,
         }
         cause = next(filter(causes.get, causes), "gap or training")

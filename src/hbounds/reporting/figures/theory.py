@@ -30,7 +30,7 @@ def calibration(sweep: Sweep) -> Iterator[Drawing]:
         caption = (
             f"{classes} classes, a complete set, no adversary: the least surrogate regret r that a "
             "search found for each target regret t, beside what each bound requires. Dividing by "
-            "t or t², as each panel says, makes a bound a level line. "
+            "t or t², as each panel says, makes κr or √(κr) a level line. "
             "A point below a line refutes it, and where r is "
             "0 no bound can exist."
         )
@@ -58,7 +58,8 @@ def _calibration(sweep: Sweep, points: pd.DataFrame) -> Figure:
         ax.plot(t, scaled, "o", color=sweep.colours[loss], markersize=2.5)
         for bound in stated[stated.loss == loss].itertuples():
             allowed = sweep.transform(bound, classes)(r).clip(min=1e-9)
-            ax.plot(allowed, r / allowed**power, **BOUND_LINES[bound.standing])
+            said = np.append(True, allowed[:-1] < 1)  # up to the first r that allows any t
+            ax.plot(allowed[said], (r / allowed**power)[said], **BOUND_LINES[bound.standing])
         top = max(1.15 * scaled.max(), 1e-3)
         ax.set(xlim=(-0.04, 1.04), ylim=(-0.05 * top, top))
         if scaled.max() > 5 * scaled.min() > 0 and power == 2:
@@ -76,8 +77,9 @@ def definitions(sweep: Sweep) -> Iterator[Drawing]:
     names = {choice.spec.built_in for choice in sweep.plan.config.losses}
     if any(name.startswith("constrained/") for name in names):
         caption = (
-            "The paper's Figure 1. Left: the auxiliary functions, with ρ = 0.8. Right: Γ for the "
-            "constrained losses. The dashed curves are as printed, and fail from three classes on."
+            "The paper's Figure 1. Left: the auxiliary functions, with ρ = 0.8. Right: the "
+            "sharpest proved Γ for the constrained losses. The dashed curves are as printed, and "
+            "fail from three classes on."
         )
         specs = [
             LossSpec.parse(f"constrained/{n}" + ":rho=0.8" * (n == "rho"))
@@ -99,16 +101,19 @@ def definitions(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _lines(specs: list[LossSpec], value: Callable[[Any, Any], Any]) -> pd.DataFrame:
-    """Each loss's values, whose `standing` is `loss`, and its bounds at three classes."""
+    """Each loss's values, whose `standing` is `loss`, and its least Γ of each at three classes."""
     import torch
 
     t, r, lines = torch.linspace(-2, 2, 201), np.linspace(0, 1, 101) ** 2, []
     for spec in specs:
         setting = Setting(3, spec.parameters)
-        curves = [("loss", t.numpy(), value(spec.build(), t).numpy())]
+        least: dict[str, Any] = {}
         for bound in results_for(spec.name, setting):
             if bound.transform and not bound.obstacle(setting):
-                curves.append((bound.standing(setting), r, bound.transform(setting)(r)))
+                standing, allowed = bound.standing(setting), bound.transform(setting)(r)
+                least[standing] = np.minimum(least.get(standing, np.inf), allowed)
+        curves = [("loss", t.numpy(), value(spec.build(), t).numpy())]
+        curves += [(standing, r, allowed) for standing, allowed in least.items()]
         lines += [
             pd.DataFrame({"loss": str(spec), "standing": s, "x": x, "y": y}) for s, x, y in curves
         ]
