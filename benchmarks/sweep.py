@@ -21,7 +21,7 @@ from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import load_dataset
 from hbounds.hypotheses.sets import Linear, Relu
 
-PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False}
+PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
 
 

@@ -1,5 +1,6 @@
 """What the workflow's rules run: `python -m hbounds.steps PLAN STEP [NAME]`."""
 
+import gc
 import logging
 import socket
 import sys
@@ -65,4 +66,8 @@ def main(path: str, step: str, name: str = "") -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status(lambda: main(*sys.argv[1:])))
+    # The libraries' objects last as long as the process, and each collection would walk them all.
+    gc.set_threshold(20_000)
+    status = exit_status(lambda: main(*sys.argv[1:]))
+    gc.freeze()
+    sys.exit(status)

@@ -13,6 +13,17 @@ def product(a: Tensor, b: Tensor) -> Tensor:
         return torch.from_numpy(a.numpy() @ b.numpy())
 
 
+def solve_positive(matrix: Tensor, right: Tensor) -> Tensor | None:
+    """matrix⁻¹·right by Cholesky's method, or nothing if the matrix is not positive definite."""
+    if matrix.device.type != "cpu":
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        return None if failed else torch.cholesky_solve(right, factor)
+    from scipy.linalg.lapack import dposv
+
+    _, solution, failed = dposv(matrix.numpy().T, right.numpy(), lower=True)
+    return None if failed or np.isnan(solution).any() else torch.from_numpy(solution)
+
+
 def distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Of a matrix: its distinct rows, each row's place among them, and their counts."""
     if rows.device.type != "cpu":

@@ -12,7 +12,7 @@ for kind in ("run", "fit", "calibrate"):
             SWEEP.path("logs", f"{kind}-{{id}}.log"),
         wildcard_constraints:
             id=r"h[0-9a-f]+",
-        priority: 1 if kind == "run" else 0
+        priority: HOST.priority(kind)
         conda:
             "../envs/hbounds.yaml"
         threads: SWEEP.plan.config.resources.threads

@@ -25,7 +25,7 @@ from hbounds.losses.minima.curvature import (
 )
 from hbounds.losses.minima.solvers import saturation
 from hbounds.losses.terms import FamilyLoss, is_solvable
-from hbounds.tensors import product
+from hbounds.tensors import product, solve_positive
 
 WIDTH = 3e-4  # the interval that is aimed for
 MOST_PARAMETERS = 2000
@@ -254,8 +254,7 @@ class _Problem:
         matrix = hessian.reshape(gradient.numel(), -1)
         for ridge in (1e-13, 1e-10, 1e-7, 1e-4, 1.0):
             matrix.diagonal().mul_(1 + ridge).add_(ridge * 1e-6)
-            factor, failed = torch.linalg.cholesky_ex(matrix)
-            if not failed:
-                step = torch.cholesky_solve(gradient.reshape(-1, 1), factor).view_as(gradient)
+            if (step := solve_positive(matrix, gradient.reshape(-1, 1))) is not None:
+                step = step.view_as(gradient)
                 return step - step.mean(0) if self.loss.zero_sum else step
         return torch.zeros_like(gradient)

@@ -137,6 +137,13 @@ class Host:
         start = [*self._python, "-m", "hbounds.steps", str(self.schedule.plan.path)]
         return lambda wildcards: shlex.join([*start, *(w.format(**wildcards) for w in words)])
 
+    def priority(self, kind: str) -> Callable[[Any], float]:
+        """Training first, and then the longest job, so that no core is left with one at the end."""
+        job = self.schedule.job
+        return lambda wildcards: (
+            (kind == "run") + 1 - 1 / (1 + job(f"{kind}-{wildcards.id}").seconds)
+        )
+
     def resources(self, kind: str) -> dict[str, Any]:
         sweep = self.schedule
         return (self._gpu if kind != "calibrate" else {}) | {

@@ -39,7 +39,8 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
         least = terms.amin(-1)
         if self.temperature:
             least = least.detach()
-            weights = ((least[..., None] - terms) / self.temperature).exp()
+            # Far below −80 exp is slow, and what it gives is lost in the sum's rounding.
+            weights = ((least[..., None] - terms) / self.temperature).clamp(min=-80).exp()
             least = least - self.temperature * weights.sum(-1).log()
         return self.auxiliary(least)
 
