@@ -15,7 +15,6 @@ from hbounds.experiment.models import stored_model
 from hbounds.experiment.plan import Job, Plan
 from hbounds.jobs.context import JobContext, halving, in_less_room
 from hbounds.jobs.device import claimed_device, keep_freed_memory
-from hbounds.jobs.fit import fit_stack
 from hbounds.jobs.train import store_given, train_stack
 from hbounds.training.trainer import without_autograd
 
@@ -106,6 +105,8 @@ def _evaluate(context: JobContext, cells: list[Cell]) -> None:
 
 
 def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+    from hbounds.jobs.fit import fit_stack
+
     # Whole stacks, finished cells included, so that an interrupted one finds its checkpoint.
     for stack in context.stacks(
         [cell for cell in members.values() if cell.data_id == context.data_id]

@@ -4,6 +4,7 @@ Throughout, p is [n, c], sorted with the likeliest label first, and `box` is [n]
 """
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -46,6 +47,7 @@ def separable(auxiliary: ConvexAuxiliary, p: Tensor, box: Tensor) -> Interval:
     return Interval(lower.clamp(min=0), upper)
 
 
+@lru_cache(maxsize=256)
 def saturation(loss: FamilyLoss, classes: int) -> tuple[float, float]:
     """A gap between sorted scores beyond which widening it gains at most the second value."""
     lead = torch.zeros(classes, dtype=torch.float64, device="cpu")
