@@ -17,6 +17,7 @@ from hbounds.experiment.config_file import read_config
 from hbounds.experiment.models import stored_model
 from hbounds.experiment.planner import plan_config
 from hbounds.jobs.context import JobContext
+from hbounds.jobs.device import keep_freed_memory
 from hbounds.jobs.train import train_stack
 
 GAMMA, SHAPE, SEEDS, STEPS = 0.1, (1, 28, 28), [0, 1, 2], 150
@@ -26,6 +27,8 @@ _QUICK = {"queries": 0, "restarts": 1, "attack_steps": 10}
 def main() -> None:
     """Times are CPU seconds of one thread. Ours include the training curve and the store."""
     torch.set_num_threads(1)
+    keep_freed_memory()  # for both sides
+    torch.optim.SGD([torch.zeros(1)])  # the first one imports PyTorch's compiler, for seconds
     with tempfile.TemporaryDirectory() as folder:
         training = {"steps": STEPS, "epochs": None}
         changes = {"output": folder, "objective": ["pgd", "trades"], "seeds": SEEDS}

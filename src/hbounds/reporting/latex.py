@@ -109,7 +109,7 @@ def table(name: str, readable: Readable) -> str:
     )
     headings = [_MATHEMATICS.get(h) or _wrapped(h, w) for h, w in zip(body, widths, strict=True)]
     head = [r"\toprule", line(headings), r"\midrule"]
-    caption = rf"\caption{{\normalsize {escape(TITLES[name])}}}\label{{tab:{name}}}"
+    caption = rf"\caption{{{escape(TITLES[name])}}}\label{{tab:{name}}}"
     style = rf"\scriptsize\setlength{{\tabcolsep}}{{{_PADDING / 2:g}pt}}"
     if len(lines) <= _FLOAT_LINES:
         start = [
@@ -123,6 +123,7 @@ def table(name: str, readable: Readable) -> str:
         )
     start = [
         r"\begingroup\setlength{\LTcapwidth}{\linewidth}" + style,
+        r"\renewcommand{\tablename}{\normalsize Table}",  # or the caption is as small as the cells
         rf"\begin{{longtable}}{{{kinds}}}",
         caption + r"\tabularnewline",
     ]

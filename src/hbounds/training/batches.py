@@ -52,6 +52,11 @@ class Batch:
         optional = (None if part is None else pick(part) for part in (self.start, self.weights))
         return Batch(pick(self.x), pick(self.labels), *optional)
 
+    def in_rows(self) -> "Batch":
+        """With each point's features together in memory, as a user's network takes them."""
+        start = None if self.start is None else self.start.contiguous()
+        return Batch(self.x.contiguous(), self.labels, start, self.weights)
+
 
 class Sampler:
     """Draws `size` rows, or without a size gives every row in order.

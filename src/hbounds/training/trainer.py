@@ -179,7 +179,7 @@ class NetworkTrainer(Trainer):
             live.reseed(self.done)
             block, batch = (
                 replace(block, differentiate=live.gradients),
-                drawn.for_cells(block.streams),
+                drawn.for_cells(block.streams).in_rows(),
             )
             with live.precision():
                 gradients = self.task.objective.gradients(block, batch)
