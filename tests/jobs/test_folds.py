@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 import hbounds as hb
 from benchmarks.ranking import called_worse, least_squares, nearest_neighbour
@@ -41,6 +42,29 @@ def test_every_row_is_judged_once_by_a_model_that_never_saw_it(tmp_path):
     assert set(zip(tables.summary.seeds, tables.summary.models, strict=True)) == {(2, 8)}
     text = (plan.root / "tables/summary.txt").read_text()
     assert "some folds have no row of class 2" in text and "give it" not in text
+
+
+def test_a_class_that_some_folds_lack_weighs_as_much_as_any_other(tmp_path):
+    y = np.repeat([0, 1, 2], [40, 18, 2])  # the last lies among the first, and is always missed
+    pd.DataFrame({"x": (y == 1) + np.linspace(0, 0.1, 60)[np.arange(60) * 7 % 60], "y": y}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    data = {"path": "a.csv", "folds": 5}
+    plan, tables = sweep(
+        tmp_path,
+        datasets={"balanced": data | {"target": "balanced"}, "plain": data},
+        losses={"name": "logistic", "weighted": False},
+    )
+    truth, guesses = [], []
+    for cell in tables.cells.query("dataset == 'plain'").itertuples():
+        held = hb.load_data(plan.root, cell.cell_id)
+        truth += held.test_p.argmax(1).tolist()
+        guesses += hb.predict(hb.load_model(plan.root, cell.cell_id)(held.test_x)).tolist()
+    assert 1 - balanced_accuracy_score(truth, guesses) == pytest.approx(1 / 3)
+    ranking = tables.ranking.set_index("dataset")
+    assert ranking.balanced_error.tolist() == pytest.approx([1 / 3, 1 / 3])
+    assert ranking.error_hi.to_dict() == pytest.approx({"balanced": 1 / 3, "plain": 2 / 60})
+    assert ranking.majority_error.to_dict() == pytest.approx({"balanced": 2 / 3, "plain": 1 / 3})
 
 
 @pytest.mark.parametrize(

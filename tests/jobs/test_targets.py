@@ -154,7 +154,8 @@ def test_costs_are_skipped_under_an_adversary_and_the_plain_matrix_changes_nothi
 def test_the_summary_names_each_target_and_suggests_folds(swept):
     text = " ".join((swept[0].root / "tables/summary.txt").read_text().split())
     assert "balanced (balanced error)" in text and "costs (mean cost)" in text
-    assert "logistic (unweighted)" in text and "give it `folds: 5`" in text
+    assert "logistic (unweighted)" in text and "logistic (weighted)" in text
+    assert "give it `folds: 5`" in text
 
 
 def test_the_rate_is_chosen_by_the_target(tmp_path):

@@ -15,7 +15,7 @@ from hbounds.cli import main
 from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
 from hbounds.reporting.figures.canvas import Sweep, styled
 from hbounds.reporting.naming import renamed
-from hbounds.reporting.page import write_report
+from hbounds.reporting.page import _prose, write_report
 from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep
 
@@ -135,6 +135,10 @@ def test_a_display_name_is_in_the_paper_tables_but_not_in_the_data(reported):
     folder = reported[0].root / "tables"
     assert SHOWN in set(pd.read_csv(folder / "paper/table1_max.csv").Loss)
     assert "max/rho" in set(pd.read_csv(folder / "cells.csv").loss)
+
+
+def test_a_message_keeps_its_code_as_code_and_the_rest_as_text():
+    assert _prose("give `a<b` to <i>") == "give <code>a&lt;b</code> to &lt;i&gt;"
 
 
 @needs_browser

@@ -112,7 +112,9 @@ def _absence(found: dict[str, Any]) -> str:
         notes = [*notes, f"Not proved: {proof['reason']}."] if proof["reason"] else []
         notes += [reached] if reached and found["epsilon"] < 1 else []
     if found["tightness"] is not None:
-        notes.append(f"At the closest, the smaller side is {found['tightness']:.2%} of the larger.")
+        notes.append(
+            f"At its tightest, the bound's left side is {found['tightness']:.2%} of its right."
+        )
     if found["fails_on_mixtures"]:
         notes.append(
             "But the curve's envelope breaks the bound, so it fails on a mixture of two points: "

@@ -38,8 +38,8 @@ def main(arguments: Namespace) -> int:
             f"{count(len(cells), 'cell')} and {count(len(others), 'other record')} ({size:,.1f} MB)"
         )
         print(_listing(cells), end="")
-        note_other_grid(plan)
         if not arguments.delete:
+            note_other_grid(plan)
             print(f"Nothing was deleted. To delete these {what}, add --delete.")
             return 0
         retract(plan, {folder.name for folder in cells})

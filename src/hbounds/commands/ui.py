@@ -36,7 +36,7 @@ def main(arguments: Namespace) -> int:
 
 def _serve(tracking: Tracking, port: int) -> None:
     """The server replaces this process, so that a signal reaches it."""
-    print("The server takes a few seconds to start. Ctrl-C stops it.", flush=True)
+    print("The server can take 15 seconds to start. Ctrl-C stops it.", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking.uri]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     os.execve(

@@ -49,6 +49,8 @@ class Description:
     warnings: tuple[str, ...] = ()
     units: tuple[tuple[str, float], ...] = ()  # how far γ = 1 moves each column, in its own units
     shape: tuple[Any, ...] = ()  # the fields of an `ImageShape`, where the rows are images
+    # Where some folds lack a class: all rows over those of the folds that hold each class.
+    repeats: tuple[float, ...] = ()
 
     @property
     def image(self) -> ImageShape | None:

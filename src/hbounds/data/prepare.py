@@ -16,7 +16,7 @@ from hbounds.data.preparation.perturbation import clip_box, radii_of
 from hbounds.data.preparation.pixels import as_images
 from hbounds.data.preparation.relabel import noisy, pooled, taught
 from hbounds.data.preparation.scaling import fit_scaling
-from hbounds.data.preparation.split import split
+from hbounds.data.preparation.split import class_repeats, split
 from hbounds.data.raw import Raw
 from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
@@ -29,7 +29,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
     remarks = Remarks()
     raw = as_images(_load(spec, limits, downloads, remarks), spec)
     limits.check_classes(len(raw.classes))
-    parts = split(raw, spec, remarks)
+    parts, repeats = split(raw, spec, remarks), class_repeats(raw, spec, remarks)
     keep_constant = (
         bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
     )
@@ -85,6 +85,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         warnings=tuple(dict.fromkeys(remarks.warnings)),
         units=tuple(dict(moves).items()),
         shape=tuple(raw.image or ()) if len(radii) == raw.train.features.shape[1] else (),
+        repeats=repeats,
     )
     used = {*raw.train.features.columns, *raw.label_columns}
     encoding = {

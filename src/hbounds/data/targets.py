@@ -56,10 +56,10 @@ class TargetSpec:
             return "a cost matrix has no bound under an adversary; use class weights, or γ = 0"
         return ""
 
-    def on(self, classes: Sequence[str], p: np.ndarray) -> Target:
+    def on(self, classes: Sequence[str], p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
         """For points with the label distributions p, whose class shares `balanced` evens out."""
         if not self.values:
-            return Target.balanced(p) if self.name == "balanced" else Target()
+            return Target.balanced(p, repeats) if self.name == "balanced" else Target()
         with under(f"target: {self.name}"):
             places = self._places(classes)
             if self.name == "weights":

@@ -34,6 +34,7 @@ class Distribution:
     target: Target = ZERO_ONE
     room: float = 1.0  # the share of the usual memory that it may take
     weighted: bool = False  # whether a surrogate takes the target's gains in place of p
+    repeats: tuple[float, ...] = ()  # of each class in the balanced error, where this is a fold
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:

@@ -1,6 +1,6 @@
 """What is measured of one model at one γ. It holds NumPy values alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -55,7 +55,7 @@ class Summary:
     minimum_attained: bool | None = None  # by a constructed member, as Lemmas 3 and 11 say
     worst_regret: float = 1.0  # that any model can have in the target
     masked_gradients: bool = False
-    constant_risk: float | None = None  # in the target, of the best constant prediction
+    constant_risks: Sequence[float] = ()  # in the target, of always predicting each label
     weighted: bool = False
 
 

@@ -113,14 +113,16 @@ def _assemble(
     )
     earned, mass = on.p.gather(1, predicted[:, None])[:, 0], on.p.sum(0)
     recalled = torch.bincount(predicted, earned * robust.lo, len(mass))
+    counts = mass.new_tensor(on.repeats) if on.repeats else (mass > 0).to(mass)
+    missed = (1 - recalled / mass).nan_to_num(0.0)
     gain, spread = on.target.gain(on.p), error.hi
     if on.target.name == "balanced":  # its weights follow the sample, so class sizes add no error
-        spread = spread - gain @ (1 - recalled / mass).nan_to_num(0.0)
+        spread = spread - gain @ missed
     certain = gain.gather(1, predicted[:, None])[:, 0] == (1 if on.target.plain else gain.sum(-1))
     gains = None if on.target.plain else gain.sum(-1).cpu().numpy()
     summary = Summary(
         clean_error=float(1 - earned.mean()),
-        balanced_error=float(1 - (recalled / mass)[mass > 0].mean()),
+        balanced_error=float(counts @ missed / counts.count_nonzero()),
         standard_error=float(spread.std(correction=0)) / math.sqrt(len(scores)),
         predicted_classes=len(predicted.unique()),
         separates=bool((certain & (margin(scores, predicted) > 0)).all()),
@@ -128,7 +130,7 @@ def _assemble(
         least_positive_range=on.least_ranges[1],
         worst_regret=on.once(worst_regret),
         minimum_attained=on.once(minimum_is_attained) if loss else None,
-        constant_risk=on.target.constant_risk(on.p),
+        constant_risks=on.target.constant_risks(on.p),
         weighted=on.weighted,
     )
     target = Risk.of(error.numpy(), on.target_minimum)

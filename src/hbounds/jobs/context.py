@@ -44,7 +44,9 @@ class JobContext:
         return x, p
 
     def target(self, cell: Cell, points: Points) -> Target:
-        return cell.target.on(self.data.description.classes, points.p)
+        described = self.data.description
+        repeats = described.repeats if points is self.data.test else ()
+        return cell.target.on(described.classes, points.p, repeats)
 
     def examples(self, cell: Cell, points: Points) -> Examples:
         stored, p = (
@@ -72,6 +74,7 @@ class JobContext:
                 self.threat(gamma),
                 self.target(cell, self.data.test),
                 weighted=cell.weighted,
+                repeats=self.data.description.repeats,
             )
         return self._distributions[key]
 

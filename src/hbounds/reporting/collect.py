@@ -54,7 +54,7 @@ class Outcome:
     def constant_risk(self) -> float | None:
         if self.cell.target.name == "zero_one":
             return self.data.get("majority_error")
-        return self.measured.summary.constant_risk if self.measured else None
+        return min(self.measured.summary.constant_risks) if self.measured else None
 
     @property
     def classes(self) -> int | None:

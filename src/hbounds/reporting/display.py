@@ -31,7 +31,7 @@ _OVER_SEEDS = (
 TITLES = {
     "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
     "loss_ranking": "Losses ranked by error, in %, or by mean cost where the dataset says so. "
-    "Means over seeds, ± one standard deviation.",
+    "Means over seeds; with several, ± is their standard deviation.",
     "table1_max": f"Max losses: {_OVER_SEEDS}",
     "table2_sum": f"Sum losses: {_OVER_SEEDS}",
     "table3_constrained": f"Constrained losses: {_OVER_SEEDS}",

@@ -34,13 +34,21 @@ _METRICS = [
     ),
 ]
 _TAGS = ["cell_id", "status", "reason", "device", "versions", "data_hash"]
-# The columns that the runs table opens with.
-VIEW = [
-    "attributes.`Dataset`",
-    "tags.`verdict`",
-    *(f"metrics.`{name}`" for name in ("clean_error", "robust_error_hi", "bound_estimate")),
-    *(f"metrics.`{side}_estimation_error_estimate`" for side in ("target", "surrogate")),
-]
+_SHOWN = {  # the columns that the runs table opens with, and their widths
+    "tags.`verdict`": 80,
+    "metrics.`clean_error`": 100,
+    "metrics.`robust_error_hi`": 125,
+    "metrics.`target_estimation_error_estimate`": 130,
+    "metrics.`bound_estimate`": 125,
+    "metrics.`surrogate_estimation_error_estimate`": 150,
+    "attributes.`Dataset`": 170,
+}
+_NAME, _START = "tags.`mlflow.runName`", "attributes.start_time"
+VIEW = {
+    "selectedColumns": list(_SHOWN),
+    "columnOrder": [_NAME, _START, *_SHOWN],
+    "columnWidths": {_NAME: 330, _START: 45, **_SHOWN},
+}
 # With it, `mlflow.pyfunc.load_model` reads the record beside it.
 _FLAVOUR = """flavors:
   python_function: {loader_module: hbounds.api.loading, data: model.npz}

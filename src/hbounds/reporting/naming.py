@@ -24,10 +24,8 @@ def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.Dat
         changes |= {"loss_key": table.loss} if "loss" in table else {}
         result[title] = table = table.assign(**changes)
         if "weighted" in table and len(table):
-            usual = table.loss_key.map({str(c.spec): bool(c.spec.built_in) for c in config.losses})
-            unusual = (table.target != "zero_one") & (table.weighted != usual)
             form = table.weighted.map({True: " (weighted)", False: " (unweighted)"})
-            table["loss"] = table.loss.astype(str) + form.where(unusual, "")
+            table["loss"] = table.loss.astype(str) + form.where(table.target != "zero_one", "")
         if "objective" in table and config.objective != (PGD,):
             table["loss"] = table.loss.astype(str) + " + " + table.objective.astype(str)
     return result

@@ -62,7 +62,7 @@ def write_report(plan: Plan) -> bool:
 
 def _prose(text: str) -> Markup:
     """A message, with what it puts between backticks as code."""
-    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _library(package: str, file: str) -> bytes:

@@ -81,8 +81,10 @@ class _Entrant:
 
     @cached_property
     def constant_risk(self) -> float:
-        risks: Any = [outcome.constant_risk for outcome in self.outcomes[0]]
-        return float(np.average(risks, weights=self.sizes))
+        """Of one class for all folds. Format 1 stored the best class's alone, and had no folds."""
+        folds = zip(self.outcomes[0], self.seeds[0], strict=True)
+        risks: Any = [m.summary.constant_risks or [o.constant_risk] for o, m in folds]
+        return float(np.average(risks, axis=0, weights=self.sizes).min())
 
     @cached_property
     def beats_constant(self) -> bool:

@@ -34,10 +34,15 @@ class Target:
         return cls.of_costs(name, np.asarray(weights)[:, None] * (1 - np.eye(len(weights))))
 
     @classmethod
-    def balanced(cls, p: np.ndarray) -> Target:
-        """The mean error of the classes that occur among these points."""
-        shares = p.mean(0) * np.count_nonzero(p.any(0))
-        return cls.of_weights("balanced", 1 / np.where(shares > 0, shares, np.inf))
+    def balanced(cls, p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
+        """The mean error of the classes that occur among these points.
+
+        In one fold of several, each class counts as often as it `repeats`, and the mean is over
+        the classes that occur in any fold.
+        """
+        counts, shares = np.array(repeats) if repeats else p.any(0), p.mean(0)
+        shares = np.where(shares > 0, shares * np.count_nonzero(counts), np.inf)
+        return cls.of_weights("balanced", counts / shares)
 
     @property
     def plain(self) -> bool:
@@ -68,9 +73,13 @@ class Target:
         gain = self.gain(p)
         return gain.amax(-1, keepdim=True) - gain
 
+    def constant_risks(self, p: Any) -> list[float]:
+        """Of always predicting each label."""
+        return (self.stake(p).mean() - self.gain(p).mean(0)).tolist()
+
     def constant_risk(self, p: Any) -> float:
         """Of the best constant prediction."""
-        return float(self.stake(p).mean() - self.gain(p).mean(0).max())
+        return min(self.constant_risks(p))
 
     def minimum(self, p: Tensor, ranges: ScoreRange) -> Interval:
         """Lemmas 3 and 11, [n]. Where all scores are 0 the last label wins, and none is robust."""

@@ -13,7 +13,10 @@ def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
     rng = np.random.default_rng(spec.seed)
     order = rng.permutation(len(raw.train))
     if spec.folds:
-        held = _in_fold(raw, spec, order, remarks)
+        held = _folds(raw, spec, order) == spec.fold
+        remarks.notes.append(
+            f"{spec.folds} stratified folds (seed {spec.seed}), each prepared from the others' rows"
+        )
         return raw.train[rng.permutation(order[~held])], raw.train[np.sort(order[held])]
     if raw.test is None:
         held = _held_out(raw.train.p.argmax(axis=1)[order], spec.test_size)
@@ -51,18 +54,33 @@ def _held_out(labels: np.ndarray, share: float) -> np.ndarray:
     return held
 
 
-def _in_fold(raw: Raw, spec: DatasetSpec, order: np.ndarray, remarks: Remarks) -> np.ndarray:
-    """Marks one fold among the rows in this `order`. Each class is dealt out like cards."""
+def class_repeats(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[float, ...]:
+    """How often a class must count in the folds that hold it, for all classes to weigh alike.
+
+    Nothing, if every fold holds every class.
+    """
+    if not spec.folds or spec.labels == "teacher" or spec.label_noise:
+        return ()
+    order = np.random.default_rng(spec.seed).permutation(len(raw.train))
+    fold, present = _folds(raw, spec, order), raw.train.p[order] > 0
+    holds = np.array([present[fold == index].any(axis=0) for index in range(spec.folds)])
+    if holds.all():
+        return ()
+    rare = [raw.classes[k] for k in np.flatnonzero(~holds.all(axis=0))]
+    remarks.warnings.append(
+        f"some folds have no row of class {listed(rare)}; in a balanced error the other folds "
+        "count it more, so that over all folds the classes weigh alike"
+    )
+    rows = np.bincount(fold) @ holds
+    return tuple((len(order) / np.where(rows > 0, rows, np.inf)).tolist())
+
+
+def _folds(raw: Raw, spec: DatasetSpec, order: np.ndarray) -> np.ndarray:
+    """The fold of each row in this `order`. Each class is dealt out like cards."""
     assert spec.folds
     if raw.test is not None:
         raise InputError("folds: the data has a test part of its own; remove `folds`")
     if spec.folds > len(order):
         raise InputError(f"folds: {spec.folds} is more than the {len(order)} rows; lower it")
     labels = raw.train.p.argmax(axis=1)[order]
-    counts = (raw.train.p > 0).sum(axis=0)
-    if rare := [raw.classes[k] for k in np.flatnonzero(counts < spec.folds)]:
-        remarks.warnings.append(f"some folds have no row of class {listed(rare)}")
-    remarks.notes.append(
-        f"{spec.folds} stratified folds (seed {spec.seed}), each prepared from the others' rows"
-    )
-    return np.argsort(labels, kind="stable").argsort() % spec.folds == spec.fold
+    return np.argsort(labels, kind="stable").argsort() % spec.folds

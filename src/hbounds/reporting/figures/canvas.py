@@ -114,7 +114,10 @@ def slug(text: str) -> str:
 
 
 def wrapped(text: str, width: int) -> str:
-    return textwrap.fill(text, width, max_lines=2, placeholder="…")
+    """In two lines at most."""
+    lines = text.split("\n", 1)
+    most = 2 if len(lines) == 1 else 1
+    return "\n".join(textwrap.fill(line, width, max_lines=most, placeholder="…") for line in lines)
 
 
 def panels(
@@ -126,8 +129,8 @@ def panels(
     columns: int = 0,
 ) -> tuple[Figure, list[Axes]]:
     """A grid with a panel for each title. Margins are fixed: a layout engine triples the time."""
-    columns = columns or min(4, max(2, len(titles)))
-    rows, pitch = math.ceil(len(titles) / columns), height * (1.5 if columns == 2 else 1)
+    columns = columns or min(4, len(titles))
+    rows, pitch = math.ceil(len(titles) / columns), height * (1.5 if columns <= 2 else 1)
     top = 0.32 + 0.16 * math.ceil(len(legend) / 3)
     total = rows * pitch + top + 0.05
     figure = Figure(figsize=(WIDTH, total))

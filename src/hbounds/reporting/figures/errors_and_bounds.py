@@ -148,7 +148,7 @@ def _sample_sizes(means: pd.DataFrame) -> Figure:
         "distribution bound": {"color": PALETTE[0], "marker": "s"},
     }
     setups = [part for _, part in means.groupby(["hypothesis_label", "gamma"], sort=False)]
-    titles = [f"{p.hypothesis_label.iloc[0]}, γ = {threat(p.iloc[0])}" for p in setups]
+    titles = [f"{p.hypothesis_label.iloc[0]}\nγ = {threat(p.iloc[0])}" for p in setups]
     figure, axes = panels(titles, "training rows", "", [key(n, **s) for n, s in lines.items()])
     for ax, part in zip(axes, setups, strict=True):
         for column, style in zip(part.columns[-2:], lines.values(), strict=True):

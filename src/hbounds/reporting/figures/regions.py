@@ -52,7 +52,7 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     low, high = x.min(0), x.max(0) + 1e-9
     grid = np.stack(np.meshgrid(*np.linspace(low, high, _PIXELS).T), -1)
     cell, test_p = sweep.plan.config.cells[cells.cell_id.iloc[0]], torch.tensor(data.test.p)
-    target = cell.target.on(data.description.classes, data.test.p)
+    target = cell.target.on(data.description.classes, data.test.p, data.description.repeats)
     bayes = predict(torch.tensor(target.gain(p))).numpy()
     maps = [bayes[KDTree(x).query(grid)[1]]]
     with torch.no_grad():

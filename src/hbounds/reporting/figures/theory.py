@@ -32,7 +32,7 @@ def calibration(sweep: Sweep) -> Iterator[Drawing]:
             "search found for each target regret t, beside what each bound requires. Dividing by "
             "t or t², as each panel says, makes κr or √(κr) a level line. "
             "A point below a line refutes it, and where r is "
-            "0 no bound can exist."
+            "0 no bound can exist. Of several proved bounds, the higher line is the sharper."
         )
         yield Drawing(
             f"calibration-{classes}-classes",

@@ -103,7 +103,7 @@ function toggle(row) {
       { ...last, name: "final", line: { color, width: 3 }, marker: { symbol: "line-ew-open", size: 12, color } },
     ];
   });
-  const axes = { xaxis: { type: "log", dtick: 1, title: { text: "step" } }, yaxis: { type: "log" } };
+  const axes = { xaxis: { type: "log", dtick: 1, title: { text: "step" } }, yaxis: { type: "log", minorloglabels: "complete" } };
   const frame = { height: 210, margin: { t: 5, r: 10, b: 40, l: 45 }, legend: { orientation: "h", y: 1.2 } };
   Plotly.newPlot(box.querySelector(".curve"), traces, { ...axes, ...frame }, PLOT);
 }
