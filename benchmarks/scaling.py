@@ -89,7 +89,9 @@ def _many_cells(folder: Path, datasets: int, trained: Plan) -> dict[tuple[str, s
     usages = {"planned": _snakemake(folder, grid, "-n")}
     plan = _plan(folder)
     kind = attrgetter("hypothesis.label", "loss.spec", "gamma")
-    originals = {kind(cell): trained.records("run", cell) for cell in trained.config.cells.values()}
+    originals = {
+        kind(cell): [*trained.records("run", cell)] for cell in trained.config.cells.values()
+    }
     for cell in plan.config.cells.values():
         for record, original in zip(plan.records("run", cell), originals[kind(cell)], strict=True):
             record.path.parent.mkdir(parents=True, exist_ok=True)

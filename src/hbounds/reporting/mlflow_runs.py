@@ -43,11 +43,11 @@ _SHOWN = {  # the columns that the runs table opens with, and their widths
     "metrics.`surrogate_estimation_error_estimate`": 150,
     "attributes.`Dataset`": 170,
 }
-_NAME, _START = "tags.`mlflow.runName`", "attributes.start_time"
+_NAME, _START = "attributes.`Run Name`", "runDateAndNestInfo"
 VIEW = {
     "selectedColumns": list(_SHOWN),
     "columnOrder": [_NAME, _START, *_SHOWN],
-    "columnWidths": {_NAME: 330, _START: 45, **_SHOWN},
+    "columnWidths": {_NAME: 290, _START: 50, **_SHOWN},
 }
 # With it, `mlflow.pyfunc.load_model` reads the record beside it.
 _FLAVOUR = """flavors:

@@ -96,12 +96,9 @@ def _experiment(client: Any, name: str, tracking: Tracking) -> str:
         found = client.get_experiment(client.create_experiment(name, place))
     if found.lifecycle_stage != "active":  # a deleted experiment still blocks its name
         client.restore_experiment(found.experiment_id)
-    tags = {
-        f"mlflow.sharedViewState.{VIEW_KEY}": json.dumps(VIEW),
-        "mlflow.experimentKind": "custom_model_development",  # or a run opens in the GenAI pages
-    }
-    for tag, value in tags.items() - found.tags.items():
-        client.set_experiment_tag(found.experiment_id, tag, value)
+    view = json.dumps(VIEW)
+    if found.tags.get(tag := f"mlflow.sharedViewState.{VIEW_KEY}") != view:
+        client.set_experiment_tag(found.experiment_id, tag, view)
     return found.experiment_id
 
 
