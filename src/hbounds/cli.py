@@ -43,7 +43,9 @@ def _parser() -> argparse.ArgumentParser:
 
     status = command("status", "show cells done, pending and failed, and the work left")
     report = command("report", "build the tables and the report from what has finished")
-    prune = command("prune", "show the stored cells that a config no longer names, or delete them")
+    prune = command(
+        "prune", "show the stored cells that no config names any longer, or delete them"
+    )
     prune.add_argument("--delete", action="store_true", help="delete what is shown")
     for reader in (status, report, prune):
         reader.add_argument("config", type=Path)

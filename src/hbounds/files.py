@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+ID = "h" + "[0-9a-f]" * 15  # the glob of a `digest`
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
@@ -33,6 +35,17 @@ def write_text(path: Path, text: str) -> None:
     if not path.exists() or path.read_bytes() != content:
         with atomic(path) as stream:
             stream.write(content)
+
+
+def remove_parts(folder: Path) -> None:
+    """Those that a writer left when it was killed."""
+    for part in folder.rglob(f".{'[0-9a-f]' * 32}.part"):
+        part.unlink(missing_ok=True)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def digest(value: object) -> str:

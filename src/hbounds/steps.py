@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from hbounds.errors import InputError, Terminated, Unsound, exit_status
+from hbounds.experiment.ownership import record_run
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.progress import STOPPED
 from hbounds.files import write_text
@@ -51,6 +52,7 @@ def main(path: str, step: str, name: str = "") -> int:
 
         try_user_code(plan)
         return 0
+    record_run(plan)
     receipt = {"job": name, "publish": f"published-{name}"}.get(step, step)
     _log_to(plan, receipt)
     if step == "job":

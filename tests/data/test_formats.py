@@ -161,8 +161,8 @@ def test_a_failed_download_says_why(load, monkeypatch, fault, raised):
 def test_the_sample_files_give_the_manifests_rows_and_classes(load, real_data):
     labels = {"letter-recognition.data": 0, "wine.data": 0, "penguins_raw.csv": "Species"}
     with (real_data / "MANIFEST.tsv").open() as stream:
-        entries = list(csv.DictReader(stream, delimiter="\t"))
-    assert len(entries) == 12
+        entries = [entry for entry in csv.DictReader(stream, delimiter="\t") if entry["rows"]]
+    assert len(entries) >= 12
     for entry in entries:
         found = load(
             path=str(real_data / entry["file"]), label=labels.get(entry["file"])

@@ -59,7 +59,7 @@ def test_the_training_part_fills_the_unit_ball(load, norm):
 
 def test_label_noise_spreads_over_the_other_labels(load):
     data = load(source="iris", label_noise=0.2)
-    assert np.sort(data.train.p) == pytest.approx(np.tile([0.1, 0.1, 0.8], (105, 1)))
+    assert np.sort(data.train.p) == pytest.approx(np.tile([0.1, 0.1, 0.8], (len(data.train), 1)))
 
 
 def test_the_teacher_is_a_ridge_logistic_model_whatever_the_scale(load):

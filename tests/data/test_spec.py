@@ -65,4 +65,4 @@ def test_bad_keys_are_named(tmp_path, keys, message):
 def test_the_spec_imports_nothing_heavy():
     code = "import sys, hbounds.data.entry, hbounds.data.limits; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "pandas", "sklearn", "duckdb"} & set(loaded)
+    assert not {"torch", "pandas", "sklearn"} & set(loaded)

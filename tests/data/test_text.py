@@ -89,7 +89,6 @@ def test_keys_override_the_sniffer(load_text, text, keys):
         ("".join(f"{k % 3},{k / 7}\n" for k in range(30)), {}, "like a continuous target"),
         ("a,p,q\n1,.5,.5\n2,.5,.3\n", {"probabilities": ["p", "q"]}, "line 3: .* sum to 0.8"),
         ("a,p,q\n1,1.5,-.5\n2,1,0\n", {"probabilities": ["p", "q"]}, "line 2: .* negative"),
-        ("a,p,q\n1,3,4\n2,0,0\n", {"counts": ["p", "q"]}, "line 3: the counts are all 0"),
         ("a,p,q\n1,3,4\n2,1,\n", {"counts": ["p", "q"]}, "line 3: the counts lack a value"),
         (PLAIN, {"test": "a,y\n1,cat\n2,dog\n"}, "lacks the column 'b'"),
         (PLAIN, {"test": PLAIN.replace("t\n", "ts\n").replace("g\n", "gs\n")}, "`rename: "),
@@ -157,13 +156,14 @@ def test_categorical_makes_categories_of_numbers(load_text):
 def test_accents_are_one_category_and_lookalikes_are_reported(load_text):
     data = load_text("a,town,y\n1,Zürich,a\n2,Zu\u0308rich,b\n3,zürich,a\n")
     assert data.encoding["features"][1]["categories"] == ["Zürich", "zürich"]
-    assert "look alike" in data.description.warnings[0]
+    assert "look alike" in data.description.warnings[-1]
 
 
 def test_ids_are_reported(load_text):
     rows = "".join(f"{k},name{k},{k * 37 % 11},{k % 2}\n" for k in range(40))
     data = load_text("serial,who,legs,y\n" + rows)
-    assert [warning.split("'")[1] for warning in data.description.warnings] == ["who", "serial"]
+    assert [feature["name"] for feature in data.encoding["features"]] == ["legs"]
+    assert [w.split("'")[1] for w in data.description.warnings if "'" in w] == ["serial", "who"]
     assert data.description.features == 2
 
 

@@ -11,7 +11,7 @@ import pytest
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.experiment import schedule
-from hbounds.experiment.progress import claim, is_running
+from hbounds.experiment.progress import claimed, is_running
 from hbounds.experiment.store import Record
 from tests.sweeps import ROOT, stored_times, sweep
 
@@ -71,10 +71,9 @@ def test_a_file_system_without_locks_gets_a_note(tmp_path, monkeypatch, caplog, 
         raise OSError(code, "no locks here")
 
     plan, _ = sweep(tmp_path)
-    with ExitStack() as held:
-        claim(plan.root, held)
+    with claimed(plan.root):
         with pytest.raises(hb.InputError, match="another sweep"):
-            claim(plan.root, held)
+            claimed(plan.root)
         monkeypatch.setattr(fcntl, "flock", refuse)
-        claim(plan.root, held)
+        claimed(plan.root).close()
         assert not is_running(plan) and "has no locks" in caplog.text

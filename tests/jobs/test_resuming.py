@@ -15,6 +15,7 @@ import torch
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.errors import Terminated
+from hbounds.experiment.ownership import record_run
 from hbounds.experiment.planner import make_plan
 from hbounds.experiment.store import FORMAT
 from hbounds.jobs import device, tasks
@@ -97,7 +98,6 @@ def test_edits_after_planning_cannot_reach_a_queued_job(tmp_path):
         "mlflow",
         "matplotlib",
         "seaborn",
-        "duckdb",
         "tabulate",
         "openpyxl",
     ]
@@ -144,7 +144,7 @@ def test_ctrl_c_checkpoints_and_leaves_the_job_pending(tmp_path, monkeypatch, ca
 
 def test_status_follows_config_entries_and_counts_trained_cells(tmp_path, capsys):
     plan, _ = sweep(tmp_path, seeds=[0, 1])
-    plan.last_run.write_text(json.dumps(plan.content))
+    record_run(plan)
     path = str(write_config(tmp_path))
 
     def status(*entries):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import hbounds as hb
-from hbounds.experiment.progress import sweep_lock
+from hbounds.experiment.progress import claimed
 from hbounds.reporting.publisher import publish_cells
 from hbounds.reporting.views import build_view
 from tests.sweeps import ROOT, command, environment, mlflow_runs, stored_times, sweep, write_config
@@ -58,7 +58,7 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     assert "Nothing to be done" in command(*snakemake, cwd=tmp_path)
     command(*snakemake, "--report", "snakemake.html", cwd=tmp_path)
     assert "theorems.csv" in (tmp_path / "snakemake.html").read_text()
-    with sweep_lock(root):
+    with claimed(root):
         assert "Nothing to be done" in command(*snakemake, "-n", cwd=tmp_path)
         assert "another sweep is writing" in command(*snakemake, cwd=tmp_path, status=2)
 

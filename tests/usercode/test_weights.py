@@ -56,7 +56,7 @@ def test_a_mismatch_names_the_keys_before_any_training(tmp_path):
 def test_a_whole_pickled_network_is_not_loaded(tmp_path):
     torch.save(nn.Linear(1, 2), path := tmp_path / "w.pt")
     with pytest.raises(InputError, match="more than tensors"):
-        load_weights(nn.Linear(1, 2), str(path), hashlib.sha256(path.read_bytes()).hexdigest())
+        load_weights(nn.Linear(1, 2), (str(path), hashlib.sha256(path.read_bytes()).hexdigest()))
 
 
 class Rounded(nn.Module):

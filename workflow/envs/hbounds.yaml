@@ -12,7 +12,6 @@ dependencies:
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - torch==2.13.0
-      - duckdb==2.0.1
       - itables==2.9.1
       - Jinja2==3.1.6
       - liac-arff==2.5.0

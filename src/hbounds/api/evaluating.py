@@ -1,6 +1,5 @@
 """`hb.evaluate`: any network's risks and verdicts, as a member of the set of all functions."""
 
-import copy
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,7 +9,6 @@ from torch import Tensor, nn
 from hbounds import settings
 from hbounds.adversary.threat import Threat
 from hbounds.data.dataset import Points
-from hbounds.data.entry import read_clip
 from hbounds.data.preparation.relabel import pooled
 from hbounds.data.scores import read_with_classes
 from hbounds.data.targets import TargetSpec
@@ -19,6 +17,7 @@ from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import measure
+from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.verdicts import Case, judge
 from hbounds.experiment.config import read_gamma, read_norm
 from hbounds.experiment.loss_axis import LossChoice
@@ -35,7 +34,7 @@ def evaluate(
     loss: LossLike = "logistic",
     gamma: float | str = 0.0,
     norm: float | str = "inf",
-    clip: tuple[float, float] | None = None,
+    clip: tuple[Any, Any] | None = None,
     *,
     bound: str | None = None,
     target: Any = "zero_one",
@@ -45,6 +44,7 @@ def evaluate(
     """The columns of `cells.csv` that need no R*, and the rows of `bounds.csv` under `bounds`.
 
     `x` is [n, …], as the network takes it, and `labels` holds indices, probabilities or counts.
+    Each end of `clip` is a number, or has one for each channel or each value of a row.
     `target` is as in a config, with classes named by index.
     Further keywords are the keys of the config's `evaluation`. The network is left unchanged.
     """
@@ -61,16 +61,14 @@ def evaluate(
     budgets = EvaluationSettings(**settings.read(EvaluationSettings, evaluation, "evaluate"))
     spec, rows = LossSpec.parse(loss), _rows(x)
     device = next((p.device for p in network.parameters()), torch.device("cpu"))
-    model = as_member(copy.deepcopy(network), rows, norm, spec.zero_sum).to(device)
+    model = as_member(network, rows, norm, spec.zero_sum).to(device)
     flat = rows.flatten(1).to(device)
-    threat = Threat(norm, gamma, clip=_box(clip, flat))
+    threat = Threat(norm, gamma, clip=_box(clip, rows.to(device)))
     with torch.no_grad():
         scores = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
     _, given, names = read_with_classes(scores, labels)
-    p, choice = (
-        pooled(Points(flat.cpu().numpy(), given))[0].p,
-        LossChoice(spec, None, bound, 0.0, weighted),
-    )
+    points = pooled(Points(flat.cpu().numpy(), given))[0]
+    p, choice = points.p, LossChoice(spec, None, bound, 0.0, weighted)
     shape = flat, torch.tensor(p, device=device), model.hypothesis, threat
     on = Distribution(*shape, named.on(names, p), weighted=choice.is_weighted)
     classes = on.p.shape[1]
@@ -96,7 +94,7 @@ def evaluate(
         **{"classes": classes, "eval_rows": len(flat), "minimal_risk": source, "status": "ok"},
         "weighted": choice.is_weighted,
         "reason": "; ".join(measured.cautions(gamma)),
-        **measured.columns(),
+        **measured.columns(Sample.of(points.labels, None, on.target)),
         "majority_error": on.target.constant_risk(on.p),
         "bounds": [asdict(row) for row in verdicts],
     }
@@ -117,11 +115,29 @@ def _rows(x: Any) -> Tensor:
 def _box(clip: Any, x: Tensor) -> Tensor | None:
     if clip is None:
         return None
-    with under("clip"):
-        lo, hi = read_clip(clip)
-        if x.min() < lo - 1e-6 or x.max() > hi + 1e-6:
-            raise InputError(
-                f"x runs from {x.min():.4g} to {x.max():.4g}, outside [{lo:g}, {hi:g}]; give the "
-                "range of x as the network takes it"
-            )
-    return x.new_tensor([[lo], [hi]]).expand(2, x.shape[1])
+    try:
+        lo, hi = (
+            _spread(torch.as_tensor(end, dtype=x.dtype, device=x.device), x.shape[1:])
+            for end in clip
+        )
+    except (TypeError, ValueError, RuntimeError):
+        lo = hi = x.new_zeros(())
+    if not (lo.isfinite() & hi.isfinite() & (lo < hi)).all():
+        raise InputError(
+            "clip: is not a range; give the least and the greatest value, like (0, 1), each as a "
+            "number or with one for each channel"
+        )
+    if (outside := (x < lo - 1e-6) | (x > hi + 1e-6)).any():
+        at = tuple(outside.nonzero()[0, 1:].tolist())
+        raise InputError(
+            f"clip: x runs from {x[:, *at].min():.4g} to {x[:, *at].max():.4g}, outside "
+            f"[{lo[at]:g}, {hi[at]:g}]; give the range of x as the network takes it"
+        )
+    return torch.stack([lo, hi]).flatten(1)
+
+
+def _spread(end: Tensor, row: torch.Size) -> Tensor:
+    """To a row's shape. A plain list is for the channels, which PyTorch puts first."""
+    if end.shape == row[:1]:
+        end = end.reshape(-1, *[1] * (len(row) - 1))
+    return end.expand(1, *row)[0]

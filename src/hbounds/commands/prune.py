@@ -1,18 +1,22 @@
-"""`hbounds prune`: the stored work that a config no longer names."""
+"""`hbounds prune`: the stored work that no config names any longer."""
 
-import shutil
 from argparse import Namespace
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from tabulate import tabulate
 
-from hbounds.commands.planning import note_other_grid, plan_of
+from hbounds.commands.planning import plan_of
+from hbounds.experiment.config_file import read_entries
 from hbounds.experiment.frozen import thaw
+from hbounds.experiment.ownership import names_of, other_owners
 from hbounds.experiment.plan import Plan
-from hbounds.experiment.progress import claim
+from hbounds.experiment.planner import make_plan
+from hbounds.experiment.progress import claimed
 from hbounds.experiment.store import Record
+from hbounds.files import ID
 from hbounds.reporting.publisher import retract
 from hbounds.reporting.wording import count
 from hbounds.settings import short
@@ -21,44 +25,57 @@ _MOST_LINES = 40
 
 
 def main(arguments: Namespace) -> int:
-    plan = plan_of(arguments.config, arguments.entries)
-    with ExitStack() as held:
-        if arguments.delete:
-            claim(plan.root, held)
-        cells = sorted(
-            f for f in plan.store.folder.glob("cells/*") if f.name not in plan.config.cells
-        )
-        others = _other_records(plan)
-        if not (cells or others):
-            print(f"{plan.root} stores nothing that the config does not name.")
-            return 0
-        files = [*others, *(file for folder in cells for file in folder.iterdir())]
-        size = sum(file.stat().st_size for file in files) / 1e6
-        what = (
-            f"{count(len(cells), 'cell')} and {count(len(others), 'other record')} ({size:,.1f} MB)"
-        )
-        print(_listing(cells), end="")
-        if not arguments.delete:
-            note_other_grid(plan)
-            print(f"Nothing was deleted. To delete these {what}, add --delete.")
-            return 0
-        retract(plan, {folder.name for folder in cells})
-        for folder in cells:
-            shutil.rmtree(folder)
-        for file in others:
-            file.unlink()
-    print(f"Deleted {what}. The next run rebuilds the tables.")
+    if not arguments.delete:
+        _prune(plan_of(arguments), delete=False)
+        return 0
+    plan = make_plan(arguments.config, read_entries(arguments.entries or ()), download=False)
+    with claimed(plan.root):
+        _prune(plan, delete=True)
     return 0
 
 
-def _other_records(plan: Plan) -> list[Path]:
-    """Data, fits and curves that no cell of the config needs, and files that were set aside."""
-    needed = {plan.store.data(data_id).path for data_id in plan.datasets}
-    for job in plan.jobs.values():
-        for cell_id in job.cells if job.kind != "run" else ():
-            needed |= {r.path for r in plan.records(job.kind, plan.config.cells[cell_id], True)}
-    stored = (f for kind in ("data", "fits", "curves") for f in plan.store.folder.glob(f"{kind}/*"))
-    return sorted(set(stored) - needed)
+def _prune(plan: Plan, delete: bool) -> None:
+    unnamed = {name for name in plan.store.names() - names_of(plan) if _files(plan, name)}
+    if not unnamed:
+        print(f"{plan.root} stores nothing that the config does not name.")
+        return
+    spare = set(unnamed)
+    for owner in other_owners(plan):
+        if kept := unnamed & owner.names:
+            spare -= kept
+            print(
+                f"Refusing to delete {_amount(kept)}, run by {owner}.\n"
+                f"  To give them up, delete {owner.file} and prune again."
+            )
+    if not spare:
+        return
+    cells = sorted(plan.store.folder / name for name in spare if name.startswith("cells/"))
+    files = [file for name in spare for file in _files(plan, name)]
+    what = f"{_amount(spare)} ({sum(file.stat().st_size for file in files) / 1e6:,.1f} MB)"
+    if cells:
+        print(_listing(cells), end="\n\n")
+    if not delete:
+        print(f"Nothing was deleted. To delete these {what}, add --delete.")
+        return
+    retract(plan, {folder.name for folder in cells})
+    for file in files:
+        file.unlink()
+    for folder in cells:
+        with suppress(OSError):  # it holds a file of someone else's
+            folder.rmdir()
+    print(f"Deleted {what}. The next run rebuilds the tables.")
+
+
+def _files(plan: Plan, name: str) -> list[Path]:
+    """Those that hbounds wrote."""
+    path = plan.store.folder / name
+    found = [*path.glob("model.*"), *path.glob(f"{ID}.*")] if path.is_dir() else [path]
+    return [file for file in found if file.suffixes in ([".npz"], [".damaged"], [".format-1"])]
+
+
+def _amount(names: Collection[str]) -> str:
+    cells = sum(name.startswith("cells/") for name in names)
+    return f"{count(cells, 'cell')} and {count(len(names) - cells, 'other record')}"
 
 
 def _listing(folders: list[Path]) -> str:
@@ -73,5 +90,6 @@ def _listing(folders: list[Path]) -> str:
         groups[tuple(map(short, names))] += 1
     rows = [[*names, amount] for names, amount in sorted(groups.items())]
     headers = ["dataset", "set", "loss", "γ", "seed", "cells"]
-    more = f"… and {len(rows) - _MOST_LINES:,} more lines\n" * (len(rows) > _MOST_LINES)
-    return f"{tabulate(rows[:_MOST_LINES], headers, disable_numparse=True)}\n{more}\n" * bool(rows)
+    table = tabulate(rows[:_MOST_LINES], headers, disable_numparse=True)
+    more = len(rows) - _MOST_LINES
+    return f"{table}\n… and {more:,} more lines" if more > 0 else table

@@ -6,8 +6,9 @@ from argparse import ArgumentParser, Namespace
 
 from hbounds.api.running import is_dry, only_asks, snakemake_command
 from hbounds.api.supervision import supervise
-from hbounds.commands.planning import plan_of
+from hbounds.experiment.config_file import read_entries
 from hbounds.experiment.plan import Plan
+from hbounds.experiment.planner import make_plan
 from hbounds.experiment.schedule import Schedule
 
 
@@ -17,7 +18,7 @@ def main(arguments: Namespace) -> int:
     parser.add_argument("--config", "-C", nargs="*", default=[])
     parser.add_argument("--verbose", action="store_true", default=arguments.verbose)
     known, options = parser.parse_known_args(arguments.options)
-    plan = plan_of(arguments.config, known.config, not is_dry(options))  # bad input ends here
+    plan = make_plan(arguments.config, read_entries(known.config), not is_dry(options))
     command = snakemake_command(plan, known.workflow_profile, options)
     ending = supervise(plan, command, known.verbose or only_asks(options))
     if not (ending.status or only_asks(options)) and plan.receipt("report").exists():

@@ -5,12 +5,12 @@ from collections import Counter
 
 from tabulate import tabulate
 
-from hbounds.commands.planning import note_other_grid, plan_of
+from hbounds.commands.planning import note_what_differs, plan_of
 from hbounds.experiment.progress import failures, is_running
 
 
 def main(arguments: Namespace) -> int:
-    plan = plan_of(arguments.config, arguments.entries)
+    plan = plan_of(arguments)
     failed, counts = failures(plan), Counter[str]()
     left: list[tuple[str, str, int, float, int]] = []
     trained = 0
@@ -31,7 +31,7 @@ def main(arguments: Namespace) -> int:
     print(f"{plan.root.absolute()}: {len(plan.config.cells)} cells: {tally}")
     if trained:
         print(f"Of the unfinished cells, {trained} are trained and only need evaluating.")
-    note_other_grid(plan)
+    note_what_differs(plan)
     if left:
         headers = ["job", "state", "items left", "hours (estimate)", "MB (estimate)"]
         print(f"\n{tabulate(left, headers, floatfmt='.3f')}")

@@ -13,11 +13,19 @@ class Points:
     """Scaled features x [n, d], and the label distribution p [n, c] at each. Both float64.
 
     Images are `stored` as bytes, which the `divisor` scales when x is asked for.
+    Rows with the same number in `groups` [n] are not independent draws.
     """
 
     stored: np.ndarray
     p: np.ndarray
     divisor: float = 1.0
+    groups: np.ndarray | None = None
+    unpooled: np.ndarray | None = None
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's own p, from before identical points were given their mean."""
+        return self.p if self.unpooled is None else self.unpooled
 
     @property
     def x(self) -> np.ndarray:
@@ -27,7 +35,8 @@ class Points:
         return len(self.p)
 
     def __getitem__(self, rows: Any) -> "Points":
-        return Points(self.stored[rows], self.p[rows], self.divisor)
+        groups, unpooled = (None if a is None else a[rows] for a in (self.groups, self.unpooled))
+        return Points(self.stored[rows], self.p[rows], self.divisor, groups, unpooled)
 
     def sample(self, size: int | None) -> np.ndarray:
         """The rows of a fixed random subsample, in order; all of them if there are no more."""
@@ -51,6 +60,7 @@ class Description:
     shape: tuple[Any, ...] = ()  # the fields of an `ImageShape`, where the rows are images
     # Where some folds lack a class: all rows over those of the folds that hold each class.
     repeats: tuple[float, ...] = ()
+    order_in_doubt: bool = False  # the classes are folders that sort otherwise as text
 
     @property
     def image(self) -> ImageShape | None:

@@ -1,7 +1,6 @@
 """One entry of the config's `datasets`, checked without reading the data."""
 
 import codecs
-import hashlib
 import math
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Any
 from hbounds import settings
 from hbounds.data.generators import GENERATORS
 from hbounds.errors import InputError, under, unknown
-from hbounds.files import digest
+from hbounds.files import digest, sha256
 from hbounds.settings import flag, one_of, setting, several, takes, text, whole
 from hbounds.theory.witnesses import WITNESSES
 
@@ -31,6 +30,7 @@ FORMATS = (
     "idx",
     "cifar",
     "mat",
+    "stata",
 )
 GENERATED_TRAIN_SIZE = 4000
 GENERATED_EVAL_SIZE = 2000
@@ -41,29 +41,25 @@ _THREAT = ("perturb", "budget", "clip")
 _OF_CELLS = ("train_size", "target")  # they leave the prepared data as it is
 _EVERYWHERE = ("seed", "eval_size", "label_noise", "labels", "scale", *_THREAT, *_OF_CELLS)
 _SPLIT = ("test_size", "folds")
+_COLUMNS = (
+    "drop",
+    "keep_columns",
+    "categorical",
+    "group",
+    "keep",
+    "rename",
+    "class_order",
+    "shape",
+)
 _READING = ("format", "sep", "decimal", "encoding", "header", "skip", "sheet")
 _KEYS = {
-    "a bundled set": ("source", *_SPLIT, "drop", *_EVERYWHERE),
+    "a bundled set": ("source", *_SPLIT, "duplicates", "drop", *_EVERYWHERE),
     "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
     "a witness": ("source", "name", "label_noise"),
-    "a download": (
-        "openml",
-        "version",
-        *_SPLIT,
-        "drop",
-        "categorical",
-        *("label", "keep", "rename", "shape"),
-        *_EVERYWHERE,
-    ),
+    "a download": ("openml", "version", "label", *_SPLIT, "duplicates", *_COLUMNS, *_EVERYWHERE),
     "a file": (
-        *_FILES,
-        *_READING,
-        *_LABELS,
-        *_SPLIT,
-        "drop",
-        "categorical",
-        *("keep", "rename", "image_size", "shape"),
-        *_EVERYWHERE,
+        *(*_FILES, *_READING, *_LABELS, *_SPLIT),
+        *("duplicates", "image_size", *_COLUMNS, *_EVERYWHERE),
     ),
 }
 
@@ -133,6 +129,16 @@ def _shape(value: object) -> tuple[int, ...]:
     return (1, *map(whole(1), value))[-3:]
 
 
+@takes(anyOf=[{"enum": ["text", "number"]}, {"type": "array"}])
+def _class_order(value: object) -> str | tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        return one_of("text", "number")(value)
+    names = tuple(str(name).lower() if isinstance(name, bool) else text(name) for name in value)
+    if len(set(names)) < max(2, len(names)):
+        raise InputError("list each class once")
+    return names
+
+
 def files_under(folder: Path) -> list[Path]:
     """In order, without the hidden ones that file managers and editors leave."""
     found = (
@@ -145,8 +151,7 @@ def files_under(folder: Path) -> list[Path]:
 def _contents(path: Path) -> str:
     if path.is_dir():
         return digest([[str(f.relative_to(path)), _contents(f)] for f in files_under(path)])
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return sha256(path)
 
 
 @takes(type="integer", minimum=2, maximum=100)
@@ -171,7 +176,9 @@ class DatasetSpec:
     name: str | None = setting(one_of(*WITNESSES), None, "which witness")
     openml: str | None = setting(text, None, "an OpenML name or id, downloaded once")
     version: int = setting(whole(1), 1, "of the OpenML dataset")
-    path: str | None = setting(text, None, "a file, or a folder of images or of CIFAR's batches")
+    path: str | None = setting(
+        text, None, "a file, or a folder of images, shards or CIFAR's batches"
+    )
     test_path: str | None = setting(text, None, "the evaluation part")
     labels_path: str | None = setting(text, None, "labels in a file of their own, as with IDX")
     test_labels_path: str | None = setting(text, None, "the same for `test_path`")
@@ -197,12 +204,20 @@ class DatasetSpec:
     skip: int | None = setting(whole(0), None, "lines to pass over at the top; found if left out")
     sheet: str | None = setting(text, None, "of a workbook; otherwise the largest")
 
-    label: str | int | None = setting(_column, None, "the column of classes; otherwise the last")
+    label: str | int | None = setting(
+        _column, None, "the column of classes; otherwise one that is named so, or the last"
+    )
     probabilities: tuple[Column, ...] = setting(
         several(_column), (), "soft labels: a column for each class, which sum to 1 within 0.015"
     )
     counts: tuple[Column, ...] = setting(several(_column), (), "votes: a column for each class")
     drop: tuple[Column, ...] = setting(several(_column), (), "columns to leave out")
+    keep_columns: tuple[Column, ...] = setting(
+        several(_column), (), "columns that are features although they look like a row index"
+    )
+    class_order: str | tuple[str, ...] | None = setting(
+        _class_order, None, "of a model's scores: sorted as `text`, by `number`, or as listed"
+    )
     categorical: tuple[Column, ...] = setting(
         several(_column), (), "columns to read as categories although they hold numbers"
     )
@@ -220,6 +235,14 @@ class DatasetSpec:
     )
     test_size: float = setting(
         _test_size, 0.3, "the share of each class held out, without a test file"
+    )
+    group: str | int | None = setting(
+        _column, None, "a column, such as the patient, whose rows are never split"
+    )
+    duplicates: str | None = setting(
+        one_of("copies", "independent"),
+        None,
+        "rows with identical features: `copies` are never split; found if left out",
     )
     eval_size: int | None = setting(
         whole(1), None, "evaluate on a random subsample; a generator draws 2,000"
@@ -261,6 +284,14 @@ class DatasetSpec:
     @property
     def needs_download(self) -> bool:
         return self.openml is not None
+
+    @property
+    def label_columns(self) -> tuple[Column, ...]:
+        return self.probabilities or self.counts or (() if self.label is None else (self.label,))
+
+    @property
+    def group_columns(self) -> tuple[Column, ...]:
+        return () if self.group is None else (self.group,)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -310,7 +341,9 @@ def read_dataset(
 def _existing(path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist; name a file, relative to the config file")
-    if path.is_dir() and not any(p.is_dir() or p.suffix == ".bin" for p in path.iterdir()):
+    if path.is_dir() and not any(
+        p.is_dir() or p.suffix in (".bin", ".parquet") for p in path.iterdir()
+    ):
         raise InputError(f"{path} is a folder, but not of a folder for each class; name a file")
     return str(path.resolve())
 
@@ -335,6 +368,7 @@ def _check_combination(entries: dict[str, Any]) -> None:
     for rivals in (
         _LABELS,
         (*_LABELS[1:], "labels_path"),
+        (*_LABELS[1:], "class_order"),
         ("test_path", *_SPLIT),
         ("folds", "eval_size"),
     ):

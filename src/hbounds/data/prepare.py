@@ -12,6 +12,7 @@ from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.preparation.encoding import is_indicator, owners, unscaled
 from hbounds.data.preparation.features import choose_features
+from hbounds.data.preparation.grouping import grouped
 from hbounds.data.preparation.perturbation import clip_box, radii_of
 from hbounds.data.preparation.pixels import as_images
 from hbounds.data.preparation.relabel import noisy, pooled, taught
@@ -29,6 +30,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
     remarks = Remarks()
     raw = as_images(_load(spec, limits, downloads, remarks), spec)
     limits.check_classes(len(raw.classes))
+    raw = grouped(raw, spec, remarks)
     parts, repeats = split(raw, spec, remarks), class_repeats(raw, spec, remarks)
     keep_constant = (
         bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
@@ -43,6 +45,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         Points(
             np.ascontiguousarray(part.features) if as_bytes else unscaled(features, part.features),
             part.p,
+            groups=part.groups,
         )
         for part in parts
     )
@@ -65,6 +68,9 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
             f"{counted(changed, 'evaluation row')} share their features with a row labelled "
             "otherwise, and take the mean of those labels"
         )
+    if test.groups is not None:
+        groups = counted(len(np.unique(test.groups)), "independent group")
+        remarks.notes.append(f"standard errors count the evaluation rows as {groups}")
     radii = radii_of(spec, raw, features, scaling, remarks)
     clip = (
         clip_box(spec.clip, _extremes(train), _extremes(test), radii, scaling, remarks)
@@ -86,6 +92,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         units=tuple(dict(moves).items()),
         shape=tuple(raw.image or ()) if len(radii) == raw.train.features.shape[1] else (),
         repeats=repeats,
+        order_in_doubt=raw.order_in_doubt,
     )
     used = {*raw.train.features.columns, *raw.label_columns}
     encoding = {

@@ -10,16 +10,21 @@ from hbounds.hypotheses.images import ImageShape
 
 @dataclass(frozen=True)
 class Rows:
-    """Feature columns, each numeric or text, and the label distribution p [n, c] of each row."""
+    """Feature columns, each numeric or text, and the label distribution p [n, c] of each row.
+
+    Rows with the same number in `groups` [n] are not independent draws.
+    """
 
     features: pd.DataFrame
     p: np.ndarray
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.p)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.features.iloc[rows], self.p[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.features.iloc[rows], self.p[rows], groups)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Raw:
     white: float | None = None  # for images, the value of the brightest possible pixel
     decimal: str = "."
     image: ImageShape | None = None
+    order_in_doubt: bool = False  # the classes are folders that sort otherwise as text
 
 
 def numbered(count: int) -> tuple[str, ...]:

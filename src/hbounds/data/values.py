@@ -12,6 +12,7 @@ MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 NO_NUMBER = ("-", "--", "–", "—", ".", "none", "\\n")
 FEW_ROWS = 20  # among fewer, distinct values are no sign of an id
 OTHER_MARK = {".": ",", ",": "."}
+_HARD_SPACE = " *[\u00a0\u202f][ \u00a0\u202f]*"
 _GROUP_MARKS = " \u00a0\u202f'’"
 
 
@@ -28,7 +29,7 @@ def as_text(column: pd.Series, kept: Collection[str] = ()) -> pd.Series:
     kept = {*kept, *(name.strip() for name in declared if isinstance(name, str))}
     text = column.astype(TEXT).str.strip()
     if text.str.contains(r"[^\x00-\x7f]").any():  # an accent may be a character of its own
-        text = text.str.normalize("NFC")
+        text = text.str.normalize("NFC").str.replace(_HARD_SPACE, " ", regex=True)
     if not isinstance(column.dtype, pd.StringDtype):
         whole = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
         text = whole.mask(text.isin({f"{name}.0" for name in kept} & kept), text)

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from hbounds.evaluation.sampling import Sample
 from hbounds.interval import ROUNDING, Interval
 from hbounds.theory.envelope import Envelope
 from hbounds.theory.setting import Setting
+
+BASES = {False: "certified", True: "attack only"}
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,29 @@ class Risk:
 
 
 @dataclass(frozen=True)
+class Decisions:
+    """The label that a model predicts at each point, and whether that survives the adversary."""
+
+    predicted: np.ndarray
+    robust: Interval
+
+    @classmethod
+    def joined(cls, folds: Sequence["Decisions"]) -> "Decisions":
+        predicted = np.concatenate([fold.predicted for fold in folds])
+        return cls(predicted, Interval(*np.hstack([list(fold.robust) for fold in folds])))
+
+    def as_attacked(self) -> "Decisions":
+        """An estimate: what no attack broke is taken to be robust."""
+        return Decisions(self.predicted, Interval.exact(self.robust.hi))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"predicted": self.predicted.astype(np.int32), "robust": np.stack([*self.robust])}
+
+
+@dataclass(frozen=True)
 class Summary:
     clean_error: float
-    balanced_error: float  # of the target's upper end, with every class weighed equally
-    standard_error: float  # of the target risk, read as an estimate of the population's
+    balanced_error: Sequence[float]  # both ends, with every class weighed equally
     predicted_classes: int
     separates: bool  # every label is certain and has a positive margin
     least_range: float
@@ -67,6 +89,7 @@ class Measurement:
     """
 
     summary: Summary
+    decisions: Decisions
     target: Risk
     surrogate: Risk | None
     envelope: Envelope | None = None
@@ -75,6 +98,12 @@ class Measurement:
     @property
     def mean_gain(self) -> float:
         return 1.0 if self.gains is None else float(self.gains.mean())
+
+    @property
+    def attack_only(self) -> bool:
+        """Whether certificates say so little that the error which attacks found stands for it."""
+        lo, hi = self.target.risk
+        return bool(hi - lo > 0.1 * self.mean_gain or lo < hi >= self.mean_gain - 1e-12)
 
     def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
         """What the bounds' conditions ask about, as far as this one model shows it."""
@@ -101,10 +130,15 @@ class Measurement:
         if self.surrogate.minimum.lo == -np.inf:
             yield "C* is numerical, so the surrogate regret has no upper end"
 
-    def columns(self) -> dict[str, Any]:
+    def columns(self, sample: Sample) -> dict[str, Any]:
         """Those of `cells.csv` that need no R*."""
+        decided = self.decisions.as_attacked() if self.attack_only else self.decisions
         row = {
-            n: getattr(self.summary, n) for n in ("clean_error", "balanced_error", "standard_error")
+            "clean_error": self.summary.clean_error,
+            "error_basis": BASES[self.attack_only],
+            "standard_error": sample.standard_error(decided.predicted, decided.robust.lo),
+            "balanced_error": self.summary.balanced_error[not self.attack_only],
+            **sample.balanced_interval(decided.predicted, decided.robust).columns("balanced_error"),
         }
         for side, part in (("target", self.target), ("surrogate", self.surrogate)):
             if part:
@@ -121,7 +155,7 @@ class Measurement:
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         values: dict[str, Any] = {"summary": asdict(self.summary)}
-        arrays = {}
+        arrays = self.decisions.arrays()
         for name, part in (("target", self.target), ("surrogate", self.surrogate)):
             if part:
                 values[name] = [list(part.risk), list(part.minimum)]
@@ -142,4 +176,5 @@ class Measurement:
         }
         envelope = Envelope(*arrays["envelope"]) if "envelope" in arrays else None
         risks = parts["target"], parts.get("surrogate")
-        return cls(Summary(**values["summary"]), *risks, envelope, arrays.get("gains"))
+        decisions = Decisions(arrays["predicted"], Interval(*arrays["robust"]))
+        return cls(Summary(**values["summary"]), decisions, *risks, envelope, arrays.get("gains"))

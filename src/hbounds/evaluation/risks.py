@@ -1,6 +1,5 @@
 """A model's target and surrogate risks on a finite distribution, as float64 intervals."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +15,13 @@ from hbounds.errors import Unsound
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.lemmas import minimum_is_attained
-from hbounds.evaluation.measurement import Measurement, Risk, Summary
+from hbounds.evaluation.measurement import Decisions, Measurement, Risk, Summary
 from hbounds.evaluation.predictions import options, worst_regret
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss, expectation, margin, predict
 from hbounds.theory.minimal_risk import rounding_of
+from hbounds.theory.target import balancing_weights
 
 
 @torch.no_grad()
@@ -111,19 +111,17 @@ def _assemble(
     error = Interval(
         *(on.target.conditional_risk(on.p, predicted, e) for e in (robust.hi, robust.lo))
     )
-    earned, mass = on.p.gather(1, predicted[:, None])[:, 0], on.p.sum(0)
-    recalled = torch.bincount(predicted, earned * robust.lo, len(mass))
-    counts = mass.new_tensor(on.repeats) if on.repeats else (mass > 0).to(mass)
-    missed = (1 - recalled / mass).nan_to_num(0.0)
-    gain, spread = on.target.gain(on.p), error.hi
-    if on.target.name == "balanced":  # its weights follow the sample, so class sizes add no error
-        spread = spread - gain @ missed
+    earned, gain = on.p.gather(1, predicted[:, None])[:, 0], on.target.gain(on.p)
+    weights = on.p.new_tensor(on.once(_balancing))
+    stake, recalled = (on.p @ weights).mean(), earned * weights[predicted]
+    decisions = Decisions(predicted.cpu().numpy(), Interval(*(e > 0 for e in robust.numpy())))
     certain = gain.gather(1, predicted[:, None])[:, 0] == (1 if on.target.plain else gain.sum(-1))
     gains = None if on.target.plain else gain.sum(-1).cpu().numpy()
     summary = Summary(
         clean_error=float(1 - earned.mean()),
-        balanced_error=float(counts @ missed / counts.count_nonzero()),
-        standard_error=float(spread.std(correction=0)) / math.sqrt(len(scores)),
+        balanced_error=[
+            max(0.0, float(stake - (recalled * end).mean())) for end in (robust.hi, robust.lo)
+        ],
         predicted_classes=len(predicted.unique()),
         separates=bool((certain & (margin(scores, predicted) > 0)).all()),
         least_range=on.least_ranges[0],
@@ -135,7 +133,7 @@ def _assemble(
     )
     target = Risk.of(error.numpy(), on.target_minimum)
     if loss is None or surrogate is None:
-        return Measurement(summary, target, None, None, gains)
+        return Measurement(summary, decisions, target, None, None, gains)
     # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
     lo, hi = surrogate.numpy()
     rounding = rounding_of(loss) * max(1.0, float(on.mass.sum(-1).max()))
@@ -143,4 +141,8 @@ def _assemble(
     risk, envelope = Risk.of(conditional, on.minimum(loss), rounding), None
     if settings.bound_labels:
         envelope = on.once(options, loss, settings.bound_labels).envelope(*risk.regret)
-    return Measurement(summary, target, risk, envelope, gains)
+    return Measurement(summary, decisions, target, risk, envelope, gains)
+
+
+def _balancing(on: Distribution) -> np.ndarray:
+    return balancing_weights(on.p.cpu().numpy(), on.repeats)

@@ -1,9 +1,10 @@
 """The rows of `bounds.csv`: each result that speaks of a loss, judged on one measurement."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hbounds.evaluation.measurement import Measurement, Risk
+from hbounds.evaluation.measurement import BASES, Measurement, Risk
 from hbounds.interval import Interval
 from hbounds.theory.bounds import Bound
 from hbounds.theory.general import TOLERANCE, Comparison, GammaForm, PsiForm
@@ -22,6 +23,7 @@ class Verdict:
     bound_lo: float | None = None
     bound_hi: float | None = None
     tightness: float | None = None
+    tightness_basis: str = ""
     vacuous: bool | None = None
     pointwise_bound: float | None = None
     transform: str = ""
@@ -118,13 +120,19 @@ def _against(
     if psi := getattr(form.transform, "inverse", None):
         regrets = target.regret / form.scale, surrogate / form.scale
         psi_verdict = PsiForm(psi, form.epsilon).conclusion(*regrets).verdict
-    both_zero = max(target.regret.lo, allowed.hi) <= TOLERANCE
+    verdict = form.conclusion(target.regret, surrogate).verdict
+    attacked = case.measured.attack_only or risk.risk.hi == math.inf
+    # The certain ratio would be 0 or near it, whatever the model.
+    guessed = verdict != "violated" and (attacked or allowed.hi == math.inf)
+    against = Interval.exact(allowed.lo) if guessed else allowed
+    undefined = max(0.0 if guessed else target.regret.lo, against.hi) <= TOLERANCE
     return Verdict(
         *key,
-        form.conclusion(target.regret, surrogate).verdict,
+        verdict,
         bound_lo=float(allowed.lo - gaps[0].hi),
         bound_hi=float(allowed.hi - gaps[0].lo),
-        tightness=None if both_zero else Comparison(target.regret, allowed).tightness,
+        tightness=None if undefined else Comparison(target.regret, against).tightness,
+        tightness_basis=BASES[True] if guessed and attacked else "estimate" if guessed else basis,
         vacuous=vacuous,
         pointwise_bound=at_points.pointwise_bound(pointwise[1].hi, most) if general else None,
         transform=str(form.transform),

@@ -1,6 +1,5 @@
 """Checking a config."""
 
-import hashlib
 import json
 import math
 import re
@@ -19,6 +18,7 @@ from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.grid import Config, NamedDataset, NamedHypothesis
 from hbounds.experiment.loss_axis import read_losses
 from hbounds.experiment.resources import Resources
+from hbounds.files import sha256
 from hbounds.hypotheses.sets import KINDS
 from hbounds.settings import axis, mapping, number, one_of, short, text
 from hbounds.training.objectives import Objective, read_objectives
@@ -37,6 +37,7 @@ DEFAULTS = {
     "witnesses": False,
     "device": "auto",
 }
+_DERIVED = ("text", "origin", "overrides", "reads")
 SECTIONS = {
     "training": TrainingSettings,
     "evaluation": EvaluationSettings,
@@ -46,7 +47,7 @@ SECTIONS = {
 
 
 def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
-    known = [field.name for field in fields(Config) if field.name != "text"]
+    known = [field.name for field in fields(Config) if field.name not in _DERIVED]
     for key in entries:
         if key not in known:
             raise unknown("key", key, known)
@@ -106,8 +107,7 @@ def _weights(given: object, folder: Path) -> tuple[str, str]:
     path = (folder / Path(text(given)).expanduser()).resolve()
     if not path.is_file():
         raise InputError(f"{path} is not a file; name one, relative to the config file")
-    with path.open("rb") as stream:
-        return str(path), hashlib.file_digest(stream, "sha256").hexdigest()
+    return str(path), sha256(path)
 
 
 def _plain(value: Any) -> Any:
@@ -176,6 +176,7 @@ def _datasets(given: object, folder: Path) -> tuple[NamedDataset, ...]:
             )
         for fold in range(spec.folds) if spec.folds else [None]:
             dataset = NamedDataset.of(name, replace(spec, fold=fold), sizes, target)
+            dataset = replace(dataset, scale_stated=entry.get("scale") is not None)
             key = repr((dataset.fingerprint, sizes, target))
             if (first := found.setdefault(key, dataset)) is not dataset:
                 raise InputError(f"datasets.{name}: is the same data as {first.name!r}; keep one")
@@ -212,8 +213,8 @@ def _fan_out(name: str, entry: object, folder: Path) -> list[NamedHypothesis]:
         if (weights := given.pop("weights", None)) is not None:
             with under(f"{key}.weights"):
                 fixed["weights"] = _weights(weights, folder)
-        elif given.get("train") is False:
-            raise InputError(f"{key}: `train: false` needs `weights` to measure; give them")
+        elif given.get("weights_key") is not None:
+            raise InputError(f"{key}: `weights_key` needs `weights`; give them")
     axes = {
         k: given.pop(k) for k in cls.axes if isinstance(given.get(k), list | tuple) and given[k]
     }

@@ -1,5 +1,7 @@
 """A config as a YAML file."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -78,4 +80,7 @@ def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
         if entries["name"] is None:
             entries["name"] = path.stem
         text = yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        return replace(parse_config(entries, path.parent), text=text)
+        config = parse_config(entries, path.parent)
+        origin = os.path.relpath(path.resolve(), config.root.resolve())
+        changes = json.dumps(dict(sorted(overrides.items())), default=str) if overrides else ""
+        return replace(config, text=text, origin=origin, overrides=changes)

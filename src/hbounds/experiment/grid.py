@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from functools import cache, cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from hbounds.data.entry import DatasetSpec
@@ -24,7 +25,7 @@ from hbounds.training.options import TrainingSettings
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 # An earlier evaluation or fit is still sound, and is read until then.
-REVISIONS = {"data": 1, "model": 1, "evaluation": 2, "fit": 2, "curve": 1}
+REVISIONS = {"data": 1, "model": 1, "evaluation": 3, "fit": 2, "curve": 1}
 
 
 _ZERO_ONE = TargetSpec()
@@ -41,6 +42,9 @@ class NamedDataset:
     train_sizes: tuple[int | None, ...]
     fingerprint: str  # of the spec with its files' bytes, taken when the config was read
     target: TargetSpec = _ZERO_ONE
+    scale_stated: bool = False
+    # By norm, where the store also holds an earlier, different reading: the format of this one.
+    readings: tuple[tuple[float, int], ...] = ()
 
     @classmethod
     def of(
@@ -51,6 +55,9 @@ class NamedDataset:
         target: TargetSpec = _ZERO_ONE,
     ) -> "NamedDataset":
         return cls(name, spec, sizes, digest(spec.identity()), target)
+
+    def data_id(self, norm: float) -> str:
+        return _data_id(self.fingerprint, norm, *(at for n, at in self.readings if n == norm))
 
     def check_sizes(self, rows: int) -> None:
         if (size := max(size or 0 for size in self.train_sizes)) > rows:
@@ -66,8 +73,8 @@ class NamedHypothesis:
 
 
 @cache
-def data_id(fingerprint: str, norm: float) -> str:
-    return _id("data", fingerprint, norm)
+def _data_id(*values: Any) -> str:
+    return _id("data", *values)
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,7 @@ class Cell:
 
     @property
     def data_id(self) -> str:
-        return data_id(self.dataset.fingerprint, self.norm)
+        return self.dataset.data_id(self.norm)
 
     @property
     def set(self) -> HypothesisSet:
@@ -133,8 +140,8 @@ class Cell:
         self, gamma: float, settings: EvaluationSettings, revision: int | None = None
     ) -> str:
         own = gamma == self.gamma
-        # Elsewhere only the target is measured, which for a certified set is as in revision 1.
-        revision = revision if own or (gamma and self.set.certifier == "none") else 1
+        if not own:  # only the target's risk is kept, which for a certified set never changed
+            revision = min(revision or 2, 2) if gamma and self.set.certifier == "none" else 1
         return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
@@ -180,6 +187,13 @@ class Config:
     text: str = ""  # the config as YAML, for the report
     display_names: tuple[tuple[str, str, str], ...] = ()  # an axis, a name on it, and what is shown
     objective: tuple[Objective, ...] = (PGD,)
+    origin: str = ""  # its file, from the sweep's folder
+    overrides: str = ""  # those of `--config`, as JSON
+    reads: tuple[tuple[str, str], ...] = ()  # each file that a user's code opens, and its SHA-256
+
+    @property
+    def root(self) -> Path:
+        return Path(self.output) / self.name
 
     @property
     def needs_gpu(self) -> bool:
@@ -205,7 +219,7 @@ class Config:
     def cells(self) -> dict[str, Cell]:
         """By id, ordered so that cells which can share a stack are neighbours."""
         cells: dict[str, Cell] = {}
-        for cell in (*self._grid(), *self._witnesses()):
+        for cell in self.grid():
             cells.setdefault(cell.id, cell)  # under the 0/1 target, `weighted` changes nothing
         return cells
 
@@ -214,7 +228,7 @@ class Config:
         others = [] if cell.given else [g for g in self.gamma if not cell.obstacle(g)]
         return list(dict.fromkeys([cell.gamma, *others]))
 
-    def _grid(self) -> Iterator[Cell]:
+    def grid(self) -> Iterator[Cell]:
         for data, norm in product(self.datasets, self.norm):
             axes = (data.train_sizes, self.hypotheses, self.gamma, self.objective)
             for size, hypothesis, gamma, objective, loss, seed in product(
@@ -223,6 +237,7 @@ class Config:
                 yield Cell(
                     data, size, hypothesis, loss, norm, gamma, seed, self.training, (), objective
                 )
+        yield from self._witnesses()
 
     def _witnesses(self) -> Iterator[Cell]:
         constants = NamedHypothesis("witness", "witness", Linear())

@@ -29,6 +29,16 @@ def locked(path: Path, wait: bool = False) -> Iterator[None]:
         yield
 
 
+def is_locked(path: Path) -> bool:
+    """It writes nothing."""
+    try:
+        with path.open() as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 @cache
 def _warn(folder: Path) -> None:
     logging.getLogger("hbounds").warning(

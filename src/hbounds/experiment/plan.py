@@ -66,11 +66,6 @@ class Plan:
     def path(self) -> Path:
         return self.root / "plans" / f"{self.id}.json"
 
-    @property
-    def last_run(self) -> Path:
-        """A copy of the plan that was last run in this folder."""
-        return self.root / "plan.json"
-
     def save(self) -> None:
         write_text(self.path, json.dumps(self.content))
 

@@ -1,6 +1,5 @@
 """From a config file to a frozen plan, with every check that can precede training."""
 
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,13 +10,14 @@ import numpy as np
 from hbounds.data.describe import describe
 from hbounds.errors import InputError, under
 from hbounds.experiment.cost import UNKNOWN_SHAPE, Shape
-from hbounds.experiment.frozen import freeze
 from hbounds.experiment.grid import Cell, Config
+from hbounds.experiment.migration import as_stored, migrate
 from hbounds.experiment.packing import pack
 from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import description_of, store_dataset, stored_descriptions
+from hbounds.experiment.prepared import description_of, packed, prepared
 from hbounds.experiment.store import Store
-from hbounds.files import digest, write_text
+from hbounds.experiment.trial import try_out, with_reads
+from hbounds.files import write_text
 from hbounds.theory.setting import Setting
 
 
@@ -32,63 +32,98 @@ def make_plan(
 
 def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
     """Without `download`, data that has not arrived is taken to be of MNIST's size."""
-    root = Path(config.output) / config.name
-    store = Store(root)
-    store.create()
+    store = Store(config.root)
     with under(origin):
-        examples = {(cell.dataset.name, cell.data_id): cell for cell in config.cells.values()}
-        shapes = {cell.data_id: _shape(store, config, cell, download) for cell in examples.values()}
+        store.create()
+        migrate(store, config)
+        config, shapes = as_stored(store, config), {}
+        for cell in _examples(config):
+            if download or not cell.dataset.spec.needs_download:
+                _store_dataset(store, config, cell)
+            if (record := store.data(cell.data_id)).exists() and not cell.given:
+                _check_dataset(config, cell, record.values())
+            shapes[cell.data_id] = _shape(store, config, cell)
         for choice in config.losses:
             with under(f"losses: {choice.spec}: bound"):
                 for classes in {shape.classes for shape in shapes.values()}:
                     choice.results(Setting(classes, choice.spec.parameters))
-        plan = Plan(root, config, pack(config, shapes))
-        plan.save()
-        _try_user_code(plan)
+        try_out(config)
+    plan = _packed(store, config, shapes)
+    plan.save()
     return plan
 
 
-def _shape(store: Store, config: Config, cell: Cell, download: bool) -> Shape:
-    """Of a cell's data, once it is prepared and checked against the config."""
+def stored_plan(config: Config, origin: str) -> Plan:
+    """The plan as far as the store tells it. It writes nothing, and runs no user's code."""
+    store = Store(config.root)
+    config = as_stored(store, config)
+    with under(origin):
+        shapes = {cell.data_id: _shape(store, config, cell) for cell in _examples(config)}
+    return _packed(store, config, shapes)
+
+
+def _packed(store: Store, config: Config, shapes: dict[str, Shape]) -> Plan:
+    config = with_reads(store, config)
+    return Plan(config.root, config, pack(config, shapes))
+
+
+def _examples(config: Config) -> list[Cell]:
+    return list({(cell.dataset.name, cell.data_id): cell for cell in config.grid()}.values())
+
+
+def _store_dataset(store: Store, config: Config, cell: Cell) -> None:
     record, named = store.data(cell.data_id), cell.dataset
-    if named.spec.needs_download and not download and not record.exists():
-        return UNKNOWN_SHAPE
-    new = store_dataset(store, config, cell)
-    values = record.values()
-    found = description_of(values)
-    if new and not cell.given:
-        lines = "".join(f"  {line}\n" for line in describe(found, config.gamma))
-        text = f"Dataset {named.name}, scaled for the {cell.norm:g}-norm:\n{lines}"
-        write_text(store.folder.parent / "logs" / f"data-{cell.data_id}.log", text)
-        print(text * (not named.spec.fold), end="", file=sys.stderr)
-    classes = len(found.classes)
+    record.set_aside_if_damaged()
+    if record.exists():
+        return
+    record.write(*packed(data := prepared(config, named, cell.norm)))
     if not cell.given:
-        named.check_sizes(found.train_rows)
-        with under(f"datasets.{named.name}"):
-            named.target.on(found.classes, np.eye(classes))
-        config.check_models(found.features, classes)
-        if config.training.augment and not found.image:
-            raise InputError(
-                f"training.augment: {named.name} holds no images; give it a `shape` or run it apart"
-            )
-    return Shape(
-        found.train_rows, found.test_rows, found.features, classes, values["labels_per_point"]
-    )
+        lines = "".join(f"  {line}\n" for line in describe(data.description, config.gamma))
+        text = f"Dataset {named.name}, scaled for the {cell.norm:g}-norm:\n{lines}"
+        write_text(config.root / "logs" / f"data-{cell.data_id}.log", text)
+        if not named.spec.fold:
+            print(text, end="", file=sys.stderr)
 
 
-def _try_user_code(plan: Plan) -> None:
-    """In a process of its own, which keeps PyTorch out of this one."""
-    config = plan.config
-    specs = [spec for choice in config.losses for spec in (choice.spec, choice.warm_start)]
-    code = [spec for spec in specs if spec and spec.code]
-    networks = [named.set for named in config.hypotheses if hasattr(named.set, "factory")]
-    passed = plan.receipt(
-        f"trial-{digest([freeze((*code, *networks)), list(stored_descriptions(plan))])}"
-    )
-    if (code or networks) and not passed.exists():
-        command = [sys.executable, "-m", "hbounds.steps", str(plan.path), "trial"]
-        trial = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
-        if trial.returncode:
-            raise InputError(trial.stderr.strip().removeprefix("error: "))
-        print(trial.stderr, end="", file=sys.stderr)
-        write_text(passed, "")
+def _shape(store: Store, config: Config, cell: Cell) -> Shape:
+    if (record := store.data(cell.data_id)).exists():
+        values = record.values()
+    elif cell.dataset.spec.needs_download:
+        return UNKNOWN_SHAPE
+    else:
+        values = packed(prepared(config, cell.dataset, cell.norm))[0]
+    data = description_of(values)
+    sizes = data.train_rows, data.test_rows, data.features, len(data.classes)
+    return Shape(*sizes, values["labels_per_point"])
+
+
+def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
+    named, data = cell.dataset, description_of(values)
+    named.check_sizes(data.train_rows)
+    with under(f"datasets.{named.name}"):
+        named.target.on(data.classes, np.eye(len(data.classes)))
+        for given in (h for h in config.hypotheses if getattr(h.set, "weights", None)):
+            _check_for_weights(given.name, named.scale_stated, values)
+    config.check_models(data.features, len(data.classes))
+    if config.training.augment and not data.image:
+        raise InputError(
+            f"training.augment: {named.name} holds no images; give it a `shape` or run it apart"
+        )
+
+
+def _check_for_weights(name: str, scale_stated: bool, values: dict[str, Any]) -> None:
+    """A file of weights says nothing of the inputs and the classes that it was trained on."""
+    data, widths = description_of(values), set(values["encoding"]["width"])
+    usual = widths == {1} or (data.image and widths == {255})
+    if not scale_stated and (any(values["encoding"]["offset"]) or not usual):
+        pixels = "`scale: range` for bytes divided by 255, " if data.image else ""
+        raise InputError(
+            f"the weights of {name} would be given rescaled inputs; say what they were trained "
+            f"on: {pixels}`scale: none` for the file's own values, or another `scale`"
+        )
+    if data.order_in_doubt:
+        raise InputError(
+            f"the weights of {name} may score the numbered folders in either order; add "
+            "`class_order: text` for 1, 10, 2, as torchvision and Keras have them, or "
+            "`class_order: number`"
+        )

@@ -9,47 +9,40 @@ import numpy as np
 
 from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.errors import InputError, under
-from hbounds.experiment.corrections import forget_data
 from hbounds.experiment.frozen import thaw
-from hbounds.experiment.grid import Cell, Config
+from hbounds.experiment.grid import Config, NamedDataset
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.store import FORMAT, Store
 from hbounds.files import digest
 from hbounds.theory.target import ZERO_ONE
 
+_OPTIONAL = ("groups", "unpooled")
 
-def store_dataset(store: Store, config: Config, cell: Cell) -> bool:
-    """Prepare a cell's data, unless that is done. Whether it was prepared.
 
-    Format 1 misread some files, so its data is read again, and is replaced if that differs.
-    """
-    record, named = store.data(cell.data_id), cell.dataset
-    record.set_aside_if_damaged()
-    old = record.values() if record.exists() else None
-    downloads = Path(config.output) / "downloads"
-    cached = named.spec.needs_download and downloads.exists()
-    if old and (
-        "format" in old or not (named.spec.path or cached or named.spec.source == "digits")
-    ):
-        return False
+def downloads(config: Config) -> Path:
+    return Path(config.output) / "downloads"
+
+
+def prepared(config: Config, named: NamedDataset, norm: float) -> Dataset:
     from hbounds.data.prepare import prepare  # pandas and scikit-learn take seconds to import
 
     with under(f"datasets.{named.name}"):
-        data = prepare(named.spec, cell.norm, config.limits, downloads)
+        data = prepare(named.spec, norm, config.limits, downloads(config))
         if digest(named.spec.identity()) != named.fingerprint:
             raise InputError("its file changed while it was read; run the sweep again")
-    if old and _alike(load_dataset(store, cell.data_id), data):
-        old["description"]["shape"] = data.description.shape
-        record.write(old | {"format": FORMAT}, record.read()[1])
-        return False
-    if old:
-        forget_data(store, old["sha256"])
+    return data
+
+
+def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The values and arrays of its record."""
     arrays = {"train_x": data.train.stored, "train_p": data.train.p, "reach": data.radii}
     arrays |= {"test_x": data.test.stored, "test_p": data.test.p}
     arrays |= {} if data.clip is None else {"clip": data.clip}
     content = hashlib.sha256()
     for array in arrays.values():
         content.update(np.ascontiguousarray(array).data)
+    for part, points in (("train", data.train), ("test", data.test)):
+        arrays |= {f"{part}_{n}": a for n in _OPTIONAL if (a := getattr(points, n)) is not None}
     values = {
         "description": asdict(data.description),
         "encoding": data.encoding,
@@ -59,23 +52,7 @@ def store_dataset(store: Store, config: Config, cell: Cell) -> bool:
         "divisor": data.train.divisor,
         "format": FORMAT,
     }
-    record.write(values, arrays)
-    return True
-
-
-def _alike(old: Dataset, new: Dataset) -> bool:
-    """To within the rounding of another machine, which a teacher's fit magnifies."""
-    pairs = (
-        (a[:2000], b[:2000], len(a) == len(b))
-        for a, b in ((old.train, new.train), (old.test, new.test))
-    )
-    return all(
-        equal
-        and (a.x.shape, a.p.shape) == (b.x.shape, b.p.shape)
-        and np.allclose(a.x, b.x)
-        and np.allclose(a.p, b.p, atol=1e-4)
-        for a, b, equal in pairs
-    )
+    return values, arrays
 
 
 def description_of(values: dict[str, Any]) -> Description:
@@ -91,9 +68,17 @@ def stored_descriptions(plan: Plan) -> dict[str, Description]:
 
 def load_dataset(store: Store, data_id: str) -> Dataset:
     values, arrays = store.data(data_id).read()
-    train, test = (
-        Points(arrays[f"{part}_x"], arrays[f"{part}_p"], values.get("divisor", 1.0))
-        for part in ("train", "test")
-    )
+    train, test = (_points(arrays, part, values.get("divisor", 1.0)) for part in ("train", "test"))
     described = description_of(values)
     return Dataset(train, test, arrays["reach"], arrays.get("clip"), described, values["encoding"])
+
+
+def load_labels(store: Store, data_id: str) -> Points:
+    """The evaluation rows without their features."""
+    arrays = store.data(data_id).read([f"test_{name}" for name in ("p", *_OPTIONAL)])[1]
+    return _points(arrays | {"test_x": arrays["test_p"][:, :0]}, "test")
+
+
+def _points(arrays: dict[str, Any], part: str, divisor: float = 1.0) -> Points:
+    optional = (arrays.get(f"{part}_{name}") for name in _OPTIONAL)
+    return Points(arrays[f"{part}_x"], arrays[f"{part}_p"], divisor, *optional)

@@ -1,12 +1,11 @@
 """Where each cell of a plan stands."""
 
-import json
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from hbounds.errors import InputError
-from hbounds.experiment.locks import locked
+from hbounds.experiment.locks import is_locked, locked
 from hbounds.experiment.plan import Plan
 
 STOPPED, TERMINATED = "was stopped before its end", "stopped by SIGTERM"
@@ -18,32 +17,18 @@ class Failure:
     log: Path
 
 
-def sweep_lock(root: Path) -> AbstractContextManager[None]:
-    """Held while a sweep runs."""
-    return locked(root / ".lock")
-
-
-def claim(root: Path, held: ExitStack) -> None:
+def claimed(root: Path) -> ExitStack:
+    """The lock that a running sweep holds, taken at once."""
+    held = ExitStack()
     try:
-        held.enter_context(sweep_lock(root))
+        held.enter_context(locked(root / ".lock"))
     except BlockingIOError:
         raise InputError(f"another sweep is writing to {root}; wait for it, or stop it") from None
+    return held
 
 
 def is_running(plan: Plan) -> bool:
-    try:
-        with sweep_lock(plan.root):
-            return False
-    except BlockingIOError:
-        return True
-
-
-def left_out(plan: Plan) -> int:
-    """How many cells of the folder's last run are not in this plan."""
-    if not plan.last_run.exists():
-        return 0
-    jobs = json.loads(plan.last_run.read_bytes())["jobs"].values()
-    return len({cell for job in jobs for cell in job["cells"]} - plan.config.cells.keys())
+    return is_locked(plan.root / ".lock")
 
 
 def failures(plan: Plan) -> dict[str, Failure]:

@@ -1,6 +1,5 @@
 """Which jobs a run has left, and which receipts still tell the truth."""
 
-import json
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -9,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from hbounds.errors import InputError
+from hbounds.experiment.ownership import is_recorded
 from hbounds.experiment.plan import POINTER, PUBLISHED, Job, Plan
 from hbounds.experiment.planner import make_plan
-from hbounds.experiment.progress import claim
+from hbounds.experiment.progress import claimed
 from hbounds.experiment.tracking import Tracking
-from hbounds.files import write_text
+from hbounds.files import remove_parts, write_text
 
 _PUBLISH_AFTER = 30.0  # seconds of work that are worth starting MLflow for
 _VIEWS = ("tables", "report", *PUBLISHED)
@@ -36,12 +36,11 @@ class Schedule:
     def of(cls, plan: Plan, dry: bool = False) -> "Schedule":
         """Take the sweep's lock, and make the receipts agree with the store."""
         try:
-            claim(plan.root, _held)
+            _held.push(claimed(plan.root))
         except InputError:
             if not dry:
                 raise
             return cls(plan)
-        write_text(plan.last_run, json.dumps(plan.content, indent=1))
         unfinished = {name: plan.unfinished(job) for name, job in plan.jobs.items()}
         pending = tuple(name for name, cells in unfinished.items() if cells)
         for name in plan.jobs:
@@ -57,13 +56,13 @@ class Schedule:
                 for cell in unfinished[name]:
                     for record in plan.records(plan.jobs[name].kind, cell):
                         record.set_aside_if_damaged()
-            for part in plan.root.rglob(".*.part"):  # left by a writer that was killed
-                part.unlink(missing_ok=True)
+            remove_parts(plan.root)
         database = Tracking.of(plan.root.parent).database
+        outdated = pending or not is_recorded(plan)  # which any step sees to
         for view in _VIEWS:
             receipt = plan.receipt(view)
             lost = view in PUBLISHED and database and not database.exists()
-            if receipt.exists() and (pending or lost or receipt.read_text() != plan.stamp(view)):
+            if receipt.exists() and (outdated or lost or receipt.read_text() != plan.stamp(view)):
                 receipt.unlink()
         return cls(plan, pending)
 

@@ -10,7 +10,7 @@ import struct
 import sys
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -19,9 +19,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from hbounds.errors import InputError
-from hbounds.files import atomic, write_text
+from hbounds.files import ID, atomic, write_text
 
-FORMAT = 2
+FORMAT = 3
 _SEAL = 12  # bytes
 
 
@@ -51,17 +51,15 @@ class Record:
             stream.write(_seal(stream, size))
 
     def values(self) -> dict[str, Any]:
-        return self._read(arrays=False)[0]
+        return self.read(only=())[0]
 
-    def read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return self._read(arrays=True)
-
-    def _read(self, arrays: bool) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def read(self, only: Collection[str] | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
         if self.path.exists() and not self.exists():
             raise OSError(f"{self.path} is damaged; running the sweep again recomputes it")
         with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-            names = [name for name in archive.files if arrays and name != "values"]
-            return json.loads(archive["values"].tobytes()), {n: archive[n] for n in names}
+            names = [name for name in archive.files if only is None or name in only]
+            arrays = {name: archive[name] for name in names if name != "values"}
+            return json.loads(archive["values"].tobytes()), arrays
 
 
 def _seal(stream: BinaryIO, size: int) -> bytes:
@@ -77,7 +75,7 @@ def _is_sound(path: Path, inode: int, size: int, changed: int) -> bool:
     with path.open("rb") as stream:
         if _seal(stream, max(0, size - _SEAL)) == stream.read():
             return True
-        # Format 1 has no seal. Each member has a checksum, and the archive's end counts them.
+        # Where the seal is missing, each member has a checksum, and the end counts them.
         try:
             stream.seek(-22, os.SEEK_END)
             mark, count = struct.unpack("<4s6xH10x", stream.read())
@@ -92,21 +90,43 @@ def _is_sound(path: Path, inode: int, size: int, changed: int) -> bool:
 class Store:
     def __init__(self, results: Path) -> None:
         """The store of one sweep's folder. A format from a later release is refused."""
-        self.folder = results / "store"
+        self.folder, self.version = results / "store", FORMAT
         self._stamp = self.folder / "format.json"
         if self._stamp.exists():
             try:
-                version = int(json.loads(self._stamp.read_bytes())["version"])
+                self.version = int(json.loads(self._stamp.read_bytes())["version"])
             except (ValueError, KeyError, TypeError):
                 raise InputError(f"{self._stamp} is damaged; restore it, or delete it") from None
-            if version > FORMAT:
+            if self.version > FORMAT:
                 raise InputError(
-                    f"{self.folder} has format {version}, but this hbounds reads up to {FORMAT}; "
-                    "upgrade hbounds, or give the sweep another name"
+                    f"{self.folder} has format {self.version}, but this hbounds reads up to "
+                    f"{FORMAT}; upgrade hbounds, or give the sweep another name"
                 )
 
     def create(self) -> None:
+        """A folder that holds someone else's files is refused."""
+        if self._stamp.exists():
+            return
+        root = self.folder.parent
+        files = (f for f in root.rglob("[!.]*") if not f.is_dir() or f.is_symlink())
+        if not self.names() and (other := next(files, None)) and not self._stamp.exists():
+            raise InputError(
+                f"{root} is not a sweep's folder, and holds files such as {other.relative_to(root)}"
+                "; give the sweep another `name` or `output`"
+            )
+        self.stamp()
+
+    def stamp(self) -> None:
         write_text(self._stamp, json.dumps({"version": FORMAT}))
+        self.version = FORMAT
+
+    def names(self) -> set[str]:
+        """Of each cell's folder and each other record, from the store's own."""
+        patterns = [f"cells/{ID}", *(f"{kind}/{ID}.*" for kind in ("data", "fits", "curves"))]
+        return {self.name(path) for pattern in patterns for path in self.folder.glob(pattern)}
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
 
     def data(self, data_id: str) -> Record:
         return Record(self.folder / f"data/{data_id}.npz")
@@ -134,6 +154,6 @@ class Store:
         """The first writer wins, and evaluations left by a lost model go."""
         record = self.model(cell_id)
         if not record.exists():
-            for stale in record.path.parent.glob("*.npz"):
+            for stale in record.path.parent.glob(f"{ID}.npz"):
                 stale.unlink(missing_ok=True)
             record.write(values, arrays)

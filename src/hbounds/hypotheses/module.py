@@ -1,5 +1,6 @@
 """A user's network, one copy for each cell."""
 
+import copy
 import inspect
 import random
 from collections.abc import Iterator
@@ -44,7 +45,22 @@ class Blueprint:
         return cls(factory, features, classes, image if shape else None)
 
     def build(self, seed: int = 0) -> nn.Module:
-        """In float32 and eval mode, after a trial on two rows."""
+        """A network of the caller's own, in float32 and eval mode, after a trial on two rows."""
+        network = copied(self.make(seed)) if _shares_tensors(self) else self.make(seed)
+        rows = self.inputs(torch.zeros(2, self.features, device="cpu"))
+        with self.factory.blamed(
+            f"makes a network that fails on inputs of shape {list(rows.shape)}"
+        ):
+            scores = _cast(network, torch.float32).eval()(rows)
+        require_tensor(f"the network of {self.factory}", scores)
+        if list(scores.shape) != [2, self.classes]:
+            raise InputError(
+                f"{self.factory} makes a network that turns {list(rows.shape)} into "
+                f"{list(scores.shape)}; it must give [2, {self.classes}]"
+            )
+        return network
+
+    def make(self, seed: int) -> nn.Module:
         make, factory, values = self.factory.load(), self.factory, [self.features, self.classes]
         named: dict[str, Any] = {}
         if self.image:  # which makes the number of features needless, so it may be left out
@@ -59,14 +75,6 @@ class Blueprint:
         if not isinstance(network, nn.Module):
             raise InputError(
                 f"{factory} returns a {type(network).__name__}; return a torch.nn.Module"
-            )
-        rows = self.inputs(torch.zeros(2, self.features, device="cpu"))
-        with factory.blamed(f"makes a network that fails on inputs of shape {list(rows.shape)}"):
-            shape = list(_cast(network, torch.float32).eval()(rows).shape)
-        if shape != [2, self.classes]:
-            raise InputError(
-                f"{factory} makes a network that turns {list(rows.shape)} into {shape}; "
-                f"it must give [2, {self.classes}]"
             )
         return network
 
@@ -95,7 +103,7 @@ class ModuleStack(Stack):
         blueprint = Blueprint.of(hypothesis.factory, *shape)
         network = blueprint.build(generator.initial_seed())
         if hypothesis.weights:
-            load_weights(network, *hypothesis.weights)
+            load_weights(network, hypothesis.weights, hypothesis.weights_key)
         return blueprint.tensors(network)
 
     @classmethod
@@ -136,6 +144,35 @@ class ModuleStack(Stack):
                 self.run(partial(torch.func.functional_call, network, own), x[cell], cell, dtype)
             )
         return torch.stack(results)
+
+
+@lru_cache(maxsize=8)
+def _shares_tensors(blueprint: Blueprint) -> bool:
+    """Whether the factory hands out a network, or a part of one, that it keeps."""
+    networks = blueprint.make(0), blueprint.make(0)
+    first, second = ({*map(id, [*n.parameters(), *n.buffers()])} for n in networks)
+    return bool(first & second)
+
+
+def copied(network: nn.Module) -> nn.Module:
+    """`deepcopy` alone refuses the weights that pruning and weight normalization work out."""
+    values = (value for module in network.modules() for value in vars(module).values())
+    derived = (v for v in values if isinstance(v, Tensor) and not v.is_leaf)
+    return copy.deepcopy(network, {id(v): v.detach().clone().requires_grad_() for v in derived})
+
+
+def require_tensor(name: str, output: Any) -> None:
+    if not isinstance(output, Tensor):
+        raise InputError(
+            f"{name} returns a {type(output).__name__}; return only the scores, [n, c]"
+        )
+
+
+def refuse_probabilities(name: str, output: Tensor) -> None:
+    if (output >= 0).all() and ((output.sum(-1) - 1).abs() < 1e-4).all():
+        raise InputError(
+            f"{name} returns probabilities, but a loss takes scores; remove its last softmax"
+        )
 
 
 def buffers_of(network: nn.Module) -> dict[str, Tensor]:

@@ -7,7 +7,7 @@ import torch
 
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
-from hbounds.hypotheses.module import Blueprint, ModuleStack, buffers_of
+from hbounds.hypotheses.module import Blueprint, ModuleStack, buffers_of, refuse_probabilities
 from hbounds.hypotheses.weights import load_weights
 from hbounds.usercode.row_function import require_row_function
 
@@ -21,7 +21,12 @@ def try_network(hypothesis: Any, features: int, classes: int, image: ImageShape 
     blueprint = Blueprint.of(factory, features, classes, image)
     network = blueprint.build()
     if hypothesis.weights:
-        load_weights(network, *hypothesis.weights)
+        load_weights(network, hypothesis.weights, hypothesis.weights_key)
+    if hypothesis.train and not any(p.requires_grad for p in network.parameters()):
+        raise InputError(
+            f"{factory} makes a network with no parameter to train; unfreeze some, make each layer "
+            "an attribute of the module, or say `train: false`"
+        )
     with torch.no_grad():
         for parameter in network.parameters():  # a layer that starts at 0 would hide all before it
             size = 0.1 / math.sqrt(max(1, parameter[:1].numel() if parameter.ndim else 1))
@@ -33,6 +38,7 @@ def try_network(hypothesis: Any, features: int, classes: int, image: ImageShape 
     require_row_function(name, lambda rows: model.run(network, rows, 0), x)
 
     direct, stored = model.run(network, x, 0).detach(), model.scores(x[None])[0]
+    refuse_probabilities(name, direct)
     if not torch.allclose(stored, direct, 1e-3, 1e-3 * float(direct.abs().max()), equal_nan=True):
         raise InputError(
             f"{factory} makes a network that depends on random values outside its parameters and "

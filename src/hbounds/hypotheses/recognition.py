@@ -1,6 +1,5 @@
 """A given network as a stack of one: of a built-in set, with its certificate, if it is in one."""
 
-import copy
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from hbounds.errors import InputError
-from hbounds.hypotheses.module import ModuleStack
+from hbounds.hypotheses.module import ModuleStack, copied, refuse_probabilities, require_tensor
 from hbounds.hypotheses.sets import HypothesisSet, Linear, Module, Relu
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.usercode.row_function import require_row_function
@@ -19,8 +18,8 @@ _IDLE = (nn.Identity, nn.Dropout)  # in eval mode
 
 @torch.no_grad()
 def as_member(network: nn.Module, x: Tensor, norm: float, zero_sum: bool) -> Stack:
-    """A function of the flattened rows of x [n, …]. It takes `network` over, so pass a copy."""
-    network, flat = network.cpu().eval(), x.flatten(1)
+    """A function of the flattened rows of x [n, …]. The network is left unchanged."""
+    network, flat = copied(network).cpu().eval(), x.flatten(1)
     if found := _affine(network, x.ndim):
         hypothesis, tensors = found
         if (features := tensors["weight"].shape[1]) != flat.shape[1]:
@@ -30,12 +29,14 @@ def as_member(network: nn.Module, x: Tensor, norm: float, zero_sum: bool) -> Sta
 
     shaped = nn.Sequential(nn.Unflatten(1, x.shape[1:]), network)
     with LiveCode(network).blamed(f"fails on rows of shape {list(x.shape[1:])}"):
-        scores = shaped.float()(flat[:2].float())
-    if not isinstance(scores, Tensor) or scores.ndim != 2 or scores.shape[1] < 2:
+        scores = shaped.float()(flat[:16].float())
+    require_tensor("the network", scores)
+    if scores.ndim != 2 or scores.shape[1] < 2:
         raise InputError("the network must return a tensor with a score for each class, [n, c]")
+    refuse_probabilities("the network", scores)
 
     def given_network(features: int, classes: int) -> nn.Module:
-        return copy.deepcopy(shaped)
+        return copied(shaped)
 
     hypothesis = Module(LiveCode(given_network))
     geometry = Geometry.of(flat[:2], scores.shape[1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from hbounds.declarations import Declaring
-from hbounds.settings import checked, flag, off_default, setting, whole
+from hbounds.settings import checked, flag, off_default, setting, text, whole
 
 if TYPE_CHECKING:
     from hbounds.hypotheses.stack import Stack
@@ -186,6 +186,9 @@ class Module(HypothesisSet):
     factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
     weights: tuple[str, str] | None = None  # a file, and the SHA-256 of its bytes
     train: bool = setting(flag, True, "otherwise the given `weights` are only measured")
+    weights_key: str | None = setting(
+        text, None, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
+    )
 
     @property
     def trained(self) -> bool:
@@ -196,6 +199,7 @@ class Module(HypothesisSet):
 
     def identity(self) -> list[Any]:
         given = [self.weights[1], self.train] if self.weights else []
+        given += [] if self.weights_key is None else [self.weights_key]
         return [self.kind, self.factory and self.factory.essence(), *given]
 
     def stack_class(self) -> type[Stack]:

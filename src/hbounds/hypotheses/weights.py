@@ -3,7 +3,9 @@
 import hashlib
 import io
 import pickle
-from collections.abc import Mapping
+import zipfile
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,59 @@ from torch import Tensor, nn
 
 from hbounds.errors import InputError
 
-_NESTS = ("state_dict", "model_state_dict", "model", "net")  # as checkpoints name their weights
-_WRAPPERS = ("module.", "_orig_mod.")  # which DataParallel and torch.compile put before each key
+State = dict[str, Tensor]
 
 
-def load_weights(network: nn.Module, path: str, sha256: str) -> None:
-    """The file must still be the one that was planned with."""
+def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = None) -> None:
+    """The one set of weights in the file, or under its `key`, that fits the network.
+
+    `file` is a path with the SHA-256 that it was planned with.
+    """
+    path, sha256 = file
     content = Path(path).read_bytes()
     if hashlib.sha256(content).hexdigest() != sha256:
         raise InputError(f"{path} changed after the sweep was planned; run the sweep again")
-    state, own = _state(content, path), network.state_dict()
-    for prefix in _WRAPPERS:
-        if all(key.startswith(prefix) and key not in own for key in state):
-            state = {key.removeprefix(prefix): value for key, value in state.items()}
+    own, found = network.state_dict(), {}
+    for nest, state in _states(_read(content, path), ""):
+        starts = {n.removesuffix(end) for n in state for end in own if f".{n}".endswith(f".{end}")}
+        for start in sorted(starts) or [""]:
+            part = {n.removeprefix(start): t for n, t in state.items() if n.startswith(start)}
+            beside = [n for n in state if not n.startswith(start)]
+            found[(nest + start).removesuffix(".")] = part, beside
+    if not found:
+        raise InputError(f"{path} holds no state dict; save network.state_dict()")
+    if key is not None:
+        under = [key] if key in found else [n for n in found if n.startswith(f"{key}.")]
+        if not under:
+            raise InputError(f"weights_key: {path} has no {key!r}; it has {_names(list(found))}")
+        found = {name: found[name] for name in under}
+    faults = {name: _faults(part, own) for name, (part, _) in found.items()}
+    if not (fitting := [name for name in found if not faults[name]]):
+        nearest = max(found, key=lambda name: len(found[name][0].keys() & own.keys()))
+        raise InputError(f"{path} does not fit the factory's network: {faults[nearest]}")
+    if len(fitting) > 1:
+        raise InputError(
+            f"{path} holds several sets of weights, {_names(fitting)}; name one as `weights_key`"
+        )
+    state, beside = found[name := fitting[0]]
+    if beside and name != key:
+        raise InputError(
+            f"{path} also has {_some(beside)}, which the network lacks; if its whole function is "
+            f"under {name!r}, add `weights_key: {name}`"
+        )
+    network.load_state_dict(state, strict=False)
+
+
+def _states(value: Any, nest: str) -> Iterator[tuple[str, State]]:
+    """The tensors of each mapping, at any depth."""
+    if isinstance(value, Mapping):
+        if state := {n: t for n, t in value.items() if isinstance(t, Tensor) and type(n) is str}:
+            yield nest, state
+        for name, inner in value.items():
+            yield from _states(inner, f"{nest}{name}.")
+
+
+def _faults(state: State, own: State) -> str:
     shapes = [
         f"{key} ({list(state[key].shape)}, not {list(own[key].shape)})"
         for key in own
@@ -38,31 +80,48 @@ def load_weights(network: nn.Module, path: str, sha256: str) -> None:
         "the network has no": [key for key in state if key not in own],
         "it has another shape for": shapes,
     }
-    if found := [f"{fault} {_some(keys)}" for fault, keys in faults.items() if keys]:
-        raise InputError(f"{path} does not fit the factory's network: {'; '.join(found)}")
-    network.load_state_dict(state, strict=False)
+    return "; ".join(f"{fault} {_some(keys)}" for fault, keys in faults.items() if keys)
+
+
+def _names(keys: list[str]) -> str:
+    return _some([repr(key) for key in keys])
 
 
 def _some(keys: list[str]) -> str:
-    return ", ".join(keys[:6]) + f" and {len(keys) - 6} more" * (len(keys) > 6)
+    return ", ".join(keys[:6]) + (f" and {len(keys) - 6} more" if len(keys) > 6 else "")
 
 
-def _state(content: bytes, path: str) -> Mapping[str, Tensor]:
-    cure = "save network.state_dict() with torch.save or safetensors"
-    state: Any
+class _Ignored:
+    """Stands for a class or a function that a checkpoint names, such as of its arguments."""
+
+    def __init__(self, *_: Any) -> None: ...
+
+    def __setstate__(self, _: Any) -> None: ...
+
+
+class _IgnoredMapping:
+    def __new__(cls, *_: Any) -> Any:
+        return OrderedDict()
+
+
+def _read(content: bytes, path: str) -> Any:
+    cure, ignored = "save network.state_dict() with torch.save or safetensors", []
     try:
         if content[8:9] == b"{":
             from safetensors.torch import load
 
-            state = load(content)
-        else:
-            state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+            return load(content)
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            ignored = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(content))
+        stand_ins = [
+            (_IgnoredMapping if n.lower().endswith("dict") else _Ignored, n) for n in ignored
+        ]
+        with torch.serialization.safe_globals([*stand_ins]):
+            value = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        if ignored and not any(_states(value, "")):
+            raise pickle.UnpicklingError
     except pickle.UnpicklingError:
         raise InputError(f"{path} holds more than tensors, so it is not loaded; {cure}") from None
     except Exception as error:
         raise InputError(f"{path} cannot be read as weights ({error}); {cure}") from None
-    if isinstance(state, Mapping):
-        state = next((state[key] for key in _NESTS if isinstance(state.get(key), Mapping)), state)
-    if not isinstance(state, Mapping) or not all(isinstance(v, Tensor) for v in state.values()):
-        raise InputError(f"{path} is not a state dict; {cure}")
-    return state
+    return value

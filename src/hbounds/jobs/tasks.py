@@ -13,6 +13,7 @@ from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import stored_model
 from hbounds.experiment.plan import Job, Plan
+from hbounds.experiment.trial import require_unchanged
 from hbounds.jobs.context import JobContext, halving, in_less_room
 from hbounds.jobs.device import claimed_device, keep_freed_memory
 from hbounds.jobs.train import store_given, train_stack
@@ -24,6 +25,7 @@ Task = tuple[str, Callable[[], None]]
 
 def run_job(plan: Plan, job: Job) -> None:
     """A task that fails is logged and the others go on; the first failure is raised at the end."""
+    require_unchanged(plan.config)
     keep_freed_memory()
     torch.set_num_threads(plan.config.resources.threads)
     members = {cell_id: plan.config.cells[cell_id] for cell_id in job.cells}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hbounds.data import strata
 from hbounds.data.dataset import Points
 from hbounds.experiment.frozen import freeze
 from hbounds.experiment.grid import Cell
@@ -116,10 +117,10 @@ def _parts(context: JobContext, cell: Cell) -> _Parts:
             context.data.test, context.data.test if cell.training.candidates > 1 else None
         )
     train = context.data.train[: cell.train_size]
-    if cell.training.candidates == 1 or len(train) == 1:
+    if cell.training.candidates == 1:
         return _Parts(train, None)
-    kept = min(len(train) - 1, max(1, round(len(train) * (1 - cell.training.validation))))
-    return _Parts(train[:kept], train[kept:])
+    held = strata.held_out(train.p, train.groups, cell.training.validation)
+    return _Parts(train[~held], train[held]) if held.any() else _Parts(train, None)
 
 
 def _sample(points: Points, pairs: int | None) -> np.ndarray:

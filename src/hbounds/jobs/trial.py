@@ -1,28 +1,30 @@
 """A first run of a user's code, so that its faults show before any training."""
 
-from hbounds.experiment.corrections import set_aside
+from pathlib import Path
+
+from hbounds.experiment.migration import retire_partial_networks
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import stored_descriptions
+from hbounds.experiment.trial import note_reads, own_losses, own_networks
 from hbounds.hypotheses.network_trial import try_network
 from hbounds.theory.minimal_risk import tried
+from hbounds.usercode.watching import files_read
 
 
 def try_user_code(plan: Plan) -> None:
     described = stored_descriptions(plan)
-    for classes in {len(data.classes) for data in described.values()} or {3}:
-        for choice in plan.config.losses:
-            for spec in filter(None, (choice.spec, choice.warm_start)):
+    for spec in own_losses(plan.config):
+        with files_read(Path(spec.code.path).parent) as files:
+            for classes in {len(data.classes) for data in described.values()} or {3}:
                 tried(spec, classes)
-    for named in (named for named in plan.config.hypotheses if hasattr(named.set, "factory")):
-        for data_id, data in described.items():
-            if not try_network(named.set, data.features, len(data.classes), data.image):
-                _retire_format_1(plan, named.label, data_id)
-
-
-def _retire_format_1(plan: Plan, label: str, data_id: str) -> None:
-    """Format 1 stored no buffers and trained frozen parameters, so such a network is retrained."""
-    cells = plan.config.cells.values()
-    for cell in (c for c in cells if (c.hypothesis.label, c.data_id) == (label, data_id)):
-        model = plan.store.model(cell.id)
-        if model.exists() and "format" not in model.values():
-            set_aside(model, "its network was not stored whole")
+        note_reads(plan.store, spec, files)
+    for named in own_networks(plan.config):
+        with files_read(Path(named.set.factory.path).parent) as files:
+            whole = {
+                data_id: try_network(named.set, data.features, len(data.classes), data.image)
+                for data_id, data in described.items()
+            }
+        given = {Path(named.set.weights[0])} if named.set.weights else set()
+        note_reads(plan.store, named.set, files - given)
+        for data_id in (data_id for data_id in whole if not whole[data_id]):
+            retire_partial_networks(plan, named.label, data_id)

@@ -2,16 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from hbounds.errors import Unsound
 from hbounds.evaluation.best_in_class import BestInClass, Split
 from hbounds.evaluation.measurement import Measurement
+from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.verdicts import Case, Verdict, judge
 from hbounds.experiment.grid import Cell
+from hbounds.experiment.migration import measurement
 from hbounds.experiment.plan import Plan
+from hbounds.experiment.prepared import description_of, load_labels
 from hbounds.experiment.progress import failures
 from hbounds.interval import Interval
 from hbounds.theory.setting import Setting
@@ -25,6 +29,7 @@ class Outcome:
     status: str
     reason: str
     data: dict[str, Any]
+    sample: Sample | None = None
     model: dict[str, Any] = field(default_factory=dict)
     fit: dict[str, Any] = field(default_factory=dict)
     by_gamma: dict[float, Measurement] = field(default_factory=dict)
@@ -86,9 +91,15 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
     def compared(data_id: str, cells: list[Cell]) -> list[Outcome]:
         record = plan.store.data(data_id)
         data = record.values() if record.exists() else {}
-        outcomes = [_read(plan, cell, data, failed.get(cell.id)) for cell in cells]
+        sample, unpack = None, Measurement.unpack
+        if data:
+            points, described = load_labels(plan.store, data_id), description_of(data)
+            target = cells[0].target.on(described.classes, points.p, described.repeats)
+            sample = Sample.of(points.labels, points.groups, target, described.repeats)
+            unpack = partial(measurement, sample=sample, target=target, p=points.p)
+        outcomes = [_read(plan, cell, data, failed.get(cell.id), unpack) for cell in cells]
         for outcome in outcomes:
-            outcome.fit = fit(outcome.cell)
+            outcome.sample, outcome.fit = sample, fit(outcome.cell)
             if "failure" in outcome.fit:
                 outcome.fail(outcome.fit["failure"])
         _compare(outcomes)
@@ -98,7 +109,13 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
         yield [outcome for fold in folds.items() for outcome in compared(*fold)]
 
 
-def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> Outcome:
+def _read(
+    plan: Plan,
+    cell: Cell,
+    data: dict[str, Any],
+    failure: str | None,
+    unpack: Callable[..., Measurement],
+) -> Outcome:
     if cell.skipped:
         return Outcome(cell, "skipped", cell.skipped, data)
     outcome = Outcome(cell, "failed" if failure else "pending", failure or "not yet run", data)
@@ -124,7 +141,7 @@ def _read(plan: Plan, cell: Cell, data: dict[str, Any], failure: str | None) -> 
             if "failure" in values:
                 outcome.fail(values["failure"])
                 return outcome
-            outcome.by_gamma[gamma] = Measurement.unpack(values, arrays)
+            outcome.by_gamma[gamma] = unpack(values, arrays)
     try:
         outcome.robustness()
     except Unsound as error:

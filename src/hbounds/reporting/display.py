@@ -12,6 +12,7 @@ from hbounds.reporting.wording import (
     dataset_name,
     estimated,
     interval,
+    marked,
     number,
     percent,
     result_name,
@@ -137,7 +138,8 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         return "none exists" if row.standing == "negative" else estimated(row, "bound", ends)
 
     def tightness(row: Any) -> str:
-        return interval(row.judged.tightness, row.judged.tightness, row.judged.tightness_std, 2)
+        text = interval(row.judged.tightness, row.judged.tightness, row.judged.tightness_std, 2)
+        return marked(text, row.judged.tightness_basis)
 
     share = "The target regret over what the bound allows; 1 is equality."
     whose = " It is the result's, or else the distribution bound's."
@@ -184,8 +186,8 @@ def _theorems(theorems: pd.DataFrame, causes: bool) -> Readable:
         Column("Undecided", "Those whose intervals leave it open.", _field("undecided")),
         Column(
             "Top tightness",
-            "The most target regret over what it allows; above 1 it fails.",
-            lambda r: number(r.max_tightness, 2),
+            "The most target regret over what it allows; above 1 it fails. ≈ marks an estimate.",
+            lambda r: marked(number(r.max_tightness, 2), r.max_tightness_basis),
         ),
         Column(
             "Floor shown",
@@ -206,6 +208,10 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
         notes = " (attack only)" * (row.basis != "certified") + " (one seed)" * bool(row.caveat)
         return row.standing + notes
 
+    def balanced(row: Any) -> str:
+        ends = f"{percent(row.balanced_error_ci_low)} to {percent(row.balanced_error_ci_high)}"
+        return marked(f"{percent(row.balanced_error)} ({ends})", row.basis)
+
     columns = [
         *KEY,
         Column(
@@ -221,15 +227,16 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
         Column(
             "Test s.e.",
             "Its standard error as an estimate of the population's.",
-            lambda r: target_risk(r, r.standard_error),
+            lambda r: marked(target_risk(r, r.standard_error), r.basis),
         ),
         Column(
             "Clean", "The plain error with no adversary, in %.", lambda r: percent(r.clean_error)
         ),
         Column(
             "Balanced",
-            "The error at γ with all classes weighed equally, in %.",
-            lambda r: percent(r.balanced_error),
+            "The error at γ with all classes weighed equally, in %, with a 95% confidence "
+            "interval for the population's.",
+            balanced,
         ),
         Column(
             "Best constant",

@@ -54,9 +54,15 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
         return Finding("No cell has a result to judge.", alarming=True)
     if not len(rows):
         return Finding("No proved bound applies to these cells.")
-    violated, undecided = (rows[rows.verdict == v] for v in ("violated", "undecided"))
+    violated = rows[rows.verdict == "violated"]
+    vacuous = rows.vacuous.astype(bool)
+    open_ones = rows[~vacuous]
+    undecided = open_ones[open_ones.verdict == "undecided"]
     text = (
-        f"Proved bounds held in {(rows.verdict == 'holds').sum():,} of {count(len(rows), 'check')}"
+        f"Proved bounds held in {(open_ones.verdict == 'holds').sum():,} of the "
+        f"{count(len(open_ones), 'check')} that could have failed"
+        if len(open_ones)
+        else "No check of a proved bound could have failed"
     )
     if len(violated):
         text += (
@@ -64,11 +70,16 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
             f"{_listed(map(result_name, violated.itertuples()))}. That is a fault in hbounds or in "
             "the proof; please report it"
         )
-    else:
+    elif len(open_ones):
         text += "; none was violated"
-    text += f". Intervals that are too wide leave {len(undecided):,} undecided" * bool(
-        len(undecided)
-    )
+    if len(undecided):
+        text += f". Intervals that are too wide leave {len(undecided):,} undecided"
+    if vacuous.any():
+        cells = rows.cell_id.nunique()
+        text += (
+            f". The bound is vacuous in {count(int(vacuous.sum()), 'other check')}, and "
+            f"{cells - open_ones.cell_id.nunique():,} of {count(cells, 'cell')} had only such"
+        )
     return Finding(text + ".", alarming=bool(len(violated)))
 
 
@@ -146,14 +157,22 @@ def _informative(bounds: pd.DataFrame) -> Iterator[str]:
     proved = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
     own = proved.theorem == DISTRIBUTION_BOUND
     medians = {"the theorems": proved[~own], "the distribution bound": proved[own]}
-    if found := [
-        f"{r.tightness.median():.2f} for {n}" for n, r in medians.items() if r.tightness.count()
-    ]:
+    if found := [f"{_median(r)} for {n}" for n, r in medians.items() if r.tightness.count()]:
         yield f"The median tightness, target regret over what a bound allows, is {_listed(found)}."
     best = proved.sort_values("regret_bound_lo", kind="stable").drop_duplicates("cell_id")
     for cause, amount in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
         where = f"In {count(amount, 'cell')} every bound is vacuous, allowing the worst error"
         yield f"{where}: {CAUSES[cause]}."
+
+
+def _median(bounds: pd.DataFrame) -> str:
+    text = f"{bounds.tightness.median():.2f}"
+    attacked = (bounds.tightness_basis == "attack only") & bounds.tightness.notna()
+    return (
+        f"≈{text} (from attacks alone in {attacked.sum():,} of {bounds.tightness.count():,})"
+        if attacked.any()
+        else text
+    )
 
 
 def about_cells(cells: pd.DataFrame) -> Iterator[str]:

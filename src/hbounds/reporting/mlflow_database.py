@@ -32,7 +32,7 @@ def connect(tracking: Tracking) -> Any:
             database.with_name(f"{database.name}-journal").unlink(missing_ok=True)
             (Path(scratch) / "new.db").replace(database)
     client = _client(tracking)
-    if database:
+    if database and os.access(database, os.W_OK):
         _follow_move(database)
     return client
 

@@ -33,11 +33,12 @@ _METRICS = [
         for e in ("lo", "hi")
     ),
 ]
-_TAGS = ["cell_id", "status", "reason", "device", "versions", "data_hash"]
+_TAGS = ["cell_id", "status", "reason", "device", "versions", "data_hash", "error_basis"]
 _SHOWN = {  # the columns that the runs table opens with, and their widths
     "tags.`verdict`": 80,
     "metrics.`clean_error`": 100,
-    "metrics.`robust_error_hi`": 125,
+    "metrics.`robust_error`": 110,
+    "tags.`error_basis`": 100,
     "metrics.`target_estimation_error_estimate`": 130,
     "metrics.`bound_estimate`": 125,
     "metrics.`surrogate_estimation_error_estimate`": 150,
@@ -88,6 +89,9 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
         own = next(row for row in rows if row.theorem == DISTRIBUTION_BOUND)
         values = {name: cell[name] for name in _METRICS} | {"tightness": main.tightness}
         values |= {f"robust_error_{end}": cell[f"target_risk_{end}"] for end in ("lo", "hi")}
+        values["robust_error"] = values[
+            "robust_error_hi" if cell["error_basis"] == "certified" else "robust_error_lo"
+        ]
         compared = {name: cell[name] for name in ESTIMATES} | {
             "bound_estimate": main.bound_estimate,
             "distribution_bound_estimate": own.bound_estimate,
@@ -107,7 +111,8 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
             )[:250],
             _texts(cell, _PARAMETERS),
             _texts(cell, _TAGS)
-            | {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed},
+            | {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed}
+            | _texts(main._asdict(), ["tightness_basis"]),
             _finite([*((name, value, 0) for name, value in values.items()), *curves[key]]),
             _finite([(name, value, 0) for name, value in compared.items()] * whole),
             model if cell["status"] == "ok" else {},

@@ -16,7 +16,15 @@ from hbounds.reporting.display import (
     split_columns,
 )
 from hbounds.reporting.summaries import JUDGED
-from hbounds.reporting.wording import CAUSES, estimated, interval, number, result_name, verdict_text
+from hbounds.reporting.wording import (
+    CAUSES,
+    estimated,
+    interval,
+    marked,
+    number,
+    result_name,
+    verdict_text,
+)
 from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
 MOST_MODELS = 8000  # on the page, which they keep under 10 MB
@@ -120,7 +128,7 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
             [
                 [
                     *map(shared, (result_name(b), b.transform, verdict_text(b), note(b))),
-                    *(estimated(b, "bound"), number(b.tightness, 2)),
+                    *(estimated(b, "bound"), marked(number(b.tightness, 2), b.tightness_basis)),
                 ]
                 for b in row.bounds
                 if b.theorem != "none" and row.status == "ok"

@@ -31,9 +31,9 @@ COLUMNS = {
         *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
         *LATER_KEYS,
         *("minimal_risk", "lemma_attained", *ESTIMATES, "worst_regret", "masked_gradients"),
+        *("error_basis", "balanced_error_ci_low", "balanced_error_ci_high"),
     ],
-    # A new column goes last, for programs that count them.
-    "bounds": [_KEY[0], *_VERDICT[:15], *_KEY[1:], *_VERDICT[15:], *LATER_KEYS],
+    "bounds": [*_KEY, *LATER_KEYS, *_VERDICT],
     "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi", *LATER_KEYS],
     "curves": ["cell_id", "step", "target_regret_estimate", "surrogate_regret_estimate"],
 }
@@ -73,8 +73,8 @@ def cell_rows(outcome: Outcome) -> Iterator[Row]:
             "data_kind": described["synthetic"],
             "majority_error": outcome.constant_risk,
         }
-    if measured := outcome.measured:
-        row |= measured.columns()
+    if (measured := outcome.measured) and outcome.sample:
+        row |= measured.columns(outcome.sample)
         for side, found in outcome.splits.items():
             row |= found.columns(side)
         row["fit_interpolates"] = outcome.fit.get("interpolates")

@@ -10,11 +10,18 @@ from hbounds.reporting.rows import ENDS, ESTIMATES, METHOD, SETUP, Row
 from hbounds.theory.general import TOLERANCE
 
 JUDGED = ["holds", "violated", "undecided"]
+GUESSED = ("attack only", "estimate")
 _WORST_FIRST = ["violated", "undecided", "holds", "no_bound", "not_applicable"]
 _RESULT = ["theorem", "variant", "standing"]
 _THEOREM_COLUMNS = [
     *(*_RESULT, "losses", "cells", "witnesses", *JUDGED, "no_bound", "not_applicable"),
-    *("max_tightness", "vacuous_share", "vacuous_by_gap", "vacuous_by_training"),
+    *(
+        "max_tightness",
+        "max_tightness_basis",
+        "vacuous_share",
+        "vacuous_by_gap",
+        "vacuous_by_training",
+    ),
     *("vacuous_by_either", "non_vacuous_trained", "non_vacuous_real", "floor_shown"),
     *("transform", "estimated", "vacuous_by_loss"),
 ]
@@ -39,6 +46,7 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         "bound_lo",
         "bound_hi",
         "tightness",
+        "tightness_basis",
         "vacuous",
         "basis",
         "regret_bound_lo",
@@ -73,15 +81,18 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
             grouped.verdict.min().map(_WORST_FIRST.__getitem__),
             grouped[measures].mean(),
             grouped[spread].std().rename(columns=lambda name: name.removesuffix("_lo") + "_std"),
-            grouped.basis.agg(
-                lambda bases: "estimate" if "estimate" in set(bases) else bases.iloc[0]
-            ),
+            grouped[["basis", "tightness_basis"]].agg(_weakest),
         ],
         axis=1,
     )
     table = table.reset_index()
     later = [*METHOD[1:], "target", "models"]
     return table[[*table.columns.drop(later), *later]]
+
+
+def _weakest(bases: pd.Series) -> str:
+    found = set(bases)
+    return next((basis for basis in GUESSED if basis in found), bases.iloc[0])
 
 
 def theorems(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
@@ -113,12 +124,14 @@ def _record(rows: pd.DataFrame) -> Row:
     informative = judged[~judged.vacuous.astype(bool) & ~_is_witness(judged)]
     optimal = applied[(applied.standing == "negative") & (applied.surrogate_regret_hi <= TOLERANCE)]
     causes = judged.vacuous_because
+    top = judged[judged.tightness.notna()].sort_values("tightness", kind="stable").tail(1)
     return {
         "losses": ", ".join(dict.fromkeys(split(name)[0] for name in rows.loss.unique())),
         "cells": len(applied),
         "witnesses": int(_is_witness(applied).sum()),
         **{verdict: int((rows.verdict == verdict).sum()) for verdict in _WORST_FIRST},
-        "max_tightness": judged.tightness.astype(float).max(),
+        "max_tightness": top.tightness.astype(float).max(),
+        "max_tightness_basis": "".join(top.tightness_basis),
         "vacuous_share": judged.vacuous.astype(float).mean(),
         "vacuous_by_loss": int((causes == "loss").sum()),
         "vacuous_by_gap": int((causes == "gap").sum()),

@@ -19,8 +19,8 @@ from hbounds.reporting.terminal import closing_summary
 from hbounds.reporting.tightness import calibration_tables
 
 
-def write_tables(plan: Plan) -> bool:
-    """Whether they are whole. If not, `PARTIAL.txt` lies beside them."""
+def table_files(plan: Plan) -> dict[str, str | bytes]:
+    """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
     unfinished = sum(bool(plan.unfinished(job, earlier=True)) for job in plan.jobs.values())
     tables = long_tables(plan) | calibration_tables(plan)
     tables["summary"] = summaries.summary(tables["cells"], tables["bounds"])
@@ -44,24 +44,20 @@ def write_tables(plan: Plan) -> bool:
     files["summary.txt"] = closing_summary(
         shown["summary"], [Finding(note), answer(shown), *about_sweep(plan, shown)]
     )
-    _replace(plan.root / "tables", files)
+    return files
 
-    packages = (
-        "torch",
-        "numpy",
-        "scipy",
-        "scikit-learn",
-        "pandas",
-        "snakemake",
-        "mlflow",
-    )
+
+def write_tables(plan: Plan) -> bool:
+    """Whether they are whole."""
+    _replace(plan.root / "tables", files := table_files(plan))
+    packages = ("torch", "numpy", "scipy", "scikit-learn", "pandas", "snakemake", "mlflow")
     versions = {"python": platform.python_version(), "hbounds": __version__}
     for name in packages:
         with suppress(PackageNotFoundError):  # a rule's own environment has no Snakemake
             versions[name] = version(name)
     resolved = {"versions": versions, "config": freeze(plan.config)}
     write_text(plan.root / "resolved-config.json", json.dumps(resolved, indent=1))
-    return not unfinished
+    return "PARTIAL.txt" not in files
 
 
 def _replace(folder: Path, files: dict[str, str | bytes]) -> None:

@@ -64,6 +64,12 @@ def estimated(row: Any, name: str, ends: bool = True) -> str:
     return f"≈{number(value)}{spread}" + f" {span}" * ends
 
 
+def marked(text: str, basis: str) -> str:
+    """A number that is labelled where it is an estimate."""
+    labels = {"attack only": f"≈{text} (attack)", "estimate": f"≈{text}"}
+    return labels.get(basis, text) if text else ""
+
+
 def percent(lo: float, hi: float | None = None, std: float = math.nan) -> str:
     return interval(100 * lo, 100 * (lo if hi is None else hi), 100 * std, digits=1)
 

@@ -35,14 +35,7 @@ class Target:
 
     @classmethod
     def balanced(cls, p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
-        """The mean error of the classes that occur among these points.
-
-        In one fold of several, each class counts as often as it `repeats`, and the mean is over
-        the classes that occur in any fold.
-        """
-        counts, shares = np.array(repeats) if repeats else p.any(0), p.mean(0)
-        shares = np.where(shares > 0, shares * np.count_nonzero(counts), np.inf)
-        return cls.of_weights("balanced", counts / shares)
+        return cls.of_weights("balanced", balancing_weights(p, repeats))
 
     @property
     def plain(self) -> bool:
@@ -91,6 +84,16 @@ class Target:
         return Interval(
             *(free.where(end > 0, stuck) for end in (ranges.over_ball.hi, ranges.over_ball.lo))
         )
+
+
+def balancing_weights(p: np.ndarray, repeats: Sequence[float] = ()) -> np.ndarray:
+    """Those that make the error the mean over the classes that occur among these points.
+
+    In one fold of several, each class counts as often as it `repeats`, and the mean is over the
+    classes that occur in any fold.
+    """
+    counts, shares = np.array(repeats) if repeats else p.any(0), p.mean(0)
+    return counts / np.where(shares > 0, shares * np.count_nonzero(counts), np.inf)
 
 
 def _times(p: Any, matrix: np.ndarray) -> Any:

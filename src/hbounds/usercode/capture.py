@@ -58,16 +58,29 @@ class _Writer:
             return self._definition(value)
         if kind.__module__ == "torch" and kind.__name__ == "dtype":
             return f"importlib.import_module('torch').{str(value).removeprefix('torch.')}"
+        if id(value) in self._names:  # tied weights stay tied
+            return self._name(value)
         if hasattr(value, "tolist"):
-            library = "torch" if hasattr(value, "detach") else "numpy"
-            dtype = write(value.dtype if library == "torch" else str(value.dtype))
-            array = f"importlib.import_module({library!r}).asarray"
-            return f"{array}({write(value.tolist())}, dtype={dtype})"
+            return self._array(value)
         if not hasattr(value, "__dict__") or kind.__reduce_ex__ is not object.__reduce_ex__:
             raise TypeError(f"it uses a {kind.__name__}")
         state, name = write(vars(value)), self._name(value)
         self.lines += [f"{name} = object.__new__({write(kind)})", f"vars({name}).update({state})"]
         return name
+
+    def _array(self, value: Any) -> str:
+        tensor = hasattr(value, "detach")
+        library = f"importlib.import_module({'torch' if tensor else 'numpy'!r})"
+        dtype = self.expression(value.dtype if tensor else str(value.dtype))
+        text = f"{library}.asarray({self.expression(value.tolist())}, dtype={dtype})"
+        if 0 in getattr(value, "shape", ()):
+            text += f".reshape({tuple(value.shape)})"
+        if type(value).__name__ == "Parameter":
+            self.lines.append(
+                f"{self._name(value)} = {library}.nn.Parameter({text}, {value.requires_grad})"
+            )
+            return self._name(value)
+        return f"{text}.requires_grad_()" if getattr(value, "requires_grad", False) else text
 
     def _name(self, value: Any) -> str:
         return self._names.setdefault(id(value), (f"_{len(self._names)}", value))[0]

@@ -1,7 +1,6 @@
 """The user's own files that some code imports: found without running it, and served frozen."""
 
 import ast
-import hashlib
 import os
 import site
 import sys
@@ -18,9 +17,11 @@ from types import ModuleType
 from typing import Any
 
 from hbounds.errors import InputError
+from hbounds.files import sha256
 
 File = tuple[str, str, str]  # a module's name, path and source
-_ARRAYS = (".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
+# A library may open these in C, where no trial sees it.
+_ARRAYS = (".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz", ".h5", ".hdf5", ".parquet")
 # Never a user's own, even when installed from a checkout.
 _LIBRARIES = {"hbounds", "torch", "numpy", "scipy", "sklearn", "pandas", *sys.stdlib_module_names}
 
@@ -75,8 +76,7 @@ def array_files(files: Iterable[File]) -> tuple[str, ...]:
     for _, path, source in files:
         for name in (text for text in _strings(source) if text.endswith(_ARRAYS)):
             for place in filter(os.path.isfile, {Path(path).parent / name, Path.cwd() / name}):
-                with place.open("rb") as stream:
-                    hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
+                hashes.append(sha256(place))
     return tuple(sorted(set(hashes)))
 
 

@@ -42,7 +42,7 @@ class Code:
 class UserCode(Code):
     """Jobs run `source` and `imports`, never the files, so that an edit cannot reach a queued job.
 
-    `arrays` holds the SHA-256 of each file of weights that the code names.
+    `arrays` holds the SHA-256 of each file that the code reads.
     """
 
     path: str
@@ -151,3 +151,8 @@ def _importer(path: str, source: str, imports: tuple[File, ...], arrays: object)
     if (folder := str(Path(path).parent)) not in sys.path:
         sys.path.append(folder)  # for an import whose name is computed, and so was not frozen
     return Importer(path, source, imports)
+
+
+def forget_imports() -> None:
+    """A user's files are then imported anew when they are next used."""
+    _importer.cache_clear()

@@ -4,12 +4,14 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from hbounds.data.columns.kinds import numbers_in, typed
-from hbounds.data.columns.labels import are_counts, distribution, one_hot
+from hbounds.data.columns.labels import Labels, are_counts, distribution, one_hot
+from hbounds.data.columns.row_index import index_columns
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.lookup import find
+from hbounds.data.lookup import find, likely_label
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.table import Table, decimal_mark
 from hbounds.data.remarks import Remarks, counted, listed
@@ -25,16 +27,20 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
             f'{first.origin} came back as one column; name its separator, like `sep: ":"`, '
             "or add `format: spaces`"
         )
-    labels = _label_columns(first, spec, remarks)
-    dropped = find("drop", spec.drop, first.columns)
+    dropped = find("drop", spec.drop, first.source or first.columns)
+    group = find("group", spec.group_columns, first.source or first.columns)
+    labels = _label_columns(first, spec, group, remarks)
+    if set(group) & set(labels):
+        raise InputError(f"group: {group[0]!r} holds the labels; name another column")
     if both := [name for name in labels if name in dropped]:
         raise InputError(f"drop: {both[0]!r} holds the labels; remove it, or set `label`")
     if dropped:
         remarks.notes.append(f"dropped as asked: {listed(dropped)}")
-    features = [name for name in first.columns if name not in {*labels, *dropped}]
+    features = [name for name in first.columns if name not in {*labels, *dropped, *group}]
     if not features:
         raise InputError(f"{first.origin} has no column left for features; shorten `drop`")
-    tables = [first, *(_aligned(test, first, features + labels, remarks) for test in tables[1:])]
+    needed = features + labels + group
+    tables = [first, *(_aligned(test, first, needed, remarks) for test in tables[1:])]
     if len(labels) == 1:
         tables = _respelt_labels(tables, labels[0], spec, remarks)
     elif spec.rename:
@@ -47,42 +53,83 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
     if decimal == ",":
         remarks.notes.append("numbers read with a decimal comma")
     frames = typed(tables, features, categorical, decimal, remarks, spec.keep)
+    if not (first.image or first.white):
+        frames = _without_index(frames, first, spec, remarks)
     if len(labels) == 1:
-        classes, p = one_hot(tables, labels[0], labels[0] in categorical, decimal, limits, remarks)
-        label_source = f"one-hot labels in column {labels[0]!r}"
+        declared = labels[0] in categorical
+        found = one_hot(tables, labels[0], declared, decimal, spec.class_order, limits, remarks)
     else:
-        classes, p, label_source = _soft_labels(tables, labels, decimal, spec)
-    train, *test = (Rows(*part) for part in zip(frames, p, strict=True))
+        found = _soft_labels(tables, labels, decimal, spec)
+    groups = _groups(tables, group[0]) if group else [None] * len(tables)
+    train, *test = (Rows(*part) for part in zip(frames, found.p, groups, strict=True))
     return Raw(
         train=train,
         test=test[0] if test else None,
-        classes=classes,
-        label_source=label_source,
+        classes=found.classes,
+        label_source=found.source,
         columns=first.columns,
         label_columns=tuple(labels),
         white=first.white,
         decimal=decimal,
         image=first.image,
+        order_in_doubt=found.order_in_doubt,
     )
 
 
-def _label_columns(table: Table, spec: DatasetSpec, remarks: Remarks) -> list[str]:
+def _without_index(
+    frames: list[pd.DataFrame], table: Table, spec: DatasetSpec, remarks: Remarks
+) -> list[pd.DataFrame]:
+    """A column that any key treats as a feature is one."""
+    named = {"keep_columns": spec.keep_columns, "categorical": spec.categorical}
+    named |= {"perturb": spec.perturb, "budget": tuple(column for column, _ in spec.budget)}
+    kept = {name for key, columns in named.items() for name in find(key, columns, table.columns)}
+    if not (index := [name for name in index_columns(frames) if name not in kept]):
+        return frames
+    keys = [name if table.named else int(name) for name in index]
+    cure = f"if it is a feature, add `keep_columns: {json.dumps(keys, ensure_ascii=False)}`"
+    if len(index) == frames[0].shape[1]:
+        raise InputError(f"{table.origin} has only a row index beside its labels; {cure}")
+    remarks.warnings.append(f"dropped as a row index: {listed(map(repr, index))}; {cure}")
+    return [frame.drop(columns=index) for frame in frames]
+
+
+def _groups(tables: list[Table], name: str) -> list[np.ndarray]:
+    """A number for each value of the column."""
+    texts = [as_text(table.frame[name]) for table in tables]
+    for table, text in zip(tables, texts, strict=True):
+        if text.isna().any():
+            where = table.place(int(text.isna().argmax()))
+            raise InputError(f"group: {where} has no value in {name!r}; fill it in")
+    if len(texts) > 1 and (shared := sorted(set(texts[0]) & set(texts[1]))):
+        raise InputError(
+            f"group: both the training and the test part have rows of {listed(shared, 4)}; move "
+            "each group to one part, or give all rows as one file"
+        )
+    return np.split(pd.factorize(pd.concat(texts))[0], [len(texts[0])])[: len(texts)]
+
+
+def _label_columns(
+    table: Table, spec: DatasetSpec, group: list[str], remarks: Remarks
+) -> list[str]:
     key = "probabilities" if spec.probabilities else "counts" if spec.counts else "label"
-    wanted = spec.probabilities or spec.counts or (() if spec.label is None else (spec.label,))
+    wanted = spec.label_columns
     if table.labels:
-        if (
-            wanted
-            and not spec.labels_path
-            and wanted not in ((-1,), table.labels)
-            and not table.labels[0].startswith(str(spec.label))
-        ):
+        followed = table.source or spec.labels_path or wanted in ((), (-1,), table.labels)
+        if not (followed or table.labels[0].startswith(str(spec.label))):
             raise InputError(f"{key}: {table.origin} sets its labels apart itself; remove the key")
         return list(table.labels)
     if not wanted:
-        if table.white is not None and not spec.needs_download:
+        if spec.needs_download:
+            return [table.columns[-1]]
+        if table.white is not None:
             raise InputError(f"{table.origin} holds images without labels; add `labels_path`")
-        remarks.notes.append("no `label` was given, so the last column is the label")
-        return [table.columns[-1]]
+        # A dropped last column is not passed over: the one before it may be anything.
+        aside = {*find("drop", spec.drop, table.columns), *group} - {table.columns[-1]}
+        names = [name for name in table.columns if name not in aside]
+        label = likely_label(names, table.declared, table.origin)
+        which = "the last column" if label == table.columns[-1] else f"column {label!r}"
+        remarks.notes.append(f"no `label` was given, so {which} is the label")
+        return [label]
     names = list(dict.fromkeys(find(key, wanted, table.columns)))
     if key != "label" and len(names) < 2:
         raise InputError(f"{key}: one column is not a distribution; list one for each class")
@@ -124,34 +171,41 @@ def _respelt_labels(
         remarks.notes.append("the full stop that ends each test label was left out")
     if not (renames or spec.keep):
         return tables
+    kind = tables[0].frame[name].dtype
+    if getattr(kind, "ordered", False):
+        names = as_text(pd.Series(kind.categories, dtype=kind))
+        kind = pd.CategoricalDtype(
+            pd.concat([names, *texts]).replace(renames).dropna().unique(), True
+        )
+    else:
+        kind = "category"
     return [
-        replace(table, frame=table.frame.assign(**{name: text.replace(renames).astype("category")}))
+        replace(table, frame=table.frame.assign(**{name: text.replace(renames).astype(kind)}))
         for table, text in zip(tables, texts, strict=True)
     ]
 
 
 def _labelled(table: Table, labels: list[str], remarks: Remarks) -> Table:
-    """The table without the rows that have no hard label."""
-    missing = np.zeros(len(table.frame), dtype=bool)
-    if len(labels) == 1:
-        missing = as_text(table.frame[labels[0]]).isna().to_numpy()
+    """The table without the rows that have no label, or no vote."""
+    missing = np.ones(len(table.frame), dtype=bool)
+    for name in labels:
+        text = as_text(table.frame[name])
+        missing &= (text.isna() if len(labels) == 1 else text.fillna("0") == "0").to_numpy()
     if missing.all():
         raise InputError(f"{table.origin} has no row with a label in {labels[0]!r}; check `label`")
     if not missing.any():
         return table
     words = set(table.frame[labels[0]][missing].dropna().astype(str).str.strip()) - {"", "?"}
+    cure = f"; if that is a class, add `keep: {json.dumps(sorted(words))}`"
     remarks.warnings.append(
         f"dropped {counted(int(missing.sum()), 'row')} without a label: "
         f"{table.unit} {listed(table.frame.index[missing])}"
-        + f"; if that is a class, add `keep: {json.dumps(sorted(words))}`"
-        * bool(words)
+        + (cure if words and len(labels) == 1 else "")
     )
     return replace(table, frame=table.frame[~missing])
 
 
-def _soft_labels(
-    tables: list[Table], labels: list[str], decimal: str, spec: DatasetSpec
-) -> tuple[tuple[str, ...], list[np.ndarray], str]:
+def _soft_labels(tables: list[Table], labels: list[str], decimal: str, spec: DatasetSpec) -> Labels:
     weights = [
         np.column_stack([numbers_in(table, name, decimal, "mend the cell") for name in labels])
         for table in tables
@@ -161,4 +215,5 @@ def _soft_labels(
     # The columns of a label array are named "y 0", "y 1", …
     stem = labels[0].removesuffix("0") if tables[0].labels and labels[0].endswith(" 0") else ""
     classes = tuple(name.removeprefix(stem) for name in labels)
-    return classes, p, f"the {'vote counts' if counts else 'probabilities'} in {listed(labels, 4)}"
+    kind = "vote counts" if counts else "probabilities"
+    return Labels(classes, p, f"the {kind} in {listed(labels, 4)}")

@@ -97,7 +97,8 @@ def _if_numeric(
             return None
         counts = text.value_counts()
         recurs = counts[text[words].unique()].min() > 1 and len(text) >= 2 * len(counts)
-        few = len(counts) <= _FEW_VALUES and name not in counts  # which a repeated header is
+        repeated_header = table.named and name in counts
+        few = len(counts) <= _FEW_VALUES and not repeated_header
         if few and recurs and not (np.nan_to_num(numbers) % 1).any():
             remarks.notes.append(f"{name!r} mixes a few numbers and words, so they are categories")
             return None

@@ -1,6 +1,7 @@
 """Label columns to class names and the distribution p of each row."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed, lookalikes
 from hbounds.data.values import as_numbers, as_text, respelt
-from hbounds.errors import InputError
+from hbounds.errors import InputError, under
 from hbounds.settings import short
 
 # Enough for three probabilities that were rounded to two decimals.
@@ -17,13 +18,26 @@ SUM_TOLERANCE = 0.015
 _FEW_CLASSES = 20
 
 
-def one_hot(
-    tables: list[Table], name: str, declared: bool, decimal: str, limits: Limits, remarks: Remarks
-) -> tuple[tuple[str, ...], list[np.ndarray]]:
-    """The sorted class names, and p [n, c] for each table. No label may be missing.
+@dataclass(frozen=True)
+class Labels:
+    """The class names in the order of a model's scores, and p [n, c] for each table."""
 
-    A column that is `declared` categorical is not suspected of being a measurement.
-    """
+    classes: tuple[str, ...]
+    p: list[np.ndarray]
+    source: str
+    order_in_doubt: bool = False
+
+
+def one_hot(
+    tables: list[Table],
+    name: str,
+    declared: bool,
+    decimal: str,
+    order: str | tuple[str, ...] | None,
+    limits: Limits,
+    remarks: Remarks,
+) -> Labels:
+    """No label may be missing. A `declared` category is not suspected of being a measurement."""
     text = pd.concat([as_text(table.frame[name]) for table in tables])
     numbers, _ = as_numbers(text, decimal)
     numeric = not np.isnan(numbers).any()
@@ -40,9 +54,17 @@ def one_hot(
                 f"the labels are read as numbers, which merges {listed(alike, 4)}; to keep them "
                 f"apart, list {name!r} in `categorical`"
             )
-    if tables[0].image and getattr(kind := tables[0].frame[name].dtype, "ordered", False):
-        classes = tuple(kind.categories)
-        codes = pd.Index(classes).get_indexer(text)
+    kind = tables[0].frame[name].dtype
+    if getattr(kind, "ordered", False) and (tables[0].image or name in tables[0].declared):
+        classes = tuple(dict.fromkeys([*as_text(pd.Series(kind.categories, dtype=kind)), *text]))
+        codes, declared = pd.Index(classes).get_indexer(text), True
+    spelt = dict(zip(codes.tolist(), text, strict=True))
+    spellings = [spelt.get(code, other) for code, other in enumerate(classes)]
+    in_doubt = tables[0].unit == "file" and not order and spellings != sorted(spellings)
+    if order:
+        with under("class_order"):
+            ordered = _ordered(classes, spellings, order)
+        classes, codes = ordered, pd.Index(ordered).get_indexer(classes)[codes]
     where = f"{tables[0].origin}: the label column {name!r}"
     fractional = numeric and bool((numbers != np.round(numbers)).any())
     if not declared and len(classes) > (10 if fractional else max(_FEW_CLASSES, len(text) / 2)):
@@ -68,7 +90,27 @@ def one_hot(
         remarks.warnings.append(f"these look alike, but are separate classes: {listed(alike)}")
     if numeric and (fractional or (len(classes) > _FEW_CLASSES and np.bincount(codes).min() == 1)):
         remarks.warnings.append(f"the label {name!r} may be a measurement; each value is a class")
-    return classes, [np.eye(len(classes))[part] for part in parts]
+    p = [np.eye(len(classes))[part] for part in parts]
+    return Labels(classes, p, f"one-hot labels in column {name!r}", in_doubt)
+
+
+def _ordered(
+    classes: tuple[str, ...], spellings: list[str], order: str | tuple[str, ...]
+) -> tuple[str, ...]:
+    """A list may name classes that the data lacks, as a network trained elsewhere may score."""
+    if order == "text":
+        return tuple(name for _, name in sorted(zip(spellings, classes, strict=True)))
+    if order == "number":
+        numbers, _ = as_numbers(as_text(pd.Series(classes)), ".")
+        if np.isnan(numbers).any():
+            raise InputError(f"{listed(classes)} are not all numbers; use `text`, or list them")
+        return tuple(classes[k] for k in np.argsort(numbers, kind="stable"))
+    known = dict(zip(spellings, classes, strict=True))
+    given = as_text(pd.Series(order, dtype="category"))
+    ordered = tuple(dict.fromkeys(known.get(name, name) for name in given))
+    if missing := [name for name in classes if name not in ordered]:
+        raise InputError(f"it lacks {listed(map(repr, missing))}; list every class")
+    return ordered
 
 
 def are_counts(weights: np.ndarray) -> bool:

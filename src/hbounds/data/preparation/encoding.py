@@ -74,7 +74,9 @@ def unscaled(features: list[Feature], frame: pd.DataFrame) -> np.ndarray:
     for feature in features:
         if "categories" in feature:
             text = as_text(frame[feature["name"]], feature["categories"]).fillna("")
-            codes = pd.Index(feature["categories"]).get_indexer(text)
+            known = as_text(pd.Series(feature["categories"], dtype="category")).fillna("")
+            codes = text.map(dict(zip(known, range(len(known)), strict=True))).fillna(-1)
+            codes = codes.to_numpy(int)
             x[codes >= 0, start + codes[codes >= 0]] = 1
         start += len(feature.get("categories", [None]))
     return x

@@ -1,16 +1,13 @@
 """Choosing, from the training part alone, how each column becomes features."""
 
-import re
-
 import pandas as pd
 
+from hbounds.data.columns.row_index import ID_NAME
 from hbounds.data.limits import Limits
 from hbounds.data.preparation.encoding import Feature, owners
 from hbounds.data.remarks import Remarks, listed, lookalikes
-from hbounds.data.values import FEW_ROWS, as_text, counts_rows, is_numeric
+from hbounds.data.values import FEW_ROWS, as_text, is_numeric
 from hbounds.errors import InputError
-
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
 
 
 def choose_features(
@@ -68,7 +65,7 @@ def _remark(
         if "fill" in feature:
             if missing := train[name].isna().sum() + test[name].isna().sum():
                 imputed.append(f"{name} ({missing:,})")
-            suspect = counts_rows(train[name], len(train) + len(test))
+            suspect = False
         else:
             categories = feature["categories"]
             gap = ", one for missing" if "" in categories else ""
@@ -80,7 +77,7 @@ def _remark(
                     f"these look alike, but are separate categories of {name!r}: {listed(alike)}"
                 )
             suspect = len(categories) > max(FEW_ROWS, len(train) / 2)
-        if suspect or _ID_NAME.search(name):
+        if suspect or ID_NAME.search(name):
             remarks.warnings.append(
                 f"column {name!r} looks like an id, which can leak the label; if so, `drop` it"
             )

@@ -49,6 +49,5 @@ def _white(parts: list[pd.DataFrame]) -> float | None:
 
 def _as_bytes(rows: Rows) -> Rows:
     frame = rows.features
-    return Rows(
-        pd.DataFrame(frame.to_numpy(np.uint8), frame.index, frame.columns, copy=False), rows.p
-    )
+    pixels = pd.DataFrame(frame.to_numpy(np.uint8), frame.index, frame.columns, copy=False)
+    return replace(rows, features=pixels)

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from hbounds.data.dataset import Points
+from hbounds.data.preparation.grouping import identical
 
 # On digits this leaves about 0.8 on the top label; nearly one-hot labels make the bounds vacuous.
 TEACHER_PENALTY = 1e-3
@@ -57,9 +58,11 @@ def noisy(points: Points, share: float) -> Points:
 
 
 def pooled(points: Points) -> tuple[Points, int]:
-    """Give identical points their mean p, so that p is a function of x; count those changed."""
-    # Adding 0 turns -0.0 into 0.0, whose bytes differ.
-    group, _ = pd.factorize(np.array([(x + 0).tobytes() for x in points.stored], dtype=object))
-    mean = pd.DataFrame(points.p).groupby(group).transform("mean").to_numpy()
+    """Give identical points their mean p, so that p is a function of x; count those changed.
+
+    The result keeps each row's own as its `labels`.
+    """
+    mean = pd.DataFrame(points.p).groupby(identical(points.stored)).transform("mean").to_numpy()
     changed = (np.abs(mean - points.p) > 1e-12).any(axis=1)
-    return replace(points, p=np.array(mean, order="C")), int(changed.sum())
+    own = points.p if changed.any() else None
+    return replace(points, p=np.array(mean, order="C"), unpooled=own), int(changed.sum())

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hbounds.data import strata
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.remarks import Remarks, listed
@@ -19,10 +20,10 @@ def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
         )
         return raw.train[rng.permutation(order[~held])], raw.train[np.sort(order[held])]
     if raw.test is None:
-        held = _held_out(raw.train.p.argmax(axis=1)[order], spec.test_size)
+        held = strata.held_out(*_shuffled(raw.train, order), spec.test_size)
         if not held.any():
             raise InputError(
-                f"{len(order)} rows in {len(raw.classes)} classes leave none to evaluate on; "
+                f"{_units(raw.train)} in {len(raw.classes)} classes leave none to evaluate on; "
                 "check `label`, raise `test_size` or give a `test_path`"
             )
         # Shuffled again: which rows are held out depends on their places in `order`.
@@ -41,17 +42,14 @@ def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
     return train, test
 
 
-def _held_out(labels: np.ndarray, share: float) -> np.ndarray:
-    """Marks `share` of each class, to within a row, and leaves each class a row to train on.
+def _shuffled(rows: Rows, order: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    return rows.p[order], None if rows.groups is None else rows.groups[order]
 
-    scikit-learn's stratified split refuses a class with a single row.
-    """
-    by_class = np.argsort(labels, kind="stable")
-    held = np.empty(len(labels), dtype=bool)
-    held[by_class] = np.diff(np.floor(share * np.arange(len(labels) + 1) + 0.5)) > 0
-    for label in np.flatnonzero(np.bincount(labels[~held], minlength=labels.max() + 1) == 0):
-        held[np.flatnonzero(labels == label)[:1]] = False
-    return held
+
+def _units(rows: Rows) -> str:
+    if rows.groups is None:
+        return f"{len(rows)} rows"
+    return f"{len(np.unique(rows.groups))} groups of rows (by `group` and `duplicates`)"
 
 
 def class_repeats(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[float, ...]:
@@ -76,11 +74,11 @@ def class_repeats(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[float,
 
 
 def _folds(raw: Raw, spec: DatasetSpec, order: np.ndarray) -> np.ndarray:
-    """The fold of each row in this `order`. Each class is dealt out like cards."""
+    """The fold of each row in this `order`."""
     assert spec.folds
     if raw.test is not None:
         raise InputError("folds: the data has a test part of its own; remove `folds`")
-    if spec.folds > len(order):
-        raise InputError(f"folds: {spec.folds} is more than the {len(order)} rows; lower it")
-    labels = raw.train.p.argmax(axis=1)[order]
-    return np.argsort(labels, kind="stable").argsort() % spec.folds
+    folds = strata.folds(*_shuffled(raw.train, order), spec.folds)
+    if folds.max() + 1 < spec.folds:
+        raise InputError(f"folds: {spec.folds} is more than the {_units(raw.train)}; lower it")
+    return folds

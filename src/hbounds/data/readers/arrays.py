@@ -14,10 +14,11 @@ from sklearn.datasets import load_svmlight_files
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.raw import as_frame, numbered
+from hbounds.data.parts import parts_of
+from hbounds.data.raw import as_frame
 from hbounds.data.readers.streams import open_bytes, open_text
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.remarks import listed
+from hbounds.data.remarks import Remarks, listed
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
@@ -38,9 +39,7 @@ def from_array(array: np.ndarray, origin: str, limits: Limits) -> Table:
     if array.dtype.kind == "S":
         array = np.char.decode(array)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype == np.float16:
-        array = array.astype(np.float32)
-    table = from_frame(as_frame(array), origin)
+    table = from_frame(as_frame(array.astype("f4") if array.dtype == "f2" else array), origin)
     return replace(table, named=False, white=_white(array), image=_image(array.shape[1:]))
 
 
@@ -71,7 +70,8 @@ def joined(features: Table, labels: Table, name: str = "label") -> Table:
     if shared := set(names) & set(features.columns):
         raise InputError(f"{features.origin} has a column {listed(shared)} too; rename one")
     columns = labels.frame.set_axis(names, axis="columns").set_axis(features.frame.index)
-    return replace(features, frame=pd.concat([features.frame, columns], axis=1), labels=names)
+    frame = pd.concat([features.frame, columns], axis=1)
+    return replace(features, frame=frame, labels=names, declared=labels.declared)
 
 
 def read_npy(path: str, limits: Limits) -> Table:
@@ -90,18 +90,17 @@ def read_idx(path: str, limits: Limits) -> Table:
     return from_array(array, path, limits)
 
 
-def read_npz(path: str, spec: DatasetSpec, limits: Limits) -> list[Table]:
-    """One table, or two where the arrays are named like x_train and x_test."""
+def load_npz(path: str, limits: Limits) -> dict[str, np.ndarray]:
     with open_bytes(path) as stream, np.load(stream, allow_pickle=False) as archive:
         least = max((member.file_size for member in archive.zip.infolist()), default=0) // 8
         limits.check("values", least, f"{path} has about {least:,} values", "use less data")
         arrays = {name: archive[name] for name in archive.files}
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError("it is a zip archive of other files; unpack it")
-    return _named_arrays(arrays, path, spec, limits)
+    return arrays
 
 
-def read_mat(path: str, spec: DatasetSpec, limits: Limits) -> list[Table]:
+def load_mat(path: str, limits: Limits) -> dict[str, np.ndarray]:
     with open_bytes(path) as stream:
         try:
             for _, shape, _ in whosmat(stream):
@@ -110,22 +109,19 @@ def read_mat(path: str, spec: DatasetSpec, limits: Limits) -> list[Table]:
             loaded = loadmat(stream, squeeze_me=True)
         except (MatReadError, TypeError, IndexError) as error:
             raise ValueError(error) from None
-    arrays = {}
-    for name, value in loaded.items():
-        value = value.toarray() if issparse(value) else value
-        if isinstance(value, np.ndarray) and value.ndim:  # a cell array holds text
-            arrays[name] = value.astype(str) if value.dtype == object else value
-    return _named_arrays(arrays, path, spec, limits)
+    dense = {name: a.toarray() if issparse(a) else a for name, a in loaded.items()}
+    # A cell array holds text.
+    return {n: a.astype(str) if a.dtype == object else a for n, a in dense.items() if np.ndim(a)}
 
 
-def _named_arrays(
-    arrays: dict[str, np.ndarray], path: str, spec: DatasetSpec, limits: Limits
+def from_arrays(
+    arrays: dict[str, np.ndarray], path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks
 ) -> list[Table]:
-    parts = [
-        {name.lower().replace(part, "").strip("_"): a for name, a in arrays.items() if part in name}
-        for part in ("train", "test")
-    ]
-    return [_npz_table(part, path, spec, limits) for part in (parts if all(parts) else [arrays])]
+    """One table, or two where the arrays are named like x_train and x_test."""
+    parts = [{stem: arrays[n] for stem, n in part.items()} for part in parts_of(arrays, remarks)]
+    if not (parts and parts[0].keys() & parts[1].keys()):  # a column may be called test_score
+        parts = [arrays]
+    return [_npz_table(part, path, spec, limits) for part in parts]
 
 
 def _npz_table(
@@ -133,26 +129,27 @@ def _npz_table(
 ) -> Table:
     if len(arrays) == 1:
         return from_array(next(iter(arrays.values())), path, limits)
-    if len({array.shape for array in arrays.values()}) == 1 and all(
-        array.ndim == 1 for array in arrays.values()
-    ):
+    shapes = {array.shape for array in arrays.values()}
+    if len(shapes) == 1 and len(shapes.pop()) == 1:
         return from_frame(pd.DataFrame(arrays), path)
-    labels = [name for name in arrays if name == spec.label] or [
-        name for name in arrays if name.lower() in _LABEL_NAMES
-    ]
+    usual = [name for name in arrays if name.lower() in _LABEL_NAMES]
+    labels = [str(spec.label)] if spec.label in arrays else usual
     if not labels and len(arrays) == 2:
         labels = [name for name, array in arrays.items() if array.ndim == 1]
     others = [name for name, array in arrays.items() if name not in labels and array.ndim > 1]
     features = [name for name in others if name.lower() in _FEATURE_NAMES] or others
-    if len(labels) != 1 or len(features) != 1:
+    alike = {len(arrays[n]) for n in others if arrays[n].shape[1:] == arrays[features[0]].shape[1:]}
+    if len(labels) != 1 or len(features) != 1 or len(alike) > 1:
         raise InputError(
-            f"{path} holds the arrays {listed(arrays)}; name the features x and the labels y, "
-            "or give the labels' array as `label`"
+            f"{path} holds the arrays {listed(arrays)}; name the features x, the labels y and any "
+            "held-out ones x_test and y_test, or give the labels' array as `label`"
         )
     values, count = arrays[features[0]], len(arrays[labels[0]])
     if len(values) != count == values.shape[-1]:  # in MATLAB the examples often come last
         arrays = arrays | {features[0]: np.moveaxis(values, -1, 0)}
     x, y = (from_array(arrays[name], f"{path}[{name}]", limits) for name in features + labels)
+    if spec.group in arrays:
+        x.frame[spec.group] = arrays[str(spec.group)].ravel()
     return joined(x, y, labels[0])
 
 
@@ -165,8 +162,7 @@ def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Tab
     loaded = load_svmlight_files(streams)
     rows, width = sum(map(len, loaded[1::2])), loaded[0].shape[1]
     limits.check_values(rows, width, "look for a stray feature index")
-    tables = []
-    for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True):
-        frame = pd.DataFrame(x.toarray(), columns=numbered(width), copy=False)
-        tables.append(joined(from_frame(frame, path), from_array(y, path, limits)))
-    return tables
+    return [
+        joined(from_frame(as_frame(x.toarray()), path), from_array(y, path, limits))
+        for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True)
+    ]

@@ -2,13 +2,10 @@
 
 import csv
 import re
-import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain, islice, takewhile
 from typing import Any
-
-import duckdb
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
@@ -32,6 +29,8 @@ def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remark
         head = list(islice(stream, skip, skip + HEAD_ROWS))
         if spec.skip is None:
             _refuse_orange(head, path)
+            for index, line in enumerate(takewhile(lambda line: line.startswith("#"), head)):
+                head[index] = line.replace('"', "")  # a comment's quote opens no field
         separator = _SPACES if spec.format == "spaces" else spec.sep or _sniff(head, spec)
         rows = _rows(chain(head, stream), separator, skip, path)
         table = from_grid(rows, path, "line", spec, limits, remarks)
@@ -49,30 +48,23 @@ def _refuse_orange(head: list[str], path: str) -> None:
         keys += [f"label: {i}" for i, flag in enumerate(flags) if flag in ("class", "c")][:1]
         unused = [i for i, flag in enumerate(flags) if flag not in ("", "class", "c")]
         discrete = [i for i, kind in enumerate(types) if kind in ("d", "discrete") or " " in kind]
-        keys += [
-            f"{key}: {some}" for key, some in (("drop", unused), ("categorical", discrete)) if some
-        ]
-        raise InputError(
-            f"{path} is Orange's format, with types and roles on lines 2 and 3; "
-            f"add `{', '.join(keys)}`"
-        )
+        keys += [f"{k}: {v}" for k, v in (("drop", unused), ("categorical", discrete)) if v]
+        cause = "is Orange's format, with types and roles on lines 2 and 3"
+        raise InputError(f"{path} {cause}; add `{', '.join(keys)}`")
 
 
 def _sniff(head: list[str], spec: DatasetSpec) -> str:
-    """DuckDB's choice of separator, made on the last lines of `head`, which hold no title."""
+    """The mark that splits the last lines of `head`, which hold no title, most evenly."""
     # Quoted text may hold line breaks and any separator.
-    lines = [line for line in _QUOTED.sub("x", "".join(head)).split("\n") if line.strip()]
-    lines = lines[max(len(lines) - _SAMPLE_LINES, len(lines) // 2) :]
-    if not lines:
+    every = [line for line in _QUOTED.sub("x", "".join(head)).split("\n") if line.strip()]
+    if not (lines := every[max(len(every) - _SAMPLE_LINES, len(every) // 2) :]):
         return ","
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, all_varchar = true)"
-        try:
-            separator = database.execute(query, [str(sample)]).fetchall()[0][0]
-        except duckdb.Error:
-            raise csv.Error("its separator is unclear") from None
+
+    def evenness(mark: str) -> tuple[int, bool, int]:
+        ((usual, often),) = Counter(line.count(mark) for line in lines).most_common(1)
+        return (often, every[0].count(mark) == usual, usual) if usual else (0, False, 0)
+
+    separator = max(",;\t|", key=evenness)
     # With decimal commas in every column, commas split the rows as evenly as the separator does.
     for mark in (";", "\t", "|", _SPACES) if separator == "," else ():
         if _splits(lines, mark) and _has_decimal_commas(lines, mark):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import eq
 
 import pandas as pd
 import pyarrow as pa
@@ -32,6 +33,8 @@ def from_grid(
     if not head:
         raise InputError(f"{origin} holds no rows; check the file, and `skip`")
     width = _width(head)
+    if spec.header is not False and _heads_row_names(head, width):
+        head[0] = head[0][0], ["", *head[0][1]]
     titles = _count_titles(head, width, spec) if spec.skip is None else 0
     if titles:
         texts = (repr(" ".join(cells).strip()[:40]) for _, cells in head[:titles])
@@ -44,9 +47,8 @@ def from_grid(
     if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
         remarks.warnings.append(f"the header repeats a name; the copies are {listed(renamed)}")
     if spec.header is None:
-        remarks.notes.append(
-            f"{unit} {head[0][0]} was read as the header" if named else "no header was found"
-        )
+        found = f"{unit} {head[0][0]} was read as the header"
+        remarks.notes.append(found if named else "no header was found")
     return Table(_frame(body, names, origin, limits), origin, unit, named, typed=False)
 
 
@@ -84,8 +86,8 @@ def _count_titles(head: list[Row], width: int, spec: DatasetSpec) -> int:
         and not _is_comment(head, index)
     )
     first = next(full, 0)
-    above_header = spec.header is not False and _is_header(head[first:], width, spec)
     for index in range(first):
+        above_header = _is_header(head[first:], width, spec) if spec.header is None else spec.header
         start = head[index][1][0]
         phrase = used[index] == [start] or start.startswith("#")
         if not (_is_word(used[index][0]) and (above_header or phrase)):
@@ -104,6 +106,15 @@ def _heads_row_numbers(head: list[Row]) -> bool:
     return [cells[0] for _, cells in head[:3]] == ["", "0", "1"] and all(head[0][1][1:])
 
 
+def _heads_row_names(head: list[Row], width: int) -> bool:
+    """Whether the header has no cell above a column of row names, as R writes it."""
+    (_, first), *body = head
+    if not (len(first) == width - 1 > 1 and all(map(_is_word, first)) and "#" not in first[0]):
+        return False
+    names = {cells[0] for _, cells in body if "." not in cells[0] or _is_word(cells[0])}
+    return len(names) == len(body) and any(map(_is_number, body[0][1]))
+
+
 def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
     first = [cell.strip() for cell in head[0][1][:width]]
     body = [cells for _, cells in head[1:101] if _fits(cells, width)]
@@ -119,8 +130,8 @@ def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
         return True
     if not numeric:
         return not any(recurs)
-    # A word among numbers may be one of their column's values, unless the whole row comes again.
-    repeated = any(cells == head[0][1] for cells in body)
+    # A word among numbers may be one of their column's values, unless the header is repeated.
+    repeated = all(cells == head[0][1] for cells in body if any(map(eq, cells, first)))
     words = sum(_is_word(first[k]) and (repeated or not recurs[k]) for k in numeric)
     if words and words >= sum(_is_number(first[k]) for k in numeric):
         return True
@@ -137,12 +148,8 @@ def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
 
 def _blends_in(columns: list[list[str]]) -> bool:
     """Whether these columns' first numbers are mostly in the range of those below, and no count."""
-    numbers = pd.DataFrame(
-        {
-            k: pd.to_numeric([cell.replace(",", ".") for cell in column], errors="coerce")
-            for k, column in enumerate(columns)
-        }
-    )
+    texts = pd.DataFrame(columns).T.replace(",", ".", regex=True)
+    numbers = texts.apply(pd.to_numeric, errors="coerce")
     first, rest = numbers.iloc[0], numbers.iloc[1:]
     counting = len(first) > 1 and (first.diff().iloc[1:] == 1).all()
     return bool(first.between(rest.min(), rest.max()).mean() >= 0.5 and not counting)

@@ -58,14 +58,10 @@ def _fetched(which: dict[str, Any], downloads: Path, origin: str) -> Any:
     except (URLError, TimeoutError, ConnectionError, HTTPException) as error:
         cause = f"{error}; run once on a host that reaches openml.org"
     except (JSONDecodeError, UnicodeError, EOFError, BadGzipFile, LookupError) as error:
-        cause = (
-            f"the answer is not what openml.org sends ({error!r}); look for a proxy, or try again"
-        )
+        cause = f"the answer is not what openml.org sends ({error!r}); look for a proxy"
     except ValueError as error:
         if "checksum" not in str(error):
-            raise InputError(
-                f"{origin}: {error}; check `openml` and `version` on openml.org"
-            ) from None
+            raise InputError(f"{origin}: {error}; check `openml` and `version`") from None
         cause = "the file from openml.org fails its checksum; try again"
     finally:
         socket.setdefaulttimeout(before)

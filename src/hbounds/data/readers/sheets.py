@@ -57,14 +57,8 @@ def _with_formulas(cells: pd.DataFrame, stored: Any, path: str) -> pd.DataFrame:
         sheet = openpyxl.load_workbook(stream, read_only=True)[stored.title]
         sheet.reset_dimensions()
         formulas = {cell.coordinate for row in sheet.rows for cell in row if cell.data_type == "f"}
-    lost = [
-        cell
-        for row in (stored.rows if formulas else ())
-        for cell in row
-        if cell.value is None
-        and cell.data_type == "n"
-        and getattr(cell, "coordinate", "") in formulas
-    ]
+    blank = (c for row in stored.rows for c in row if c.value is None and c.data_type == "n")
+    lost = [c for c in blank if getattr(c, "coordinate", "") in formulas] if formulas else []
     if lost:
         rows, columns = max(c.row for c in lost), max(c.column for c in lost)
         shape = range(max(rows, len(cells))), range(max(columns, cells.shape[1]))

@@ -25,6 +25,8 @@ class Table:
     white: float | None = None  # for images, the value of the brightest possible pixel
     image: ImageShape | None = None
     typed: bool = True  # the format tells text from numbers, as a text file does not
+    declared: tuple[str, ...] = ()  # columns of classes, whose names and order the file records
+    source: tuple[str, ...] = ()  # the file's own columns, where pixels have taken their place
 
     @property
     def columns(self) -> tuple[str, ...]:

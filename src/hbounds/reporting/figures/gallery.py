@@ -1,12 +1,14 @@
 """Drawing and saving every figure of a sweep."""
 
+import json
 import multiprocessing
 import os
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from hbounds.files import write_text
+from hbounds.experiment.plan import Plan
+from hbounds.files import atomic, sha256, write_text
 from hbounds.reporting import formats, latex
 from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
 from hbounds.reporting.figures.canvas import Drawing, Sweep, styled
@@ -26,8 +28,6 @@ _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 def save_figures(sweep: Sweep, folder: Path) -> list[Drawing]:
     """As PDF and PNG, with their data and LaTeX, on as many cores as Snakemake gave the rule."""
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
     workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
     if workers == 1:
         for index in order:
@@ -35,13 +35,31 @@ def save_figures(sweep: Sweep, folder: Path) -> list[Drawing]:
     else:
         with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
             list(pool.map(_save, reversed(order), [folder] * len(order)))
+    _take_stock(sweep.plan, folder, [drawing.name for drawing in _shared])
     return list(_shared)
+
+
+def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
+    """Remove the files of figures that are no longer drawn, unless someone has changed them."""
+    stock = folder / ".written.json"
+    files = (f"{name}.{kind}" for name in names for kind in ("png", "pdf", "csv", "tex"))
+    written = {file: sha256(folder / file) for file in files}
+    for file, content in json.loads(stock.read_bytes()).items() if stock.exists() else ():
+        if file not in written and (folder / file).is_file() and sha256(folder / file) == content:
+            (folder / file).unlink()
+    write_text(stock, json.dumps(written))
+    # Snakemake's own report takes a folder, which it empties before each run.
+    shutil.rmtree(copies := plan.receipt("figures"), ignore_errors=True)
+    copies.mkdir(parents=True)
+    for name in names:
+        shutil.copy(folder / f"{name}.png", copies)
 
 
 def _save(index: int, folder: Path) -> None:
     with styled():
         figure, name = _shared[index].draw(), _shared[index].name
-        figure.savefig(folder / f"{name}.png")
-        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+        for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+            with atomic(folder / f"{name}.{kind}") as stream:
+                figure.savefig(stream, format=kind, metadata=metadata)
     write_text(folder / f"{name}.csv", formats.as_csv(_shared[index].data))
     write_text(folder / f"{name}.tex", latex.figure(name, _shared[index].caption))

@@ -1,0 +1,81 @@
+"""Which rows are not independent draws: those of one `group`, and copies of one row."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.raw import Raw
+from hbounds.data.remarks import Remarks, counted
+from hbounds.data.values import is_numeric
+
+_COMMON_ROWS, _COMMON_SHARE = 20, 0.05  # a vector on both so many rows is a value, not a copy
+
+
+def identical(rows: np.ndarray) -> np.ndarray:
+    """A number for each distinct row of an array [n, d]."""
+    # Adding 0 turns -0.0 into 0.0, whose bytes differ.
+    return pd.factorize(np.array([(row + 0).tobytes() for row in rows], dtype=object))[0]
+
+
+def grouped(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> Raw:
+    """With the copies of a row in one group."""
+    if raw.synthetic == "synthetic" or spec.duplicates == "independent":
+        return raw
+    parts = [part for part in (raw.train, raw.test) if part is not None]
+    codes = _codes(pd.concat([part.features for part in parts]))
+    vectors = identical(codes)
+    copies = np.bincount(vectors)[vectors] > 1
+    if spec.duplicates is None and (natural := copies & _natural(codes, vectors)).any():
+        copies &= ~natural
+        remarks.notes.append(
+            f"{counted(int(natural.sum()), 'row')} repeat as a few values must, and may fall in "
+            "either part; `duplicates: copies` keeps them together"
+        )
+    if not copies.any():
+        return raw
+    rows, size = np.arange(len(vectors)), len(raw.train)
+    if raw.test is None:
+        remarks.notes.append(
+            f"{counted(int(copies.sum()), 'row')} have the features of another, and stay in its "
+            "part; `duplicates: independent` lets them fall in either"
+        )
+    elif seen := int((copies[size:] & np.isin(vectors[size:], vectors[:size])).sum()):
+        remarks.warnings.append(
+            f"the test part has {counted(seen, 'row')} with the features of a training row"
+        )
+    given = np.concatenate([part.groups for part in parts]) if spec.group is not None else rows
+    groups = _linked(given, np.where(copies, vectors, len(rows) + rows))
+    test = raw.test and replace(raw.test, groups=groups[size:])
+    return replace(raw, train=replace(raw.train, groups=groups[:size]), test=test)
+
+
+def _codes(frame: pd.DataFrame) -> np.ndarray:
+    """A number for each cell's value. Text that differs in every row will be no feature."""
+    if (frame.dtypes == np.uint8).all():
+        return frame.to_numpy()
+    codes = np.zeros(frame.shape, np.int32)
+    for index, (_, column) in enumerate(frame.items()):
+        if is_numeric(column) or not column.is_unique or frame.shape[1] == 1:
+            codes[:, index] = pd.factorize(column)[0]
+    return codes
+
+
+def _natural(codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Marks the rows that would repeat even if none had been copied."""
+    rows, repeats = len(vectors), len(vectors) - vectors.max() - 1
+    if 2 * repeats > rows:
+        shuffled = identical(np.random.default_rng(0).permuted(codes, axis=0))
+        if 2 * (rows - shuffled.max() - 1) >= repeats:
+            return np.ones(rows, bool)
+    return np.bincount(vectors)[vectors] >= max(_COMMON_ROWS, _COMMON_SHARE * rows)
+
+
+def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The finest groups that split neither of two groupings."""
+    second = second + first.max() + 1
+    edges = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
+    return pd.factorize(connected_components(edges, directed=False)[1][first])[0]

@@ -1,0 +1,125 @@
+"""How far an error on the evaluation rows may be from the population's."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from hbounds.interval import Interval
+from hbounds.theory.target import Target, balancing_weights
+
+LEVEL = 0.05
+
+
+class ConfidenceInterval(NamedTuple):
+    """It misses the population's value in at most about `LEVEL` of all samples."""
+
+    low: float
+    high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {f"{name}_ci_low": self.low, f"{name}_ci_high": self.high}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows as they were drawn: with their own labels, before identical points were pooled.
+
+    `stake` [n] and `gain` [n, c] are the target's, and `shares` the balanced error's gain.
+    Throughout, `robust` [n] says where the `predicted` label survives the adversary.
+    """
+
+    stake: np.ndarray
+    gain: np.ndarray
+    shares: np.ndarray
+    groups: np.ndarray  # numbered from 0
+    sizes: tuple[int, ...]  # of the folds, whose rows come one after another
+    by_class: bool  # the target's weights follow the sample, so class sizes add no error
+
+    @classmethod
+    def of(
+        cls, p: np.ndarray, groups: np.ndarray | None, target: Target, repeats: Sequence[float] = ()
+    ) -> "Sample":
+        groups = np.arange(len(p)) if groups is None else groups
+        gains = target.stake(p), target.gain(p), p * balancing_weights(p, repeats)
+        return cls(
+            *gains, np.unique(groups, return_inverse=True)[1], (len(p),), target.name == "balanced"
+        )
+
+    @classmethod
+    def joined(cls, folds: Sequence["Sample"]) -> "Sample":
+        starts = np.cumsum([0, *(fold.groups.max() + 1 for fold in folds[:-1])])
+        parts = [
+            (f.stake, f.gain, f.shares, f.groups + s) for f, s in zip(folds, starts, strict=True)
+        ]
+        stake, gain, shares, groups = map(np.concatenate, zip(*parts, strict=True))
+        sizes = tuple(size for fold in folds for size in fold.sizes)
+        return cls(stake, gain, shares, groups, sizes, folds[0].by_class)
+
+    def losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
+        """A value for each row, whose mean is the target's risk and varies as that does."""
+        if self.by_class:
+            return self._balanced_losses(predicted, robust)
+        return self.stake - self.gain[np.arange(len(predicted)), predicted] * robust
+
+    def standard_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
+        variance = variance_of_mean(self.losses(predicted, robust), self.groups)
+        return math.sqrt(variance * inflation(self.sizes))
+
+    def balanced_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
+        return float(self._weights @ self._missed(predicted, robust))
+
+    def balanced_interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
+        """Each class's Clopper–Pearson interval, combined as Zou and Donner (2008) do."""
+        ends, draws, weights = [], self._draws, self._weights
+        for sign, survives in ((-1, robust.hi), (1, robust.lo)):
+            missed = self._missed(predicted, survives)
+            share = missed if sign < 0 else 1 - missed
+            least = np.nan_to_num(betaincinv(draws * share, draws * (1 - share) + 1, LEVEL / 2))
+            # Classes that share rows or groups err together.
+            binomial = (weights**2 * share * (1 - share) * self._unbiasing / draws).sum()
+            found = variance_of_mean(self._balanced_losses(predicted, survives), self.groups)
+            scale = (found / binomial if found > binomial > 0 else 1.0) * inflation(self.sizes)
+            reach = np.linalg.norm(weights * (share - least)) * math.sqrt(scale)
+            ends.append(float(np.clip(weights @ missed + sign * reach, 0, 1)))
+        return ConfidenceInterval(*ends)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return self.shares.mean(0)
+
+    @cached_property
+    def _draws(self) -> np.ndarray:
+        """Kish's effective number of independent draws of each class; 1 for one that is absent."""
+        squares = np.array([(np.bincount(self.groups, c) ** 2).sum() for c in self.shares.T])
+        return np.divide(self.shares.sum(0) ** 2, squares, np.ones_like(squares), where=squares > 0)
+
+    @cached_property
+    def _unbiasing(self) -> np.ndarray:
+        return self._draws / np.maximum(self._draws - 1, 1)
+
+    def _missed(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
+        """The error on each class."""
+        earned = self.shares[np.arange(len(predicted)), predicted] * robust / len(predicted)
+        recalled = np.bincount(predicted, earned, len(self._weights))
+        return (1 - recalled / np.where(self._weights > 0, self._weights, 1)).clip(0, 1)
+
+    def _balanced_losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
+        missed, factor = self._missed(predicted, robust), np.sqrt(self._unbiasing)
+        earned = self.shares[np.arange(len(predicted)), predicted] * robust * factor[predicted]
+        return self.shares @ ((1 - missed) * factor) - earned + self._weights @ missed
+
+
+def variance_of_mean(values: np.ndarray, groups: np.ndarray) -> float:
+    """Where the groups, numbered from 0, are the independent draws. One group tells nothing."""
+    sums = np.bincount(groups, values - values.mean()) / len(values)
+    return float(sums @ sums) * len(sums) / (len(sums) - 1) if len(sums) > 1 else math.nan
+
+
+def inflation(sizes: Sequence[int]) -> float:
+    """Folds share training rows. This is Nadeau and Bengio's (2003) allowance in the variance."""
+    return 1.0 if len(sizes) < 2 else 1 + len(sizes) / (len(sizes) - 1)
