@@ -50,7 +50,13 @@ def _parser() -> argparse.ArgumentParser:
     for reader in (status, report, prune):
         reader.add_argument("config", type=Path)
         reader.add_argument(
-            "--config", "-C", dest="entries", nargs="+", metavar="KEY=VALUE", help="as the run had"
+            "--config",
+            "-C",
+            dest="entries",
+            nargs="+",
+            action="extend",
+            metavar="KEY=VALUE",
+            help="as the run had",
         )
 
     ui = command("ui", "serve MLflow and print the address of the runs table")

@@ -1,5 +1,6 @@
 """A sweep stored in a released format opens, whole, and is not computed again."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,11 +8,15 @@ import pandas as pd
 import pytest
 
 import hbounds as hb
-from hbounds.experiment.planner import make_plan
+from hbounds.cli import main
+from hbounds.experiment.config_file import read_config
+from hbounds.experiment.planner import make_plan, stored_plan
 from hbounds.reporting.tabulate import write_tables
 from tests.sweeps import run_jobs, stored_times
 
 IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
+# Statistics that earlier releases had wrong.
+CORRECTED = re.compile("standard_error|p_value|balanced_error|tightness")
 
 
 @pytest.fixture
@@ -30,7 +35,7 @@ def test_every_model_still_predicts(released):
 
 
 def test_its_tables_come_back_whole_with_no_work(released):
-    plan = make_plan(Path("config.yaml"))
+    plan = stored_plan(read_config(Path("config.yaml")), "config.yaml")
     shutil.rmtree("stored/tables")
     assert write_tables(plan)
     rebuilt = hb.load_results("stored")
@@ -43,18 +48,49 @@ def test_its_tables_come_back_whole_with_no_work(released):
     released["theorems"] = released.theorems[~released.theorems.theorem.str.startswith("Lemma")]
     rebuilt["theorems"] = rebuilt.theorems.query(IN_FORMAT_1)
     for name, table in released.items():
-        pair = (frame[table.columns].reset_index(drop=True) for frame in (rebuilt[name], table))
+        same = [column for column in table if column not in ("standard_error", "p_value")]
+        pair = (frame[same].reset_index(drop=True) for frame in (rebuilt[name], table))
         pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
 
 
-def test_running_it_again_retrains_nothing_and_only_narrows(released):
+def test_running_it_again_retrains_since_a_row_leaked_and_keeps_the_old_models(released, capsys):
     before = stored_times(Path("stored"))
     write_tables(run_jobs(Path("config.yaml")))
-    after, tables = stored_times(Path("stored")), hb.load_results("stored")
+    assert before.items() < stored_times(Path("stored")).items()
+    assert "trained anew" in capsys.readouterr().err
+    assert set(hb.load_results("stored").cells.cell_id).isdisjoint(released.cells.cell_id)
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    test_every_model_still_predicts(released)
+
+
+@pytest.fixture
+def format_2(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "format_2", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return hb.load_results("stored")
+
+
+def test_format_2_comes_back_whole_with_no_work(format_2):
+    shutil.rmtree("stored/tables")
+    assert write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
+    rebuilt = hb.load_results("stored")
+    for name, table in format_2.items():
+        same = [column for column in table if not CORRECTED.search(column)]
+        pd.testing.assert_frame_equal(rebuilt[name][same], table[same], obj=name)
+    certified = rebuilt.cells.error_basis == "certified"
+    assert rebuilt.cells.balanced_error[certified].equals(format_2.cells.balanced_error[certified])
+    for cell in format_2.cells.itertuples():
+        assert hb.load_model("stored", cell.cell_id).training is False
+
+
+def test_format_2_retrains_only_what_leaked_and_deletes_nothing(format_2):
+    before = stored_times(Path("stored"))
+    write_tables(make_plan(Path("config.yaml")))
+    worked_back = hb.load_results("stored").cells.query("dataset == 'pets'")
+    write_tables(run_jobs(Path("config.yaml")))
+    after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
     assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
-    assert not [path for path in after.keys() - before.keys() if path.name == "model.npz"]
-    for name in ("target_risk", "surrogate_risk"):
-        assert (tables.cells[f"{name}_lo"] >= released.cells[f"{name}_lo"] - 1e-6).all()
-        assert (tables.cells[f"{name}_hi"] <= released.cells[f"{name}_hi"] + 1e-9).all()
-    own = tables.bounds.query("theorem == 'Distribution bound'")
-    assert len(own) == 8 and own.regret_bound_lo.notna().all()
+    assert (cells.cell_id.isin(format_2.cells.cell_id) == (cells.dataset == "pets")).all()
+    # What was worked back from the stored regrets is what a new evaluation gives.
+    columns = ["standard_error", "balanced_error", "balanced_error_ci_low"]
+    pd.testing.assert_frame_equal(cells.query("dataset == 'pets'")[columns], worked_back[columns])

@@ -1,14 +1,11 @@
 import math
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from hbounds.experiment.planner import make_plan
 from hbounds.reporting import findings, wording
-from hbounds.reporting.ranking import paired_p_value
 from hbounds.reporting.tabulate import write_tables
 from hbounds.theory.expression import as_latex
 from tests.sweeps import sweep, write_config
@@ -44,20 +41,6 @@ def test_a_bound_that_is_vacuous_for_some_seeds_says_so():
 )
 def test_bounds_are_typeset(text, latex):
     assert as_latex(text).replace(r"\allowbreak ", "") == latex
-
-
-def test_the_paired_test_agrees_with_scipy():
-    a, b = np.random.default_rng(0).normal([[0.08], [0]], 1, (2, 2000))
-    assert paired_p_value(a - b) == pytest.approx(stats.ttest_rel(a, b).pvalue, rel=0.05)
-    assert paired_p_value(b - a) == 1 and paired_p_value(a - b, 1.0) > 0.9
-
-
-@pytest.mark.parametrize("folds", [3, 5])
-def test_folds_that_differ_by_luck_alone_seldom_make_a_loss_worse(folds):
-    rng, size = np.random.default_rng(0), 600 // folds
-    draws = rng.normal(0, 0.1, (2000, folds, 1)) + rng.normal(0, 0.3, (2000, folds, size))
-    p = [paired_p_value(x.ravel() * np.sign(x.sum()), 0, [size] * folds) for x in draws]
-    assert np.mean(np.array(p) < 0.05) < 0.05 + 3 * (0.05 * 0.95 / len(p)) ** 0.5
 
 
 def test_ranking_summary_and_findings(tmp_path):

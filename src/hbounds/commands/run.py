@@ -15,7 +15,7 @@ from hbounds.experiment.schedule import Schedule
 def main(arguments: Namespace) -> int:
     parser = ArgumentParser(prog="hbounds run", add_help=False, allow_abbrev=False)
     parser.add_argument("--workflow-profile", default="default")
-    parser.add_argument("--config", "-C", nargs="*", default=[])
+    parser.add_argument("--config", "-C", nargs="*", action="extend", default=[])
     parser.add_argument("--verbose", action="store_true", default=arguments.verbose)
     known, options = parser.parse_known_args(arguments.options)
     plan = make_plan(arguments.config, read_entries(known.config), not is_dry(options))

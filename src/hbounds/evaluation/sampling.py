@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
@@ -74,17 +74,22 @@ class Sample:
         return float(self._weights @ self._missed(predicted, robust))
 
     def balanced_interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
-        """Each class's Clopper–Pearson interval, combined as Zou and Donner (2008) do."""
+        """Each class's Clopper–Pearson interval, combined as Zou and Donner (2008) do.
+
+        With many small classes that is too short, so it reaches as far as that of all rows as one.
+        """
         ends, draws, weights = [], self._draws, self._weights
         for sign, survives in ((-1, robust.hi), (1, robust.lo)):
             missed = self._missed(predicted, survives)
             share = missed if sign < 0 else 1 - missed
-            least = np.nan_to_num(betaincinv(draws * share, draws * (1 - share) + 1, LEVEL / 2))
             # Classes that share rows or groups err together.
             binomial = (weights**2 * share * (1 - share) * self._unbiasing / draws).sum()
+            binomial *= 1 + 1 / max(1, self.groups.max())  # as `variance_of_mean` does
             found = variance_of_mean(self._balanced_losses(predicted, survives), self.groups)
             scale = (found / binomial if found > binomial > 0 else 1.0) * inflation(self.sizes)
-            reach = np.linalg.norm(weights * (share - least)) * math.sqrt(scale)
+            total = weights.sum()
+            as_one = total * _reach(weights @ share / total, total**2 / (weights**2 / draws).sum())
+            reach = max(math.hypot(*weights * _reach(share, draws)), as_one) * math.sqrt(scale)
             ends.append(float(np.clip(weights @ missed + sign * reach, 0, 1)))
         return ConfidenceInterval(*ends)
 
@@ -112,6 +117,11 @@ class Sample:
         missed, factor = self._missed(predicted, robust), np.sqrt(self._unbiasing)
         earned = self.shares[np.arange(len(predicted)), predicted] * robust * factor[predicted]
         return self.shares @ ((1 - missed) * factor) - earned + self._weights @ missed
+
+
+def _reach(share: Any, draws: Any) -> Any:
+    """How far below a share its Clopper–Pearson interval starts."""
+    return share - np.nan_to_num(betaincinv(draws * share, draws * (1 - share) + 1, LEVEL / 2))
 
 
 def variance_of_mean(values: np.ndarray, groups: np.ndarray) -> float:
