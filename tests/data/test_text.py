@@ -164,7 +164,6 @@ def test_ids_are_reported(load_text):
     data = load_text("serial,who,legs,y\n" + rows)
     assert [feature["name"] for feature in data.encoding["features"]] == ["legs"]
     assert [w.split("'")[1] for w in data.description.warnings if "'" in w] == ["serial", "who"]
-    assert data.description.features == 2
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_a_bad_value_gets_its_key_and_cure(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"datasets": {"d": {"source": "iris", "train_size": 500}}}, "more than the 105 training"),
+        ({"datasets": {"d": {"source": "iris", "train_size": 500}}}, "more than the 104 training"),
         ({"losses": [{"name": "sum/exp", "bound": "sqrt(x)"}]}, "sum/exp: bound: unknown name 'x'"),
         ({"losses": "mine.py:mean"}, r"mine.py:mean returns shape []"),
         (

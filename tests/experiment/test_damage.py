@@ -59,7 +59,7 @@ def test_one_run_sets_aside_and_redoes_every_damaged_record(tmp_path, monkeypatc
     assert "1 done, 3 pending" in capsys.readouterr().out
     with ExitStack() as held:
         monkeypatch.setattr(schedule, "_held", held)
-        schedule.Schedule.of(plan)
+        schedule.Schedule.begin(tmp_path / "config.yaml", {})
     assert {path.with_suffix(".npz") for path in plan.root.rglob("*.damaged")} == hit
     assert not part.exists()
     pd.testing.assert_frame_equal(sweep(tmp_path, **grid)[1].cells, whole.cells, atol=1e-6)

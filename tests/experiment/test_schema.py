@@ -20,7 +20,12 @@ def test_the_committed_file_is_current(path):
 
 def test_it_has_every_key_each_with_a_meaning():
     jsonschema.Draft7Validator.check_schema(config_schema())
-    assert set(config_schema()["properties"]) == {f.name for f in fields(Config)} - {"text"}
+    assert set(config_schema()["properties"]) == {f.name for f in fields(Config)} - {
+        "text",
+        "origin",
+        "overrides",
+        "reads",
+    }
     assert "|  |\n" not in GENERATED["config/README.md"]()
 
 

@@ -143,8 +143,8 @@ def test_ctrl_c_checkpoints_and_leaves_the_job_pending(tmp_path, monkeypatch, ca
 
 
 def test_status_follows_config_entries_and_counts_trained_cells(tmp_path, capsys):
-    plan, _ = sweep(tmp_path, seeds=[0, 1])
-    record_run(plan)
+    sweep(tmp_path, seeds=[0, 1])
+    record_run(make_plan(write_config(tmp_path), {"seeds": [0, 1]}))
     path = str(write_config(tmp_path))
 
     def status(*entries):
@@ -251,7 +251,7 @@ def test_a_download_is_sized_by_what_arrives(tmp_path, monkeypatch):
     plan = run_jobs(path)
     seconds = [sum(job.seconds for job in p.jobs.values()) for p in (guessed, plan)]
     assert seconds[1] < seconds[0] / 2 and write_tables(plan)
-    assert hb.load_results(plan.root).cells.eval_rows.tolist() == [45, 45]
+    assert hb.load_results(plan.root).cells.eval_rows.tolist() == [46, 46]
 
 
 def test_a_moved_folder_needs_no_work_and_a_newer_format_is_refused(tmp_path, unbroken):

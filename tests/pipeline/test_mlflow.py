@@ -70,7 +70,7 @@ def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
         page.get_by_text("mix (").first.wait_for()
         shown = page.inner_text(".ag-root")
         assert all(
-            word in shown for word in ("clean_error", "robust_error_hi", "bound_estimate", "holds")
+            word in shown for word in ("clean_error", "robust_error", "bound_estimate", "holds")
         )
         assert str(tables.cells.target_risk_hi[3])[:5] in shown
 

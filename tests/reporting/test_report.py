@@ -55,7 +55,7 @@ def reported(tmp_path_factory):
 
 
 def test_every_kind_of_figure_is_there_with_its_data(reported):
-    files = list((reported[0].root / "figures").iterdir())
+    files = list((reported[0].root / "figures").glob("[!.]*"))
     kinds = {"bounds", "split", "sample", "robustness", "regions", "calibration"}
     assert {file.stem.split("-")[0] for file in files} == kinds
     assert len(files) == 4 * len({file.stem for file in files})

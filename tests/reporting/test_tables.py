@@ -6,6 +6,7 @@ import pytest
 
 from hbounds.experiment.planner import make_plan
 from hbounds.reporting import findings, wording
+from hbounds.reporting.ranking import FEW_SEEDS
 from hbounds.reporting.tabulate import write_tables
 from hbounds.theory.expression import as_latex
 from tests.sweeps import sweep, write_config
@@ -51,6 +52,8 @@ def test_ranking_summary_and_findings(tmp_path):
         "training": {"steps": 300},
     }
     plan, tables = sweep(tmp_path, losses=losses, **options)
+    assert tables.ranking.caveat.tolist() == ["", "", FEW_SEEDS]
+    plan, tables = sweep(tmp_path, losses=losses, **options | {"seeds": [0, 1, 2]})
     assert tables.ranking.standing.tolist() == ["best", "tied", "worse"]
     (sentence,) = findings.best_losses(tables.ranking)
     assert "a tie between" in sentence and "constrained" not in sentence
@@ -71,7 +74,10 @@ def test_ranking_summary_and_findings(tmp_path):
 
 def test_a_violated_proved_bound_is_reported_as_such(tmp_path):
     tables = sweep(tmp_path)[1]
-    assert "5 of 5 checks; none was violated" in findings.answer(tables).text
+    assert (
+        "5 of the 5 checks that could have failed; none was violated"
+        in findings.answer(tables).text
+    )
     tables.bounds.loc[tables.bounds.theorem == "Theorem 23", "verdict"] = "violated"
     assert "violated in 1 check: Theorem 23" in findings.answer(tables).text
 
@@ -88,4 +94,4 @@ def test_the_summary_repeats_a_datasets_warning_and_judges_nothing_before_a_run(
     assert not write_tables(plan)
     summary = (plan.root / "tables/summary.txt").read_text()
     assert "No cell has a result" in summary and "applies" not in summary
-    assert "Dataset t:" in summary and " id" in summary
+    assert "Dataset t:" in summary and "'id'" in summary

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.reporting.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.reporting.rows import SETUP
 from hbounds.reporting.wording import (
     dataset_name,
@@ -205,8 +206,9 @@ def _theorems(theorems: pd.DataFrame, causes: bool) -> Readable:
 
 def _ranking(ranking: pd.DataFrame) -> Readable:
     def standing(row: Any) -> str:
-        notes = " (attack only)" * (row.basis != "certified") + " (one seed)" * bool(row.caveat)
-        return row.standing + notes
+        notes = {"attack only": "attack only", ONE_SEED: "one seed", FEW_SEEDS: "few seeds"}
+        found = (f" ({notes[key]})" for key in (row.basis, row.caveat) if key in notes)
+        return row.standing + "".join(found)
 
     def balanced(row: Any) -> str:
         ends = f"{percent(row.balanced_error_ci_low)} to {percent(row.balanced_error_ci_high)}"

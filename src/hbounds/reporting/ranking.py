@@ -25,6 +25,7 @@ COLUMNS = [
 ]
 CONSTANT = "no better than a constant"
 ONE_SEED = "with one seed, the ranking cannot tell a loss from training luck; add seeds"
+FEW_SEEDS = "some losses are tied only because their seeds may have been lucky; add seeds"
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,11 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
             p_value = paired_p_value(excess, seeds, sample.sizes, sample.groups, pairs)
             balanced = one.by_seed(attrgetter("summary.balanced_error")).mean(0)
             standing = "best" if one is best else "tied" if p_value >= LEVEL else "worse"
-            unsure = len(entrants) > 1 and min(len(one.seeds), len(best.seeds)) < 2
+            caveat = ""
+            if len(entrants) > 1 and min(len(one.seeds), len(best.seeds)) < 2:
+                caveat = ONE_SEED
+            elif p_value >= LEVEL > paired_p_value(excess, (), sample.sizes, sample.groups, pairs):
+                caveat = FEW_SEEDS
             yield key(one.outcomes[0][0]) | {
                 "rank": rank,
                 "standing": standing if one.beats_constant else CONSTANT,
@@ -141,7 +146,7 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
                 "majority_error": one.constant_risk,
                 "basis": BASES[attack_only],
                 "seeds": len(one.seeds),
-                "caveat": ONE_SEED * unsure,
+                "caveat": caveat,
                 "folds": len(sample.sizes),
                 "eval_rows": sum(sample.sizes),
             }

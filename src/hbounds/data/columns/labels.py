@@ -91,7 +91,8 @@ def one_hot(
     if numeric and (fractional or (len(classes) > _FEW_CLASSES and np.bincount(codes).min() == 1)):
         remarks.warnings.append(f"the label {name!r} may be a measurement; each value is a class")
     p = [np.eye(len(classes))[part] for part in parts]
-    return Labels(classes, p, f"one-hot labels in column {name!r}", in_doubt)
+    source = "from the folders' names" if tables[0].unit == "file" else f"in column {name!r}"
+    return Labels(classes, p, f"one-hot labels {source}", in_doubt)
 
 
 def _ordered(

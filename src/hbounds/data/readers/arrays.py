@@ -109,9 +109,7 @@ def load_mat(path: str, limits: Limits) -> dict[str, np.ndarray]:
             loaded = loadmat(stream, squeeze_me=True)
         except (MatReadError, TypeError, IndexError) as error:
             raise ValueError(error) from None
-    dense = {
-        name: a.toarray() if issparse(a) else a for name, a in loaded.items() if name[0] != "_"
-    }
+    dense = {n: a.toarray() if issparse(a) else a for n, a in loaded.items() if n[0] != "_"}
     # A cell array holds text.
     return {n: a.astype(str) if a.dtype == object else a for n, a in dense.items() if np.ndim(a)}
 
