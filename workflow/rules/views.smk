@@ -46,7 +46,11 @@ rule report:
     output:
         SWEEP.path("receipts", "report"),
         report(SWEEP.path("report.html"), category="Findings"),
-        report(directory(SWEEP.path("receipts", "figures")), patterns=["{name}.png"], category="Figures"),
+        report(
+            directory(SWEEP.path("receipts", "figures")),
+            patterns=["{name}.png"],
+            category="Figures",
+        ),
     log:
         SWEEP.path("logs", "report.log"),
     localrule: True
