@@ -10,10 +10,10 @@ from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import measure
 from hbounds.evaluation.verdicts import Case, judge
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.interval import Interval
 from hbounds.losses.spec import LossSpec
+from hbounds.theory.loss_choice import LossChoice
 from tests.models import NORMS, normal, random_model, stack_of
 
 NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)

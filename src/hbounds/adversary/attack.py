@@ -1,12 +1,16 @@
-"""The evaluation attack on one model, over rows that each pair a point with a goal."""
+"""The evaluation attack on a stack, over rows that each pair a model with a point and a goal."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.pgd import Worst, adaptive_pgd
 from hbounds.adversary.random_search import random_search
 from hbounds.adversary.threat import Threat
@@ -15,19 +19,20 @@ from hbounds.hypotheses.stack import Stack, points_fastest
 
 @dataclass
 class Budget:
-    """What one evaluation may still spend: branches, and programs of so many nodes each.
+    """One model's random numbers, and what it may still spend: branches, and programs of nodes.
 
     `loss_nodes` is for the surrogate, and is each certified point's share.
     """
 
-    branches: int
-    programs: int
-    nodes: int
+    generator: torch.Generator
+    branches: int = 0
+    programs: int = 0
+    nodes: int = 1
     loss_nodes: float = 0.0
 
 
 @dataclass(frozen=True)
-class AttackLoss:
+class Goal:
     """The `value` to maximize and the `ascent` to follow: functions of scores and a row's `key`."""
 
     value: Callable[[Tensor, Tensor], Tensor]
@@ -36,56 +41,95 @@ class AttackLoss:
 
 @dataclass(frozen=True)
 class Attack:
-    """It climbs in float32, for speed; what it finds is projected and scored again in float64."""
+    """Row i is the point `x[i]` under the model `cell[i]`; a model's rows are neighbours.
 
-    model: Stack
+    It climbs in float32, for speed; what it finds is projected and scored again in float64.
+    """
+
+    models: Stack
+    budgets: Sequence[Budget]
     threat: Threat
+    x: Tensor
+    cell: Tensor
     steps: int
-    generator: torch.Generator
     restarts: int = 1
     queries: int = 0  # of the attack that needs no gradient
     precise: bool = True  # otherwise it scores in float32 too, and the caller confirms the result
 
+    def __getitem__(self, rows: Any) -> "Attack":
+        """Some rows, in order, and at least one."""
+        cell = self.cell[rows]
+        cells = slice(int(cell[0]), int(cell[-1]) + 1)
+        models, budgets = self.models[cells], self.budgets[cells]
+        return replace(self, models=models, budgets=budgets, x=self.x[rows], cell=cell - cell[0])
+
+    def by_model(self) -> Iterator[tuple[slice, "Attack"]]:
+        for first, end in pairwise(self._starts.tolist()):
+            if first < end:
+                yield slice(first, end), self[first:end]
+
+    def certifier(self) -> Certifier:
+        """Of its only model."""
+        kind, (model,) = certifier_of(self.models), self.models
+        assert kind
+        return kind.of(model, self.x, self.threat)
+
     @cached_property
-    def lean_model(self) -> Stack:
-        return self.model.to(torch.float32)
+    def _starts(self) -> Tensor:
+        cells = torch.arange(len(self.models) + 1, device=self.cell.device)
+        return torch.searchsorted(self.cell.contiguous(), cells)
 
-    def scores(self, x: Tensor, z: Tensor) -> Tensor:
-        moved = self.threat.moved(x, z)[None]
-        return (
-            self.model.scores(moved)
-            if self.precise
-            else self.lean_model.scores(moved.float()).to(x)
-        )[0]
+    @cached_property
+    def _lean(self) -> Stack:
+        return self.models.to(torch.float32)
 
-    def blind(self, x: Tensor, key: Tensor, goal: AttackLoss, queries: int) -> Worst:
-        """As `climb`, but without gradients."""
-        lean_x, lean_key, threat = x.float(), key.float(), self.threat.to(torch.float32)
+    def _stacked(self, rows: Tensor) -> Tensor:
+        """[rows, k] -> [cells, most, k]. A model with fewer rows is filled up with others'."""
+        places = torch.arange(int(self._starts.diff().max()), device=rows.device)
+        return rows[(self._starts[:-1, None] + places) % len(rows)]
+
+    def _in_rows(self, stacked: Tensor) -> Tensor:
+        rows = torch.arange(len(self.cell), device=self.cell.device)
+        return stacked[self.cell, rows - self._starts[self.cell]]
+
+    def scores(self, z: Tensor) -> Tensor:
+        moved = self._stacked(self.threat.moved(self.x, z))
+        scores = self.models.scores(moved) if self.precise else self._lean.scores(moved.float())
+        return self._in_rows(scores).to(self.x)
+
+    def blind(self, key: Tensor, goal: Goal, queries: int) -> Worst:
+        """As `climb`, but without gradients, and of its only model."""
+        x, lean_key, threat = self.x.float(), key.float(), self.threat.to(torch.float32)
+        (budget,) = self.budgets
 
         def value(z: Tensor) -> Tensor:
-            return goal.value(self.lean_model.scores(threat.moved(lean_x, z)[None])[0], lean_key)
+            return goal.value(self._lean.scores(threat.moved(x, z)[None])[0], lean_key)
 
-        found = random_search(value, threat.ball(lean_x), lean_x, queries, self.generator)
-        return self.judge(x, key, goal, found.z.double())
+        found = random_search(value, threat.ball(x), x, queries, budget.generator)
+        return self.judge(key, goal, found.z.double())
 
-    def climb(self, x: Tensor, key: Tensor, goal: AttackLoss, start: Tensor | None = None) -> Worst:
-        """From `start`, or else a random point: x [n, d], key [n, c]."""
-        lean_x, lean_key = (points_fastest(t.float())[None] for t in (x, key))
+    def climb(self, key: Tensor, goal: Goal, start: Tensor | None = None) -> Worst:
+        """From `start`, or else a random point. The `key` is [rows, c]."""
+        x, lean_key = (points_fastest(self._stacked(t.float())) for t in (self.x, key))
         threat = self.threat.to(torch.float32)
-        ball = threat.ball(lean_x)
+        ball = threat.ball(x)
         if start is None:
-            start = ball.spread(torch.rand(x.T.shape, generator=self.generator, device=x.device).T)
+            drawn = [
+                torch.rand(x.shape[-1], count, generator=budget.generator, device=x.device).T
+                for budget, count in zip(self.budgets, self._starts.diff().tolist(), strict=True)
+            ]
+            start = ball.spread(torch.cat(drawn))
         worst = adaptive_pgd(
-            self.lean_model.probe(lean_x, threat.radii),
+            self._lean.probe(x, threat.radii),
             lambda scores: goal.ascent(scores, lean_key),
             lambda scores: goal.value(scores, lean_key),
             ball,
-            points_fastest(start.float())[None],
+            points_fastest(self._stacked(start.float())),
             self.steps,
         )
-        return self.judge(x, key, goal, worst.z[0].double())
+        return self.judge(key, goal, self._in_rows(worst.z).double())
 
-    def judge(self, x: Tensor, key: Tensor, goal: AttackLoss, z: Tensor) -> Worst:
+    def judge(self, key: Tensor, goal: Goal, z: Tensor) -> Worst:
         """The value that z, once inside the ball, really attains."""
-        z = self.threat.ball(x).project_(z.clone())
-        return Worst(z, goal.value(self.scores(x, z), key))
+        z = self.threat.ball(self.x).project_(z.clone())
+        return Worst(z, goal.value(self.scores(z), key))

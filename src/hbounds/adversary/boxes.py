@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.frontier import Nodes, best_first
 from hbounds.adversary.pgd import Worst
-from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.hypotheses.norms import MaxBall
 from hbounds.losses.terms import TermLoss
 
@@ -20,30 +20,30 @@ def peaks_at_a_vertex(loss: TermLoss) -> bool:
     return loss.convex or loss.softness is not None
 
 
-def _corners(around: Neighbourhood) -> Tensor:
+def _corners(around: Certifier) -> Tensor:
     """Of the unit cube over the coordinates that move a score, [2^d, d]."""
     moving = around.moving
     index = torch.arange(2 ** len(moving), device=moving.device)[:, None]
-    corners = around.weight.new_zeros(len(index), around.weight.shape[1])
+    corners = around.influence.new_zeros(len(index), len(around.influence))
     corners[:, moving] = (index >> torch.arange(len(moving), device=moving.device) & 1).to(corners)
     return corners
 
 
-def _box(around: Neighbourhood) -> tuple[Tensor, Tensor]:
+def _box(around: Certifier) -> tuple[Tensor, Tensor]:
     """The least box around each ball, flat along the coordinates that move nothing."""
-    edge = around.weight.new_zeros(len(around.centre), around.weight.shape[1])
+    edge = around.influence.new_zeros(len(around.rounding), len(around.influence))
     edge[:, around.moving] = around.ball.radius
     low, high = around.ball.box or (-edge, edge)
     return low.maximum(-edge), high.minimum(edge)
 
 
-def vertex_count(around: Neighbourhood) -> float:
+def vertex_count(around: Certifier) -> float:
     if math.isinf(around.ball.order) or len(around.moving) <= 1:
         return 2 ** len(around.moving)
     return 2 * len(around.moving) if around.ball.order == 1 and not around.ball.box else math.inf
 
 
-def at_vertices(loss: TermLoss, around: Neighbourhood, own: Tensor) -> Tensor:
+def at_vertices(loss: TermLoss, around: Certifier, own: Tensor) -> Tensor:
     """The largest loss over the ball's vertices, [n]: for a linear model, the supremum itself."""
     low, high = _box(around)
     if math.isinf(around.ball.order) or len(around.moving) <= 1:
@@ -66,9 +66,9 @@ class _Boxes(Nodes):
 class BoxSearch:
     """Halving the box around each ball. On a small box most units keep their sign."""
 
-    def __init__(self, loss: TermLoss, around: Neighbourhood, own: Tensor, worst: Worst) -> None:
+    def __init__(self, loss: TermLoss, around: Certifier, own: Tensor, worst: Worst) -> None:
         self.loss, self.around, self.own, self.worst = loss, around, own, worst
-        self.corners, self.sizes = _corners(around), around.weight.norm(dim=0)
+        self.corners, self.sizes = _corners(around), around.influence
 
     def upper_ends(self, known: Tensor, weights: Tensor, budget: int) -> Tensor:
         """At most the `known` ones."""
@@ -79,9 +79,8 @@ class BoxSearch:
     def _split(self, boxes: _Boxes) -> _Boxes:
         widest = ((boxes.high - boxes.low) * self.sizes).argmax(-1, keepdim=True)
         middle = ((boxes.low + boxes.high) / 2).gather(1, widest)
-        boxes = replace(boxes, high=boxes.high.scatter(1, widest, middle)) + replace(
-            boxes, low=boxes.low.scatter(1, widest, middle)
-        )
+        lower_halves = replace(boxes, high=boxes.high.scatter(1, widest, middle))
+        boxes = lower_halves + replace(boxes, low=boxes.low.scatter(1, widest, middle))
         ball = self.around.ball
         nearest = torch.zeros_like(boxes.low).clamp(boxes.low, boxes.high)
         return self._bounded(boxes[ball.size(nearest)[:, 0] <= ball.radius * (1 + 1e-12)])

@@ -1,24 +1,22 @@
 """A loss's supremum by chords, with branching on the terms' ranges and on a network's units.
 
 The loss is an increasing function of Σ_j φ(t_j), with φ convex. Over a range of t_j, φ lies below
-its chord, so the sum lies below a linear function of the scores, which `branching.py` bounds.
+its chord, so the sum lies below a linear function of the scores, which the certifier bounds.
 Splitting a range needs no constraint: outside its range a chord lies below φ, and so wins nothing.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from hbounds.adversary.branching import Relaxed, chord_loss, improve
+from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.frontier import Nodes, best_first
 from hbounds.adversary.pgd import Worst
-from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
-from hbounds.tensors import product
 
 _ROOT_STEPS, _STEPS = 20, 4
 _ROUNDING = 1e-12
@@ -67,7 +65,7 @@ class ChordSearch:
     """For rows with one-hot labels `own` [n, c], whose terms have the `ranges` [n, c]."""
 
     def __init__(
-        self, loss: Any, around: Neighbourhood, own: Tensor, ranges: Interval, worst: Worst
+        self, loss: Any, around: Certifier, own: Tensor, ranges: Interval, worst: Worst
     ) -> None:
         self.loss, self.around, self.own, self.worst = loss, around, own, worst
         # φ's argument is (t − shift)/temperature, where the shift keeps exp from overflowing.
@@ -86,10 +84,8 @@ class ChordSearch:
             # φ is far above a term that the attack has taken to its cap.
             auxiliary = loss.auxiliary
             at_cap = self.counted * (self.phi(self._terms(worst.z)) >= auxiliary(self.low))
-            self.counted, self.capped = (
-                self.counted - at_cap,
-                (at_cap * auxiliary(self.low)).sum(-1),
-            )
+            self.counted -= at_cap
+            self.capped = (at_cap * auxiliary(self.low)).sum(-1)
 
     def upper_ends(self, known: Tensor, weights: Tensor, budget: int) -> Tensor:
         """At most the `known` ones. The budget counts the roots too."""
@@ -97,23 +93,20 @@ class ChordSearch:
         row = gap.argsort(descending=True, stable=True)[: int((gap > 0).sum())]
         rivals = self.own.shape[1] - 1 if self.loss.margin_based else 1
         row = row[: budget // (2 * rivals)]
-        if self.around.outer is not None and not self.loss.margin_based:
+        if self.around.units and not self.loss.margin_based:
             budget -= self._tighten(row, budget // 3)
         counted, upper, beaten = self.counted[row], known[row], torch.full_like(known, -torch.inf)
         if self.loss.margin_based:  # the least term decides, so each rival is a search of its own
             index, rival = counted.nonzero().T
-            row, counted = (
-                row[index],
-                torch.eye(counted.shape[1], dtype=counted.dtype, device=counted.device)[rival],
-            )
+            row, counted = row[index], one_hot(rival, counted.shape[1]).to(counted)
             upper = self._outer(-self.low[row, rival], row)
             kept = upper >= self.worst.value[row]  # by rounding, this may drop the worst rival too
             beaten.scatter_reduce_(0, row[~kept], upper[~kept], "amax")
             row, counted, upper = row[kept], counted[kept], upper[kept]
         if not len(row):
             return known
-        units = self.around.centre[row, : 0 if self.around.outer is None else None]
-        start = row, upper, self.low[row], self.high[row], counted, 0 * units, 0 * units
+        units = upper.new_zeros(len(row), self.around.units)
+        start = row, upper, self.low[row], self.high[row], counted, units, units.clone()
         roots = self._bounded(_Nodes(*start, self.worst.z[row], row, upper), _ROOT_STEPS)
         found = best_first(roots, self._split, self.worst.value, weights, budget - len(row))
         return known.index_put((row,), found.maximum(beaten)[row])
@@ -121,14 +114,11 @@ class ChordSearch:
     def _tighten(self, row: Tensor, most: int) -> int:
         """Raise the lower ends of up to `most` terms, by the best lines under their units."""
         index, term = (self.counted[row] * self.phi(self.low[row]) > 0).nonzero()[:most].T
-        row = row[index]
-        function = self.loss.weighted_terms(
-            torch.eye(self.own.shape[1], dtype=self.own.dtype, device=self.own.device)[term],
-            self.own[row],
-        )
-        near, side = self.around[row], 0 * self.around.centre[row]
-        least = self._least(near, function, row, side, side, 0 * self.worst.z[row], _ROOT_STEPS)[0]
-        least = self._argument((least - 2 * near.rounding)[:, None], row)[:, 0]
+        row, own = row[index], self.own[row[index]]
+        function = self.loss.weighted_terms(one_hot(term, own.shape[1]).to(own), own)
+        side, z = self.own.new_zeros(len(row), self.around.units), 0 * self.worst.z[row]
+        least = self.around.least(row, function, side, side, z, _ROOT_STEPS)[0]
+        least = self._argument((least - 2 * self.around.rounding[row])[:, None], row)[:, 0]
         self.low[row, term] = self.low[row, term].fmax(least)
         return len(row)
 
@@ -167,8 +157,8 @@ class ChordSearch:
         # Σ chords = height − function·scores.
         parts = top + slope * (low + self.shift[row] / self.temperature)
         function = self.loss.weighted_terms(slope / self.temperature, own)
-        least, z, y, unit_loss = self._least(
-            near, function, row, nodes.side, nodes.y, nodes.z, steps
+        least, z, y, unit_loss = self.around.least(
+            row, function, nodes.side, nodes.y, nodes.z, steps
         )
         slack = _ROUNDING * parts.abs().sum(-1) + near.rounding * function.abs().sum(-1)
         upper = self._outer(parts.sum(-1) - least + slack, row)
@@ -181,31 +171,3 @@ class ChordSearch:
         choice = torch.cat([2 * at_z + at_worst / 2, unit_loss], -1).nan_to_num_(0.0).argmax(-1)
         at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
         return replace(nodes.bounded_by(upper), y=y, z=z, choice=choice, at=at)
-
-    def _least(
-        self,
-        near: Neighbourhood,
-        function: Tensor,
-        row: Tensor,
-        side: Tensor,
-        y: Tensor,
-        z: Tensor,
-        steps: int,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """A lower end of function·scores, a z near it, the multipliers, and each unit's cost."""
-        if near.outer is None:
-            descent = product(-function, near.weight)
-            z = near.ball.steepest(descent)
-            return (near.centre * function).sum(-1) - (descent * z).sum(-1), z, y, y
-        chord, lift = (part.index_select(0, row) for part in self.chords)
-        a = product(function, near.outer)
-        size = a.abs().amax(-1, keepdim=True).clamp(min=1e-300)
-        relaxed = Relaxed.of(a.div_(size), chord, lift, side)
-        y, z = improve(near, a, relaxed, y + a * (near.first_layer(z) > 0), z, steps)
-        pre = near.first_layer(z)
-        least = relaxed.lower_end(near, y) * size[:, 0]
-        return least, z, y - a * (pre > 0), chord_loss(a, relaxed, y, pre, 3.0) * size
-
-    @cached_property
-    def chords(self) -> tuple[Tensor, Tensor]:
-        return self.around.chords()

@@ -43,6 +43,9 @@ class Worst:
     def unseen(cls, like: Tensor) -> "Worst":
         return cls(torch.zeros_like(like), like.new_full(like.shape[:-1], -math.inf))
 
+    def __getitem__(self, rows: Tensor | slice) -> "Worst":
+        return Worst(self.z[rows], self.value[rows])
+
     def offer_(self, z: Tensor, value: Tensor) -> None:
         better = value > self.value
         self.z.lerp_(z, better.to(z.dtype)[..., None])

@@ -1,73 +1,106 @@
-"""Whether a model's prediction survives every perturbation: attack, relax, then solve."""
+"""Whether a label's score stays on top under every perturbation: attack, relax, then refine."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from hbounds.adversary import milp
-from hbounds.adversary.attack import Attack, AttackLoss, Budget
-from hbounds.adversary.branching import branch_and_bound
+from hbounds.adversary.attack import Attack, Goal
+from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.pgd import Worst
-from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.errors import Unsound
 from hbounds.interval import Interval
 from hbounds.losses.base import margin_ascent, rival_differences
 
-TARGETS = 9  # the closest rivals that are attacked one by one
-_MARGIN = AttackLoss(lambda scores, own: -rival_differences(scores, own).amin(-1), margin_ascent)
-_DIFFERENCE = AttackLoss(lambda scores, f: -(scores * f).sum(-1), lambda scores, f: -f)
+_RIVALS = 9  # the closest, which are attacked one by one
+_MARGIN = Goal(lambda scores, own: -rival_differences(scores, own).amin(-1), margin_ascent)
+_DIFFERENCE = Goal(lambda scores, f: -(scores * f).sum(-1), lambda scores, f: -f)
+
+
+def robustness(attack: Attack, labels: Tensor, certify: Tensor) -> tuple[Interval, Tensor, Tensor]:
+    """For each row: 1 from below where it is certified, and 0 from above where it is broken.
+
+    Then the z that breaks it, and whether that took a search without gradients.
+    """
+    kind, z = certifier_of(attack.models), torch.zeros_like(attack.x)
+    quick = replace(attack, precise=kind is not None)
+    clean = quick.scores(z)
+    own, masked = one_hot(labels, clean.shape[1]).to(clean), torch.zeros_like(certify)
+    lower = torch.full_like(own, -math.inf).masked_fill(own > 0, math.inf)
+    margins = _Margins(quick, own, Worst(z, _MARGIN.value(clean, own)), lower, masked)
+    models = [(rows, margins[rows], one) for rows, one in attack.by_model()]
+    if kind and kind.exact:
+        for _, part, one in models:
+            part.solve_exactly(one.certifier())
+    elif kind:
+        margins.attack_the_least()
+        certifiers = [(part, one.certifier(), certify[rows]) for rows, part, one in models]
+        for part, around, wanted in certifiers:
+            part.relax(around, wanted)
+        margins.attack_each_rival(clean)
+        for part, around, wanted in certifiers:
+            part.branch(around, wanted)
+            part.settle(around, wanted)
+    else:
+        margins.attack_the_least()
+        margins.attack_each_rival(clean)
+        for _, part, one in models:
+            part.search_blindly()
+            part.confirm(one)
+    certified, unbroken = (lower > 0).all(-1), margins.worst.value < 0
+    if (certified & ~unbroken).any():
+        raise Unsound("an attack breaks a point that is certified robust")
+    return Interval(certified, unbroken), z, masked
 
 
 @dataclass(frozen=True)
-class Robustness:
-    """`robust` is 1 from below where certified, and 0 from above where `z` [n, d] breaks it.
+class _Margins:
+    """Each row's lead of its `own` label over every rival, as attacks and certificates close in.
 
-    `masked` marks the points that gradients could not break, but a search without them did.
+    `lower` [rows, c] is positive where a lead is proved. A slice shares the tensors of the whole.
     """
 
-    robust: Interval
-    z: Tensor
-    masked: Tensor | None = None
+    attack: Attack
+    own: Tensor
+    worst: Worst
+    lower: Tensor
+    masked: Tensor
 
+    def __getitem__(self, rows: slice) -> "_Margins":
+        attack, worst = self.attack[rows], self.worst[rows]
+        return _Margins(attack, self.own[rows], worst, self.lower[rows], self.masked[rows])
 
-class Margins:
-    """Each point's lead of its label over every rival, as attacks and certificates close in on it.
+    def solve_exactly(self, around: Certifier) -> None:
+        bounds = _margin_bounds(around, self.own)
+        least, rival = bounds.min(-1)
+        self.lower.copy_(bounds - around.rounding[:, None])
+        self.worst.value.copy_(-least)
+        self.worst.z.copy_(around.lowest(self.own - one_hot(rival, self.own.shape[1]))[1])
 
-    It starts with an attack on the least lead. `lower` [n, c] is positive where a lead is proved.
-    """
+    def attack_the_least(self) -> None:
+        if len(rows := self._unbroken()):
+            self._offer(rows, self.attack[rows].climb(self.own[rows], _MARGIN).z)
 
-    def __init__(self, attack: Attack, x: Tensor, labels: Tensor) -> None:
-        self.attack, self.x, self.labels = attack, x, labels
-        self.clean, self.masked = (
-            attack.scores(x, torch.zeros_like(x)),
-            torch.zeros_like(labels) > 0,
-        )
-        self.eye = torch.eye(self.clean.shape[-1], dtype=x.dtype, device=x.device)
-        self.own = self.eye[labels]
-        self.worst = Worst(torch.zeros_like(x), _MARGIN.value(self.clean, self.own))
-        self.lower = torch.full_like(self.own, -math.inf).masked_fill(self.own > 0, math.inf)
-        if len(rows := (self.worst.value < 0).nonzero()[:, 0]):
-            self._offer(rows, attack.climb(x[rows], self.own[rows], _MARGIN).z)
-
-    def relax(self, around: Neighbourhood, certify: Tensor) -> None:
-        rows = (certify & (self.worst.value < 0)).nonzero()[:, 0]
-        bounds = margin_bounds(around[rows], self.labels[rows], self.eye)
+    def relax(self, around: Certifier, certify: Tensor) -> None:
+        rows = self._unbroken(certify)
+        bounds = _margin_bounds(around[rows], self.own[rows])
         self.lower[rows] = bounds - around.rounding[rows, None]
 
-    def attack_each_rival(self) -> None:
-        closest = rival_differences(self.clean, self.own).argsort(-1).argsort(-1) < TARGETS
+    def attack_each_rival(self, clean: Tensor) -> None:
+        closest = rival_differences(clean, self.own).argsort(-1).argsort(-1) < _RIVALS
         for _ in range(self.attack.restarts):
             rows, _, functions = self._open(closest)
             if len(rows):
-                self._offer(rows, self.attack.climb(self.x[rows], functions, _DIFFERENCE).z)
+                self._offer(rows, self.attack[rows].climb(functions, _DIFFERENCE).z)
 
     def search_blindly(self) -> None:
         """If that breaks what gradients could not, they mislead, and it goes on for longer."""
         for queries in (self.attack.queries, 5 * self.attack.queries):
-            if queries and len(rows := (self.worst.value < 0).nonzero()[:, 0]):
-                found = self.attack.blind(self.x[rows], self.own[rows], _MARGIN, queries)
+            if queries and len(rows := self._unbroken()):
+                found = self.attack[rows].blind(self.own[rows], _MARGIN, queries)
                 self.worst.offer_at_(rows, found)
                 self.masked[rows] = found.value >= 0
             if not masks_gradients(self.masked):
@@ -79,56 +112,48 @@ class Margins:
         self.worst.value[rows] = -math.inf
         for share in (1, 0):
             if len(rows):
-                found = precise.judge(
-                    self.x[rows], self.own[rows], _MARGIN, share * self.worst.z[rows]
-                )
+                found = precise[rows].judge(self.own[rows], _MARGIN, share * self.worst.z[rows])
                 self.worst.offer_at_(rows, found)
                 rows = rows[found.value < 0]
 
-    def branch(self, around: Neighbourhood, certify: Tensor, budget: Budget) -> None:
-        rows, rivals, functions = self._open(certify[:, None])
-        if not len(rows):
+    def branch(self, around: Certifier, certify: Tensor) -> None:
+        (rows, rivals, functions), (budget,) = self._open(certify[:, None]), self.attack.budgets
+        if not len(rows) or not (decided := around.branch(rows, functions, budget.branches)):
             return
-        decided = branch_and_bound(around, functions, rows, budget.branches)
         budget.branches -= decided.nodes
         self.lower[rows[decided.certified], rivals[decided.certified]] = math.inf
         if (left := ~decided.certified).any():
             rows, z = rows[left], decided.z[left]
-            self._offer(rows, self.attack.climb(self.x[rows], functions[left], _DIFFERENCE, z).z)
+            self._offer(rows, self.attack[rows].climb(functions[left], _DIFFERENCE, z).z)
             self._offer(rows, z)
 
-    def solve(self, around: Neighbourhood, certify: Tensor, budget: Budget) -> None:
-        rows, rivals, functions = self._open(certify[:, None] & milp.solves(around.ball.order))
+    def settle(self, around: Certifier, certify: Tensor) -> None:
+        (rows, rivals, functions), (budget,) = self._open(certify[:, None]), self.attack.budgets
         # Points with the least left to prove come first, so that the budget settles the most.
         order = self.lower.clamp(max=0).sum(-1)[rows].argsort(descending=True, stable=True)
         given_up = -1
         for pair, row in zip(order.tolist(), rows[order].tolist(), strict=True):
-            if budget.programs <= 0:
-                break
-            if row == given_up:
+            if row == given_up or budget.programs <= 0:
                 continue
             budget.programs -= 1
-            answer = milp.settle(around[rows[pair, None]], functions[pair], budget.nodes)
-            if answer.certified:
+            answer = around[rows[pair, None]].settle(functions[pair], budget.nodes)
+            if answer and answer.certified:
                 self.lower[row, rivals[pair]] = math.inf
                 continue
             given_up = row
-            if answer.z is not None:
+            if answer and answer.z is not None:
                 self._offer(rows[pair, None], answer.z[None])
 
-    def result(self) -> Robustness:
-        certified, unbroken = (self.lower > 0).all(-1), self.worst.value < 0
-        if (certified & ~unbroken).any():
-            raise Unsound("an attack breaks a point that is certified robust")
-        return Robustness(Interval(certified, unbroken), self.worst.z, self.masked)
+    def _unbroken(self, among: Tensor | bool = True) -> Tensor:
+        return ((self.worst.value < 0) & among).nonzero()[:, 0]
 
     def _open(self, among: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The undecided leads: their rows, their rivals, and each as a function of the scores."""
         rows, rivals = (among & (self.lower <= 0) & (self.worst.value < 0)[:, None]).nonzero().T
-        return rows, rivals, self.own[rows] - self.eye[rivals]
+        return rows, rivals, self.own[rows].scatter(1, rivals[:, None], -1.0)
 
     def _offer(self, rows: Tensor, z: Tensor) -> None:
-        self.worst.offer_at_(rows, self.attack.judge(self.x[rows], self.own[rows], _MARGIN, z))
+        self.worst.offer_at_(rows, self.attack[rows].judge(self.own[rows], _MARGIN, z))
 
 
 def masks_gradients(masked: Tensor) -> bool:
@@ -136,11 +161,10 @@ def masks_gradients(masked: Tensor) -> bool:
     return int(masked.sum()) > max(1, len(masked) // 100)
 
 
-def margin_bounds(around: Neighbourhood, labels: Tensor, eye: Tensor) -> Tensor:
+def _margin_bounds(around: Certifier, own: Tensor) -> Tensor:
     """Lower bounds on the label's lead over each rival, [n, c]; ∞ over itself."""
-    bounds = eye.new_empty(len(labels), len(eye))
-    for label in labels.unique().tolist():
-        rows = (labels == label).nonzero()[:, 0]
+    bounds, eye = torch.empty_like(own), own.new_ones(own.shape[1]).diag()
+    for label in own.any(0).nonzero()[:, 0].tolist():
+        rows = own[:, label].nonzero()[:, 0]
         bounds[rows] = around[rows].lower_bounds(eye[label] - eye)
-        bounds[rows, label] = math.inf
-    return bounds
+    return bounds.masked_fill_(own > 0, math.inf)

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from hbounds.adversary import boxes
-from hbounds.adversary.attack import Attack, AttackLoss
+from hbounds.adversary.attack import Attack, Goal
+from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.chords import ChordSearch, has_chords
 from hbounds.adversary.pgd import Worst
-from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.losses.terms import TermLoss, has_terms
@@ -22,100 +23,100 @@ _TERM_STARTS = 4
 _STEPS_FROM_STARTS = 5  # from a term's worst point, a linear model's attack settles almost at once
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Points x [n, d], each with a one-hot label `own` [n, c], its probability, and a z to try."""
+def supremum(
+    attack: Attack, loss: Loss, own: Tensor, weight: Tensor, hint: Tensor, certify: Tensor
+) -> Interval:
+    """Each row has a one-hot label `own` [rows, c], that label's `weight`, and a z to try."""
+    kind, upper = certifier_of(attack.models), torch.full_like(weight, math.inf)
+    if not (kind and has_terms(loss)):
+        z = attained(replace(attack, precise=False), loss, own, [hint]).z
+        return Interval(loss(attack.scores(z), own.argmax(-1)), upper)
+    models = [(rows, one.certifier(), one.budgets[0]) for rows, one in attack.by_model()]
+    if kind.has_closed_form(loss):
+        ends = [each_at_its_worst(around, loss, own[rows]) for rows, around, _ in models]
+        return Interval.exact(torch.cat(ends))
+    starts = [hint]
+    if kind.exact:
+        points = [_worst_points_of_terms(around, loss, own[rows]) for rows, around, _ in models]
+        starts += torch.cat(points, 1)
+    found = attained(attack, loss, own, starts)
+    for rows, around, budget in models:
+        if len(some := certify[rows].nonzero()[:, 0]):
+            at = some + rows.start
+            nodes = round(budget.loss_nodes * float(weight[at].sum()))
+            narrow = narrowed(around[some], loss, own[at], weight[at], found[at], nodes)
+            found.value[at], upper[at] = narrow
+    return Interval(found.value, upper).checked("a loss's supremum over the ball")
 
-    x: Tensor
-    own: Tensor
-    weight: Tensor
-    hint: Tensor
 
-    def __getitem__(self, index: Tensor) -> "Rows":
-        return Rows(self.x[index], self.own[index], self.weight[index], self.hint[index])
-
-    def by_label(self, loss: TermLoss) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Each label, its rows, and its terms as linear functions of the scores, [c, c]."""
-        eye = torch.eye(self.own.shape[1], dtype=self.own.dtype, device=self.own.device)
-        for label in self.own.any(0).nonzero()[:, 0].tolist():
-            yield (
-                label,
-                self.own[:, label].nonzero()[:, 0],
-                loss.term_functions(eye[None, label])[0],
-            )
+def _by_label(own: Tensor, loss: TermLoss) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """Each label, its rows, and its terms as linear functions of the scores, [c, c]."""
+    eye = own.new_ones(own.shape[1]).diag()
+    for label in own.any(0).nonzero()[:, 0].tolist():
+        yield label, own[:, label].nonzero()[:, 0], loss.term_functions(eye[None, label])[0]
 
 
-def _term_ends(around: Neighbourhood, loss: TermLoss, rows: Rows, sign: int = 1) -> Tensor:
+def _term_ends(around: Certifier, loss: TermLoss, own: Tensor, sign: int = 1) -> Tensor:
     """A certified lower end of each term, [n, c]; with the `sign` −1, an upper end."""
-    terms = torch.empty_like(rows.own)
-    for _, index, functions in rows.by_label(loss):
-        terms[index] = sign * around[index].lower_bounds(sign * functions)
+    terms = torch.empty_like(own)
+    for _, rows, functions in _by_label(own, loss):
+        terms[rows] = sign * around[rows].lower_bounds(sign * functions)
     return terms
 
 
-def each_at_its_worst(around: Neighbourhood, loss: Any, rows: Rows) -> Tensor:
+def each_at_its_worst(around: Certifier, loss: Any, own: Tensor) -> Tensor:
     """The loss with each term at its own certified worst, [n]."""
-    return loss.of_terms(_term_ends(around, loss, rows), rows.own > 0)
+    return loss.of_terms(_term_ends(around, loss, own), own > 0)
 
 
-def narrowed(around: Neighbourhood, loss: Any, rows: Rows, worst: Worst, budget: int) -> Interval:
-    """Both ends, [n], from the `worst` that attacks found and at most `budget` nodes."""
-    least = _term_ends(around, loss, rows)
-    upper = loss.of_terms(least, rows.own > 0)
-    exact_terms = around.outer is None and boxes.peaks_at_a_vertex(loss)
-    if not budget:
+def narrowed(
+    around: Certifier, loss: Any, own: Tensor, weight: Tensor, worst: Worst, nodes: int
+) -> Interval:
+    """Both ends, [n], from the `worst` that attacks found and at most so many `nodes`."""
+    least = _term_ends(around, loss, own)
+    upper = loss.of_terms(least, own > 0)
+    exact_terms = around.exact and boxes.peaks_at_a_vertex(loss)
+    if not nodes:
         return Interval(worst.value, upper)
-    if exact_terms and boxes.vertex_count(around) <= min(_MOST_VERTICES, 16 * budget / len(upper)):
-        found = boxes.at_vertices(loss, around, rows.own)
+    if exact_terms and boxes.vertex_count(around) <= min(_MOST_VERTICES, 16 * nodes / len(upper)):
+        found = boxes.at_vertices(loss, around, own)
         return Interval(found.maximum(worst.value), found)
     if not exact_terms and len(around.moving) <= boxes.FEW_DIMENSIONS:
-        upper = boxes.BoxSearch(loss, around, rows.own, worst).upper_ends(
-            upper, rows.weight, budget
-        )
+        upper = boxes.BoxSearch(loss, around, own, worst).upper_ends(upper, weight, nodes)
     elif has_chords(loss):
-        ranges = Interval(least, _term_ends(around, loss, rows, -1))
-        upper = ChordSearch(loss, around, rows.own, ranges, worst).upper_ends(
-            upper, rows.weight, budget
-        )
+        ranges = Interval(least, _term_ends(around, loss, own, -1))
+        upper = ChordSearch(loss, around, own, ranges, worst).upper_ends(upper, weight, nodes)
     return Interval(worst.value, upper)
 
 
-def attained(attack: Attack, loss: Loss, rows: Rows, starts: Tensor | None = None) -> Worst:
-    """The largest loss found: from the best of the `starts` [k, n, d], or else from random ones."""
-    x, own, labels = rows.x, rows.own, rows.own.argmax(-1)
-
-    def value(scores: Tensor, own: Tensor) -> Tensor:
-        if has_terms(loss):
-            return loss.on_one_hot(scores, own)
-        return loss(scores, labels.expand(scores.shape[:-1]))
-
-    goal = AttackLoss(value, loss.ascent)
-    worst = attack.judge(x, own, goal, torch.zeros_like(x))
+def attained(attack: Attack, loss: Loss, own: Tensor, starts: list[Tensor]) -> Worst:
+    """The largest loss found. With several `starts` it climbs from the best, or else at random."""
+    value = loss.on_one_hot if has_terms(loss) else lambda h, own: loss(h, own.argmax(-1))
+    goal = Goal(value, loss.ascent)
+    worst = attack.judge(own, goal, torch.zeros_like(attack.x))
 
     def offer(found: Worst) -> None:
         worst.offer_(found.z, found.value)
 
-    for z in (rows.hint, *(() if starts is None else starts)):
-        offer(attack.judge(x, own, goal, z))
-    if starts is None:
-        for _ in range(attack.restarts):
-            offer(attack.climb(x, own, goal))
-    else:
+    for z in starts:
+        offer(attack.judge(own, goal, z))
+    if len(starts) > 1:
         brief = replace(attack, steps=min(attack.steps, _STEPS_FROM_STARTS))
-        offer(brief.climb(x, own, goal, worst.z))
+        offer(brief.climb(own, goal, worst.z))
+    else:
+        for _ in range(attack.restarts):
+            offer(attack.climb(own, goal))
     if has_terms(loss) and (focused := loss.focused_ascent()):
-        offer(attack.climb(x, own, AttackLoss(value, focused), worst.z))
+        offer(attack.climb(own, Goal(value, focused), worst.z))
     return worst
 
 
-def worst_points_of_terms(attack: Attack, loss: TermLoss, rows: Rows) -> Tensor:
-    """For the few terms of a linear model that can fall lowest, [starts, n, d]."""
-    around = Neighbourhood.of(attack.model, rows.x, attack.threat)
-    points = rows.x.new_empty(min(_TERM_STARTS, rows.own.shape[1] - 1), *rows.x.shape)
-    for label, index, functions in rows.by_label(loss):
-        near = around[index]
-        bounds = near.lower_bounds(functions)
+def _worst_points_of_terms(around: Certifier, loss: TermLoss, own: Tensor) -> Tensor:
+    """For the few terms that can fall lowest, [starts, n, d]."""
+    points = own.new_empty(min(_TERM_STARTS, own.shape[1] - 1), len(own), len(around.influence))
+    for label, rows, functions in _by_label(own, loss):
+        bounds = (near := around[rows]).lower_bounds(functions)
         bounds[:, label] = math.inf
         for start, term in enumerate(bounds.topk(len(points), largest=False).indices.T):
-            points[start, index] = near.ball.steepest(-(functions @ near.weight)[term])
+            points[start, rows] = near.lowest(functions[term])[1]
     return points

@@ -1,7 +1,7 @@
 """Regrets and verdicts for the scores of any model, judged among all functions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,16 @@ from hbounds.adversary.threat import Threat
 from hbounds.data.scores import read_with_classes
 from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under
-from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.assessment import Problem, assess
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure_scores
-from hbounds.evaluation.verdicts import Case, judge
-from hbounds.experiment.loss_axis import LossChoice
+from hbounds.evaluation.sampling import Sample
+from hbounds.hypotheses.free_scores import TableStack
 from hbounds.hypotheses.sets import AllFunctions
-from hbounds.interval import Interval
-from hbounds.losses.base import predict
 from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.minimal_risk import tried
 from hbounds.theory.setting import Setting
+from hbounds.theory.target import ZERO_ONE
 
 _WORST_ROWS = 10
 
@@ -52,7 +51,7 @@ def audit(
     judged_by, (h, p) = named.on(names, arrays[1]), map(torch.tensor, arrays)
     rows, classes = p.shape
     with under("bound"):
-        results = choice.results(Setting(classes, spec.parameters))
+        choice.results(Setting(classes, spec.parameters))
     tried(spec, classes)
     notes = []
     are_probabilities = bool((h >= 0).all() and ((h.sum(-1) - 1).abs() < 0.02).all())
@@ -68,18 +67,17 @@ def audit(
 
     shape = torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0)
     on = Distribution(*shape, judged_by, weighted=choice.is_weighted)
-    measured = measure_scores(h, spec.build(), on, EvaluationSettings())
-    assert measured.surrogate is not None
+    model = TableStack(on.hypothesis, 2.0, {"table": h[None]}, (False,))
+    (found,) = assess(model, Problem(on, Sample.of(arrays[1], None, judged_by), [choice]))
+    measured = found.measured
+    assert measured and measured.surrogate
     if len(undefined := measured.surrogate.undefined_points):
         raise InputError(
             f"{spec} gives NaN on the scores of row {undefined[0]}, counting from 0; "
             "look for an overflow, a log of 0, or 0/0"
         )
-    # With certain labels, a free score vector for each row separates them.
-    setting = measured.setting(classes, spec.parameters, on.hypothesis, 0.0)
-    setting = replace(setting, realizable=on.certain)
-    case = Case(measured, (Interval.exact(0.0),) * 2, spec.build().minimum_source)
-    regrets, predicted = measured.target.conditional_regret.hi, predict(h)
+    regrets, predicted = measured.target.conditional_regret.hi, measured.decisions.predicted
+    cheapest = judged_by.decide(judged_by.gain(p))
     return {
         "loss": str(spec),
         "rows": rows,
@@ -90,13 +88,13 @@ def audit(
         "target_risk": measured.target.risk.hi,
         **measured.target.regret.columns("target_regret"),
         **measured.surrogate.regret.columns("surrogate_regret"),
-        "bounds": [asdict(row) for row in judge(results, setting, case)],
+        "bounds": [asdict(row) for row in found.verdicts],
         "worst_rows": [
             {
                 "row": int(row),
                 "predicted": int(predicted[row]),
-                "likeliest": int(predict(p[row])),
-                **({} if judged_by.plain else {"cheapest": int(predict(judged_by.gain(p[row])))}),
+                "likeliest": int(ZERO_ONE.decide(p[row])),
+                **({} if judged_by.is_zero_one else {"cheapest": int(cheapest[row])}),
                 "target_regret": float(regrets[row]),
                 "surrogate_regret": float(measured.surrogate.conditional_regret.lo[row]),
             }

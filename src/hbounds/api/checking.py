@@ -11,7 +11,6 @@ import numpy as np
 
 from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import UserFunction
 from hbounds.settings import checked, several, short, whole
@@ -21,6 +20,7 @@ from hbounds.theory.calibration.curve import MAX_CLASSES, Point
 from hbounds.theory.calibration.examination import Examination, Request, examine
 from hbounds.theory.calibration.proof import SIMPLICES
 from hbounds.theory.expression import parse_bound
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.target import Target
 from hbounds.usercode.source import LiveCode
 
@@ -122,12 +122,12 @@ def _described(
 ) -> dict[str, Any]:
     curve, witness, proof, best = found.curve, found.witness, found.proof, BestBound.of(found.curve)
     notes = [caveat] * bool(caveat and not witness)
-    if asked.target.plain and not found.search.symmetric:
+    if asked.target.is_zero_one and not found.search.symmetric:
         notes.append(
             "The loss treats the labels unequally. If it aims at class weights or costs, name "
             "them with --target."
         )
-    if witness and asked.weighted and not asked.target.plain:
+    if witness and asked.weighted and not asked.target.is_zero_one:
         notes.append(
             "The claim is taken as typed, in the target's units. A bound Γ for the 0/1 target "
             "carries over to a weighted loss as t ≤ Z·Γ(r/Z), where Z is the sum of the gains at "
@@ -201,7 +201,7 @@ def _reproduction(witness: Point, spec: LossSpec, asked: Request) -> str:
     options += [f"declares={spec.declares!r}"] * bool(spec.declares)
     lines, gain, mass, within = [], "p", "p", f", box={short(asked.box)}" * (asked.box < math.inf)
     least = f"hb.minimal_conditional_risk(loss, p{within})[0]"
-    if not asked.target.plain:
+    if not asked.target.is_zero_one:
         gains = asked.target.gain(np.eye(asked.classes)).tolist()
         lines, gain = [f"q = p @ torch.tensor({gains}, dtype=torch.float64)"], "q"
         if asked.weighted:

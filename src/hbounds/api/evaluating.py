@@ -1,6 +1,6 @@
 """`hb.evaluate`: any network's risks and verdicts, as a member of the set of all functions."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -13,16 +13,14 @@ from hbounds.data.preparation.relabel import pooled
 from hbounds.data.scores import read_with_classes
 from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under
-from hbounds.evaluation.best_in_class import BestInClass
+from hbounds.evaluation.assessment import Problem, assess
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
 from hbounds.evaluation.sampling import Sample
-from hbounds.evaluation.verdicts import Case, judge
 from hbounds.experiment.config import read_gamma, read_norm
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.hypotheses.recognition import as_member
 from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.minimal_risk import tried
 from hbounds.theory.setting import Setting
 
@@ -65,38 +63,28 @@ def evaluate(
     flat = rows.flatten(1).to(device)
     threat = Threat(norm, gamma, clip=_box(clip, rows.to(device)))
     with torch.no_grad():
-        scores = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
+        (scores,) = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
     _, given, names = read_with_classes(scores, labels)
     points = pooled(Points(flat.cpu().numpy(), given))[0]
     p, choice = points.p, LossChoice(spec, None, bound, 0.0, weighted)
     shape = flat, torch.tensor(p, device=device), model.hypothesis, threat
     on = Distribution(*shape, named.on(names, p), weighted=choice.is_weighted)
-    classes = on.p.shape[1]
     with under("bound"):
-        results = choice.results(Setting(classes, spec.parameters))
-    measured = measure(model, tried(spec, classes), on, budgets)
-    assert measured.surrogate is not None
-
-    setting = measured.setting(classes, spec.parameters, model.hypothesis, gamma)
-    # Among all functions, certain labels are separable, and only an adversary can open a gap.
-    setting = replace(setting, realizable=on.certain)
-    own, surrogate = (
-        BestInClass().split(None, gamma, part, gapless=not gamma)
-        for part in (measured.target, measured.surrogate)
+        choice.results(Setting(on.outputs, spec.parameters))
+    source = tried(spec, on.outputs).minimum_source
+    (found,) = assess(
+        model, Problem(on, Sample.of(points.labels, None, on.target), [choice], budgets)
     )
-    source = spec.build().minimum_source
-    verdicts = judge(
-        results, setting, Case(measured, (own.gap, surrogate.gap), source, own.gap_estimate)
-    )
+    assert found.measured
     return {
         **{"loss": str(spec), "family": spec.family, "auxiliary": spec.auxiliary},
         **{"norm": norm, "gamma": gamma, "kind": model.hypothesis.kind, "target": on.target.name},
-        **{"classes": classes, "eval_rows": len(flat), "minimal_risk": source, "status": "ok"},
+        **{"classes": len(names), "eval_rows": len(flat), "minimal_risk": source, "status": "ok"},
         "weighted": choice.is_weighted,
-        "reason": "; ".join(measured.cautions(gamma)),
-        **measured.columns(Sample.of(points.labels, None, on.target)),
+        "reason": "; ".join(found.measured.cautions(gamma)),
+        **found.columns,
         "majority_error": on.target.constant_risk(on.p),
-        "bounds": [asdict(row) for row in verdicts],
+        "bounds": [asdict(row) for row in found.verdicts],
     }
 
 

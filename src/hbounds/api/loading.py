@@ -17,7 +17,6 @@ from hbounds.experiment.models import stored_model
 from hbounds.experiment.prepared import description_of, load_dataset
 from hbounds.experiment.store import Record, Store
 from hbounds.hypotheses.stack import Stack, converted
-from hbounds.losses.base import predict
 
 
 class Model(nn.Module):
@@ -112,13 +111,13 @@ def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndar
     data = store.data(cell.data_id).values()
     names, model = np.array(data["description"]["classes"], dtype=object), Model(stack)
 
-    image = description_of(data).image
+    image, target = description_of(data).image, cell.target.on(list(names), np.eye(len(names)))
 
     @torch.no_grad()
     def predictor(rows: Any) -> np.ndarray:
         if image and not image.interleaved and np.shape(rows)[1:] == (*image[1:3], image.channels):
             rows = np.moveaxis(rows, -1, 1)  # as Pillow gives a picture
         x = torch.tensor(encode(data["encoding"], rows), dtype=torch.float64)
-        return names[predict(torch.cat([model(part) for part in x.split(1024)])).numpy()]
+        return names[target.decide(torch.cat([model(part) for part in x.split(1024)])).numpy()]
 
     return predictor

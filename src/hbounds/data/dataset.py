@@ -1,10 +1,11 @@
 """A prepared dataset: what training and evaluation see, whatever it was read from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from hbounds.data import strata
 from hbounds.hypotheses.images import ImageShape
 
 
@@ -69,7 +70,7 @@ class Description:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The training part, the evaluation distribution `test`, and the adversary's relative radii.
+    """The parts for training, validation and evaluation (`test`), and the adversary's radii.
 
     An adversary adds `radii * z` to x, with ‖z‖ ≤ γ; `radii` is [d], and 0 for a fixed column.
     `clip`, if any, is [2, d]: the least and greatest value of each scaled feature.
@@ -82,3 +83,11 @@ class Dataset:
     clip: np.ndarray | None
     description: Description
     encoding: dict[str, Any]
+    validation: Points | None = None
+
+    def parted(self, size: int | None, validation: float = 0.0) -> "Dataset":
+        """With its first `size` training rows, of which that share of each class is held out."""
+        rows = self.train[:size]
+        if validation and (held := strata.held_out(rows.p, rows.groups, validation)).any():
+            return replace(self, train=rows[~held], validation=rows[held])
+        return replace(self, train=rows)

@@ -45,7 +45,7 @@ def can_certify(loss: Loss, on: Distribution) -> bool:
     (rows, features), classes = on.x.shape, on.p.shape[1]
     hypothesis: Any = on.hypothesis
     return (
-        on.hypothesis.certifier == "linear"
+        hypothesis.closed_form
         and hypothesis.stack_class() is LinearStack
         and math.isfinite(hypothesis.W)
         and is_solvable(loss)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -25,16 +25,16 @@ _CHUNK = 2**21  # values in the largest tensor of an evaluation; a GPU takes 8 t
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """Equally weighted points x [n, d] with p [n, c], as a set and an adversary meet them."""
+    """Equally weighted points x [n, d] with p [n, labels], as a set and an adversary meet them."""
 
     x: Tensor
     p: Tensor
     hypothesis: HypothesisSet
     threat: Threat
     target: Target = ZERO_ONE
-    room: float = 1.0  # the share of the usual memory that it may take
     weighted: bool = False  # whether a surrogate takes the target's gains in place of p
     repeats: tuple[float, ...] = ()  # of each class in the balanced error, where this is a fold
+    room: float = 1.0  # the share of the usual memory that it may take
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
@@ -43,9 +43,20 @@ class Distribution:
             self._known[key] = function(self, *arguments)
         return self._known[key]
 
+    def __getitem__(self, rows: Any) -> "Distribution":
+        return replace(self, x=self.x[rows], p=self.p[rows])
+
+    def to(self, dtype: torch.dtype) -> "Distribution":
+        """For models of that precision."""
+        return replace(self, x=self.x.to(dtype), threat=self.threat.to(dtype))
+
+    @property
+    def outputs(self) -> int:
+        return self.target.outputs(self.p.shape[1])
+
     @cached_property
     def mass(self) -> Tensor:
-        """What the surrogate weighs each label by, [n, c]."""
+        """What the surrogate weighs each label by, [n, outputs]."""
         return self.target.mass(self.p, self.weighted)
 
     @property
@@ -79,7 +90,7 @@ class Distribution:
         return float(self.score_range.min()), float(lo[hi > 0].min() if hi.any() else 0)
 
     def setting(self, parameters: Mapping[str, Any]) -> Setting:
-        shape = self.p.shape[1], parameters, self.threat.gamma > 0
+        shape = self.outputs, parameters, self.threat.gamma > 0
         return Setting.of(*shape, self.hypothesis.origin_range, *self.least_ranges)
 
     @cached_property
@@ -89,25 +100,28 @@ class Distribution:
     def minimum(self, loss: Loss) -> Interval:
         return self.once(_minimum, loss)
 
-    def chunks(self, *tensors: Tensor, adversarial: bool = True) -> list[tuple[Tensor, ...]]:
-        """Tensors over the points, cut so that evaluation stays within a fixed memory."""
-        features, classes = self.x.shape[1], self.p.shape[1]
-        width = max(features, self.hypothesis.width(classes))
-        # Certificates bound every label's terms at once, and attacks only the possible labels.
-        copies = (
-            classes
-            if self.hypothesis.certifier != "none"
-            else max(2, int((self.mass[:100] > 0).sum(-1).max()))
-        )
-        values = max(classes**2, width * (copies if adversarial else 1))
-        rows = max(1, int(self.room * _CHUNK * (8 if self.x.is_cuda else 1)) // values)
-        return list(zip(*(tensor.split(rows) for tensor in tensors), strict=True))
+    def _rows(self, copies: int) -> int:
+        """How many points of one model fit in a fixed memory, with so many copies of each."""
+        width = max(self.x.shape[1], self.hypothesis.width(self.outputs))
+        values = max(self.outputs**2, width * copies)
+        return max(1, int(self.room * _CHUNK * (8 if self.x.is_cuda else 1)) // values)
 
-    def scores(self, model: Stack) -> Tensor:
-        if self.hypothesis.tabular:
-            return model.scores(self.x[None])[0]
-        parts = self.chunks(self.x, adversarial=False)
-        return torch.cat([model.scores(x[None])[0] for (x,) in parts])
+    def chunks(self, copies: int = 1) -> list[slice]:
+        """Of the points."""
+        return _slices(len(self.x), self._rows(copies))
+
+    def stacks(self, cells: int, copies: int = 1) -> list[slice]:
+        """Of the cells. Where the points need several chunks, each cell is alone."""
+        return _slices(cells, max(1, self._rows(copies) // len(self.x)))
+
+    def scores(self, models: Stack) -> Tensor:
+        """[cells, n, outputs]."""
+        parts = [slice(None)] if self.hypothesis.tabular else self.chunks()
+        return torch.cat([models.scores(self.x[r].expand(len(models), -1, -1)) for r in parts], 1)
+
+
+def _slices(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def _minimum(on: Distribution, loss: Loss) -> Interval:

@@ -3,9 +3,8 @@
 import torch
 
 from hbounds.adversary.attack import Attack, Budget
-from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.robustness import robustness
 from hbounds.evaluation.distribution import Distribution
-from hbounds.losses.base import predict
 
 _POINTS = 6
 
@@ -18,11 +17,10 @@ def minimum_is_attained(on: Distribution) -> bool | None:
     """
     members, threat = on.hypothesis.stack_class(), on.threat
     order = on.ranges.over_ball.hi.argsort(stable=True)
-    for row in order[
-        torch.linspace(0, len(order) - 1, _POINTS, device=order.device).long().unique()
-    ].tolist():
+    places = torch.linspace(0, len(order) - 1, _POINTS, device=order.device).long().unique()
+    for row in order[places].tolist():
         x, p = on.x[row, None], on.p[row, None]
-        own = torch.eye(p.shape[1], dtype=p.dtype, device=p.device)[int(on.target.gain(p).argmax())]
+        own = p.new_ones(on.outputs).diag()[int(on.target.gain(p).argmax())]
         nearest = threat.nearest_origin(x)[0]
         tensors = members.favouring(on.hypothesis, threat.norm, nearest, own)
         grazes_origin = not nearest.any() and 0 < on.ranges.over_ball.hi[row] < 1e-12
@@ -30,13 +28,13 @@ def minimum_is_attained(on: Distribution) -> bool | None:
             return None
         stacked = {name: tensor[None] for name, tensor in tensors.items()}
         member = members.of(on.hypothesis, threat.norm, stacked, (False,)).exactly_inside()
-        predicted, robust = predict(member.scores(x[None])[0]), torch.ones_like(p[:, 0]) > 0
-        surely = robust
+        decision = on.target.decide(member.scores(x[None])[0])
+        surely = robust = torch.ones_like(p[:, 0]) > 0
         if threat.gamma:
-            attack = Attack(member, threat, 2, torch.Generator(x.device).manual_seed(0))
-            found = certifier_of(member).robustness(attack, x, predicted, robust, Budget(0, 0, 1))
-            surely, robust = found.robust
-        least, most = (float(on.target.conditional_risk(p, predicted, e)) for e in (robust, surely))
+            budgets = [Budget(torch.Generator(x.device).manual_seed(0))]
+            attack = Attack(member, budgets, threat, x, 0 * decision, 2)
+            surely, robust = robustness(attack, decision, robust)[0]
+        least, most = (float(on.target.conditional_risk(p, decision, e)) for e in (robust, surely))
         lo, hi = on.target_minimum[row]
         if most < lo - 1e-12 or least > hi + 1e-12:
             return False

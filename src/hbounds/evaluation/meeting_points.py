@@ -42,7 +42,7 @@ class Meeting:
 
 def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
     ends = [-math.inf]
-    weighted = on.weighted and not on.target.plain
+    weighted = on.weighted and not on.target.is_zero_one
     for meeting in (
         on.once(_meetings, points, weighted) if loss.minimum_source != "numerical" else ()
     ):
@@ -54,7 +54,7 @@ def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
 def target_lower_end(on: Distribution, points: int) -> float:
     """Under class weights, the target is the 0/1 loss of the weighted mass."""
     ends = [0.0]
-    for meeting in on.once(_meetings, points, not on.target.plain):
+    for meeting in on.once(_meetings, points, not on.target.is_zero_one):
         total, p = meeting.mixes()
         ranges = ScoreRange(Interval.exact(meeting.box), on.hypothesis.origin_range, True)
         ends.append(float(total @ ZERO_ONE.minimum(p, ranges).lo))

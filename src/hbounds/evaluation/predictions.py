@@ -14,30 +14,29 @@ from hbounds.tensors import distinct_rows
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized
+from hbounds.theory.target import ZERO_ONE, Target
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
 
 
 def worst_regret(on: Distribution) -> float:
     """No model's target regret is larger. A bound at or above it is vacuous."""
-    return float(_regrets(on, on.target.gain(on.p)).amax(-1).mean())
+    return float(_regrets(on, on.target, on.p).amax(-1).mean())
 
 
-def _regrets(on: Distribution, gain: Tensor) -> Tensor:
-    """Of predicting each label and, under an adversary, of being robust for none."""
-    gain = torch.nn.functional.pad(gain, (0, int(on.threat.gamma > 0)))
-    # Where the range is 0, all members are alike.
-    return (gain.amax(-1, keepdim=True) - gain) * (on.ranges.over_ball.hi > 0)[:, None]
+def _regrets(on: Distribution, target: Target, p: Tensor) -> Tensor:
+    """Where the range is 0, all members are alike."""
+    return target.regrets(p, on.threat.gamma > 0) * (on.ranges.over_ball.hi > 0)[:, None]
 
 
 def options(on: Distribution, loss: Loss, labels: int) -> Options:
     """The least surrogate regret is solved for the likeliest label and the next `labels`."""
-    classes, (total, p) = on.p.shape[1], normalized(on.mass)
+    classes, (total, p) = on.outputs, normalized(on.mass)
     # Sorted by p, so that one-hot labels make nearly all points the same problem.
     order = p.argsort(descending=True, stable=True)
     if not has_own_bound(loss):
         order = torch.arange(classes, device=order.device).expand_as(order)
-    regrets = [_regrets(on, gain) for gain in (on.target.gain(on.p), p)]
+    regrets = [_regrets(on, on.target, on.p), _regrets(on, ZERO_ONE, p)]
     for part in regrets:
         part[:, :classes] = part.gather(1, order)
     least = torch.as_tensor(on.minimum(loss).hi, dtype=on.p.dtype, device=on.p.device)
@@ -79,8 +78,5 @@ def _least_risks(loss: Loss, p: Tensor, box: Tensor, labels: int) -> Tensor:
             )
         risks.scatter_(1, label, found[:, None])
     # A less likely label costs no less than a likelier one.
-    return (
-        risks.scatter(1, order, risks.gather(1, order).cummax(-1).values)
-        if loss.order_preserving
-        else risks
-    )
+    rising = risks.scatter(1, order, risks.gather(1, order).cummax(-1).values)
+    return rising if loss.order_preserving else risks

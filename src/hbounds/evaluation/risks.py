@@ -1,6 +1,8 @@
-"""A model's target and surrogate risks on a finite distribution, as float64 intervals."""
+"""A stack's risks at each point: exact without an adversary, and otherwise as far as is looked."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -9,140 +11,143 @@ from torch.nn.functional import one_hot
 
 from hbounds.adversary.attack import Attack, Budget
 from hbounds.adversary.certifiers import certifier_of
-from hbounds.adversary.robustness import masks_gradients
-from hbounds.adversary.supremum import Rows
+from hbounds.adversary.pgd import pgd
+from hbounds.adversary.robustness import robustness
+from hbounds.adversary.supremum import supremum
 from hbounds.errors import Unsound
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.lemmas import minimum_is_attained
-from hbounds.evaluation.measurement import Decisions, Measurement, Risk, Summary
-from hbounds.evaluation.predictions import options, worst_regret
-from hbounds.hypotheses.stack import Stack
+from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.interval import Interval
-from hbounds.losses.base import Loss, expectation, margin, predict
-from hbounds.theory.minimal_risk import rounding_of
-from hbounds.theory.target import balancing_weights
+from hbounds.losses.base import Loss
+from hbounds.training.mixing import StackAscent
+
+_GLANCE_STEPS = 5
 
 
-@torch.no_grad()
-def measure(
-    model: Stack, loss: Loss | None, on: Distribution, settings: EvaluationSettings
-) -> Measurement:
-    """Of one float64 model; without a `loss`, of the target alone."""
-    scores = on.scores(model)
+@dataclass(frozen=True)
+class Risks:
+    """Each is [cells, n, …]. `robust` is 1 where the decision survives the adversary.
+
+    `masked` marks the points that gradients could not break, but a search without them did.
+    """
+
+    scores: Tensor
+    decision: Tensor
+    robust: Interval
+    surrogate: Interval
+    masked: Tensor
+
+    def target(self, on: Distribution) -> Interval:
+        lo, hi = self.robust
+        return Interval(*(on.target.conditional_risk(on.p, self.decision, end) for end in (hi, lo)))
+
+
+def clean_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risks:
+    """With a loss for each model, or none at all, which leaves the surrogate at 0."""
+    scores = on.scores(models).double()
+    surrogate = scores.new_zeros(scores.shape[:2])
+    for rows in on.chunks():
+        point, label = on.mass[rows].nonzero().T
+        for loss, cells in _runs(losses):
+            found = _values(loss, scores[cells, rows][:, point], label)
+            surrogate[cells, rows] = _by_point(found, on.mass[rows])
+    robust, masked = Interval.exact(torch.ones_like(surrogate)), torch.zeros_like(surrogate) > 0
+    return Risks(scores, on.target.decide(scores), robust, Interval.exact(surrogate), masked)
+
+
+def copies_of(on: Distribution) -> int:
+    """Certificates bound every label's terms at once, and attacks only the possible labels."""
+    return on.outputs if on.hypothesis.certified else max(2, int((on.mass[:100] > 0).sum(-1).max()))
+
+
+def examined(
+    models: Stack, losses: Sequence[Loss], on: Distribution, settings: EvaluationSettings
+) -> Risks:
+    """By every attack and certificate within the budgets, which are each model's own."""
     if not on.threat.gamma:
-        return measure_scores(scores, loss, on, settings)
-    count = len(on.x)
-    generator = torch.Generator(on.x.device).manual_seed(0)
-    attack = Attack(
-        model, on.threat, settings.attack_steps, generator, settings.restarts, settings.queries
-    )
-    certify = torch.full((count,), certifier_of(model).always, device=on.x.device)
+        return clean_risks(models, losses, on)
+    clean, (attack, certify) = clean_risks(models, (), on), _attack(models, on, settings)
+    robust, surrogate = clean.scores.new_zeros(2, 2, len(models), len(on.x))
+    # Only the action that is taken can be robust, and that matters only if it gains something.
+    matters = on.target.earned(on.p, clean.decision) > 0
+    for rows in on.chunks(copies_of(on)):
+        x, mass, wanted = on.x[rows], on.mass[rows], certify[rows]
+        hint, (cell, point) = x.new_zeros(len(models), *x.shape), matters[:, rows].nonzero().T
+        if len(cell):
+            at = cell, point + rows.start
+            ends, hint[cell, point], clean.masked[at] = robustness(
+                replace(attack, x=x[point], cell=cell), clean.decision[at], wanted[point]
+            )
+            robust[:, *at] = torch.stack([*ends]).double()
+        for loss, cells in _runs(losses if mass.any() else ()):
+            cell, point, label = mass.expand(cells.stop - cells.start, -1, -1).nonzero().T
+            pairs = replace(attack, x=x[point], cell=cell + cells.start)[:]
+            own, tried = one_hot(label, on.outputs).to(x), hint[cells][cell, point]
+            ends = supremum(pairs, loss, own, mass[point, label], tried, wanted[point])
+            found = torch.stack([*ends]).unflatten(1, (len(pairs.models), -1))
+            surrogate[:, cells, rows] = _by_point(found, mass)
+    # Lemma 11: where the ball holds a point whose scores are all 0, they tie.
+    robust[1] *= on.ranges.over_ball.hi > 0
+    if (robust[0] > robust[1]).any():
+        raise Unsound("a point is certified robust although all scores tie within its ball")
+    return replace(clean, robust=Interval(*robust), surrogate=Interval(*surrogate))
+
+
+def _attack(models: Stack, on: Distribution, settings: EvaluationSettings) -> tuple[Attack, Tensor]:
+    """One without rows as yet, and the points to certify."""
+    kind, device = certifier_of(models), on.x.device
+    certify = torch.full((len(on.x),), bool(kind and kind.exact), device=device)
     if settings.certify:
-        certify[np.random.default_rng(0).permutation(count)[: settings.certify_points]] = True
-    share = settings.loss_branches * settings.certify / max(1, int(certify.sum()))
-    budget = Budget(settings.branches, settings.milp_programs, settings.milp_nodes, share)
-    parts = [
-        _under_attack(attack, budget, loss, *chunk)
-        for chunk in on.chunks(on.x, on.mass, on.target.gain(on.p), predict(scores), certify)
-    ]
-    masked, *ends = (torch.cat(column) for column in zip(*parts, strict=True))
-    surrogate = Interval(*ends[2:]) if loss else None
-    found = _assemble(scores, loss, on, settings, Interval(*ends[:2]), surrogate)
-    return replace(found, summary=replace(found.summary, masked_gradients=masks_gradients(masked)))
+        certify[np.random.default_rng(0).permutation(len(on.x))[: settings.certify_points]] = True
+    share = settings.loss_branches / int(certify.sum()) if settings.certify else 0.0
+    limits = settings.branches, settings.milp_programs, settings.milp_nodes, share
+    budgets = [Budget(torch.Generator(device).manual_seed(0), *limits) for _ in models]
+    effort = settings.attack_steps, settings.restarts, settings.queries
+    return Attack(models, budgets, on.threat, on.x[:0], certify[:0].long(), *effort), certify
+
+
+def _glanced(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risks:
+    """By one brief attack on the loss of each pair of a point and a label. It proves nothing."""
+    if not on.threat.gamma:
+        return clean_risks(models, losses, on)
+    clean, (point, label) = clean_risks(models, (), on), on.mass.nonzero().T
+    pairs = on.x[point], one_hot(label, on.outputs).to(on.x)
+    x, own = (points_fastest(part).expand(len(models), -1, -1) for part in pairs)
+    probe, start = models.probe(x, on.threat.radii), points_fastest(torch.zeros_like(x))
+    ascent = StackAscent(losses, x).for_labels(own)
+    moved = probe(pgd(probe, ascent, on.threat.ball(x), start, _GLANCE_STEPS))[0].double()
+    before, taken = clean.scores[:, point], clean.decision[:, point] == label
+    # Whatever fools the label that is predicted is tried on the other labels too.
+    shift = torch.zeros_like(clean.scores).index_add_(1, point, (moved - before) * taken[..., None])
+    tried = torch.stack([before, moved, before + shift[:, point]])
+    found = torch.cat([_values(loss, tried[:, cells], label) for loss, cells in _runs(losses)], 1)
+    stands = taken & (on.target.margin(moved, label.expand_as(taken)) > 0)
+    robust = torch.zeros_like(clean.robust.hi).index_add_(1, point, stands.double())
+    surrogate = Interval(_by_point(found.amax(0), on.mass), robust + torch.inf)
+    return replace(clean, robust=Interval(0 * robust, robust), surrogate=surrogate)
 
 
 @torch.no_grad()
-def measure_scores(
-    scores: Tensor, loss: Loss | None, on: Distribution, settings: EvaluationSettings
-) -> Measurement:
-    """Of scores [n, c] with no adversary, where both risks are exact."""
-    surrogate = None
-    if loss:
-        parts = on.chunks(scores, on.mass, adversarial=False)
-        surrogate = Interval.exact(torch.cat([loss.conditional_risk(*part) for part in parts]))
-    robust = Interval.exact(torch.ones_like(on.p[:, 0]))
-    return _assemble(scores, loss, on, settings, robust, surrogate)
+def estimated_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Tensor:
+    """The target's and the surrogate's, [cells, 2], in the models' precision. At γ > 0, low."""
+    copies = -(-int(on.mass.count_nonzero()) // len(on.x))
+    parts = (_glanced(models[cells], losses[cells], on) for cells in on.stacks(len(models), copies))
+    return torch.cat([torch.stack([r.target(on).lo, r.surrogate.lo], 1).mean(2) for r in parts])
 
 
-def _under_attack(
-    attack: Attack,
-    budget: Budget,
-    loss: Loss | None,
-    x: Tensor,
-    p: Tensor,
-    gain: Tensor,
-    predicted: Tensor,
-    certify: Tensor,
-) -> list[Tensor]:
-    """Where gradients misled; both ends of robustness; given a loss, those of its risk."""
-    certifier = certifier_of(attack.model)
-    # Only the predicted label can be robust, and that matters only if it gains something.
-    points = gain.gather(1, predicted[:, None])[:, 0].nonzero()[:, 0]
-    ends, hint = [torch.zeros_like(p[:, 0]) for _ in range(2)], torch.zeros_like(x)
-    masked = torch.zeros_like(certify)
-    if len(points):
-        found = certifier.robustness(attack, x[points], predicted[points], certify[points], budget)
-        ends[0][points], ends[1][points] = (end.double() for end in found.robust)
-        hint[points], masked[points] = found.z, False if found.masked is None else found.masked
-    if loss is None:
-        return [masked, *ends]
-    points, labels = p.nonzero().T
-    rows = Rows(x[points], one_hot(labels, p.shape[1]).to(p), p[points, labels], hint[points])
-    supremum = certifier.supremum(attack, loss, rows, certify[points], budget)
-    for end in supremum.checked("a loss's supremum over the ball"):
-        ends.append(expectation(p, torch.zeros_like(p).index_put_((points, labels), end)))
-    return [masked, *ends]
+def _runs(losses: Sequence[Loss]) -> Iterator[tuple[Loss, slice]]:
+    for loss, run in groupby(range(len(losses)), losses.__getitem__):
+        cells = list(run)
+        yield loss, slice(cells[0], cells[-1] + 1)
 
 
-def _assemble(
-    scores: Tensor,
-    loss: Loss | None,
-    on: Distribution,
-    settings: EvaluationSettings,
-    robust: Interval,
-    surrogate: Interval | None,
-) -> Measurement:
-    predicted, over_ball = predict(scores), on.ranges.over_ball
-    if on.threat.gamma:  # Lemma 11: where the ball holds a point whose scores are all 0, they tie
-        robust = Interval(robust.lo, robust.hi * (over_ball.hi > 0))
-        if (robust.lo > robust.hi).any():
-            raise Unsound("a point is certified robust although all scores tie within its ball")
-    error = Interval(
-        *(on.target.conditional_risk(on.p, predicted, e) for e in (robust.hi, robust.lo))
-    )
-    earned, gain = on.p.gather(1, predicted[:, None])[:, 0], on.target.gain(on.p)
-    weights = on.p.new_tensor(on.once(_balancing))
-    stake, recalled = (on.p @ weights).mean(), earned * weights[predicted]
-    decisions = Decisions(predicted.cpu().numpy(), Interval(*(e > 0 for e in robust.numpy())))
-    certain = gain.gather(1, predicted[:, None])[:, 0] == (1 if on.target.plain else gain.sum(-1))
-    gains = None if on.target.plain else gain.sum(-1).cpu().numpy()
-    summary = Summary(
-        clean_error=float(1 - earned.mean()),
-        balanced_error=[
-            max(0.0, float(stake - (recalled * end).mean())) for end in (robust.hi, robust.lo)
-        ],
-        predicted_classes=len(predicted.unique()),
-        separates=bool((certain & (margin(scores, predicted) > 0)).all()),
-        least_range=on.least_ranges[0],
-        least_positive_range=on.least_ranges[1],
-        worst_regret=on.once(worst_regret),
-        minimum_attained=on.once(minimum_is_attained) if loss else None,
-        constant_risks=on.target.constant_risks(on.p),
-        weighted=on.weighted,
-    )
-    target = Risk.of(error.numpy(), on.target_minimum)
-    if loss is None or surrogate is None:
-        return Measurement(summary, decisions, target, None, None, gains)
-    # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
-    lo, hi = surrogate.numpy()
-    rounding = rounding_of(loss) * max(1.0, float(on.mass.sum(-1).max()))
-    conditional = Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf))
-    risk, envelope = Risk.of(conditional, on.minimum(loss), rounding), None
-    if settings.bound_labels:
-        envelope = on.once(options, loss, settings.bound_labels).envelope(*risk.regret)
-    return Measurement(summary, decisions, target, risk, envelope, gains)
+def _values(loss: Loss, scores: Tensor, labels: Tensor) -> Tensor:
+    return loss(scores, labels.expand(scores.shape[:-1])) if len(labels) else scores.sum(-1)
 
 
-def _balancing(on: Distribution) -> np.ndarray:
-    return balancing_weights(on.p.cpu().numpy(), on.repeats)
+def _by_point(values: Tensor, mass: Tensor) -> Tensor:
+    """From a value for each pair that has mass, [..., pairs], each point's mean under it."""
+    spread = values.new_zeros(*values.shape[:-1], *mass.shape)
+    spread[..., mass > 0] = values
+    return (spread * mass).sum(-1)

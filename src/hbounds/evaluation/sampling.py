@@ -29,26 +29,25 @@ class ConfidenceInterval(NamedTuple):
 class Sample:
     """The rows as they were drawn: with their own labels, before identical points were pooled.
 
-    `stake` [n] and `gain` [n, c] are the target's, and `shares` the balanced error's gain.
-    Throughout, `robust` [n] says where the `predicted` label survives the adversary.
+    `stake` [n] and `gain` [n, outputs] are the target's, and `shares` the balanced error's gain.
+    Throughout, `robust` [n] says where the `predicted` decision survives the adversary.
     """
 
+    target: Target
     stake: np.ndarray
     gain: np.ndarray
     shares: np.ndarray
     groups: np.ndarray  # numbered from 0
     sizes: tuple[int, ...]  # of the folds, whose rows come one after another
-    by_class: bool  # the target's weights follow the sample, so class sizes add no error
 
     @classmethod
     def of(
         cls, p: np.ndarray, groups: np.ndarray | None, target: Target, repeats: Sequence[float] = ()
     ) -> "Sample":
         groups = np.arange(len(p)) if groups is None else groups
-        gains = target.stake(p), target.gain(p), p * balancing_weights(p, repeats)
-        return cls(
-            *gains, np.unique(groups, return_inverse=True)[1], (len(p),), target.name == "balanced"
-        )
+        shares = target.over_actions(p * balancing_weights(p, repeats))
+        numbered = np.unique(groups, return_inverse=True)[1]
+        return cls(target, target.stake(p), target.gain(p), shares, numbered, (len(p),))
 
     @classmethod
     def joined(cls, folds: Sequence["Sample"]) -> "Sample":
@@ -58,13 +57,18 @@ class Sample:
         ]
         stake, gain, shares, groups = map(np.concatenate, zip(*parts, strict=True))
         sizes = tuple(size for fold in folds for size in fold.sizes)
-        return cls(stake, gain, shares, groups, sizes, folds[0].by_class)
+        return cls(folds[0].target, stake, gain, shares, groups, sizes)
+
+    @property
+    def by_class(self) -> bool:
+        """The target's weights follow the sample, so class sizes add no error."""
+        return self.target.name == "balanced"
 
     def losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
         """A value for each row, whose mean is the target's risk and varies as that does."""
         if self.by_class:
             return self._balanced_losses(predicted, robust)
-        return self.stake - self.gain[np.arange(len(predicted)), predicted] * robust
+        return self.stake - self.target.taken(self.gain, predicted).sum(1) * robust
 
     def standard_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
         variance = variance_of_mean(self.losses(predicted, robust), self.groups)
@@ -109,13 +113,12 @@ class Sample:
 
     def _missed(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
         """The error on each class."""
-        earned = self.shares[np.arange(len(predicted)), predicted] * robust / len(predicted)
-        recalled = np.bincount(predicted, earned, len(self._weights))
+        recalled = robust @ self.target.taken(self.shares, predicted) / len(predicted)
         return (1 - recalled / np.where(self._weights > 0, self._weights, 1)).clip(0, 1)
 
     def _balanced_losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
         missed, factor = self._missed(predicted, robust), np.sqrt(self._unbiasing)
-        earned = self.shares[np.arange(len(predicted)), predicted] * robust * factor[predicted]
+        earned = self.target.taken(self.shares, predicted) @ factor * robust
         return self.shares @ ((1 - missed) * factor) - earned + self._weights @ missed
 
 

@@ -41,9 +41,9 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     settings, sweep = config.evaluation, 2 * shape.test_rows * _pass_seconds(cell, shape)
     for gamma in config.attacked_at(cell):
         attacks = 3 + (shape.labels_per_point if gamma == cell.gamma else 0)
-        steps = 5 if cell.set.certifier == "linear" else settings.attack_steps * settings.restarts
+        steps = 5 if cell.set.closed_form else settings.attack_steps * settings.restarts
         total += 0.005 + sweep * (attacks * steps if gamma else shape.classes)
-        if gamma and settings.certify and cell.set.certifier == "relu":
+        if gamma and settings.certify and cell.set.certified and not cell.set.closed_form:
             # A network the size of the default one on digits uses a tenth of both budgets.
             size = cell.set.width(shape.classes) * shape.features / 2048
             spent = settings.branches * 1e-5 + settings.milp_programs * 0.05 * (cell.norm != 2)
@@ -52,22 +52,21 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 
 
 def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
-    node = {"linear": 4e-6 * (shape.features > 3), "relu": 8e-6}.get(cell.set.certifier, 0)
+    if not (cell.gamma and cell.set.certified) or (cell.set.closed_form and shape.features <= 3):
+        return 0.0
+    node = 4e-6 if cell.set.closed_form else 8e-6
     width = shape.features + cell.set.width(shape.classes)
-    return bool(cell.gamma) * config.evaluation.loss_branches * node * (0.5 + width / 100)
+    return config.evaluation.loss_branches * node * (0.5 + width / 100)
 
 
 def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
     steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
     total = _training_seconds(cell, shape, rows, steps)
-    if cell.set.certifier == "linear" and (size := shape.features * shape.classes) < 2000:
+    if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
         total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3 + 0.5 * bool(cell.gamma)
-    return (
-        total
-        + _narrowing_seconds(config, cell, shape)
-        + 60 * shape.test_rows * _pass_seconds(cell, shape)
-    )
+    total += 60 * shape.test_rows * _pass_seconds(cell, shape)
+    return total + _narrowing_seconds(config, cell, shape)
 
 
 def curve_seconds(config: Config, cell: Cell, shape: Shape) -> float:
@@ -86,11 +85,7 @@ def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
     """PyTorch and an evaluation's chunks, the data in both precisions, and the largest stack."""
     data = 16 * (shape.train_rows + shape.test_rows) * (shape.features + 3 * shape.classes)
     # A user's network is not built here. This is about what ResNet-18 takes for each pixel.
-    data += (
-        4000
-        * shape.features
-        * max(256, cells[0].training.batch_size)
-        * any(c.set.trainer == "network" for c in cells)
-    )
+    if not all(cell.set.batched for cell in cells):
+        data += 4000 * shape.features * max(256, cells[0].training.batch_size)
     each = [member_bytes(cell, shape) * cell.training.candidates / 2**20 for cell in cells]
     return round(1500 + data / 2**20 + max(min(sum(each), config.resources.stack_mb), *each))

@@ -8,10 +8,10 @@ from hbounds.data.limits import Limits
 from hbounds.data.targets import TargetSpec
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.grid import Cell, Config, NamedDataset, NamedHypothesis
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.experiment.resources import Resources
 from hbounds.hypotheses.sets import KINDS
 from hbounds.losses.spec import LossSpec
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.training.objectives import OBJECTIVES
 from hbounds.training.options import TrainingSettings
 from hbounds.usercode.source import UserCode

@@ -13,12 +13,12 @@ from hbounds.data.limits import Limits
 from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError
 from hbounds.evaluation.budgets import EvaluationSettings
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.experiment.resources import Resources
 from hbounds.files import digest
 from hbounds.hypotheses.sets import HypothesisSet, Linear
 from hbounds.losses.spec import LossSpec
 from hbounds.settings import off_default
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.witnesses import WITNESSES
 from hbounds.training.objectives import PGD, Objective
 from hbounds.training.options import TrainingSettings
@@ -141,7 +141,7 @@ class Cell:
     ) -> str:
         own = gamma == self.gamma
         if not own:  # only the target's risk is kept, which for a certified set never changed
-            revision = min(revision or 2, 2) if gamma and self.set.certifier == "none" else 1
+            revision = min(revision or 2, 2) if gamma and not self.set.certified else 1
         return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
@@ -207,7 +207,7 @@ class Config:
     def check_models(self, features: int, classes: int) -> None:
         """Refuse a set or a batch that is past the `limits` at this shape of the data."""
         for named in self.hypotheses:
-            if named.set.certifier != "none":  # any other's size is a guess
+            if named.set.certified:  # any other's size is a guess
                 count = named.set.products(features, classes)
                 what = f"hypotheses.{named.label}: a model has at least {count:,} parameters"
                 self.limits.check("parameters", count, what, "use a smaller one")

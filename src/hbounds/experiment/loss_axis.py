@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,7 @@ from hbounds.losses.base import DECLARABLE
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec, split
 from hbounds.settings import flag, non_negative, one_of, several, text
-from hbounds.theory.bounds import Bound, conjecture, distribution_bound, results_for
-from hbounds.theory.setting import Setting
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.usercode.capture import capture
 from hbounds.usercode.source import LiveCode
 
@@ -35,28 +34,6 @@ OPTIONS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "minimal_risk": (_text_or_function, "a function that gives your loss's C*"),
     "declares": (several(one_of(*DECLARABLE)), "`convex`, `non_negative` or `order_preserving`"),
 }
-
-
-@dataclass(frozen=True)
-class LossChoice:
-    """A loss, the one that its training starts on, and a user's conjectured Γ with its ε."""
-
-    spec: LossSpec
-    warm_start: LossSpec | None = None
-    bound: str | None = None
-    epsilon: float = 0.0
-    weighted: bool | None = None
-
-    @property
-    def is_weighted(self) -> bool:
-        """Whether it takes the target's gains. A user's own loss may have weights already."""
-        return bool(self.spec.built_in) if self.weighted is None else self.weighted
-
-    def results(self, setting: Setting) -> list[Bound]:
-        """All that speaks of the loss, whether or not it applies."""
-        found = results_for(self.spec.built_in, setting)
-        found += [conjecture(self.bound, setting, self.epsilon)] if self.bound else []
-        return [*found, distribution_bound(self.spec.build())]
 
 
 def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:

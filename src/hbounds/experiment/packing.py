@@ -21,16 +21,9 @@ _COSTS = {"run": cost.run_seconds, "fit": cost.fit_seconds, "calibrate": cost.cu
 def stack_key(cell: Cell) -> Hashable:
     """Cells that agree in it train as one tensor program. A user's code gets a stack to itself."""
     warm_code = cell.loss.warm_start and cell.loss.warm_start.code
-    alone = cell.id if cell.set.trainer == "network" else None  # nothing is gained by waiting
-    shape: tuple[Hashable, ...] = (
-        cell.data_id,
-        cell.train_size,
-        cell.set,
-        cell.gamma,
-        cell.objective,
-    )
-    shape += (cell.target, cell.weighted)
-    return *shape, cell.loss.spec.code, warm_code, alone
+    alone = None if cell.set.batched else cell.id  # nothing is gained by waiting
+    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective
+    return *shape, cell.target, cell.weighted, cell.loss.spec.code, warm_code, alone
 
 
 def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
@@ -64,7 +57,7 @@ def _seconds(kind: str, config: Config, cell: Cell, shape: Shape) -> float:
     alone = cell.training.steps_for(shape.train_rows) * (
         1 + cell.training.attack_steps * bool(cell.gamma)
     )
-    return seconds / _GPU_SPEED + _NETWORK_PASS * alone * (cell.set.trainer == "network")
+    return seconds / _GPU_SPEED + _NETWORK_PASS * alone * (not cell.set.batched)
 
 
 def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[Cell]]:

@@ -23,10 +23,6 @@ class AffineStack(Stack):
 
     affine = True
 
-    def second_layer(self) -> Tensor | None:
-        """[cells, c, units], if a ReLU and a second layer follow the first."""
-        return None
-
     def first_layer(self, x: Tensor) -> Tensor:
         return apply(self.parameters["weight"], x, self.parameters["bias"][:, None])
 

@@ -47,6 +47,20 @@ class HypothesisSet(Declaring):
         return None
 
     @property
+    def certified(self) -> bool:
+        return self.certifier != "none"
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether a member's worst margin over a ball needs no search."""
+        return self.certifier == Linear.certifier
+
+    @property
+    def batched(self) -> bool:
+        """Whether a stack of members trains as one program."""
+        return self.trainer != Module.trainer
+
+    @property
     def complete(self) -> bool:
         return self.origin_range == math.inf
 

@@ -4,7 +4,7 @@ Inputs are [cells, n, d] and scores [cells, n, c]. In memory the points run fast
 over a few classes or features vectorize only that way; any other layout is merely slower.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -136,9 +136,8 @@ class Stack(Declaring):
                 """Where a network has no slope, or a NaN one, an attack stays put."""
                 if not scores.requires_grad:
                     return torch.zeros_like(z)
-                return torch.autograd.grad(scores, z, slope, materialize_grads=True)[0].nan_to_num(
-                    0.0
-                )
+                (found,) = torch.autograd.grad(scores, z, slope, materialize_grads=True)
+                return found.nan_to_num(0.0)
 
             return scores.detach(), back
 
@@ -162,17 +161,23 @@ class Stack(Declaring):
     def __len__(self) -> int:
         return len(self.zero_sum)
 
-    def part(self, cells: slice) -> Self:
-        """Some of the cells, sharing their tensors with the whole."""
-        return replace(self._map(lambda t: t[cells]), zero_sum=self.zero_sum[cells])
-
     def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
         changed = {name: change(tensor) for name, tensor in self.tensors().items()}
         return self.of(self.hypothesis, self.norm, changed, self.zero_sum)
 
-    def __getitem__(self, cell: int) -> Self:
-        """One cell's model, as a stack of one."""
-        return self.part(slice(cell, cell + 1))
+    def __getitem__(self, cells: int | slice) -> Self:
+        """Some of the cells, as a stack that shares their tensors with the whole."""
+        cells = slice(cells, cells + 1) if isinstance(cells, int) else cells
+        return replace(self._map(lambda t: t[cells]), zero_sum=self.zero_sum[cells])
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[cell] for cell in range(len(self)))
+
+    def joined(self, *others: Self) -> Self:
+        stacks = [stack.tensors() for stack in (self, *others)]
+        tensors = {name: torch.cat([each[name] for each in stacks]) for name in stacks[0]}
+        zero_sum = [flag for stack in (self, *others) for flag in stack.zero_sum]
+        return self.of(self.hypothesis, self.norm, tensors, zero_sum)
 
     def to(self, *where: Any) -> Self:
         """A copy with another dtype or on another device."""

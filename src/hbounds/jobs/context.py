@@ -39,10 +39,6 @@ class JobContext:
         example.dataset.check_sizes(len(self.data.train))
         self._distributions: dict[Any, Distribution] = {}
 
-    def tensors(self, points: Points) -> tuple[torch.Tensor, torch.Tensor]:
-        x, p = (torch.as_tensor(values, device=self.device) for values in (points.x, points.p))
-        return x, p
-
     def target(self, cell: Cell, points: Points) -> Target:
         described = self.data.description
         repeats = described.repeats if points is self.data.test else ()
@@ -60,23 +56,30 @@ class JobContext:
         clip = None if self.data.clip is None else torch.from_numpy(self.data.clip)
         return Threat(self.norm, gamma, radii, clip).to(self.device)
 
-    @cached_property
-    def _test(self) -> tuple[torch.Tensor, torch.Tensor]:
-        return self.tensors(self.data.test)
+    def over(
+        self, cell: Cell, gamma: float, points: Points, rows: Any = slice(None)
+    ) -> Distribution:
+        """Some `rows` of a part of the data, as this cell is judged on them."""
+        x, p = (torch.as_tensor(a, device=self.device) for a in (points[rows].x, points.p[rows]))
+        return Distribution(
+            x, p, cell.set, self.threat(gamma), self.target(cell, points), cell.weighted
+        )
 
     def distribution(self, cell: Cell, gamma: float) -> Distribution:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
         key = cell.set, gamma, cell.target, cell.weighted
         if key not in self._distributions:
-            self._distributions[key] = Distribution(
-                *self._test,
-                cell.set,
-                self.threat(gamma),
-                self.target(cell, self.data.test),
-                weighted=cell.weighted,
-                repeats=self.data.description.repeats,
-            )
+            target, repeats = self.target(cell, self.data.test), self.data.description.repeats
+            shape = *self._test, cell.set, self.threat(gamma)
+            self._distributions[key] = Distribution(*shape, target, cell.weighted, repeats)
         return self._distributions[key]
+
+    @cached_property
+    def _test(self) -> tuple[torch.Tensor, torch.Tensor]:
+        test = self.data.test
+        return torch.as_tensor(test.x, device=self.device), torch.as_tensor(
+            test.p, device=self.device
+        )
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""

@@ -10,8 +10,8 @@ from hbounds.evaluation import meeting_points
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
-from hbounds.evaluation.risks import measure
 from hbounds.experiment.grid import Cell
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
@@ -31,10 +31,10 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], context.config.evaluation
     whole = context.distribution(first, first.gamma)
     rows = context.data.test.sample(settings.fit_points)
-    sample = replace(whole, x=whole.x[rows], p=whole.p[rows])
+    sample = whole[rows]
     records = {cell.id: context.store.fit(cell.fit_id(settings)) for cell in cells}
     # Under an adversary a fit's risk has an upper end only if it can be certified.
-    useless = first.gamma > 0 and first.set.certifier == "none"
+    useless = first.gamma > 0 and not first.set.certified
     trained = [c for c in cells if not (useless or can_certify(c.loss.spec.build(), sample))]
     checkpoint = context.store.checkpoint(digest([cell.fit_id(settings) for cell in trained]))
     if not all(records[cell.id].exists() for cell in trained):
@@ -81,17 +81,18 @@ def _ends(context: JobContext, cell: Cell, model: Stack | None) -> dict[str, Any
     if box is not None:
         constant = float(weighted_minimum(loss, on.mass.mean(0), box).hi)
         risks["surrogate"].append(Interval.exact(constant))
-        risks["target"] += [Interval.exact(on.target.constant_risk(on.p))] * bool(box)
+    if box:
+        risks["target"].append(Interval.exact(on.target.constant_risk(on.p)))
     if model and all(p.isfinite().all() for p in model.parameters.values()):
         budgets = replace(_UPPER_ENDS, loss_branches=context.config.evaluation.loss_branches)
-        found = in_less_room(partial(measure, model, loss, settings=budgets), on)
+        (found,) = in_less_room(partial(measure, model, [loss], settings=budgets), on)
         assert found.surrogate is not None
         risks["target"].append(found.target.risk)
         risks["surrogate"].append(found.surrogate.risk)
-        clean = replace(on, threat=replace(on.threat, gamma=0.0))
+        train = context.over(cell, 0.0, context.data.train[:2000])
         seen, elsewhere = (
-            measure(model, None, replace(clean, x=x, p=p), budgets).target.regret.hi
-            for x, p in ((on.x, on.p), context.tensors(context.data.train[:2000]))
+            measure(model, (), part, budgets)[0].target.regret.hi
+            for part in (context.distribution(cell, 0.0), replace(train, target=on.target))
         )
         # It owes most of its accuracy on the evaluation points to having seen them.
         values = {

@@ -9,7 +9,8 @@ from itertools import groupby
 import torch
 
 from hbounds.errors import InputError, Unsound
-from hbounds.evaluation.risks import measure
+from hbounds.evaluation.measuring import measure
+from hbounds.evaluation.risks import copies_of
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import stored_model
 from hbounds.experiment.plan import Job, Plan
@@ -20,7 +21,7 @@ from hbounds.jobs.train import store_given, train_stack
 from hbounds.training.trainer import without_autograd
 
 log = logging.getLogger("hbounds")
-Task = tuple[str, Callable[[], None]]
+_Step = tuple[str, Callable[[], None]]
 
 
 def run_job(plan: Plan, job: Job) -> None:
@@ -63,7 +64,7 @@ def _title(verb: str, cells: list[Cell]) -> str:
     )
 
 
-def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[_Step]:
     untrained = {cell.id: cell for cell in cells if not context.store.model(cell.id).exists()}
     for cell in [cell for cell in untrained.values() if cell.given or not cell.set.trained]:
         store_given(context, untrained.pop(cell.id))
@@ -84,29 +85,40 @@ def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell])
 
 
 def _evaluate(context: JobContext, cells: list[Cell]) -> None:
+    for gamma in context.config.attacked_at(cells[0]):
+        on = context.distribution(cells[0], gamma)
+        for part in on.stacks(len(cells), copies_of(on)):
+            _measure(context, gamma, cells[part])
+
+
+def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
+    settings, wanted = context.config.evaluation, []
     for cell in cells:
-        _, model = stored_model(context.store.model(cell.id))
-        for gamma in context.config.attacked_at(cell):
-            settings = context.config.evaluation
-            record = context.store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
-            if record.exists():
-                continue
-            if model is None:
+        record = context.store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
+        if not record.exists():
+            if model := stored_model(context.store.model(cell.id))[1]:
+                wanted.append((cell, record, model))
+            else:
                 record.write({})
-                continue
-            loss = cell.loss.spec.build() if gamma == cell.gamma else None
-            on = context.distribution(cell, gamma)
-            try:
-                found = in_less_room(
-                    partial(measure, model.to(context.device), loss, settings=settings), on
-                )
-                record.write(*found.pack())
-            except Unsound as error:  # the cell fails, and the rest of the sweep is tabulated
-                log.error("failed: cell %s: %s", cell.id, error)
-                record.write({"failure": str(error)})
+    if not wanted:
+        return
+    some, records, (first, *others) = zip(*wanted, strict=True)
+    losses = [cell.loss.spec.build() for cell in some if cell.gamma == gamma]
+    work = partial(measure, first.joined(*others).to(context.device), losses, settings=settings)
+    try:
+        found = in_less_room(work, context.distribution(some[0], gamma))
+    except Unsound as error:  # that cell fails, and the rest of the sweep is tabulated
+        if not others:
+            log.error("failed: cell %s: %s", some[0].id, error)
+            records[0].write({"failure": str(error)})
+        for cell in some if others else ():
+            _measure(context, gamma, [cell])
+        return
+    for record, measured in zip(records, found, strict=True):
+        record.write(*measured.pack())
 
 
-def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[Task]:
+def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[_Step]:
     from hbounds.jobs.fit import fit_stack
 
     # Whole stacks, finished cells included, so that an interrupted one finds its checkpoint.
@@ -119,7 +131,7 @@ def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell])
 
 def _curve_tasks(
     context: JobContext, cells: list[Cell], members: dict[str, Cell]
-) -> Iterator[Task]:
+) -> Iterator[_Step]:
     from hbounds.theory.calibration.search import calibrate
 
     classes = context.data.test.p.shape[1]

@@ -1,33 +1,27 @@
 """Train one stack of cells, and store each cell's model with its training curve."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from hbounds.data import strata
-from hbounds.data.dataset import Points
+from hbounds.data.dataset import Dataset, Points
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.risks import estimated_risks
 from hbounds.experiment.frozen import freeze
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.models import model_arrays
 from hbounds.files import digest
-from hbounds.hypotheses.stack import Geometry, Stack
+from hbounds.hypotheses.stack import Geometry
 from hbounds.jobs.context import JobContext, learner
 from hbounds.jobs.resumable import train_to_end
-from hbounds.training.monitor import Monitor
 from hbounds.training.rates import score_scale
-from hbounds.training.trainer import Task
+from hbounds.training.trainer import Task, Trainer
 
 # Shares of the steps after which the curve gets a point.
 _SNAPSHOTS = (0.005, 0.015, 0.04, 0.1, 0.4, 0.8, 1.0)
-
-
-@dataclass(frozen=True)
-class _Parts:
-    train: Points
-    validation: Points | None
 
 
 def store_given(context: JobContext, cell: Cell) -> None:
@@ -45,105 +39,89 @@ def store_given(context: JobContext, cell: Cell) -> None:
 
 
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
-    first, settings = cells[0], cells[0].training
-    parts, threat = _parts(context, first), context.threat(first.gamma)
+    first, settings, data = cells[0], cells[0].training, _parted(context, cells[0])
     learners = [learner(cell, cell.seed, rate) for cell in cells for rate in settings.lr or [None]]
-    examples = context.examples(first, parts.train)
+    examples, threat = context.examples(first, data.train), context.threat(first.gamma)
     trainer = Task(first.set, learners, examples, threat, settings, first.objective).trainer()
-    losses = [one.loss for one in learners]
-
-    def monitor(points: Points, rows: np.ndarray) -> Monitor:
-        x, p = (part.to(trainer.dtype) for part in context.tensors(points[rows]))
-        return Monitor(x, p, threat, context.target(first, points), first.weighted)
-
-    pairs = None if first.set.tabular else 1024 if first.gamma else 8192
-    if pairs and first.set.trainer == "network":  # each costs as much as a row of training
-        pairs //= 8
-    watched = _sample(context.data.test, pairs)
-    on_test = monitor(context.data.test, watched)
-    on_train = monitor(parts.train, _sample(parts.train, pairs))
-    marks = {math.ceil(share * trainer.steps) for share in _SNAPSHOTS}
-    notes: dict[str, Any] = {"cells": [cell.id for cell in cells], "curve": [], "training": []}
-
-    def snapshot() -> None:
-        if trainer.done in marks:
-            notes["curve"].append([trainer.done, on_test.risks(trainer.stack, losses).tolist()])
-            if trainer.done in sorted(marks)[-3:]:
-                models = trainer.stack if trainer.done == trainer.steps else trainer.averaged
-                notes["training"].append(on_train.risks(models, losses)[:, 1].tolist())
-
-    checkpoint = context.store.checkpoint(digest(notes["cells"]))
-    train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, notes, snapshot)
-
-    ranks = torch.zeros(len(learners), 2, device="cpu")
-    if parts.validation:
-        ranks = monitor(parts.validation, _sample(parts.validation, 8192)).risks(
-            trainer.stack, losses
-        )
+    history = _History(context, cells, data, trainer)
+    checkpoint = context.store.checkpoint(digest(history.notes["cells"]))
+    every = context.config.resources.checkpoint_seconds
+    train_to_end(trainer, checkpoint, every, history.notes, history.snapshot)
+    ranks = history.validation_risks()
     for index, cell in enumerate(cells):
         candidates = range(index * settings.candidates, (index + 1) * settings.candidates)
-        alive = [i for i in candidates if _finite(trainer.stack[i], notes["training"][-1][i])]
+        alive = [i for i in candidates if history.is_finite(i)]
         chosen = min(alive or candidates, key=lambda i: ranks[i].tolist())
         values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
-        values |= {"steps": trainer.steps, "train_rows": len(parts.train)}
-        if not alive:
-            values |= {
-                "status": "diverged",
-                "curve": [],
-                "nan_slope": bool(trainer.nan_slope[chosen]),
-            }
-            context.store.add_model(cell.id, values, {})
-            continue
-        risks = [risks[chosen] for risks in notes["training"]]
-        warm_started = learners[chosen].warm_start != learners[chosen].loss
-        scale = score_scale(losses[chosen], examples.mass.shape[1]) * float(
-            examples.mass.sum(-1).mean()
-        )
-        values |= {
-            "status": "ok",
-            "training_risk": risks[-1],
-            "converged": _settled(risks[-2:] if warm_started else risks, scale),
-            "curve": _curve(context, cell, watched, [(s, at[chosen]) for s, at in notes["curve"]]),
-        }
-        context.store.add_model(
-            cell.id, values, model_arrays(trainer.stack[chosen].exactly_inside())
-        )
+        values |= {"steps": trainer.steps, "train_rows": len(data.train)}
+        if alive:
+            values |= {"status": "ok", **history.of(cell, chosen)}
+        else:
+            values |= {"status": "diverged", "nan_slope": bool(trainer.nan_slope[chosen])}
+        arrays = model_arrays(trainer.stack[chosen].exactly_inside()) if alive else {}
+        context.store.add_model(cell.id, values, arrays)
     checkpoint.path.unlink(missing_ok=True)
 
 
-def _parts(context: JobContext, cell: Cell) -> _Parts:
+def _parted(context: JobContext, cell: Cell) -> Dataset:
+    data, chooses = context.data, cell.training.candidates > 1
     if cell.set.tabular:
-        return _Parts(
-            context.data.test, context.data.test if cell.training.candidates > 1 else None
-        )
-    train = context.data.train[: cell.train_size]
-    if cell.training.candidates == 1:
-        return _Parts(train, None)
-    held = strata.held_out(train.p, train.groups, cell.training.validation)
-    return _Parts(train[~held], train[held]) if held.any() else _Parts(train, None)
+        return replace(data, train=data.test, validation=data.test if chooses else None)
+    return data.parted(cell.train_size, cell.training.validation if chooses else 0.0)
 
 
-def _sample(points: Points, pairs: int | None) -> np.ndarray:
-    """The rows that hold about so many pairs of a point and a possible label."""
-    return points.sample(
-        pairs and max(32, round(pairs / (np.count_nonzero(points.p) / len(points))))
-    )
+class _History:
+    """Estimates of a stack's risks as it trains. The `notes` are saved with each checkpoint."""
 
+    def __init__(
+        self, context: JobContext, cells: list[Cell], data: Dataset, trainer: Trainer
+    ) -> None:
+        self.context, self.cell, self.data, self.trainer = context, cells[0], data, trainer
+        self.losses = [one.loss for one in trainer.task.learners]
+        self.marks = sorted({math.ceil(share * trainer.steps) for share in _SNAPSHOTS})
+        self.notes: dict[str, Any] = {"cells": [c.id for c in cells], "curve": [], "training": []}
+        # In a user's network each pair costs as much as a row of training.
+        pairs = (1024 if self.cell.gamma else 8192) // (1 if self.cell.set.batched else 8)
+        self.rows, self.test = self._sample(data.test, pairs)
+        self.train = self._sample(data.train, pairs)[1]
 
-def _finite(model: Stack, risk: float) -> bool:
-    return math.isfinite(risk) and all(p.isfinite().all() for p in model.parameters.values())
+    def _sample(self, points: Points, pairs: int) -> tuple[np.ndarray, Distribution]:
+        """The rows that hold about so many pairs of a point and a possible label."""
+        size = max(32, round(pairs / (np.count_nonzero(points.p) / len(points))))
+        rows = points.sample(None if self.cell.set.tabular else size)
+        on = self.context.over(self.cell, self.cell.gamma, points, rows)
+        return rows, on.to(self.trainer.dtype)
 
+    def snapshot(self) -> None:
+        trainer, done = self.trainer, self.trainer.done
+        if done in self.marks:
+            risks = estimated_risks(trainer.stack, self.losses, self.test)
+            self.notes["curve"].append([done, risks.tolist()])
+        if done in self.marks[-3:]:
+            models = trainer.stack if done == trainer.steps else trainer.averaged
+            risks = estimated_risks(models, self.losses, self.train)
+            self.notes["training"].append(risks[:, 1].tolist())
 
-def _settled(risks: list[float], scale: float) -> bool:
-    """A heuristic: late in training the risk no longer moved by much."""
-    return abs(risks[0] - risks[-1]) <= 0.05 * scale + 0.1 * abs(risks[-1])
+    def validation_risks(self) -> torch.Tensor:
+        if self.data.validation is None:
+            return torch.zeros(len(self.losses), 2, device="cpu")
+        on = self._sample(self.data.validation, 8192)[1]
+        return estimated_risks(self.trainer.stack, self.losses, on)
 
+    def is_finite(self, index: int) -> bool:
+        weights = self.trainer.stack[index].parameters.values()
+        risk = self.notes["training"][-1][index]
+        return math.isfinite(risk) and all(w.isfinite().all() for w in weights)
 
-def _curve(
-    context: JobContext, cell: Cell, rows: np.ndarray, risks: list[tuple[int, list[float]]]
-) -> list[list[float]]:
-    """Rows of the step and the estimated target and surrogate regrets."""
-    on = context.distribution(cell, cell.gamma)
-    least_target = float(on.target_minimum.hi[rows].mean())
-    least = float(on.minimum(cell.loss.spec.build()).hi[rows].mean())
-    return [[step, max(0.0, t - least_target), max(0.0, s - least)] for step, (t, s) in risks]
+    def of(self, cell: Cell, index: int) -> dict[str, Any]:
+        """The `curve` has rows of the step and the estimated target and surrogate regrets."""
+        one, mass = self.trainer.task.learners[index], self.trainer.task.examples.mass
+        risks = [risks[index] for risks in self.notes["training"]]
+        risks = risks[-2:] if one.warm_start != one.loss else risks
+        # A heuristic: late in training the risk no longer moved by much.
+        scale = score_scale(one.loss, mass.shape[1]) * float(mass.sum(-1).mean())
+        settled = abs(risks[0] - risks[-1]) <= 0.05 * scale + 0.1 * abs(risks[-1])
+        on = self.context.distribution(cell, cell.gamma)
+        least = [end.hi[self.rows].mean() for end in (on.target_minimum, on.minimum(one.loss))]
+        curve = [[s, *np.fmax(0, np.subtract(at[index], least))] for s, at in self.notes["curve"]]
+        return {"training_risk": risks[-1], "converged": settled, "curve": curve}

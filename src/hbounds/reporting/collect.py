@@ -1,24 +1,21 @@
-"""Reading a plan's cells from the store, and all that compares one cell with another."""
+"""Reading a plan's cells from the store, and having them assessed together."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from hbounds.errors import Unsound
-from hbounds.evaluation.best_in_class import BestInClass, Split
+from hbounds.evaluation.assessment import Assessment, Member, conclude
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.sampling import Sample
-from hbounds.evaluation.verdicts import Case, Verdict, judge
 from hbounds.experiment.grid import Cell
 from hbounds.experiment.migration import measurement
 from hbounds.experiment.plan import Plan
 from hbounds.experiment.prepared import description_of, load_labels
 from hbounds.experiment.progress import failures
 from hbounds.interval import Interval
-from hbounds.theory.setting import Setting
 
 
 @dataclass
@@ -33,8 +30,13 @@ class Outcome:
     model: dict[str, Any] = field(default_factory=dict)
     fit: dict[str, Any] = field(default_factory=dict)
     by_gamma: dict[float, Measurement] = field(default_factory=dict)
-    splits: dict[str, Split] = field(default_factory=dict)
-    verdicts: list[Verdict] = field(default_factory=list)
+    assessment: Assessment = field(default_factory=lambda: Assessment([]))
+
+    @property
+    def member(self) -> Member:
+        cell = self.cell
+        where = cell.set, cell.loss, cell.weighted, cell.gamma, cell.gapless
+        return Member(*where, self.by_gamma, self.fit)
 
     @property
     def measured(self) -> Measurement | None:
@@ -102,7 +104,10 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
             outcome.sample, outcome.fit = sample, fit(outcome.cell)
             if "failure" in outcome.fit:
                 outcome.fail(outcome.fit["failure"])
-        _compare(outcomes)
+        assessments = conclude([outcome.member for outcome in outcomes], sample)
+        for outcome, outcome.assessment in zip(outcomes, assessments, strict=True):
+            if outcome.assessment.failure:
+                outcome.fail(outcome.assessment.failure)
         return outcomes
 
     for folds in groups.values():
@@ -130,10 +135,8 @@ def _read(
         )
         return outcome
     if outcome.model["status"] == "diverged":
-        outcome.status, outcome.reason = (
-            "diverged",
-            "its loss or weights left the finite numbers; lower training.lr",
-        )
+        outcome.status = "diverged"
+        outcome.reason = "its loss or weights left the finite numbers; lower training.lr"
         return outcome
     for gamma, record in zip(plan.config.attacked_at(cell), evaluations, strict=True):
         if record.exists():
@@ -157,58 +160,3 @@ def _flags(outcome: Outcome, measured: Measurement) -> Iterator[str]:
     yield from measured.cautions(outcome.cell.gamma)
     if outcome.cell.set.origin_range is None:
         yield "its set declares no score range, so C* is known only from below"
-
-
-def _compare(outcomes: list[Outcome]) -> None:
-    known = BestInClass()
-    for outcome in outcomes:
-        _contribute(outcome, known)
-    separated = (
-        o.fit.get("separates") or (o.measured and o.measured.summary.separates) for o in outcomes
-    )
-    realizable = any(separated)
-    for outcome in outcomes:
-        cell, spec, case = outcome.cell, outcome.cell.loss.spec, None
-        setting = Setting(
-            outcome.classes or 3, spec.parameters, cell.gamma > 0, cell.set.origin_range or 0
-        )
-        if (measured := outcome.measured) and measured.surrogate:
-            try:
-                target = known.split(spec.zero_sum, cell.gamma, measured.target, cell.gapless)
-                surrogate = known.split(
-                    (spec, cell.weighted), cell.gamma, measured.surrogate, cell.gapless
-                )
-                outcome.splits = {"target": target, "surrogate": surrogate}
-                case = Case(
-                    measured,
-                    (target.gap, surrogate.gap),
-                    spec.build().minimum_source,
-                    target.gap_estimate,
-                )
-                setting = measured.setting(setting.classes, spec.parameters, cell.set, cell.gamma)
-            except Unsound as error:
-                outcome.fail(str(error))
-        setting = replace(setting, realizable=realizable)
-        outcome.verdicts = judge(cell.loss.results(setting), setting, case)
-
-
-def _contribute(outcome: Outcome, known: BestInClass) -> None:
-    """The target's key says whether the members are those whose scores sum to zero."""
-    cell, spec, fit = outcome.cell, outcome.cell.loss.spec, outcome.fit
-    loss = spec, cell.weighted
-    fitted = {
-        side: Interval(fit.get(f"{side}_attacked", end), end)
-        for side in ("target", "surrogate")
-        for end in [fit.get(f"{side}_hi", math.inf)]
-    }
-    # A zero-sum model is a member of the whole set too, but not the other way round.
-    for zero_sum in {False, spec.zero_sum}:
-        for gamma, attacked in outcome.by_gamma.items():
-            known.add_member(zero_sum, gamma, attacked.target.risk)
-        known.add_member(zero_sum, cell.gamma, fitted["target"])
-    known.add_lower_end(spec.zero_sum, cell.gamma, fit.get("target_met", 0.0))
-    if outcome.measured and outcome.measured.surrogate:
-        known.add_member(loss, cell.gamma, outcome.measured.surrogate.risk)
-    known.add_member(loss, cell.gamma, fitted["surrogate"])
-    for end in filter(None, map(fit.get, ("surrogate_lo", "surrogate_met"))):
-        known.add_lower_end(loss, cell.gamma, end)

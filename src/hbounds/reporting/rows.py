@@ -73,9 +73,9 @@ def cell_rows(outcome: Outcome) -> Iterator[Row]:
             "data_kind": described["synthetic"],
             "majority_error": outcome.constant_risk,
         }
-    if (measured := outcome.measured) and outcome.sample:
-        row |= measured.columns(outcome.sample)
-        for side, found in outcome.splits.items():
+    if outcome.assessment.columns:
+        row |= outcome.assessment.columns
+        for side, found in outcome.assessment.splits.items():
             row |= found.columns(side)
         row["fit_interpolates"] = outcome.fit.get("interpolates")
         row["fit_certified"] = outcome.fit.get("surrogate_lo") is not None
@@ -83,7 +83,7 @@ def cell_rows(outcome: Outcome) -> Iterator[Row]:
 
 
 def bound_rows(outcome: Outcome) -> Iterator[Row]:
-    for verdict in outcome.verdicts:
+    for verdict in outcome.assessment.verdicts:
         yield key(outcome) | vars(verdict)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hbounds.experiment.loss_axis import LossChoice
 from hbounds.experiment.plan import Plan
 from hbounds.reporting.rows import Row
 from hbounds.theory.calibration.claims import Inequality
 from hbounds.theory.calibration.curve import Curve
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.setting import Setting
 
 _KEY = ["loss", "classes"]

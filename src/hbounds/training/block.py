@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hbounds.adversary.certifiers import certifier_of
+from hbounds.adversary.certifiers.linear import worst_margin
 from hbounds.adversary.pgd import Ascent, pgd
 from hbounds.adversary.quantized import quantized_pgd, repays
 from hbounds.adversary.threat import Threat
@@ -50,7 +51,7 @@ class Block:
         if batch.start is None:
             return x
         if self.ascent is None:
-            return threat.moved(x, certifier_of(stack).worst_margin(stack, x, batch.labels, threat))
+            return threat.moved(x, worst_margin(stack, x, batch.labels, threat))
         return self.climbed(batch, self.ascent.for_labels(batch.labels))
 
     def climbed(self, batch: Batch, ascent: Ascent) -> Tensor:
@@ -91,19 +92,15 @@ def blocks(
     most = most or (
         len(losses) if x.is_cuda else max(1, _CPU_BLOCK // (widest * (sampler.size or rows)))
     )
-    shared = (
-        threat,
-        steps,
-        settings.half_precision and repays(stack, x, steps),
-        sampler.draws_labels,
-    )
+    quantized = settings.half_precision and repays(stack, x, steps)
+    shared = threat, steps, quantized, sampler.draws_labels
     # With many classes, the closed form's pairs cost more than the attack that they replace.
-    plain = threat.gamma > 0 and threat.clip is None and classes <= 100
-    exact = [plain and certifier_of(stack).has_closed_form(loss) for loss in losses]
+    kind = certifier_of(stack) if threat.gamma and threat.clip is None and classes <= 100 else None
+    exact = [bool(kind and kind.has_closed_form(loss)) for loss in losses]
     for is_exact, run in groupby(range(len(losses)), exact.__getitem__):
         cells = list(run)
         size = math.ceil(len(cells) / math.ceil(len(cells) / most))
         for first in cells[::size]:
             part = slice(first, min(first + size, cells[-1] + 1))
             ascent = None if is_exact else StackAscent(losses[part], x)
-            yield Block(stack.part(part), sampler.streams[part], losses[part], ascent, *shared)
+            yield Block(stack[part], sampler.streams[part], losses[part], ascent, *shared)

@@ -43,7 +43,6 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     from scipy.spatial import KDTree
 
     from hbounds.experiment.models import stored_model
-    from hbounds.losses.base import predict
 
     data = load_dataset(sweep.plan.store, data_id)
     x, p = (
@@ -53,20 +52,20 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     grid = np.stack(np.meshgrid(*np.linspace(low, high, _PIXELS).T), -1)
     cell, test_p = sweep.plan.config.cells[cells.cell_id.iloc[0]], torch.tensor(data.test.p)
     target = cell.target.on(data.description.classes, data.test.p, data.description.repeats)
-    bayes = predict(torch.tensor(target.gain(p))).numpy()
+    bayes = target.decide(torch.tensor(target.gain(p))).numpy()
     maps = [bayes[KDTree(x).query(grid)[1]]]
     with torch.no_grad():
         models = [stored_model(sweep.plan.store.model(c))[1] for c in cells.cell_id]
         scores = [m.scores(torch.tensor(data.test.x)[None])[0] for m in models if m]
         maps += [
-            predict(m.scores(torch.tensor(grid).flatten(0, -2)[None])[0])
+            target.decide(m.scores(torch.tensor(grid).flatten(0, -2)[None])[0])
             .view(grid.shape[:-1])
             .numpy()
             for m in models
             if m
         ]
     errors = [
-        float(target.conditional_risk(test_p, predict(h)).mean())
+        float(target.conditional_risk(test_p, target.decide(h)).mean())
         for h in (target.gain(test_p), *scores)
     ]
     colours = [PALETTE[label % len(PALETTE)] for label in range(p.shape[1])]

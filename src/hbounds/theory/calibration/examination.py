@@ -66,14 +66,14 @@ def examine(spec: LossSpec, claim: Claim, asked: Request) -> Examination:
     loss, shape = tried(spec, asked.classes), (asked.classes, asked.box)
     search: BaseSearch
     with under(spec.name):
-        if asked.target.plain:
+        if asked.target.is_zero_one:
             search = Search(loss, *shape)
         else:
             loss = WeightedLoss(loss, asked.target) if asked.weighted else loss
             search = TargetSearch(loss, *shape, asked.target)
     if isinstance(claim, Consistency):
         setting = Setting.in_box(asked.classes, spec.parameters, asked.box)
-        known = results_for(spec.built_in, setting) if asked.target.plain else []
+        known = results_for(spec.built_in, setting) if asked.target.is_zero_one else []
         # The search has no adversary, and does not restrict p.
         in_scope = [bound for bound in known if not {adversarial, realizable} & set(bound.needs)]
         results = tuple(_judge(search, bound, setting, asked) for bound in in_scope)
@@ -98,7 +98,7 @@ def _settle(
 ) -> tuple[Point | None, Proof | None]:
     if (witness := refute(search, claim)) or not (asked.epsilon and claim.psi):
         return witness, None
-    if not asked.target.plain:
+    if not asked.target.is_zero_one:
         why = "a proof is for the 0/1 target, from which it carries over to a loss's weighted form"
         return None, Proof(None, reason=why)
     loss = search.oracle.loss

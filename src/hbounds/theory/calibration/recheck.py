@@ -8,7 +8,6 @@ import torch
 from numpy import ndarray as Array
 from scipy.optimize import minimize
 
-from hbounds.losses.base import predict
 from hbounds.losses.minima.numerical import best_scores
 from hbounds.theory.calibration.curve import Point
 from hbounds.theory.calibration.descent import descend
@@ -25,9 +24,8 @@ def measured(oracle: RegretOracle, points: Sequence[Point]) -> list[Point]:
     )
     with torch.no_grad():
         reached = oracle.loss.conditional_risk(torch.from_numpy(best), torch.from_numpy(p)).numpy()
-    target = oracle.target.regrets(torch.from_numpy(p))[
-        range(len(p)), predict(torch.from_numpy(scores))
-    ]
+    regrets = oracle.target.regrets(torch.from_numpy(p))
+    target = oracle.target.taken(regrets, oracle.target.decide(scores)).sum(-1)
     regret, certified = oracle.regrets(p, scores, reached)
     return [
         replace(x, target_regret=round(t, 15), surrogate_regret=r, certified=known)

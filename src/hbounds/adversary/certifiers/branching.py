@@ -13,8 +13,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hbounds.adversary.certifiers.interface import Decided
+from hbounds.adversary.certifiers.relaxation import Relaxation
 from hbounds.adversary.pgd import Worst
-from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.tensors import product
 
 _ROOT_STEPS, _STEPS = 30, 10
@@ -37,7 +38,7 @@ class Relaxed:
         most = a.where(free | (side > 0), y).masked_fill_(side < 0, math.inf)
         return cls(least, most, (a.clamp(max=0) * lift).masked_fill_(side != 0, 0))
 
-    def lower_end(self, near: Neighbourhood, y: Tensor) -> Tensor:
+    def lower_end(self, near: Relaxation, y: Tensor) -> Tensor:
         fall = near.ball.support(product(y, -near.weight)[:, None])[:, 0]
         return (y * near.centre + self.lift).sum(-1) - fall
 
@@ -48,7 +49,7 @@ def chord_loss(a: Tensor, relaxed: Relaxed, y: Tensor, pre: Tensor, caution: flo
 
 
 def improve(
-    near: Neighbourhood, a: Tensor, relaxed: Relaxed, y: Tensor, z: Tensor, steps: int
+    near: Relaxation, a: Tensor, relaxed: Relaxed, y: Tensor, z: Tensor, steps: int
 ) -> tuple[Tensor, Tensor]:
     """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32."""
     ball, features = near.ball.map(Tensor.float), near.weight.shape[1]
@@ -70,25 +71,13 @@ def improve(
     return y, near.ball.project_(z.double().nan_to_num_(0.0, 0.0, 0.0))
 
 
-@dataclass(frozen=True)
-class Decided:
-    """For each margin: whether it is proved positive, and the most damaging z that was met."""
-
-    certified: Tensor
-    z: Tensor
-    nodes: int
-
-
-def branch_and_bound(
-    around: Neighbourhood, functions: Tensor, points: Tensor, budget: int
-) -> Decided:
+def branch_and_bound(around: Relaxation, functions: Tensor, points: Tensor, budget: int) -> Decided:
     """Margin i is `functions[i]` of the scores around `around[points[i]]`.
 
     A point's margins are dropped together once one is broken, or to keep within `budget` nodes.
     """
-    assert around.outer is not None
     weights = functions @ around.outer
-    chord, lift = (part[points] for part in around.chords())
+    chord, lift = (part[points] for part in around.chords)
     # The open nodes: which margin each is of, the units' sides, and the last y and z.
     margin, side, y = torch.arange(len(points), device=points.device), 0 * chord, weights * chord
     z = y.new_zeros(len(y), around.weight.shape[1])
@@ -100,7 +89,7 @@ def branch_and_bound(
         point, a = points[margin], weights[margin]
         near, relaxed = around[point], Relaxed.of(a, chord[margin], lift[margin], side)
         y, z = improve(near, a, relaxed, y, z, steps)
-        pre = near.first_layer(z)
+        pre = near.first.scores(z)
         worst.offer_at_(margin, Worst(z, -(a * pre.relu()).sum(-1)))
         dropped[points[worst.value >= 0]] = True
 

@@ -1,35 +1,20 @@
 """Settle one margin of a ReLU network over an ℓ∞ or ℓ1 ball, as a mixed-integer program."""
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 from torch import Tensor
 
-from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.adversary.certifiers.interface import Decided
+from hbounds.adversary.certifiers.relaxation import Relaxation
 
 # A margin is certified only if it clears this share of its scale, which is far above the
 # solver's feasibility tolerance.
 CLEARANCE = 1e-5
 
 
-@dataclass(frozen=True)
-class Answer:
-    """Certified, or a candidate z to be checked, or neither when the nodes ran out."""
-
-    certified: bool
-    z: Tensor | None = None
-
-
-def solves(norm: float) -> bool:
-    return norm in (1.0, math.inf)
-
-
-def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
+def settle(around: Relaxation, function: Tensor, nodes: int) -> Decided:
     """Whether `function` [c] of the scores stays positive around the one point of `around`."""
     from scipy.optimize import Bounds, LinearConstraint, milp  # a second, which few jobs need
 
-    assert around.outer is not None
     radius = around.ball.radius
     low, high = (end[0].cpu().numpy() for end in around.ranges())
     centre, weights = around.centre[0].cpu().numpy(), (function @ around.outer).cpu().numpy()
@@ -68,8 +53,9 @@ def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
             rows(-first[switched], units[switched], -switches * low[switched]),
             (centre - low)[switched],
         ),
-        *[(rows(np.ones((1, sizes[0])), None, None), [1.0])] * taxicab,
     ]
+    if taxicab:
+        at_most.append((rows(np.ones((1, sizes[0])), None, None), [1.0]))
     matrix, limits = (np.concatenate(parts) for parts in zip(*at_most, strict=True))
     result = milp(
         objective[0],
@@ -83,6 +69,6 @@ def settle(around: Neighbourhood, function: Tensor, nodes: int) -> Answer:
     )
     if result.x is None:
         # SciPy gives status 2 for a model that HiGHS rejects, too.
-        return Answer(result.status == 2 and "problem is infeasible" in result.message)
+        return Decided(result.status == 2 and "problem is infeasible" in result.message, None)
     z = result.x[:features] - (result.x[features : 2 * features] if taxicab else 0)
-    return Answer(False, around.centre.new_tensor(radius * z))
+    return Decided(False, around.centre.new_tensor(radius * z))

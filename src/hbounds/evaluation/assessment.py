@@ -1,0 +1,142 @@
+"""The one path from models to columns and verdicts.
+
+`assess` is `measure` and then `conclude`. A sweep stores what is measured, and concludes when it
+tabulates, from all the members of a set that it has and without PyTorch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from hbounds.errors import Unsound
+from hbounds.evaluation.best_in_class import BestInClass, Split
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.measurement import Measurement
+from hbounds.evaluation.sampling import Sample
+from hbounds.evaluation.verdicts import Case, Verdict, judge
+from hbounds.hypotheses.sets import HypothesisSet
+from hbounds.interval import Interval
+from hbounds.theory.loss_choice import LossChoice
+from hbounds.theory.setting import Setting
+
+if TYPE_CHECKING:
+    from hbounds.evaluation.distribution import Distribution
+    from hbounds.hypotheses.stack import Stack
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A distribution, the rows that it was pooled from, and a loss for each model."""
+
+    on: Distribution
+    sample: Sample
+    losses: Sequence[LossChoice]
+    settings: EvaluationSettings = field(default_factory=EvaluationSettings)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A model of a set, as measured at each γ attacked, with what a `fit` found of its R*.
+
+    In a `gapless` set R* is E C*. A member with no measurement still has its rows of verdicts.
+    """
+
+    hypothesis: HypothesisSet
+    loss: LossChoice
+    weighted: bool
+    gamma: float
+    gapless: bool
+    by_gamma: Mapping[float, Measurement] = field(default_factory=dict)
+    fit: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def measured(self) -> Measurement | None:
+        return self.by_gamma.get(self.gamma)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`columns` are those of `cells.csv` that need no R*. After a `failure` there are none."""
+
+    verdicts: list[Verdict]
+    measured: Measurement | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+    splits: dict[str, Split] = field(default_factory=dict)
+    failure: str = ""
+
+
+def assess(models: Stack, problem: Problem) -> list[Assessment]:
+    """Of a float64 stack, as members of the set of all functions."""
+    from hbounds.evaluation.measuring import measure
+
+    on, gamma = problem.on, problem.on.threat.gamma
+    found = measure(models, [loss.spec.build() for loss in problem.losses], on, problem.settings)
+    # Among all functions, certain labels are separable, and only an adversary can open a gap.
+    fit = {"separates": on.certain}
+    members = [
+        Member(on.hypothesis, loss, on.weighted, gamma, not gamma, {gamma: measured}, fit)
+        for loss, measured in zip(problem.losses, found, strict=True)
+    ]
+    assessments = conclude(members, problem.sample)
+    if failure := max(one.failure for one in assessments):
+        raise Unsound(failure)
+    return assessments
+
+
+def conclude(members: Sequence[Member], sample: Sample | None) -> list[Assessment]:
+    """For members of one set, on one distribution. Each bounds R* for the others."""
+    known = BestInClass()
+    for member in members:
+        _contribute(member, known)
+    realizable = any(
+        m.fit.get("separates") or (m.measured and m.measured.summary.separates) for m in members
+    )
+    return [_conclusion(member, known, sample, realizable) for member in members]
+
+
+def _conclusion(
+    member: Member, known: BestInClass, sample: Sample | None, realizable: bool
+) -> Assessment:
+    spec, gamma, measured = member.loss.spec, member.gamma, member.measured
+    outputs = sample.gain.shape[1] if sample else 3
+    setting = Setting(outputs, spec.parameters, gamma > 0, member.hypothesis.origin_range or 0)
+    unjudged = Assessment(judge(member.loss.results(setting), setting, None))
+    if not (measured and measured.surrogate and sample):
+        return unjudged
+    try:
+        target = known.split(spec.zero_sum, gamma, measured.target, member.gapless)
+        surrogate = known.split((spec, member.weighted), gamma, measured.surrogate, member.gapless)
+    except Unsound as error:
+        return replace(unjudged, failure=str(error))
+    setting = measured.setting(outputs, spec.parameters, member.hypothesis, gamma)
+    setting = replace(setting, realizable=realizable)
+    source = spec.build().minimum_source
+    case = Case(measured, (target.gap, surrogate.gap), source, target.gap_estimate)
+    verdicts = judge(member.loss.results(setting), setting, case)
+    splits = {"target": target, "surrogate": surrogate}
+    return Assessment(verdicts, measured, measured.columns(sample), splits)
+
+
+def _contribute(member: Member, known: BestInClass) -> None:
+    """The target's key says whether the members are those whose scores sum to zero."""
+    spec, gamma, fit = member.loss.spec, member.gamma, member.fit
+    loss = spec, member.weighted
+    fitted = {
+        side: Interval(fit.get(f"{side}_attacked", end), end)
+        for side in ("target", "surrogate")
+        for end in [fit.get(f"{side}_hi", math.inf)]
+    }
+    # A zero-sum model is a member of the whole set too, but not the other way round.
+    for zero_sum in {False, spec.zero_sum}:
+        for attacked, measured in member.by_gamma.items():
+            known.add_member(zero_sum, attacked, measured.target.risk)
+        known.add_member(zero_sum, gamma, fitted["target"])
+    known.add_lower_end(spec.zero_sum, gamma, fit.get("target_met", 0.0))
+    if member.measured and member.measured.surrogate:
+        known.add_member(loss, gamma, member.measured.surrogate.risk)
+    known.add_member(loss, gamma, fitted["surrogate"])
+    for end in filter(None, map(fit.get, ("surrogate_lo", "surrogate_met"))):
+        known.add_lower_end(loss, gamma, end)

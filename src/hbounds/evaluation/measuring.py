@@ -1,0 +1,77 @@
+"""From a stack to each model's `Measurement`: the half of an assessment that needs the models."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hbounds.adversary.robustness import masks_gradients
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.lemmas import minimum_is_attained
+from hbounds.evaluation.measurement import Decisions, Measurement, Risk, Summary
+from hbounds.evaluation.predictions import options, worst_regret
+from hbounds.evaluation.risks import Risks, copies_of, examined
+from hbounds.hypotheses.stack import Stack
+from hbounds.interval import Interval
+from hbounds.losses.base import Loss
+from hbounds.theory.envelope import Envelope
+from hbounds.theory.minimal_risk import rounding_of
+from hbounds.theory.target import balancing_weights
+
+
+@torch.no_grad()
+def measure(
+    models: Stack, losses: Sequence[Loss], on: Distribution, settings: EvaluationSettings
+) -> list[Measurement]:
+    """Of float64 models, with a loss for each; without `losses`, of the target alone."""
+    found = []
+    gains = None if on.target.is_zero_one else on.target.gain(on.p).sum(-1).cpu().numpy()
+    for cells in on.stacks(len(models), copies_of(on)):
+        risks = examined(models[cells], losses[cells], on, settings)
+        errors, robust = risks.target(on).numpy(), risks.robust.numpy()
+        for cell, decision in enumerate(risks.decision.cpu().numpy()):
+            decisions = Decisions(decision, Interval(*(end > 0 for end in robust[cell])))
+            summary = _summary(risks, cell, on, bool(losses))
+            target, surrogate, envelope = Risk.of(errors[cell], on.target_minimum), None, None
+            if losses:
+                own = losses[cells][cell], risks.surrogate[cell], on, settings.bound_labels
+                surrogate, envelope = _surrogate(*own)
+            found.append(Measurement(summary, decisions, target, surrogate, envelope, gains))
+    return found
+
+
+def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Summary:
+    decision, (surely, possibly), target = risks.decision[cell], risks.robust[cell], on.target
+    shares, gain = on.once(_balanced_shares), target.gain(on.p)
+    stake, recalled = shares.sum(-1).mean(), target.taken(shares, decision).sum(-1)
+    certain = target.earned(on.p, decision) == (1 if target.is_zero_one else gain.sum(-1))
+    return Summary(
+        clean_error=float(1 - target.taken(target.over_actions(on.p), decision).sum(-1).mean()),
+        balanced_error=[max(0.0, float(stake - (recalled * e).mean())) for e in (possibly, surely)],
+        predicted_classes=len(np.unique(decision.cpu().numpy(), axis=0)),
+        separates=bool((certain & (target.margin(risks.scores[cell], decision) > 0)).all()),
+        least_range=on.least_ranges[0],
+        least_positive_range=on.least_ranges[1],
+        minimum_attained=on.once(minimum_is_attained) if with_lemmas else None,
+        worst_regret=on.once(worst_regret),
+        masked_gradients=masks_gradients(risks.masked[cell]),
+        constant_risks=target.constant_risks(on.p),
+        weighted=on.weighted,
+    )
+
+
+def _balanced_shares(on: Distribution) -> Tensor:
+    weights = on.p.new_tensor(balancing_weights(on.p.cpu().numpy(), on.repeats))
+    return on.target.over_actions(on.p * weights)
+
+
+def _surrogate(
+    loss: Loss, conditional: Interval, on: Distribution, labels: int
+) -> tuple[Risk, Envelope | None]:
+    # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
+    lo, hi = conditional.numpy()
+    rounding = rounding_of(loss) * max(1.0, float(on.mass.sum(-1).max()))
+    risk = Risk.of(Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf)), on.minimum(loss), rounding)
+    return risk, on.once(options, loss, labels).envelope(*risk.regret) if labels else None
