@@ -17,7 +17,7 @@ from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
+from hbounds.evaluation.measuring import measure
 from hbounds.hypotheses.sets import Relu
 from hbounds.losses.catalog import LOSSES
 from hbounds.training.batches import Examples
@@ -60,7 +60,9 @@ def _against_autoattack(name: str) -> dict[str, object]:
         Distribution(test_x, test_p, hypothesis, threat),
         [],
     )
-    ours = seconds(lambda: found.append(measure(model, loss, on, EvaluationSettings()).target.risk))
+    ours = seconds(
+        lambda: found.append(measure(model, [loss], on, EvaluationSettings())[0].target.risk)
+    )
 
     network = torch.nn.Sequential(torch.nn.Flatten(), Model(model)).float().eval()
     images, labels, broken = test_x.float().view(-1, 1, 8, 8), test_p.argmax(1), []

@@ -13,9 +13,9 @@ import hbounds as hb
 from benchmarks.clock import ROOT
 from benchmarks.usual import network_loop
 from examples.convnet import small
-from hbounds.experiment.config_file import read_config
-from hbounds.experiment.models import stored_model
-from hbounds.experiment.planner import plan_config
+from hbounds.experiment.config.file import read_config
+from hbounds.experiment.planning.planner import plan_config
+from hbounds.experiment.store.models import stored_model
 from hbounds.jobs.context import JobContext
 from hbounds.jobs.device import keep_freed_memory
 from hbounds.jobs.train import train_stack

@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 
 from benchmarks.clock import ROOT, Usage, python
-from hbounds.experiment.plan import Plan
+from hbounds.experiment.store.plan import Plan
 
 _MIXTURE = {"source": "gaussian_mixture", "size": 200, "eval_size": 500}
 _LEAN = {"best_in_class": False, "calibrate": False}

@@ -15,10 +15,10 @@ from benchmarks.intervals import figures
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
-from hbounds.experiment.grid import Cell
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import load_dataset
+from hbounds.evaluation.measuring import measure
+from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import load_dataset
 from hbounds.hypotheses.sets import Linear, Relu
 
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
@@ -109,7 +109,7 @@ def _errors(folder: Path, plan: Plan, cell: Cell) -> dict[str, float]:
     )
     return {
         "baseline, own attack": json.loads((folder / f"done/{cell.id}.json").read_text())["error"],
-        "baseline, our attack": measure(model, None, on, plan.config.evaluation).target.risk.lo,
+        "baseline, our attack": measure(model, [], on, plan.config.evaluation)[0].target.risk.lo,
     }
 
 

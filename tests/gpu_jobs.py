@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hbounds.experiment.config import parse_config
-from hbounds.experiment.planner import plan_config
+from hbounds.experiment.config.parsing import parse_config
+from hbounds.experiment.planning.planner import plan_config
 from hbounds.jobs.tasks import run_job
-from hbounds.reporting.long_tables import long_tables
+from hbounds.reporting.tables.long_tables import long_tables
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"fit_steps": 30, "calibrate": False, "loss_branches": 500, "branches": 500}

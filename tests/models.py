@@ -11,6 +11,8 @@ from hbounds.adversary.threat import Threat
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.measuring import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.training.batches import Examples
 from hbounds.training.objectives import PGD
@@ -68,3 +70,9 @@ def finished(trainer):
 def digits_models(kind, names, gamma, norm=math.inf):
     x, p, _, _ = digits(norm)
     return finished(trainer_for(DEFAULT_SETS[kind], names, x, p, Threat(norm, gamma)))
+
+
+def measured(model, loss, on, settings=None):
+    """Of a stack of one."""
+    (found,) = measure(model, [loss] if loss else [], on, settings or EvaluationSettings())
+    return found

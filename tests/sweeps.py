@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 import hbounds as hb
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from hbounds.jobs.tasks import run_job
 from hbounds.reporting.tabulate import write_tables
 

@@ -13,7 +13,6 @@ from hbounds.adversary.threat import Threat
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.lemmas import minimum_is_attained
-from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.layers import LinearStack, ReluStack, apply
 from hbounds.hypotheses.sets import KINDS, AllFunctions, HypothesisSet, Linear, Module, Relu
 from hbounds.hypotheses.stack import Geometry
@@ -24,7 +23,7 @@ from hbounds.losses.families import SumLoss
 from hbounds.theory.target import Target
 from hbounds.training.trainer import TRAINERS
 from hbounds.usercode.source import LiveCode
-from tests.models import NORMS, normal, random_model
+from tests.models import NORMS, measured, normal, random_model
 from tests.sweeps import sweep
 
 
@@ -172,7 +171,7 @@ def test_no_certificate_is_beaten_by_a_grid_over_the_ball(hypothesis, name):
         tensor.mul_(4)
     model = model.exactly_inside()
     on = Distribution(x, p, hypothesis, Threat(2.0, 0.3))
-    found = measure(model, loss, on, EvaluationSettings(attack_steps=1))
+    found = measured(model, loss, on, EvaluationSettings(attack_steps=1))
     ball = x + torch.linspace(-0.3, 0.3, 301, dtype=x.dtype)
     scores = model.scores(ball.reshape(1, -1, 1)).reshape(30, 301, 3).detach()
     leads = torch.stack([margin(scores, torch.full((30, 301), y)) for y in range(3)], -1)

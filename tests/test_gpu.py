@@ -10,12 +10,11 @@ from hbounds.adversary.threat import Threat
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import certified_fit
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs.device import claimed_device
 from hbounds.losses.catalog import LOSSES
 from tests import gpu_jobs
-from tests.models import NORMS, finished, normal, random_model, trainer_for
+from tests.models import NORMS, finished, measured, normal, random_model, trainer_for
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
@@ -48,7 +47,7 @@ def test_every_loss_trains_without_waiting_on_the_host(data, hypothesis, norm):
 def test_intervals_agree_with_the_cpu(data, hypothesis, norm):
     model, loss = random_model(hypothesis, 6, 4, norm), hb.loss("sum/sq_hinge")
     here, there = (
-        measure(
+        measured(
             model.to(device),
             loss,
             Distribution(*(t.to(device) for t in data), hypothesis, Threat(norm, 0.1)),

@@ -5,11 +5,15 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from hbounds import __version__
 from hbounds.errors import exit_status
 
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
+_TARGET = "balanced, '{weights: {CLASS: W}}' or '{costs: FILE}', as in a config"
+_WEIGHTED = "weigh the loss by the target (default: only a built-in one)"
+_FACTS = "of your loss: convex, non_negative, order_preserving"
 
 
 def _target(text: str) -> object:
@@ -43,21 +47,12 @@ def _parser() -> argparse.ArgumentParser:
 
     status = command("status", "show cells done, pending and failed, and the work left")
     report = command("report", "build the tables and the report from what has finished")
-    prune = command(
-        "prune", "show the stored cells that no config names any longer, or delete them"
-    )
+    prune = command("prune", "show or delete the stored cells that no config names any longer")
     prune.add_argument("--delete", action="store_true", help="delete what is shown")
     for reader in (status, report, prune):
         reader.add_argument("config", type=Path)
-        reader.add_argument(
-            "--config",
-            "-C",
-            dest="entries",
-            nargs="+",
-            action="extend",
-            metavar="KEY=VALUE",
-            help="as the run had",
-        )
+        entries: Any = {"dest": "entries", "nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
+        reader.add_argument("--config", "-C", help="as the run had", **entries)
 
     ui = command("ui", "serve MLflow and print the address of the runs table")
     ui.add_argument("config", nargs="?", type=Path, help="open on this config's experiment")
@@ -66,12 +61,7 @@ def _parser() -> argparse.ArgumentParser:
 
     check = command("check", "refute or prove a bound, or look for an inconsistency")
     check.add_argument("loss", metavar="LOSS", help=_LOSS)
-    check.add_argument(
-        "--classes",
-        required=True,
-        metavar="C",
-        help="the number of labels, or several, as in 2,3,5,10",
-    )
+    check.add_argument("--classes", required=True, metavar="C", help="a number, or several: 2,3,10")
     check.add_argument("--box", default="inf", metavar="S", help="keep scores within [-S, S]")
     claim = check.add_mutually_exclusive_group()
     claim.add_argument("--bound", metavar="EXPR", help="target regret <= EXPR, in r, c and S")
@@ -83,45 +73,25 @@ def _parser() -> argparse.ArgumentParser:
 
     audit = command("audit", "check the bounds on any model's scores")
     audit.add_argument("--scores", required=True, type=Path, metavar="F", help=".npy or a table")
-    audit.add_argument(
-        "--labels", required=True, type=Path, metavar="F", help="labels, probabilities or counts"
-    )
+    audit.add_argument("--labels", required=True, type=Path, metavar="F", help="hard or soft")
     audit.add_argument("--loss", required=True, metavar="LOSS", help=_LOSS)
-    audit.add_argument(
-        "--from-probabilities", action="store_true", help="the scores are a softmax's output"
-    )
+    audit.add_argument("--from-probabilities", action="store_true", help="the scores are a softmax")
     audit.add_argument("--bound", metavar="EXPR", help="a conjectured bound to judge as well")
 
     for judge in (check, audit):
-        judge.add_argument(
-            "--target",
-            type=_target,
-            default="zero_one",
-            help="balanced, '{weights: {CLASS: W}}' or '{costs: FILE}', as in a config",
-        )
-        judge.add_argument(
-            "--weighted",
-            action=argparse.BooleanOptionalAction,
-            help="weigh the loss by the target (default: only a built-in one)",
-        )
+        judge.add_argument("--target", type=_target, default="zero_one", help=_TARGET)
+        judge.add_argument("--weighted", action=argparse.BooleanOptionalAction, help=_WEIGHTED)
         judge.add_argument("--zero-sum", action="store_true", help="centre your loss's scores")
         judge.add_argument("--minimal-risk", metavar="FUNCTION", help="supplies your loss's C*")
-        judge.add_argument(
-            "--declares",
-            nargs="+",
-            default=(),
-            metavar="FACT",
-            help="of your loss: convex, non_negative, order_preserving",
-        )
+        judge.add_argument("--declares", nargs="+", default=(), metavar="FACT", help=_FACTS)
         judge.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    return exit_status(
-        lambda: import_module(f"hbounds.commands.{arguments.command}").main(arguments)
-    )
+    module = f"hbounds.commands.{arguments.command}"
+    return exit_status(lambda: import_module(module).main(arguments))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,12 @@
 """What a class does not declare is not assumed of it, even if its parent declares it."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+
+def derived(value: Callable[[Any], Any]) -> Any:
+    """A declaration that follows from an instance's fields."""
+    return property(value)
 
 
 class Declaring:

@@ -45,6 +45,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; {cure}")
 
 
+def note(text: str) -> None:
+    """Something that the user should hear, and need not act on."""
+    print(f"note: {text}", file=sys.stderr)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch has a class for it on a GPU, and on a CPU only a message."""
     named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"

@@ -13,7 +13,7 @@ from hbounds.errors import InputError, under, unknown
 T = TypeVar("T")
 
 
-def setting(parse: Callable[[Any], Any], default: Any = None, meaning: str = "") -> Any:
+def key(parse: Callable[[Any], Any], meaning: str, default: Any = None) -> Any:
     """A dataclass field that `read` fills from the config key of the same name."""
     return field(default=default, metadata={"parse": parse, "meaning": meaning})
 
@@ -36,10 +36,10 @@ def one_or_list(schema: dict[str, Any]) -> dict[str, Any]:
     return {"anyOf": [schema, {"type": "array", "items": schema}]}
 
 
-def read(cls: type[Any], given: object, key: str) -> dict[str, Any]:
-    """The checked keyword arguments of `cls` in the mapping `given`, found at config `key`."""
+def read(cls: type[Any], given: object, place: str) -> dict[str, Any]:
+    """The checked keyword arguments of `cls` in the mapping `given`, at that `place`."""
     parsers = {f.name: f.metadata["parse"] for f in fields(cls) if "parse" in f.metadata}
-    with under(key):
+    with under(place):
         entries = mapping(given)
         for name in entries:
             if name not in parsers:
@@ -47,14 +47,14 @@ def read(cls: type[Any], given: object, key: str) -> dict[str, Any]:
     values = {}
     for name, value in entries.items():
         if value is not None:
-            with under(f"{key}.{name}"):
+            with under(f"{place}.{name}"):
                 values[name] = parsers[name](value)
     return values
 
 
-def off_default(settings: Any, *ignored: str) -> dict[str, Any]:
+def off_default(section: Any, *ignored: str) -> dict[str, Any]:
     """The fields that differ from their defaults: a field added later changes no stored id."""
-    values = ((f, getattr(settings, f.name)) for f in fields(settings) if f.name not in ignored)
+    values = ((f, getattr(section, f.name)) for f in fields(section) if f.name not in ignored)
     return {f.name: value for f, value in values if value != f.default}
 
 
@@ -99,14 +99,15 @@ magnitude_or_zero = checked(
     lambda x: x == 0 or 1e-12 <= x <= 1e12, "is out of range; use 0, or 1e-12 to 1e12"
 )
 share = checked(lambda x: 0 <= x < 1, "is not a share; use a number from 0 up to, but below, 1")
+open_share = checked(lambda x: 0 < x < 1, "is not a share; use one above 0 and below 1, like 0.3")
 
 
-def whole(least: int) -> Callable[[object], int]:
-    parse = checked(
-        lambda x: least <= x < 2**53 and x.is_integer(),
-        f"is out of range; use a whole number, {least} or more",
-    )
-    return takes(type=["integer", "string"], minimum=least)(lambda value: int(parse(value)))
+def whole(least: int, most: int | None = None) -> Callable[[object], int]:
+    span = f"from {least} to {most}" if most else f"of {least} or more"
+    complaint = f"is out of range; use a whole number {span}"
+    parse = checked(lambda x: least <= x <= (most or 2**53 - 1) and x.is_integer(), complaint)
+    limits = {"minimum": least, "maximum": most} if most else {"minimum": least}
+    return takes(type=["integer", "string"], **limits)(lambda value: int(parse(value)))
 
 
 @takes(type="boolean")
@@ -147,14 +148,14 @@ def several(parse: Callable[[Any], T]) -> Callable[[object], tuple[T, ...]]:
     return parse_all
 
 
-def axis(parse: Callable[[Any], T], value: object, key: str) -> tuple[T, ...]:
+def axis(parse: Callable[[Any], T], value: object, place: str) -> tuple[T, ...]:
     """The distinct values of a grid axis; an error names the position in the list."""
     if not isinstance(value, list | tuple) or not value:
-        with under(key):
+        with under(place):
             return several(parse)(value)
     values = []
     for index, item in enumerate(value):
-        with under(f"{key}[{index}]"):
+        with under(f"{place}[{index}]"):
             values.append(parse(item))
     return tuple(dict.fromkeys(values))
 

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from hbounds.errors import InputError, Terminated, Unsound, exit_status
-from hbounds.experiment.ownership import record_run
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.progress import STOPPED
+from hbounds.experiment.store.ownership import record_run
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.progress import STOPPED
 from hbounds.files import write_text
 from hbounds.reporting.views import VIEWS, build_view
 
@@ -60,7 +60,7 @@ def main(path: str, step: str, name: str = "") -> int:
     if step in VIEWS:
         build_view(plan, step)
         return 0
-    from hbounds.reporting.publisher import publish_job
+    from hbounds.reporting.mlflow.publisher import publish_job
 
     publish_job(plan, name)
     write_text(plan.receipt(receipt), "")

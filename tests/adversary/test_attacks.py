@@ -11,10 +11,9 @@ from hbounds.adversary.threat import Threat
 from hbounds.api.loading import Model
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.catalog import LOSSES
-from tests.models import NORMS, digits, digits_models, normal, random_model, stack_of
+from tests.models import NORMS, digits, digits_models, measured, normal, random_model, stack_of
 
 GAMMAS = {math.inf: 0.1, 2.0: 0.1, 1.0: 0.06}
 NAMES = ("max/hinge", "sum/sq_hinge")
@@ -22,7 +21,7 @@ NAMES = ("max/hinge", "sum/sq_hinge")
 
 def error(model, x, p, threat, **settings):
     on = Distribution(x, p, model.hypothesis, threat)
-    return measure(model, None, on, EvaluationSettings(**settings)).target.risk
+    return measured(model, None, on, EvaluationSettings(**settings)).target.risk
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -91,14 +90,14 @@ def test_every_loss_is_attacked_at_two_and_three_classes(c, norm, hypothesis):
     for loss in map(hb.loss, LOSSES):
         model = random_model(hypothesis, 2, c, norm, loss.zero_sum)
         on = Distribution(x, p, hypothesis, Threat(norm, 0.5))
-        risk = measure(model, loss, on, EvaluationSettings(attack_steps=3)).surrogate.risk
+        risk = measured(model, loss, on, EvaluationSettings(attack_steps=3)).surrogate.risk
         assert loss.conditional_risk(on.scores(model), p).mean() < risk.lo <= risk.hi < math.inf
 
 
 def test_a_flat_loss_does_not_hide_errors_from_the_attack():
     model, (_, _, x, p) = digits_models("relu", NAMES, 0.1)[0], digits()
     on = Distribution(x, p, model.hypothesis, Threat(math.inf, 0.1))
-    found = measure(model, hb.loss("max/rho", rho=1e-3), on, EvaluationSettings(certify=False))
+    found = measured(model, hb.loss("max/rho", rho=1e-3), on, EvaluationSettings(certify=False))
     assert found.surrogate.risk.lo >= found.target.risk.lo > 0.15
 
 

@@ -1,7 +1,7 @@
 import sys
 
 from hbounds.api.meter import Meter, showing
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from hbounds.files import write_text
 from hbounds.jobs.tasks import run_job
 from tests.sweeps import LEAN, write_config

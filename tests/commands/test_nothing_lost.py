@@ -7,9 +7,9 @@ import pytest
 
 from hbounds.cli import main
 from hbounds.errors import InputError
-from hbounds.experiment.config_file import read_entries
-from hbounds.experiment.ownership import record_run
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.config.file import read_entries
+from hbounds.experiment.planning.planner import make_plan
+from hbounds.experiment.store.ownership import record_run
 from hbounds.jobs.tasks import run_job
 from tests.sweeps import ROOT, command, write_config
 

@@ -1,6 +1,6 @@
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
 from hbounds.reporting.views import build_view
 from tests.sweeps import LEAN, TINY, mlflow_runs, stored_times, sweep, write_config

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from hbounds.data.scores import read_scores_and_labels
+from hbounds.data.scores import read_with_classes
 from hbounds.errors import InputError
 
 SCORES = [[0.5, -1.0, 2.0], [1.5, 0.25, 0.0]]
@@ -28,7 +28,7 @@ SOFT = [[0.25, 0.25, 0.5], [1, 0, 0]]
     ],
 )
 def test_values_in_memory(scores, labels, p):
-    found = read_scores_and_labels(scores, labels)
+    found = read_with_classes(scores, labels)
     assert [array.tolist() for array in found] == [SCORES, p]
     assert [array.dtype for array in found] == [np.float64] * 2
 
@@ -48,7 +48,7 @@ def test_values_in_memory(scores, labels, p):
 def test_labels_in_a_text_file(tmp_path, text, p):
     NAMED.to_csv(tmp_path / "scores.csv")
     (tmp_path / "labels.csv").write_text(text)
-    found = read_scores_and_labels(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))
+    found = read_with_classes(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))
     assert [array.tolist() for array in found] == [SCORES, p]
 
 
@@ -70,11 +70,11 @@ def test_labels_in_a_text_file(tmp_path, text, p):
 )
 def test_mismatches_are_explained(scores, labels, message):
     with pytest.raises(InputError, match=message):
-        read_scores_and_labels(scores, labels)
+        read_with_classes(scores, labels)
 
 
 def test_cifar10h(real_data):
     paths = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
-    scores, p = read_scores_and_labels(*paths)
+    scores, p = read_with_classes(*paths)
     regret = p.max(axis=1) - p[np.arange(len(p)), scores.argmax(axis=1)]
     assert regret.mean() == pytest.approx(0.05777, abs=1e-5)

@@ -6,13 +6,11 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from tests.convex import CONVEX, convex_risk
-from tests.models import NORMS, digits, normal
+from tests.models import NORMS, digits, measured, normal
 
 DUAL = {math.inf: 1, 2.0: 2, 1.0: math.inf}
 
@@ -40,7 +38,7 @@ def check_against_cvxpy(name, on):
     best = cp.Problem(cp.Minimize(risk), limits).solve(cp.CLARABEL)
     assert can_certify(loss, on)
     fit = certified_fit(loss, on)
-    upper = measure(fit.model, loss, on, EvaluationSettings()).surrogate.risk.hi
+    upper = measured(fit.model, loss, on).surrogate.risk.hi
     assert fit.lower - 1e-6 <= best <= upper + 1e-6
     assert upper - fit.lower < 1e-3
 
@@ -84,12 +82,7 @@ def test_it_is_narrow_at_the_size_of_digits():
         hb.loss("sum/hinge"),
     )
     fit = certified_fit(loss, on)
-    assert (
-        0.01
-        < fit.lower
-        <= measure(fit.model, loss, on, EvaluationSettings()).surrogate.risk.hi
-        < fit.lower + 1e-3
-    )
+    assert 0.01 < fit.lower <= measured(fit.model, loss, on).surrogate.risk.hi < fit.lower + 1e-3
 
 
 @pytest.mark.parametrize(

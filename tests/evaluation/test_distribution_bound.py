@@ -11,12 +11,11 @@ from hbounds.adversary.threat import Threat
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.predictions import options, worst_regret
-from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import LOSSES
 from hbounds.theory.envelope import Options
-from tests.models import NORMS, normal, random_model
+from tests.models import NORMS, measured, normal, random_model
 
 P = torch.tensor([[0.5, 0.3, 0.2], [0.1, 0.15, 0.75], [0.0, 0.6, 0.4]], dtype=torch.float64)
 
@@ -114,7 +113,7 @@ def test_under_an_adversary_every_point_of_a_random_member_pays_for_its_option(
     loss, x, p = hb.loss(name), 0.4 * normal(40, 2), (3 * normal(40, 3, seed=1)).softmax(-1)
     model = random_model(hypothesis, 2, 3, norm, loss.zero_sum)
     on = Distribution(x, p, hypothesis, Threat(norm, 0.15, torch.tensor([2.0, 0.5]).double()))
-    found = measure(model, loss, on, EvaluationSettings(loss_branches=0))
+    found = measured(model, loss, on, EvaluationSettings(loss_branches=0))
     t, r = found.target.conditional_regret.lo, found.surrogate.conditional_regret.lo.clip(min=0)
     for slope, height in zip(found.envelope.slopes, found.envelope.heights, strict=True):
         assert (t - slope * (r + 1e-9)).mean() <= height + 1e-12

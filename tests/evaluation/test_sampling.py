@@ -11,9 +11,9 @@ from benchmarks import ranking
 from hbounds.evaluation.paired_test import paired_p_value
 from hbounds.evaluation.sampling import Sample
 from hbounds.interval import Interval
-from hbounds.reporting import findings
-from hbounds.reporting.display import for_reading
-from hbounds.reporting.mlflow_runs import VIEW, cell_runs
+from hbounds.reporting.mlflow.runs import VIEW, cell_runs
+from hbounds.reporting.paper.display import for_reading
+from hbounds.reporting.prose import findings
 from hbounds.theory.target import ZERO_ONE, Target
 from tests.sweeps import sweep
 

@@ -6,21 +6,19 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
 from hbounds.evaluation.verdicts import Case, judge
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.interval import Interval
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.loss_choice import LossChoice
-from tests.models import NORMS, normal, random_model, stack_of
+from tests.models import NORMS, measured, normal, random_model, stack_of
 
 NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)
 
 
 def verdicts(choice, model, on, gaps=NO_GAPS):
-    found = measure(model, choice.spec.build(), on, EvaluationSettings())
+    found = measured(model, choice.spec.build(), on)
     setting = found.setting(on.p.shape[1], choice.spec.parameters, on.hypothesis, on.threat.gamma)
     general = [bound for bound in choice.results(setting) if bound.general]
     rows = judge(general, setting, Case(found, gaps, choice.spec.build().minimum_source))
@@ -66,7 +64,7 @@ def test_lemmas_3_and_11_without_a_bias(x, gamma, least):
     p, hypothesis = torch.tensor([[0.6, 0.3, 0.1]]).double(), Linear(B=0)
     model = stack_of(hypothesis, weight=[[1], [0], [0]], bias=[0, 0, 0])
     on = Distribution(torch.tensor([[x]]).double(), p, hypothesis, Threat(2.0, gamma))
-    target = measure(model, None, on, EvaluationSettings()).target
+    target = measured(model, None, on).target
     assert [*target.minimum, *target.risk] == pytest.approx([least] * 4)
 
 
@@ -118,7 +116,7 @@ def test_without_a_bias_nothing_is_robust_where_the_ball_holds_the_origin(hypoth
     x, p = 0.3 * normal(200, 3).sigmoid(), normal(200, 2, seed=1).softmax(-1)
     on = Distribution(x, p, hypothesis, Threat(math.inf, 0.3, clip=clip))
     for seed in range(6):
-        found = measure(random_model(hypothesis, 3, 2, seed=seed), None, on, EvaluationSettings())
+        found = measured(random_model(hypothesis, 3, 2, seed=seed), None, on)
         assert (*found.target.risk, *found.target.regret) == (1, 1, 0, 0)
 
 

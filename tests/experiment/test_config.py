@@ -5,9 +5,9 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment.config_file import read_config
-from hbounds.experiment.frozen import freeze, thaw
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.config.file import read_config
+from hbounds.experiment.config.frozen import freeze, thaw
+from hbounds.experiment.planning.planner import make_plan
 from tests.sweeps import ROOT, command, write_config
 
 DATA = "datasets: {d: {source: iris}}\n"
@@ -154,7 +154,8 @@ def test_the_shipped_configs_are_valid(tmp_path):
 def test_planning_never_imports_pytorch(tmp_path):
     path = write_config(tmp_path, losses=["*/*", "gce"], witnesses=True, evaluation={})
     script = (
-        "import sys; from pathlib import Path; from hbounds.experiment.schedule import Schedule; "
+        "import sys; from pathlib import Path; "
+        "from hbounds.experiment.planning.schedule import Schedule; "
         "Schedule.begin(Path(sys.argv[1]), {}); print('torch' in sys.modules)"
     )
     assert command(sys.executable, "-c", script, path, cwd=tmp_path).startswith("False")

@@ -10,9 +10,9 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment import schedule
-from hbounds.experiment.progress import claimed, is_running
-from hbounds.experiment.store import Record
+from hbounds.experiment.planning import schedule
+from hbounds.experiment.store.progress import claimed, is_running
+from hbounds.experiment.store.records import Record
 from tests.sweeps import ROOT, stored_times, sweep
 
 
@@ -54,7 +54,7 @@ def test_one_run_sets_aside_and_redoes_every_damaged_record(tmp_path, monkeypatc
     hit |= {*records[:2], records[5], records[7]}
     for path in hit:
         flip(path, rng.randrange(8 * path.stat().st_size))
-    (part := records[0].with_name(".0a1b.part")).write_text("left by a kill")
+    (part := records[0].with_name(f".{'0a1b' * 8}.part")).write_text("left by a kill")
     main(["status", str(tmp_path / "config.yaml")])
     assert "1 done, 3 pending" in capsys.readouterr().out
     with ExitStack() as held:

@@ -9,8 +9,8 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment.config_file import read_config
-from hbounds.experiment.planner import make_plan, stored_plan
+from hbounds.experiment.config.file import read_config
+from hbounds.experiment.planning.planner import make_plan, stored_plan
 from hbounds.reporting.tabulate import write_tables
 from tests.sweeps import run_jobs, stored_times
 

@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 import yaml
 
-from hbounds.experiment.grid import Config
-from hbounds.experiment.schema import GENERATED, config_schema
+from hbounds.experiment.config.grid import Config
+from hbounds.experiment.config.schema import GENERATED, config_schema
 from tests.sweeps import ROOT
 
 CONFIGS = [*ROOT.glob("config/*.yaml"), *ROOT.glob("examples/*.yaml"), *ROOT.glob("src/**/*.yaml")]
@@ -15,7 +15,9 @@ CONFIGS = [*ROOT.glob("config/*.yaml"), *ROOT.glob("examples/*.yaml"), *ROOT.glo
 
 @pytest.mark.parametrize("path", GENERATED)
 def test_the_committed_file_is_current(path):
-    assert (ROOT / path).read_text() == GENERATED[path](), "run python -m hbounds.experiment.schema"
+    assert (ROOT / path).read_text() == GENERATED[path](), (
+        "run python -m hbounds.experiment.config.schema"
+    )
 
 
 def test_it_has_every_key_each_with_a_meaning():

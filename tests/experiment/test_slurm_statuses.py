@@ -1,6 +1,6 @@
 import pytest
 
-from hbounds.experiment.slurm import OUTAGE, Statuses
+from hbounds.experiment.cluster.slurm import OUTAGE, Statuses
 
 
 def answers(tool, *polls):

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from hbounds.adversary.threat import Threat
 from hbounds.errors import InputError
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs import tasks
 from hbounds.training.objectives import PGD, Smooth, Trades

@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import hbounds as hb
 from benchmarks.ranking import called_worse, least_squares, nearest_neighbour
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from tests.sweeps import sweep, write_config
 
 

@@ -9,7 +9,7 @@ import torch
 from sklearn.datasets import load_iris
 
 import hbounds as hb
-from hbounds.experiment.prepared import load_dataset
+from hbounds.experiment.store.prepared import load_dataset
 from tests.sweeps import LEAN, ROOT, TINY, sweep
 
 LINEAR = {"lin": {"kind": "linear"}}

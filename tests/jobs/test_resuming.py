@@ -15,9 +15,9 @@ import torch
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.errors import Terminated
-from hbounds.experiment.ownership import record_run
-from hbounds.experiment.planner import make_plan
-from hbounds.experiment.store import FORMAT
+from hbounds.experiment.planning.planner import make_plan
+from hbounds.experiment.store.ownership import record_run
+from hbounds.experiment.store.records import FORMAT
 from hbounds.jobs import device, tasks
 from hbounds.reporting.tabulate import write_tables
 from hbounds.steps import main as step

@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from tests.sweeps import sweep, write_config
 
 NAMES = ["common", "middling", "rare"]

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 import hbounds as hb
-from hbounds.experiment.config_file import read_config, read_entries
-from hbounds.experiment.host import host_of
+from hbounds.experiment.cluster.host import host_of
+from hbounds.experiment.config.file import read_config, read_entries
 from tests.sweeps import ROOT, command, write_config
 
 PARENT = """

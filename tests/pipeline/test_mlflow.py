@@ -16,8 +16,8 @@ from playwright.sync_api import expect
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.reporting.page import write_report
-from hbounds.reporting.publisher import publish_cells, publish_job, publish_report
+from hbounds.reporting.mlflow.publisher import publish_cells, publish_job, publish_report
+from hbounds.reporting.page.html import write_report
 from tests.browser import browser_page, needs_browser
 from tests.sweeps import environment, mlflow_runs, sweep
 

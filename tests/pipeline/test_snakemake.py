@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import hbounds as hb
-from hbounds.experiment.progress import claimed
-from hbounds.reporting.publisher import publish_cells
+from hbounds.experiment.store.progress import claimed
+from hbounds.reporting.mlflow.publisher import publish_cells
 from hbounds.reporting.views import build_view
 from tests.sweeps import ROOT, command, environment, mlflow_runs, stored_times, sweep, write_config
 

@@ -14,8 +14,8 @@ import hbounds as hb
 from hbounds.cli import main
 from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
 from hbounds.reporting.figures.canvas import Sweep, styled
-from hbounds.reporting.naming import renamed
-from hbounds.reporting.page import _prose, write_report
+from hbounds.reporting.page.html import _prose, write_report
+from hbounds.reporting.prose.naming import renamed
 from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep
 
@@ -119,14 +119,15 @@ def test_the_latex_fits_five_and_a_half_inches_with_captions_and_mathematics(rep
     for file in (reported[0].root / "figures").glob("split*"):
         shutil.copy(file, paper)
     figures = "".join(file.read_text() for file in paper.glob("split*.tex"))
-    document = (paper / "all.tex").read_text().replace("longtable}", "longtable,graphicx}")
+    document = (paper / "all.tex").read_text()
     (paper / "all.tex").write_text(document.replace(r"\end{document}", figures + r"\end{document}"))
     command("pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex", cwd=paper)
     log, labels = (paper / "all.log").read_text("latin-1"), (paper / "all.aux").read_text("latin-1")
     assert "textwidth=397.48" in log.replace("\\", "")
     assert not re.findall("Overfull.*|Missing character.*|Float too large.*", log)
     assert labels.count(r"\newlabel{tab:") == 6 and labels.count(r"\newlabel{fig:") == 2
-    tex = (paper / "table2_sum.tex").read_text().replace(r"\penalty50{}", "")
+    tex = (paper / "table2_sum.tex").read_text()
+    tex = re.sub(r"\\penalty\d+\{\}", "", tex)
     assert r"a\_b \& 50\% \textless{}B\textgreater{}é" in tex
     assert r"$\sqrt{r}$" in tex and "sqrt(" not in tex
 

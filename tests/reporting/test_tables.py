@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from hbounds.experiment.planner import make_plan
-from hbounds.reporting import findings, wording
-from hbounds.reporting.ranking import FEW_SEEDS
+from hbounds.experiment.planning.planner import make_plan
+from hbounds.reporting.prose import findings, wording
+from hbounds.reporting.tables.ranking import FEW_SEEDS
 from hbounds.reporting.tabulate import write_tables
 from hbounds.theory.expression import as_latex
 from tests.sweeps import sweep, write_config
@@ -60,7 +60,7 @@ def test_ranking_summary_and_findings(tmp_path):
     errors = tables.cells.query("loss == 'constrained/hinge'").clean_error
     (row,) = tables.summary.query("theorem == 'Theorem 25'").itertuples()
     assert (row.seeds, row.clean_error, row.clean_error_std) == pytest.approx(
-        (2, errors.mean(), errors.std())
+        (3, errors.mean(), errors.std())
     )
     worst = tables.ranking.iloc[-1]
     assert worst.standard_error == pytest.approx(

@@ -7,9 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
-from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import measure
 from hbounds.hypotheses.sets import AllFunctions, Linear, Relu
 from hbounds.losses.base import PlainLoss, margin
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
@@ -18,7 +16,7 @@ from hbounds.training.mixing import StackAscent, over_labels
 from hbounds.training.options import TrainingSettings
 from hbounds.training.rates import score_scale
 from hbounds.training.trainer import Learner, Task
-from tests.models import NORMS, digits, digits_models, finished, normal, trainer_for
+from tests.models import NORMS, digits, digits_models, finished, measured, normal, trainer_for
 
 NAMES = (*(f"{f}/{a}" for f in PAPER_FAMILIES for a in PAPER_AUXILIARIES), "c_loss")
 
@@ -30,7 +28,7 @@ def soft_data():
 
 def on_digits(model, gamma):
     on = Distribution(*digits()[2:], model.hypothesis, Threat(math.inf, gamma))
-    return measure(model, None, on, EvaluationSettings()).target.risk
+    return measured(model, None, on).target.risk
 
 
 @pytest.mark.parametrize("kind", ["linear", "relu"])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from tests.sweeps import TINY, sweep, write_config
 
 CODE = """

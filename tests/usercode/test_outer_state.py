@@ -6,10 +6,10 @@ import pytest
 from torch import nn
 
 from hbounds.errors import InputError
-from hbounds.experiment.config import parse_config
-from hbounds.experiment.planner import make_plan, plan_config
+from hbounds.experiment.config.parsing import parse_config
+from hbounds.experiment.planning.planner import make_plan, plan_config
 from hbounds.jobs.tasks import run_job
-from hbounds.reporting.collect import collect
+from hbounds.reporting.tables.collect import collect
 from tests.sweeps import TINY, sweep, write_config
 
 BASE = nn.Sequential(nn.Linear(4, 16), nn.ReLU(), nn.Linear(16, 3))

@@ -16,7 +16,7 @@ from torch.nn.utils import prune
 
 import hbounds as hb
 from hbounds.errors import InputError
-from hbounds.experiment.planner import make_plan
+from hbounds.experiment.planning.planner import make_plan
 from hbounds.hypotheses.network_trial import try_network
 from hbounds.hypotheses.sets import Module
 from hbounds.hypotheses.weights import load_weights

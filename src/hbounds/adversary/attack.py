@@ -1,6 +1,6 @@
 """The evaluation attack on a stack, over rows that each pair a model with a point and a goal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.certifiers.interface import Certifier
-from hbounds.adversary.pgd import Worst, adaptive_pgd
+from hbounds.adversary.pgd import Goal, Worst, adaptive_pgd
 from hbounds.adversary.random_search import random_search
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.stack import Stack, points_fastest
@@ -29,14 +29,6 @@ class Budget:
     programs: int = 0
     nodes: int = 1
     loss_nodes: float = 0.0
-
-
-@dataclass(frozen=True)
-class Goal:
-    """The `value` to maximize and the `ascent` to follow: functions of scores and a row's `key`."""
-
-    value: Callable[[Tensor, Tensor], Tensor]
-    ascent: Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -119,14 +111,8 @@ class Attack:
                 for budget, count in zip(self.budgets, self._starts.diff().tolist(), strict=True)
             ]
             start = ball.spread(torch.cat(drawn))
-        worst = adaptive_pgd(
-            self._lean.probe(x, threat.radii),
-            lambda scores: goal.ascent(scores, lean_key),
-            lambda scores: goal.value(scores, lean_key),
-            ball,
-            points_fastest(self._stacked(start.float())),
-            self.steps,
-        )
+        probe, z = self._lean.probe(x, threat.radii), points_fastest(self._stacked(start.float()))
+        worst = adaptive_pgd(probe, goal, lean_key, ball, z, self.steps)
         return self.judge(key, goal, self._in_rows(worst.z).double())
 
     def judge(self, key: Tensor, goal: Goal, z: Tensor) -> Worst:

@@ -72,10 +72,8 @@ class ChordSearch:
         self.temperature, self.shift = loss.softness or 1.0, 0 * own[:, :1]
         self.phi: Any = _Falling()
         if loss.softness:
-            self.phi, self.shift = (
-                Exponential(),
-                self._terms(worst.z).add(1e30 * own).amin(-1, True),
-            )
+            self.phi = Exponential()
+            self.shift = self._terms(worst.z).add(1e30 * own).amin(-1, True)
         elif loss.softness is None:
             self.phi = loss.auxiliary if loss.auxiliary.convex else _Uncapped(loss.scale)
         self.low, self.high = (self._argument(end, ...) * (1 - own) for end in ranges)
@@ -151,15 +149,12 @@ class ChordSearch:
     def _bounded(self, nodes: _Nodes, steps: int) -> _Nodes:
         row, low, high = nodes.row, nodes.low, nodes.high
         near, own, top = self.around[row], self.own[row], self.phi(low) * nodes.counted
-        slope = ((top - self.phi(high) * nodes.counted) / (high - low)).where(
-            high > low + 1e-9, 0.0
-        )
+        fall = top - self.phi(high) * nodes.counted
+        slope = (fall / (high - low)).where(high > low + 1e-9, 0.0)
         # Σ chords = height − function·scores.
         parts = top + slope * (low + self.shift[row] / self.temperature)
         function = self.loss.weighted_terms(slope / self.temperature, own)
-        least, z, y, unit_loss = self.around.least(
-            row, function, nodes.side, nodes.y, nodes.z, steps
-        )
+        least, z, y, by_unit = self.around.least(row, function, nodes.side, nodes.y, nodes.z, steps)
         slack = _ROUNDING * parts.abs().sum(-1) + near.rounding * function.abs().sum(-1)
         upper = self._outer(parts.sum(-1) - least + slack, row)
 
@@ -168,6 +163,6 @@ class ChordSearch:
         at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
         at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
         at_worst, at_z = (top - slope * (t - low) - self.phi(t) * nodes.counted for t in (at, here))
-        choice = torch.cat([2 * at_z + at_worst / 2, unit_loss], -1).nan_to_num_(0.0).argmax(-1)
+        choice = torch.cat([2 * at_z + at_worst / 2, by_unit], -1).nan_to_num_(0.0).argmax(-1)
         at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
         return replace(nodes.bounded_by(upper), y=y, z=z, choice=choice, at=at)

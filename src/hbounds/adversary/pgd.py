@@ -60,15 +60,18 @@ class Worst:
         self.z[chosen >= 0] = found.z[chosen[chosen >= 0]]
 
 
+@dataclass(frozen=True)
+class Goal:
+    """The `value` to maximize and the `ascent` to follow: functions of scores and a row's key."""
+
+    value: Callable[[Tensor, Tensor], Tensor]
+    ascent: Callable[[Tensor, Tensor], Tensor]
+
+
 def adaptive_pgd(
-    probe: Probe,
-    ascent: Ascent,
-    value: Callable[[Tensor], Tensor],
-    ball: Ball,
-    start: Tensor,
-    steps: int,
+    probe: Probe, goal: Goal, key: Tensor, ball: Ball, start: Tensor, steps: int
 ) -> Worst:
-    """The worst iterate of a climb from `start`, judged by `value` of the scores.
+    """The worst iterate of a climb from `start`.
 
     Each row's step shrinks when it overshoots, as the gradient turning against the last move
     shows, and grows otherwise. No rule looks at the size of the scores.
@@ -79,7 +82,7 @@ def adaptive_pgd(
 
     def watched(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         scores, back = probe(z)
-        worst.offer_(z, value(scores))
+        worst.offer_(z, goal.value(scores, key))
         return scores, back
 
     def adaptive(z: Tensor, gradient: Tensor) -> Tensor:
@@ -90,5 +93,6 @@ def adaptive_pgd(
         torch.sub(moved, z, out=move)
         return moved
 
-    watched(ascend(watched, ascent, ball.project_(start.clone()), steps, adaptive))
+    first = ball.project_(start.clone())
+    watched(ascend(watched, lambda scores: goal.ascent(scores, key), first, steps, adaptive))
     return worst

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hbounds.adversary.pgd import Ascent, ascend
-from hbounds.hypotheses.norms import Ball
+from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.stack import Stack
 
 _LEAST_WEIGHTS = 1024  # in a smaller first layer, the conversions cost more than they save
@@ -21,23 +21,16 @@ _MOST_STEPS = 128  # so that bfloat16 holds every multiple of the unit exactly
 def repays(stack: Stack, x: Tensor, steps: int) -> bool:
     if not stack.affine or x.dtype != torch.float32 or x.device.type != "cpu":
         return False
-    native = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get(
-        "avx512_bf16"
-    )
+    native = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
     large = stack.parameters["weight"][0].numel() >= _LEAST_WEIGHTS and x.shape[-1] >= 32
     return bool(native) and large and math.isinf(stack.norm) and steps <= _MOST_STEPS
 
 
 def quantized_pgd(
-    stack: Any,
-    x: Tensor,
-    radii: Tensor | None,
-    ascent: Ascent,
-    ball: Ball,
-    start: Tensor,
-    steps: int,
+    stack: Any, x: Tensor, threat: Threat, ascent: Ascent, start: Tensor, steps: int
 ) -> Tensor:
     """The steps of `pgd`, in units that divide both the ball's edge and the step."""
+    ball, radii = threat.ball(x), threat.radii
     fineness = max(1, 64 // steps)
     edge, stride = 2 * steps * fineness, 5 * fineness
     unit = ball.radius / edge

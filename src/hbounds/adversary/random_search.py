@@ -16,18 +16,14 @@ _FEW_FEATURES = 8  # among which fresh random points find what blocks cannot
 
 
 def random_search(
-    value: Callable[[Tensor], Tensor],
-    ball: Ball,
-    like: Tensor,
-    queries: int,
-    generator: torch.Generator,
+    value: Callable[[Tensor], Tensor], ball: Ball, like: Tensor, queries: int, rng: torch.Generator
 ) -> Worst:
     """The worst z found in `queries` calls of `value`, which takes z [n, d] to [n]."""
     (rows, features), worst = like.shape, Worst.unseen(like)
     place = torch.arange(features, device=like.device)
 
     def uniform(*shape: int) -> Tensor:
-        return torch.rand(shape, generator=generator, device=like.device, dtype=like.dtype)
+        return torch.rand(shape, generator=rng, device=like.device, dtype=like.dtype)
 
     direction = 2 * uniform(rows, features) - 1
     for query in range(queries):

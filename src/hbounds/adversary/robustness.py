@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hbounds.adversary.attack import Attack, Goal
+from hbounds.adversary.attack import Attack
 from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.certifiers.interface import Certifier
-from hbounds.adversary.pgd import Worst
+from hbounds.adversary.pgd import Goal, Worst
 from hbounds.errors import Unsound
 from hbounds.interval import Interval
 from hbounds.losses.base import margin_ascent, rival_differences

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from hbounds.adversary import boxes
-from hbounds.adversary.attack import Attack, Goal
+from hbounds.adversary.attack import Attack
 from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.chords import ChordSearch, has_chords
-from hbounds.adversary.pgd import Worst
+from hbounds.adversary.pgd import Goal, Worst
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.losses.terms import TermLoss, has_terms

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from hbounds.adversary.threat import Threat
@@ -71,35 +72,25 @@ def audit(
     (found,) = assess(model, Problem(on, Sample.of(arrays[1], None, judged_by), [choice]))
     measured = found.measured
     assert measured and measured.surrogate
-    if len(undefined := measured.surrogate.undefined_points):
+    if len(undefined := (surrogate := measured.surrogate).undefined_points):
         raise InputError(
             f"{spec} gives NaN on the scores of row {undefined[0]}, counting from 0; "
             "look for an overflow, a log of 0, or 0/0"
         )
-    regrets, predicted = measured.target.conditional_regret.hi, measured.decisions.predicted
-    cheapest = judged_by.decide(judged_by.gain(p))
+    regrets = measured.target.conditional_regret.hi
+    by_row = {"row": np.arange(rows), "predicted": measured.decisions.predicted}
+    by_row["likeliest"] = ZERO_ONE.decide(p).numpy()
+    if not judged_by.is_zero_one:
+        by_row["cheapest"] = judged_by.decide(judged_by.gain(p)).numpy()
+    by_row |= {"target_regret": regrets, "surrogate_regret": surrogate.conditional_regret.lo}
+    worst = pd.DataFrame(by_row)[regrets > 0].nlargest(_WORST_ROWS, "target_regret")
     return {
-        "loss": str(spec),
-        "rows": rows,
-        "classes": classes,
-        "clean_error": measured.summary.clean_error,
-        "target": judged_by.name,
-        "weighted": choice.is_weighted,
+        **{"loss": str(spec), "rows": rows, "classes": classes, "target": judged_by.name},
+        **{"weighted": choice.is_weighted, "clean_error": measured.summary.clean_error},
         "target_risk": measured.target.risk.hi,
         **measured.target.regret.columns("target_regret"),
-        **measured.surrogate.regret.columns("surrogate_regret"),
+        **surrogate.regret.columns("surrogate_regret"),
         "bounds": [asdict(row) for row in found.verdicts],
-        "worst_rows": [
-            {
-                "row": int(row),
-                "predicted": int(predicted[row]),
-                "likeliest": int(ZERO_ONE.decide(p[row])),
-                **({} if judged_by.is_zero_one else {"cheapest": int(cheapest[row])}),
-                "target_regret": float(regrets[row]),
-                "surrogate_regret": float(measured.surrogate.conditional_regret.lo[row]),
-            }
-            for row in np.argsort(-regrets, kind="stable")[:_WORST_ROWS]
-            if regrets[row] > 0
-        ],
+        "worst_rows": worst.to_dict("records"),
         "notes": notes,
     }

@@ -24,13 +24,7 @@ from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.target import Target
 from hbounds.usercode.source import LiveCode
 
-_classes = checked(
-    lambda c: 2 <= c <= MAX_CLASSES and c.is_integer(),
-    f"is out of range; use a whole number from 2 to {MAX_CLASSES}",
-)
 _box = checked(lambda s: s > 0, "leaves no scores to search; use a number above 0, or inf")
-
-
 _epsilon = checked(lambda e: 1e-4 <= e <= 0.5, "is out of range; use 0.0001 to 0.5")
 _WORST_FIRST = ("refuted", "not_refuted", "proved")
 
@@ -56,8 +50,9 @@ def check(
 
     For several `classes`, each one's result is under `checks`.
     """
+    listed = classes.split(",") if isinstance(classes, str) else classes
     with under("--classes"):
-        counts = several(_classes)(classes.split(",") if isinstance(classes, str) else classes)
+        counts = several(whole(2, MAX_CLASSES))(listed)
     with under("--box"):
         box = _box(box)
     with under("--epsilon"):
@@ -72,12 +67,11 @@ def check(
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
     spec, caveat = _as_convex(spec) if prove else (spec, "")
     weighted = LossChoice(spec, weighted=weighted).is_weighted
-    asked = [Request(c, box, _target(target, c), weighted, slack, budget) for c in map(int, counts)]
+    asked = [Request(c, box, _target(target, c), weighted, slack, budget) for c in counts]
     claims = [_claim(bound, psi, {"S": box, **spec.parameters, "c": x.classes}) for x in asked]
     found = [examine(spec, claim, one) for (claim, _), one in zip(claims, asked, strict=True)]
     checks = [
-        _described(spec, one, claims[0][1], result, caveat)
-        for one, result in zip(asked, found, strict=True)
+        _described(spec, x, claims[0][1], y, caveat) for x, y in zip(asked, found, strict=True)
     ]
     if plot is not None:
         from hbounds.reporting.figures.checked_curves import save_curves
@@ -85,15 +79,10 @@ def check(
         save_curves(Path(plot), checks, [getattr(claim, "psi", None) for claim, _ in claims])
     if len(checks) == 1:
         return checks[0]
-    return {
-        "loss": str(spec),
-        "classes": [one.classes for one in asked],
-        "verdict": min((one["verdict"] for one in checks), key=_WORST_FIRST.index),
-        "kappa": growth(
-            {x.classes: BestBound.of(y.curve) for x, y in zip(asked, found, strict=True)}
-        ),
-        "checks": checks,
-    }
+    verdict = min((one["verdict"] for one in checks), key=_WORST_FIRST.index)
+    kappa = growth({c: BestBound.of(one.curve) for c, one in zip(counts, found, strict=True)})
+    whole_range = {"loss": str(spec), "classes": list(counts), "verdict": verdict}
+    return whole_range | {"kappa": kappa, "checks": checks}
 
 
 def _target(given: Any, classes: int) -> Target:
@@ -121,7 +110,7 @@ def _described(
     spec: LossSpec, asked: Request, statement: str, found: Examination, caveat: str
 ) -> dict[str, Any]:
     curve, witness, proof, best = found.curve, found.witness, found.proof, BestBound.of(found.curve)
-    notes = [caveat] * bool(caveat and not witness)
+    notes = [caveat] if caveat and not witness else []
     if asked.target.is_zero_one and not found.search.symmetric:
         notes.append(
             "The loss treats the labels unequally. If it aims at class weights or costs, name "
@@ -189,38 +178,27 @@ def _reproduction(witness: Point, spec: LossSpec, asked: Request) -> str:
 
     def named(code: Any, text: str) -> str:
         """A live function goes by its name, which must be in scope where this is run."""
-        return (
-            str(code).replace("<lambda>", "function") if isinstance(code, LiveCode) else repr(text)
-        )
+        live = isinstance(code, LiveCode)
+        return str(code).replace("<lambda>", "function") if live else repr(text)
 
-    options = [named(spec.code, str(spec)), *["zero_sum=True"] * spec.centred]
+    options = [named(spec.code, str(spec)), *(["zero_sum=True"] if spec.centred else [])]
     if isinstance(spec.code, LiveCode):
         options += [f"{key}={value!r}" for key, value in spec.given]
     if spec.minimal_risk:
         options.append(f"minimal_risk={named(spec.minimal_risk, str(spec.minimal_risk))}")
-    options += [f"declares={spec.declares!r}"] * bool(spec.declares)
-    lines, gain, mass, within = [], "p", "p", f", box={short(asked.box)}" * (asked.box < math.inf)
+    options += [f"declares={spec.declares!r}"] if spec.declares else []
+    lines = ["import torch, hbounds as hb", f"loss = hb.loss({', '.join(options)})"]
+    lines += [f"p = {tensor(witness.p)}", f"scores = {tensor(witness.scores)}"]
+    gain, mass, within = "p", "p", f", box={short(asked.box)}" if asked.box < math.inf else ""
     least = f"hb.minimal_conditional_risk(loss, p{within})[0]"
     if not asked.target.is_zero_one:
-        gains = asked.target.gain(np.eye(asked.classes)).tolist()
-        lines, gain = [f"q = p @ torch.tensor({gains}, dtype=torch.float64)"], "q"
+        gain, gains = "q", asked.target.gain(np.eye(asked.classes)).tolist()
+        lines.append(f"q = p @ torch.tensor({gains}, dtype=torch.float64)")
         if asked.weighted:
-            mass, least = (
-                "q",
-                f"q.sum() * hb.minimal_conditional_risk(loss, q / q.sum(){within})[0]",
-            )
+            mass = "q"
+            least = f"q.sum() * hb.minimal_conditional_risk(loss, q / q.sum(){within})[0]"
     if not witness.certified:
         least = f"loss.conditional_risk({tensor(witness.best_scores)}, {mass})"
-    return "\n".join(
-        [
-            "import torch, hbounds as hb",
-            f"loss = hb.loss({', '.join(options)})",
-            f"p = {tensor(witness.p)}",
-            *lines,
-            f"scores = {tensor(witness.scores)}",
-            f"least = {least}",
-            f"t = {gain}.max() - {gain}[hb.predict(scores)]",
-            f"r = loss.conditional_risk(scores, {mass}) - least",
-            "print(float(t), float(r))",
-        ]
-    )
+    lines += [f"least = {least}", f"t = {gain}.max() - {gain}[hb.predict(scores)]"]
+    lines += [f"r = loss.conditional_risk(scores, {mass}) - least", "print(float(t), float(r))"]
+    return "\n".join(lines)

@@ -17,7 +17,7 @@ from hbounds.evaluation.assessment import Problem, assess
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
-from hbounds.experiment.config import read_gamma, read_norm
+from hbounds.experiment.config.parsing import read_gamma, read_norm
 from hbounds.hypotheses.recognition import as_member
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.theory.loss_choice import LossChoice
@@ -104,10 +104,7 @@ def _box(clip: Any, x: Tensor) -> Tensor | None:
     if clip is None:
         return None
     try:
-        lo, hi = (
-            _spread(torch.as_tensor(end, dtype=x.dtype, device=x.device), x.shape[1:])
-            for end in clip
-        )
+        lo, hi = (_spread(torch.as_tensor(e, dtype=x.dtype).to(x), x.shape[1:]) for e in clip)
     except (TypeError, ValueError, RuntimeError):
         lo = hi = x.new_zeros(())
     if not (lo.isfinite() & hi.isfinite() & (lo < hi)).all():

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from hbounds.errors import InputError
-from hbounds.experiment.frozen import thaw
-from hbounds.experiment.grid import Cell
-from hbounds.experiment.models import stored_model
-from hbounds.experiment.prepared import description_of, load_dataset
-from hbounds.experiment.store import Record, Store
+from hbounds.experiment.config.frozen import thaw
+from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.store.models import stored_model
+from hbounds.experiment.store.prepared import description_of, load_dataset
+from hbounds.experiment.store.records import Record, Store
 from hbounds.hypotheses.stack import Stack, converted
 
 
@@ -84,20 +84,16 @@ def load_model(results: str | Path, cell_id: str | None = None) -> Model:
 
     A network of kind `module` is rebuilt by running its factory's source, which the record holds.
     """
-    if cell_id is None and not Record(Path(results)).exists():
+    if not cell_id and not Record(Path(results)).exists():
         raise InputError(f"{results} is not a model.npz; give one, or a sweep's folder and a cell")
-    record = (
-        Record(Path(results)) if cell_id is None else _store_with(results, cell_id).model(cell_id)
-    )
+    record = _store_with(results, cell_id).model(cell_id) if cell_id else Record(Path(results))
     return Model(_usable(record)[1]).eval()
 
 
 def _load_pyfunc(path: str) -> SimpleNamespace:
     """What `mlflow.pyfunc.load_model` calls. Its `predict` gives the scores of scaled features."""
-    model = load_model(path)
-    return SimpleNamespace(
-        predict=lambda x: model(torch.tensor(np.array(x, float))).detach().numpy()
-    )
+    model = load_model(path).requires_grad_(False)
+    return SimpleNamespace(predict=lambda x: model(torch.tensor(np.array(x, float))).numpy())
 
 
 def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndarray]:

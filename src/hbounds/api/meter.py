@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from hbounds.experiment.plan import Plan
+from hbounds.experiment.store.plan import Plan
 
 _LINE_SECONDS = 30.0
 _START_SECONDS, _VIEW_SECONDS = 3.0, 0.05  # in the plan's estimated seconds: of a job, of a cell
@@ -45,7 +45,7 @@ class Meter:
         share = (self.first - work) / (self.first + views)
         if not work:
             return share, f"{text}; writing the tables, the report and MLflow"
-        text += "; fitting R* and calibrating" * (done == self.cells)
+        text += "; fitting R* and calibrating" if done == self.cells else ""
         if share > 0.05:
             seconds = (time.monotonic() - self.start) * (1 - share) / share
             text += f"; about {timedelta(seconds=5 * round(seconds / 5 + 0.5))} left"
@@ -70,9 +70,8 @@ def showing(meter: Meter) -> Iterator[Callable[[], None]]:
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
     columns = TimeElapsedColumn(), BarColumn(24), "{task.description}"
-    with Progress(
-        *columns, console=Console(stderr=True), auto_refresh=False, transient=True
-    ) as bar:
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
         task = bar.add_task("", total=1)
 
         def redraw() -> None:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from hbounds.api.supervision import supervise
 from hbounds.errors import InputError, under, unknown
-from hbounds.experiment.config import parse_config
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.planner import make_plan, plan_config
-from hbounds.experiment.progress import is_running
+from hbounds.experiment.config.parsing import parse_config
+from hbounds.experiment.planning.planner import make_plan, plan_config
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.progress import is_running
 from hbounds.settings import whole
 
 if TYPE_CHECKING:
@@ -52,9 +52,8 @@ def run(
         plan = make_plan(Path(config))
     else:
         raise InputError(f"config: {config!r} is neither a path nor a dictionary")
-    ending = supervise(
-        plan, snakemake_command(plan, profile, options), verbose or only_asks(options)
-    )
+    command = snakemake_command(plan, profile, options)
+    ending = supervise(plan, command, verbose or only_asks(options))
     if ending.interrupted:
         raise KeyboardInterrupt
     if ending.status:
@@ -79,14 +78,8 @@ def snakemake_command(plan: Plan, profile: str, options: Sequence[str]) -> list[
     profile = profile if profile == "none" else str(_profile(profile))
     # Of an option given twice, Snakemake takes the later: the user's.
     command = [sys.executable, "-m", "snakemake", "--snakefile", snakefile()]
-    return [
-        *command,
-        "--configfile",
-        str(plan.pointer().absolute()),
-        "--workflow-profile",
-        profile,
-        *options,
-    ]
+    command += ["--configfile", str(plan.pointer().absolute()), "--workflow-profile", profile]
+    return [*command, *options]
 
 
 def snakefile() -> str:

@@ -2,17 +2,16 @@
 
 import os
 import subprocess
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import psutil
 
 from hbounds.api.meter import Meter, showing
-from hbounds.experiment.host import WATCHED
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.progress import failures
-from hbounds.experiment.stopping import GRACE, forget_stops, kill_descendants
+from hbounds.experiment.cluster.host import WATCHED
+from hbounds.experiment.cluster.stopping import GRACE, forget_stops, kill_descendants
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.progress import failures
 from hbounds.signals import noting_signals
 
 
@@ -29,12 +28,9 @@ def supervise(plan: Plan, command: list[str], verbose: bool) -> Ending:
     with ExitStack() as stack:
         signals = stack.enter_context(noting_signals())
         output = None if verbose else stack.enter_context(log.open("w"))
-        show: Callable[[], None] = (
-            (lambda: None) if verbose else stack.enter_context(showing(Meter(plan)))
-        )
-        with subprocess.Popen(
-            command, stdout=output, stderr=output, env=os.environ | {WATCHED: "1"}
-        ) as child:
+        show = (lambda: None) if verbose else stack.enter_context(showing(Meter(plan)))
+        environment = os.environ | {WATCHED: "1"}
+        with subprocess.Popen(command, stdout=output, stderr=output, env=environment) as child:
             while not signals and not _ended(child, 0.5):
                 show()
             if signals:
@@ -47,9 +43,7 @@ def supervise(plan: Plan, command: list[str], verbose: bool) -> Ending:
     said = [] if verbose else log.read_text("utf-8", "replace").splitlines()
     messages = [line for line in said if line.startswith("note: ") and "no locks" not in line]
     messages += [line.partition(": ")[2] for line in said if "MLflow was not updated" in line][-1:]
-    failed = [
-        f"{name} failed: {why.reason}\n  log: {why.log}" for name, why in failures(plan).items()
-    ]
+    failed = [f"{job} failed: {f.reason}\n  log: {f.log}" for job, f in failures(plan).items()]
     if child.returncode and not (signals or failed or verbose):
         causes = [line for line in said if line.startswith("error: ") or "has not answered" in line]
         failed = [*(dict.fromkeys(causes) or said[-15:]), f"Snakemake's whole output is in {log}"]

@@ -9,25 +9,11 @@ from typing import Any
 from tabulate import tabulate
 
 from hbounds.api.auditing import audit
-from hbounds.reporting.wording import interval, result_name, verdict_text
+from hbounds.reporting.prose.wording import interval, result_name, verdict_text
 
 
 def main(arguments: Namespace) -> int:
-    options = (
-        "from_probabilities",
-        "bound",
-        "zero_sum",
-        "minimal_risk",
-        "declares",
-        "target",
-        "weighted",
-    )
-    found = audit(
-        arguments.scores,
-        arguments.labels,
-        arguments.loss,
-        **{n: getattr(arguments, n) for n in options},
-    )
+    found = audit(**{k: v for k, v in vars(arguments).items() if k not in ("command", "json")})
     print(json.dumps(_strict(found), indent=2) if arguments.json else _text(found))
     return 0
 

@@ -9,11 +9,8 @@ from tabulate import tabulate
 
 from hbounds.api.checking import check
 from hbounds.settings import short
+from hbounds.theory.calibration.examination import Judged
 
-_OPTIONS = (
-    *("classes", "bound", "psi", "box", "zero_sum", "minimal_risk", "declares", "target"),
-    *("weighted", "prove", "epsilon", "simplices", "plot"),
-)
 _SHOWN = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 _CAVEATS = {
     "certified": "",
@@ -23,8 +20,8 @@ _CAVEATS = {
 
 
 def main(arguments: Namespace) -> int:
-    given = {name: getattr(arguments, name) for name in _OPTIONS}
-    found = check(arguments.loss, **{k: value for k, value in given.items() if value is not None})
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    found = check(**{name: given[name] for name in given.keys() - {"command", "json"}})
     text = _by_classes if "checks" in found else _text
     print(json.dumps(found, allow_nan=False) if arguments.json else text(found))
     return int(found["verdict"] == "refuted")
@@ -37,11 +34,9 @@ def _by_classes(found: dict[str, Any]) -> str:
         | {"floor": x["floor"], "best bound (estimate)": _best(x)}
         for x in found["checks"]
     ]
-    lines = [
-        f"{found['loss']}\nclaim: {found['checks'][0]['claim']}",
-        tabulate(rows, "keys", floatfmt=".4g"),
-    ]
-    lines += [f"To within 1%, κ = {found['kappa']}."] * bool(found["kappa"])
+    lines = [f"{found['loss']}\nclaim: {found['checks'][0]['claim']}"]
+    lines.append(tabulate(rows, "keys", floatfmt=".4g"))
+    lines += [f"To within 1%, κ = {found['kappa']}."] if found["kappa"] else []
     notes = dict.fromkeys(note for x in found["checks"] for note in x["notes"])
     return "\n\n".join([*lines, *notes, "One number of classes gives its curve and any witness."])
 
@@ -64,23 +59,14 @@ def _text(found: dict[str, Any]) -> str:
         *(fill(note, 100) for note in found["notes"]),
         _curve(found),
     ]
-    if found["results"]:
-        rows = [
-            [
-                x["theorem"],
-                x["variant"],
-                x["statement"] or x["reason"],
-                x["verdict"],
-                x["tightness"],
-            ]
-            for x in found["results"]
-        ]
-        headers = ["known result", "variant", "says", "verdict", "largest t/Γ(r)"]
-        sections.append(tabulate(rows, headers, floatfmt=".4f"))
-        unproved = (x for x in found["results"] if x["verdict"] == "not_refuted" and x["reason"])
-        sections += [
-            f"{x['theorem']} ({x['variant']}) is not proved: {x['reason']}." for x in unproved
-        ]
+    results = [Judged(**result) for result in found["results"]]
+    rows = [
+        [x.theorem, x.variant, x.statement or x.reason, x.verdict, x.tightness] for x in results
+    ]
+    headers = ["known result", "variant", "says", "verdict", "largest t/Γ(r)"]
+    sections += [tabulate(rows, headers, floatfmt=".4f")] if rows else []
+    unproved = (x for x in results if x.verdict == "not_refuted" and x.reason)
+    sections += [f"{x.theorem} ({x.variant}) is not proved: {x.reason}." for x in unproved]
     return "\n\n".join(sections)
 
 
@@ -92,14 +78,9 @@ def _evidence(found: dict[str, Any]) -> str:
         ["t", f"{witness['target_regret']:.6g}"],
         ["r", f"{witness['surrogate_regret']:.6g}"],
     ]
-    return "\n\n".join(
-        [
-            f"The witness, rechecked in float64. Its C* is {source}{_CAVEATS[source]}.",
-            indent(tabulate(rows, tablefmt="plain", disable_numparse=True), "  "),
-            "To reproduce t and r in Python:",
-            found["reproduce"],
-        ]
-    )
+    start = f"The witness, rechecked in float64. Its C* is {source}{_CAVEATS[source]}."
+    table = indent(tabulate(rows, tablefmt="plain", disable_numparse=True), "  ")
+    return "\n\n".join([start, table, "To reproduce t and r in Python:", found["reproduce"]])
 
 
 def _absence(found: dict[str, Any]) -> str:
@@ -112,9 +93,7 @@ def _absence(found: dict[str, Any]) -> str:
         notes = [*notes, f"Not proved: {proof['reason']}."] if proof["reason"] else []
         notes += [reached] if reached and found["epsilon"] < 1 else []
     if found["tightness"] is not None:
-        notes.append(
-            f"At its tightest, the bound's left side is {found['tightness']:.2%} of its right."
-        )
+        notes += [f"At its tightest, the left side is {found['tightness']:.2%} of the right."]
     if found["fails_on_mixtures"]:
         notes.append(
             "But the curve's envelope breaks the bound, so it fails on a mixture of two points: "

@@ -5,7 +5,7 @@ from argparse import Namespace
 from importlib.resources import files
 
 from hbounds.errors import InputError
-from hbounds.experiment.schema import schema_text
+from hbounds.experiment.config.schema import schema_text
 from hbounds.files import write_text
 
 

@@ -9,16 +9,17 @@ from pathlib import Path
 from tabulate import tabulate
 
 from hbounds.commands.planning import plan_of
-from hbounds.experiment.config_file import read_entries
-from hbounds.experiment.frozen import thaw
-from hbounds.experiment.ownership import names_of, other_owners
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.planner import make_plan
-from hbounds.experiment.progress import claimed
-from hbounds.experiment.store import Record
+from hbounds.data.remarks import counted
+from hbounds.experiment.config.file import read_entries
+from hbounds.experiment.config.frozen import thaw
+from hbounds.experiment.planning.planner import make_plan
+from hbounds.experiment.store.migration import RETIRED
+from hbounds.experiment.store.ownership import names_of, other_owners
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.progress import claimed
+from hbounds.experiment.store.records import Record
 from hbounds.files import ID
-from hbounds.reporting.publisher import retract
-from hbounds.reporting.wording import count
+from hbounds.reporting.mlflow.publisher import retract
 from hbounds.settings import short
 
 _MOST_LINES = 40
@@ -70,12 +71,12 @@ def _files(plan: Plan, name: str) -> list[Path]:
     """Those that hbounds wrote."""
     path = plan.store.folder / name
     found = [*path.glob("model.*"), *path.glob(f"{ID}.*")] if path.is_dir() else [path]
-    return [file for file in found if file.suffixes in ([".npz"], [".damaged"], [".format-1"])]
+    return [file for file in found if file.suffixes in ([".npz"], [".damaged"], [RETIRED])]
 
 
 def _amount(names: Collection[str]) -> str:
     cells = sum(name.startswith("cells/") for name in names)
-    return f"{count(cells, 'cell')} and {count(len(names) - cells, 'other record')}"
+    return f"{counted(cells, 'cell')} and {counted(len(names) - cells, 'other record')}"
 
 
 def _listing(folders: list[Path]) -> str:

@@ -5,7 +5,7 @@ import os
 from argparse import Namespace
 
 from hbounds.commands.planning import note_what_differs, plan_of
-from hbounds.experiment.schedule import Schedule
+from hbounds.experiment.planning.schedule import Schedule
 from hbounds.reporting.tabulate import table_files
 from hbounds.reporting.views import VIEWS, build_view
 

@@ -6,10 +6,10 @@ from argparse import ArgumentParser, Namespace
 
 from hbounds.api.running import is_dry, only_asks, snakemake_command
 from hbounds.api.supervision import supervise
-from hbounds.experiment.config_file import read_entries
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.planner import make_plan
-from hbounds.experiment.schedule import Schedule
+from hbounds.experiment.config.file import read_entries
+from hbounds.experiment.planning.planner import make_plan
+from hbounds.experiment.planning.schedule import Schedule
+from hbounds.experiment.store.plan import Plan
 
 
 def main(arguments: Namespace) -> int:
@@ -27,17 +27,17 @@ def main(arguments: Namespace) -> int:
         print(message, file=sys.stderr)
     if ending.status and not only_asks(options):
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        print("Interrupted. " * ending.interrupted + _how_to_go_on(plan), file=sys.stderr)
+        print(
+            ("Interrupted. " if ending.interrupted else "") + _how_to_go_on(plan), file=sys.stderr
+        )
     return ending.status if ending.status in (0, 2) else 3
 
 
 def _how_to_go_on(plan: Plan) -> str:
     jobs = [job for job in plan.jobs.values() if job.kind == "run"]
-    cells, left = (
-        sum(len(job.cells) for job in jobs),
-        sum(len(plan.unfinished(job)) for job in jobs),
-    )
-    resumes = ", and training resumes from its checkpoints" * bool(plan.store.checkpoints())
+    cells = sum(len(job.cells) for job in jobs)
+    left = sum(len(plan.unfinished(job)) for job in jobs)
+    resumes = ", and training resumes from its checkpoints" if plan.store.checkpoints() else ""
     return (
         f"{cells - left:,} of {cells:,} cells are saved in {plan.root}{resumes}.\n"
         "Run the same command to go on; `hbounds report` tabulates what has finished."

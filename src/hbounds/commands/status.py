@@ -6,7 +6,7 @@ from collections import Counter
 from tabulate import tabulate
 
 from hbounds.commands.planning import note_what_differs, plan_of
-from hbounds.experiment.progress import failures, is_running
+from hbounds.experiment.store.progress import failures, is_running
 
 
 def main(arguments: Namespace) -> int:
@@ -24,10 +24,8 @@ def main(arguments: Namespace) -> int:
             hours = job.seconds * unfinished / len(job.cells) / 3600
             left.append((name, state, unfinished, hours, job.megabytes))
     counts["skipped"] = len(plan.config.cells) - counts.total()
-    tally = ", ".join(
-        f"{counts[state]} {state}" for state in ("done", "pending", "failed", "skipped")
-    )
-    tally += "; running" * is_running(plan)
+    tally = ", ".join(f"{counts[key]} {key}" for key in ("done", "pending", "failed", "skipped"))
+    tally += "; running" if is_running(plan) else ""
     print(f"{plan.root.absolute()}: {len(plan.config.cells)} cells: {tally}")
     if trained:
         print(f"Of the unfinished cells, {trained} are trained and only need evaluating.")

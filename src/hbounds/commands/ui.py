@@ -7,10 +7,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from hbounds.errors import InputError
-from hbounds.experiment.config_file import read_config
-from hbounds.experiment.tracking import Tracking
-from hbounds.reporting.mlflow_database import connect
-from hbounds.reporting.publisher import VIEW_KEY
+from hbounds.experiment.config.file import read_config
+from hbounds.experiment.store.tracking import Tracking
+from hbounds.reporting.mlflow.database import connect
+from hbounds.reporting.mlflow.publisher import VIEW_KEY
 
 
 def main(arguments: Namespace) -> int:
@@ -39,15 +39,12 @@ def _serve(tracking: Tracking, port: int) -> None:
     print("The server can take 15 seconds to start. Ctrl-C stops it.", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking.uri]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    os.execve(
-        sys.executable, command, {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    )
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    os.execve(sys.executable, command, os.environ)
 
 
 def _require_free(port: int) -> None:
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError) as error:
-        raise InputError(
-            f"port {port} cannot be used ({error}); choose another with --port"
-        ) from None
+        raise InputError(f"port {port} cannot be used ({error}); give another --port") from None

@@ -12,26 +12,14 @@ from hbounds import settings
 from hbounds.data.generators import GENERATORS
 from hbounds.errors import InputError, under, unknown
 from hbounds.files import digest, sha256
-from hbounds.settings import flag, one_of, setting, several, takes, text, whole
+from hbounds.settings import flag, key, one_of, several, takes, text, whole
 from hbounds.theory.witnesses import WITNESSES
 
-Column = str | int  # a name, or an index from 0
+ColumnKey = str | int  # a name, or an index from 0
 
 BUNDLED = ("digits", "wine", "iris")
-FORMATS = (
-    "csv",
-    "spaces",
-    "excel",
-    "parquet",
-    "arff",
-    "libsvm",
-    "npz",
-    "npy",
-    "idx",
-    "cifar",
-    "mat",
-    "stata",
-)
+_ARRAYS = ("npz", "npy", "idx", "cifar", "mat")
+FORMATS = ("csv", "spaces", "excel", "parquet", "arff", "libsvm", *_ARRAYS, "stata")
 GENERATED_TRAIN_SIZE = 4000
 GENERATED_EVAL_SIZE = 2000
 
@@ -41,36 +29,25 @@ _THREAT = ("perturb", "budget", "clip")
 _OF_CELLS = ("train_size", "target")  # they leave the prepared data as it is
 _EVERYWHERE = ("seed", "eval_size", "label_noise", "labels", "scale", *_THREAT, *_OF_CELLS)
 _SPLIT = ("test_size", "folds")
-_COLUMNS = (
-    "drop",
-    "keep_columns",
-    "categorical",
-    "group",
-    "keep",
-    "rename",
-    "class_order",
-    "shape",
-)
+_CLASSES = ("keep", "rename", "class_order")
+_COLUMNS = ("drop", "keep_columns", "categorical", "group", "shape", *_CLASSES, *_EVERYWHERE)
 _READING = ("format", "sep", "decimal", "encoding", "header", "skip", "sheet")
 _KEYS = {
     "a bundled set": ("source", *_SPLIT, "duplicates", "drop", *_EVERYWHERE),
     "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
     "a witness": ("source", "name", "label_noise"),
-    "a download": ("openml", "version", "label", *_SPLIT, "duplicates", *_COLUMNS, *_EVERYWHERE),
-    "a file": (
-        *(*_FILES, *_READING, *_LABELS, *_SPLIT),
-        *("duplicates", "image_size", *_COLUMNS, *_EVERYWHERE),
-    ),
+    "a download": ("openml", "version", "label", *_SPLIT, "duplicates", *_COLUMNS),
+    "a file": (*_FILES, *_READING, *_LABELS, *_SPLIT, "duplicates", "image_size", *_COLUMNS),
 }
 
 
 @takes(type=["string", "number"])
-def _column(value: object) -> Column:
+def _column(value: object) -> ColumnKey:
     return value if type(value) is int else text(value)
 
 
 @takes(type="object")
-def _budget(value: object) -> tuple[tuple[Column, float], ...]:
+def _budget(value: object) -> tuple[tuple[ColumnKey, float], ...]:
     amounts = []
     for column, amount in settings.mapping(value).items():
         with under(str(column)):
@@ -141,9 +118,8 @@ def _class_order(value: object) -> str | tuple[str, ...]:
 
 def files_under(folder: Path) -> list[Path]:
     """In order, without the hidden ones that file managers and editors leave."""
-    found = (
-        Path(top, name) for top, _, names in os.walk(folder, followlinks=True) for name in names
-    )
+    walked = os.walk(folder, followlinks=True)
+    found = (Path(top, name) for top, _, names in walked for name in names)
     litter = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
     return sorted(f for f in found if not any(map(litter.fullmatch, f.relative_to(folder).parts)))
 
@@ -154,131 +130,111 @@ def _contents(path: Path) -> str:
     return sha256(path)
 
 
-@takes(type="integer", minimum=2, maximum=100)
-def _folds(value: object) -> int:
-    if (folds := whole(2)(value)) > 100:
-        raise InputError(f"{folds} is out of range; use 2 to 100")
-    return folds
-
-
-_test_size = settings.checked(lambda x: 0 < x < 1, "is not a share; use one like 0.3")
-
-
 @dataclass(frozen=True)
 class DatasetSpec:
     """Where a dataset comes from and how it is prepared. Plain values; see docs/data.md."""
 
-    source: str | None = setting(
+    source: str | None = key(
         one_of(*BUNDLED, *GENERATORS, "witness"),
-        None,
         "a bundled set, a generator with an exact p(y|x), or `witness`",
     )
-    name: str | None = setting(one_of(*WITNESSES), None, "which witness")
-    openml: str | None = setting(text, None, "an OpenML name or id, downloaded once")
-    version: int = setting(whole(1), 1, "of the OpenML dataset")
-    path: str | None = setting(
-        text, None, "a file, or a folder of images, shards or CIFAR's batches"
-    )
-    test_path: str | None = setting(text, None, "the evaluation part")
-    labels_path: str | None = setting(text, None, "labels in a file of their own, as with IDX")
-    test_labels_path: str | None = setting(text, None, "the same for `test_path`")
+    name: str | None = key(one_of(*WITNESSES), "which witness")
+    openml: str | None = key(text, "an OpenML name or id, downloaded once")
+    version: int = key(whole(1), "of the OpenML dataset", 1)
+    path: str | None = key(text, "a file, or a folder of images, shards or CIFAR's batches")
+    test_path: str | None = key(text, "the evaluation part")
+    labels_path: str | None = key(text, "labels in a file of their own, as with IDX")
+    test_labels_path: str | None = key(text, "the same for `test_path`")
 
-    classes: int = setting(whole(2), 3, "of a generator")
-    dim: int = setting(whole(1), 2, "a generator's features")
-    separation: float = setting(settings.magnitude, 2.5, "between a generator's classes")
-    size: int = setting(
+    classes: int = key(whole(2), "of a generator", 3)
+    dim: int = key(whole(1), "a generator's features", 2)
+    separation: float = key(settings.magnitude, "between a generator's classes", 2.5)
+    size: int = key(
         whole(1),
-        GENERATED_TRAIN_SIZE,
         "a generator's training rows; at least the largest `train_size`",
+        GENERATED_TRAIN_SIZE,
     )
 
-    format: str | None = setting(one_of(*FORMATS), None, "if it cannot be told from the contents")
-    sep: str | None = setting(_separator, None, "the character between columns")
-    decimal: str | None = setting(
-        one_of(".", ","), None, "the decimal mark; the other may group thousands"
-    )
-    encoding: str = setting(_encoding, "utf-8", "of a text file, such as `cp1252` or `utf-16`")
-    header: bool | None = setting(
-        flag, None, "whether the first row holds names; found if left out"
-    )
-    skip: int | None = setting(whole(0), None, "lines to pass over at the top; found if left out")
-    sheet: str | None = setting(text, None, "of a workbook; otherwise the largest")
+    format: str | None = key(one_of(*FORMATS), "if it cannot be told from the contents")
+    sep: str | None = key(_separator, "the character between columns")
+    decimal: str | None = key(one_of(".", ","), "the decimal mark; the other may group thousands")
+    encoding: str = key(_encoding, "of a text file, such as `cp1252` or `utf-16`", "utf-8")
+    header: bool | None = key(flag, "whether the first row holds names; found if left out")
+    skip: int | None = key(whole(0), "lines to pass over at the top; found if left out")
+    sheet: str | None = key(text, "of a workbook; otherwise the largest")
 
-    label: str | int | None = setting(
-        _column, None, "the column of classes; otherwise one that is named so, or the last"
+    label: str | int | None = key(
+        _column, "the column of classes; otherwise one that is named so, or the last"
     )
-    probabilities: tuple[Column, ...] = setting(
-        several(_column), (), "soft labels: a column for each class, which sum to 1 within 0.015"
+    probabilities: tuple[ColumnKey, ...] = key(
+        several(_column), "soft labels: a column for each class, which sum to 1 within 0.015", ()
     )
-    counts: tuple[Column, ...] = setting(several(_column), (), "votes: a column for each class")
-    drop: tuple[Column, ...] = setting(several(_column), (), "columns to leave out")
-    keep_columns: tuple[Column, ...] = setting(
-        several(_column), (), "columns that are features although they look like a row index"
+    counts: tuple[ColumnKey, ...] = key(several(_column), "votes: a column for each class", ())
+    drop: tuple[ColumnKey, ...] = key(several(_column), "columns to leave out", ())
+    keep_columns: tuple[ColumnKey, ...] = key(
+        several(_column), "columns that are features although they look like a row index", ()
     )
-    class_order: str | tuple[str, ...] | None = setting(
-        _class_order, None, "of a model's scores: sorted as `text`, by `number`, or as listed"
+    class_order: str | tuple[str, ...] | None = key(
+        _class_order, "of a model's scores: sorted as `text`, by `number`, or as listed"
     )
-    categorical: tuple[Column, ...] = setting(
-        several(_column), (), "columns to read as categories although they hold numbers"
+    categorical: tuple[ColumnKey, ...] = key(
+        several(_column), "columns to read as categories although they hold numbers", ()
     )
-    labels: str = setting(
+    labels: str = key(
         one_of("given", "teacher"),
-        "given",
         "`teacher` takes p(y|x) from a ridge logistic model of up to 10,000 training rows",
+        "given",
     )
-    label_noise: float = setting(
-        settings.share, 0.0, "the share of each label's mass that is spread over the others"
+    label_noise: float = key(
+        settings.share, "the share of each label's mass that is spread over the others", 0.0
     )
 
-    seed: int = setting(
-        whole(0), 0, "of the split, the shuffle and generators; all training seeds share it"
+    seed: int = key(
+        whole(0), "of the split, the shuffle and generators; all training seeds share it", 0
     )
-    test_size: float = setting(
-        _test_size, 0.3, "the share of each class held out, without a test file"
+    test_size: float = key(
+        settings.open_share, "the share of each class held out, without a test file", 0.3
     )
-    group: str | int | None = setting(
-        _column, None, "a column, such as the patient, whose rows are never split"
+    group: str | int | None = key(
+        _column, "a column, such as the patient, whose rows are never split"
     )
-    duplicates: str | None = setting(
+    duplicates: str | None = key(
         one_of("copies", "independent"),
-        None,
         "rows with identical features: `copies` are never split; found if left out",
     )
-    eval_size: int | None = setting(
-        whole(1), None, "evaluate on a random subsample; a generator draws 2,000"
-    )
+    eval_size: int | None = key(whole(1), "evaluate on a random subsample; a generator draws 2,000")
 
-    scale: str = setting(
+    scale: str = key(
         one_of("unit", "range", "standard", "quantile", "none"),
-        "unit",
         "of each numeric column; γ is measured after it",
+        "unit",
     )
-    perturb: tuple[Column, ...] = setting(
+    perturb: tuple[ColumnKey, ...] = key(
         several(_column),
-        (),
         "the only columns that the adversary moves; otherwise the numeric ones",
-    )
-    budget: tuple[tuple[Column, float], ...] = setting(
-        _budget, (), "`{column: amount}`: how far γ = 1 moves it, in the file's units"
-    )
-    clip: tuple[float, float] | None = setting(
-        read_clip, None, "the range of scaled values that the adversary stays in"
-    )
-    image_size: tuple[int, int] | None = setting(
-        _image_size, None, "scale and crop images to this side, or `[height, width]`"
-    )
-    shape: tuple[int, int, int] | None = setting(
-        _shape, None, "`[channels, height, width]`, where the rows are images"
-    )
-    keep: tuple[str, ...] = setting(
-        several(text),
         (),
+    )
+    budget: tuple[tuple[ColumnKey, float], ...] = key(
+        _budget, "`{column: amount}`: how far γ = 1 moves it, in the file's units", ()
+    )
+    clip: tuple[float, float] | None = key(
+        read_clip, "the range of scaled values that the adversary stays in"
+    )
+    image_size: tuple[int, int] | None = key(
+        _image_size, "scale and crop images to this side, or `[height, width]`"
+    )
+    shape: tuple[int, int, int] | None = key(
+        _shape, "`[channels, height, width]`, where the rows are images"
+    )
+    keep: tuple[str, ...] = key(
+        several(text),
         "texts that are classes or categories although they look missing, such as `NA`",
+        (),
     )
-    rename: tuple[tuple[str, str], ...] = setting(
-        _renames, (), "`{old: new}`: labels to respell or merge"
+    rename: tuple[tuple[str, str], ...] = key(
+        _renames, "`{old: new}`: labels to respell or merge", ()
     )
-    folds: int | None = setting(_folds, None, "stratified cross-validation; each fold is a cell")
+    folds: int | None = key(whole(2, 100), "stratified cross-validation; each fold is a cell")
     fold: int | None = None  # the one that is held out, from 0
 
     @property
@@ -286,22 +242,21 @@ class DatasetSpec:
         return self.openml is not None
 
     @property
-    def label_columns(self) -> tuple[Column, ...]:
+    def label_columns(self) -> tuple[ColumnKey, ...]:
         return self.probabilities or self.counts or (() if self.label is None else (self.label,))
 
     @property
-    def group_columns(self) -> tuple[Column, ...]:
+    def group_columns(self) -> tuple[ColumnKey, ...]:
         return () if self.group is None else (self.group,)
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(path for key in _FILES if (path := getattr(self, key)))
+        return tuple(path for name in _FILES if (path := getattr(self, name)))
 
     def identity(self) -> dict[str, Any]:
         """What the store's ids hash. A file enters by its bytes, so moving it retrains nothing."""
         values = settings.off_default(self)
-        for key in values.keys() & _FILES:
-            values[key] = _contents(Path(values[key]))
+        values |= {name: _contents(Path(values[name])) for name in values.keys() & _FILES}
         if self.needs_download:
             values["version"] = self.version
         return values
@@ -320,9 +275,7 @@ def read_dataset(
     entries = {name: value for name, value in entries.items() if value is not None}
     if entries.get("drop") == []:
         del entries["drop"]
-    values = settings.read(
-        DatasetSpec, {name: entries[name] for name in entries if name not in _OF_CELLS}, key
-    )
+    values = settings.read(DatasetSpec, {n: entries[n] for n in entries if n not in _OF_CELLS}, key)
     with under(key):
         _check_combination(entries)
     for name in values.keys() & _FILES:
@@ -341,9 +294,8 @@ def read_dataset(
 def _existing(path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist; name a file, relative to the config file")
-    if path.is_dir() and not any(
-        p.is_dir() or p.suffix in (".bin", ".parquet") for p in path.iterdir()
-    ):
+    usable = (p.is_dir() or p.suffix in (".bin", ".parquet") for p in path.glob("*"))
+    if path.is_dir() and not any(usable):
         raise InputError(f"{path} is a folder, but not of a folder for each class; name a file")
     return str(path.resolve())
 
@@ -365,13 +317,8 @@ def _check_combination(entries: dict[str, Any]) -> None:
             raise InputError(f"`{name}` has no effect on {kind}; remove it")
     if kind == "a witness" and "name" not in entries:
         raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
-    for rivals in (
-        _LABELS,
-        (*_LABELS[1:], "labels_path"),
-        (*_LABELS[1:], "class_order"),
-        ("test_path", *_SPLIT),
-        ("folds", "eval_size"),
-    ):
+    soft = [(*_LABELS[1:], other) for other in ("labels_path", "class_order")]
+    for rivals in (_LABELS, *soft, ("test_path", *_SPLIT), ("folds", "eval_size")):
         if len(both := [name for name in rivals if name in entries]) > 1:
             raise InputError(f"`{both[0]}` and `{both[1]}` exclude each other; keep one")
     if ("test_labels_path" in entries) != ("labels_path" in entries and "test_path" in entries):

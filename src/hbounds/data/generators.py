@@ -10,7 +10,7 @@ from hbounds.errors import InputError
 
 
 @dataclass(frozen=True)
-class Shape:
+class Layout:
     classes: int
     dim: int
     separation: float
@@ -30,51 +30,51 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def gaussian_mixture(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+def gaussian_mixture(layout: Layout, size: int, rng: np.random.Generator) -> Points:
     """Equally likely unit Gaussians, one for each class."""
-    centres = shape.centres()
-    x = centres[rng.integers(shape.classes, size=size)] + rng.standard_normal((size, shape.dim))
+    centres = layout.centres()
+    x = centres[rng.integers(layout.classes, size=size)] + rng.standard_normal((size, layout.dim))
     return Points(x, _softmax(x @ centres.T - (centres**2).sum(axis=1) / 2))
 
 
-def realizable(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+def realizable(layout: Layout, size: int, rng: np.random.Generator) -> Points:
     """Disjoint cubes with certain labels, which a linear model separates."""
-    labels = rng.integers(shape.classes, size=size)
-    offsets = shape.separation / 4 * rng.uniform(-1, 1, (size, shape.dim))
-    return Points(shape.centres()[labels] + offsets, np.eye(shape.classes)[labels])
+    labels = rng.integers(layout.classes, size=size)
+    offsets = layout.separation / 4 * rng.uniform(-1, 1, (size, layout.dim))
+    return Points(layout.centres()[labels] + offsets, np.eye(layout.classes)[labels])
 
 
-def no_majority(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+def no_majority(layout: Layout, size: int, rng: np.random.Generator) -> Points:
     """A mixture blurred until no label reaches 0.45, so that equal scores minimize a max loss."""
-    if shape.classes < 3:
+    if layout.classes < 3:
         raise InputError("with 2 classes one always has a majority; set classes to 3 or more")
-    points = gaussian_mixture(shape, size, rng)
-    kept = (0.45 - 1 / shape.classes) / (1 - 1 / shape.classes)
-    return Points(points.x, kept * points.p + (1 - kept) / shape.classes)
+    points = gaussian_mixture(layout, size, rng)
+    kept = (0.45 - 1 / layout.classes) / (1 - 1 / layout.classes)
+    return Points(points.x, kept * points.p + (1 - kept) / layout.classes)
 
 
-def rings(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+def rings(layout: Layout, size: int, rng: np.random.Generator) -> Points:
     """Concentric shells. No linear model follows them, so a linear set has a large gap."""
-    direction = rng.standard_normal((size, shape.dim))
-    radius = rng.uniform(0, shape.classes, (size, 1))
+    direction = rng.standard_normal((size, layout.dim))
+    radius = rng.uniform(0, layout.classes, (size, 1))
     x = radius * direction / np.linalg.norm(direction, axis=1, keepdims=True)
-    distance = shape.separation * (radius - np.arange(shape.classes) - 0.5)
+    distance = layout.separation * (radius - np.arange(layout.classes) - 0.5)
     return Points(x, _softmax(-(distance**2) / 2))
 
 
-def islands(shape: Shape, size: int, rng: np.random.Generator) -> Points:
+def islands(layout: Layout, size: int, rng: np.random.Generator) -> Points:
     """The realizable cubes, where a tenth of the mass lies on a speck inside the wrong cube.
 
     A linear model gives up the specks and clears the rest by a full margin. There a ρ-margin
     max loss equals the error, so its bound is nearly tight.
     """
-    points = realizable(shape, size, rng)
+    points = realizable(layout, size, rng)
     speck = rng.random(size) < 0.1
-    x = np.where(speck[:, None], points.p @ shape.centres() + 1e-3 * points.x, points.x)
+    x = np.where(speck[:, None], points.p @ layout.centres() + 1e-3 * points.x, points.x)
     return Points(x, np.where(speck[:, None], np.roll(points.p, 1, axis=1), points.p))
 
 
-GENERATORS: dict[str, Callable[[Shape, int, np.random.Generator], Points]] = {
+GENERATORS: dict[str, Callable[[Layout, int, np.random.Generator], Points]] = {
     function.__name__: function
     for function in (gaussian_mixture, realizable, no_majority, rings, islands)
 }

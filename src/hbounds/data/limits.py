@@ -3,22 +3,18 @@
 from dataclasses import dataclass
 
 from hbounds.errors import InputError
-from hbounds.settings import setting, whole
+from hbounds.settings import key, whole
 
 
 @dataclass(frozen=True)
 class Limits:
     """The config's `limits`."""
 
-    values: int = setting(
-        whole(1),
-        250_000_000,
-        "rows × features after encoding, and rows × classes; CIFAR-10 has 184 million",
-    )
-    classes: int = setting(whole(2), 1000, "in a dataset")
-    cells: int = setting(whole(1), 200_000, "in a sweep")
-    parameters: int = setting(whole(1), 50_000_000, "of one `linear` or `relu` model")
-    activations: int = setting(whole(1), 500_000_000, "`batch_size` × (features + units)")
+    values: int = key(whole(1), "rows × encoded features, and rows × classes", 250_000_000)
+    classes: int = key(whole(2), "in a dataset", 1000)
+    cells: int = key(whole(1), "in a sweep", 200_000)
+    parameters: int = key(whole(1), "of one `linear` or `relu` model", 50_000_000)
+    activations: int = key(whole(1), "`batch_size` × (features + units)", 500_000_000)
 
     def check(self, name: str, amount: int, what: str, cure: str) -> None:
         """Refuse an `amount` past the limit `name`. `what` says what was counted."""

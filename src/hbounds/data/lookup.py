@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from hbounds.data.entry import Column
+from hbounds.data.entry import ColumnKey
 from hbounds.data.remarks import listed
 from hbounds.errors import InputError, under, unknown
 
@@ -12,13 +12,13 @@ _ABOUT_LABEL = re.compile(r"(.*[\W_])?labels?([\W_].*)?|targets?([\W_]names?)?")
 _PERHAPS_LABEL = ("class", "y")  # as likely a ticket's class, or a coordinate
 
 
-def find(key: str, wanted: Iterable[Column], names: Sequence[str]) -> list[str]:
+def find(key: str, wanted: Iterable[ColumnKey], names: Sequence[str]) -> list[str]:
     """The names of the columns that config `key` gives by name or by index."""
     with under(key):
         return [_find(column, names) for column in wanted]
 
 
-def _find(column: Column, names: Sequence[str]) -> str:
+def _find(column: ColumnKey, names: Sequence[str]) -> str:
     if isinstance(column, int):
         if not -len(names) <= column < len(names):
             raise InputError(

@@ -1,7 +1,9 @@
 """From a dataset's spec to the points that training and evaluation see."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,23 +34,12 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
     limits.check_classes(len(raw.classes))
     raw = grouped(raw, spec, remarks)
     parts, repeats = split(raw, spec, remarks), class_repeats(raw, spec, remarks)
-    keep_constant = (
-        bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
-    )
-    features = choose_features(parts[0].features, parts[1].features, keep_constant, limits, remarks)
-    as_bytes = (
-        raw.white == 255
-        and spec.scale in ("unit", "range")
-        and all((part.features.dtypes == np.uint8).all() for part in parts)
-    )
-    train, test = (
-        Points(
-            np.ascontiguousarray(part.features) if as_bytes else unscaled(features, part.features),
-            part.p,
-            groups=part.groups,
-        )
-        for part in parts
-    )
+    keep = bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
+    features = choose_features(parts[0].features, parts[1].features, keep, limits, remarks)
+    as_bytes = raw.white == 255 and spec.scale in ("unit", "range")
+    as_bytes = as_bytes and all((part.features.dtypes == np.uint8).all() for part in parts)
+    encode: Any = np.ascontiguousarray if as_bytes else partial(unscaled, features)
+    train, test = (Points(encode(part.features), part.p, groups=part.groups) for part in parts)
     if spec.labels == "teacher":
         train, test = taught(train, test)
     if spec.label_noise:
@@ -72,11 +63,9 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         groups = counted(len(np.unique(test.groups)), "independent group")
         remarks.notes.append(f"standard errors count the evaluation rows as {groups}")
     radii = radii_of(spec, raw, features, scaling, remarks)
-    clip = (
-        clip_box(spec.clip, _extremes(train), _extremes(test), radii, scaling, remarks)
-        if spec.clip
-        else None
-    )
+    clip = None
+    if spec.clip:
+        clip = clip_box(spec.clip, _extremes(train), _extremes(test), radii, scaling, remarks)
 
     moves = zip(owners(features), (radii * scaling.width).tolist(), strict=True)
     description = Description(

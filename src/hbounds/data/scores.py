@@ -24,10 +24,6 @@ from hbounds.errors import InputError
 _UNLIMITED = Limits(values=2**53)
 
 
-def read_scores_and_labels(scores: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    return read_with_classes(scores, labels)[:2]
-
-
 def read_with_classes(scores: Any, labels: Any) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """Scores [n, c] and the label distribution p [n, c], in float64, and the classes' names.
 

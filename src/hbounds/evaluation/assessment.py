@@ -91,9 +91,8 @@ def conclude(members: Sequence[Member], sample: Sample | None) -> list[Assessmen
     known = BestInClass()
     for member in members:
         _contribute(member, known)
-    realizable = any(
-        m.fit.get("separates") or (m.measured and m.measured.summary.separates) for m in members
-    )
+    realizable = any(m.fit.get("separates") for m in members)
+    realizable |= any(m.measured.summary.separates for m in members if m.measured)
     return [_conclusion(member, known, sample, realizable) for member in members]
 
 
@@ -124,11 +123,8 @@ def _contribute(member: Member, known: BestInClass) -> None:
     """The target's key says whether the members are those whose scores sum to zero."""
     spec, gamma, fit = member.loss.spec, member.gamma, member.fit
     loss = spec, member.weighted
-    fitted = {
-        side: Interval(fit.get(f"{side}_attacked", end), end)
-        for side in ("target", "surrogate")
-        for end in [fit.get(f"{side}_hi", math.inf)]
-    }
+    fitted = {side: fit.get(f"{side}_hi", math.inf) for side in ("target", "surrogate")}
+    fitted = {side: Interval(fit.get(f"{side}_attacked", hi), hi) for side, hi in fitted.items()}
     # A zero-sum model is a member of the whole set too, but not the other way round.
     for zero_sum in {False, spec.zero_sum}:
         for attacked, measured in member.by_gamma.items():

@@ -3,75 +3,42 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hbounds.settings import flag, off_default, setting, whole
+from hbounds.settings import flag, key, off_default, whole
 
-_ATTACK = (
-    *("attack_steps", "restarts", "certify", "certify_points"),
-    *("branches", "milp_programs", "milp_nodes", "queries"),
-)
+_CERTIFY = ("certify", "certify_points", "branches", "milp_programs", "milp_nodes")
+_ATTACK = ("attack_steps", "restarts", "queries", *_CERTIFY)
 _FIT = ("best_in_class", "fit_points", "fit_steps")
 _FIT_UNDER_ATTACK = ("loss_branches", "mixed_attacks", "meeting_points")
 
 
 @dataclass(frozen=True)
 class EvaluationSettings:
-    attack_steps: int = setting(whole(1), 20, "of each attack")
-    restarts: int = setting(
-        whole(1), 1, "random starts for each label's attack, and for each of the 9 closest rivals"
+    attack_steps: int = key(whole(1), "of each attack", 20)
+    restarts: int = key(whole(1), "for each label, and for each of the 9 closest rivals", 1)
+    certify: bool = key(flag, "a network's error, and spend `loss_branches`", True)
+    certify_points: int | None = key(whole(1), "certify only a seeded subsample of this size")
+    branches: int = key(whole(0), "branch-and-bound nodes for one model's error at one γ", 100_000)
+    milp_programs: int = key(whole(0), "mixed-integer programs for one model at one γ", 20)
+    milp_nodes: int = key(whole(1), "for each of them", 200)
+    best_in_class: bool = key(flag, "fit R*; else its upper end is the best model's", True)
+    fit_points: int | None = key(whole(1), "fit R* on a seeded subsample of this size")
+    fit_steps: int | None = key(whole(1), "of that fit; else 50 passes, within 600 to 6,000")
+    calibrate: bool = key(flag, "search each loss's calibration curve, up to 100 classes", True)
+    loss_branches: int = key(whole(0), "nodes that narrow a surrogate risk at γ > 0", 75_000)
+    bound_labels: int = key(
+        whole(0), "rivals that the distribution bound solves for; 0 omits it", 9
     )
-    certify: bool = setting(
-        flag,
-        True,
-        "certificates for networks, and `loss_branches`; a linear model's error is always exact",
-    )
-    certify_points: int | None = setting(
-        whole(1), None, "certify only a seeded subsample of this size"
-    )
-    branches: int = setting(
-        whole(0), 100_000, "branch-and-bound nodes for one model's error at one γ"
-    )
-    milp_programs: int = setting(whole(0), 20, "mixed-integer programs for one model at one γ")
-    milp_nodes: int = setting(whole(1), 200, "for each of them")
-    best_in_class: bool = setting(
-        flag, True, "fit R*; otherwise its upper end is the sweep's best model"
-    )
-    fit_points: int | None = setting(whole(1), None, "fit R* on a seeded subsample of this size")
-    fit_steps: int | None = setting(
-        whole(1),
-        None,
-        "of that fit; otherwise 50 passes over its points, within 600 to 6,000, whatever "
-        "`training` says",
-    )
-    calibrate: bool = setting(flag, True, "search each loss's calibration curve, up to 100 classes")
-    loss_branches: int = setting(
-        whole(0), 75_000, "nodes that narrow one model's adversarial surrogate risk"
-    )
-    bound_labels: int = setting(
-        whole(0),
-        9,
-        "rivals at each point that the distribution bound solves for; 0 leaves that bound out",
-    )
-    mixed_attacks: int = setting(
-        whole(0),
-        2000,
-        "pairs of a point and a label with an attack point of their own, for a lower end of R*",
-    )
-    meeting_points: int = setting(
-        whole(0), 6400, "for each 2,048 evaluation points, for a lower end of R*"
-    )
-    queries: int = setting(
-        whole(0), 100, "of the attack without gradients, on a network without a certificate"
-    )
+    mixed_attacks: int = key(whole(0), "pairs of a point and a label, for R*'s lower end", 2000)
+    meeting_points: int = key(whole(0), "for each 2,048 points, for R*'s lower end", 6400)
+    queries: int = key(whole(0), "without gradients, on a network with no certificate", 100)
 
     def identity(self, gamma: float, own: bool) -> dict[str, Any]:
         """What an evaluation at this γ depends on. The surrogate is measured at a model's `own`."""
-        keys = (
-            *_ATTACK * bool(gamma),
-            *["loss_branches"] * bool(gamma and own),
-            *["bound_labels"] * own,
-        )
-        return {key: value for key, value in off_default(self).items() if key in keys}
+        keys = [*_ATTACK] if gamma else []
+        if own:
+            keys += ["bound_labels", "loss_branches"] if gamma else ["bound_labels"]
+        return {name: value for name, value in off_default(self).items() if name in keys}
 
     def fit_identity(self, gamma: float) -> dict[str, Any]:
-        keys = (*_FIT, *_FIT_UNDER_ATTACK * bool(gamma))
-        return {key: value for key, value in off_default(self).items() if key in keys}
+        keys = _FIT + _FIT_UNDER_ATTACK if gamma else _FIT
+        return {name: value for name, value in off_default(self).items() if name in keys}

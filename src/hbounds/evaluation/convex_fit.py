@@ -17,12 +17,7 @@ from hbounds.evaluation.smooth_norms import SmoothNorm
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
 from hbounds.losses.base import Loss
-from hbounds.losses.minima.curvature import (
-    Expansion,
-    all_terms,
-    expand,
-    risk_of_terms,
-)
+from hbounds.losses.minima.curvature import Expansion, all_terms, expand, risk_of_terms
 from hbounds.losses.minima.solvers import saturation
 from hbounds.losses.terms import FamilyLoss, is_solvable
 from hbounds.tensors import product, solve_positive
@@ -42,7 +37,7 @@ class Certified:
 
 def can_certify(loss: Loss, on: Distribution) -> bool:
     """Without a bound on W the plane has no minimum; past a size, Newton's method is too slow."""
-    (rows, features), classes = on.x.shape, on.p.shape[1]
+    (rows, features), classes = on.x.shape, on.outputs
     hypothesis: Any = on.hypothesis
     return (
         hypothesis.closed_form
@@ -61,7 +56,7 @@ def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified
     """It stops at the `WIDTH`, or once the interval is this `share` of its upper end."""
     assert is_solvable(loss)
     problem = _Problem(loss, on)
-    theta = best = on.x.new_zeros(on.p.shape[1], on.x.shape[1] + 1)
+    theta = best = on.x.new_zeros(on.outputs, on.x.shape[1] + 1)
     lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
     bound = -math.inf
     for _ in range(_MOST_STEPS):
@@ -172,9 +167,8 @@ class _Problem:
         normal, bias = normal / room[:, None], theta[:, -1]
         total = gradient + weight * torch.cat([normal, (2 * bias / bias_room)[:, None]], 1)
         own = hessian.diagonal(0, 0, 2).permute(2, 0, 1)
-        own[:, :-1, :-1] += weight * (
-            bend / room[:, None, None] + normal[..., None] * normal[:, None]
-        )
+        bend = bend / room[:, None, None] + normal[..., None] * normal[:, None]
+        own[:, :-1, :-1] += weight * bend
         own[:, -1, -1] += weight * 2 * (self.B**2 + bias**2) / bias_room**2
 
         # On zero-sum models a vector common to all labels changes nothing: it is the multiplier.
@@ -192,11 +186,8 @@ class _Problem:
         # Both factors are symmetric, so a quarter of the entries give them all.
         y, j = torch.triu_indices(classes, classes, device=self.x.device)
         y, j = (y[y == j],) * 2 if self.loss.zero_sum else (y, j)
-        weights, (a, b), packed = (
-            by_point[:, y, j].T.contiguous(),
-            self._pairs_of_inputs,
-            self.x.new_zeros(()),
-        )
+        weights, (a, b) = by_point[:, y, j].T.contiguous(), self._pairs_of_inputs
+        packed = self.x.new_zeros(())
         for first in range(0, len(self.x), rows := max(1, _MOST_PRODUCTS // len(a))):
             packed = packed + product(weights[:, first : first + rows], self._products(first, rows))
         blocks = self.x.new_empty(len(y), columns, columns)
@@ -232,16 +223,13 @@ class _Problem:
         outer = (scaled[..., None] * local.directions()[:, :, None]).flatten(1)
         mixed = product(self.x.T, outer).view(-1, *signs.shape).permute(3, 0, 1, 2).contiguous()
         mixed += torch.einsum("ayj,yjk->kayj", torch.tensordot(self.x.T, local.diagonal, 1), signs)
-        among = (
-            torch.einsum("iyj,iyk->yjk", scaled, local.shares) + local.diagonal.sum(0).diag_embed()
-        )
+        among = torch.einsum("iyj,iyk->yjk", scaled, local.shares)
+        among += local.diagonal.sum(0).diag_embed()
         half = product(jacobian.T, torch.block_diag(*among) / 2) - mixed.reshape(-1, classes**2)
         half = product(half, jacobian)
         hessian += (half + half.T).view_as(hessian)
         radii = self.radii * torch.ones_like(pairs[0, 0])
-        bend = ((pull + pull.T)[..., None, None] * bend * radii * radii[:, None]).permute(
-            0, 2, 1, 3
-        )
+        bend = ((pull + pull.T)[..., None, None] * bend * radii * radii[:, None]).transpose(1, 2)
         hessian[:, :-1, :, :-1] -= bend
         hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(2).permute(1, 2, 0)
         return correction

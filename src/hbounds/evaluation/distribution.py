@@ -91,7 +91,7 @@ class Distribution:
 
     def setting(self, parameters: Mapping[str, Any]) -> Setting:
         shape = self.outputs, parameters, self.threat.gamma > 0
-        return Setting.of(*shape, self.hypothesis.origin_range, *self.least_ranges)
+        return Setting(*shape, self.hypothesis.origin_range, *self.least_ranges)
 
     @cached_property
     def target_minimum(self) -> Interval:

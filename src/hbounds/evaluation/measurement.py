@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ class Measurement:
         """What the bounds' conditions ask about, as far as this one model shows it."""
         found = self.summary
         ranges = hypothesis.origin_range, found.least_range, found.least_positive_range
-        setting = Setting.of(classes, parameters, gamma > 0, *ranges)
+        setting = Setting(classes, parameters, gamma > 0, *ranges)
         setting = replace(setting, zero_one=self.gains is None, weighted=found.weighted)
         return replace(setting, realizable=found.separates, envelope=self.envelope)
 
@@ -168,9 +169,7 @@ class Measurement:
     @classmethod
     def unpack(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Measurement":
         parts = {
-            name: Risk(
-                Interval(*values[name][0]), Interval(*values[name][1]), Interval(rows[0], rows[-1])
-            )
+            name: Risk(*starmap(Interval, [*values[name], (rows[0], rows[-1])]))
             for name, rows in arrays.items()
             if name in ("target", "surrogate")
         }

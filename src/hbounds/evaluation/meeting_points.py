@@ -41,11 +41,9 @@ class Meeting:
 
 
 def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
-    ends = [-math.inf]
+    ends, known = [-math.inf], loss.minimum_source != "numerical"
     weighted = on.weighted and not on.target.is_zero_one
-    for meeting in (
-        on.once(_meetings, points, weighted) if loss.minimum_source != "numerical" else ()
-    ):
+    for meeting in on.once(_meetings, points, weighted) if known else ():
         total, p = meeting.mixes()
         ends.append(float(total @ minimal_conditional_risk(loss, p, meeting.box)[0]))
     return max(ends)
@@ -75,7 +73,7 @@ def _meetings(on: Distribution, budget: int, weighted: bool) -> list[Meeting]:
         sizes.append(BALLS[on.threat.norm].size(torch.from_numpy(places))[:, 0])
     box = on.range_at(torch.cat(sizes)).to(on.p)
     splits = (on.p.new_tensor(np.concatenate(parts)) for parts in zip(*masses, strict=True))
-    return [Meeting(m[m.sum(-1) > 1e-200], box[m.sum(-1) > 1e-200]) for m in splits] * met
+    return [Meeting(m[m.sum(-1) > 1e-200], box[m.sum(-1) > 1e-200]) for m in splits if met]
 
 
 def _places(
@@ -93,9 +91,8 @@ def _places(
         axes = []
         for low, high, radius in zip(x.min(0), x.max(0), radii, strict=True):
             finest = 1 + math.ceil(8 * (high - low) / (radius * gamma))
-            axes.append(
-                np.linspace(low, high, min(finest, int(budget ** (1 / max(1, moving.sum())))))
-            )
+            count = min(finest, int(budget ** (1 / max(1, moving.sum()))))
+            axes.append(np.linspace(low, high, count))
         places = np.stack(np.meshgrid(*axes), -1).reshape(-1, x.shape[1])
     else:
         pairs = tree.query_pairs(2 * gamma, threat.norm, output_type="ndarray")

@@ -13,12 +13,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from hbounds.adversary.pgd import Worst, ascend
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.losses.base import Loss
+from hbounds.theory.target import ZERO_ONE
 from hbounds.training.batches import Batch, Examples
 from hbounds.training.block import Block
 from hbounds.training.objectives import Objective
@@ -65,7 +67,7 @@ class _Recorded(Objective):
 
 
 def has_mixed_attacks(loss: Loss, on: Distribution) -> bool:
-    (rows, features), classes = on.x.shape, on.p.shape[1]
+    (rows, features), classes = on.x.shape, on.outputs
     small = rows * classes * features <= _MOST_VALUES
     return on.threat.gamma > 0 and small and can_certify(loss, _clean(on, on.x, on.mass))
 
@@ -74,14 +76,13 @@ def mixed_fit(
     loss: Loss, on: Distribution, start: Stack, budget: int
 ) -> tuple[Stack, float | None]:
     """`start` fitted further, and a lower end of R* from at most `budget` mean attacks."""
-    (rows, features), classes = on.x.shape, on.p.shape[1]
+    (rows, features), classes = on.x.shape, on.outputs
     recorded = _Recorded(rows, classes, features, on.x.float())
     rate = _RATE * start.default_rate(on.hypothesis, features) * (loss.scale or 1.0)
     settings = TrainingSettings(steps=_STEPS, half_precision=False)
     learners = [Learner(loss, loss, 0, rate)]
-    trainer = FullBatchTrainer(
-        Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, settings, recorded)
-    )
+    task = Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, settings, recorded)
+    trainer = FullBatchTrainer(task)
     for name, parameter in trainer.stack.parameters.items():
         parameter.copy_(start.parameters[name])
     for recorded.step in range(trainer.steps):
@@ -98,14 +99,9 @@ def mixed_fit(
 def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
     """The heaviest pairs each get a row at their mean attack. A point's others share one more."""
     moves, weights = sums[..., :-1] / sums[..., -1:].clamp(min=1e-30), on.mass.flatten()
-    heaviest = weights.argsort(descending=True, stable=True)[
-        : min(budget, int((weights > 0).sum()))
-    ]
-    point, label = torch.unravel_index(heaviest, on.p.shape)
-    apart = (
-        torch.eye(on.p.shape[1], dtype=on.p.dtype, device=on.p.device)[label]
-        * weights[heaviest, None]
-    )
+    heaviest = weights.argsort(descending=True, stable=True)[: int((weights > 0).sum())][:budget]
+    point, label = torch.unravel_index(heaviest, on.mass.shape)
+    apart = one_hot(label, on.outputs) * weights[heaviest, None]
     shared = on.mass.index_put((point, label), on.p.new_zeros(()))
     mean = (shared[..., None] * moves).sum(1) / shared.sum(-1, keepdim=True).clamp(min=1e-30)
     x, z = torch.cat([on.x[point], on.x]), torch.cat([moves[point, label], mean])
@@ -117,4 +113,4 @@ def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
 
 
 def _clean(on: Distribution, x: Tensor, p: Tensor) -> Distribution:
-    return replace(on, x=x, p=p, weighted=False, threat=replace(on.threat, gamma=0.0))
+    return replace(on, x=x, p=p, target=ZERO_ONE, threat=replace(on.threat, gamma=0.0))

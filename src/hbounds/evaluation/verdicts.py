@@ -8,7 +8,7 @@ from hbounds.evaluation.measurement import BASES, Measurement, Risk
 from hbounds.interval import Interval
 from hbounds.theory.bounds import Bound
 from hbounds.theory.general import TOLERANCE, Comparison, GammaForm, PsiForm
-from hbounds.theory.setting import Setting
+from hbounds.theory.setting import Setting, range_declared
 
 
 @dataclass(frozen=True)
@@ -70,16 +70,13 @@ def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
 
     form, surrogate = bound.form(setting), case.measured.surrogate
     basis = "supplied" if case.minimum_source == "supplied" else "certified"
-    row = _against(
-        key, form, case, surrogate, "estimate" if bound.estimated else basis, bound.general
-    )
+    basis = "estimate" if bound.estimated else basis
+    row = _against(key, form, case, surrogate, basis, bound.general)
     if row.verdict != "undecided":
         return row
     if count := len(surrogate.undefined_points):
-        return replace(
-            row, reason=f"the loss gives NaN on this model's scores at {count} of the points"
-        )
-    if case.minimum_source == "numerical" and setting.range_declared:
+        return replace(row, reason=f"the loss gives NaN on this model's scores at {count} points")
+    if case.minimum_source == "numerical" and range_declared(setting):
         found = surrogate.with_minimum_as_found()
         estimate = _against(key, form, case, found, "estimate", bound.general)
         if estimate.verdict != "undecided":
@@ -90,12 +87,7 @@ def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
 
 
 def _against(
-    key: tuple[str, str, str],
-    form: GammaForm,
-    case: Case,
-    risk: Risk,
-    basis: str,
-    general: bool,
+    key: tuple[str, str, str], form: GammaForm, case: Case, risk: Risk, basis: str, general: bool
 ) -> Verdict:
     target, surrogate, gaps = case.measured.target, risk.regret, case.gaps
     gains, unit = case.measured.gains, case.measured.mean_gain

@@ -17,9 +17,7 @@ class TableStack(Stack):
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
         # No noise, so that identical points keep identical scores.
-        return {
-            "table": torch.zeros(geometry.rows, geometry.classes, dtype=torch.float64, device="cpu")
-        }
+        return {"table": torch.zeros(geometry.rows, geometry.classes, device="cpu").double()}
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:

@@ -120,11 +120,8 @@ class ReluStack(AffineStack, keeps_declarations=True):
     def favouring(cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor) -> dict[str, Tensor]:
         units, (weight, bias) = hypothesis.width(len(own)), _rising_at(x, hypothesis, norm)
         outer = (2 * own - 1)[:, None] * min(hypothesis.Lambda, 1.0) / hypothesis.hidden
-        return {
-            "weight": weight.expand(units, -1),
-            "bias": x.new_full((units,), bias),
-            "outer": outer.expand(-1, hypothesis.hidden),
-        }
+        first = {"weight": weight.expand(units, -1), "bias": x.new_full((units,), bias)}
+        return first | {"outer": outer.expand(-1, hypothesis.hidden)}
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:

@@ -48,9 +48,8 @@ class Blueprint:
         """A network of the caller's own, in float32 and eval mode, after a trial on two rows."""
         network = copied(self.make(seed)) if _shares_tensors(self) else self.make(seed)
         rows = self.inputs(torch.zeros(2, self.features, device="cpu"))
-        with self.factory.blamed(
-            f"makes a network that fails on inputs of shape {list(rows.shape)}"
-        ):
+        fault = f"makes a network that fails on inputs of shape {list(rows.shape)}"
+        with self.factory.blamed(fault):
             scores = _cast(network, torch.float32).eval()(rows)
         require_tensor(f"the network of {self.factory}", scores)
         if list(scores.shape) != [2, self.classes]:
@@ -65,9 +64,7 @@ class Blueprint:
         named: dict[str, Any] = {}
         if self.image:  # which makes the number of features needless, so it may be left out
             others = [p for p in inspect.signature(make).parameters.values() if p.name != "shape"]
-            needed = [p.name for p in others if p.default is p.empty] or [
-                p.name for p in others[:2]
-            ]
+            needed = [p.name for p in [p for p in others if p.default is p.empty] or others[:2]]
             named = dict(zip(needed[1::-1], values[::-1], strict=False), shape=self.image[:3])
             values = []
         with _seeded(seed), factory.blamed(f"fails for ({self.features}, {self.classes})"):
@@ -140,9 +137,8 @@ class ModuleStack(Stack):
             own = {n: (p.detach() if n in frozen else p)[cell] for n, p in self.parameters.items()}
             own |= {name: buffer[cell].clone() for name, buffer in self.buffers.items()}
             own = {n: converted(t, dtype) for n, t in own.items() if n not in (_CLASSES, _IMAGE)}
-            results.append(
-                self.run(partial(torch.func.functional_call, network, own), x[cell], cell, dtype)
-            )
+            lent = partial(torch.func.functional_call, network, own)
+            results.append(self.run(lent, x[cell], cell, dtype))
         return torch.stack(results)
 
 
@@ -221,11 +217,10 @@ def _template(
         if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass for eval mode
             layer.train().dropout = 0.0
     frozen = {name for name, p in network.named_parameters() if not p.requires_grad}
+    rows = blueprint.inputs(torch.zeros(2, blueprint.features, dtype=dtype, device=device))
     try:
         with blueprint.factory.running():
-            network(
-                blueprint.inputs(torch.zeros(2, blueprint.features, dtype=dtype, device=device))
-            )
+            network(rows)
     except RuntimeError:
         return _cast(network, torch.float32, device), torch.float32, frozen
     return network, dtype, frozen

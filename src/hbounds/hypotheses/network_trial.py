@@ -15,7 +15,7 @@ from hbounds.usercode.row_function import require_row_function
 def try_network(hypothesis: Any, features: int, classes: int, image: ImageShape | None) -> bool:
     """Refuse a network that its stored tensors would not make one fixed function of a row.
 
-    The result says whether its trainable parameters are all of it, as format 1 assumed.
+    The result says whether its trainable parameters are all of it.
     """
     factory, generator = hypothesis.factory, torch.Generator().manual_seed(0)
     blueprint = Blueprint.of(factory, features, classes, image)

@@ -51,11 +51,8 @@ def _affine(network: nn.Module, axes: int) -> tuple[HypothesisSet, dict[str, Ten
     if any(m._forward_hooks or m._forward_pre_hooks or "forward" in vars(m) for m in modules):
         return None
     layers = _layers(network)
-    if (
-        layers
-        and type(layers[0]) is nn.Flatten
-        and (layers[0].start_dim, layers[0].end_dim) == (1, -1)
-    ):
+    first = next(iter(layers), None)
+    if type(first) is nn.Flatten and (first.start_dim, first.end_dim) == (1, -1):
         layers, axes = layers[1:], 2
     kinds = [type(layer) for layer in layers] if axes == 2 else []
     if kinds == [nn.Linear]:
@@ -64,11 +61,8 @@ def _affine(network: nn.Module, axes: int) -> tuple[HypothesisSet, dict[str, Ten
         return None
     (weight, bias), (outer, shift) = _weights(layers[0]), _weights(layers[2])
     # One more unit, which is always 1, carries the output bias.
-    return Relu(len(bias) + 1), {
-        "weight": pad(weight, (0, 0, 0, 1)),
-        "bias": pad(bias, (0, 1), value=1.0),
-        "outer": torch.cat([outer, shift[:, None]], 1),
-    }
+    units = {"weight": pad(weight, (0, 0, 0, 1)), "bias": pad(bias, (0, 1), value=1.0)}
+    return Relu(len(bias) + 1), units | {"outer": torch.cat([outer, shift[:, None]], 1)}
 
 
 def _layers(network: nn.Module) -> list[nn.Module]:

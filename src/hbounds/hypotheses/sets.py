@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from hbounds.declarations import Declaring
-from hbounds.settings import checked, flag, off_default, setting, text, whole
+from hbounds.declarations import Declaring, derived
+from hbounds.settings import checked, flag, key, off_default, text, whole
 
 if TYPE_CHECKING:
     from hbounds.hypotheses.stack import Stack
@@ -21,6 +21,7 @@ _bias_bound = checked(
     lambda x: 1e-12 <= x <= 1e30 or x in (0, math.inf),
     "is out of range; use 1e-12 to 1e30, 0 for no bias, or inf for no bound",
 )
+_ROWS = "the bound on each row of weights, in the norm conjugate to `norm`"
 
 
 @dataclass(frozen=True)
@@ -36,38 +37,17 @@ class HypothesisSet(Declaring):
     gapless: ClassVar[bool] = False
     certifier: ClassVar[str] = "none"  # a key of `CERTIFIERS`
     trainer: ClassVar[str] = "minibatch"  # a key of `TRAINERS`
+    # s(0), which constant members attain. Without it, `score_range` is not relied on.
+    origin_range: ClassVar[float | None] = None
+    trained: ClassVar[bool] = True  # otherwise a fresh member is already the model to measure
+
+    certified = derived(lambda self: self.certifier != "none")
+    closed_form = derived(lambda self: self.certifier == "linear")  # its worst margins are
+    batched = derived(lambda self: self.trainer != "network")  # a stack trains as one program
 
     def score_range(self, size: Any) -> Any:
         """s(x) from a tensor of ‖x‖: the members' scores at x are exactly the box [−s, s]^c."""
         return size.new_full(size.shape, math.inf)
-
-    @property
-    def origin_range(self) -> float | None:
-        """s(0), which constant members attain. Without it, `score_range` is not relied on."""
-        return None
-
-    @property
-    def certified(self) -> bool:
-        return self.certifier != "none"
-
-    @property
-    def closed_form(self) -> bool:
-        """Whether a member's worst margin over a ball needs no search."""
-        return self.certifier == Linear.certifier
-
-    @property
-    def batched(self) -> bool:
-        """Whether a stack of members trains as one program."""
-        return self.trainer != Module.trainer
-
-    @property
-    def complete(self) -> bool:
-        return self.origin_range == math.inf
-
-    @property
-    def trained(self) -> bool:
-        """Otherwise a fresh member is already the model to measure."""
-        return True
 
     def obstacle(self, gamma: float) -> str:
         """Why a cell at this γ cannot run, or nothing."""
@@ -99,18 +79,13 @@ class Linear(HypothesisSet):
     kind = "linear"
     axes = ("W", "B")
     certifier = "linear"
+    origin_range = derived(lambda self: self.B)
 
-    W: float = setting(
-        _norm_bound, math.inf, "the bound on each row of weights, in the norm conjugate to `norm`"
-    )
-    B: float = setting(_bias_bound, math.inf, "the bound on each bias")
+    W: float = key(_norm_bound, _ROWS, math.inf)
+    B: float = key(_bias_bound, "the bound on each bias", math.inf)
 
     def score_range(self, size: Any) -> Any:
         return _times(self.W, size) + self.B
-
-    @property
-    def origin_range(self) -> float:
-        return self.B
 
     def products(self, features: int, classes: int) -> int:
         return features * classes
@@ -128,25 +103,18 @@ class Relu(HypothesisSet):
     kind = "relu"
     axes = ("hidden", "W", "B", "Lambda")
     certifier = "relu"
+    origin_range = derived(lambda self: self.Lambda * self.B if self.B else 0.0)
 
-    hidden: int = setting(whole(1), 32, "units")
-    W: float = setting(
-        _norm_bound, math.inf, "the bound on each row of weights, in the norm conjugate to `norm`"
-    )
-    B: float = setting(_bias_bound, math.inf, "the bound on each bias")
-    Lambda: float = setting(
-        _norm_bound, math.inf, "the bound on each label's output weights, in ℓ1"
-    )
-    shared: bool = setting(
-        flag, True, "otherwise each label has `hidden` units of its own, as in the paper"
+    hidden: int = key(whole(1), "units", 32)
+    W: float = key(_norm_bound, _ROWS, math.inf)
+    B: float = key(_bias_bound, "the bound on each bias", math.inf)
+    Lambda: float = key(_norm_bound, "the bound on each label's output weights, in ℓ1", math.inf)
+    shared: bool = key(
+        flag, "otherwise each label has `hidden` units of its own, as in the paper", True
     )
 
     def score_range(self, size: Any) -> Any:
         return _times(self.Lambda, _times(self.W, size) + self.B)
-
-    @property
-    def origin_range(self) -> float:
-        return self.Lambda * self.B if self.B else 0.0
 
     def width(self, classes: int) -> int:
         return self.hidden * (1 if self.shared else classes)
@@ -196,17 +164,14 @@ class Module(HypothesisSet):
     gapless = True
     origin_range = math.inf
     trainer = "network"
+    trained = derived(lambda self: self.train)
 
     factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
     weights: tuple[str, str] | None = None  # a file, and the SHA-256 of its bytes
-    train: bool = setting(flag, True, "otherwise the given `weights` are only measured")
-    weights_key: str | None = setting(
-        text, None, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
+    train: bool = key(flag, "otherwise the given `weights` are only measured", True)
+    weights_key: str | None = key(
+        text, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
     )
-
-    @property
-    def trained(self) -> bool:
-        return self.train
 
     def width(self, classes: int) -> int:
         return 10_000  # a guess

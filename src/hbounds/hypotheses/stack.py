@@ -88,8 +88,8 @@ class Stack(Declaring):
         hypothesis: Any,
         norm: float,
         geometry: Geometry,
-        seeds: Sequence[int],
-        zero_sum: Sequence[bool],
+        seeds: list[int],
+        zero_sum: list[bool],
     ) -> Self:
         """Untrained members, each depending on its seed and the shape alone."""
         with torch.device("cpu"):
@@ -148,9 +148,8 @@ class Stack(Declaring):
         with torch.enable_grad():
             leaves = {name: p.detach().requires_grad_() for name, p in self.parameters.items()}
             scores = replace(self, parameters=leaves).scores(x)
-        found = torch.autograd.grad(
-            scores, list(leaves.values()), slope(scores.detach()), materialize_grads=True
-        )
+        pulls = slope(scores.detach())
+        found = torch.autograd.grad(scores, [*leaves.values()], pulls, materialize_grads=True)
         return dict(zip(leaves, found, strict=True))
 
     @classmethod

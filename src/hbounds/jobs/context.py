@@ -17,12 +17,12 @@ from hbounds.adversary.threat import Threat
 from hbounds.data.dataset import Points
 from hbounds.errors import is_out_of_memory
 from hbounds.evaluation.distribution import Distribution
-from hbounds.experiment.cost import Shape, member_bytes
-from hbounds.experiment.grid import Cell
-from hbounds.experiment.packing import stack_key
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import load_dataset
-from hbounds.experiment.store import FORMAT
+from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.planning.cost import Shape, member_bytes
+from hbounds.experiment.planning.packing import stack_key
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import load_dataset
+from hbounds.experiment.store.records import FORMAT
 from hbounds.theory.target import Target
 from hbounds.training.batches import Examples
 from hbounds.training.trainer import Learner
@@ -37,6 +37,7 @@ class JobContext:
         self.data_id, self.norm = example.data_id, example.norm
         self.data = load_dataset(plan.store, example.data_id)
         example.dataset.check_sizes(len(self.data.train))
+        self._test = self._tensors(self.data.test.x, self.data.test.p)
         self._distributions: dict[Any, Distribution] = {}
 
     def target(self, cell: Cell, points: Points) -> Target:
@@ -45,9 +46,7 @@ class JobContext:
         return cell.target.on(described.classes, points.p, repeats)
 
     def examples(self, cell: Cell, points: Points) -> Examples:
-        stored, p = (
-            torch.as_tensor(part, device=self.device) for part in (points.stored, points.p)
-        )
+        stored, p = self._tensors(points.stored, points.p)
         mass = self.target(cell, points).mass(p, cell.weighted)
         return Examples(stored, mass, points.divisor, self.data.description.image)
 
@@ -56,30 +55,21 @@ class JobContext:
         clip = None if self.data.clip is None else torch.from_numpy(self.data.clip)
         return Threat(self.norm, gamma, radii, clip).to(self.device)
 
-    def over(
-        self, cell: Cell, gamma: float, points: Points, rows: Any = slice(None)
-    ) -> Distribution:
+    def over(self, cell: Cell, gamma: float, points: Points, rows: Any) -> Distribution:
         """Some `rows` of a part of the data, as this cell is judged on them."""
-        x, p = (torch.as_tensor(a, device=self.device) for a in (points[rows].x, points.p[rows]))
-        return Distribution(
-            x, p, cell.set, self.threat(gamma), self.target(cell, points), cell.weighted
-        )
+        x, p = self._tensors(points[rows].x, points.p[rows])
+        return replace(self.distribution(cell, gamma), x=x, p=p, target=self.target(cell, points))
 
     def distribution(self, cell: Cell, gamma: float) -> Distribution:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
-        key = cell.set, gamma, cell.target, cell.weighted
-        if key not in self._distributions:
+        if (key := (cell.set, gamma, cell.target, cell.weighted)) not in self._distributions:
             target, repeats = self.target(cell, self.data.test), self.data.description.repeats
             shape = *self._test, cell.set, self.threat(gamma)
             self._distributions[key] = Distribution(*shape, target, cell.weighted, repeats)
         return self._distributions[key]
 
-    @cached_property
-    def _test(self) -> tuple[torch.Tensor, torch.Tensor]:
-        test = self.data.test
-        return torch.as_tensor(test.x, device=self.device), torch.as_tensor(
-            test.p, device=self.device
-        )
+    def _tensors(self, x: np.ndarray, p: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        return torch.as_tensor(x, device=self.device), torch.as_tensor(p, device=self.device)
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""
@@ -98,11 +88,8 @@ class JobContext:
     @cached_property
     def provenance(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
-        versions = {
-            "hbounds": __version__,
-            "python": platform.python_version(),
-            **{module.__name__: str(module.__version__) for module in (torch, np, scipy)},
-        }
+        versions = {"hbounds": __version__, "python": platform.python_version()}
+        versions |= {module.__name__: str(module.__version__) for module in (torch, np, scipy)}
         return {
             "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",

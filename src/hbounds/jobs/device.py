@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from hbounds.errors import InputError
-from hbounds.experiment.locks import locked
+from hbounds.experiment.store.locks import locked
 
 
 def keep_freed_memory() -> None:

@@ -12,7 +12,7 @@ from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
-from hbounds.experiment.grid import Cell
+from hbounds.experiment.config.grid import Cell
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
@@ -40,9 +40,8 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     if not all(records[cell.id].exists() for cell in trained):
         learners = [learner(cell, 0, None) for cell in trained]
         training = TrainingSettings(steps=settings.fit_steps)
-        trainer = Task(
-            first.set, learners, Examples(sample.x, sample.mass), whole.threat, training
-        ).trainer()
+        examples = Examples(sample.x, sample.mass)
+        trainer = Task(first.set, learners, examples, whole.threat, training).trainer()
         train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, {})
     for cell in (cell for cell in cells if not records[cell.id].exists()):
         loss, lower, model = cell.loss.spec.build(), None, None
@@ -54,13 +53,12 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
             fit = certified_fit(loss, sample)
             model, lower = fit.model, fit.lower
         # The points left out add a risk of at least 0.
-        values = {"surrogate_lo": lower and lower * len(rows) / len(whole.x)}
+        values: dict[str, Any] = {"surrogate_lo": lower and lower * len(rows) / len(whole.x)}
         try:
-            records[cell.id].write(
-                values | _met(whole, cell, settings) | _ends(context, cell, model)
-            )
+            values |= _met(whole, cell, settings) | _ends(context, cell, model)
         except Unsound as error:
-            records[cell.id].write({"failure": f"in the best-in-class fit, {error}"})
+            values = {"failure": f"in the best-in-class fit, {error}"}
+        records[cell.id].write(values)
     checkpoint.path.unlink(missing_ok=True)
 
 
@@ -89,16 +87,14 @@ def _ends(context: JobContext, cell: Cell, model: Stack | None) -> dict[str, Any
         assert found.surrogate is not None
         risks["target"].append(found.target.risk)
         risks["surrogate"].append(found.surrogate.risk)
-        train = context.over(cell, 0.0, context.data.train[:2000])
+        train = context.over(cell, 0.0, context.data.train, slice(2000))
         seen, elsewhere = (
             measure(model, (), part, budgets)[0].target.regret.hi
             for part in (context.distribution(cell, 0.0), replace(train, target=on.target))
         )
         # It owes most of its accuracy on the evaluation points to having seen them.
-        values = {
-            "separates": found.summary.separates,
-            "interpolates": elsewhere > 2 * seen + 0.01 * found.mean_gain,
-        }
+        values["interpolates"] = elsewhere > 2 * seen + 0.01 * found.mean_gain
+        values["separates"] = found.summary.separates
     for side, members in risks.items():
         values[f"{side}_attacked"], values[f"{side}_hi"] = map(min, zip(*members, strict=True))
     return values

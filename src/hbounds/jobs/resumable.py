@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from hbounds.errors import Terminated
-from hbounds.experiment.progress import TERMINATED
-from hbounds.experiment.store import Record
+from hbounds.experiment.store.progress import TERMINATED
+from hbounds.experiment.store.records import Record
 from hbounds.signals import noting_signals
 from hbounds.training.trainer import Trainer
 
@@ -36,9 +36,8 @@ def train_to_end(
         log.info("resuming at step %d of %d", trainer.done, trainer.steps)
 
     def save() -> None:
-        checkpoint.write(
-            {**notes, "done": trainer.done}, {n: t.cpu().numpy() for n, t in state.items()}
-        )
+        arrays = {name: tensor.cpu().numpy() for name, tensor in state.items()}
+        checkpoint.write({**notes, "done": trainer.done}, arrays)
 
     saved = reported = time.monotonic()
     with noting_signals() as signals:

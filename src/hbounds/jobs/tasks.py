@@ -11,10 +11,10 @@ import torch
 from hbounds.errors import InputError, Unsound
 from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.risks import copies_of
-from hbounds.experiment.grid import Cell
-from hbounds.experiment.models import stored_model
-from hbounds.experiment.plan import Job, Plan
-from hbounds.experiment.trial import require_unchanged
+from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.planning.trial import require_unchanged
+from hbounds.experiment.store.models import stored_model
+from hbounds.experiment.store.plan import Job, Plan
 from hbounds.jobs.context import JobContext, halving, in_less_room
 from hbounds.jobs.device import claimed_device, keep_freed_memory
 from hbounds.jobs.train import store_given, train_stack
@@ -33,10 +33,8 @@ def run_job(plan: Plan, job: Job) -> None:
     failures = []
     wanted = "cuda" if plan.config.needs_gpu else plan.config.device
     lean = all(map(_without_autograd, members.values()))
-    with (
-        claimed_device("cpu" if job.kind == "calibrate" else wanted) as device,
-        torch.inference_mode(lean),
-    ):
+    wanted = "cpu" if job.kind == "calibrate" else wanted
+    with claimed_device(wanted) as device, torch.inference_mode(lean):
         for _, run in groupby(plan.unfinished(job), lambda cell: cell.data_id):
             cells = list(run)
             for title, task in _TASKS[job.kind](JobContext(plan, cells[0], device), cells, members):
@@ -58,10 +56,8 @@ def _without_autograd(cell: Cell) -> bool:
 
 
 def _title(verb: str, cells: list[Cell]) -> str:
-    first = cells[0]
-    return (
-        f"{verb} {len(cells)} × {first.dataset.name}, {first.hypothesis.label}, γ = {first.gamma:g}"
-    )
+    one = cells[0]
+    return f"{verb} {len(cells)} × {one.dataset.name}, {one.hypothesis.label}, γ = {one.gamma:g}"
 
 
 def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[_Step]:
@@ -122,9 +118,7 @@ def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell])
     from hbounds.jobs.fit import fit_stack
 
     # Whole stacks, finished cells included, so that an interrupted one finds its checkpoint.
-    for stack in context.stacks(
-        [cell for cell in members.values() if cell.data_id == context.data_id]
-    ):
+    for stack in context.stacks([c for c in members.values() if c.data_id == context.data_id]):
         if any(cell in cells for cell in stack):
             yield _title("fitting", stack), partial(halving, partial(fit_stack, context), stack)
 

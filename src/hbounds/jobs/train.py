@@ -10,9 +10,9 @@ import torch
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import estimated_risks
-from hbounds.experiment.frozen import freeze
-from hbounds.experiment.grid import Cell
-from hbounds.experiment.models import model_arrays
+from hbounds.experiment.config.frozen import freeze
+from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.store.models import model_arrays
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Geometry
 from hbounds.jobs.context import JobContext, learner

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from hbounds.experiment.migration import retire_partial_networks
-from hbounds.experiment.plan import Plan
-from hbounds.experiment.prepared import stored_descriptions
-from hbounds.experiment.trial import note_reads, own_losses, own_networks
+from hbounds.experiment.planning.trial import note_reads, own_losses, own_networks
+from hbounds.experiment.store.migration import retire_partial_networks
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.hypotheses.network_trial import try_network
 from hbounds.theory.minimal_risk import tried
 from hbounds.usercode.watching import files_read

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from hbounds.declarations import Declaring
+from hbounds.declarations import Declaring, derived
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,6 +20,9 @@ class Auxiliary(Declaring):
     convex: ClassVar[bool] = False
     solvable: ClassVar[bool] = False  # it has the methods of `ConvexAuxiliary`
     ramp: ClassVar[bool] = False  # it is the ρ-margin, with ρ its `scale`
+    active_margin = 0.0  # at which Φ still slopes; an attack lowers safer margins to it
+    scale: float | None = None  # the margin over which Φ does most of its falling
+    by_hand = derived(lambda self: type(self).pull_ is not Auxiliary.pull_)
 
     def __call__(self, t: Tensor) -> Tensor:
         raise NotImplementedError
@@ -32,16 +35,6 @@ class Auxiliary(Declaring):
             at = t.detach().clamp(max=1e4).requires_grad_()
             slope = torch.autograd.grad(self(at).sum(), at)[0]
         return t.copy_(-slope)
-
-    @property
-    def active_margin(self) -> float:
-        """A margin at which Φ still slopes; an attack lowers safer margins to it."""
-        return 0.0
-
-    @property
-    def scale(self) -> float | None:
-        """The margin over which Φ does most of its falling."""
-        return None
 
     def relaxed(self) -> Auxiliary:
         """A stand-in for warm starts and attacks, where Φ is flat on errors."""
@@ -87,20 +80,14 @@ class Hinge(ConvexAuxiliary):
     """(u − t)₊."""
 
     u: float = 1.0
+    active_margin = derived(lambda self: 0.9 * self.u if self.u else -0.1)
+    scale = derived(lambda self: self.u or 1.0)
 
     def __call__(self, t: Tensor) -> Tensor:
         return (self.u - t).relu()
 
     def pull_(self, t: Tensor) -> Tensor:
         return t.lt_(self.u)
-
-    @property
-    def active_margin(self) -> float:
-        return 0.9 * self.u if self.u else -0.1
-
-    @property
-    def scale(self) -> float:
-        return self.u or 1.0
 
     def where_pull(self, pull: Tensor) -> Tensor:
         return pull.new_full(pull.shape, self.u).masked_fill(pull > 1, -math.inf)
@@ -120,16 +107,13 @@ class SquaredHinge(ConvexAuxiliary):
     """(1 − t)₊²."""
 
     scale = 1.0
+    active_margin = 0.9
 
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t).relu().square()
 
     def pull_(self, t: Tensor) -> Tensor:
         return t.clamp_(max=1).sub_(1).mul_(-2)
-
-    @property
-    def active_margin(self) -> float:
-        return 0.9
 
     def curvature(self, t: Tensor) -> Tensor:
         return 2 * t.lt(1).to(t.dtype)
@@ -145,6 +129,8 @@ class SquaredHinge(ConvexAuxiliary):
 class Exponential(ConvexAuxiliary):
     """e^(−t)."""
 
+    scale = 0.6  # an overshoot costs it far more than it costs a hinge
+
     def __call__(self, t: Tensor) -> Tensor:
         return (-t).exp()
 
@@ -152,10 +138,6 @@ class Exponential(ConvexAuxiliary):
         # Capped where its square would overflow float32, so that training goes on. The cap on
         # the other side keeps exp off its slow path for results that underflow.
         return t.clamp_(-30, 80).neg_().exp_()
-
-    @property
-    def scale(self) -> float:
-        return 0.6  # an overshoot costs it far more than it costs a hinge
 
     def exact_pull(self, t: Tensor) -> Tensor:
         return self(t)
@@ -176,20 +158,14 @@ class Softplus(ConvexAuxiliary):
 
     T: float = 1.0
     u: float = 0.0
+    active_margin = derived(lambda self: self.u + 5 * self.T)
+    scale = derived(lambda self: self.u + 2 * self.T)
 
     def __call__(self, t: Tensor) -> Tensor:
         return self.T * ((self.u - t) / self.T).logaddexp(t.new_zeros(()))
 
     def pull_(self, t: Tensor) -> Tensor:
         return t.sub_(self.u).div_(-self.T).clamp_(min=-80).sigmoid_()
-
-    @property
-    def active_margin(self) -> float:
-        return self.u + 5 * self.T
-
-    @property
-    def scale(self) -> float:
-        return self.u + 2 * self.T
 
     def curvature(self, t: Tensor) -> Tensor:
         tail = ((t - self.u).abs() / -self.T).sigmoid()
@@ -211,16 +187,13 @@ class RhoMargin(Auxiliary):
 
     rho: float = 1.0
     ramp = True
+    scale = derived(lambda self: self.rho)
 
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t / self.rho).clamp(0, 1)
 
     def pull_(self, t: Tensor) -> Tensor:
         return t.sub_(self.rho / 2).abs_().le_(self.rho / 2).div_(self.rho)
-
-    @property
-    def scale(self) -> float:
-        return self.rho
 
     def relaxed(self) -> Auxiliary:
         return Hinge(self.rho)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hbounds.declarations import Declaring
+from hbounds.declarations import Declaring, derived
 from hbounds.interval import Interval
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ def predict(scores: Tensor) -> Tensor:
 
 def is_label(scores: Tensor, labels: Tensor) -> Tensor:
     """A mask that is true at each row's label."""
-    return scores.new_zeros(scores.shape, dtype=scores.lt(0).dtype).scatter_(
-        -1, labels.long()[..., None], True
-    )
+    return scores.lt(0).zero_().scatter_(-1, labels.long()[..., None], True)
 
 
 def differences(scores: Tensor, labels: Tensor) -> Tensor:
@@ -73,54 +71,16 @@ class Loss(Declaring):
         *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed"),
     )
 
-    @property
-    def zero_sum(self) -> bool:
-        """Whether it is defined on scores that sum to zero."""
-        return False
-
-    @property
-    def convex(self) -> bool:
-        """Whether it is convex in the scores."""
-        return False
-
-    @property
-    def order_preserving(self) -> bool:
-        """Whether it treats the labels alike, and h_k ≥ h_j gives ℓ(h, k) ≤ ℓ(h, j)."""
-        return False
-
-    @property
-    def non_negative(self) -> bool:
-        return False
-
-    @property
-    def termwise(self) -> bool:
-        """Whether it is a `TermLoss`, which certificates cover."""
-        return False
-
-    @property
-    def solvable(self) -> bool:
-        """Whether it is a `FamilyLoss` that Newton's method can minimize."""
-        return False
-
-    @property
-    def margin_based(self) -> bool:
-        """Whether it is a non-increasing function of the margin alone."""
-        return False
-
-    @property
-    def ramp(self) -> bool:
-        """Whether its auxiliary is the ρ-margin."""
-        return False
-
-    @property
-    def hand_derived(self) -> bool:
-        """Whether its slope, its attack and its C* need no autograd."""
-        return False
-
-    @property
-    def scale(self) -> float | None:
-        """The size of the scores that it asks for, which sets the default learning rate."""
-        return None
+    zero_sum = False  # it is defined on scores that sum to zero
+    convex = False  # in the scores
+    order_preserving = False  # it treats the labels alike, and h_k ≥ h_j gives ℓ(h, k) ≤ ℓ(h, j)
+    non_negative = False
+    termwise = False  # it is a `TermLoss`, which certificates cover
+    solvable = False  # it is a `FamilyLoss` that Newton's method can minimize
+    margin_based = False  # it is a non-increasing function of the margin alone
+    ramp = False  # its auxiliary is the ρ-margin
+    hand_derived = False  # its slope, its attack and its C* need no autograd
+    scale: float | None = None  # of the scores that it asks for, which sets the default rate
 
     @property
     def minimum_source(self) -> str:
@@ -181,30 +141,17 @@ class PlainLoss(Loss):
     minimal_risk: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None
     declares: tuple[str, ...] = ()
 
-    @property
-    def zero_sum(self) -> bool:
-        return self.centred
-
-    @property
-    def convex(self) -> bool:
-        return "convex" in self.declares
-
-    @property
-    def order_preserving(self) -> bool:
-        return "order_preserving" in self.declares
-
-    @property
-    def non_negative(self) -> bool:
-        return "non_negative" in self.declares
+    zero_sum = derived(lambda self: self.centred)
+    convex = derived(lambda self: "convex" in self.declares)
+    order_preserving = derived(lambda self: "order_preserving" in self.declares)
+    non_negative = derived(lambda self: "non_negative" in self.declares)
 
     @property
     def minimum_source(self) -> str:
         return "supplied" if self.minimal_risk else "numerical"
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
-        return (
-            Interval(*self.minimal_risk(p, box)) if self.minimal_risk else super().minimum(p, box)
-        )
+        return Interval(*(self.minimal_risk or super().minimum)(p, box))
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.centred:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from hbounds.declarations import derived
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import Exponential, Hinge, Softplus
 from hbounds.losses.base import OUT_OF_PLAY, Loss, against_label_, rival_differences
@@ -26,13 +27,8 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
 
     temperature: float = 0.0
 
-    @property
-    def margin_based(self) -> bool:
-        return not self.temperature
-
-    @property
-    def softness(self) -> float:
-        return self.temperature
+    margin_based = derived(lambda self: not self.temperature)
+    softness = derived(lambda self: self.temperature)
 
     def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
         terms = terms.where(~is_own, math.inf)
@@ -114,14 +110,9 @@ class SumLoss(AdditiveLoss, keeps_declarations=True):
 class ConstrainedLoss(AdditiveLoss, keeps_declarations=True):
     """Σ over y' ≠ y of Φ(−h_y'), on scores centred to sum to zero: equation (11)."""
 
-    @property
-    def zero_sum(self) -> bool:
-        return True
-
-    @property
-    def scale(self) -> float | None:
-        scale = self.auxiliary.scale
-        return scale and 2 * scale  # the top score has to balance all the others
+    zero_sum = True
+    # The top score has to balance all the others.
+    scale = derived(lambda self: self.auxiliary.scale and 2 * self.auxiliary.scale)
 
     def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
         return -_centred(scores)
@@ -155,10 +146,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
     q: float
     scale = softness = 1.0
     hand_derived = True
-
-    @property
-    def convex(self) -> bool:
-        return self.q < 0
+    convex = derived(lambda self: self.q < 0)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         from hbounds.losses.minima import solvers

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+from hbounds.declarations import derived
 from hbounds.losses.auxiliaries import Auxiliary
 from hbounds.losses.base import (
     OUT_OF_PLAY,
@@ -44,6 +45,7 @@ class TermLoss(Loss):
     """Lower ends of the terms over a ball give an upper end of such a loss."""
 
     termwise = order_preserving = non_negative = True
+    softness: float | None = None  # the temperature of its minimum of the terms; None if it sums Φ
 
     def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
         """The terms, [..., c], each linear in the scores. The label's own is ignored."""
@@ -55,11 +57,6 @@ class TermLoss(Loss):
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         return self.of_terms(self.terms(scores, labels), is_label(scores, labels))
-
-    @property
-    def softness(self) -> float | None:
-        """The temperature of the terms' minimum that it is a function of; None if it sums Φ."""
-        return None
 
     def term_functions(self, own: Tensor) -> Tensor:
         """For one-hot labels [n, c], each term as a linear function of the scores, [n, c, c]."""
@@ -97,26 +94,11 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
 
     auxiliary: Auxiliary
 
-    @property
-    def convex(self) -> bool:
-        return self.auxiliary.convex
-
-    @property
-    def solvable(self) -> bool:
-        return self.auxiliary.solvable
-
-    @property
-    def ramp(self) -> bool:
-        return self.auxiliary.ramp
-
-    @property
-    def hand_derived(self) -> bool:
-        by_hand = type(self.auxiliary).pull_ is not Auxiliary.pull_
-        return by_hand and (self.solvable or self.ramp)
-
-    @property
-    def scale(self) -> float | None:
-        return self.auxiliary.scale
+    convex = derived(lambda self: self.auxiliary.convex)
+    solvable = derived(lambda self: self.auxiliary.solvable)
+    ramp = derived(lambda self: self.auxiliary.ramp)
+    scale = derived(lambda self: self.auxiliary.scale)
+    hand_derived = derived(lambda self: self.auxiliary.by_hand and (self.solvable or self.ramp))
 
     @property
     def minimum_source(self) -> str:

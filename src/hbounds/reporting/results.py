@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from hbounds.errors import InputError
-from hbounds.experiment.store import Store
+from hbounds.experiment.store.records import Store
 
 
 class Results(dict[str, pd.DataFrame]):

@@ -7,25 +7,24 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from hbounds import __version__
-from hbounds.experiment.frozen import freeze
-from hbounds.experiment.plan import Plan
+from hbounds.experiment.config.frozen import freeze
+from hbounds.experiment.store.plan import Plan
 from hbounds.files import atomic, write_text
-from hbounds.reporting import display, formats, latex, summaries
-from hbounds.reporting.comparison import comparison
-from hbounds.reporting.findings import Finding, about_sweep, answer, partial_note
-from hbounds.reporting.long_tables import long_tables
-from hbounds.reporting.naming import renamed
-from hbounds.reporting.terminal import closing_summary
-from hbounds.reporting.tightness import calibration_tables
+from hbounds.reporting.paper import display, formats, latex
+from hbounds.reporting.prose.findings import Finding, about_sweep, answer, partial_note
+from hbounds.reporting.prose.naming import renamed
+from hbounds.reporting.prose.terminal import closing_summary
+from hbounds.reporting.tables import summaries
+from hbounds.reporting.tables.long_tables import long_tables
+from hbounds.reporting.tables.tightness import calibration_tables
 
 
 def table_files(plan: Plan) -> dict[str, str | bytes]:
     """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
     unfinished = sum(bool(plan.unfinished(job, earlier=True)) for job in plan.jobs.values())
     tables = long_tables(plan) | calibration_tables(plan)
-    tables["summary"] = summaries.summary(tables["cells"], tables["bounds"])
-    tables["theorems"] = summaries.theorems(tables["cells"], tables["bounds"])
-    tables["comparison"] = comparison(tables["cells"], tables["bounds"])
+    for build in (summaries.summary, summaries.theorems, summaries.comparison):
+        tables[build.__name__] = build(tables["cells"], tables["bounds"])
     note, shown = partial_note(tables["cells"], unfinished), renamed(tables, plan.config)
     readable = {name: table.frame for name, table in display.for_reading(shown).items()}
 
@@ -35,15 +34,14 @@ def table_files(plan: Plan) -> dict[str, str | bytes]:
         files[f"parquet/{name}.parquet"] = frame.to_parquet(index=False)
     for name, frame in readable.items():
         files[f"paper/{name}.csv"] = formats.as_csv(frame)
-        files[f"paper/{name}.md"] = f"{note}\n\n" * bool(note) + formats.as_markdown(frame)
+        files[f"paper/{name}.md"] = f"{note}\n\n{formats.as_markdown(frame)}".lstrip()
     for name, table in display.for_reading(shown, ends=False).items():
-        files[f"paper/{name}.tex"] = f"% {note}\n" * bool(note) + latex.table(name, table)
+        files[f"paper/{name}.tex"] = (f"% {note}\n" if note else "") + latex.table(name, table)
     if readable:
         files["paper/all.tex"] = latex.document(list(readable), note)
         files["paper/all.xlsx"] = formats.as_workbook(readable)
-    files["summary.txt"] = closing_summary(
-        shown["summary"], [Finding(note), answer(shown), *about_sweep(plan, shown)]
-    )
+    findings = [Finding(note), answer(shown), *about_sweep(plan, shown)]
+    files["summary.txt"] = closing_summary(shown["summary"], findings)
     return files
 
 

@@ -2,15 +2,15 @@
 
 from importlib import import_module
 
-from hbounds.experiment.plan import Plan
+from hbounds.experiment.store.plan import Plan
 from hbounds.files import write_text
 
 # Imported when used, since each takes seconds to import what the others do not need.
 VIEWS = {
     "tables": ("tabulate", "write_tables"),
-    "report": ("page", "write_report"),
-    "mlflow-runs": ("publisher", "publish_cells"),
-    "mlflow-files": ("publisher", "publish_report"),
+    "report": ("page.html", "write_report"),
+    "mlflow-runs": ("mlflow.publisher", "publish_cells"),
+    "mlflow-files": ("mlflow.publisher", "publish_report"),
 }
 
 

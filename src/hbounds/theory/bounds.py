@@ -66,9 +66,10 @@ class Bound:
 
     def obstacle(self, setting: Setting) -> str:
         """Why the result does not apply, or nothing."""
-        known = not self.losses or range_declared(setting)
-        needs = self.needs if known else (range_declared,)
-        needs += (zero_one if self.floor else follows_target,) * bool(self.losses)
+        needs = self.needs
+        if self.losses:
+            target = zero_one if self.floor else follows_target
+            needs = (*needs, target) if range_declared(setting) else (range_declared, target)
         return "; ".join(need.reason(setting) for need in needs if not need(setting))
 
     def form(self, setting: Setting) -> GammaForm:

@@ -1,6 +1,7 @@
 """Arithmetic such as `sqrt(2*r/T)`, parsed into a function. It is never run as Python."""
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -22,24 +23,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
-_UNARY = {
-    name: getattr(np, name) for name in ("sqrt", "exp", "log", "log2", "log1p", "abs", "tanh")
-}
+_UNARY = {f: getattr(np, f) for f in ("sqrt", "exp", "log", "log2", "log1p", "abs", "tanh")}
 _FOLDS = {"min": np.minimum, "max": np.maximum}
-_GREEK = (
-    "alpha",
-    "beta",
-    "gamma",
-    "delta",
-    "epsilon",
-    "kappa",
-    "mu",
-    "nu",
-    "pi",
-    "rho",
-    "sigma",
-    "tau",
-)
+_GREEK = re.compile("alpha|beta|gamma|delta|epsilon|kappa|mu|nu|pi|rho|sigma|tau")
 _CONSTANTS = {"pi": np.pi, "e": np.e}
 
 
@@ -99,7 +85,7 @@ def _latex(node: ast.expr, binding: int = 0) -> str:
     match node:
         case ast.Name(name):
             plain = name if len(name) == 1 else rf"\mathit{{{name.replace('_', chr(92) + '_')}}}"
-            text = rf"\{name}" if name in _GREEK else plain
+            text = rf"\{name}" if _GREEK.fullmatch(name) else plain
         case ast.BinOp(left, ast.Pow(), right):
             own, text = 3, f"{_latex(left, 4)}^{{{_latex(right)}}}"
         case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
@@ -111,7 +97,7 @@ def _latex(node: ast.expr, binding: int = 0) -> str:
             sign = "+" if isinstance(operator, ast.Add) else "-"
             own, text = 1, _latex(left, 1) + sign + _latex(right, 2)
         case ast.UnaryOp(operator, operand):
-            own, text = 1, "-" * isinstance(operator, ast.USub) + _latex(operand, 2)
+            own, text = 1, ("-" if isinstance(operator, ast.USub) else "") + _latex(operand, 2)
         case ast.Call(ast.Name("sqrt"), [argument]):
             short = len(ast.unparse(argument)) <= 12  # a radical cannot break
             text = rf"\sqrt{{{_latex(argument)}}}" if short else f"({_latex(argument)})^{{1/2}}"
@@ -121,12 +107,9 @@ def _latex(node: ast.expr, binding: int = 0) -> str:
         case ast.Call(ast.Name(name), arguments):
             text = rf"\mathrm{{{name}}}({gap}{f',{gap}'.join(map(_latex, arguments))})"
         case _:
-            text = f"{float(ast.literal_eval(node)):.4g}"
-            if "e" in text:
-                own, text = (
-                    2,
-                    r"{}\cdot 10^{{{:.0f}}}".format(text.split("e")[0], float(text.split("e")[1])),
-                )
+            text, _, power = f"{float(ast.literal_eval(node)):.4g}".partition("e")
+            if power:
+                own, text = 2, rf"{text}\cdot 10^{{{int(power)}}}"
     return f"({text})" if own < binding else text
 
 

@@ -29,11 +29,10 @@ class Setting:
     classes: int
     parameters: Mapping[str, Any] = field(default_factory=dict)
     adversarial: bool = False
-    origin_range: float = math.inf  # s(0): B, ΛB or ∞
+    origin_range: Any = math.inf  # s(0): B, ΛB or ∞; None where the set declares no range
     least_range: float = math.inf  # the least s(x) over the distribution's points
     least_positive_range: float = math.inf  # the same for s, or s_γ, where it is positive
     realizable: bool = False  # shown by a member that separates the labels
-    range_declared: bool = True  # otherwise the three ranges mean nothing
     envelope: Any = None  # the distribution's own Γ
     zero_one: bool = True  # the target
     weighted: bool = False  # the loss takes the target's gains
@@ -42,20 +41,6 @@ class Setting:
     def in_box(cls, classes: int, parameters: Mapping[str, Any], box: float) -> "Setting":
         """Scores in [−box, box] at every point, with no adversary."""
         return cls(classes, parameters, False, box, box, box)
-
-    @classmethod
-    def of(
-        cls,
-        classes: int,
-        parameters: Mapping[str, Any],
-        adversarial: bool,
-        origin_range: float | None,
-        least_range: float,
-        least_positive_range: float,
-    ) -> "Setting":
-        """With the `origin_range` as a set declares it."""
-        ranges = origin_range or 0.0, least_range, least_positive_range
-        return cls(classes, parameters, adversarial, *ranges, False, origin_range is not None)
 
     @property
     def rho(self) -> float:
@@ -76,7 +61,9 @@ class Condition:
         return self.otherwise if isinstance(self.otherwise, str) else self.otherwise(setting)
 
 
-range_declared = Condition(lambda s: s.range_declared, "needs a set that declares its score range")
+range_declared = Condition(
+    lambda s: s.origin_range is not None, "needs a set that declares its score range"
+)
 enveloped = Condition(
     lambda s: s.envelope is not None,
     "is not computed; run the sweep again, with evaluation.bound_labels above 0",
@@ -87,7 +74,7 @@ follows_target = Condition(
 )
 non_adversarial = Condition(lambda s: not s.adversarial, "is stated for γ = 0")
 adversarial = Condition(lambda s: s.adversarial, "is stated for γ > 0")
-complete = Condition(lambda s: math.isinf(s.origin_range), "needs a complete set (B = inf)")
+complete = Condition(lambda s: s.origin_range == math.inf, "needs a complete set (B = inf)")
 bounded = Condition(lambda s: not complete(s), "equals the printed form on a complete set")
 symmetric = Condition(lambda s: s.origin_range > 0, "needs s(0) > 0; at B = 0 its coefficient is 0")
 some_range = Condition(

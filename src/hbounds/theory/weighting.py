@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hbounds.declarations import derived
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss, expectation
 from hbounds.theory.minimal_risk import weighted_minimum
@@ -18,13 +19,8 @@ class WeightedLoss(Loss):
     loss: Loss
     target: Target
 
-    @property
-    def zero_sum(self) -> bool:
-        return self.loss.zero_sum
-
-    @property
-    def minimum_source(self) -> str:
-        return self.loss.minimum_source
+    zero_sum = derived(lambda self: self.loss.zero_sum)
+    minimum_source = derived(lambda self: self.loss.minimum_source)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         return weighted_minimum(self.loss, self.target.gain(p), box)

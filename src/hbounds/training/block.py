@@ -57,11 +57,11 @@ class Block:
     def climbed(self, batch: Batch, ascent: Ascent) -> Tensor:
         """The batch's points after PGD from their random start."""
         assert batch.start is not None
-        threat, x = self.threat, batch.x
-        climb = ascent, threat.ball(x), batch.start, self.attack_steps
+        threat, x, climb = self.threat, batch.x, (batch.start, self.attack_steps)
         if self.quantized:
-            return threat.moved(x, quantized_pgd(self.stack, x, threat.radii, *climb))
-        return threat.moved(x, pgd(self.stack.probe(x, threat.radii), *climb))
+            return threat.moved(x, quantized_pgd(self.stack, x, threat, ascent, *climb))
+        probe = self.stack.probe(x, threat.radii)
+        return threat.moved(x, pgd(probe, ascent, threat.ball(x), *climb))
 
     def gradients(self, batch: Batch, inputs: list[Tensor], slopes: Slopes) -> dict[str, Tensor]:
         """Of an objective with these `slopes` at the scores of the `inputs`, with rows weighted."""
@@ -71,13 +71,14 @@ class Block:
 
         if self.differentiate:
             return self.differentiate(inputs, weighted)
-        if len(inputs) == 1:
+        if (count := len(inputs)) == 1:
             return self.stack.gradients(inputs[0], lambda scores: weighted([scores])[0])
+
+        def joined(parts: list[Tensor]) -> Tensor:
+            return torch.cat([part.mT for part in parts], -1).mT
+
         return self.stack.gradients(
-            torch.cat([x.mT for x in inputs], -1).mT,
-            lambda scores: (
-                torch.cat([s.mT for s in weighted([*scores.chunk(len(inputs), 1)])], -1).mT
-            ),
+            joined(inputs), lambda h: joined(weighted([*h.chunk(count, 1)]))
         )
 
 
@@ -89,9 +90,8 @@ def blocks(
     (rows, classes), steps = sampler.p.shape, settings.attack_steps
     labels = 1 if sampler.draws_labels else min(classes, AVERAGED_LABELS)
     widest = max(x.shape[1], stack.hypothesis.width(classes), classes * labels // 2)
-    most = most or (
-        len(losses) if x.is_cuda else max(1, _CPU_BLOCK // (widest * (sampler.size or rows)))
-    )
+    in_cache = max(1, _CPU_BLOCK // (widest * (sampler.size or rows)))
+    most = most or (len(losses) if x.is_cuda else in_cache)
     quantized = settings.half_precision and repays(stack, x, steps)
     shared = threat, steps, quantized, sampler.draws_labels
     # With many classes, the closed form's pairs cost more than the attack that they replace.

@@ -34,15 +34,10 @@ class StackAscent:
 
     def __init__(self, losses: Sequence[Loss], like: Tensor) -> None:
         self.losses, self.rule = losses, None
-        shaped: dict[Loss, AscentRule] = {
-            loss: loss.ascent_rule() for loss in losses if has_terms(loss)
-        }
-        if all(loss in shaped for loss in losses):
-            rules = [shaped[loss] for loss in losses]
-            rows = [
-                (g.active_margin, g.least_shift, not o.zero_sum)
-                for g, o in zip(rules, losses, strict=True)
-            ]
+        rules = [loss.ascent_rule() for loss in losses if has_terms(loss)]
+        if len(rules) == len(losses):
+            pairs = zip(rules, losses, strict=True)
+            rows = [(r.active_margin, r.least_shift, not loss.zero_sum) for r, loss in pairs]
             active_margin, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
             runs = [(pull_, len(list(run))) for pull_, run in groupby(rule.pull_ for rule in rules)]
             self.pulls, self.sizes = zip(*runs, strict=True)
@@ -63,12 +58,11 @@ def over_labels(losses: Sequence[Loss], p: Tensor) -> Callable[[Tensor], Tensor]
     """As `by_loss`, but averaged over the labels under p [cells, n, c]."""
     cells, rows, classes = p.shape
     eye = torch.eye(classes, dtype=p.dtype, device=p.device)
+    pieces = eye.split(AVERAGED_LABELS, 1), p.mT.split(AVERAGED_LABELS, 1)
 
     def average(scores: Tensor) -> Tensor:
         total = torch.zeros_like(scores.mT)
-        for labels, weights in zip(
-            eye.split(AVERAGED_LABELS, 1), p.mT.split(AVERAGED_LABELS, 1), strict=True
-        ):
+        for labels, weights in zip(*pieces, strict=True):
             count = labels.shape[1]
             own = labels[..., None].expand(-1, -1, rows).flatten(1).expand(cells, -1, -1)
             slopes = by_loss(losses, own.mT)(scores.mT.repeat(1, 1, count).mT)

@@ -36,10 +36,8 @@ class LiveNetwork:
         # Made now and not on the first step, so that a checkpoint can be copied into it.
         moments = ["momentum_buffer"] if settings.optimizer == "sgd" else ["exp_avg", "exp_avg_sq"]
         for parameter in self.trained.values():
-            self.optimizer.state[parameter] = {
-                name: torch.zeros_like(parameter) for name in moments
-            }
-            self.optimizer.state[parameter]["step"] = torch.zeros((), device="cpu")
+            state = {name: torch.zeros_like(parameter) for name in moments}
+            self.optimizer.state[parameter] = state | {"step": torch.zeros((), device="cpu")}
 
     def precision(self) -> torch.autocast:
         """bfloat16 has float32's range, so its gradients need no scaling."""
@@ -63,10 +61,8 @@ class LiveNetwork:
 
     def reseed(self, step: int) -> None:
         """Dropout draws from the device's global generator, and must do so alike after a resume."""
-        on_gpu = self.device.type == "cuda"
-        source = (
-            torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
-        )
+        on_cpu, cards = self.device.type != "cuda", torch.cuda.default_generators
+        source = torch.default_generator if on_cpu else cards[self.device.index]
         source.manual_seed((self.seed * 0x85EBCA6B + step) % 2**32)
 
     def update(self, gradients: dict[str, Tensor], batch: Batch, share: float) -> None:
@@ -75,12 +71,9 @@ class LiveNetwork:
         self.optimizer.param_groups[0]["lr"] = share * self.rate
         self.optimizer.step()
         for name, buffer in buffers_of(self.network).items():  # a layer may replace its buffer
-            if (
-                name in self.stack.buffers
-                and buffer.data_ptr() != self.stack.buffers[name].data_ptr()
-            ):
-                self.stack.buffers[name][0].copy_(buffer)
-                buffer.data = self.stack.buffers[name][0]
+            kept = self.stack.buffers.get(name, buffer)
+            if buffer.data_ptr() != kept.data_ptr():
+                buffer.data = kept[0].copy_(buffer)
 
     def state(self) -> dict[str, Tensor]:
         states = ((name, self.optimizer.state[p]) for name, p in self.trained.items())

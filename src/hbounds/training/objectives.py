@@ -74,9 +74,7 @@ class Trades(Regularized):
     """The penalty β·KL(softmax h(x) ‖ softmax h(x')) (Zhang and others, 2019)."""
 
     name = "trades"
-    beta: float = settings.setting(
-        settings.magnitude_or_zero, 6.0, "the weight of TRADES' divergence"
-    )
+    beta: float = settings.key(settings.magnitude_or_zero, "the weight of TRADES' divergence", 6.0)
 
     def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         log_p, log_q = clean.log_softmax(-1), moved.log_softmax(-1)
@@ -90,9 +88,7 @@ class Smooth(Regularized):
     """The penalty ν·‖Δ(x') − Δ(x)‖₂, with Δ_j = h_y − h_j (Awasthi, Mao, Mohri and Zhong, 2023)."""
 
     name = "smooth"
-    nu: float = settings.setting(
-        settings.magnitude_or_zero, 1.0, "the weight of the smooth penalty"
-    )
+    nu: float = settings.key(settings.magnitude_or_zero, "the weight of the smooth penalty", 1.0)
 
     def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         change = ((moved - clean) * own).sum(-1, keepdim=True) - (moved - clean)

@@ -3,65 +3,53 @@
 import math
 from dataclasses import dataclass
 
+from hbounds import settings
 from hbounds.errors import InputError
-from hbounds.settings import (
-    checked,
-    flag,
-    non_negative,
-    one_of,
-    one_or_list,
-    positive,
-    setting,
-    several,
-    share,
-    takes,
-    whole,
-)
-
-_PART = checked(lambda x: 0 < x < 1, "is out of range; use a share above 0 and below 1")
+from hbounds.settings import flag, key, one_of, several, whole
 
 
-@takes(**one_or_list({"enum": ["crop", "flip"]}))
+@settings.takes(**settings.one_or_list({"enum": ["crop", "flip"]}))
 def _augment(value: object) -> tuple[str, ...]:
     return () if value == [] else tuple(sorted(several(one_of("crop", "flip"))(value)))
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    steps: int | None = setting(
-        whole(1), None, "updates; otherwise 50 passes over the data, within 600 to 6,000"
+    steps: int | None = key(
+        whole(1), "updates; otherwise 50 passes over the data, within 600 to 6,000"
     )
-    batch_size: int = setting(whole(1), 128, "rows")
-    lr: tuple[float, ...] | None = setting(
-        several(positive),
-        None,
+    batch_size: int = key(whole(1), "rows", 128)
+    lr: tuple[float, ...] | None = key(
+        several(settings.positive),
         "the peak rate; of a list, each cell keeps the one with the least target risk on the "
         "validation part",
     )
-    attack_steps: int = setting(whole(1), 10, "PGD steps of 2.5γ in all, from a random start")
-    validation: float = setting(
-        _PART, 0.2, "the share of the training part held out when `lr` is a list"
+    attack_steps: int = key(whole(1), "PGD steps of 2.5γ in all, from a random start", 10)
+    validation: float = key(
+        settings.open_share, "the share of the training part held out when `lr` is a list", 0.2
     )
-    dtype: str = setting(
-        one_of("float32", "float64"), "float32", "in `float64` a cell does not depend on its stack"
+    dtype: str = key(
+        one_of("float32", "float64"), "in `float64` a cell does not depend on its stack", "float32"
     )
-    half_precision: bool = setting(
+    half_precision: bool = key(
         flag,
-        True,
         "bfloat16: in a stack's ℓ∞ attack on a CPU that has it, and for your network on a GPU",
+        True,
     )
-    optimizer: str = setting(
+    optimizer: str = key(
         one_of("adam", "sgd"),
-        "adam",
         "for a built-in set, `adam` also clips spikes and preconditions the first layer",
+        "adam",
     )
-    momentum: float = setting(share, 0.9, "of SGD")
-    weight_decay: float = setting(non_negative, 0.0, "added to the gradient, as in torch.optim")
-    epochs: int | None = setting(
-        whole(1), None, "in place of `steps`; rows are then drawn without replacement"
+    momentum: float = key(settings.share, "of SGD", 0.9)
+    weight_decay: float = key(
+        settings.non_negative, "added to the gradient, as in torch.optim", 0.0
     )
-    augment: tuple[str, ...] = setting(
-        _augment, (), "for images: shifts of up to an eighth of a side, and mirroring"
+    epochs: int | None = key(
+        whole(1), "in place of `steps`; rows are then drawn without replacement"
+    )
+    augment: tuple[str, ...] = key(
+        _augment, "for images: shifts of up to an eighth of a side, and mirroring", ()
     )
 
     def __post_init__(self) -> None:

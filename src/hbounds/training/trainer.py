@@ -70,29 +70,17 @@ class Trainer:
         # A running mean of the iterates, whose risk shows progress without the steps' noise.
         self.averaged = self.stack.to(self.dtype)
         default = members.default_rate(task.hypothesis, features)
-        self.rates = [
-            one.rate
-            or (
-                _SGD_RATE
-                if settings.optimizer == "sgd"
-                else default * score_scale(one.loss, classes)
-            )
-            for one in task.learners
-        ]
+        usual = [default * score_scale(loss, classes) for loss in losses]
+        usual = [_SGD_RATE] * len(losses) if settings.optimizer == "sgd" else usual
+        self.rates = [one.rate or rate for one, rate in zip(task.learners, usual, strict=True)]
         self.steps, self.done = settings.steps_for(rows), 0
         # For each cell: whether a slope was NaN although its weights were of an ordinary size.
         self.nan_slope = torch.zeros(len(seeds), dtype=torch.bool, device=self.sampler.device)
-        self._trusted = self.stack.affine and all(
-            loss.minimum_source == "certified" for loss in losses
-        )
-        self._warm_blocks, self._blocks = (
-            list(
-                blocks(
-                    self.stack, some, self.sampler, task.threat.to(self.dtype), self.cells_in_block
-                )
-            )
-            for some in ([one.warm_start for one in task.learners], losses)
-        )
+        self._trusted = fresh.affine and all(loss.minimum_source == "certified" for loss in losses)
+        shared = self.sampler, task.threat.to(self.dtype), self.cells_in_block
+        warm_starts = [one.warm_start for one in task.learners]
+        self._warm_blocks = [*blocks(self.stack, warm_starts, *shared)]
+        self._blocks = [*blocks(self.stack, losses, *shared)]
 
     @property
     def batch_size(self) -> int | None:
@@ -116,14 +104,10 @@ class Trainer:
     def _watch(self, cells: slice, gradients: dict[str, Tensor]) -> None:
         """Divergence makes the weights or the slopes huge before anything becomes NaN."""
         if gradients and not self._trusted:
-            parameters = [self.stack.parameters[name][cells] for name in gradients]
-            slope, size = (
-                torch.cat([t.reshape(len(t), -1) for t in part], 1)
-                for part in (gradients.values(), parameters)
-            )
-            self.nan_slope[cells] |= (
-                slope.sum(1).isnan() & (size.abs().amax(1) < 100) & ~(slope.abs() > 1e6).any(1)
-            )
+            slope = torch.cat([g.reshape(len(g), -1) for g in gradients.values()], 1)
+            sizes = [self.stack.parameters[n][cells].reshape(len(slope), -1) for n in gradients]
+            ordinary = (torch.cat(sizes, 1).abs().amax(1) < 100) & ~(slope.abs() > 1e6).any(1)
+            self.nan_slope[cells] |= slope.sum(1).isnan() & ordinary
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a checkpoint needs, by reference."""
@@ -138,9 +122,8 @@ class MinibatchTrainer(Trainer):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         rates = torch.tensor(self.rates, dtype=self.dtype, device=self.sampler.device)
-        self.optimizer = OPTIMIZERS[task.settings.optimizer](
-            self.stack, rates, self.geometry, task.settings
-        )
+        optimizer = OPTIMIZERS[task.settings.optimizer]
+        self.optimizer = optimizer(self.stack, rates, self.geometry, task.settings)
 
     def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
         gradients, *others = found = [
@@ -177,20 +160,16 @@ class NetworkTrainer(Trainer):
     def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
         for cell, (block, live) in enumerate(zip(parts, self.networks, strict=True)):
             live.reseed(self.done)
-            block, batch = (
-                replace(block, differentiate=live.gradients),
-                drawn.for_cells(block.streams).in_rows(),
-            )
+            block = replace(block, differentiate=live.gradients)
+            batch = drawn.for_cells(block.streams).in_rows()
             with live.precision():
                 gradients = self.task.objective.gradients(block, batch)
             self._watch(slice(cell, cell + 1), gradients)
             live.update(gradients, batch, share)
 
     def state(self) -> dict[str, Tensor]:
-        own = {
-            f"{i}.{n}": t for i, live in enumerate(self.networks) for n, t in live.state().items()
-        }
-        return super().state() | own
+        own = enumerate(live.state() for live in self.networks)
+        return super().state() | {f"{i}.{n}": t for i, state in own for n, t in state.items()}
 
 
 TRAINERS: dict[str, type[Trainer]] = {

@@ -105,10 +105,8 @@ class _Writer:
         scope = ast.parse("\n    ".join(["def scope():", *bound, "pass"])).body[0]
         last = ast.Return(node if lambda_ else ast.Name(value.__name__))
         scope.body[-1:] = [last] if lambda_ else [node, last]  # type: ignore[attr-defined]
-        self.lines += [
-            ast.unparse(scope).replace("scope", f"make{name}", 1),
-            f"{name} = make{name}()",
-        ]
+        maker = ast.unparse(scope).replace("scope", f"make{name}", 1)
+        self.lines += [maker, f"{name} = make{name}()"]
         if isinstance(value, FunctionType):
             defaults = self.expression((value.__defaults__, value.__kwdefaults__))
             self.lines.append(f"{name}.__defaults__, {name}.__kwdefaults__ = {defaults}")
@@ -130,14 +128,10 @@ def _syntax(value: Any) -> Any:
     else:  # a line may hold several: take the innermost around this one's instructions
         tree = ast.parse("".join(inspect.findsource(value)[0]))
         spans = [(p[0], p[2]) for p in value.__code__.co_positions() if p[2] != p[3]]
-        around = [
-            n
-            for n in ast.walk(tree)
-            if isinstance(n, ast.Lambda)
-            and all(
-                (n.lineno, n.col_offset) <= at <= (n.end_lineno, n.end_col_offset) for at in spans
-            )
-        ]
+        around = [n for n in ast.walk(tree) if isinstance(n, ast.Lambda)]
+        for at in spans:
+            around = [n for n in around if (n.lineno, n.col_offset) <= at]
+            around = [n for n in around if at <= (n.end_lineno, n.end_col_offset)]
         node = around[-1]
     # Defaults are set afterwards, from their values; annotations would only need more names.
     if isinstance(node, ast.FunctionDef | ast.Lambda):

@@ -25,6 +25,8 @@ _ARRAYS = (".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz", ".h5", ".hdf5
 # Never a user's own, even when installed from a checkout.
 _LIBRARIES = {"hbounds", "torch", "numpy", "scipy", "sklearn", "pandas", *sys.stdlib_module_names}
 
+_IMPORTERS = ("import_module", "__import__")
+
 
 def read_source(path: Path) -> str:
     try:
@@ -105,7 +107,7 @@ def _imported(source: str, package: str) -> Iterator[str]:
                 above = package.rsplit(".", node.level - 1)[0] if node.level else ""
                 names = [".".join(filter(None, [above, node.module, a.name])) for a in node.names]
             case ast.Call(function, [ast.Constant(str(name)), *_]):
-                names = [name] * ast.unparse(function).endswith(("import_module", "__import__"))
+                names = [name] if ast.unparse(function).endswith(_IMPORTERS) else []
         for parts in (name.split(".") for name in names):
             yield from (".".join(parts[: count + 1]) for count in range(len(parts)))
 

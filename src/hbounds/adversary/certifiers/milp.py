@@ -45,28 +45,20 @@ def settle(around: Relaxation, function: Tensor, nodes: int) -> Decided:
         return np.hstack([np.zeros((count, size)) if b is None else b for b, size in pairs])
 
     objective = rows(linear[None], gains[None], None) / scale
+    lowest = low[switched]
     at_most = [
         (objective, [CLEARANCE + (float(around.rounding) - constant) / scale]),
         (rows(first[held], -units[held], None), -centre[held]),
         (rows(None, units[switched], -switches * high[switched]), np.zeros(len(switches))),
-        (
-            rows(-first[switched], units[switched], -switches * low[switched]),
-            (centre - low)[switched],
-        ),
+        (rows(-first[switched], units[switched], -switches * lowest), centre[switched] - lowest),
     ]
     if taxicab:
         at_most.append((rows(np.ones((1, sizes[0])), None, None), [1.0]))
     matrix, limits = (np.concatenate(parts) for parts in zip(*at_most, strict=True))
-    result = milp(
-        objective[0],
-        integrality=np.repeat([0, 0, 1], sizes),
-        bounds=Bounds(
-            np.concatenate([least, np.zeros(sizes[1] + sizes[2])]),
-            np.concatenate([most, high, np.ones(sizes[2])]),
-        ),
-        constraints=LinearConstraint(matrix, ub=limits),
-        options={"node_limit": nodes, "presolve": False},
-    )
+    ends = np.r_[least, np.zeros(sizes[1] + sizes[2])], np.r_[most, high, np.ones(sizes[2])]
+    problem = {"bounds": Bounds(*ends), "constraints": LinearConstraint(matrix, ub=limits)}
+    options = {"node_limit": nodes, "presolve": False}
+    result = milp(objective[0], integrality=np.repeat([0, 0, 1], sizes), options=options, **problem)
     if result.x is None:
         # SciPy gives status 2 for a model that HiGHS rejects, too.
         return Decided(result.status == 2 and "problem is infeasible" in result.message, None)

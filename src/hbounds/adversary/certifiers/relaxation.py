@@ -27,9 +27,7 @@ class Relaxation(Certifier):
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
         first, outer = LinearCertifier.of(model, x, threat), model.second_layer()[0]
-        return cls(
-            first.ball, first.rounding * widest_row(outer), first.centre, first.weight, outer
-        )
+        return cls(**vars(first) | {"rounding": first.rounding * widest_row(outer)}, outer=outer)
 
     @property
     def first(self) -> LinearCertifier:

@@ -5,13 +5,7 @@ import pandas as pd
 
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed
-from hbounds.data.values import (
-    as_numbers,
-    as_text,
-    is_numeric,
-    matches,
-    respelt,
-)
+from hbounds.data.values import as_numbers, as_text, is_numeric, matches, respelt
 from hbounds.errors import InputError
 
 # 12%, $3.50, 4 kg, <5 and (7.1): one-hot encoding these would quietly lose their order.
@@ -69,10 +63,8 @@ def typed(
                 "or turn them into numbers"
             )
     return [
-        pd.DataFrame({name: columns.get(name, table.frame[name]) for name in names})
-        if columns
-        else table.frame[names]
-        for table, columns in zip(tables, changed, strict=True)
+        pd.DataFrame({n: columns.get(n, frame[n]) for n in names}) if columns else frame[names]
+        for frame, columns in zip((table.frame for table in tables), changed, strict=True)
     ]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hbounds.data.entry import Column, DatasetSpec
+from hbounds.data.entry import ColumnKey, DatasetSpec
 from hbounds.data.lookup import find
 from hbounds.data.preparation.encoding import Feature, is_indicator, owners
 from hbounds.data.preparation.scaling import Scaling
@@ -44,7 +44,7 @@ def radii_of(
     return radii
 
 
-def _feature_columns(key: str, wanted: tuple[Column, ...], raw: Raw) -> list[str]:
+def _feature_columns(key: str, wanted: tuple[ColumnKey, ...], raw: Raw) -> list[str]:
     names = find(key, wanted, raw.columns)
     for name in names:
         if name not in raw.train.features.columns:

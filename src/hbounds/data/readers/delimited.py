@@ -9,7 +9,7 @@ from typing import Any
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.readers.layout import HEAD_ROWS, Row, from_grid
+from hbounds.data.readers.layout import HEAD_ROWS, Line, from_grid
 from hbounds.data.readers.streams import open_text
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks
@@ -82,7 +82,7 @@ def _has_decimal_commas(lines: list[str], mark: str) -> bool:
     return sum(bool(_COMMA_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2
 
 
-def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Line]:
     if separator == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
     csv.field_size_limit(2**31 - 1)

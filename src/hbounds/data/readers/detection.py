@@ -19,13 +19,13 @@ from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.parts import parts_of
-from hbounds.data.readers import arrays, pictures
+from hbounds.data.readers import arrays, images
+from hbounds.data.readers.arff import read_arff
 from hbounds.data.readers.delimited import read_delimited
 from hbounds.data.readers.parquet import read_parquet
 from hbounds.data.readers.sheets import read_excel
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.readers.weka import read_arff
 from hbounds.data.remarks import Remarks
 from hbounds.data.values import counts_rows
 from hbounds.errors import InputError
@@ -62,7 +62,7 @@ def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Tab
         raise InputError(f"{paths[0]} has a test part of its own; remove `test_path`")
     for index, path in enumerate(filter(None, (spec.labels_path, spec.test_labels_path))):
         tables[index] = arrays.joined(tables[index], _labels(path, spec, limits, remarks))
-    return [pictures.resized(t, spec, limits, remarks) if spec.image_size else t for t in tables]
+    return [images.resized(t, spec, limits, remarks) if spec.image_size else t for t in tables]
 
 
 def _read_folders(
@@ -77,9 +77,9 @@ def _read_folders(
                 parts.append([str(folder / name) for name in part.values()])
         with _reading(paths[0], suffix[1:], spec):
             if suffix == ".bin":
-                return [pictures.read_cifar(part, limits) for part in parts]
+                return [images.read_cifar(part, limits) for part in parts]
             return [read_parquet(part, spec, limits, remarks) for part in parts]
-    return pictures.read_folders(list(map(Path, paths)), spec, limits, remarks)
+    return images.read_folders(list(map(Path, paths)), spec, limits, remarks)
 
 
 def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Table]:
@@ -101,7 +101,7 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
             case "stata":
                 return [from_frame(pd.read_stata(path), path)]
             case "cifar":
-                return [pictures.read_cifar([path], limits)]
+                return [images.read_cifar([path], limits)]
             case "arff":
                 return [read_arff(path, spec, remarks)]
             case "excel":

@@ -17,7 +17,7 @@ from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.values import MISSING, NO_NUMBER, number_pattern
 from hbounds.errors import InputError
 
-Row = tuple[int, list[str]]  # its number in the file, and its cells
+Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEAD_ROWS = 500
 _BATCH_CELLS = 500_000
@@ -25,7 +25,12 @@ _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
 
 
 def from_grid(
-    rows: Iterable[Row], origin: str, unit: str, spec: DatasetSpec, limits: Limits, remarks: Remarks
+    rows: Iterable[Line],
+    origin: str,
+    unit: str,
+    spec: DatasetSpec,
+    limits: Limits,
+    remarks: Remarks,
 ) -> Table:
     """The text columns in `rows`. Blank rows are passed over, and ragged ones refused."""
     filled = (row for row in rows if any(map(str.strip, row[1])))
@@ -52,7 +57,7 @@ def from_grid(
     return Table(_frame(body, names, origin, limits), origin, unit, named, typed=False)
 
 
-def _width(head: list[Row]) -> int:
+def _width(head: list[Line]) -> int:
     """The usual number of cells, less any that a separator at the end of each row adds."""
     lengths = Counter(len(cells) for _, cells in head)
     width = max(lengths, key=lambda length: (lengths[length], length))
@@ -73,7 +78,7 @@ def _is_word(cell: str) -> bool:
     return not _is_number(cell) and cell.strip().lower() not in MISSING + NO_NUMBER
 
 
-def _count_titles(head: list[Row], width: int, spec: DatasetSpec) -> int:
+def _count_titles(head: list[Line], width: int, spec: DatasetSpec) -> int:
     """Sparse rows of words above a header are titles. Above data, only a lone phrase is."""
     if width == 1:
         return 0
@@ -95,18 +100,18 @@ def _count_titles(head: list[Row], width: int, spec: DatasetSpec) -> int:
     return first
 
 
-def _is_comment(head: list[Row], index: int) -> bool:
+def _is_comment(head: list[Line], index: int) -> bool:
     """A # starts a comment, unless data follows at once: NumPy writes its header that way."""
     below = head[index + 1][1] if index + 1 < len(head) else []
     return head[index][1][0].startswith("#") and not any(map(_is_number, below))
 
 
-def _heads_row_numbers(head: list[Row]) -> bool:
+def _heads_row_numbers(head: list[Line]) -> bool:
     """Whether the first cell is blank above 0, 1, …, as pandas heads its index."""
     return [cells[0] for _, cells in head[:3]] == ["", "0", "1"] and all(head[0][1][1:])
 
 
-def _heads_row_names(head: list[Row], width: int) -> bool:
+def _heads_row_names(head: list[Line], width: int) -> bool:
     """Whether the header has no cell above a column of row names, as R writes it."""
     (_, first), *body = head
     if not (len(first) == width - 1 > 1 and all(map(_is_word, first)) and "#" not in first[0]):
@@ -115,7 +120,7 @@ def _heads_row_names(head: list[Row], width: int) -> bool:
     return len(names) == len(body) and any(map(_is_number, body[0][1]))
 
 
-def _is_header(head: list[Row], width: int, spec: DatasetSpec) -> bool:
+def _is_header(head: list[Line], width: int, spec: DatasetSpec) -> bool:
     first = [cell.strip() for cell in head[0][1][:width]]
     body = [cells for _, cells in head[1:101] if _fits(cells, width)]
     if len(first) < width or not body:
@@ -165,7 +170,7 @@ def _counts_columns(first: list[str], columns: list[list[str]]) -> bool:
     return fractions or len(names) > 4
 
 
-def _even(rows: Iterable[Row], width: int, where: str) -> Iterator[Row]:
+def _even(rows: Iterable[Line], width: int, where: str) -> Iterator[Line]:
     for number, cells in rows:
         if not _fits(cells, width):
             raise InputError(
@@ -176,7 +181,7 @@ def _even(rows: Iterable[Row], width: int, where: str) -> Iterator[Row]:
         yield number, cells[:width]
 
 
-def _frame(body: Iterator[Row], names: list[str], origin: str, limits: Limits) -> pd.DataFrame:
+def _frame(body: Iterator[Line], names: list[str], origin: str, limits: Limits) -> pd.DataFrame:
     """Gathers the cells in Arrow arrays, which take a tenth of the memory of Python's strings."""
     numbers: list[int] = []
     batches = []

@@ -61,7 +61,7 @@ def _fetched(which: dict[str, Any], downloads: Path, origin: str) -> Any:
         cause = f"the answer is not what openml.org sends ({error!r}); look for a proxy"
     except ValueError as error:
         if "checksum" not in str(error):
-            raise InputError(f"{origin}: {error}; look it up on openml.org") from None
+            raise InputError(f"{origin}: {str(error).rstrip('.')}; check `openml`") from None
         cause = "the file from openml.org fails its checksum; try again"
     finally:
         socket.setdefaulttimeout(before)

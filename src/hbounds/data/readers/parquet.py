@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.readers import pictures
+from hbounds.data.readers import images
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, distinct_names, from_frame
 from hbounds.data.remarks import Remarks
@@ -37,4 +37,4 @@ def read_parquet(
     table = from_frame(frame.reset_index() if any(frame.index.names) else frame, paths[0])
     table = replace(table, declared=tuple(classes))
     encoded = [f.name for f in schema if "binary" in str(f.type) and f.name not in spec.drop]
-    return pictures.from_column(table, encoded, spec, limits, remarks) if encoded else table
+    return images.from_column(table, encoded, spec, limits, remarks) if encoded else table

@@ -1,64 +1,43 @@
-"""What all figures share: one look, one colour and marker for each loss, and panel grids."""
+"""What all figures share: one look, and seaborn's facets under one legend."""
 
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import matplotlib as mpl
 import pandas as pd
+import seaborn as sns
+from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from hbounds.experiment.plan import Plan
+from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
-from hbounds.reporting.summaries import largest_samples
+from hbounds.reporting.tables.summaries import largest_samples
 from hbounds.settings import short
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function
 
 WIDTH = 5.5  # inches: a page's text width, at which the type is 7 to 8 points
-STYLE: dict[Any, Any] = {
-    "font.size": 7.5,
-    "axes.titlesize": 7.5,
-    "axes.titlepad": 3,
-    "figure.labelsize": 8,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
+_STYLE: dict[Any, Any] = {
+    **sns.plotting_context("paper", font_scale=0.8),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 3),
+    "axes.prop_cycle": cycler(color=sns.color_palette("colorblind")),
     "axes.linewidth": 0.6,
-    "xtick.major.size": 2,
-    "ytick.major.size": 2,
-    "lines.linewidth": 1.1,
-    "lines.markersize": 3,
-    "legend.frameon": False,
+    "figure.labelsize": 8,
     "savefig.dpi": 200,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
-# Okabe and Ito's colours without the yellow, then Paul Tol's muted ones.
-PALETTE = [
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"),
-    *("#117733", "#999933", "#AA4499", "#44AA99", "#CC6677", "#661100", "#6699CC", "#555555"),
-    *("#997700", "#004488", "#994455", "#225555"),
-]
-MARKERS = "os^Dv<>Ph*"
-BOUND_LINES: dict[str, dict[str, Any]] = {
-    "proved": {"color": "black", "linestyle": "-", "linewidth": 0.9},
-    "refuted": {"color": "black", "linestyle": "--", "linewidth": 0.9},
-    "conjectured": {"color": "black", "linestyle": ":", "linewidth": 0.9},
-}
-BOUND_NAMES = {
-    "proved": "r that a proved bound needs",
-    "refuted": "r that a false printed one needs",
-    "conjectured": "r that your conjecture needs",
-}
+BLUE, ORANGE, *_ = sns.color_palette("colorblind")
+# A bound's line, by its standing.
+BOUND_LINES = {"proved": (), "refuted": (4, 2), "conjectured": (1, 1)}
 
 
 @dataclass(frozen=True)
@@ -78,33 +57,67 @@ class Sweep:
     tables: dict[str, pd.DataFrame]
 
     @cached_property
-    def colours(self) -> dict[str, str]:
-        losses = dict.fromkeys([*self.tables["cells"].loss, *self.tables["calibration"].loss])
-        return {loss: PALETTE[index % len(PALETTE)] for index, loss in enumerate(losses)}
-
-    @cached_property
     def trained(self) -> pd.DataFrame:
         """The finished cells, without witnesses, at each dataset's largest training size."""
-        cells = self.tables["cells"]
-        return largest_samples(
-            cells[(cells.status == "ok") & ~cells.dataset.str.startswith("witness:")]
-        )
+        cells = self.tables["cells"].query("status == 'ok'")
+        return largest_samples(cells[~cells.dataset.str.startswith("witness:")])
 
     def transform(self, bound: Any, classes: int) -> Function:
         """Γ, with any ε, from a table's row that has `loss`, `variant` and `transform`."""
         choice = next(one for one in self.plan.config.losses if str(one.spec) == bound.loss_key)
         function = parse_bound(bound.transform, {**choice.spec.parameters, "c": classes})
-        return lambda regret: function(regret) + choice.epsilon * (bound.variant == "user")
+        return lambda regret: function(regret) + (choice.epsilon if bound.variant == "user" else 0)
 
-    def by_dataset(
-        self, cells: pd.DataFrame | None = None
-    ) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    def by_dataset(self, cells: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
         """For each dataset and norm: a piece of a file name, a title, and the cells."""
-        cells = self.trained if cells is None else cells
         for (name, norm), rows in cells.groupby(["dataset", "norm"], sort=False):
-            plain = len(self.plan.config.norm) == 1
-            tag = "" if plain else f"-l{short(norm)}"
-            yield slug(name) + tag, name if plain else f"{name} (ℓ{short(norm)})", rows
+            if len(self.plan.config.norm) == 1:
+                yield slug(name), name, rows
+            else:
+                yield f"{slug(name)}-l{short(norm)}", f"{name} (ℓ{short(norm)})", rows
+
+
+class Facets(sns.FacetGrid):
+    """A panel of this `height` in inches for each of the `titles`, which label the data's rows."""
+
+    def __init__(
+        self, data: pd.DataFrame, titles: Any, height: float = 1.3, columns: int = 4, **more: Any
+    ) -> None:
+        data = data.assign(panel=titles)
+        columns = min(columns, data.panel.nunique())
+        super().__init__(data, col="panel", col_wrap=columns, **{"sharey": False, **more})
+        rows = math.ceil(len(self.axes) / columns)
+        self.figure.set_size_inches(WIDTH, 0.6 + rows * height * (1.4 if columns <= 2 else 1))
+        self._titles = [wrapped(title, 84 // columns) for title in self.col_names]
+
+    def tight_layout(self, *_: Any, **__: Any) -> Self:
+        """seaborn would lay the figure out after every layer."""
+        return self
+
+    def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
+        return zip(self.axes, (part for _, part in self.facet_data()), strict=True)
+
+    def finished(self, x: str, y: str = "") -> Figure:
+        self.set_axis_labels("", "")
+        for ax, title in zip(self.axes, self._titles, strict=True):
+            ax.set_title(title)
+            ax.tick_params(labelbottom=True)
+        self.figure.supxlabel(x)
+        self.figure.supylabel(y)
+        return with_legend(self.figure)
+
+
+def with_legend(figure: Figure) -> Figure:
+    """With one for all its panels, and laid out once for all formats."""
+    keys: dict[str, Any] = {}
+    for ax in figure.axes:
+        ax.legend_, (handles, labels) = None, ax.get_legend_handles_labels()
+        keys |= {wrapped(t, 36): h for h, t in zip(handles, labels, strict=True) if h.get_visible()}
+    figure.legend([*keys.values()], [*keys], loc="outside upper center", ncols=3)
+    figure.set_layout_engine("constrained")
+    figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+    figure.set_layout_engine("none")
+    return figure
 
 
 def slug(text: str) -> str:
@@ -114,71 +127,15 @@ def slug(text: str) -> str:
 
 
 def wrapped(text: str, width: int) -> str:
-    """In two lines at most."""
-    lines = text.split("\n", 1)
-    most = 2 if len(lines) == 1 else 1
-    return "\n".join(textwrap.fill(line, width, max_lines=most, placeholder="…") for line in lines)
-
-
-def panels(
-    titles: Sequence[str],
-    x: str,
-    y: str,
-    legend: Sequence[Any] = (),
-    height: float = 1.2,
-    columns: int = 0,
-) -> tuple[Figure, list[Axes]]:
-    """A grid with a panel for each title. Margins are fixed: a layout engine triples the time."""
-    columns = columns or min(4, len(titles))
-    rows, pitch = math.ceil(len(titles) / columns), height * (1.5 if columns <= 2 else 1)
-    top = 0.32 + 0.16 * math.ceil(len(legend) / 3)
-    total = rows * pitch + top + 0.05
-    figure = Figure(figsize=(WIDTH, total))
-    grid = figure.add_gridspec(
-        rows,
-        columns,
-        left=0.115,
-        right=0.975,
-        top=1 - top / total,
-        bottom=0.42 / total,
-        wspace=0.5 if columns > 2 else 0.22,
-        hspace=0.55 if columns > 2 else 0.3,
-    )
-    axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
-    for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(wrapped(title, 84 // columns), y=1)
-        ax.locator_params(nbins=3)
-    figure.supxlabel(x, y=0.04 / total)
-    figure.supylabel(y, x=0.004)
-    if legend:
-        figure.legend(handles=legend, loc="upper center", ncols=3, borderaxespad=0.1)
-    return figure, axes
-
-
-def key(label: str, **style: Any) -> Line2D:
-    """An entry for a legend. The space keeps Matplotlib from hiding a name that starts with _."""
-    return Line2D(
-        [],
-        [],
-        label=" " + textwrap.shorten(label, 34, placeholder="…"),
-        **{"color": "0.4", **style},
-    )
-
-
-def bound_keys(standings: Any) -> list[Line2D]:
-    return [
-        key(BOUND_NAMES[name], **line)
-        for name, line in BOUND_LINES.items()
-        if name in set(standings)
-    ]
+    lines = text.strip().split("\n", 1)
+    return "\n".join(textwrap.fill(line, width, max_lines=3, placeholder="…") for line in lines)
 
 
 def logarithmic(ax: Axes, which: str) -> None:
     for name in which:
         getattr(ax, f"set_{name}scale")("log")
         axis = getattr(ax, f"{name}axis")
-        axis.set_major_locator(LogLocator(numticks=6))
-        axis.set_minor_locator(NullLocator())
+        axis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
         axis.set_major_formatter(FuncFormatter(_plain))
 
 
@@ -187,4 +144,4 @@ def _plain(value: float, position: int) -> str:
 
 
 def styled() -> Any:
-    return mpl.rc_context(STYLE)
+    return mpl.rc_context(_STYLE)

@@ -2,31 +2,27 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from hbounds.reporting.figures.canvas import (
-    PALETTE,
-    WIDTH,
+    BLUE,
+    ORANGE,
     Drawing,
+    Facets,
     Sweep,
-    key,
     logarithmic,
-    panels,
     wrapped,
 )
-from hbounds.reporting.rows import SETUP
-from hbounds.reporting.wording import threat
+from hbounds.reporting.prose.wording import threat
+from hbounds.reporting.tables.rows import SETUP
 
 _LEAST = 1e-3  # of a logarithmic axis
-_BOUNDS = {
-    "theorem": ("theorem's bound", PALETTE[1]),
-    "distribution": ("distribution bound", PALETTE[0]),
-}
+_BOUNDS = {"theorem": "theorem's bound", "distribution": "distribution bound"}
+_MODELS = {"a model": BLUE, "with a vacuous bound": ORANGE}
 _ERROR, _MOST_BARS = "target_estimation_error", 400
 
 
@@ -49,40 +45,38 @@ def _top(rows: pd.DataFrame) -> float:
 
 def _against(rows: pd.DataFrame) -> Figure:
     top = _top(rows)
-    groups = list(rows.groupby(rows.gamma > 0))
-    titles = [f"{name}, γ {'>' if g else '='} 0" for g, _ in groups for name, _ in _BOUNDS.values()]
-    legend = [
-        key("a model", marker="o", linestyle=""),
-        key("with a vacuous bound", marker="o", linestyle="", markerfacecolor="white"),
-        key("error = bound", color="black", linewidth=0.7),
-    ]
-    figure, axes = panels(titles, "bound", "target estimation error", legend, 1.35, columns=2)
-    parts = [(part, kind) for _, part in groups for kind in _BOUNDS]
-    for ax, (part, kind) in zip(axes, parts, strict=True):
-        part, colour = part[part[f"{kind}_bound_estimate"].notna()], _BOUNDS[kind][1]
+    stacked = pd.concat(
+        part.rename(columns=lambda name, kind=kind: name.removeprefix(f"{kind}_")).assign(
+            title=f"{title}, γ {'>' if attacked else '='} 0"
+        )
+        for attacked, part in rows.groupby(rows.gamma > 0)
+        for kind, title in _BOUNDS.items()
+    )
+    for ax, part in (grid := Facets(stacked, stacked.title, columns=2)):
+        part = part[part.bound_estimate.notna()]
         (x, left, right), (y, low, high) = (
-            [
-                part[f"{name}_{end}"].to_numpy().clip(_LEAST, 10 * top)
-                for end in ("estimate", "lo", "hi")
-            ]
-            for name in (f"{kind}_bound", _ERROR)
+            part[[f"{name}_estimate", f"{name}_lo", f"{name}_hi"]]
+            .to_numpy()
+            .T.clip(_LEAST, 10 * top)
+            for name in ("bound", _ERROR)
         )
         some = slice(None, None, 1 + len(x) // _MOST_BARS)
-        ax.hlines(y[some], left[some], right[some], colour, linewidth=0.4, alpha=0.2)
-        ax.vlines(x[some], low[some], high[some], colour, linewidth=0.4, alpha=0.2)
-        faces = np.where(part[f"{kind}_vacuous"].astype(bool), "white", colour)
-        ax.scatter(x, y, 7, list(faces), edgecolors=colour, linewidths=0.5, zorder=3)
-        ax.plot([_LEAST / 2, 2 * top], [_LEAST / 2, 2 * top], color="black", linewidth=0.7)
-        if not len(x):
+        ax.hlines(y[some], left[some], right[some], "0.5", linewidth=0.4, alpha=0.3)
+        ax.vlines(x[some], low[some], high[some], "0.5", linewidth=0.4, alpha=0.3)
+        if len(x):
+            kinds = np.take([*_MODELS], part.vacuous.astype(int))
+            sns.scatterplot(x=x, y=y, hue=kinds, palette=_MODELS, linewidth=0.2, zorder=3, ax=ax)
+        else:
             ax.text(0.95, 0.1, "none applies", transform=ax.transAxes, ha="right", color="0.4")
+        ax.plot(*[[_LEAST / 2, 2 * top]] * 2, "k", linewidth=0.7, label="error = bound")
         logarithmic(ax, "xy")
         ax.set(xlim=(_LEAST / 1.4, 14 * top), ylim=(_LEAST / 1.4, 1.2 * top))
-    return figure
+    return grid.finished("bound", "target estimation error")
 
 
 def splits(sweep: Sweep) -> Iterator[Drawing]:
     parts = ["target_gap_estimate", f"{_ERROR}_estimate", "target_regret_lo", "target_regret_hi"]
-    for name, title, cells in sweep.by_dataset():
+    for name, title, cells in sweep.by_dataset(sweep.trained):
         means = cells.groupby(["gamma", "hypothesis_label", "loss"], sort=False)[parts].mean()
         caption = (
             f"{title}: the target regret as the set's minimizability gap plus the model's "
@@ -94,37 +88,16 @@ def splits(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _splits(means: pd.DataFrame) -> Figure:
-    losses, setups = (
-        means.loss.unique(),
-        list(means.groupby(["gamma", "hypothesis_label"], sort=False)),
-    )
-    setups.sort(key=lambda setup: setup[0][0])
-    columns = min(4, len(setups))
-    rows = -(-len(setups) // columns)
-    figure = Figure(
-        figsize=(WIDTH, rows * (0.115 * len(losses) + 0.55) + 0.5), layout="constrained"
-    )
-    axes = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel()
-    places = np.arange(len(losses))
-    for ax, ((gamma, label), part) in zip(axes, setups, strict=False):
-        gap, error, lo, hi = part.set_index("loss").reindex(losses).iloc[:, 2:].to_numpy().T
-        ax.barh(places, gap, color="0.7")
-        ax.barh(places, error, left=gap, color=PALETTE[0])
-        ax.hlines(places, lo, hi, color="black", linewidth=0.7)
-        ax.set_title(f"{wrapped(label, 80 // columns)}\nγ = {gamma:.4g}")
-        ax.locator_params("x", nbins=3)
-        ax.tick_params(labelbottom=True)
-    for ax in axes[len(setups) :]:
-        ax.set_axis_off()
-    axes[0].set_yticks(places, [name if len(name) < 25 else f"…{name[-23:]}" for name in losses])
-    axes[0].set(ylim=(len(losses) - 0.4, -0.6), xlim=(0, None))
-    figure.supxlabel("target regret")
-    keys = [
-        Patch(color="0.7", label="minimizability gap"),
-        Patch(color=PALETTE[0], label="estimation error"),
-    ]
-    figure.legend(handles=keys, loc="outside upper center", ncols=2)
-    return figure
+    losses, means = means.loss.unique(), means.sort_values("gamma", kind="stable")
+    titles = means.hypothesis_label + means.gamma.map("\nγ = {:.4g}".format)
+    for ax, part in (grid := Facets(means, titles, 0.13 * len(losses) + 0.55, sharey=True)):
+        gap, error = part.target_gap_estimate, part[f"{_ERROR}_estimate"]
+        places = pd.Index(losses).get_indexer(part.loss)
+        ax.barh(places, gap, color="0.7", label="minimizability gap")
+        ax.barh(places, error, left=gap, color=BLUE, label="estimation error")
+        ax.hlines(places, part.target_regret_lo, part.target_regret_hi, "k", linewidth=0.7)
+    grid.axes[0].set_yticks(range(len(losses)), [wrapped(name, 32) for name in losses])
+    return grid.set(ylim=(len(losses) - 0.4, -0.6), xlim=(0, None)).finished("target regret")
 
 
 def sample_sizes(sweep: Sweep) -> Iterator[Drawing]:
@@ -143,23 +116,16 @@ def sample_sizes(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _sample_sizes(means: pd.DataFrame) -> Figure:
-    lines: dict[str, dict[str, Any]] = {
-        "target estimation error": {"color": "0.2", "marker": "o"},
-        "distribution bound": {"color": PALETTE[0], "marker": "s"},
-    }
-    setups = [part for _, part in means.groupby(["hypothesis_label", "gamma"], sort=False)]
-    titles = [f"{p.hypothesis_label.iloc[0]}\nγ = {threat(p.iloc[0])}" for p in setups]
-    figure, axes = panels(titles, "training rows", "", [key(n, **s) for n, s in lines.items()])
-    for ax, part in zip(axes, setups, strict=True):
-        for column, style in zip(part.columns[-2:], lines.values(), strict=True):
-            ends = (
-                part.groupby("train_size")[column]
-                .agg(["min", "median", "max"])
-                .clip(_LEAST, 10 * _top(means))
-            )
-            sizes = ends.index.to_numpy(float)
-            ax.fill_between(sizes, ends["min"], ends["max"], color=style["color"], alpha=0.15, lw=0)
-            ax.plot(sizes, ends["median"], **style)
+    names = dict(
+        zip(means.columns[-2:], ("target estimation error", "distribution bound"), strict=True)
+    )
+    lines = means.rename(columns=names).melt(SETUP, [*names.values()]).astype({"train_size": float})
+    lines["value"] = lines.value.clip(_LEAST, 10 * _top(means))
+    grid = Facets(
+        lines, [f"{row.hypothesis_label}\nγ = {threat(row)}" for row in lines.itertuples()]
+    )
+    style = {"hue": "variable", "estimator": "median", "errorbar": ("pi", 100), "marker": "o"}
+    for ax, part in grid:
+        sns.lineplot(part, x="train_size", y="value", ax=ax, **style)
         logarithmic(ax, "xy")
-        ax.set_ylim(_LEAST / 1.4, 1.4 * _top(means))
-    return figure
+    return grid.set(ylim=(_LEAST / 1.4, 1.4 * _top(means))).finished("training rows")

@@ -7,11 +7,13 @@ import shutil
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from hbounds.experiment.plan import Plan
+from matplotlib import pyplot
+
+from hbounds.experiment.store.plan import Plan
 from hbounds.files import atomic, sha256, write_text
-from hbounds.reporting import formats, latex
 from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
 from hbounds.reporting.figures.canvas import Drawing, Sweep, styled
+from hbounds.reporting.paper import formats, latex
 
 _SOURCES = (
     errors_and_bounds.against_bounds,
@@ -27,6 +29,7 @@ _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 
 def save_figures(sweep: Sweep, folder: Path) -> list[Drawing]:
     """As PDF and PNG, with their data and LaTeX, on as many cores as Snakemake gave the rule."""
+    pyplot.switch_backend("agg")
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
     workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
     if workers == 1:
@@ -61,5 +64,6 @@ def _save(index: int, folder: Path) -> None:
         for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             with atomic(folder / f"{name}.{kind}") as stream:
                 figure.savefig(stream, format=kind, metadata=metadata)
+    pyplot.close(figure)
     write_text(folder / f"{name}.csv", formats.as_csv(_shared[index].data))
     write_text(folder / f"{name}.tex", latex.figure(name, _shared[index].caption))

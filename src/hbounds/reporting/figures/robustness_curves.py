@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import pandas as pd
+import seaborn as sns
 from matplotlib.figure import Figure
 
-from hbounds.reporting.figures.canvas import MARKERS, Drawing, Sweep, key, panels
-
-_DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
+from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep
 
 
 def robustness(sweep: Sweep) -> Iterator[Drawing]:
     table = sweep.tables["robustness"]
-    for name, title, cells in sweep.by_dataset():
+    for name, title, cells in sweep.by_dataset(sweep.trained):
         rows = table[table.cell_id.isin(cells.cell_id)]
         rows = rows[rows.groupby("cell_id").attack_gamma.transform("size") > 2]  # two make no curve
         if len(rows):
@@ -22,48 +20,36 @@ def robustness(sweep: Sweep) -> Iterator[Drawing]:
                 f"{title}: error against the γ attacked, mean over seeds. A line is the error that "
                 "the attack found, and the band above it reaches to the certified upper end."
             )
-            yield Drawing(
-                f"robustness-{name}",
-                f"error against γ, on {title}",
-                caption,
-                partial(_robustness, sweep, rows),
-                rows,
-            )
+            title = f"error against γ, on {title}"
+            yield Drawing(f"robustness-{name}", title, caption, partial(_robustness, rows), rows)
 
 
-def _robustness(sweep: Sweep, rows: pd.DataFrame) -> Figure:
-    markers = {
-        name: MARKERS[i % len(MARKERS)] for i, name in enumerate(rows.hypothesis_label.unique())
-    }
-    dashes = {
-        gamma: _DASHES[i % len(_DASHES)] for i, gamma in enumerate(sorted(rows.gamma.unique()))
-    }
-    legend = [key(name, marker=marker, linestyle="") for name, marker in markers.items()]
-    legend += [key(f"trained at γ = {gamma:.4g}", linestyle=dash) for gamma, dash in dashes.items()]
-    figure, axes = panels(rows.loss.unique(), "γ attacked", "target risk", legend)
-    keys = ["loss", "hypothesis_label", "gamma"]
+def _robustness(rows: pd.DataFrame) -> Figure:
+    # The space keeps Matplotlib from hiding a name that starts with _.
+    rows = rows.assign(
+        set=" " + rows.hypothesis_label, trained=rows.gamma.map("trained at γ = {:.4g}".format)
+    )
+    ends = ["target_risk_lo", "target_risk_hi"]
     means = (
-        rows.groupby([*keys, "attack_gamma"])[["target_risk_lo", "target_risk_hi"]]
+        rows.groupby(["loss", "set", "trained", "attack_gamma"], sort=False)[ends]
         .mean()
         .reset_index()
     )
-    panel = dict(zip(rows.loss.unique(), axes, strict=True))
-    for (loss, label, gamma), line in means.groupby(keys):
-        ax, colour = panel[loss], sweep.colours[loss]
-        ax.fill_between(
-            line.attack_gamma,
-            line.target_risk_lo,
-            line.target_risk_hi,
-            color=colour,
-            alpha=0.25,
-            linewidth=0,
-        )
-        ax.plot(
-            line.attack_gamma,
-            line.target_risk_lo,
-            color=colour,
-            marker=markers[label],
-            linestyle=dashes[gamma],
-        )
-        ax.set_ylim(0, 1.03 * max(1.0, means.target_risk_hi.max()))
-    return figure
+    colours = dict(
+        zip(sets := means.set.unique(), sns.color_palette("colorblind", len(sets)), strict=True)
+    )
+    style = {
+        "hue": "set",
+        "palette": colours,
+        "style": "trained",
+        "style_order": means.trained.unique(),
+    }
+    for ax, part in (grid := Facets(means, means.loss, sharey=True)):
+        sns.lineplot(part, x="attack_gamma", y=ends[0], errorbar=None, marker="o", ax=ax, **style)
+        for (name, _), line in part.sort_values("attack_gamma").groupby(["set", "trained"]):
+            ax.fill_between(
+                line.attack_gamma, *line[ends].T.to_numpy(), fc=colours[name], alpha=0.25
+            )
+    return grid.set(ylim=(0, 1.03 * max(1.0, means[ends[1]].max()))).finished(
+        "γ attacked", "target risk"
+    )

@@ -6,23 +6,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.figure import Figure
 
 from hbounds.losses.catalog import PAPER_AUXILIARIES
 from hbounds.losses.spec import LossSpec
 from hbounds.reporting.figures.canvas import (
     BOUND_LINES,
-    PALETTE,
     WIDTH,
     Drawing,
+    Facets,
     Sweep,
-    bound_keys,
-    key,
     logarithmic,
-    panels,
+    with_legend,
 )
 from hbounds.theory.bounds import results_for
 from hbounds.theory.setting import Setting
+
+_NEEDS = {
+    "proved": "a proved bound",
+    "refuted": "a false printed one",
+    "conjectured": "your conjecture",
+}
 
 
 def calibration(sweep: Sweep) -> Iterator[Drawing]:
@@ -34,42 +39,36 @@ def calibration(sweep: Sweep) -> Iterator[Drawing]:
             "A point below a line refutes it, and where r is "
             "0 no bound can exist. Of several proved bounds, the higher line is the sharper."
         )
-        yield Drawing(
+        name, title = (
             f"calibration-{classes}-classes",
             f"the best possible bounds at {classes} classes",
-            caption,
-            partial(_calibration, sweep, points),
-            points.drop(columns="loss_key"),
         )
+        draw = partial(_calibration, sweep, classes, points)
+        yield Drawing(name, title, caption, draw, points.drop(columns="loss_key"))
 
 
-def _calibration(sweep: Sweep, points: pd.DataFrame) -> Figure:
-    classes, everything = int(points.classes.iloc[0]), sweep.tables["tightness"]
-    everything = everything[everything.classes == classes]
-    stated = everything[everything["transform"].notna()]
-    legend = [key("least r found", marker="o", linestyle=""), *bound_keys(stated.standing)]
-    exponents = everything.groupby("loss").exponent.max()
-    powers = {loss: 2 if exponents[loss] > 1.5 else 1 for loss in points.loss.unique()}
-    figure, axes = panels(list(powers), "target regret t", "", legend)
-    for ax, (loss, curve) in zip(axes, points.groupby("loss", sort=False), strict=True):
-        power = powers[loss]
-        t, r = curve.target_regret, np.geomspace(1e-9, 100, 400)
-        scaled = curve.surrogate_regret / t**power
-        ax.plot(t, scaled, "o", color=sweep.colours[loss], markersize=2.5)
-        for bound in stated[stated.loss == loss].itertuples():
+def _calibration(sweep: Sweep, classes: int, points: pd.DataFrame) -> Figure:
+    stated, r = sweep.tables["tightness"].query("classes == @classes"), np.geomspace(1e-9, 100, 400)
+    squared = stated.groupby("loss").exponent.max() > 1.5
+    titles = points.loss + points.loss.map(squared).map({True: "\nr / t²", False: "\nr / t"})
+    for ax, curve in (grid := Facets(points, titles)):
+        power = 2 if squared[loss := curve.loss.iloc[0]] else 1
+        scaled = curve.surrogate_regret / curve.target_regret**power
+        ax.plot(curve.target_regret, scaled, "o", markersize=2.5, label="least r found")
+        for bound in stated[(stated.loss == loss) & stated["transform"].notna()].itertuples():
             allowed = sweep.transform(bound, classes)(r).clip(min=1e-9)
             said = np.append(True, allowed[:-1] < 1)  # up to the first r that allows any t
-            ax.plot(allowed[said], (r / allowed**power)[said], **BOUND_LINES[bound.standing])
+            line: Any = {
+                "dashes": BOUND_LINES[bound.standing],
+                "label": f"r that {_NEEDS[bound.standing]} needs",
+            }
+            ax.plot(allowed[said], (r / allowed**power)[said], "k", linewidth=0.9, **line)
         top = max(1.15 * scaled.max(), 1e-3)
         ax.set(xlim=(-0.04, 1.04), ylim=(-0.05 * top, top))
         if scaled.max() > 5 * scaled.min() > 0 and power == 2:
-            logarithmic(ax, "y")
             ax.set_ylim(scaled.min() / 2.2, 1.4 * scaled.max())
-            ax.set_yticks(
-                [tick for tick in (0.1, 0.3, 1, 3, 10, 30) if tick == np.clip(tick, *ax.get_ylim())]
-            )
-        ax.set_ylabel("r / t" + "²" * (power == 2), labelpad=1)
-    return figure
+            logarithmic(ax, "y")
+    return grid.finished("target regret t")
 
 
 def definitions(sweep: Sweep) -> Iterator[Drawing]:
@@ -81,10 +80,8 @@ def definitions(sweep: Sweep) -> Iterator[Drawing]:
             "sharpest proved Γ for the constrained losses. The dashed curves are as printed, and "
             "fail from three classes on."
         )
-        specs = [
-            LossSpec.parse(f"constrained/{n}" + ":rho=0.8" * (n == "rho"))
-            for n in PAPER_AUXILIARIES
-        ]
+        auxiliaries = [{"rho": "rho:rho=0.8"}.get(name, name) for name in PAPER_AUXILIARIES]
+        specs = [LossSpec.parse(f"constrained/{name}") for name in auxiliaries]
         lines = _lines(specs, lambda loss, t: loss.auxiliary(t))
         draw = partial(_definition, lines, "t", "Φ(t)", None)
         yield Drawing("figure-1", "the auxiliaries and their bounds", caption, draw, lines)
@@ -114,35 +111,27 @@ def _lines(specs: list[LossSpec], value: Callable[[Any, Any], Any]) -> pd.DataFr
                 least[standing] = np.minimum(least.get(standing, np.inf), allowed)
         curves = [("loss", t.numpy(), value(spec.build(), t).numpy())]
         curves += [(standing, r, allowed) for standing, allowed in least.items()]
-        lines += [
-            pd.DataFrame({"loss": str(spec), "standing": s, "x": x, "y": y}) for s, x, y in curves
-        ]
-    return pd.concat(lines)
+        lines += [(str(spec), *curve) for curve in curves]
+    frame = pd.DataFrame(lines, columns=["loss", "standing", "x", "y"])
+    return frame.explode(["x", "y"], ignore_index=True).astype({"x": float, "y": float})
 
 
 def _definition(lines: pd.DataFrame, x: str, y: str, floor: float | None) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.1))
-    margins = {"left": 0.08, "right": 0.98, "top": 0.96, "bottom": 0.18, "wspace": 0.25}
-    left, right = figure.subplots(1, 2, gridspec_kw=margins)
-    for index, (loss, curves) in enumerate(lines.groupby("loss", sort=False)):
-        # Two losses can share a bound, so each later line is thinner.
-        style = {"color": PALETTE[index], "linewidth": 2.4 - 0.45 * index}
-        for standing, curve in curves.groupby("standing"):
-            if standing == "loss":
-                left.plot(
-                    curve.x,
-                    curve.y,
-                    label=loss.removeprefix("constrained/").rpartition(":")[2],
-                    **style,
-                )
-            else:
-                right.plot(curve.x, curve.y, linestyle=BOUND_LINES[standing]["linestyle"], **style)
-    keys = [key("proved"), key("as printed", linestyle="--")]
+    left, right = (figure := Figure(figsize=(WIDTH, 2.5))).subplots(1, 2)
+    # Two losses can share a bound, so each later line is thinner.
+    style = {
+        "x": "x",
+        "y": "y",
+        "hue": "loss",
+        "size": "loss",
+        "sizes": (0.9, 2.4),
+        "errorbar": None,
+    }
+    sns.lineplot(lines.query("standing == 'loss'"), ax=left, **style)
+    bounds = lines.query("standing != 'loss'")
+    sns.lineplot(bounds, style="standing", dashes=BOUND_LINES, ax=right, **style)
     if floor:
-        right.axhline(floor, color="black", linestyle=":")
-        keys[1] = key("floor for max/hinge", color="black", linestyle=":")
+        right.axhline(floor, color="black", linestyle=":", label="floor for max/hinge")
     left.set(xlabel=x, ylabel=y, ylim=(0, 4))
     right.set(xlabel="surrogate regret r", ylabel="Γ(r)", xlim=(0, 1), ylim=(0, 1.5))
-    left.legend()
-    right.legend(handles=keys, loc="lower right")
-    return figure
+    return with_legend(figure)

@@ -39,8 +39,11 @@ def growth(bounds: Mapping[int, BestBound | None]) -> str | None:
         slope, height = (Fraction(value).limit_denominator(most) for value in fitted)
         if np.allclose(float(slope) * c + float(height), kappa, 0.01, 0):
             divisor = lcm(slope.denominator, height.denominator)
-            terms = [f"{slope * divisor}*c".removeprefix("1*")] * bool(slope)
-            text = "+".join(terms + [str(height * divisor)] * bool(height)).replace("+-", "-")
+            terms = {
+                f"{slope * divisor}*c".removeprefix("1*"): slope,
+                str(height * divisor): height,
+            }
+            text = "+".join(filter(terms.get, terms)).replace("+-", "-")
             grouped = f"({text})" if slope and height else text
             return text if divisor == 1 else f"{grouped}/{divisor}"
     return None

@@ -79,10 +79,8 @@ def examine(spec: LossSpec, claim: Claim, asked: Request) -> Examination:
         results = tuple(_judge(search, bound, setting, asked) for bound in in_scope)
         witness = refute(search, claim)
         proof = Proof(None, reason="only a bound can be proved; give --bound or --psi")
-        wanted = asked.epsilon and not witness
-        return Examination(
-            search.curve(), witness, None, False, results, search, proof if wanted else None
-        )
+        unproved = proof if asked.epsilon and not witness else None
+        return Examination(search.curve(), witness, None, False, results, search, unproved)
     witness, attempt = _settle(search, claim, asked)
     # A floor is reported whatever the claim, so it too must survive a recheck.
     confirmed(search, Consistency())

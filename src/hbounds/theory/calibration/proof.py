@@ -108,15 +108,14 @@ def prove(
         if at_vertices.max() > goal:
             worst = simplices.reshape(-1, classes)[at_vertices.argmax()]
             reason = f"at p = {worst.round(4).tolist()}, C* alone does not show it"
-            reason += "; for a loss that is not convex, it need not" * (not loss.convex)
-            return Proof(
-                max(reached, float(own.max())) + convex.slack, count, reason, tuple(worst.tolist())
-            )
+            reason += "" if loss.convex else "; for a loss that is not convex, it need not"
+            reached = max(reached, float(own.max()))
+            return Proof(reached + convex.slack, count, reason, tuple(worst.tolist()))
         order = np.argsort(-own, kind="stable")
         split = min(int((own > goal).sum()), (budget - count) // 2)
         reached = float(own[order[max(0, split) :]].max(initial=reached))
         if split <= 0:
-            reason = f"the budget of {budget:,} simplices ended" * (reached > goal)
+            reason = f"the budget of {budget:,} simplices ended" if reached > goal else ""
             return Proof(reached + convex.slack if reason else epsilon, count, reason)
         simplices, inherited = _halved(simplices[order[:split]]), np.tile(own[order[:split]], 2)
 

@@ -27,11 +27,10 @@ def measured(oracle: RegretOracle, points: Sequence[Point]) -> list[Point]:
     regrets = oracle.target.regrets(torch.from_numpy(p))
     target = oracle.target.taken(regrets, oracle.target.decide(scores)).sum(-1)
     regret, certified = oracle.regrets(p, scores, reached)
+    found = zip(points, target.tolist(), regret.tolist(), certified.tolist(), strict=True)
     return [
         replace(x, target_regret=round(t, 15), surrogate_regret=r, certified=known)
-        for x, t, r, known in zip(
-            points, target.tolist(), regret.tolist(), certified.tolist(), strict=True
-        )
+        for x, t, r, known in found
     ]
 
 

@@ -80,6 +80,5 @@ class RegretOracle:
             )
         certified = (hi - lo <= width) & (self.loss.minimum_source != "numerical")
         regret = risk - np.where(certified, np.minimum(lo, hi), hi)
-        return np.where(
-            risk - hi <= _ZERO * (self.unit + np.abs(risk) / 100), 0.0, regret
-        ), certified
+        rounding = risk - hi <= _ZERO * (self.unit + np.abs(risk) / 100)
+        return np.where(rounding, 0.0, regret), certified

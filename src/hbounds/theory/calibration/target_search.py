@@ -76,9 +76,8 @@ class TargetSearch(BaseSearch):
             return Trials(space, t, weights, wrong, best, t, t)[kept]
         trials = Trials.of(space, t, weights, wrong, best)[kept]
         trials = trials if near else self.oracle.restarted(trials)
-        return trials.descended(
-            1e-6 * self.oracle.unit * np.minimum(1, trials.t / t.max()) ** 2, 60
-        ).crossed()
+        precision = 1e-6 * self.oracle.unit * np.minimum(1, trials.t / t.max()) ** 2
+        return trials.descended(precision, 60).crossed()
 
 
 def _cheapest(trials: Trials) -> Trials:

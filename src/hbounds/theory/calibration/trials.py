@@ -71,12 +71,7 @@ class Trials:
 
     def descended(self, precision: Array | float, steps: int) -> "Trials":
         n = len(self.t)
-        scores, risk = descend(
-            self.space,
-            np.tile(self.weights, (2, 1)),
-            np.concatenate([self.wrong, self.best]),
-            np.arange(2 * n) < n,
-            np.tile(np.broadcast_to(precision, n), 2),
-            steps,
-        )
+        weights, starts = np.tile(self.weights, (2, 1)), np.concatenate([self.wrong, self.best])
+        wrong, precisions = np.arange(2 * n) < n, np.tile(np.broadcast_to(precision, n), 2)
+        scores, risk = descend(self.space, weights, starts, wrong, precisions, steps)
         return Trials(self.space, self.t, self.weights, scores[:n], scores[n:], risk[:n], risk[n:])

@@ -1,0 +1,1 @@
+"""Snakemake, SLURM and the machine."""

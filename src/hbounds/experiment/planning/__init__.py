@@ -1,0 +1,1 @@
+"""From cells to jobs, with every check that can precede training."""

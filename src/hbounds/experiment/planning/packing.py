@@ -1,0 +1,93 @@
+"""Cutting a grid into jobs that are worth queueing, yet many enough to share out."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from itertools import groupby
+
+from hbounds.experiment.config.grid import Cell, Config
+from hbounds.experiment.planning import cost
+from hbounds.experiment.planning.cost import Shape
+from hbounds.experiment.store.plan import Job
+from hbounds.files import digest
+from hbounds.theory.calibration.curve import MAX_CLASSES
+
+_SHORTEST = 15.0  # seconds; starting a job costs about three
+_MOST = 120  # jobs, roughly
+_GPU_SPEED, _NETWORK_PASS = 50, 0.01  # guesses: times a core's speed, and seconds
+_COSTS = {"run": cost.run_seconds, "fit": cost.fit_seconds, "calibrate": cost.curve_seconds}
+
+
+def stack_key(cell: Cell) -> Hashable:
+    """Cells that agree in it train as one tensor program. A user's code gets a stack to itself."""
+    warm_code = cell.loss.warm_start and cell.loss.warm_start.code
+    alone = None if cell.set.batched else cell.id  # nothing is gained by waiting
+    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective
+    return *shape, cell.target, cell.weighted, cell.loss.spec.code, warm_code, alone
+
+
+def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
+    """The jobs by name, from the shape of each prepared dataset."""
+    work = {
+        kind: [(cell, _seconds(kind, config, cell, shapes[cell.data_id])) for cell in cells]
+        for kind, cells in _cells_by_kind(config, shapes).items()
+    }
+    total = sum(seconds for items in work.values() for _, seconds in items)
+    # More work gets both longer jobs and more of them. A GPU is dearer to start and to queue for.
+    shortest = _SHORTEST * (8 if config.needs_gpu else 1)
+    wanted = min(max(2 * math.sqrt(total), shortest), 60 * config.resources.job_minutes)
+    jobs = {}
+    for kind, items in work.items():
+        for members in _cut(items, max(wanted, total / _MOST)) if items else ():
+            cells = [cell for cell, _ in members]
+            runs = groupby(cells, lambda cell: cell.data_id)
+            megabytes = max(cost.job_megabytes(config, [*run], shapes[key]) for key, run in runs)
+            ids, seconds = [cell.id for cell in cells], round(sum(s for _, s in members), 2)
+            jobs[f"{kind}-{digest(ids)}"] = Job(kind, ids, seconds, megabytes)
+    return jobs
+
+
+def _seconds(kind: str, config: Config, cell: Cell, shape: Shape) -> float:
+    seconds = _COSTS[kind](config, cell, shape)
+    if kind == "calibrate" or not config.needs_gpu:
+        return seconds
+    # A stack's cells share each kernel's launch. A user's networks run one after another.
+    passes = 1 + cell.training.attack_steps if cell.gamma else 1
+    alone = 0 if cell.set.batched else cell.training.steps_for(shape.train_rows) * passes
+    return seconds / _GPU_SPEED + _NETWORK_PASS * alone
+
+
+def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[Cell]]:
+    cells = [cell for cell in config.cells.values() if not cell.skipped]
+    fits: dict[str, Cell] = {}
+    curves: dict[Hashable, Cell] = {}
+    for cell in cells:
+        if config.evaluation.best_in_class and not cell.gapless:
+            fits.setdefault(cell.problem, cell)
+        classes = shapes[cell.data_id].classes
+        # The curve is for the 0/1 target, and carries over only to a loss's weighted form.
+        speaks = not cell.given and (cell.weighted or cell.target.name == "zero_one")
+        if config.evaluation.calibrate and speaks and classes <= MAX_CLASSES:
+            curves.setdefault((classes, cell.loss.spec), cell)
+    return {"run": cells, "fit": list(fits.values()), "calibrate": list(curves.values())}
+
+
+def _cut(items: list[tuple[Cell, float]], wanted: float) -> list[list[tuple[Cell, float]]]:
+    """Stacks stay whole where they fit in a job, since a wider stack is cheaper for each cell."""
+    jobs: list[list[tuple[Cell, float]]] = [[]]
+    filled = 0.0
+    stacks = defaultdict(list)
+    for item in items:
+        stacks[stack_key(item[0])].append(item)
+    for stack in stacks.values():
+        pieces = max(1, round(sum(seconds for _, seconds in stack) / wanted))
+        size = math.ceil(len(stack) / pieces)
+        for first in range(0, len(stack), size):
+            piece = stack[first : first + size]
+            seconds = sum(seconds for _, seconds in piece)
+            if jobs[-1] and filled + seconds / 2 > wanted:
+                jobs.append([])
+                filled = 0.0
+            jobs[-1] += piece
+            filled += seconds
+    return jobs

@@ -1,0 +1,129 @@
+"""From a config file to a frozen plan, with every check that can precede training."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hbounds.data.describe import describe
+from hbounds.errors import InputError, under
+from hbounds.experiment.config.grid import Cell, Config
+from hbounds.experiment.planning.cost import UNKNOWN_SHAPE, Shape
+from hbounds.experiment.planning.packing import pack
+from hbounds.experiment.planning.trial import try_out, with_reads
+from hbounds.experiment.store.migration import as_stored, migrate
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import description_of, packed, prepared
+from hbounds.experiment.store.records import Store
+from hbounds.files import write_text
+from hbounds.theory.setting import Setting
+
+
+def make_plan(
+    path: Path, overrides: Mapping[str, Any] | None = None, download: bool = True
+) -> Plan:
+    """It prepares the data, and disturbs no running sweep."""
+    from hbounds.experiment.config.file import read_config  # a bare GPU image may have no YAML
+
+    return plan_config(read_config(path, overrides), str(path), download)
+
+
+def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
+    """Without `download`, data that has not arrived is taken to be of MNIST's size."""
+    store = Store(config.root)
+    with under(origin):
+        store.create()
+        migrate(store, config)
+        config, shapes = as_stored(store, config), {}
+        for cell in _examples(config):
+            if download or not cell.dataset.spec.needs_download:
+                _store_dataset(store, config, cell)
+            if (record := store.data(cell.data_id)).exists() and not cell.given:
+                _check_dataset(config, cell, record.values())
+            shapes[cell.data_id] = _shape(store, config, cell)
+        for choice in config.losses:
+            with under(f"losses: {choice.spec}: bound"):
+                for classes in {shape.classes for shape in shapes.values()}:
+                    choice.results(Setting(classes, choice.spec.parameters))
+        try_out(config)
+    plan = _packed(store, config, shapes)
+    plan.save()
+    return plan
+
+
+def stored_plan(config: Config, origin: str) -> Plan:
+    """The plan as far as the store tells it. It writes nothing, and runs no user's code."""
+    store = Store(config.root)
+    config = as_stored(store, config)
+    with under(origin):
+        shapes = {cell.data_id: _shape(store, config, cell) for cell in _examples(config)}
+    return _packed(store, config, shapes)
+
+
+def _packed(store: Store, config: Config, shapes: dict[str, Shape]) -> Plan:
+    config = with_reads(store, config)
+    return Plan(config.root, config, pack(config, shapes))
+
+
+def _examples(config: Config) -> list[Cell]:
+    return list({(cell.dataset.name, cell.data_id): cell for cell in config.grid()}.values())
+
+
+def _store_dataset(store: Store, config: Config, cell: Cell) -> None:
+    record, named = store.data(cell.data_id), cell.dataset
+    record.set_aside_if_damaged()
+    if record.exists():
+        return
+    record.write(*packed(data := prepared(config, named, cell.norm)))
+    if not cell.given:
+        lines = "".join(f"  {line}\n" for line in describe(data.description, config.gamma))
+        text = f"Dataset {named.name}, scaled for the {cell.norm:g}-norm:\n{lines}"
+        write_text(config.root / "logs" / f"data-{cell.data_id}.log", text)
+        if not named.spec.fold:
+            print(text, end="", file=sys.stderr)
+
+
+def _shape(store: Store, config: Config, cell: Cell) -> Shape:
+    if (record := store.data(cell.data_id)).exists():
+        values = record.values()
+    elif cell.dataset.spec.needs_download:
+        return UNKNOWN_SHAPE
+    else:
+        values = packed(prepared(config, cell.dataset, cell.norm))[0]
+    data = description_of(values)
+    sizes = data.train_rows, data.test_rows, data.features, len(data.classes)
+    return Shape(*sizes, values["labels_per_point"])
+
+
+def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
+    named, data = cell.dataset, description_of(values)
+    named.check_sizes(data.train_rows)
+    with under(f"datasets.{named.name}"):
+        named.target.on(data.classes, np.eye(len(data.classes)))
+        for given in (h for h in config.hypotheses if getattr(h.set, "weights", None)):
+            _check_for_weights(given.name, named.scale_stated, values)
+    config.check_models(data.features, len(data.classes))
+    if config.training.augment and not data.image:
+        raise InputError(
+            f"training.augment: {named.name} holds no images; give it a `shape` or run it apart"
+        )
+
+
+def _check_for_weights(name: str, scale_stated: bool, values: dict[str, Any]) -> None:
+    """A file of weights says nothing of the inputs and the classes that it was trained on."""
+    data, widths = description_of(values), set(values["encoding"]["width"])
+    usual = widths == {1} or (data.image and widths == {255})
+    if not scale_stated and (any(values["encoding"]["offset"]) or not usual):
+        pixels = "`scale: range` for bytes divided by 255, " if data.image else ""
+        raise InputError(
+            f"the weights of {name} would be given rescaled inputs; say what they were trained "
+            f"on: {pixels}`scale: none` for the file's own values, or another `scale`"
+        )
+    if data.order_in_doubt:
+        raise InputError(
+            f"the weights of {name} may score the numbered folders in either order; add "
+            "`class_order: text` for 1, 10, 2, as torchvision and Keras have them, or "
+            "`class_order: number`"
+        )

@@ -1,0 +1,90 @@
+"""The trial of a config's own code, and the files that the code was seen to read."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hbounds.errors import InputError
+from hbounds.experiment.config.frozen import freeze
+from hbounds.experiment.config.grid import Config
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import stored_descriptions
+from hbounds.experiment.store.records import FORMAT, Store
+from hbounds.files import digest, sha256, write_text
+
+
+def own_losses(config: Config) -> list[Any]:
+    specs = (spec for choice in config.losses for spec in (choice.spec, choice.warm_start))
+    return [spec for spec in specs if spec and spec.code]
+
+
+def own_networks(config: Config) -> list[Any]:
+    return [named for named in config.hypotheses if hasattr(named.set, "factory")]
+
+
+def try_out(config: Config) -> None:
+    """In a process of its own, which keeps PyTorch out of this one."""
+    code = (*own_losses(config), *(named.set for named in own_networks(config)))
+    if not code:
+        return
+    plan = Plan(config.root, config, {})
+    tried = [freeze(code), list(stored_descriptions(plan)), str(Path.cwd()), FORMAT]
+
+    def passed() -> Path:
+        return plan.receipt(f"trial-{digest([tried, with_reads(plan.store, config).reads])}")
+
+    if not passed().exists():
+        plan.save()
+        command = [sys.executable, "-m", "hbounds.steps", str(plan.path), "trial"]
+        trial = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
+        if trial.returncode:
+            raise InputError(trial.stderr.strip().removeprefix("error: "))
+        print(trial.stderr, end="", file=sys.stderr)
+        write_text(passed(), "")
+
+
+def note_reads(store: Store, subject: Any, files: Iterable[Path]) -> None:
+    """Of a loss's spec or a hypothesis set."""
+    listed = sorted(os.path.relpath(file, store.folder.resolve()) for file in files)
+    if listed or _listing(store, subject).exists():
+        write_text(_listing(store, subject), json.dumps(listed))
+
+
+def with_reads(store: Store, config: Config) -> Config:
+    """With the bytes of each file that some code read in its trial as a part of that code."""
+    reads: dict[str, str] = {}
+
+    def amended(subject: Any, field: str) -> Any:
+        code = getattr(subject, field, None)
+        if not (code and (listing := _listing(store, subject)).exists()):
+            return subject
+        files = [(store.folder / name).resolve() for name in json.loads(listing.read_bytes())]
+        reads.update({str(file): _contents(file) for file in files if str(file) not in reads})
+        hashes = {*code.arrays, *(reads[str(file)] for file in files)}
+        return replace(subject, **{field: replace(code, arrays=tuple(sorted(hashes)))})
+
+    losses = tuple(
+        replace(c, spec=amended(c.spec, "code"), warm_start=amended(c.warm_start, "code"))
+        for c in config.losses
+    )
+    sets = tuple(replace(named, set=amended(named.set, "factory")) for named in config.hypotheses)
+    return replace(config, losses=losses, hypotheses=sets, reads=tuple(sorted(reads.items())))
+
+
+def require_unchanged(config: Config) -> None:
+    for file, planned in config.reads:
+        if _contents(Path(file)) != planned:
+            raise InputError(f"{file} changed after the sweep was planned; run the sweep again")
+
+
+def _listing(store: Store, subject: Any) -> Path:
+    return store.folder / "reads" / f"{digest(subject.identity())}.json"
+
+
+def _contents(file: Path) -> str:
+    return sha256(file) if file.is_file() else "missing"

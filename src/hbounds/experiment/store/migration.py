@@ -1,0 +1,138 @@
+"""All that a store of an earlier format needs. `migrate` alone writes, and deletes nothing.
+
+Format 1 misread some files, and kept no buffers of a user's network. Formats 1 and 2 let copies of
+a row and a saved index leak, did not say which config ran a cell, and kept no row's prediction.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hbounds.data.dataset import Dataset, Points
+from hbounds.data.entry import BUNDLED
+from hbounds.errors import note
+from hbounds.evaluation.measurement import Decisions, Measurement
+from hbounds.evaluation.sampling import Sample
+from hbounds.experiment.config.grid import Config, NamedDataset
+from hbounds.experiment.store.ownership import record_unclaimed
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import downloads, load_dataset, packed, prepared
+from hbounds.experiment.store.progress import claimed
+from hbounds.experiment.store.records import FORMAT, Store
+from hbounds.interval import Interval
+from hbounds.theory.target import Target
+
+RETIRED = ".format-1"  # the suffix of a model that is set aside
+_BLOCK = 2000  # rows
+
+
+def migrate(store: Store, config: Config) -> None:
+    """Read the config's data again. What now comes out otherwise is stored beside the old."""
+    offline = not downloads(config).exists()
+    old = [(d, n) for d, n in _unchecked(store, config) if not (d.spec.needs_download and offline)]
+    if store.version == FORMAT and not old:
+        return
+    with claimed(config.root):
+        if store.version < FORMAT:
+            record_unclaimed(store)
+            store.stamp()
+        for named, norm in old:
+            fresh, record = prepared(config, named, norm), store.data(named.data_id(norm))
+            values, arrays = packed(fresh)
+            if _alike(load_dataset(store, named.data_id(norm)), fresh):
+                kept, stored = record.read()
+                renewed = {key: values[key] for key in ("description", "format")}
+                record.write(kept | renewed, arrays | stored)
+                continue
+            store.data(_read_anew(named, norm).data_id(norm)).write(values, arrays)
+            note(
+                f"dataset {named.name} is now read or split differently, so its cells are "
+                "trained anew; the earlier models stay in the store until they are pruned"
+            )
+
+
+def as_stored(store: Store, config: Config) -> Config:
+    """With each dataset at its latest reading."""
+
+    def latest(named: NamedDataset) -> NamedDataset:
+        for norm in config.norm:
+            if store.data((anew := _read_anew(named, norm)).data_id(norm)).path.exists():
+                named = anew
+        return named
+
+    return replace(config, datasets=tuple(map(latest, config.datasets)))
+
+
+def _unchecked(store: Store, config: Config) -> Iterator[tuple[NamedDataset, float]]:
+    """The datasets, with a norm, whose stored reading may be one that is now known to be wrong."""
+    for named in as_stored(store, config).datasets:
+        for norm in config.norm if named.spec.source in (None, *BUNDLED) else ():
+            record = store.data(named.data_id(norm))
+            if record.exists() and record.values().get("format", 1) < FORMAT:
+                yield named, norm
+
+
+def note_unchecked(store: Store, config: Config) -> None:
+    for name in dict.fromkeys(named.name for named, _ in _unchecked(store, config)):
+        note(
+            f"dataset {name} was prepared by an earlier release, which let repeated rows and saved "
+            "indexes leak; the next run reads it again, and retrains if it differs"
+        )
+
+
+def _read_anew(named: NamedDataset, norm: float) -> NamedDataset:
+    return replace(named, readings=tuple((dict(named.readings) | {norm: FORMAT}).items()))
+
+
+def _alike(old: Dataset, new: Dataset) -> bool:
+    """To within the rounding of another machine, which a teacher's fit magnifies."""
+
+    def same(a: Points, b: Points) -> bool:
+        blocks = (slice(start, start + _BLOCK) for start in range(0, len(a), _BLOCK))
+        return (
+            (a.stored.shape, a.p.shape) == (b.stored.shape, b.p.shape)
+            and np.allclose(a.p, b.p, atol=1e-4)
+            and all(np.allclose(a[rows].x, b[rows].x) for rows in blocks)
+        )
+
+    named_alike = old.description.classes == new.description.classes
+    return named_alike and same(old.train, new.train) and same(old.test, new.test)
+
+
+def retire_partial_networks(plan: Plan, label: str, data_id: str) -> None:
+    """For a network with buffers or frozen parameters, which format 1 did not store whole."""
+    cells = plan.config.cells.values()
+    for cell in (c for c in cells if (c.hypothesis.label, c.data_id) == (label, data_id)):
+        model = plan.store.model(cell.id)
+        if model.exists() and "format" not in model.values():
+            with claimed(plan.root):
+                model.path.replace(model.path.with_suffix(RETIRED))
+            note(f"cell {cell.id} is trained anew; it was not stored whole")
+
+
+def measurement(
+    values: dict[str, Any], arrays: dict[str, Any], sample: Sample, target: Target, p: np.ndarray
+) -> Measurement:
+    """A stored one. What an earlier revision left out is worked back from its regrets."""
+    if "predicted" in arrays:
+        return Measurement.unpack(values, arrays)
+    summary, decisions = dict(values["summary"]), _decisions(arrays["target"], target, p)
+    del summary["standard_error"]
+    summary.setdefault("constant_risks", target.constant_risks(p))
+    upper = attacked = summary["balanced_error"]
+    if len(arrays["target"]) > 1:
+        attacked = min(upper, sample.balanced_error(decisions.predicted, decisions.robust.hi))
+    summary["balanced_error"] = attacked, upper
+    return Measurement.unpack(values | {"summary": summary}, arrays | decisions.arrays())
+
+
+def _decisions(regrets: np.ndarray, target: Target, p: np.ndarray) -> Decisions:
+    """Of several predictions that would have gained the same, the likeliest is taken."""
+    gain = target.gain(p)
+    most, least = gain.max(1) - regrets[0], gain.max(1) - regrets[-1]
+    distance = np.abs(gain - most[:, None])
+    predicted = (distance - 1e-10 * p).argmin(1)
+    earned = gain[np.arange(len(p)), predicted]
+    return Decisions(predicted, Interval(*(np.isclose(end, earned) for end in (least, most))))

@@ -1,0 +1,84 @@
+"""Prepared datasets in the store."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hbounds.data.dataset import Dataset, Description, Points
+from hbounds.errors import InputError, under
+from hbounds.experiment.config.frozen import thaw
+from hbounds.experiment.config.grid import Config, NamedDataset
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.records import FORMAT, Store
+from hbounds.files import digest
+from hbounds.theory.target import ZERO_ONE
+
+_OPTIONAL = ("groups", "unpooled")
+
+
+def downloads(config: Config) -> Path:
+    return Path(config.output) / "downloads"
+
+
+def prepared(config: Config, named: NamedDataset, norm: float) -> Dataset:
+    from hbounds.data.prepare import prepare  # pandas and scikit-learn take seconds to import
+
+    with under(f"datasets.{named.name}"):
+        data = prepare(named.spec, norm, config.limits, downloads(config))
+        if digest(named.spec.identity()) != named.fingerprint:
+            raise InputError("its file changed while it was read; run the sweep again")
+    return data
+
+
+def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The values and arrays of its record."""
+    arrays = {"train_x": data.train.stored, "train_p": data.train.p, "reach": data.radii}
+    arrays |= {"test_x": data.test.stored, "test_p": data.test.p}
+    arrays |= {} if data.clip is None else {"clip": data.clip}
+    content = hashlib.sha256()
+    for array in arrays.values():
+        content.update(np.ascontiguousarray(array).data)
+    for part, points in (("train", data.train), ("test", data.test)):
+        arrays |= {f"{part}_{n}": a for n in _OPTIONAL if (a := getattr(points, n)) is not None}
+    values = {
+        "description": asdict(data.description),
+        "encoding": data.encoding,
+        "sha256": content.hexdigest(),
+        "majority_error": ZERO_ONE.constant_risk(data.test.p),
+        "labels_per_point": np.count_nonzero(data.test.p) / len(data.test),
+        "divisor": data.train.divisor,
+        "format": FORMAT,
+    }
+    return values, arrays
+
+
+def description_of(values: dict[str, Any]) -> Description:
+    """From a data record's values."""
+    return Description(**{key: thaw(value) for key, value in values["description"].items()})
+
+
+def stored_descriptions(plan: Plan) -> dict[str, Description]:
+    """By data id, of the datasets that are prepared, leaving out the witnesses."""
+    records = {key: plan.store.data(key) for key, cell in plan.datasets.items() if not cell.given}
+    return {key: description_of(data.values()) for key, data in records.items() if data.exists()}
+
+
+def load_dataset(store: Store, data_id: str) -> Dataset:
+    values, arrays = store.data(data_id).read()
+    train, test = (_points(arrays, part, values.get("divisor", 1.0)) for part in ("train", "test"))
+    described = description_of(values)
+    return Dataset(train, test, arrays["reach"], arrays.get("clip"), described, values["encoding"])
+
+
+def load_labels(store: Store, data_id: str) -> Points:
+    """The evaluation rows without their features."""
+    arrays = store.data(data_id).read([f"test_{name}" for name in ("p", *_OPTIONAL)])[1]
+    return _points(arrays | {"test_x": arrays["test_p"][:, :0]}, "test")
+
+
+def _points(arrays: dict[str, Any], part: str, divisor: float = 1.0) -> Points:
+    optional = (arrays.get(f"{part}_{name}") for name in _OPTIONAL)
+    return Points(arrays[f"{part}_x"], arrays[f"{part}_p"], divisor, *optional)

@@ -1,0 +1,73 @@
+"""Opening MLflow's tracking store, and keeping a local database usable wherever it is moved."""
+
+import os
+import shlex
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hbounds.errors import InputError
+from hbounds.experiment.store.tracking import Tracking
+from hbounds.files import digest
+
+# Read by MLflow when it is imported or connects. A user's own settings win.
+ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
+_FOLDER = "mlartifacts"
+_PLACES = {"experiments": "artifact_location", "runs": "artifact_uri"}
+
+
+def connect(tracking: Tracking) -> Any:
+    """A client. A local database is made if it is missing, and mended if it has moved."""
+    database = tracking.database
+    if database and not database.exists():
+        # Under another name, since a kill in MLflow's migrations leaves a useless database.
+        with TemporaryDirectory(prefix=".mlflow-", dir=database.parent) as scratch:
+            _client(Tracking.at(Path(scratch) / "new.db"))
+            database.with_name(f"{database.name}-journal").unlink(missing_ok=True)
+            (Path(scratch) / "new.db").replace(database)
+    client = _client(tracking)
+    if database and os.access(database, os.W_OK):
+        _follow_move(database)
+    return client
+
+
+def artifact_location(database: Path, experiment: str) -> str:
+    return (database.resolve().parent / _FOLDER / digest(experiment)).as_uri()
+
+
+def _client(tracking: Tracking) -> Any:
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient, MlflowException
+
+    try:
+        return MlflowClient(tracking.uri)
+    except MlflowException as error:
+        if "out-of-date database schema" not in str(error):
+            raise
+        raise InputError(
+            f"{tracking.database or 'the tracking database'} is from another version of MLflow. "
+            f"Back it up, and run `mlflow db upgrade {shlex.quote(tracking.uri)}`; or delete it, "
+            "and `hbounds report` fills a new one"
+        ) from None
+
+
+def _follow_move(database: Path) -> None:
+    """MLflow keeps absolute paths to artifacts, and has no call that changes them."""
+    here = (database.resolve().parent / _FOLDER).as_uri()
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        found = connection.execute("SELECT experiment_id, artifact_location FROM experiments")
+        for experiment, old in found.fetchall():
+            folder, _, name = old.rpartition("/")
+            moved = folder != here and (database.parent / _FOLDER / name).is_dir()
+            for table, column in _PLACES.items() if moved and folder.endswith(_FOLDER) else ():
+                change = f"UPDATE {table} SET {column} = ? || substr({column}, ?)"
+                given = here, len(folder) + 1, experiment
+                connection.execute(f"{change} WHERE experiment_id = ?", given)

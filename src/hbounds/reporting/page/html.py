@@ -1,0 +1,89 @@
+"""`report.html`: one file that needs no network."""
+
+import base64
+import io
+import json
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from PIL import Image
+
+from hbounds.data.describe import describe
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import stored_descriptions
+from hbounds.files import write_text
+from hbounds.reporting.figures.canvas import Sweep
+from hbounds.reporting.figures.gallery import save_figures
+from hbounds.reporting.page import model_rows
+from hbounds.reporting.paper import display
+from hbounds.reporting.prose import findings
+from hbounds.reporting.prose.naming import renamed
+from hbounds.reporting.results import load_results
+
+
+def write_report(plan: Plan) -> bool:
+    """The figures and the page, from the tables. Whether those were whole."""
+    tables, folder = renamed(load_results(plan.root), plan.config), plan.root / "figures"
+    drawings = save_figures(Sweep(plan, tables), folder)
+    partial, models = plan.root / "tables" / "PARTIAL.txt", model_rows.models(tables)
+    readable = display.for_reading(tables) | {"models": model_rows.central_table(models)}
+    loader = PackageLoader("hbounds.reporting.page")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters |= {"prose": _prose, "base64": lambda data: base64.b64encode(data).decode()}
+    page = environment.get_template("report.html").render(
+        name=plan.config.name,
+        partial=partial.read_text("utf-8") if partial.exists() else "",
+        answer=findings.answer(tables),
+        findings=findings.about_sweep(plan, tables),
+        best=list(findings.best_losses(tables["ranking"])),
+        example=model_rows.worked_example(models),
+        left_out=len(tables["cells"]) - len(models),
+        tables=readable,
+        data={
+            "tables": {name: table.frame.to_numpy().tolist() for name, table in readable.items()},
+            "details": model_rows.details(models, tables["curves"]),
+        },
+        titles=display.TITLES,
+        drawings=drawings,
+        image=lambda name: _small(folder / f"{name}.png"),
+        library=_library,
+        datasets=_datasets(plan),
+        config_text=plan.config.text,
+        versions=json.loads((plan.root / "resolved-config.json").read_bytes())["versions"],
+        devices=sorted(tables["cells"].device.dropna().unique()),
+    )
+    write_text(plan.root / "report.html", page)
+    return not partial.exists()
+
+
+def _prose(text: str) -> Markup:
+    """A message, with what it puts between backticks as code."""
+    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _library(package: str, file: str) -> bytes:
+    """A script or a style sheet that a package ships. Importing the package would take seconds."""
+    spec: Any = find_spec(package)
+    return (Path(spec.origin).parent / file).read_bytes()
+
+
+def _small(path: Path) -> bytes:
+    """A plot has few colours, and takes a third of the space with a palette."""
+    with Image.open(path) as image:
+        reduced = image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    reduced.save(png := io.BytesIO(), "png")
+    return png.getvalue()
+
+
+def _datasets(plan: Plan) -> dict[str, list[str]]:
+    datasets, described = {}, stored_descriptions(plan)
+    for cell in plan.config.cells.values():
+        title = cell.dataset.name + (f" (ℓ{cell.norm:g})" if len(plan.config.norm) > 1 else "")
+        if title not in datasets and not cell.given and cell.data_id in described:
+            datasets[title] = describe(described[cell.data_id], plan.config.gamma)
+    return datasets

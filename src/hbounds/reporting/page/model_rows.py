@@ -1,0 +1,142 @@
+"""What the page shows of each model: a row of the central table, and the details under it."""
+
+from collections import defaultdict
+from types import SimpleNamespace
+from typing import Any
+
+import pandas as pd
+
+from hbounds.reporting.paper.display import (
+    BOUND,
+    KEY,
+    OWN_BOUND,
+    VERDICT,
+    Column,
+    Readable,
+    split_columns,
+)
+from hbounds.reporting.prose import wording
+from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
+from hbounds.reporting.tables.summaries import JUDGED
+from hbounds.theory.bounds import DISTRIBUTION_BOUND
+
+MOST_MODELS = 8000  # on the page, which they keep under 10 MB
+
+
+def _verdict(row: Any) -> str:
+    """The worst of the proved and the estimated bounds, and any other that is violated."""
+    if row.status != "ok":
+        return row.status
+    trusted = [b for b in row.judged if b.standing in ("proved", "estimated")]
+    others = [b for b in row.judged if b not in trusted and b.verdict == "violated"]
+    order = ("violated", "holds", "undecided")
+    worst = min(trusted, key=lambda b: (order.index(b.verdict), bool(b.vacuous)), default=None)
+    texts = [verdict_text(worst) if worst else "no bound"]
+    if worst and worst.vacuous:
+        texts[0] += f" ({worst.vacuous_because})"
+    texts += [f"{'conjecture' if b.variant == 'user' else 'printed form'} violated" for b in others]
+    return "; ".join(texts)
+
+
+def _theorem(row: Any) -> Any:
+    general = (b for b in row.judged if b.theorem != DISTRIBUTION_BOUND and b.standing != "refuted")
+    return min(general, key=lambda b: (b.standing != "proved", b.bound_hi), default=None)
+
+
+def _theorem_name(row: Any) -> str:
+    negative = next((b for b in row.bounds if b.verdict == "no_bound" and b.floor > 0), None)
+    if bound := _theorem(row):
+        return result_name(bound)
+    return f"none exists ({negative.theorem})" if negative else ""
+
+
+def _own(row: Any) -> Any:
+    return next((b for b in row.judged if b.theorem == DISTRIBUTION_BOUND), None)
+
+
+_ERROR, _SURROGATE_ERROR, *_GAPS = split_columns()
+COLUMNS = [
+    *KEY,
+    Column("Seed", "Of the initial weights, the batches and the attacks.", lambda row: row.seed),
+    Column("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
+    _ERROR,
+    Column("Theorem's bound", BOUND, lambda row: estimated(_theorem(row), "bound")),
+    Column("Distribution bound", OWN_BOUND, lambda row: estimated(_own(row), "bound")),
+    *(_GAPS[0], _SURROGATE_ERROR, _GAPS[1]),
+    Column("Theorem", "The sharpest that applies, or else your conjecture.", _theorem_name),
+]
+
+
+def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
+    """Each cell with its `bounds`. Past the page's limit, those that failed a bound are kept."""
+    cells, bounds = tables["cells"], tables["bounds"]
+    if len(cells) > MOST_MODELS:
+        failed = cells.cell_id.isin(bounds.cell_id[bounds.verdict == "violated"])
+        order = cells.assign(fine=~failed).sort_values(["fine", "seed"], kind="stable")
+        cells = cells.loc[order.index[:MOST_MODELS].sort_values()]
+    by_cell = defaultdict(list)
+    for bound in bounds[bounds.cell_id.isin(cells.cell_id)].itertuples():
+        by_cell[bound.cell_id].append(bound)
+    rows = [SimpleNamespace(**c._asdict(), bounds=by_cell[c.cell_id]) for c in cells.itertuples()]
+    for row in rows:
+        row.judged = [bound for bound in row.bounds if bound.verdict in JUDGED]
+    return rows
+
+
+def central_table(rows: list[Any]) -> Readable:
+    fold = Column("Fold", "The one that it was judged on, from 0.", lambda row: row.fold)
+    folds = [fold] if any(pd.notna(row.fold) for row in rows) else []
+    return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:]])
+
+
+def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
+    """For each model its facts, bounds and curve. A text that recurs is listed once, in `texts`."""
+    texts: dict[str, int] = {}
+
+    def shared(text: str) -> int:
+        return texts.setdefault(text.replace("`", ""), len(texts))
+
+    def line(b: Any) -> list[Any]:
+        vacuous = b.verdict in JUDGED and b.vacuous
+        note = b.reason or (f"Vacuous: {wording.CAUSES[b.vacuous_because]}." if vacuous else "")
+        words = map(shared, (result_name(b), b.transform, verdict_text(b), note))
+        return [
+            *words,
+            estimated(b, "bound"),
+            wording.marked(number(b.tightness, 2), b.tightness_basis),
+        ]
+
+    points, found = defaultdict(list), []
+    for cell_id, step, *regrets in curves[curves.cell_id.isin([r.cell_id for r in rows])].values:
+        points[cell_id].append([step, *(float(f"{r:.3g}") if r < 1e30 else None for r in regrets)])
+    for row in rows:
+        names = ("target_risk", "target_regret", "surrogate_risk", "surrogate_regret")
+        facts = [row.cell_id, number(row.clean_error), *(estimated(row, name) for name in names)]
+        bounds = [line(b) for b in row.bounds if b.theorem != "none" and row.status == "ok"]
+        found.append([facts, shared(row.reason), bounds, points[row.cell_id]])
+    return {"models": found, "texts": list(texts)}
+
+
+def worked_example(rows: list[Any]) -> dict[str, Any] | None:
+    """The model that shows most: a bound that says something, of errors that are not 0."""
+
+    def interest(pair: tuple[Any, Any]) -> tuple[Any, ...]:
+        row, bound = pair
+        least = min(row.target_estimation_error_estimate, row.target_gap_estimate)
+        telling = bound.standing == "proved", not bound.vacuous, round(bound.mean_gain, 3) == 1
+        return *telling, bound.theorem != DISTRIBUTION_BOUND, row.gamma == 0, least
+
+    pairs = [(row, bound) for row in rows for bound in row.judged if row.eval_rows > 1]
+    if not pairs:
+        return None
+    row, bound = max(pairs, key=interest)
+    names = ("target_estimation_error", "target_gap", "surrogate_estimation_error", "surrogate_gap")
+    return {
+        "model": ", ".join(f"{column.heading} {column.text(row)}" for column in COLUMNS[:5])
+        + ("" if pd.isna(row.fold) else f", Fold {row.fold}"),
+        **{name: number(getattr(row, f"{name}_estimate")) for name in names},
+        **{"result": result_name(bound), "transform": bound.transform},
+        "verdict": verdict_text(bound),
+        "scale": "" if round(bound.mean_gain, 3) == 1 else number(bound.mean_gain),
+        **{"allowed": number(bound.regret_bound_lo), "bound": number(bound.bound_estimate)},
+    }

@@ -1,0 +1,1 @@
+"""Tables for reading and for a paper, in each format."""

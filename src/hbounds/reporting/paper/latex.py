@@ -1,0 +1,93 @@
+"""Tables and figures for a paper. `tabulary` shares out the text width among the columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from hbounds.reporting.paper.display import KEY, TITLES, Readable
+from hbounds.theory.expression import as_latex
+
+_GREEK = {
+    letter: rf"$\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+_ESCAPES = str.maketrans(
+    {
+        **{sign: "\\" + sign for sign in "&%$#_{}"},
+        **{sign: "{" + sign + "}" for sign in "[]*-`'"},
+        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
+        **{"Γ": r"$\Gamma$", "Λ": r"$\Lambda$", "Φ": r"$\Phi$", "Ψ": r"$\Psi$", "ℓ": r"$\ell$"},
+        **{"±": r"$\pm$", "∞": r"$\infty$", "≈": r"${\approx}$", "−": "$-$", "→": r"$\to$"},
+        **{"½": r"$\frac12$", "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", **_GREEK},
+    }
+)
+_MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
+_FLOAT_ROWS = 24  # past which a table may not fit on a page
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _wrapped(text: str) -> str:
+    """A line may break after a name's punctuation and, failing that, anywhere in a long word."""
+    pieces = re.findall(r"[^ /_:,]*[/_:,]* *", text.replace("± ", "±"))[:-1]
+    broken = (r"\penalty99{}".join(map(escape, p)) if len(p) > 9 else escape(p) for p in pieces)
+    return r"\penalty50{}".join(broken)
+
+
+def table(name: str, readable: Readable) -> str:
+    """A float, or several if it is long. Rows of one setup come under one heading."""
+    frame = readable.frame[[column.heading for column in readable.columns if column.in_paper]]
+    setup = [column.heading for column in KEY[:3] if column.heading in frame]
+    body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
+    headings = [h.replace("Surrogate", "Surr.").replace("Distribution", "Distr.") for h in body]
+    rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
+    floats, caption = [], rf"\caption{{{escape(TITLES[name])}}}\label{{tab:{name}}}"
+    for first in range(0, len(rows), _FLOAT_ROWS):
+        lines = [
+            r"\begin{table}[htbp]" + caption,
+            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=28pt\tymax=80pt",
+            rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
+            " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
+            *_lines(headings, rows[first : first + _FLOAT_ROWS]),
+            r"\bottomrule\end{tabulary}\end{table}",
+        ]
+        floats.append("\n".join(lines) + "\n")
+        caption = rf"\centerline{{Table~\ref{{tab:{name}}}, continued.}}"
+    return "\\clearpage\n".join(floats)
+
+
+def _lines(headings: list[str], rows: list[tuple[Any, Any]]) -> Iterator[str]:
+    for setup, run in groupby(rows, lambda row: row[0]):
+        if setup:
+            title = _wrapped("{}, {}, γ = {}".format(*setup))
+            box = rf"\rlap{{\parbox[t]{{0.97\linewidth}}{{\raggedright\itshape {title}\strut}}}}"
+            yield rf"\addlinespace\multicolumn{{{len(headings)}}}{{l}}{{{box}}} \\"
+        for _, texts in run:
+            pairs = zip(headings, texts, strict=True)
+            cells = (f"${as_latex(t)}$" if h == "Γ(r)" and t else _wrapped(t) for h, t in pairs)
+            yield " & ".join(cells) + r" \\"
+
+
+def figure(name: str, caption: str) -> str:
+    graphic = rf"\centering\includegraphics[width=\linewidth]{{{name}.pdf}}"
+    label = rf"\caption{{{escape(caption)}}}\label{{fig:{name}}}"
+    return "\n".join([r"\begin{figure}[htbp]", graphic, label, r"\end{figure}", ""])
+
+
+def document(names: list[str], note: str) -> str:
+    """It shows every table at a text width of 5.5 inches, with the packages that they need."""
+    preamble = [
+        r"\documentclass{article}",
+        r"\usepackage[T1]{fontenc}",
+        r"\usepackage{lmodern,booktabs,graphicx,tabulary}",
+        r"\usepackage[textwidth=5.5in,textheight=9in]{geometry}",
+        r"\begin{document}",
+        escape(note),
+    ]
+    body = [rf"\input{{{name}}}\clearpage" for name in names]
+    return "\n".join([*preamble, *body, r"\end{document}", ""])

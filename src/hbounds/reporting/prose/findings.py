@@ -1,0 +1,218 @@
+"""The findings in plain sentences, computed from the tables."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from hbounds.data.remarks import counted
+from hbounds.experiment.store.plan import Plan
+from hbounds.experiment.store.prepared import stored_descriptions
+from hbounds.reporting.prose.wording import CAUSES, dataset_name, result_name, risk_phrase, threat
+from hbounds.reporting.tables.ranking import CONSTANT
+from hbounds.reporting.tables.summaries import JUDGED, largest_samples
+from hbounds.theory.bounds import DISTRIBUTION_BOUND
+
+_FEW_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    command: str = ""  # that reproduces it, from any folder
+    alarming: bool = False
+
+
+def _listed(names: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
+    if not unfinished_jobs:
+        return ""
+    missing = int(cells.status.isin(["pending", "failed"]).sum())
+    return (
+        f"Partial results: {missing:,} of {counted(len(cells), 'cell')} pending or failed, and "
+        f"{counted(unfinished_jobs, 'job')} unfinished."
+    )
+
+
+def answer(tables: dict[str, pd.DataFrame]) -> Finding:
+    """Whether any proved bound failed."""
+    bounds = tables["bounds"]
+    rows = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
+    if not (tables["cells"].status == "ok").any():
+        return Finding("No cell has a result to judge.", alarming=True)
+    if not len(rows):
+        return Finding("No proved bound applies to these cells.")
+    violated = rows[rows.verdict == "violated"]
+    vacuous = rows.vacuous.astype(bool)
+    open_ones = rows[~vacuous]
+    undecided = open_ones[open_ones.verdict == "undecided"]
+    text = (
+        f"Proved bounds held in {(open_ones.verdict == 'holds').sum():,} of the "
+        f"{counted(len(open_ones), 'check')} that could have failed"
+        if len(open_ones)
+        else "No check of a proved bound could have failed"
+    )
+    if len(violated):
+        text += (
+            f". A proved bound was violated in {counted(len(violated), 'check')}: "
+            f"{_listed(map(result_name, violated.itertuples()))}. That is a fault in hbounds or in "
+            "the proof; please report it"
+        )
+    elif len(open_ones):
+        text += "; none was violated"
+    if len(undecided):
+        text += f". Intervals that are too wide leave {len(undecided):,} undecided"
+    if vacuous.any():
+        cells = rows.cell_id.nunique()
+        text += (
+            f". The bound is vacuous in {counted(int(vacuous.sum()), 'other check')}, and "
+            f"{cells - open_ones.cell_id.nunique():,} of {counted(cells, 'cell')} had only such"
+        )
+    return Finding(text + ".", alarming=bool(len(violated)))
+
+
+def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
+    """What follows the `answer`, in the report and in the terminal."""
+    caveats = (f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text)
+    rest = [*_informative(tables["bounds"]), *about_cells(tables["cells"]), *caveats]
+    rest += [*dict.fromkeys(_small_samples(plan, tables)), *about_data(plan)]
+    return [*_unproved(plan, tables), *map(Finding, rest)]
+
+
+def _check(plan: Plan, row: Any, classes: int) -> str:
+    """The command that searches for a counterexample to a row's bound."""
+    if not (choice := next((c for c in plan.config.losses if str(c.spec) == row.loss_key), None)):
+        name, options = row.loss_key, []  # a witness's
+    elif (spec := choice.spec).code and ".py:" not in spec.name:
+        return ""  # a function from Python has no name that a command could give
+    else:
+        path = "/".join(filter(None, (spec.family, str(spec.code)))) if spec.code else spec.name
+        name, options = path + str(spec)[len(spec.name) :], ["--zero-sum"] if spec.centred else []
+        options += ["--minimal-risk", str(spec.minimal_risk)] if spec.minimal_risk else []
+    slack = f" + {choice.epsilon:g}" if choice and choice.epsilon and row.variant == "user" else ""
+    claim = ["--classes", str(classes), "--bound", row.transform + slack]
+    return shlex.join(["hbounds", "check", name, *claim, *options])
+
+
+def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
+    bounds, searches = tables["bounds"], tables["tightness"]
+    judged = bounds[bounds.verdict.isin(JUDGED)]
+    for _, rows in judged[judged.standing == "refuted"].groupby(["theorem", "loss_key"]):
+        first, violated = next(rows.itertuples()), rows[rows.verdict == "violated"]
+        seen = f"happened to survive its {counted(len(rows), 'cell')} here"
+        if len(violated):
+            seen = (
+                f"was violated in {len(violated)} of {counted(len(rows), 'cell')}, by a factor of "
+                f"up to {violated.tightness.max():.2f}"
+            )
+        text = f"{result_name(first)}, for {first.loss}, is false from three classes on, and {seen}"
+        yield Finding(
+            f"{text}. Cite the repaired form. For a counterexample:", _check(plan, first, 3)
+        )
+    for loss, rows in judged[judged.standing == "conjectured"].groupby("loss", sort=False):
+        tally = ", ".join(f"{verdict} in {n}" for verdict, n in rows.verdict.value_counts().items())
+        text = f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
+        basis = " That is an estimate, from a numerical C*." if "estimate" in {*rows.basis} else ""
+        yield Finding(f"{text}{counted(len(rows), 'cell')}.{basis}")
+    for row in searches.query("search == 'refuted' and standing != 'refuted'").itertuples():
+        text = f"A search refutes {row.transform} for {row.loss} at {row.classes} classes"
+        yield Finding(f"{text}, with a {row.minimal_risk} C*.", _check(plan, row, row.classes))
+    if missed := len(judged.query("standing == 'estimated' and verdict == 'violated'")):
+        yield Finding(
+            f"The estimated distribution bound is too low for {counted(missed, 'cell')}: the "
+            "search for its loss's least risks missed some scores."
+        )
+
+
+def _informative(bounds: pd.DataFrame) -> Iterator[str]:
+    """How much the proved bounds say, and where they say nothing, why."""
+    negative = bounds[(bounds.standing == "negative") & (bounds.verdict == "no_bound")]
+    if len(negative):
+        yield (
+            f"For {counted(negative.cell_id.nunique(), 'cell')} no bound can hold on every "
+            f"distribution, by {_listed(sorted(negative.theorem, key=lambda n: (len(n), n)))}. "
+            "They have only the distribution bound, which is for these evaluation points."
+        )
+    proved = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
+    own = proved.theorem == DISTRIBUTION_BOUND
+    medians = {"the theorems": proved[~own], "the distribution bound": proved[own]}
+    if found := [f"{_median(r)} for {n}" for n, r in medians.items() if r.tightness.count()]:
+        yield f"The median tightness, target regret over what a bound allows, is {_listed(found)}."
+    best = proved.sort_values("regret_bound_lo", kind="stable").drop_duplicates("cell_id")
+    for cause, amount in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
+        where = f"In {counted(amount, 'cell')} every bound is vacuous, allowing the worst error"
+        yield f"{where}: {CAUSES[cause]}."
+
+
+def _median(bounds: pd.DataFrame) -> str:
+    text = f"{bounds.tightness.median():.2f}"
+    attacked = (bounds.tightness_basis == "attack only") & bounds.tightness.notna()
+    share = f"{attacked.sum():,} of {bounds.tightness.count():,}"
+    return f"≈{text} (from attacks alone in {share})" if attacked.any() else text
+
+
+def about_cells(cells: pd.DataFrame) -> Iterator[str]:
+    for reason, number in cells[cells.status == "failed"].reason.value_counts().head(3).items():
+        yield f"Failed, {counted(number, 'cell')}: {reason}."
+    trained = cells[(cells.status == "ok") & (cells.eval_rows > 1)]
+    cautions = {
+        "diverged": (cells.status == "diverged").sum(),
+        "skipped, each with its reason": (cells.status == "skipped").sum(),
+        "possibly not converged": trained.converged.eq(False).sum(),
+        "with masked gradients, whose errors may be far too low": trained.masked_gradients.sum(),
+        "predicting one class": trained.constant.sum(),
+        "with a best-in-class fit that interpolates the evaluation points, so that their gaps "
+        "understate the population's": trained.fit_interpolates.sum(),
+    }
+    if found := [f"{number} {what}" for what, number in cautions.items() if number]:
+        yield f"Among the {counted(len(cells), 'cell')}: {'; '.join(found)}."
+
+
+def _small_samples(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
+    """Where losses are ranked on one small split, which cross-validation would replace."""
+    splits = {plan.datasets[key].dataset: data for key, data in stored_descriptions(plan).items()}
+    for named, data in splits.items() if (tables["ranking"]["rank"] > 1).any() else ():
+        held_out = any(note.startswith("held out") for note in data.notes)
+        name, rows = named.name, data.test_rows
+        if held_out and not named.spec.eval_size and rows < _FEW_ROWS:
+            yield (
+                f"Dataset {name} is ranked on {rows} held-out rows, and another split may have "
+                "another leader; give it `folds: 5` to use every row."
+            )
+
+
+def about_data(plan: Plan) -> list[str]:
+    """The datasets' warnings, such as of an id column, which can decide what the errors mean."""
+    sentences = (
+        f"Dataset {plan.datasets[data_id].dataset.name}: {warning}."
+        for data_id, description in stored_descriptions(plan).items()
+        for warning in description.warnings
+    )
+    return list(dict.fromkeys(sentences))
+
+
+def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
+    """For each dataset and γ: at the largest training size, in the set whose leader did best."""
+    for _, contests in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
+        leaders = contests[contests["rank"] == 1].itertuples()
+        best = min(leaders, key=lambda row: (row.standing == CONSTANT, row.error_hi))
+        rows = contests[contests.hypothesis_label == best.hypothesis_label]
+        where = f"{dataset_name(best)}, γ = {threat(best)}"
+        error = f"{risk_phrase(best, best.error_lo, best.error_hi)} in {best.hypothesis_label}"
+        error += "" if best.basis == "certified" else " (ranked by the attack alone)"
+        ahead = rows.standing.isin(["best", "tied"])
+        tied, behind = rows.loss[ahead], rows.loss[~ahead]
+        if best.standing == CONSTANT:
+            baseline = risk_phrase(best, best.majority_error)
+            yield f"{where}: no loss beats the best constant prediction, at {baseline}."
+        elif len(tied) == 1:
+            place = "is best" if len(behind) else "is the only loss"
+            yield f"{where}: {best.loss} {place}, with {error}."
+        else:
+            yield f"{where}: a tie between {_listed(tied)}, led by {best.loss} with {error}."

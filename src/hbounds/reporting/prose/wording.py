@@ -1,0 +1,116 @@
+"""Numbers, results and verdicts as a reader sees them."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from hbounds.settings import short
+from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
+
+_BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
+_RATES = {"zero_one": "% error", "balanced": "% balanced error"}
+_TARGETS = {"balanced": "balanced error", "weights": "mean cost", "costs": "mean cost"}
+
+# Why a bound is vacuous, and what to change.
+CAUSES = {
+    "loss": "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may "
+    "if the loss is inconsistent on this distribution; use "
+    "a loss that has a theorem, such as a ρ-margin loss under an adversary",
+    "gap": "the set cannot fit the surrogate, whose gap alone is too large; use a richer set, with "
+    "more units or larger norm bounds",
+    "training": "the surrogate's estimation error is too large; add training rows or steps, or "
+    "tighten the norm bounds if the model overfits",
+    "gap or training": "the interval for R* cannot tell the surrogate's gap from its estimation "
+    "error; try a richer set and more training rows in turn",
+}
+
+
+def number(value: float, digits: int = 3) -> str:
+    if pd.isna(value):
+        return ""
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    return f"{value:.1e}" if abs(value) >= 1e3 else f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def interval(lo: float, hi: float, std: float = math.nan, digits: int = 3) -> str:
+    """One number where both ends round to it; otherwise the ends, rounded outwards."""
+    if pd.isna(lo) or pd.isna(hi):
+        return ""
+    text = number(lo, digits)
+    if text != number(hi, digits):
+        low, high = -_rounded_up(-lo, digits), _rounded_up(hi, digits)
+        text = f"[{number(low, digits)}, {number(high, digits)}]"
+    return text if pd.isna(std) else f"{text} ± {number(std, digits)}"
+
+
+def _rounded_up(value: float, digits: int) -> float:
+    if math.isinf(value):
+        return value
+    unit = 10.0 ** (-digits if abs(value) < 1e3 else math.floor(math.log10(abs(value))) - 1)
+    return math.ceil(value / unit - 1e-6) * unit
+
+
+def estimated(row: Any, name: str, ends: bool = True) -> str:
+    """A row's quantity: plain if exact, or else ≈ its estimate, with its interval's `ends`."""
+    parts = ("estimate", "lo", "hi", "estimate_std")
+    value, lo, hi, std = (getattr(row, f"{name}_{part}", math.nan) for part in parts)
+    span, spread = interval(lo, hi), "" if pd.isna(std) else f" ± {number(std)}"
+    if not span.startswith("[") or pd.isna(value):
+        return span and span + spread
+    return f"≈{number(value)}{spread} {span}" if ends else f"≈{number(value)}{spread}"
+
+
+def marked(text: str, basis: str) -> str:
+    """A number that is labelled where it is an estimate."""
+    labels = {"attack only": f"≈{text} (attack)", "estimate": f"≈{text}"}
+    return labels.get(basis, text) if text else ""
+
+
+def percent(lo: float, hi: float | None = None, std: float = math.nan) -> str:
+    return interval(100 * lo, 100 * (lo if hi is None else hi), 100 * std, digits=1)
+
+
+def target_risk(row: Any, lo: float, hi: float | None = None, std: float = math.nan) -> str:
+    """An error rate in percent, or a mean cost as it is."""
+    if row.target in _RATES:
+        return percent(lo, hi, std)
+    return interval(lo, lo if hi is None else hi, std)
+
+
+def risk_phrase(row: Any, lo: float, hi: float | None = None) -> str:
+    return target_risk(row, lo, hi) + _RATES.get(row.target, " mean cost")
+
+
+def dataset_name(row: Any) -> str:
+    notes = [] if pd.isna(row.train_size) else [f"n = {row.train_size:.0f}"]
+    notes += [_TARGETS[row.target]] if row.target in _TARGETS else []
+    return f"{row.dataset} ({', '.join(notes)})" if notes else row.dataset
+
+
+def threat(row: Any) -> str:
+    """γ, with the norm unless that is ℓ∞."""
+    gamma = f"{row.gamma:.4g}"
+    return gamma if math.isinf(row.norm) else f"{gamma} (ℓ{short(row.norm)})"
+
+
+def result_name(row: Any) -> str:
+    if pd.isna(row.theorem) or row.theorem == "none":
+        return ""
+    if row.theorem == DISTRIBUTION_BOUND:
+        return f"{row.theorem} (estimated)" if row.standing == "estimated" else row.theorem
+    if row.theorem in _BINARY_ONLY and (row.variant, row.standing) == ("printed", "proved"):
+        return f"{row.theorem} (c = 2)"
+    plain = row.variant == "user" or (row.variant == "printed" and row.standing != "refuted")
+    return row.theorem if plain else f"{row.theorem} ({row.variant})"
+
+
+def verdict_text(row: Any) -> str:
+    """Of a row of `bounds`, or of `summary`, where `vacuous` is a share of the models."""
+    share, text = 0 if pd.isna(row.vacuous) else float(row.vacuous), row.verdict.replace("_", " ")
+    if share:
+        text += ", vacuous"
+    if 0 < share < 1:
+        text += f" in {share * row.models:.0f} of {row.models}"
+    return f"{text} (estimate)" if row.basis == "estimate" else text

@@ -1,0 +1,1 @@
+"""The tables of numbers, from the store."""

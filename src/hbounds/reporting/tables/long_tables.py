@@ -1,0 +1,31 @@
+"""The tables that come straight from the cells."""
+
+from collections.abc import Collection
+from itertools import chain
+
+import pandas as pd
+
+from hbounds.experiment.store.plan import Plan
+from hbounds.reporting.tables import ranking, rows
+from hbounds.reporting.tables.collect import collect
+
+_COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows", "fold"]
+_SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
+_NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
+_NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi", "bound_estimate", "floor"]
+_TYPES = {
+    **dict.fromkeys(_COUNTS, "Int64"),
+    **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained", "masked_gradients"], "boolean"),
+    **dict.fromkeys(_NUMBERS, "float64"),
+}
+
+
+def long_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
+    columns = rows.COLUMNS | {"ranking": ranking.COLUMNS}
+    found: dict[str, list[rows.Row]] = {name: [] for name in columns}
+    for outcomes in collect(plan, only):
+        found["ranking"] += ranking.ranking_rows(outcomes)
+        for name, row in chain.from_iterable(map(rows.rows_of, outcomes)):
+            found[name].append(row)
+    frames = {name: pd.DataFrame(found[name], columns=names) for name, names in columns.items()}
+    return {n: f.astype({c: _TYPES[c] for c in f if c in _TYPES}) for n, f in frames.items()}
