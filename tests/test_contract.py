@@ -148,7 +148,7 @@ def members(hypothesis, norm, x, count=300):
 @pytest.mark.parametrize("hypothesis", EVERY_SET, ids=repr)
 @pytest.mark.parametrize("norm", NORMS)
 def test_a_set_has_the_score_range_that_it_declares(hypothesis, norm):
-    assert hypothesis.trainer in TRAINERS and hypothesis.certifier in CERTIFIERS
+    assert hypothesis.trainer in TRAINERS and hypothesis.certifier in {*CERTIFIERS, "none"}
     x = torch.tensor([[0.0], [0.6]]).double()
     scores = members(hypothesis, norm, x).scores(x.expand(300, -1, -1))
     if hypothesis.origin_range is None:
@@ -186,7 +186,7 @@ def test_no_certificate_is_beaten_by_a_grid_over_the_ball(hypothesis, name):
 def test_a_subclass_of_a_stack_inherits_neither_certificate_nor_gradients():
     relu = random_model(Relu(4), 2, 3)
     sine = SineStack(Relu(4), relu.norm, relu.parameters, relu.zero_sum)
-    assert certifier_of(relu) is CERTIFIERS["relu"] and certifier_of(sine) is CERTIFIERS["none"]
+    assert certifier_of(relu) is CERTIFIERS["relu"] and certifier_of(sine) is None
     x, slope = normal(1, 5, 2).requires_grad_(), normal(1, 5, 3)
     (expected,) = torch.autograd.grad(sine.scores(x), x, slope)
     torch.testing.assert_close(sine.probe(x.detach(), None)(0 * x)[1](slope), expected)

@@ -91,7 +91,7 @@ def test_every_loss_is_attacked_at_two_and_three_classes(c, norm, hypothesis):
         model = random_model(hypothesis, 2, c, norm, loss.zero_sum)
         on = Distribution(x, p, hypothesis, Threat(norm, 0.5))
         risk = measured(model, loss, on, EvaluationSettings(attack_steps=3)).surrogate.risk
-        assert loss.conditional_risk(on.scores(model), p).mean() < risk.lo <= risk.hi < math.inf
+        assert loss.conditional_risk(on.scores(model)[0], p).mean() < risk.lo <= risk.hi < math.inf
 
 
 def test_a_flat_loss_does_not_hide_errors_from_the_attack():
@@ -105,14 +105,14 @@ def test_a_flat_loss_does_not_hide_errors_from_the_attack():
 def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
     model, loss = digits_models("relu", NAMES, 0.1)[1].to(torch.float32), hb.loss(NAMES[1])
     x, own = (part.float()[None] for part in digits()[2:])
-    ball = Threat(math.inf, 0.1, clip=clip).ball(x)
+    ball = (threat := Threat(math.inf, 0.1, clip=clip)).ball(x)
     start = ball.spread(torch.rand(x.shape, generator=torch.Generator().manual_seed(0)))
 
     def ascent(scores):
         return loss.ascent(scores, own)
 
     plain = pgd(model.probe(x, None), ascent, ball, start.clone(), 10)
-    tuned = quantized_pgd(model, x, None, ascent, ball, start.clone(), 10)
+    tuned = quantized_pgd(model, x, threat, ascent, start.clone(), 10)
     assert torch.equal(ball.project_(tuned.clone()), tuned)
     expected, found = (
         float(loss.on_one_hot(model.scores(x + z), own).mean()) for z in (plain, tuned)

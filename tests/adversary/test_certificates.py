@@ -9,7 +9,7 @@ import hbounds as hb
 from hbounds.adversary import supremum
 from hbounds.adversary.attack import Attack, Budget
 from hbounds.adversary.certifiers import certifier_of
-from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.adversary.robustness import robustness
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import margin
@@ -43,8 +43,9 @@ def assert_inside(threat, x, z):
     assert threat.clip is None or threat.moved(x, z).abs().max() <= 1 + 1e-12
 
 
-def attack_on(model, threat, steps=20):
-    return Attack(model, threat, steps, torch.Generator().manual_seed(0))
+def attack_on(model, threat, x, steps=20, budget=()):
+    budgets = [Budget(torch.Generator().manual_seed(0), *budget)]
+    return Attack(model, budgets, threat, x, torch.zeros(len(x), dtype=torch.long), steps)
 
 
 @pytest.mark.parametrize("hypothesis", SETS)
@@ -53,16 +54,14 @@ def test_certified_points_survive_dense_sampling_and_broken_ones_have_a_witness(
     model, x = random_model(hypothesis, 3, 4, threat.norm), normal(150, 3, seed=5).tanh()
     labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(150, dtype=torch.bool)
     # With one step of attack, the certificates meet many points that are not robust.
-    attack = attack_on(model, threat, steps=1)
-    found = certifier_of(model).robustness(attack, x, labels, everywhere, Budget(10_000, 50, 200))
+    attack = attack_on(model, threat, x, 1, (10_000, 50, 200))
+    robust, z, _ = robustness(attack, labels, everywhere)
     sampled = margin(dense(model, threat, x), labels[:, None].expand(-1, 729)).amin(1)
-    assert (sampled[found.robust.lo] > 0).all()
-    assert_inside(threat, x, found.z)
-    assert (margin(attack.scores(x, found.z), labels)[~found.robust.hi] <= 1e-12).all()
-    assert (found.robust.hi & ~found.robust.lo).sum() <= (
-        3 if threat.norm == 2 else 0
-    )  # no MILP at ℓ2
-    assert 0 < found.robust.lo.sum() < 150
+    assert (sampled[robust.lo] > 0).all()
+    assert_inside(threat, x, z)
+    assert (margin(attack.scores(z), labels)[~robust.hi] <= 1e-12).all()
+    assert (robust.hi & ~robust.lo).sum() <= (3 if threat.norm == 2 else 0)  # no MILP at ℓ2
+    assert 0 < robust.lo.sum() < 150
 
 
 @pytest.mark.parametrize("hypothesis", SETS[:2])
@@ -76,14 +75,15 @@ def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesi
         random_model(hypothesis, 3, 4, threat.norm, loss.zero_sum),
         torch.eye(4).double()[labels],
     )
-    attack = attack_on(model, threat)
-    rows = supremum.Rows(x, own, x[:, 0] ** 0, torch.zeros_like(x))
-    upper = supremum.each_at_its_worst(Neighbourhood.of(model, x, threat), loss, rows)
-    lower = certifier_of(model)._attained(replace(attack, restarts=8), loss, rows)
+    attack = attack_on(model, threat, x)
+    around, starts = attack.certifier(), [0 * x]
+    upper = supremum.each_at_its_worst(around, loss, own)
+    starts += supremum._worst_points_of_terms(around, loss, own) if around.exact else []
+    lower = supremum.attained(replace(attack, restarts=8), loss, own, starts)
     sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
     assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()
     assert_inside(threat, x, lower.z)
-    torch.testing.assert_close(loss(attack.scores(x, lower.z), labels), lower.value)
+    torch.testing.assert_close(loss(attack.scores(lower.z), labels), lower.value)
     assert lower.value.log1p().mean() >= 0.97 * sampled.log1p().mean()
     if certifier_of(model).has_closed_form(loss):
         torch.testing.assert_close(lower.value, upper)
@@ -92,10 +92,10 @@ def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesi
 @pytest.mark.parametrize(("norm", "gamma"), [(math.inf, 0.1), (1.0, 0.06)])
 def test_branching_and_the_mixed_integer_program_agree_on_digits(norm, gamma):
     model = digits_models("relu", ("max/hinge", "sum/sq_hinge"), gamma, norm)[0]
-    x, attack = digits(norm)[2][:60], attack_on(model, Threat(norm, gamma), steps=1)
+    x, threat = digits(norm)[2][:60], Threat(norm, gamma)
     labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(60, dtype=torch.bool)
     neither, branched, solved = (
-        certifier_of(model).robustness(attack, x, labels, everywhere, Budget(*budget)).robust
+        robustness(attack_on(model, threat, x, 1, budget), labels, everywhere)[0]
         for budget in ((0, 0, 1), (10**6, 0, 1), (0, 1000, 10**6))
     )
     assert torch.equal(solved.lo, solved.hi)
@@ -110,7 +110,6 @@ def test_rounding_never_certifies_a_tie(hypothesis):
     x, clip = 0.3 * normal(100, 3).sigmoid(), torch.tensor([[0.0] * 3, [1.0] * 3]).double()
     for seed in range(8):
         model = random_model(hypothesis, 3, 2, seed=seed)
-        attack = attack_on(model, Threat(math.inf, 0.3, clip=clip), steps=1)
+        attack = attack_on(model, Threat(math.inf, 0.3, clip=clip), x, 1, (1000, 5, 50))
         labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(100, dtype=torch.bool)
-        found = certifier_of(model).robustness(attack, x, labels, everywhere, Budget(1000, 5, 50))
-        assert not found.robust.lo.any()
+        assert not robustness(attack, labels, everywhere)[0].lo.any()

@@ -2,14 +2,15 @@
 
 import itertools
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import hbounds as hb
 from hbounds.adversary import boxes, supremum
+from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.pgd import Worst
-from hbounds.adversary.relaxation import Neighbourhood
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
 from tests.models import NORMS, normal, random_model
@@ -31,13 +32,13 @@ CLIP = torch.tensor([[-1.0] * 3, [1.0] * 3]).double()
 def problem(hypothesis, threat, loss, features=3, rows=12):
     model = random_model(hypothesis, features, 4, threat.norm, loss.zero_sum)
     x, own = normal(rows, features, seed=5).tanh(), torch.eye(4).double()[torch.arange(rows) % 4]
-    return Neighbourhood.of(model, x, threat), supremum.Rows(x, own, x[:, 0] ** 0, 0 * x), model
+    return certifier_of(model).of(model, x, threat), SimpleNamespace(x=x, own=own), model
 
 
 def ends(around, loss, rows, budget):
     """With no attack to start from, so that an unsound upper end has nothing to hide behind."""
     worst = Worst(0 * rows.x, loss.on_one_hot(around.scores(0 * rows.x), rows.own))
-    return supremum.narrowed(around, loss, rows, worst, budget)
+    return supremum.narrowed(around, loss, rows.own, rows.x[:, 0] ** 0, worst, budget)
 
 
 def brute_force(model, threat, loss, rows, axes):

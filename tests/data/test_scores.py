@@ -75,6 +75,6 @@ def test_mismatches_are_explained(scores, labels, message):
 
 def test_cifar10h(real_data):
     paths = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
-    scores, p = read_with_classes(*paths)
+    scores, p, _ = read_with_classes(*paths)
     regret = p.max(axis=1) - p[np.arange(len(p)), scores.argmax(axis=1)]
     assert regret.mean() == pytest.approx(0.05777, abs=1e-5)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hbounds as hb
-from hbounds.adversary.relaxation import Neighbourhood
+from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.errors import Unsound
 from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.measurement import Risk
@@ -40,8 +40,8 @@ def test_ends_may_cross_by_rounding_alone():
 
 @pytest.mark.parametrize("kind", ["linear", "relu"])
 def test_an_unsound_certificate_fails_its_cells_and_no_others(tmp_path, monkeypatch, kind):
-    honest = Neighbourhood.lower_bounds
-    monkeypatch.setattr(Neighbourhood, "lower_bounds", lambda *given: honest(*given) + 0.5)
+    honest = Certifier.lower_bounds
+    monkeypatch.setattr(Certifier, "lower_bounds", lambda *given: honest(*given) + 0.5)
     options = {"hypotheses": {"h": {"kind": kind}}, "losses": "sum/exp", "gamma": [0, 0.05]}
     options["evaluation"] = LEAN | {"loss_branches": 0}
     plan, tables = sweep(tmp_path, **options)

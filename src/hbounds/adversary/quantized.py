@@ -21,7 +21,7 @@ _MOST_STEPS = 128  # so that bfloat16 holds every multiple of the unit exactly
 def repays(stack: Stack, x: Tensor, steps: int) -> bool:
     if not stack.affine or x.dtype != torch.float32 or x.device.type != "cpu":
         return False
-    native = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
+    native = getattr(torch.cpu, "get_capabilities", dict[str, bool])().get("avx512_bf16")
     large = stack.parameters["weight"][0].numel() >= _LEAST_WEIGHTS and x.shape[-1] >= 32
     return bool(native) and large and math.isinf(stack.norm) and steps <= _MOST_STEPS
 

@@ -73,7 +73,7 @@ def _least_risks(loss: Loss, p: Tensor, box: Tensor, labels: int) -> Tensor:
         else:
             size = max(1, _CHUNK // p.shape[1] ** 2)
             parts = zip(*(t.split(size) for t in (p, box, label, levelled(p, label))), strict=True)
-            found = torch.cat([best_scores(loss, q, s, 150, top)[1] for q, s, *top in parts])
+            found = torch.cat([best_scores(loss, q, s, 150, (k, to))[1] for q, s, k, to in parts])
         risks.scatter_(1, label, found[:, None])
     # A less likely label costs no less than a likelier one.
     rising = risks.scatter(1, order, risks.gather(1, order).cummax(-1).values)

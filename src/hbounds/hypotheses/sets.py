@@ -41,6 +41,7 @@ class HypothesisSet(Declaring):
     origin_range: ClassVar[float | None] = None
     trained: ClassVar[bool] = True  # otherwise a fresh member is already the model to measure
 
+    complete = derived(lambda self: self.origin_range == math.inf)
     certified = derived(lambda self: self.certifier != "none")
     closed_form = derived(lambda self: self.certifier == "linear")  # its worst margins are
     batched = derived(lambda self: self.trainer != "network")  # a stack trains as one program

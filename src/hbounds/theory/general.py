@@ -97,6 +97,10 @@ class PsiForm:
         slack = max(self.psi(0.0), self.psi(self.epsilon)) + TOLERANCE
         return Comparison(_through(self.psi, target), _through(np.asarray, surrogate, slack))
 
+    def premise(self, target: Interval, surrogate: Interval) -> Comparison:
+        needed = _through(self.psi, _truncated(target, self.epsilon))
+        return Comparison(needed, _through(np.asarray, surrogate, TOLERANCE))
+
 
 @dataclass(frozen=True)
 class Power:

@@ -27,7 +27,8 @@ class Relaxation(Certifier):
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
         first, outer = LinearCertifier.of(model, x, threat), model.second_layer()[0]
-        return cls(**vars(first) | {"rounding": first.rounding * widest_row(outer)}, outer=outer)
+        rounding = first.rounding * widest_row(outer)
+        return cls(first.ball, rounding, first.centre, first.weight, outer)
 
     @property
     def first(self) -> LinearCertifier:

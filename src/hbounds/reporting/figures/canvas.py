@@ -14,6 +14,7 @@ import seaborn as sns
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hbounds.experiment.store.plan import Plan
@@ -111,8 +112,10 @@ def with_legend(figure: Figure) -> Figure:
     """With one for all its panels, and laid out once for all formats."""
     keys: dict[str, Any] = {}
     for ax in figure.axes:
-        ax.legend_, (handles, labels) = None, ax.get_legend_handles_labels()
-        keys |= {wrapped(t, 36): h for h, t in zip(handles, labels, strict=True) if h.get_visible()}
+        ax.legend_ = None
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
+            if not (isinstance(handle, Line2D) and str(handle.get_color()) == "w"):  # a subtitle
+                keys[wrapped(label, 36)] = handle
     figure.legend([*keys.values()], [*keys], loc="outside upper center", ncols=3)
     figure.set_layout_engine("constrained")
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]

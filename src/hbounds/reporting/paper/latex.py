@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 from hbounds.reporting.paper.display import KEY, TITLES, Readable
@@ -25,7 +25,7 @@ _ESCAPES = str.maketrans(
     }
 )
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
-_FLOAT_ROWS = 24  # past which a table may not fit on a page
+_PAGE = 330  # characters, down the longest cell of each row, that surely fit on a page
 
 
 def escape(text: str) -> str:
@@ -46,19 +46,21 @@ def table(name: str, readable: Readable) -> str:
     body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
     headings = [h.replace("Surrogate", "Surr.").replace("Distribution", "Distr.") for h in body]
     rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
+    pages = accumulate(max(10, *map(len, texts)) for _, texts in rows)
     floats, caption = [], rf"\caption{{{escape(TITLES[name])}}}\label{{tab:{name}}}"
-    for first in range(0, len(rows), _FLOAT_ROWS):
+    for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
         lines = [
             r"\begin{table}[htbp]" + caption,
             r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=28pt\tymax=80pt",
             rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
             " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
-            *_lines(headings, rows[first : first + _FLOAT_ROWS]),
+            *_lines(headings, [row for _, row in part]),
             r"\bottomrule\end{tabulary}\end{table}",
+            r"\clearpage" if page % 12 == 11 else "",  # LaTeX holds back only so many floats
         ]
-        floats.append("\n".join(lines) + "\n")
+        floats.append("\n".join(lines))
         caption = rf"\centerline{{Table~\ref{{tab:{name}}}, continued.}}"
-    return "\\clearpage\n".join(floats)
+    return "\n".join(floats)
 
 
 def _lines(headings: list[str], rows: list[tuple[Any, Any]]) -> Iterator[str]:
