@@ -28,7 +28,7 @@ SOFT = [[0.25, 0.25, 0.5], [1, 0, 0]]
     ],
 )
 def test_values_in_memory(scores, labels, p):
-    found = read_with_classes(scores, labels)
+    found = read_with_classes(scores, labels)[:2]
     assert [array.tolist() for array in found] == [SCORES, p]
     assert [array.dtype for array in found] == [np.float64] * 2
 
@@ -48,7 +48,7 @@ def test_values_in_memory(scores, labels, p):
 def test_labels_in_a_text_file(tmp_path, text, p):
     NAMED.to_csv(tmp_path / "scores.csv")
     (tmp_path / "labels.csv").write_text(text)
-    found = read_with_classes(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))
+    found = read_with_classes(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))[:2]
     assert [array.tolist() for array in found] == [SCORES, p]
 
 

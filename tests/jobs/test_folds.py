@@ -70,7 +70,7 @@ def test_a_class_that_some_folds_lack_weighs_as_much_as_any_other(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"folds": 1}, "2 or more"),
+        ({"folds": 1}, "from 2 to 100"),
         ({"folds": 90}, "more than the 83 rows"),
         ({"folds": 3, "test_size": 0.2}, "exclude each other"),
         ({"folds": 3, "test_path": "a.csv"}, "exclude each other"),

@@ -113,7 +113,7 @@ class Sample:
 
     def _missed(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
         """The error on each class."""
-        recalled = robust @ self.target.taken(self.shares, predicted) / len(predicted)
+        recalled = (self.target.taken(self.shares, predicted).T * robust).mean(1)
         return (1 - recalled / np.where(self._weights > 0, self._weights, 1)).clip(0, 1)
 
     def _balanced_losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:

@@ -61,7 +61,8 @@ def _fetched(which: dict[str, Any], downloads: Path, origin: str) -> Any:
         cause = f"the answer is not what openml.org sends ({error!r}); look for a proxy"
     except ValueError as error:
         if "checksum" not in str(error):
-            raise InputError(f"{origin}: {str(error).rstrip('.')}; check `openml`") from None
+            cause = str(error).rstrip(".")
+            raise InputError(f"{origin}: {cause}; check `openml` on openml.org") from None
         cause = "the file from openml.org fails its checksum; try again"
     finally:
         socket.setdefaulttimeout(before)
