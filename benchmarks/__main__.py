@@ -12,6 +12,7 @@ NAMES = (
     "scaling",
     "calibration",
     "ranking",
+    "estimates",
 )
 
 for name in sys.argv[1:] or NAMES:

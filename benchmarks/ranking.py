@@ -11,7 +11,7 @@ import pandas as pd
 from numpy import ndarray as Array
 
 from hbounds.evaluation.paired_test import paired_p_value
-from hbounds.evaluation.sampling import LEVEL, Sample
+from hbounds.evaluation.sampling import Sample
 from hbounds.interval import Interval
 from hbounds.theory.target import ZERO_ONE
 
@@ -43,7 +43,8 @@ def called_worse(
         excess = np.subtract(*errors, dtype=float)
         excess *= np.sign(excess.sum())
         counts += [
-            paired_p_value(excess, (), sizes) < LEVEL for sizes in (list(map(len, parts)), ())
+            paired_p_value(excess, (), sizes) < Sample.level
+            for sizes in (list(map(len, parts)), ())
         ]
     return dict(zip(("as ranked", "rows taken as independent"), counts / trials, strict=True))
 
@@ -53,13 +54,13 @@ def with_lucky_folds(folds: int, trials: int) -> float:
     rng, size = np.random.default_rng(0), 600 // folds
     draws = rng.normal(0, 0.1, (trials, folds, 1)) + rng.normal(0, 0.3, (trials, folds, size))
     p = [paired_p_value(x.ravel() * np.sign(x.sum()), (), [size] * folds) for x in draws]
-    return float(np.mean(np.array(p) < LEVEL))
+    return float(np.mean(np.array(p) < Sample.level))
 
 
 def _worse(first: Array, second: Array, groups: Array | None = None) -> bool:
     """From each method's losses, [seeds, rows]."""
     excess, seeds = first.mean(0) - second.mean(0), (first.mean(1), second.mean(1))
-    return paired_p_value(excess * np.sign(excess.sum()), seeds, (), groups) < LEVEL
+    return paired_p_value(excess * np.sign(excess.sum()), seeds, (), groups) < Sample.level
 
 
 def with_lucky_seeds(seeds: int, spread: float, trials: int, lead: float = 0.0) -> float:

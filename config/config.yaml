@@ -2,9 +2,9 @@
 # The default sweep. README.md in this folder lists every key.
 name: default
 
-# Few training rows leave an estimation error, and no linear model follows rings, which leaves a gap.
+# Unequal spreads bend the best boundaries, which leaves a linear set a small gap.
 datasets:
-  rings: {source: rings, train_size: 60, eval_size: 1000}  # with a known p(y|x)
+  mixture: {source: gaussian_mixture, spread: [0.6, 1.4, 0.9], train_size: [30, 200, 1500], eval_size: 1000}
   digits: {source: digits, train_size: 600}
 
 # A free bias makes both sets complete, as most theorems need. A finite W lets R* be certified.

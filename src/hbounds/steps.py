@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from hbounds.errors import InputError, Terminated, Unsound, exit_status
-from hbounds.experiment.store.ownership import record_run
+from hbounds.experiment.store.migration import supersede
+from hbounds.experiment.store.ownership import is_recorded, record_run
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.progress import STOPPED
 from hbounds.files import write_text
@@ -52,7 +53,9 @@ def main(path: str, step: str, name: str = "") -> int:
 
         try_user_code(plan)
         return 0
-    record_run(plan)
+    if not is_recorded(plan):
+        supersede(plan)
+        record_run(plan)
     receipt = {"job": name, "publish": f"published-{name}"}.get(step, step)
     _log_to(plan, receipt)
     if step == "job":

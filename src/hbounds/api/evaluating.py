@@ -68,7 +68,8 @@ def evaluate(
     points = pooled(Points(flat.cpu().numpy(), given))[0]
     p, choice = points.p, LossChoice(spec, None, bound, 0.0, weighted)
     shape = flat, torch.tensor(p, device=device), model.hypothesis, threat
-    on = Distribution(*shape, named.on(names, p), weighted=choice.is_weighted)
+    own = torch.tensor(points.labels, device=device)
+    on = Distribution(*shape, named.on(names, p), choice.is_weighted, unpooled=own)
     with under("bound"):
         choice.results(Setting(on.outputs, spec.parameters))
     source = tried(spec, on.outputs).minimum_source

@@ -46,7 +46,7 @@ class Model(nn.Module):
 
 @dataclass(frozen=True)
 class Data:
-    """Float64 tensors: features [n, d], scaled as the model saw them, and p(y|x), [n, c]."""
+    """Float64 tensors: features [n, d], scaled as the model saw them, and labels, [n, c]."""
 
     train_x: Tensor
     train_p: Tensor
@@ -67,7 +67,7 @@ def load_data(results: str | Path, cell_id: str) -> Data:
     store = _store_with(results, cell_id)
     cell: Cell = thaw(store.model(cell_id).values()["cell"])
     data = load_dataset(store, cell.data_id)
-    train, test = data.train[: cell.train_size], data.test
+    train, test = cell.sample(data), data.test
     train_x, train_p, test_x, test_p = map(torch.tensor, (train.x, train.p, test.x, test.p))
     return Data(train_x, train_p, test_x, test_p, data.description.classes)
 

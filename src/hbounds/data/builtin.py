@@ -5,7 +5,7 @@ from sklearn import datasets
 
 from hbounds.data.dataset import Points
 from hbounds.data.entry import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
-from hbounds.data.generators import GENERATORS, Layout
+from hbounds.data.generators import GENERATORS
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.raw import Raw, Rows, as_frame, numbered
@@ -45,7 +45,7 @@ def _generated(spec: DatasetSpec, limits: Limits) -> Raw:
     sizes = spec.size, spec.eval_size or GENERATED_EVAL_SIZE
     limits.check_classes(spec.classes)
     limits.check_values(sum(sizes), max(spec.dim, spec.classes), "lower `size` or `dim`")
-    layout = Layout(spec.classes, spec.dim, spec.separation)
+    layout = spec.layout
     streams = np.random.default_rng(spec.seed).spawn(2)
     draw = GENERATORS[str(spec.source)]
     train, test = (draw(layout, size, rng) for size, rng in zip(sizes, streams, strict=True))

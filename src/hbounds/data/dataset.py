@@ -85,9 +85,8 @@ class Dataset:
     encoding: dict[str, Any]
     validation: Points | None = None
 
-    def parted(self, size: int | None, validation: float = 0.0) -> "Dataset":
-        """With its first `size` training rows, of which that share of each class is held out."""
-        rows = self.train[:size]
+    def parted(self, rows: Points, validation: float = 0.0) -> "Dataset":
+        """With these training `rows`, of which that share of each class is held out."""
         if validation and (held := strata.held_out(rows.p, rows.groups, validation)).any():
             return replace(self, train=rows[~held], validation=rows[held])
         return replace(self, train=rows)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hbounds import settings
-from hbounds.data.generators import GENERATORS
+from hbounds.data.generators import GENERATORS, Layout
 from hbounds.errors import InputError, under, unknown
 from hbounds.files import digest, sha256
 from hbounds.settings import flag, key, one_of, several, takes, text, whole
@@ -26,7 +26,7 @@ GENERATED_EVAL_SIZE = 2000
 _FILES = ("path", "test_path", "labels_path", "test_labels_path")
 _LABELS = ("label", "probabilities", "counts")
 _THREAT = ("perturb", "budget", "clip")
-_OF_CELLS = ("train_size", "target")  # they leave the prepared data as it is
+_OF_CELLS = ("train_size", "train_labels", "target")  # they leave the prepared data as it is
 _EVERYWHERE = ("seed", "eval_size", "label_noise", "labels", "scale", *_THREAT, *_OF_CELLS)
 _SPLIT = ("test_size", "folds")
 _CLASSES = ("keep", "rename", "class_order")
@@ -34,7 +34,7 @@ _COLUMNS = ("drop", "keep_columns", "categorical", "group", "shape", *_CLASSES, 
 _READING = ("format", "sep", "decimal", "encoding", "header", "skip", "sheet")
 _KEYS = {
     "a bundled set": ("source", *_SPLIT, "duplicates", "drop", *_EVERYWHERE),
-    "a generator": ("source", "classes", "dim", "separation", "size", *_EVERYWHERE),
+    "a generator": ("source", "classes", "dim", "separation", "spread", "size", *_EVERYWHERE),
     "a witness": ("source", "name", "label_noise"),
     "a download": ("openml", "version", "label", *_SPLIT, "duplicates", *_COLUMNS),
     "a file": (*_FILES, *_READING, *_LABELS, *_SPLIT, "duplicates", "image_size", *_COLUMNS),
@@ -116,6 +116,11 @@ def _class_order(value: object) -> str | tuple[str, ...]:
     return names
 
 
+@takes(**settings.one_or_list({"type": ["number", "string"]}))
+def _spread(value: object) -> tuple[float, ...]:
+    return tuple(map(settings.magnitude, value if isinstance(value, list | tuple) else [value]))
+
+
 def files_under(folder: Path) -> list[Path]:
     """In order, without the hidden ones that file managers and editors leave."""
     walked = os.walk(folder, followlinks=True)
@@ -149,9 +154,10 @@ class DatasetSpec:
     classes: int = key(whole(2), "of a generator", 3)
     dim: int = key(whole(1), "a generator's features", 2)
     separation: float = key(settings.magnitude, "between a generator's classes", 2.5)
+    spread: tuple[float, ...] = key(_spread, "of each Gaussian, in the order of the classes", ())
     size: int = key(
         whole(1),
-        "a generator's training rows; at least the largest `train_size`",
+        "a generator's rows without `train_size`, and the reference's",
         GENERATED_TRAIN_SIZE,
     )
 
@@ -189,9 +195,7 @@ class DatasetSpec:
         settings.share, "the share of each label's mass that is spread over the others", 0.0
     )
 
-    seed: int = key(
-        whole(0), "of the split, the shuffle and generators; all training seeds share it", 0
-    )
+    seed: int = key(whole(0), "of the split and the evaluation rows, which all seeds share", 0)
     test_size: float = key(
         settings.open_share, "the share of each class held out, without a test file", 0.3
     )
@@ -238,6 +242,21 @@ class DatasetSpec:
     fold: int | None = None  # the one that is held out, from 0
 
     @property
+    def layout(self) -> Layout:
+        spread = self.spread * self.classes if len(self.spread) == 1 else self.spread
+        return Layout(self.classes, self.dim, self.separation, spread)
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether any number of new rows can be drawn. A teacher labels only the stored ones."""
+        return self.source in GENERATORS and self.labels != "teacher"
+
+    @property
+    def knows_p(self) -> bool:
+        """Whether its p(y|x) is the population's own, and not drawn from it."""
+        return self.source in GENERATORS or self.labels == "teacher"
+
+    @property
     def needs_download(self) -> bool:
         return self.openml is not None
 
@@ -281,13 +300,15 @@ def read_dataset(
     for name in values.keys() & _FILES:
         with under(f"{key}.{name}"):
             values[name] = _existing(folder / Path(values[name]).expanduser())
+    if len(spread := values.get("spread", [1])) not in (1, classes := values.get("classes", 3)):
+        raise InputError(
+            f"{key}.spread: it has {len(spread)} values; give one for each of {classes} classes"
+        )
     if "train_size" not in entries:
         return DatasetSpec(**values), (None,)
     sizes = settings.axis(whole(1), entries["train_size"], f"{key}.train_size")
-    if values.get("source") in GENERATORS:
-        size = values.setdefault("size", max(GENERATED_TRAIN_SIZE, *sizes))
-        if size < max(sizes):
-            raise InputError(f"{key}.train_size: {max(sizes)} is above size, {size}; remove `size`")
+    if values.get("source") in GENERATORS and values.get("labels") == "teacher":
+        values.setdefault("size", max(GENERATED_TRAIN_SIZE, *sizes))
     return DatasetSpec(**values), sizes
 
 
@@ -315,6 +336,8 @@ def _check_combination(entries: dict[str, Any]) -> None:
     for name in entries:
         if name not in _KEYS[kind]:
             raise InputError(f"`{name}` has no effect on {kind}; remove it")
+    if "spread" in entries and entries["source"] not in ("gaussian_mixture", "no_majority"):
+        raise InputError(f"`spread` has no effect on {entries['source']}; remove it")
     if kind == "a witness" and "name" not in entries:
         raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
     soft = [(*_LABELS[1:], other) for other in ("labels_path", "class_order")]

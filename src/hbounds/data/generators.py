@@ -1,7 +1,7 @@
 """Synthetic distributions whose p(y|x) is known exactly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ class Layout:
     classes: int
     dim: int
     separation: float
+    spread: tuple[float, ...] = ()  # each class's standard deviation
 
     def centres(self) -> np.ndarray:
         """A point for each class, [c, dim], with neighbours `separation` apart on a circle."""
@@ -31,10 +32,12 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def gaussian_mixture(layout: Layout, size: int, rng: np.random.Generator) -> Points:
-    """Equally likely unit Gaussians, one for each class."""
-    centres = layout.centres()
-    x = centres[rng.integers(layout.classes, size=size)] + rng.standard_normal((size, layout.dim))
-    return Points(x, _softmax(x @ centres.T - (centres**2).sum(axis=1) / 2))
+    """Equally likely round Gaussians, one for each class. Unequal spreads bend the boundaries."""
+    centres, spread = layout.centres(), np.array(layout.spread or [1.0] * layout.classes)
+    labels = rng.integers(layout.classes, size=size)
+    x = centres[labels] + spread[labels, None] * rng.standard_normal((size, layout.dim))
+    squares = (x**2).sum(axis=1, keepdims=True) - 2 * x @ centres.T + (centres**2).sum(axis=1)
+    return Points(x, _softmax(-squares / (2 * spread**2) - layout.dim * np.log(spread)))
 
 
 def realizable(layout: Layout, size: int, rng: np.random.Generator) -> Points:
@@ -72,6 +75,12 @@ def islands(layout: Layout, size: int, rng: np.random.Generator) -> Points:
     speck = rng.random(size) < 0.1
     x = np.where(speck[:, None], points.p @ layout.centres() + 1e-3 * points.x, points.x)
     return Points(x, np.where(speck[:, None], np.roll(points.p, 1, axis=1), points.p))
+
+
+def noisy(points: Points, share: float) -> Points:
+    """Spread `share` of each label's mass evenly over the other labels."""
+    others = (1 - points.p) / (points.p.shape[1] - 1)
+    return replace(points, p=(1 - share) * points.p + share * others)
 
 
 GENERATORS: dict[str, Callable[[Layout, int, np.random.Generator], Points]] = {

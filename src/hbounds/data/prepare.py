@@ -11,13 +11,14 @@ from hbounds.data.builtin import built_in
 from hbounds.data.columns.interpret import interpret
 from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.data.entry import DatasetSpec
+from hbounds.data.generators import noisy
 from hbounds.data.limits import Limits
 from hbounds.data.preparation.encoding import is_indicator, owners, unscaled
 from hbounds.data.preparation.features import choose_features
 from hbounds.data.preparation.grouping import grouped
 from hbounds.data.preparation.perturbation import clip_box, radii_of
 from hbounds.data.preparation.pixels import as_images
-from hbounds.data.preparation.relabel import noisy, pooled, taught
+from hbounds.data.preparation.relabel import pooled, taught
 from hbounds.data.preparation.scaling import fit_scaling
 from hbounds.data.preparation.split import class_repeats, split
 from hbounds.data.raw import Raw

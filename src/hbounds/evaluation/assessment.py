@@ -7,12 +7,13 @@ tabulates, from all the members of a set that it has and without PyTorch.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from hbounds.errors import Unsound
-from hbounds.evaluation.best_in_class import BestInClass, Split
+from hbounds.evaluation import population
+from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.sampling import Sample
@@ -51,20 +52,27 @@ class Member:
     gapless: bool
     by_gamma: Mapping[float, Measurement] = field(default_factory=dict)
     fit: Mapping[str, Any] = field(default_factory=dict)
+    knows_p: bool = False  # the rows have the population's own p(y|x)
 
     @property
     def measured(self) -> Measurement | None:
         return self.by_gamma.get(self.gamma)
 
+    @property
+    def deciders(self) -> Hashable:
+        """The members whose decisions it could make, which is all that the target's R* asks."""
+        form, zero_sum = self.hypothesis.for_loss(self.loss.spec.zero_sum), self.loss.spec.zero_sum
+        return form, zero_sum and not form.unbounded()
+
 
 @dataclass(frozen=True)
 class Assessment:
-    """`columns` are those of `cells.csv` that need no R*. After a `failure` there are none."""
+    """Of `cells.csv`, the `columns` that need no R*, and those that do. A `failure` has none."""
 
     verdicts: list[Verdict]
     measured: Measurement | None = None
     columns: dict[str, Any] = field(default_factory=dict)
-    splits: dict[str, Split] = field(default_factory=dict)
+    split_columns: dict[str, Any] = field(default_factory=dict)
     failure: str = ""
 
 
@@ -106,7 +114,7 @@ def _conclusion(
     if not (measured and measured.surrogate and sample):
         return unjudged
     try:
-        target = known.split(spec.zero_sum, gamma, measured.target, member.gapless)
+        target = known.split(member.deciders, gamma, measured.target, member.gapless)
         surrogate = known.split((spec, member.weighted), gamma, measured.surrogate, member.gapless)
     except Unsound as error:
         return replace(unjudged, failure=str(error))
@@ -115,22 +123,26 @@ def _conclusion(
     source = spec.build().minimum_source
     case = Case(measured, (target.gap, surrogate.gap), source, target.gap_estimate)
     verdicts = judge(member.loss.results(setting), setting, case)
-    splits = {"target": target, "surrogate": surrogate}
-    return Assessment(verdicts, measured, measured.columns(sample), splits)
+    columns, splits = measured.columns(sample), {"target": target, "surrogate": surrogate}
+    of_splits = target.columns("target") | surrogate.columns("surrogate")
+    if not member.hypothesis.tabular:  # whose members have no scores at any other point
+        columns |= population.risk_columns(measured, sample)
+        is_regret = member.gapless and member.knows_p
+        of_splits |= population.error_columns(measured, sample, splits, member.fit, is_regret)
+    return Assessment(verdicts, measured, columns, of_splits)
 
 
 def _contribute(member: Member, known: BestInClass) -> None:
-    """The target's key says whether the members are those whose scores sum to zero."""
     spec, gamma, fit = member.loss.spec, member.gamma, member.fit
     loss = spec, member.weighted
     fitted = {side: fit.get(f"{side}_hi", math.inf) for side in ("target", "surrogate")}
     fitted = {side: Interval(fit.get(f"{side}_attacked", hi), hi) for side, hi in fitted.items()}
     # A zero-sum model is a member of the whole set too, but not the other way round.
-    for zero_sum in {False, spec.zero_sum}:
+    for deciders in {member.deciders, (member.hypothesis, False)}:
         for attacked, measured in member.by_gamma.items():
-            known.add_member(zero_sum, attacked, measured.target.risk)
-        known.add_member(zero_sum, gamma, fitted["target"])
-    known.add_lower_end(spec.zero_sum, gamma, fit.get("target_met", 0.0))
+            known.add_member(deciders, attacked, measured.target.risk)
+        known.add_member(deciders, gamma, fitted["target"])
+    known.add_lower_end(member.deciders, gamma, fit.get("target_met", 0.0))
     if member.measured and member.measured.surrogate:
         known.add_member(loss, gamma, member.measured.surrogate.risk)
     known.add_member(loss, gamma, fitted["surrogate"])

@@ -7,7 +7,7 @@ from hbounds.settings import flag, key, off_default, whole
 
 _CERTIFY = ("certify", "certify_points", "branches", "milp_programs", "milp_nodes")
 _ATTACK = ("attack_steps", "restarts", "queries", *_CERTIFY)
-_FIT = ("best_in_class", "fit_points", "fit_steps")
+_FIT = ("best_in_class", "fit_points", "fit_steps", "starts")
 _FIT_UNDER_ATTACK = ("loss_branches", "mixed_attacks", "meeting_points")
 
 
@@ -20,9 +20,10 @@ class EvaluationSettings:
     branches: int = key(whole(0), "branch-and-bound nodes for one model's error at one γ", 100_000)
     milp_programs: int = key(whole(0), "mixed-integer programs for one model at one γ", 20)
     milp_nodes: int = key(whole(1), "for each of them", 200)
-    best_in_class: bool = key(flag, "fit R*; else its upper end is the best model's", True)
+    best_in_class: bool = key(flag, "fit R* and the reference; else use the best model", True)
     fit_points: int | None = key(whole(1), "fit R* on a seeded subsample of this size")
     fit_steps: int | None = key(whole(1), "of that fit; else 50 passes, within 600 to 6,000")
+    starts: int = key(whole(0), "random ones, of the search for the target's R*; 0 omits it", 16)
     calibrate: bool = key(flag, "search each loss's calibration curve, up to 100 classes", True)
     loss_branches: int = key(whole(0), "nodes that narrow a surrogate risk at γ > 0", 75_000)
     bound_labels: int = key(

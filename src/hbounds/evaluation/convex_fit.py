@@ -16,6 +16,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.smooth_norms import SmoothNorm
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
+from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.losses.minima.curvature import Expansion, all_terms, expand, risk_of_terms
 from hbounds.losses.minima.solvers import saturation
@@ -25,7 +26,7 @@ from hbounds.tensors import product, solve_positive
 WIDTH = 3e-4  # the interval that is aimed for
 MOST_PARAMETERS = 2000
 _MOST_TERMS = 3 * 10**7
-_MOST_PRODUCTS = 2**23
+_MOST_PRODUCTS, _QUICK = 2**23, 10**9
 _MOST_STEPS, _POLISHING_STEPS = 400, 3
 
 
@@ -33,6 +34,7 @@ _MOST_STEPS, _POLISHING_STEPS = 400, 3
 class Certified:
     model: LinearStack
     lower: float
+    upper: float
 
 
 def can_certify(loss: Loss, on: Distribution) -> bool:
@@ -51,15 +53,38 @@ def can_certify(loss: Loss, on: Distribution) -> bool:
     )
 
 
+def has_quick_gap(loss: Loss, like: Distribution, rows: int) -> bool:
+    """Whether, on so many rows, a certificate costs about as little as training does."""
+    return can_certify(loss, like) and rows * (like.outputs * like.x.shape[1]) ** 2 <= _QUICK
+
+
 @torch.no_grad()
-def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified:
-    """It stops at the `WIDTH`, or once the interval is this `share` of its upper end."""
+def minimizes(model: Stack, loss: Loss, on: Distribution) -> bool | None:
+    """Whether its risk is within 2% and 0.01 of the least in the set; None if that stays open."""
+    assert is_solvable(loss)
+    theta = torch.cat([model.parameters["weight"][0], model.parameters["bias"].T], 1)
+    problem = _Problem(loss, on)
+    found = certified_fit(loss, on, decide=(goal := 0.98 * problem.risk(theta) - 0.01))
+    goal *= problem.unit
+    return True if found.lower >= goal else False if found.upper < goal else None
+
+
+@torch.no_grad()
+def certified_fit(
+    loss: Loss, on: Distribution, share: float = 0.0, decide: float = math.nan
+) -> Certified:
+    """It stops at the `WIDTH`, or once the interval is this `share` of its upper end.
+
+    It also stops once the interval is on one side of the risk that it is to `decide`.
+    """
     assert is_solvable(loss)
     problem = _Problem(loss, on)
     theta = best = on.x.new_zeros(on.outputs, on.x.shape[1] + 1)
     lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
     bound = -math.inf
     for _ in range(_MOST_STEPS):
+        if lower >= decide or upper < decide:
+            break
         before, (step, decrement, bound) = bound, problem.newton(theta, width)
         lower = max(lower, bound)
         theta, moved = _line_search(problem, theta, step, decrement, width)
@@ -78,7 +103,7 @@ def certified_fit(loss: Loss, on: Distribution, share: float = 0.0) -> Certified
             width, polished = width / 4, 0
     parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
     model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
-    return Certified(model.exactly_inside(), lower * problem.unit)
+    return Certified(model.exactly_inside(), lower * problem.unit, upper * problem.unit)
 
 
 def _line_search(

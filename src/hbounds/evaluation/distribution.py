@@ -34,6 +34,7 @@ class Distribution:
     target: Target = ZERO_ONE
     weighted: bool = False  # whether a surrogate takes the target's gains in place of p
     repeats: tuple[float, ...] = ()  # of each class in the balanced error, where this is a fold
+    unpooled: Tensor | None = None  # each row's own p, from before identical points were pooled
     room: float = 1.0  # the share of the usual memory that it may take
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
@@ -44,7 +45,7 @@ class Distribution:
         return self._known[key]
 
     def __getitem__(self, rows: Any) -> "Distribution":
-        return replace(self, x=self.x[rows], p=self.p[rows])
+        return replace(self, x=self.x[rows], p=self.p[rows], unpooled=None)
 
     def to(self, dtype: torch.dtype) -> "Distribution":
         """For models of that precision."""
@@ -58,6 +59,12 @@ class Distribution:
     def mass(self) -> Tensor:
         """What the surrogate weighs each label by, [n, outputs]."""
         return self.target.mass(self.p, self.weighted)
+
+    @cached_property
+    def masses(self) -> Tensor:
+        """The `mass`, and that of each row's own labels, [2, n, outputs]."""
+        own = self.mass if self.unpooled is None else self.target.mass(self.unpooled, self.weighted)
+        return torch.stack([self.mass, own])
 
     @property
     def certain(self) -> bool:

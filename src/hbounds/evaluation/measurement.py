@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,15 @@ BASES = {False: "certified", True: "attack only"}
 
 @dataclass(frozen=True)
 class Risk:
-    """One loss's R(h) and E C*, and its conditional regret at each point."""
+    """One loss's R(h) and E C*, and its conditional regret at each point.
+
+    For a surrogate, `by_row` is its risk under each row's own labels.
+    """
 
     risk: Interval
     minimum: Interval
     conditional_regret: Interval
+    by_row: Interval | None = None
 
     @classmethod
     def of(cls, conditional: Interval, minimum: Interval, rounding: float = ROUNDING) -> "Risk":
@@ -106,6 +109,14 @@ class Measurement:
         lo, hi = self.target.risk
         return bool(hi - lo > 0.1 * self.mean_gain or lo < hi >= self.mean_gain - 1e-12)
 
+    def by_row(self, sample: Sample) -> dict[str, Interval]:
+        """Each row's loss under its own labels, for the sides on which that is known."""
+        predicted, (surely, possibly) = self.decisions.predicted, self.decisions.robust
+        found = {"target": Interval(*(sample.losses(predicted, e) for e in (possibly, surely)))}
+        if self.surrogate and self.surrogate.by_row:
+            found["surrogate"] = self.surrogate.by_row
+        return found
+
     def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
         """What the bounds' conditions ask about, as far as this one model shows it."""
         found = self.summary
@@ -160,8 +171,9 @@ class Measurement:
         for name, part in (("target", self.target), ("surrogate", self.surrogate)):
             if part:
                 values[name] = [list(part.risk), list(part.minimum)]
-                lo, hi = part.conditional_regret
-                arrays[name] = np.stack([lo] if np.array_equal(lo, hi) else [lo, hi])
+                arrays[name] = stacked(part.conditional_regret)
+        if self.surrogate and self.surrogate.by_row:
+            arrays["by_row"] = stacked(self.surrogate.by_row)
         if self.envelope:
             arrays["envelope"] = np.stack([self.envelope.slopes, self.envelope.heights])
         return values, arrays | ({} if self.gains is None else {"gains": self.gains})
@@ -169,11 +181,22 @@ class Measurement:
     @classmethod
     def unpack(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Measurement":
         parts = {
-            name: Risk(*starmap(Interval, [*values[name], (rows[0], rows[-1])]))
+            name: Risk(Interval(*values[name][0]), Interval(*values[name][1]), unstacked(rows))
             for name, rows in arrays.items()
             if name in ("target", "surrogate")
         }
+        if "by_row" in arrays:
+            parts["surrogate"] = replace(parts["surrogate"], by_row=unstacked(arrays["by_row"]))
         envelope = Envelope(*arrays["envelope"]) if "envelope" in arrays else None
         risks = parts["target"], parts.get("surrogate")
         decisions = Decisions(arrays["predicted"], Interval(*arrays["robust"]))
         return cls(Summary(**values["summary"]), decisions, *risks, envelope, arrays.get("gains"))
+
+
+def stacked(ends: Interval) -> np.ndarray:
+    """For the store: [2, n], or [1, n] where the ends agree."""
+    return np.stack([ends.lo] if np.array_equal(*ends) else [*ends])
+
+
+def unstacked(rows: np.ndarray) -> Interval:
+    return Interval(rows[0], rows[-1])

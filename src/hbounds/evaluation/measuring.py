@@ -1,6 +1,7 @@
 """From a stack to each model's `Measurement`: the half of an assessment that needs the models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -72,6 +73,7 @@ def _surrogate(
 ) -> tuple[Risk, Envelope | None]:
     # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
     lo, hi = conditional.numpy()
+    ends = Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf))
     rounding = rounding_of(loss) * max(1.0, float(on.mass.sum(-1).max()))
-    risk = Risk.of(Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf)), on.minimum(loss), rounding)
+    risk = replace(Risk.of(ends[0], on.minimum(loss), rounding), by_row=ends[1])
     return risk, on.once(options, loss, labels).envelope(*risk.regret) if labels else None

@@ -80,11 +80,9 @@ def mixed_fit(
     recorded = _Recorded(rows, classes, features, on.x.float())
     rate = _RATE * start.default_rate(on.hypothesis, features) * (loss.scale or 1.0)
     settings = TrainingSettings(steps=_STEPS, half_precision=False)
-    learners = [Learner(loss, loss, 0, rate)]
+    learners = [Learner(loss, loss, 0, rate, start)]
     task = Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, settings, recorded)
     trainer = FullBatchTrainer(task)
-    for name, parameter in trainer.stack.parameters.items():
-        parameter.copy_(start.parameters[name])
     for recorded.step in range(trainer.steps):
         progress = recorded.step / trainer.steps
         # In proportion to the rate, the gradients add up to how far the model moved: nearly 0.
@@ -113,4 +111,6 @@ def _mixture(on: Distribution, sums: Tensor, budget: int) -> Distribution:
 
 
 def _clean(on: Distribution, x: Tensor, p: Tensor) -> Distribution:
-    return replace(on, x=x, p=p, target=ZERO_ONE, threat=replace(on.threat, gamma=0.0))
+    return replace(
+        on, x=x, p=p, target=ZERO_ONE, unpooled=None, threat=replace(on.threat, gamma=0.0)
+    )

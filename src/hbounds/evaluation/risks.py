@@ -19,7 +19,7 @@ from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.interval import Interval
-from hbounds.losses.base import Loss
+from hbounds.losses.base import Loss, expectation
 from hbounds.training.mixing import StackAscent
 
 _GLANCE_STEPS = 5
@@ -29,6 +29,7 @@ _GLANCE_STEPS = 5
 class Risks:
     """Each is [cells, n, …]. `robust` is 1 where the decision survives the adversary.
 
+    `surrogate` is [cells, 2, n]: under the points' p, and under the rows' own labels.
     `masked` marks the points that gradients could not break, but a search without them did.
     """
 
@@ -46,13 +47,13 @@ class Risks:
 def clean_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risks:
     """With a loss for each model, or none at all, which leaves the surrogate at 0."""
     scores = on.scores(models).double()
-    surrogate = scores.new_zeros(scores.shape[:2])
+    surrogate, ones = scores.new_zeros(len(models), 2, len(on.x)), torch.ones_like(scores[..., 0])
     for rows in on.chunks():
         point, label = on.mass[rows].nonzero().T
         for loss, cells in _runs(losses):
             found = _values(loss, scores[cells, rows][:, point], label)
-            surrogate[cells, rows] = _by_point(found, on.mass[rows])
-    robust, masked = Interval.exact(torch.ones_like(surrogate)), torch.zeros_like(surrogate) > 0
+            surrogate[cells, :, rows] = _by_point(found, on.masses[:, rows])
+    robust, masked = Interval.exact(ones), ones < 0
     return Risks(scores, on.target.decide(scores), robust, Interval.exact(surrogate), masked)
 
 
@@ -68,7 +69,7 @@ def examined(
     if not on.threat.gamma:
         return clean_risks(models, losses, on)
     clean, (attack, certify) = clean_risks(models, (), on), _attack(models, on, settings)
-    robust, surrogate = clean.scores.new_zeros(2, 2, len(models), len(on.x))
+    robust, surrogate = 0 * torch.stack([*clean.robust]), torch.stack([*clean.surrogate])
     # Only the action that is taken can be robust, and that matters only if it gains something.
     matters = on.target.earned(on.p, clean.decision) > 0
     for rows in on.chunks(copies_of(on)):
@@ -86,7 +87,7 @@ def examined(
             own, tried = one_hot(label, on.outputs).to(x), hint[cells][cell, point]
             ends = supremum(pairs, loss, own, mass[point, label], tried, wanted[point])
             found = torch.stack([*ends]).unflatten(1, (len(pairs.models), -1))
-            surrogate[:, cells, rows] = _by_point(found, mass)
+            surrogate[:, cells, :, rows] = _by_point(found, on.masses[:, rows])
     # Lemma 11: where the ball holds a point whose scores are all 0, they tie.
     robust[1] *= on.ranges.over_ball.hi > 0
     if (robust[0] > robust[1]).any():
@@ -124,7 +125,7 @@ def _glanced(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risks:
     found = torch.cat([_values(loss, tried[:, cells], label) for loss, cells in _runs(losses)], 1)
     stands = taken & (on.target.margin(moved, label.expand_as(taken)) > 0)
     robust = torch.zeros_like(clean.robust.hi).index_add_(1, point, stands.double())
-    surrogate = Interval(_by_point(found.amax(0), on.mass), robust + torch.inf)
+    surrogate = Interval(_by_point(found.amax(0), on.masses), clean.surrogate.hi + torch.inf)
     return replace(clean, robust=Interval(0 * robust, robust), surrogate=surrogate)
 
 
@@ -133,7 +134,8 @@ def estimated_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> 
     """The target's and the surrogate's, [cells, 2], in the models' precision. At γ > 0, low."""
     copies = -(-int(on.mass.count_nonzero()) // len(on.x))
     parts = (_glanced(models[cells], losses[cells], on) for cells in on.stacks(len(models), copies))
-    return torch.cat([torch.stack([r.target(on).lo, r.surrogate.lo], 1).mean(2) for r in parts])
+    found = [torch.stack([r.target(on).lo, r.surrogate.lo[:, 0]], 1).mean(2) for r in parts]
+    return torch.cat(found)
 
 
 def _runs(losses: Sequence[Loss]) -> Iterator[tuple[Loss, slice]]:
@@ -146,8 +148,8 @@ def _values(loss: Loss, scores: Tensor, labels: Tensor) -> Tensor:
     return loss(scores, labels.expand(scores.shape[:-1])) if len(labels) else scores.sum(-1)
 
 
-def _by_point(values: Tensor, mass: Tensor) -> Tensor:
-    """From a value for each pair that has mass, [..., pairs], each point's mean under it."""
-    spread = values.new_zeros(*values.shape[:-1], *mass.shape)
-    spread[..., mass > 0] = values
-    return (spread * mass).sum(-1)
+def _by_point(values: Tensor, masses: Tensor) -> Tensor:
+    """From a value for each pair that has mass, [..., pairs], the means [..., 2, n]."""
+    spread = values.new_zeros(*values.shape[:-1], 1, *masses.shape[1:])
+    spread[..., 0, masses[0] > 0] = values
+    return expectation(masses, spread)

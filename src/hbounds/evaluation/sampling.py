@@ -7,16 +7,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from hbounds.interval import Interval
 from hbounds.theory.target import Target, balancing_weights
 
-LEVEL = 0.05
-
 
 class ConfidenceInterval(NamedTuple):
-    """It misses the population's value in at most about `LEVEL` of all samples."""
+    """It misses the population's value in at most about its sample's `level` of all samples."""
 
     low: float
     high: float
@@ -39,15 +37,23 @@ class Sample:
     shares: np.ndarray
     groups: np.ndarray  # numbered from 0
     sizes: tuple[int, ...]  # of the folds, whose rows come one after another
+    level: float = 0.05  # 1 less the confidence
 
     @classmethod
     def of(
-        cls, p: np.ndarray, groups: np.ndarray | None, target: Target, repeats: Sequence[float] = ()
+        cls,
+        p: np.ndarray,
+        groups: np.ndarray | None,
+        target: Target,
+        repeats: Sequence[float] = (),
+        confidence: float = 0.95,
     ) -> "Sample":
         groups = np.arange(len(p)) if groups is None else groups
         shares = target.over_actions(p * balancing_weights(p, repeats))
         numbered = np.unique(groups, return_inverse=True)[1]
-        return cls(target, target.stake(p), target.gain(p), shares, numbered, (len(p),))
+        return cls(
+            target, target.stake(p), target.gain(p), shares, numbered, (len(p),), 1 - confidence
+        )
 
     @classmethod
     def joined(cls, folds: Sequence["Sample"]) -> "Sample":
@@ -57,7 +63,7 @@ class Sample:
         ]
         stake, gain, shares, groups = map(np.concatenate, zip(*parts, strict=True))
         sizes = tuple(size for fold in folds for size in fold.sizes)
-        return cls(folds[0].target, stake, gain, shares, groups, sizes)
+        return cls(folds[0].target, stake, gain, shares, groups, sizes, folds[0].level)
 
     @property
     def by_class(self) -> bool:
@@ -73,6 +79,39 @@ class Sample:
     def standard_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
         variance = variance_of_mean(self.losses(predicted, robust), self.groups)
         return math.sqrt(variance * inflation(self.sizes))
+
+    def reach(self, values: np.ndarray, span: float | None = None) -> float:
+        """How far the mean of a value for each row may be from the population's, either way.
+
+        It is Student's, widened as Wilson's is for values of this `span` that no row may show.
+        """
+        if not np.isfinite(values).all():
+            return math.inf
+        draws = self.groups.max() + 1
+        span = np.abs(values - values.mean()).max() if span is None else span
+        quantile = stdtrit(draws - 1, 1 - self.level / 2)
+        unseen = quantile * span / (2 * draws)
+        variance = variance_of_mean(values, self.groups)
+        return float(quantile * (math.sqrt(variance + unseen**2) + unseen))
+
+    def risk_interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
+        """Clopper and Pearson's, on Korn and Graubard's (1998) effective number of rows."""
+        if self.by_class:
+            return self.balanced_interval(predicted, robust)
+        ends, most, groups = [], self.stake.max(), self.groups.max() + 1
+        for sign, survives in ((-1, robust.hi), (1, robust.lo)):
+            shares = self.losses(predicted, survives) / most
+            share, variance = shares.mean().clip(0, 1), variance_of_mean(shares, self.groups)
+            varies = variance > 1e-20
+            draws = share * (1 - share) / variance * groups / (groups - 1) if varies else groups
+            reach = self._below(share if sign < 0 else 1 - share, draws)
+            ends.append(most * (share + sign * reach))
+        return ConfidenceInterval(*map(float, ends))
+
+    def _below(self, share: Any, draws: Any) -> Any:
+        """How far below a share its Clopper–Pearson interval starts."""
+        start = betaincinv(draws * share, draws * (1 - share) + 1, self.level / 2)
+        return share - np.nan_to_num(start)
 
     def balanced_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
         return float(self._weights @ self._missed(predicted, robust))
@@ -92,8 +131,9 @@ class Sample:
             found = variance_of_mean(self._balanced_losses(predicted, survives), self.groups)
             scale = (found / binomial if found > binomial > 0 else 1.0) * inflation(self.sizes)
             total = weights.sum()
-            as_one = total * _reach(weights @ share / total, total**2 / (weights**2 / draws).sum())
-            reach = max(math.hypot(*weights * _reach(share, draws)), as_one) * math.sqrt(scale)
+            as_one = self._below(weights @ share / total, total**2 / (weights**2 / draws).sum())
+            reach = max(math.hypot(*weights * self._below(share, draws)), total * as_one)
+            reach *= math.sqrt(scale)
             ends.append(float(np.clip(weights @ missed + sign * reach, 0, 1)))
         return ConfidenceInterval(*ends)
 
@@ -120,11 +160,6 @@ class Sample:
         missed, factor = self._missed(predicted, robust), np.sqrt(self._unbiasing)
         earned = self.target.taken(self.shares, predicted) @ factor * robust
         return self.shares @ ((1 - missed) * factor) - earned + self._weights @ missed
-
-
-def _reach(share: Any, draws: Any) -> Any:
-    """How far below a share its Clopper–Pearson interval starts."""
-    return share - np.nan_to_num(betaincinv(draws * share, draws * (1 - share) + 1, LEVEL / 2))
 
 
 def variance_of_mean(values: np.ndarray, groups: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hbounds.errors import InputError
-from hbounds.hypotheses.stack import Geometry, Stack
+from hbounds.hypotheses.stack import Constraint, Geometry, Stack
 
 
 class TableStack(Stack):
@@ -28,6 +28,9 @@ class TableStack(Stack):
         if x.shape[1] != table.shape[1]:
             raise InputError("a model of kind `all` has scores at its evaluation points alone")
         return table
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {}
 
     def project_(self) -> None:
         for table, zero_sum in zip(self.parameters["table"], self.zero_sum, strict=True):

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from hbounds.hypotheses.norms import BALLS, Ball, MaxBall, TaxicabBall
-from hbounds.hypotheses.stack import Geometry, Probe, Stack
+from hbounds.hypotheses.norms import BALLS, MaxBall, TaxicabBall
+from hbounds.hypotheses.stack import Constraint, Geometry, Probe, Stack
 
 
 def apply(weight: Tensor, x: Tensor, offset: Tensor | None = None) -> Tensor:
@@ -50,28 +51,53 @@ class AffineStack(Stack):
     def _first_layer_gradients(self, x: Tensor, slope: Tensor) -> dict[str, Tensor]:
         return {"weight": slope.mT.bmm(x), "bias": slope.sum(1)}
 
-    def _confine_first_layer_(self, centre: bool) -> None:
-        weight_ball = BALLS[BALLS[self.norm].dual_order](self.hypothesis.W)
-        self._confine_(self.parameters["weight"], weight_ball, centre)
-        self._confine_(self.parameters["bias"][..., None], MaxBall(self.hypothesis.B), centre)
+    def _first_layer_constraints(self, centred: bool) -> dict[str, Constraint]:
+        balls = BALLS[BALLS[self.norm].dual_order](self.hypothesis.W), MaxBall(self.hypothesis.B)
+        return {"weight": Constraint(balls[0], centred), "bias": Constraint(balls[1], centred)}
+
+    def layers(self) -> list[dict[str, Constraint]]:
+        """Each layer's constraints. Its positive multiples make the same decisions."""
+        raise NotImplementedError
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {name: bound for layer in self.layers() for name, bound in layer.items()}
+
+    def rows(self, name: str) -> Tensor:
+        """A parameter as [cells, k, ·]."""
+        return torch.atleast_3d(self.parameters[name])
 
     @cached_property
-    def _centring(self) -> Tensor:
+    def centring(self) -> Tensor:
         return self.parameters["weight"].new_tensor(self.zero_sum)[:, None, None]
 
-    def _confine_(self, rows: Tensor, ball: Ball, centre: bool) -> None:
-        """Put each of a cell's rows in the ball and, if asked, make a zero-sum cell's sum to 0."""
-        centre = centre and any(self.zero_sum)
-        if centre:
-            rows.sub_(rows.mean(1, keepdim=True) * self._centring)
-        if math.isinf(ball.radius):
-            return
-        rows.copy_(ball.project_(rows))
-        if centre:
-            # Centring again may leave the ball by a little; one common factor keeps the sum.
-            rows.sub_(rows.mean(1, keepdim=True) * self._centring)
-            excess = (ball.size(rows).amax(1, keepdim=True) / (ball.radius or 1)).clamp_(min=1)
-            rows.div_(excess**self._centring)
+    def project_(self) -> None:
+        """Into the set. Under zero sums that is the nearest member only if the set is near."""
+        for layer in self.layers():
+            for name, (ball, centred) in layer.items():
+                rows, centred = self.rows(name), centred and any(self.zero_sum)
+                if centred:
+                    rows.sub_(rows.mean(1, keepdim=True) * self.centring)
+                if math.isfinite(ball.radius):
+                    rows.copy_(ball.project_(rows))
+                if centred and math.isfinite(ball.radius):
+                    # Centring again may leave the ball a little; one common factor keeps the sum.
+                    rows.sub_(rows.mean(1, keepdim=True) * self.centring)
+                    excess = ball.size(rows).amax(1, keepdim=True) / (ball.radius or 1)
+                    rows.div_(excess.clamp_(min=1) ** self.centring)
+
+    def stretched(self, hypothesis: Any, zero_sum: bool, most: float) -> Self:
+        """Members of that set which decide as these do, with scores up to `most` times as large."""
+        flags = (zero_sum,) * len(self)
+        stack = replace(self.to(torch.float64), hypothesis=hypothesis, zero_sum=flags)
+        for layer in (layers := stack.layers()):
+            factor = stack.centring.new_full((len(self), 1, 1), most ** (1 / len(layers)))
+            for name, (ball, centred) in layer.items():
+                rows = stack.rows(name)
+                rows.sub_(rows.mean(1, keepdim=True) if centred and zero_sum else 0)
+                factor = factor.fmin(ball.radius / ball.size(rows).amax(1, keepdim=True))
+            for name in layer:
+                stack.rows(name).mul_(factor)
+        return stack.exactly_inside()
 
 
 class LinearStack(AffineStack, keeps_declarations=True):
@@ -93,8 +119,8 @@ class LinearStack(AffineStack, keeps_declarations=True):
     def scores(self, x: Tensor) -> Tensor:
         return self.first_layer(x)
 
-    def project_(self) -> None:
-        self._confine_first_layer_(centre=True)
+    def layers(self) -> list[dict[str, Constraint]]:
+        return [self._first_layer_constraints(centred=True)]
 
     def _rest(self) -> Probe:
         return lambda scores: (scores, lambda slope: slope)
@@ -137,9 +163,9 @@ class ReluStack(AffineStack, keeps_declarations=True):
     def scores(self, x: Tensor) -> Tensor:
         return apply(self.second_layer(), self.first_layer(x).relu())
 
-    def project_(self) -> None:
-        self._confine_first_layer_(centre=False)
-        self._confine_(self.parameters["outer"], TaxicabBall(self.hypothesis.Lambda), centre=True)
+    def layers(self) -> list[dict[str, Constraint]]:
+        outer = Constraint(TaxicabBall(self.hypothesis.Lambda), centred=True)
+        return [self._first_layer_constraints(centred=False), {"outer": outer}]
 
     def _rest(self) -> Probe:
         outer = self.second_layer()

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
+_NEWTON_STEPS = 4
+
 
 @dataclass(frozen=True)
 class Ball:
@@ -24,6 +26,10 @@ class Ball:
 
     def project_(self, v: Tensor) -> Tensor:
         """The nearest point of the set. It may overwrite `v`."""
+        raise NotImplementedError
+
+    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
+        """As `project_` with no box, but in the distance Σ (w − v)²/`ease`."""
         raise NotImplementedError
 
     def steepest(self, g: Tensor) -> Tensor:
@@ -81,6 +87,9 @@ class MaxBall(Ball):
             return v.clamp_(-self.radius, self.radius)
         return v.clamp_(min=self.box[0]).clamp_(max=self.box[1])
 
+    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
+        return self.project_(v)
+
     def steepest(self, g: Tensor) -> Tensor:
         return self._boxed(g.sign().mul_(self.radius))
 
@@ -109,6 +118,16 @@ class EuclideanBall(Ball):
         if self.box is None:
             return v.mul_((self.radius / _nonzero(self.size(v))).clamp_(max=1))
         return self._boxed(v * self._stretch(v).clamp_(max=1))
+
+    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
+        # It is v/(1 + λ·ease). Newton's method on 1/‖w‖ rises to λ (Moré and Sorensen, 1983).
+        w, divisor = v, torch.ones_like(v)
+        for _ in range(_NEWTON_STEPS):
+            shares = (w / _nonzero(size := self.size(w))).square_()
+            falling = (shares * ease / divisor).sum(-1, keepdim=True)
+            divisor.addcmul_(ease, (size / self.radius - 1).clamp_(min=0) / _nonzero(falling))
+            w = v / divisor
+        return self.project_(w)
 
     def _stretch(self, v: Tensor) -> Tensor:
         """The t at which t·v, cut by the box, reaches the edge or all its stops: [..., 1]."""
@@ -140,17 +159,19 @@ class TaxicabBall(Ball):
         return v.abs().sum(-1, keepdim=True)
 
     def project_(self, v: Tensor) -> Tensor:
-        sizes = v.abs()
         if self.box is not None or v.is_cuda:  # a sort never waits on the device
             return self._boxed(_shrunk(v, self._threshold(v)))
+        return self.nearest(v, v.new_ones(()))
+
+    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
         # Newton's method on the threshold rises to it from below, in a finite number of steps.
-        threshold = torch.zeros_like(sizes[..., :1])
+        sizes, threshold = v.abs(), torch.zeros_like(v[..., :1])
         while True:
-            above = (sizes - threshold).clamp_(min=0)
+            above = sizes.addcmul(threshold, ease, value=-1).clamp_(min=0)
             excess = above.sum(-1, keepdim=True).sub_(self.radius).clamp_(min=0)
-            raised = threshold + excess / above.sign_().sum(-1, keepdim=True).clamp_(min=1)
+            raised = threshold + excess / _nonzero(above.sign().mul_(ease).sum(-1, keepdim=True))
             if not (raised > threshold).any():
-                return _shrunk(v, threshold)
+                return above.copysign_(v)
             threshold = raised
 
     def _threshold(self, v: Tensor) -> Tensor:

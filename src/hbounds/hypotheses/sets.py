@@ -28,7 +28,7 @@ _ROWS = "the bound on each row of weights, in the norm conjugate to `norm`"
 class HypothesisSet(Declaring):
     """A set that declares nothing is attacked but not certified, and no theorem applies to it."""
 
-    declarations = ("score_range", "origin_range", "gapless", "certifier", "trainer")
+    declarations = ("score_range", "origin_range", "gapless", "certifier", "trainer", "unbounded")
     kind: ClassVar[str]
     axes: ClassVar[tuple[str, ...]] = ()  # keys that take a list
     # Whether a member has scores at the evaluation points only, and so is trained on them.
@@ -66,6 +66,10 @@ class HypothesisSet(Declaring):
         """The form of the set that a loss is trained in."""
         return self
 
+    def unbounded(self) -> HypothesisSet | None:
+        """A set without norm bounds that makes the same decisions, with or without zero sums."""
+        return None
+
     def identity(self) -> list[Any]:
         return [self.kind, off_default(self)]
 
@@ -90,6 +94,9 @@ class Linear(HypothesisSet):
 
     def products(self, features: int, classes: int) -> int:
         return features * classes
+
+    def unbounded(self) -> Linear:
+        return Linear(B=self.B and math.inf)
 
     def stack_class(self) -> type[Stack]:
         from hbounds.hypotheses.layers import LinearStack
@@ -122,6 +129,9 @@ class Relu(HypothesisSet):
 
     def products(self, features: int, classes: int) -> int:
         return self.width(classes) * (features + classes)
+
+    def unbounded(self) -> Relu:
+        return Relu(self.hidden, B=self.B and math.inf, shared=self.shared)
 
     def for_loss(self, zero_sum: bool) -> Relu:
         # Scores can be made to sum to zero only through units that the labels share.

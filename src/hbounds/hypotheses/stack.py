@@ -6,13 +6,15 @@ over a few classes or features vectorize only that way; any other layout is mere
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hbounds.declarations import Declaring
 from hbounds.hypotheses.images import ImageShape
+from hbounds.hypotheses.norms import Ball
 
 # From a perturbation to the scores there, and a function that carries a slope in the scores back.
 Probe = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
@@ -59,6 +61,13 @@ class Geometry:
         return cls(classes, len(x), mean / divisor, extent.masked_fill(alike, widest), image)
 
 
+class Constraint(NamedTuple):
+    """Each of a parameter's rows is in the `ball`. If `centred`, a zero-sum cell's sum to 0."""
+
+    ball: Ball
+    centred: bool
+
+
 @dataclass(frozen=True)
 class Stack(Declaring):
     """`zero_sum` says for each cell whether its scores must sum to zero.
@@ -66,7 +75,7 @@ class Stack(Declaring):
     `buffers` are the tensors besides the `parameters` that the scores depend on.
     """
 
-    declarations = ("affine", "probe", "gradients", "favouring")
+    declarations = ("affine", "probe", "gradients", "favouring", "constraints")
     affine: ClassVar[bool] = False  # it is an `AffineStack`, with the layers worked by hand
 
     hypothesis: Any
@@ -124,6 +133,10 @@ class Stack(Declaring):
     def project_(self) -> None:
         """Bring every member back into the set."""
 
+    def constraints(self) -> dict[str, Constraint] | None:
+        """By parameter, all that `project_` enforces and a risk can feel, if that is known."""
+        return None
+
     def probe(self, x: Tensor, radii: Tensor | None) -> Probe:
         """The models at x + radii·z, as a function of z."""
 
@@ -164,10 +177,11 @@ class Stack(Declaring):
         changed = {name: change(tensor) for name, tensor in self.tensors().items()}
         return self.of(self.hypothesis, self.norm, changed, self.zero_sum)
 
-    def __getitem__(self, cells: int | slice) -> Self:
-        """Some of the cells, as a stack that shares their tensors with the whole."""
+    def __getitem__(self, cells: int | slice | list[int]) -> Self:
+        """Some of the cells, as a stack. Unless they are listed, it shares the whole's tensors."""
         cells = slice(cells, cells + 1) if isinstance(cells, int) else cells
-        return replace(self._map(lambda t: t[cells]), zero_sum=self.zero_sum[cells])
+        flags = np.array(self.zero_sum)[cells].tolist()
+        return replace(self._map(lambda t: t[cells]), zero_sum=tuple(flags))
 
     def __iter__(self) -> Iterator[Self]:
         return (self[cell] for cell in range(len(self)))

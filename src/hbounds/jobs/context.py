@@ -39,6 +39,7 @@ class JobContext:
         example.dataset.check_sizes(len(self.data.train))
         self._test = self._tensors(self.data.test.x, self.data.test.p)
         self._distributions: dict[Any, Distribution] = {}
+        self.searches: dict[Any, Any] = {}  # for the target's R*, which every loss shares
 
     def target(self, cell: Cell, points: Points) -> Target:
         described = self.data.description
@@ -58,14 +59,16 @@ class JobContext:
     def over(self, cell: Cell, gamma: float, points: Points, rows: Any) -> Distribution:
         """Some `rows` of a part of the data, as this cell is judged on them."""
         x, p = self._tensors(points[rows].x, points.p[rows])
-        return replace(self.distribution(cell, gamma), x=x, p=p, target=self.target(cell, points))
+        target = self.target(cell, points)
+        return Distribution(x, p, cell.set, self.threat(gamma), target, cell.weighted)
 
     def distribution(self, cell: Cell, gamma: float) -> Distribution:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
         if (key := (cell.set, gamma, cell.target, cell.weighted)) not in self._distributions:
             target, repeats = self.target(cell, self.data.test), self.data.description.repeats
-            shape = *self._test, cell.set, self.threat(gamma)
-            self._distributions[key] = Distribution(*shape, target, cell.weighted, repeats)
+            shape, own = (*self._test, cell.set, self.threat(gamma)), self.data.test.unpooled
+            labels = None if own is None else torch.as_tensor(own, device=self.device)
+            self._distributions[key] = Distribution(*shape, target, cell.weighted, repeats, labels)
         return self._distributions[key]
 
     def _tensors(self, x: np.ndarray, p: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,100 +1,153 @@
-"""Best-in-class fits: the ends of R*, from models fitted to the evaluation distribution itself."""
+"""Best-in-class fits, all scored on the evaluation rows.
+
+Those that were also fitted to them give the ends of R*. The references were fitted to all the
+training rows, and speak of the population's.
+"""
 
 import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hbounds.errors import Unsound
 from hbounds.evaluation import meeting_points
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.measurement import Measurement, stacked
 from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
+from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.sampling import Sample
+from hbounds.evaluation.target_search import search_target
 from hbounds.experiment.config.grid import Cell
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.jobs.context import JobContext, in_less_room, learner
 from hbounds.jobs.resumable import train_to_end
+from hbounds.losses.base import Loss
 from hbounds.theory.minimal_risk import weighted_minimum
 from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
-from hbounds.training.trainer import Task
+from hbounds.training.trainer import Learner, Task
 
 # A fit is wanted for its upper ends, and there is no bound to judge on it.
 _UPPER_ENDS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
+_STRETCH = 1e4  # of scores in a set without norm bounds, after which a ρ-margin loss counts errors
 
 
 def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], context.config.evaluation
     whole = context.distribution(first, first.gamma)
-    rows = context.data.test.sample(settings.fit_points)
-    sample = whole[rows]
-    records = {cell.id: context.store.fit(cell.fit_id(settings)) for cell in cells}
+    parts = []
     # Under an adversary a fit's risk has an upper end only if it can be certified.
-    useless = first.gamma > 0 and not first.set.certified
-    trained = [c for c in cells if not (useless or can_certify(c.loss.spec.build(), sample))]
-    checkpoint = context.store.checkpoint(digest([cell.fit_id(settings) for cell in trained]))
-    if not all(records[cell.id].exists() for cell in trained):
-        learners = [learner(cell, 0, None) for cell in trained]
-        training = TrainingSettings(steps=settings.fit_steps)
-        examples = Examples(sample.x, sample.mass)
-        trainer = Task(first.set, learners, examples, whole.threat, training).trainer()
-        train_to_end(trainer, checkpoint, context.config.resources.checkpoint_seconds, {})
-    for cell in (cell for cell in cells if not records[cell.id].exists()):
-        loss, lower, model = cell.loss.spec.build(), None, None
-        if cell in trained:
-            model = trainer.stack[trained.index(cell)].exactly_inside()
-            if settings.mixed_attacks and has_mixed_attacks(loss, sample):
-                model, lower = mixed_fit(loss, sample, model, settings.mixed_attacks)
-        elif not useless:
-            fit = certified_fit(loss, sample)
-            model, lower = fit.model, fit.lower
-        # The points left out add a risk of at least 0.
-        values: dict[str, Any] = {"surrogate_lo": lower and lower * len(rows) / len(whole.x)}
-        try:
-            values |= _met(whole, cell, settings) | _ends(context, cell, model)
-        except Unsound as error:
-            values = {"failure": f"in the best-in-class fit, {error}"}
-        records[cell.id].write(values)
-    checkpoint.path.unlink(missing_ok=True)
+    if first.set.certified or not first.gamma:
+        inside = whole[context.data.test.sample(settings.fit_points)]
+        train = context.over(first, first.gamma, context.data.train, slice(None))
+        parts = [_Fits(context, cells, "fit", inside), _Fits(context, cells, "reference", train)]
+    for cell in cells:
+        if not (record := context.store.fit(cell.fit_id(settings))).exists():
+            try:
+                record.write(*_found(context, cell, parts))
+            except Unsound as error:
+                record.write({"failure": f"in the best-in-class fit, {error}"})
+    for part in parts:
+        part.checkpoint.path.unlink(missing_ok=True)
 
 
-def _met(on: Distribution, cell: Cell, settings: EvaluationSettings) -> dict[str, float]:
-    loss, budget = cell.loss.spec.build(), settings.meeting_points
-    return {
-        "surrogate_met": meeting_points.surrogate_lower_end(on, loss, budget),
-        "target_met": on.once(meeting_points.target_lower_end, budget),
-    }
+class _Fits:
+    """A member for each cell's loss, and one for the target, all fitted to the same rows."""
+
+    def __init__(self, context: JobContext, cells: list[Cell], name: str, on: Distribution) -> None:
+        self.context, self.name, self.on, self.first = context, name, on, cells[0]
+        self.settings, self.certifies = context.config.evaluation, name == "fit"
+        key = name, on.hypothesis, on.threat.gamma, self.first.target
+        if key not in context.searches:
+            found = search_target(on, self.settings.starts)
+            member = found and found.stretched(on.hypothesis, False, _STRETCH)
+            context.searches[key] = found, member and self.measured(member, None)
+        self.searched, self.target = context.searches[key]
+        trained = [cell for cell in cells if not self._is_solved(cell.loss.spec.build())]
+        learners = [(cell, one) for cell in trained for one in self._learners(cell)]
+        ids = [cell.fit_id(self.settings) for cell in trained]
+        self.checkpoint = context.store.checkpoint(digest([name, ids]))
+        self.models: dict[str, list[Any]] = {cell.id: [] for cell in trained}
+        if not all(context.store.fit(fit_id).exists() for fit_id in ids):
+            training = TrainingSettings(steps=self.settings.fit_steps)
+            given = [one for _, one in learners], Examples(on.x, on.mass), on.threat, training
+            trainer = Task(on.hypothesis, *given).trainer()
+            train_to_end(trainer, self.checkpoint, context.config.resources.checkpoint_seconds, {})
+            for (cell, _), model in zip(learners, trainer.stack.exactly_inside(), strict=True):
+                self.models[cell.id].append(model)
+
+    def _is_solved(self, loss: Loss) -> bool:
+        """A reference needs no certificate, and takes Newton's method only where it is quick."""
+        small = self.on.outputs * self.on.x.shape[1] <= 100
+        return (self.certifies or small) and can_certify(loss, self.on)
+
+    def _learners(self, cell: Cell) -> list[Learner]:
+        usual = learner(cell, 0, None)
+        if not (self.searched and (loss := usual.loss).ramp):
+            return [usual]
+        start = self.searched.stretched(cell.set, loss.zero_sum, loss.scale)
+        return [usual, Learner(loss, loss, 0, start=start)]
+
+    def of(self, cell: Cell) -> tuple[Stack, float | None]:
+        """The best member for the cell's loss, and any lower end of its least risk here."""
+        loss, on = cell.loss.spec.build(), self.on
+        if cell.id not in self.models:
+            fit = certified_fit(loss, on)
+            return fit.model, fit.lower
+        model, *others = self.models[cell.id]
+        if others:  # a ρ-margin loss only falls as the scores grow
+            shape = cell.set, loss.zero_sum, _STRETCH
+            model = model.joined(*others, self.searched).stretched(*shape)
+            risks = estimated_risks(model, [loss] * len(model), on)[:, 1]
+            return model[int(risks.nan_to_num(math.inf).argmin())], None
+        if self.certifies and self.settings.mixed_attacks and has_mixed_attacks(loss, on):
+            return mixed_fit(loss, on, model, self.settings.mixed_attacks)
+        return model, None
+
+    def measured(self, model: Stack, loss: Loss | None) -> Measurement | None:
+        """On the evaluation rows, which blur a reference more than a small budget does."""
+        if not all(p.isfinite().all() for p in model.parameters.values()):
+            return None
+        nodes = self.settings.loss_branches // (1 if self.certifies else 8)
+        budgets = replace(_UPPER_ENDS, loss_branches=nodes)
+        work = partial(measure, model, [loss] if loss else [], settings=budgets)
+        return in_less_room(work, self.context.distribution(self.first, self.first.gamma))[0]
 
 
-def _ends(context: JobContext, cell: Cell, model: Stack | None) -> dict[str, Any]:
-    """Of the better of the fit and the best constant: upper ends, and what the attacks found."""
+def _found(context: JobContext, cell: Cell, parts: list[_Fits]) -> tuple[dict, dict]:
+    """The values and arrays of a cell's record."""
     on, loss = context.distribution(cell, cell.gamma), cell.loss.spec.build()
-    # The constant functions are members too, and descent on a ρ-margin loss can miss them.
-    box, values = cell.set.origin_range, dict[str, Any]()
-    risks = {"target": [Interval.exact(math.inf)], "surrogate": [Interval.exact(math.inf)]}
-    if box is not None:
-        constant = float(weighted_minimum(loss, on.mass.mean(0), box).hi)
-        risks["surrogate"].append(Interval.exact(constant))
-    if box:
-        risks["target"].append(Interval.exact(on.target.constant_risk(on.p)))
-    if model and all(p.isfinite().all() for p in model.parameters.values()):
-        budgets = replace(_UPPER_ENDS, loss_branches=context.config.evaluation.loss_branches)
-        (found,) = in_less_room(partial(measure, model, [loss], settings=budgets), on)
-        assert found.surrogate is not None
-        risks["target"].append(found.target.risk)
-        risks["surrogate"].append(found.surrogate.risk)
-        train = context.over(cell, 0.0, context.data.train, slice(2000))
-        seen, elsewhere = (
-            measure(model, (), part, budgets)[0].target.regret.hi
-            for part in (context.distribution(cell, 0.0), replace(train, target=on.target))
-        )
-        # It owes most of its accuracy on the evaluation points to having seen them.
-        values["interpolates"] = elsewhere > 2 * seen + 0.01 * found.mean_gain
-        values["separates"] = found.summary.separates
+    test, budget = context.data.test, context.config.evaluation.meeting_points
+    sample = Sample.of(test.labels, test.groups, on.target, on.repeats)
+    values: dict[str, Any] = {"rows": len(context.data.train)}
+    values["surrogate_met"] = meeting_points.surrogate_lower_end(on, loss, budget)
+    values["target_met"] = on.once(meeting_points.target_lower_end, budget)
+    risks, arrays = _of_constants(loss, on), dict[str, np.ndarray]()
+    for part in parts:
+        model, lower = part.of(cell)
+        if part.certifies:  # the points left out add a risk of at least 0
+            values["surrogate_lo"] = lower and lower * len(part.on.x) / len(on.x)
+        # The search comes last, so that its rows are the target's for every loss.
+        for found in filter(None, (part.measured(model, loss), part.target)):
+            values["separates"] = values.get("separates") or found.summary.separates
+            for side, by_row in found.by_row(sample).items():
+                risks[side].append(getattr(found, side).risk)
+                arrays[f"{side}_{part.name}"] = stacked(by_row)
     for side, members in risks.items():
         values[f"{side}_attacked"], values[f"{side}_hi"] = map(min, zip(*members, strict=True))
-    return values
+    return values, arrays
+
+
+def _of_constants(loss: Loss, on: Distribution) -> dict[str, list[Interval]]:
+    """They are members too, and descent on a ρ-margin loss can miss them."""
+    box = on.hypothesis.origin_range
+    surrogate = math.inf if box is None else float(weighted_minimum(loss, on.mass.mean(0), box).hi)
+    target = on.target.constant_risk(on.p) if box else math.inf
+    return {"target": [Interval.exact(target)], "surrogate": [Interval.exact(surrogate)]}

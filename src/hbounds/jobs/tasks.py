@@ -62,7 +62,7 @@ def _title(verb: str, cells: list[Cell]) -> str:
 
 def _run_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[_Step]:
     untrained = {cell.id: cell for cell in cells if not context.store.model(cell.id).exists()}
-    for cell in [cell for cell in untrained.values() if cell.given or not cell.set.trained]:
+    for cell in [cell for cell in untrained.values() if not cell.trained]:
         store_given(context, untrained.pop(cell.id))
     # An interrupted stack goes on as it was, since float32 training is not the same in another.
     resumed = []

@@ -8,15 +8,18 @@ import numpy as np
 import torch
 
 from hbounds.data.dataset import Dataset, Points
+from hbounds.evaluation.convex_fit import has_quick_gap, minimizes
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import estimated_risks
 from hbounds.experiment.config.frozen import freeze
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.store.models import model_arrays
 from hbounds.files import digest
-from hbounds.hypotheses.stack import Geometry
+from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.jobs.context import JobContext, learner
 from hbounds.jobs.resumable import train_to_end
+from hbounds.training.batches import Examples
+from hbounds.training.objectives import PGD
 from hbounds.training.rates import score_scale
 from hbounds.training.trainer import Task, Trainer
 
@@ -39,11 +42,13 @@ def store_given(context: JobContext, cell: Cell) -> None:
 
 
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
-    first, settings, data = cells[0], cells[0].training, _parted(context, cells[0])
+    first, settings = cells[0], cells[0].training
+    parts = {seed: _parted(context, cell) for seed, cell in {c.seed: c for c in cells}.items()}
     learners = [learner(cell, cell.seed, rate) for cell in cells for rate in settings.lr or [None]]
-    examples, threat = context.examples(first, data.train), context.threat(first.gamma)
-    trainer = Task(first.set, learners, examples, threat, settings, first.objective).trainer()
-    history = _History(context, cells, data, trainer)
+    samples = {seed: context.examples(first, data.train) for seed, data in parts.items()}
+    threat, usual = context.threat(first.gamma), _usual_examples(context, first)
+    trainer = Task(first.set, learners, usual, threat, settings, first.objective, samples).trainer()
+    history = _History(context, cells, parts, trainer)
     checkpoint = context.store.checkpoint(digest(history.notes["cells"]))
     every = context.config.resources.checkpoint_seconds
     train_to_end(trainer, checkpoint, every, history.notes, history.snapshot)
@@ -53,7 +58,7 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
         alive = [i for i in candidates if history.is_finite(i)]
         chosen = min(alive or candidates, key=lambda i: ranks[i].tolist())
         values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
-        values |= {"steps": trainer.steps, "train_rows": len(data.train)}
+        values |= {"steps": trainer.steps, "train_rows": len(parts[cell.seed].train)}
         if alive:
             values |= {"status": "ok", **history.of(cell, chosen)}
         else:
@@ -67,23 +72,28 @@ def _parted(context: JobContext, cell: Cell) -> Dataset:
     data, chooses = context.data, cell.training.candidates > 1
     if cell.set.tabular:
         return replace(data, train=data.test, validation=data.test if chooses else None)
-    return data.parted(cell.train_size, cell.training.validation if chooses else 0.0)
+    return data.parted(cell.sample(data), cell.training.validation if chooses else 0.0)
+
+
+def _usual_examples(context: JobContext, cell: Cell) -> Examples:
+    """A sample that is the same whichever seeds share the stack."""
+    return context.examples(cell, _parted(context, replace(cell, seed=0)).train)
 
 
 class _History:
     """Estimates of a stack's risks as it trains. The `notes` are saved with each checkpoint."""
 
     def __init__(
-        self, context: JobContext, cells: list[Cell], data: Dataset, trainer: Trainer
+        self, context: JobContext, cells: list[Cell], parts: dict[int, Dataset], trainer: Trainer
     ) -> None:
-        self.context, self.cell, self.data, self.trainer = context, cells[0], data, trainer
+        self.context, self.cell, self.parts, self.trainer = context, cells[0], parts, trainer
         self.losses = [one.loss for one in trainer.task.learners]
         self.marks = sorted({math.ceil(share * trainer.steps) for share in _SNAPSHOTS})
         self.notes: dict[str, Any] = {"cells": [c.id for c in cells], "curve": [], "training": []}
         # In a user's network each pair costs as much as a row of training.
         pairs = (1024 if self.cell.gamma else 8192) // (1 if self.cell.set.batched else 8)
-        self.rows, self.test = self._sample(data.test, pairs)
-        self.train = self._sample(data.train, pairs)[1]
+        self.rows, self.test = self._sample(context.data.test, pairs)
+        self.train = {seed: self._sample(data.train, pairs)[1] for seed, data in parts.items()}
 
     def _sample(self, points: Points, pairs: int) -> tuple[np.ndarray, Distribution]:
         """The rows that hold about so many pairs of a point and a possible label."""
@@ -99,14 +109,29 @@ class _History:
             self.notes["curve"].append([done, risks.tolist()])
         if done in self.marks[-3:]:
             models = trainer.stack if done == trainer.steps else trainer.averaged
-            risks = estimated_risks(models, self.losses, self.train)
-            self.notes["training"].append(risks[:, 1].tolist())
+            self.notes["training"].append(self._by_seed(models, self.train)[:, 1].tolist())
 
     def validation_risks(self) -> torch.Tensor:
-        if self.data.validation is None:
-            return torch.zeros(len(self.losses), 2, device="cpu")
-        on = self._sample(self.data.validation, 8192)[1]
-        return estimated_risks(self.trainer.stack, self.losses, on)
+        held = {seed: data.validation for seed, data in self.parts.items() if data.validation}
+        return self._by_seed(self.trainer.stack, {s: self._sample(held[s], 8192)[1] for s in held})
+
+    def _by_seed(self, models: Stack, parts: dict[int, Distribution]) -> torch.Tensor:
+        """Each model's risks on its own seed's part, [cells, 2]."""
+        risks = torch.zeros(len(models), 2, dtype=torch.float64, device="cpu")
+        for seed, on in parts.items():
+            own = [i for i, one in enumerate(self.trainer.task.learners) if one.seed == seed]
+            risks[own] = estimated_risks(models[own], [self.losses[i] for i in own], on).cpu()
+        return risks
+
+    def _minimizes(self, cell: Cell, index: int) -> bool | None:
+        """By a duality gap, where the objective is the loss's risk alone and has one."""
+        settings, rows = cell.training, self.parts[cell.seed].train
+        if settings.weight_decay or settings.augment or (cell.gamma and cell.objective != PGD):
+            return None
+        if not has_quick_gap(self.losses[index], self.train[cell.seed], len(rows)):
+            return None
+        on = self.context.over(cell, cell.gamma, rows, slice(None))
+        return minimizes(self.trainer.stack[index].exactly_inside(), self.losses[index], on)
 
     def is_finite(self, index: int) -> bool:
         weights = self.trainer.stack[index].parameters.values()
@@ -115,7 +140,7 @@ class _History:
 
     def of(self, cell: Cell, index: int) -> dict[str, Any]:
         """The `curve` has rows of the step and the estimated target and surrogate regrets."""
-        one, mass = self.trainer.task.learners[index], self.trainer.task.examples.mass
+        one, mass = self.trainer.task.learners[index], self.train[cell.seed].mass
         risks = [risks[index] for risks in self.notes["training"]]
         risks = risks[-2:] if one.warm_start != one.loss else risks
         # A heuristic: late in training the risk no longer moved by much.
@@ -124,4 +149,7 @@ class _History:
         on = self.context.distribution(cell, cell.gamma)
         least = [end.hi[self.rows].mean() for end in (on.target_minimum, on.minimum(one.loss))]
         curve = [[s, *np.fmax(0, np.subtract(at[index], least))] for s, at in self.notes["curve"]]
-        return {"training_risk": risks[-1], "converged": settled, "curve": curve}
+        proved = self._minimizes(cell, index)
+        basis = "estimate" if proved is None else "duality gap"
+        verdict = {"converged": settled if proved is None else proved, "converged_basis": basis}
+        return {"training_risk": risks[-1], "curve": curve, **verdict}

@@ -1,7 +1,7 @@
 """Minibatches drawn on the device. A cell's depend on its seed, the step and the shape alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -58,42 +58,53 @@ class Batch:
         return Batch(self.x.contiguous(), self.labels, start, self.weights)
 
 
-class Sampler:
-    """Draws `size` rows, or without a size gives every row in order.
+class _Source:
+    """One seed's examples in the precision of training."""
 
-    Rows are drawn with replacement, unless the settings count epochs. Where it `draws_labels`,
-    each row gets a fresh one-hot label from its mass, so that one attack serves the row.
-    Otherwise the labels are the mass itself.
+    def __init__(self, examples: Examples, dtype: torch.dtype) -> None:
+        self.examples, self.total = examples, examples.mass.sum(-1, keepdim=True)
+        self.weights = (self.total / self.total.mean().clamp(min=1e-30)).to(dtype)
+        self.p = (examples.mass / self.total).where(self.total > 0, 1 / examples.mass.shape[1])
+        cumulative = (p := self.p.to(dtype)).cumsum(-1)
+        self.p, self.cumulative = p, torch.cat([0 * p[:, :1], cumulative / cumulative[:, -1:]], -1)
+
+
+class Sampler:
+    """Draws `size` rows, each once in an epoch, or without a size gives every row in order.
+
+    A seed with one of the `samples` draws from that, in place of the `examples`. Where it
+    `draws_labels`, each row gets a fresh one-hot label from its mass, so that one attack serves
+    the row. Otherwise the labels are the mass itself.
     """
 
     def __init__(
         self,
         examples: Examples,
+        samples: Mapping[int, Examples],
         seeds: Sequence[int],
         size: int | None,
         ball: Ball,
         settings: TrainingSettings,
     ) -> None:
-        self.size, self.ball, self.settings = size, ball, settings
+        self.examples, self.ball, self.settings = examples, ball, settings
         self.dtype, self.device = getattr(torch, settings.dtype), examples.mass.device
-        stored, p = examples.stored, examples.mass
-        stored = stored.to(self.dtype) if stored.is_floating_point() else stored
-        self.examples, self.weights = Examples(stored, p, examples.divisor, examples.image), None
-        if ((total := p.sum(-1, keepdim=True)) - 1).abs().max() > 1e-6:
-            self.weights = (total / total.mean().clamp(min=1e-30)).to(self.dtype)
-            p = (p / total).where(total > 0, 1 / p.shape[1])
-        self.p = p = p.to(self.dtype)
-        self.seeds = sorted(set(seeds))
-        self.streams = torch.tensor([self.seeds.index(seed) for seed in seeds], device=self.device)
-        averages = not ball.radius and (size is None or p.shape[1] <= AVERAGED_LABELS)
-        self.draws_labels = not averages or bool((p.amax(-1) == 1).all())
-        cumulative = p.cumsum(-1)
-        self.cumulative = torch.cat([0 * p[:, :1], cumulative / cumulative[:, -1:]], -1)
+        rows, classes = examples.mass.shape
+        self.shuffles, self.size = size is not None, min(size or rows, rows)
+        common = _Source(examples, self.dtype)
+        self.sources = {
+            seed: _Source(samples[seed], self.dtype) if seed in samples else common
+            for seed in sorted(set(seeds))
+        }
+        self.streams = torch.tensor([[*self.sources].index(s) for s in seeds], device=self.device)
+        self.weighted = any((s.total - 1).abs().max() > 1e-6 for s in self.sources.values())
+        averages = not ball.radius and (size is None or classes <= AVERAGED_LABELS)
+        one_hot = all((source.p.amax(-1) == 1).all() for source in self.sources.values())
+        self.draws_labels = not averages or one_hot
         self.generator = torch.Generator(self.device)
         self._orders: dict[int, tuple[int, Tensor]] = {}  # by seed: an epoch, and its rows
 
     def draw(self, step: int) -> Batch:
-        drawn = zip(*(self._draw(seed, step) for seed in self.seeds), strict=True)
+        drawn = zip(*(self._draw(seed, step) for seed in self.sources), strict=True)
         x, labels, noise, *weights = (torch.stack(part).mT for part in drawn)
         return Batch(x, labels, self.ball.spread(noise) if self.ball.radius else None, *weights)
 
@@ -101,32 +112,29 @@ class Sampler:
         # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.
         return self.generator.manual_seed((seed * 0x9E3779B1 + count) % 2**32)
 
-    def _of_epoch(self, seed: int, step: int, size: int) -> Tensor:
-        """Each row comes once. The last batch is filled up with the epoch's first rows."""
-        count = len(self.p)
-        epoch, place = divmod(step, math.ceil(count / size))
+    def _rows(self, seed: int, step: int) -> Tensor:
+        """An epoch's last batch is filled up with its first rows."""
+        count = len(self.sources[seed].p)
+        if not self.shuffles:
+            return torch.arange(count, device=self.device)
+        epoch, place = divmod(step, math.ceil(count / self.size))
         if self._orders.get(seed, (-1,))[0] != epoch:
             order = torch.randperm(count, generator=self._seeded(seed, -epoch), device=self.device)
-            self._orders[seed] = epoch, order.repeat(2)
-        return self._orders[seed][1][place * size :][: min(size, count)]
+            self._orders[seed] = epoch, order.repeat(1 + math.ceil(self.size / count))
+        return self._orders[seed][1][place * self.size :][: self.size]
 
     def _draw(self, seed: int, step: int) -> list[Tensor]:
-        rows = self._of_epoch(seed, step, self.size) if self.size and self.settings.epochs else None
-        generator, device = self._seeded(seed, step + 1), self.device
-        if self.size is None:
-            rows = torch.arange(len(self.p), device=device)
-        elif rows is None:
-            rows = torch.randint(len(self.p), (self.size,), generator=generator, device=device)
-        x = self.examples.features(rows, self.dtype)
+        source, rows = self.sources[seed], self._rows(seed, step)
+        x, generator = source.examples.features(rows, self.dtype), self._seeded(seed, step + 1)
         shape = (1 + (x.shape[1] if self.ball.radius else 0), len(rows))
-        uniform = torch.rand(shape, generator=generator, device=device).to(self.dtype)
+        uniform = torch.rand(shape, generator=generator, device=self.device).to(self.dtype)
         if self.draws_labels:
-            labels = self.cumulative.index_select(0, rows).T.gt_(uniform[0]).diff(dim=0)
+            labels = source.cumulative.index_select(0, rows).T.gt_(uniform[0]).diff(dim=0)
         else:
-            labels = self.p.index_select(0, rows).T
-        if self.settings.augment and self.size and self.examples.image:
+            labels = source.p.index_select(0, rows).T
+        if self.settings.augment and self.shuffles and self.examples.image:
             x = _augmented(x, self.examples.image, self.settings.augment, generator)
-        weights = [] if self.weights is None else [self.weights.index_select(0, rows).T]
+        weights = [source.weights.index_select(0, rows).T] if self.weighted else []
         return [x.T, labels, uniform[1:], *weights]
 
 

@@ -87,10 +87,10 @@ def blocks(
 ) -> Iterator[Block]:
     """Of at `most` so many cells, or else as many as suit the device."""
     x, settings = sampler.examples.features(slice(1), sampler.dtype), sampler.settings
-    (rows, classes), steps = sampler.p.shape, settings.attack_steps
+    classes, steps = sampler.examples.mass.shape[1], settings.attack_steps
     labels = 1 if sampler.draws_labels else min(classes, AVERAGED_LABELS)
     widest = max(x.shape[1], stack.hypothesis.width(classes), classes * labels // 2)
-    in_cache = max(1, _CPU_BLOCK // (widest * (sampler.size or rows)))
+    in_cache = max(1, _CPU_BLOCK // (widest * sampler.size))
     most = most or (len(losses) if x.is_cuda else in_cache)
     quantized = settings.half_precision and repays(stack, x, steps)
     shared = threat, steps, quantized, sampler.draws_labels

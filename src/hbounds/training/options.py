@@ -45,9 +45,7 @@ class TrainingSettings:
     weight_decay: float = key(
         settings.non_negative, "added to the gradient, as in torch.optim", 0.0
     )
-    epochs: int | None = key(
-        whole(1), "in place of `steps`; rows are then drawn without replacement"
-    )
+    epochs: int | None = key(whole(1), "passes over the rows, in place of `steps`")
     augment: tuple[str, ...] = key(
         _augment, "for images: shifts of up to an eighth of a side, and mirroring", ()
     )

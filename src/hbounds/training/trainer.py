@@ -1,8 +1,8 @@
 """The training loop: every cell of a stack, whatever its loss, in one batched program."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
-from hbounds.hypotheses.stack import Geometry
+from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Batch, Examples, Sampler
 from hbounds.training.block import Block, blocks
@@ -33,11 +33,15 @@ class Learner:
     warm_start: Loss
     seed: int
     rate: float | None = None
+    start: Stack | None = None  # in place of a fresh member
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a trainer is given. The examples are on the device to train on."""
+    """What a trainer is given. The examples are on the device to train on.
+
+    A seed may train on a sample of its own. The `examples` then only size the models and steps.
+    """
 
     hypothesis: HypothesisSet
     learners: Sequence[Learner]
@@ -45,6 +49,7 @@ class Task:
     threat: Threat
     settings: TrainingSettings
     objective: Objective = PGD
+    samples: Mapping[int, Examples] = field(default_factory=dict)
 
     def trainer(self) -> "Trainer":
         """The one that the set chooses."""
@@ -61,12 +66,15 @@ class Trainer:
         (rows, features), classes = examples.stored.shape, examples.mass.shape[1]
         seeds, losses = [one.seed for one in task.learners], [one.loss for one in task.learners]
         ball = BALLS[task.threat.norm](task.threat.gamma * task.objective.adversarial)
-        self.sampler = Sampler(examples, seeds, self.batch_size, ball, settings)
+        self.sampler = Sampler(examples, task.samples, seeds, self.batch_size, ball, settings)
         self.dtype, members = self.sampler.dtype, task.hypothesis.stack_class()
         self.geometry = Geometry.of(examples.stored, classes, examples.divisor, examples.image)
         zero_sum = [loss.zero_sum for loss in losses]
         fresh = members.fresh(task.hypothesis, task.threat.norm, self.geometry, seeds, zero_sum)
         self.stack = fresh.to(self.sampler.device, self.dtype)
+        for model, start in zip(self.stack, (one.start for one in task.learners), strict=True):
+            for name, parameter in start.parameters.items() if start else ():
+                model.parameters[name].copy_(parameter)
         # A running mean of the iterates, whose risk shows progress without the steps' noise.
         self.averaged = self.stack.to(self.dtype)
         default = members.default_rate(task.hypothesis, features)
@@ -96,6 +104,11 @@ class Trainer:
         for mean, value in zip(means, now, strict=True):
             if mean.is_floating_point():
                 mean.lerp_(value, min(1.0, 20 / self.steps))
+
+    def finished(self) -> Stack:
+        while self.done < self.steps:
+            self.step()
+        return self.stack.exactly_inside()
 
     def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
         """One step of every cell, at this `share` of its peak rate."""

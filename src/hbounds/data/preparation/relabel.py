@@ -1,4 +1,4 @@
-"""Changes to p(y|x): a teacher's labels, label noise, and pooling of identical points."""
+"""Changes to p(y|x): a teacher's labels, and pooling of identical points."""
 
 from dataclasses import replace
 
@@ -49,12 +49,6 @@ def _logistic_fit(x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
     parameters = found.reshape(-1, p.shape[1])
     return parameters[:-1], parameters[-1]
-
-
-def noisy(points: Points, share: float) -> Points:
-    """Spread `share` of each label's mass evenly over the other labels."""
-    others = (1 - points.p) / (points.p.shape[1] - 1)
-    return replace(points, p=(1 - share) * points.p + share * others)
 
 
 def pooled(points: Points) -> tuple[Points, int]:

@@ -8,8 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from hbounds.data.dataset import Dataset, Points
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
+from hbounds.data.samples import training_sample
 from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError
 from hbounds.evaluation.budgets import EvaluationSettings
@@ -25,7 +27,7 @@ from hbounds.training.options import TrainingSettings
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 # An earlier evaluation or fit is still sound, and is read until then.
-REVISIONS = {"data": 1, "model": 1, "evaluation": 3, "fit": 2, "curve": 1}
+REVISIONS = {"data": 1, "model": 2, "evaluation": 3, "fit": 3, "curve": 1}
 
 
 _ZERO_ONE = TargetSpec()
@@ -45,6 +47,7 @@ class NamedDataset:
     scale_stated: bool = False
     # By norm, where the store also holds an earlier, different reading: the format of this one.
     readings: tuple[tuple[float, int], ...] = ()
+    draws_labels: bool = False  # a training row gets one label from its p(y|x), once
 
     @classmethod
     def of(
@@ -56,7 +59,8 @@ class NamedDataset:
         return _data_id(self.fingerprint, norm, *(at for n, at in self.readings if n == norm))
 
     def check_sizes(self, rows: int) -> None:
-        if (size := max(size or 0 for size in self.train_sizes)) > rows:
+        size = max(size or 0 for size in self.train_sizes)
+        if size > rows and not self.spec.is_endless:
             key = f"datasets.{self.name}.train_size"
             raise InputError(f"{key}: {size} is more than the {rows} training rows; lower it")
 
@@ -87,6 +91,18 @@ class Cell:
     training: TrainingSettings
     given: tuple[float, ...] = ()
     objective: Objective = PGD
+    revision: int = 1  # of its training
+
+    @property
+    def trained(self) -> bool:
+        return self.set.trained and not self.given
+
+    def sample(self, data: Dataset) -> Points:
+        """Its training rows, with any that are held out for validation."""
+        if self.revision == 1:
+            return data.train[: self.train_size]
+        named = self.dataset
+        return training_sample(data, named.spec, self.train_size, self.seed, named.draws_labels)
 
     @property
     def target(self) -> TargetSpec:
@@ -128,8 +144,10 @@ class Cell:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
         unused = () if self.gamma else ("attack_steps", "half_precision")
         own = [self.train_size, self.seed, off_default(self.training, *unused), warm_start]
-        objective = [] if self.objective == PGD else [str(self.objective)]
-        return _id("model", self.problem, self.given or own, *objective)
+        more = [] if self.objective == PGD else [str(self.objective)]
+        revision = self.revision if self.trained else 1
+        more += ["drawn"] if self.dataset.draws_labels and revision > 1 else []
+        return _id("model", self.problem, self.given or own, *more, revision=revision)
 
     def evaluation_id(
         self, gamma: float, settings: EvaluationSettings, revision: int | None = None
@@ -185,6 +203,8 @@ class Config:
     origin: str = ""  # its file, from the sweep's folder
     overrides: str = ""  # those of `--config`, as JSON
     reads: tuple[tuple[str, str], ...] = ()  # each file that a user's code opens, and its SHA-256
+    confidence: float = 0.95
+    revision: int = 1  # of its cells' training
 
     @property
     def root(self) -> Path:
@@ -227,7 +247,8 @@ class Config:
         for data, norm in product(self.datasets, self.norm):
             axes = (data.train_sizes, self.hypotheses, self.gamma, self.objective)
             for size, named, gamma, goal, loss, seed in product(*axes, self.losses, self.seeds):
-                yield Cell(data, size, named, loss, norm, gamma, seed, self.training, (), goal)
+                training = self.training, (), goal, self.revision
+                yield Cell(data, size, named, loss, norm, gamma, seed, *training)
         yield from self._witnesses()
 
     def _witnesses(self) -> Iterator[Cell]:

@@ -15,7 +15,7 @@ from hbounds.data.limits import Limits
 from hbounds.data.targets import TargetSpec
 from hbounds.errors import InputError, under, unknown
 from hbounds.evaluation.budgets import EvaluationSettings
-from hbounds.experiment.config.grid import Config, NamedDataset, NamedHypothesis
+from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset, NamedHypothesis
 from hbounds.experiment.config.loss_axis import read_losses
 from hbounds.experiment.config.resources import Resources
 from hbounds.files import sha256
@@ -36,8 +36,9 @@ DEFAULTS = {
     "seeds": 0,
     "witnesses": False,
     "device": "auto",
+    "confidence": 0.95,
 }
-_DERIVED = ("text", "origin", "overrides", "reads")
+_DERIVED = ("text", "origin", "overrides", "reads", "revision")
 SECTIONS = {
     "training": TrainingSettings,
     "evaluation": EvaluationSettings,
@@ -53,7 +54,8 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
             raise unknown("key", key, known)
     given = DEFAULTS | {key: value for key, value in entries.items() if value is not None}
     values: dict[str, Any] = {}
-    simple = {"name": _name, "output": _output, "witnesses": settings.flag, "device": _device}
+    simple: Any = {"name": _name, "output": _output, "witnesses": settings.flag, "device": _device}
+    simple["confidence"] = _confidence
     for key, parse in simple.items():
         with under(key):
             values[key] = parse(given.get(key, "sweep"))
@@ -68,6 +70,7 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
         seeds=axis(settings.whole(0), given["seeds"], "seeds"),
         objective=_objectives(given["objective"]),
         text=json.dumps(_plain(entries), ensure_ascii=False, indent=1),
+        revision=REVISIONS["model"],
         **values,
     )
     what = f"the grid has {config.size:,} cells"
@@ -118,6 +121,7 @@ def _plain(value: Any) -> Any:
 
 
 _device = one_of("auto", "cpu", "cuda")
+_confidence = settings.checked(lambda x: 0.5 <= x < 1, "is out of range; use a share, like 0.95")
 
 
 def _name(value: object) -> str:
@@ -169,10 +173,13 @@ def _datasets(given: object, folder: Path) -> tuple[NamedDataset, ...]:
         with under(f"datasets.{name}.target"):
             named = entry.get("target")
             target = TargetSpec() if named is None else TargetSpec.read(named, folder)
+        with under(f"datasets.{name}.train_labels"):
+            usual = "drawn" if spec.knows_p or spec.label_noise else "exact"
+            draws = one_of("drawn", "exact")(entry.get("train_labels") or usual) == "drawn"
         for fold in range(spec.folds) if spec.folds else [None]:
             dataset = NamedDataset.of(name, replace(spec, fold=fold), sizes, target)
-            dataset = replace(dataset, scale_stated=entry.get("scale") is not None)
-            key = repr((dataset.fingerprint, sizes, target))
+            dataset = replace(dataset, scale_stated=bool(entry.get("scale")), draws_labels=draws)
+            key = repr((dataset.fingerprint, sizes, target, draws))
             if (first := found.setdefault(key, dataset)) is not dataset:
                 raise InputError(f"datasets.{name}: is the same data as {first.name!r}; keep one")
     return tuple(found.values())

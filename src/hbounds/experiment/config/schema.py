@@ -47,7 +47,12 @@ def _entries() -> dict[str, Schema]:
     """The keys of each part of a config that has its own."""
     given = _object({"weights": {"type": ["object", "array"]}, "costs": {}})
     dataset = _keys(DatasetSpec) | {
-        "train_size": _as("axis: train on the first n shuffled rows", _SIZES),
+        "train_size": _as("axis: each seed trains on a sample of so many rows", _SIZES),
+        "train_labels": _as(
+            "one label `drawn` for each row, as for generators, `teacher` and `label_noise`; or "
+            "its `exact` p(y|x), as for other data",
+            {"enum": ["drawn", "exact"]},
+        ),
         "target": _as(
             "`zero_one`, `balanced`, `{weights: {class: w}}` or `{costs: file}`",
             {"anyOf": [{"enum": ["zero_one", "balanced"]}, given], "default": "zero_one"},
@@ -94,7 +99,8 @@ def config_schema() -> Schema:
         "objective": _as("axis: names, or entries with a weight", listed("objective", True)),
         "norm": _as("axis: of the adversary's ball, `inf`, 2 or 1", _NUMBERS),
         "gamma": _as("axis: the adversary's radius, on the scaled features", _NUMBERS),
-        "seeds": _as("axis: of initial weights, batches and attacks", _SEEDS),
+        "seeds": _as("axis: of the training sample, initial weights and batches", _SEEDS),
+        "confidence": _as("of the population's intervals and the ranking", schema_of(magnitude)),
         "witnesses": _as("add the counterexamples as cells of their own", schema_of(flag)),
         "device": _as("`auto` takes a GPU where there is one", {"enum": ["auto", "cpu", "cuda"]}),
         "display_names": _as("for the report: `{losses: {max/rho: ρ-margin}}`", _object(names)),

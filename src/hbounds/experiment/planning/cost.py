@@ -62,7 +62,11 @@ def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
     steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
-    total = _training_seconds(cell, shape, rows, steps)
+    reference = config.evaluation.fit_steps or cell.training.steps_for(shape.train_rows)
+    total = _training_seconds(cell, shape, rows, steps + reference)
+    if cell.set.unbounded():  # its share of the two searches, with 512 rows in each of 200 steps
+        passes = 400 * 512 * (config.evaluation.starts + 10) * (5.5 if cell.gamma else 2.5)
+        total += (1.5 + passes * _pass_seconds(cell, shape)) / len(config.losses)
     if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
         total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3 + (0.5 if cell.gamma else 0)
     total += 60 * shape.test_rows * _pass_seconds(cell, shape)
@@ -83,7 +87,8 @@ def member_bytes(cell: Cell, shape: Shape) -> int:
 
 def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
     """PyTorch and an evaluation's chunks, the data in both precisions, and the largest stack."""
-    data = 16 * (shape.train_rows + shape.test_rows) * (shape.features + 3 * shape.classes)
+    drawn = len({cell.seed for cell in cells}) * max(cell.train_size or 0 for cell in cells)
+    data = 16 * (shape.train_rows + shape.test_rows + drawn) * (shape.features + 3 * shape.classes)
     # A user's network is not built here. This is about what ResNet-18 takes for each pixel.
     if not all(cell.set.batched for cell in cells):
         data += 4000 * shape.features * max(256, cells[0].training.batch_size)

@@ -13,7 +13,7 @@ from hbounds.experiment.config.grid import Cell, Config
 from hbounds.experiment.planning.cost import UNKNOWN_SHAPE, Shape
 from hbounds.experiment.planning.packing import pack
 from hbounds.experiment.planning.trial import try_out, with_reads
-from hbounds.experiment.store.migration import as_stored, migrate
+from hbounds.experiment.store.migration import as_stored, as_trained, migrate, note_retraining
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import description_of, packed, prepared
 from hbounds.experiment.store.records import Store
@@ -37,6 +37,7 @@ def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
         store.create()
         migrate(store, config)
         config, shapes = as_stored(store, config), {}
+        note_retraining(store, config)
         for cell in _examples(config):
             if download or not cell.dataset.spec.needs_download:
                 _store_dataset(store, config, cell)
@@ -56,7 +57,7 @@ def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
 def stored_plan(config: Config, origin: str) -> Plan:
     """The plan as far as the store tells it. It writes nothing, and runs no user's code."""
     store = Store(config.root)
-    config = as_stored(store, config)
+    config = as_trained(store, config)
     with under(origin):
         shapes = {cell.data_id: _shape(store, config, cell) for cell in _examples(config)}
     return _packed(store, config, shapes)
@@ -101,6 +102,9 @@ def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
     named, data = cell.dataset, description_of(values)
     named.check_sizes(data.train_rows)
     with under(f"datasets.{named.name}"):
+        rows = max(size or 0 for size in named.train_sizes)
+        columns = max(data.features, len(data.classes))
+        config.limits.check_values(rows, columns, "lower `train_size`")
         named.target.on(data.classes, np.eye(len(data.classes)))
         for given in (h for h in config.hypotheses if getattr(h.set, "weights", None)):
             _check_for_weights(given.name, named.scale_stated, values)

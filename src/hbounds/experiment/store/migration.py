@@ -2,6 +2,7 @@
 
 Format 1 misread some files, and kept no buffers of a user's network. Formats 1 and 2 let copies of
 a row and a saved index leak, did not say which config ran a cell, and kept no row's prediction.
+Their models, of revision 1, stopped short of the minimizer in a bounded set, and shared one sample.
 """
 
 from collections.abc import Iterator
@@ -11,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from hbounds.data.dataset import Dataset, Points
-from hbounds.data.entry import BUNDLED
+from hbounds.data.entry import BUNDLED, GENERATED_TRAIN_SIZE
 from hbounds.errors import note
 from hbounds.evaluation.measurement import Decisions, Measurement
 from hbounds.evaluation.sampling import Sample
-from hbounds.experiment.config.grid import Config, NamedDataset
-from hbounds.experiment.store.ownership import record_unclaimed
+from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset
+from hbounds.experiment.store.ownership import record_unclaimed, release_unclaimed
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import downloads, load_dataset, packed, prepared
 from hbounds.experiment.store.progress import claimed
 from hbounds.experiment.store.records import FORMAT, Store
+from hbounds.files import digest
 from hbounds.interval import Interval
 from hbounds.theory.target import Target
 
@@ -65,6 +67,43 @@ def as_stored(store: Store, config: Config) -> Config:
     return replace(config, datasets=tuple(map(latest, config.datasets)))
 
 
+def as_trained(store: Store, config: Config) -> Config:
+    """As `as_stored`. Until a run has trained any cell anew, its cells are the earlier ones."""
+
+    def has_models(one: Config) -> bool:
+        return any(store.model(cell.id).path.exists() for cell in one.grid() if cell.trained)
+
+    latest = as_stored(store, config)
+    if not (store.folder / "cells").exists() or has_models(latest):
+        return latest
+    return earlier if has_models(earlier := _earlier(config)) else latest
+
+
+def _earlier(config: Config) -> Config:
+    def as_it_was(named: NamedDataset) -> NamedDataset:
+        spec, most = named.spec, max(size or 0 for size in named.train_sizes)
+        if spec.is_endless and spec.size == GENERATED_TRAIN_SIZE < most:
+            spec = replace(spec, size=most)
+            named = replace(named, spec=spec, fingerprint=digest(spec.identity()))
+        return replace(named, readings=())
+
+    return replace(config, revision=1, datasets=tuple(map(as_it_was, config.datasets)))
+
+
+def note_retraining(store: Store, config: Config) -> None:
+    if as_trained(store, config).revision < REVISIONS["model"]:
+        note(
+            "a run retrains the models of an earlier release, since training now reaches the "
+            "minimizer within norm bounds, and each seed draws its own sample and labels; the "
+            "earlier models stay loadable until they are pruned"
+        )
+
+
+def supersede(plan: Plan) -> None:
+    """Once a run has begun, `prune` may take the earlier models of its cells."""
+    release_unclaimed(plan, lambda: {f"cells/{cell.id}" for cell in _earlier(plan.config).grid()})
+
+
 def _unchecked(store: Store, config: Config) -> Iterator[tuple[NamedDataset, float]]:
     """The datasets, with a norm, whose stored reading may be one that is now known to be wrong."""
     for named in as_stored(store, config).datasets:
@@ -75,6 +114,7 @@ def _unchecked(store: Store, config: Config) -> Iterator[tuple[NamedDataset, flo
 
 
 def note_unchecked(store: Store, config: Config) -> None:
+    note_retraining(store, config)
     for name in dict.fromkeys(named.name for named, _ in _unchecked(store, config)):
         note(
             f"dataset {name} was prepared by an earlier release, which let repeated rows and saved "

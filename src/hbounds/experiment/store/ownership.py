@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,14 +57,15 @@ def is_recorded(plan: Plan) -> bool:
 
 
 def record_run(plan: Plan) -> None:
-    if is_recorded(plan):
-        return
     config, names = plan.config, names_of(plan)
     _write(_own(plan, bool(config.overrides)), names, config.origin, config.overrides, plan.id)
     if not config.overrides:
         _own(plan, True).unlink(missing_ok=True)
+
+
+def release_unclaimed(plan: Plan, superseded: Callable[[], set[str]]) -> None:
     if (unclaimed := _file(plan.store, _UNCLAIMED)).exists():
-        _write(unclaimed, _read(unclaimed).names - names)
+        _write(unclaimed, _read(unclaimed).names - names_of(plan) - superseded())
 
 
 def record_unclaimed(store: Store) -> None:

@@ -36,7 +36,13 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
-BLUE, ORANGE, *_ = sns.color_palette("colorblind")
+BLUE, ORANGE, GREEN, *_ = sns.color_palette("colorblind")
+# By the start of their columns in `comparison`.
+BOUNDS = {
+    "theorem": "theorem's bound",
+    "distribution": "distribution bound",
+    "conjecture": "your conjecture",
+}
 # A bound's line, by its standing.
 BOUND_LINES = {"proved": (), "refuted": (4, 2), "conjectured": (1, 1)}
 

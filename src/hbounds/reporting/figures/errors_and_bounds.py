@@ -1,4 +1,4 @@
-"""Figures of the estimation errors: against their bounds, beside the gaps, and by sample size."""
+"""Figures of the estimation errors: against their bounds, and beside the gaps."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from hbounds.reporting.figures.canvas import (
     BLUE,
+    BOUNDS,
     ORANGE,
     Drawing,
     Facets,
@@ -17,21 +18,19 @@ from hbounds.reporting.figures.canvas import (
     logarithmic,
     wrapped,
 )
-from hbounds.reporting.prose.wording import threat
-from hbounds.reporting.tables.rows import SETUP
 
 _LEAST = 1e-3  # of a logarithmic axis
-_BOUNDS = {"theorem": "theorem's bound", "distribution": "distribution bound"}
 _MODELS = {"a model": BLUE, "with a vacuous bound": ORANGE}
 _ERROR, _MOST_BARS = "target_estimation_error", 400
 
 
 def against_bounds(sweep: Sweep) -> Iterator[Drawing]:
     rows = sweep.tables["comparison"]
-    if rows.distribution_bound_lo.notna().any() or rows.theorem_bound_lo.notna().any():
+    if any(rows[f"{kind}_bound_lo"].count() for kind in BOUNDS):
         caption = (
-            "Each model's target estimation error against the bounds on it; a point above the "
-            "diagonal would fail. Points are estimates, and bars are intervals that contain the "
+            "Each model's target estimation error on the evaluation points against the bounds on "
+            "it; a point above the diagonal would fail. "
+            "Points are estimates, and bars are intervals that contain the "
             f"true values, drawn for up to {_MOST_BARS} models a panel. "
             f"Values below {_LEAST:g} or above {10 * _top(rows):g} are drawn there."
         )
@@ -50,9 +49,12 @@ def _against(rows: pd.DataFrame) -> Figure:
             title=f"{title}, γ {'>' if attacked else '='} 0"
         )
         for attacked, part in rows.groupby(rows.gamma > 0)
-        for kind, title in _BOUNDS.items()
+        for kind, title in BOUNDS.items()
+        if kind != "conjecture" or rows.conjecture_bound_lo.notna().any()
     )
-    for ax, part in (grid := Facets(stacked, stacked.title, columns=2)):
+    for ax, part in (
+        grid := Facets(stacked, stacked.title, columns=3 if rows.conjecture_bound_lo.count() else 2)
+    ):
         part = part[part.bound_estimate.notna()]
         (x, left, right), (y, low, high) = (
             part[[f"{name}_estimate", f"{name}_lo", f"{name}_hi"]]
@@ -98,34 +100,3 @@ def _splits(means: pd.DataFrame) -> Figure:
         ax.hlines(places, part.target_regret_lo, part.target_regret_hi, "k", linewidth=0.7)
     grid.axes[0].set_yticks(range(len(losses)), [wrapped(name, 32) for name in losses])
     return grid.set(ylim=(len(losses) - 0.4, -0.6), xlim=(0, None)).finished("target regret")
-
-
-def sample_sizes(sweep: Sweep) -> Iterator[Drawing]:
-    rows = sweep.tables["comparison"]
-    sized = rows[rows.groupby("dataset").train_size.transform("nunique") > 1]
-    values = [f"{_ERROR}_estimate", "distribution_bound_estimate"]
-    for name, title, part in sweep.by_dataset(sized):
-        means = part.groupby([*SETUP, "loss"], sort=False)[values].mean().reset_index()
-        caption = (
-            f"{title}: the target estimation error and the distribution bound on it, as the "
-            "training sample grows. Of the estimates' means over seeds, a line is the median over "
-            f"the losses and a band their range. Values below {_LEAST:g} are drawn there."
-        )
-        title = f"errors by training size, on {title}"
-        yield Drawing(f"sample-size-{name}", title, caption, partial(_sample_sizes, means), means)
-
-
-def _sample_sizes(means: pd.DataFrame) -> Figure:
-    names = dict(
-        zip(means.columns[-2:], ("target estimation error", "distribution bound"), strict=True)
-    )
-    lines = means.rename(columns=names).melt(SETUP, [*names.values()]).astype({"train_size": float})
-    lines["value"] = lines.value.clip(_LEAST, 10 * _top(means))
-    grid = Facets(
-        lines, [f"{row.hypothesis_label}\nγ = {threat(row)}" for row in lines.itertuples()]
-    )
-    style = {"hue": "variable", "estimator": "median", "errorbar": ("pi", 100), "marker": "o"}
-    for ax, part in grid:
-        sns.lineplot(part, x="train_size", y="value", ax=ax, **style)
-        logarithmic(ax, "xy")
-    return grid.set(ylim=(_LEAST / 1.4, 1.4 * _top(means))).finished("training rows")

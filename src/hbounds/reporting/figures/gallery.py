@@ -11,14 +11,20 @@ from matplotlib import pyplot
 
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import atomic, sha256, write_text
-from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
+from hbounds.reporting.figures import (
+    errors_and_bounds,
+    learning_curves,
+    regions,
+    robustness_curves,
+    theory,
+)
 from hbounds.reporting.figures.canvas import Drawing, Sweep, styled
 from hbounds.reporting.paper import formats, latex
 
 _SOURCES = (
     errors_and_bounds.against_bounds,
     errors_and_bounds.splits,
-    errors_and_bounds.sample_sizes,
+    learning_curves.learning_curves,
     robustness_curves.robustness,
     regions.regions,
     theory.calibration,

@@ -12,7 +12,7 @@ import pandas as pd
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
 from hbounds.reporting.prose.wording import result_name
-from hbounds.reporting.tables.rows import ENDS, ESTIMATES
+from hbounds.reporting.tables.rows import ENDS, ESTIMATES, POPULATION
 from hbounds.reporting.tables.summaries import JUDGED
 from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
@@ -34,6 +34,7 @@ _SHOWN = {  # the columns that the runs table opens with, and their widths
     "metrics.`clean_error`": 100,
     "metrics.`robust_error`": 110,
     "tags.`error_basis`": 100,
+    "metrics.`population_target_estimation_error_estimate`": 150,
     "metrics.`target_estimation_error_estimate`": 130,
     "metrics.`bound_estimate`": 125,
     "metrics.`surrogate_estimation_error_estimate`": 150,
@@ -86,7 +87,7 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
         values |= {f"robust_error_{end}": cell[f"target_risk_{end}"] for end in ("lo", "hi")}
         end = "hi" if cell["error_basis"] == "certified" else "lo"
         values["robust_error"] = cell[f"target_risk_{end}"]
-        compared = {name: cell[name] for name in ESTIMATES}
+        compared = {name: cell[name] for name in POPULATION + ESTIMATES}
         compared |= {"bound_estimate": main.bound_estimate}
         compared |= {"distribution_bound_estimate": own.bound_estimate}
         listed = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in rows)

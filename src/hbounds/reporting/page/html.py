@@ -37,6 +37,7 @@ def write_report(plan: Plan) -> bool:
     environment.filters |= {"prose": _prose, "base64": lambda data: base64.b64encode(data).decode()}
     page = environment.get_template("report.html").render(
         name=plan.config.name,
+        confidence=f"{100 * plan.config.confidence:g}%",
         partial=partial.read_text("utf-8") if partial.exists() else "",
         answer=findings.answer(tables),
         findings=findings.about_sweep(plan, tables),

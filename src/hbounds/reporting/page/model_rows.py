@@ -6,15 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from hbounds.reporting.paper.display import (
-    BOUND,
-    KEY,
-    OWN_BOUND,
-    VERDICT,
-    Column,
-    Readable,
-    split_columns,
-)
+from hbounds.reporting.paper import display
+from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, Column, Readable
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
 from hbounds.reporting.tables.summaries import JUDGED
@@ -39,8 +32,12 @@ def _verdict(row: Any) -> str:
 
 
 def _theorem(row: Any) -> Any:
-    general = (b for b in row.judged if b.theorem != DISTRIBUTION_BOUND and b.standing != "refuted")
-    return min(general, key=lambda b: (b.standing != "proved", b.bound_hi), default=None)
+    general = (b for b in row.judged if b.theorem != DISTRIBUTION_BOUND and b.standing == "proved")
+    return min(general, key=lambda b: b.bound_hi, default=None)
+
+
+def _conjecture(row: Any) -> Any:
+    return next((b for b in row.judged if b.standing == "conjectured"), None)
 
 
 def _theorem_name(row: Any) -> str:
@@ -54,16 +51,17 @@ def _own(row: Any) -> Any:
     return next((b for b in row.judged if b.theorem == DISTRIBUTION_BOUND), None)
 
 
-_ERROR, _SURROGATE_ERROR, *_GAPS = split_columns()
+_ERROR, _SURROGATE_ERROR, *_GAPS = display.split_columns()
 COLUMNS = [
     *KEY,
     Column("Seed", "Of the initial weights, the batches and the attacks.", lambda row: row.seed),
     Column("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
+    *display.POPULATION,
     _ERROR,
     Column("Theorem's bound", BOUND, lambda row: estimated(_theorem(row), "bound")),
     Column("Distribution bound", OWN_BOUND, lambda row: estimated(_own(row), "bound")),
     *(_GAPS[0], _SURROGATE_ERROR, _GAPS[1]),
-    Column("Theorem", "The sharpest that applies, or else your conjecture.", _theorem_name),
+    Column("Theorem", "The sharpest that applies.", _theorem_name),
 ]
 
 
@@ -86,7 +84,9 @@ def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
 def central_table(rows: list[Any]) -> Readable:
     fold = Column("Fold", "The one that it was judged on, from 0.", lambda row: row.fold)
     folds = [fold] if any(pd.notna(row.fold) for row in rows) else []
-    return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:]])
+    own = Column("Conjectured bound", "Your own.", lambda row: estimated(_conjecture(row), "bound"))
+    conjectures = [own] if any(map(_conjecture, rows)) else []
+    return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:10], *conjectures, *COLUMNS[10:]])
 
 
 def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
@@ -112,6 +112,7 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
     for row in rows:
         names = ("target_risk", "target_regret", "surrogate_risk", "surrogate_regret")
         facts = [row.cell_id, number(row.clean_error), *(estimated(row, name) for name in names)]
+        facts += [wording.of_population(row, name) for name in names[::2]]
         bounds = [line(b) for b in row.bounds if b.theorem != "none" and row.status == "ok"]
         found.append([facts, shared(row.reason), bounds, points[row.cell_id]])
     return {"models": found, "texts": list(texts)}

@@ -25,9 +25,9 @@ from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
 _OVER_SEEDS = (
-    "estimation errors, minimizability gaps, and bounds on the target's estimation error. Means "
-    "over seeds and any folds; ± is the standard deviation of the number before it. ≈ marks an "
-    "estimate."
+    "the population's estimation errors, with confidence intervals in ( ); then, on the evaluation "
+    "points, the errors, gaps and bounds, with certain intervals in [ ]. Means over seeds and any "
+    "folds; ± is the standard deviation, and ≈ marks an estimate."
 )
 TITLES = {
     "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
@@ -76,15 +76,24 @@ KEY = [
     LOSS,
 ]
 _MEANINGS = {
-    "target_estimation_error": ("Target est. error", "The model's error, less the least in H."),
-    "surrogate_estimation_error": ("Surrogate est. error", "Its surrogate risk, less the least."),
+    "target_estimation_error": ("Target est. error", "On the evaluation points themselves."),
+    "surrogate_estimation_error": ("Surrogate est. error", "The same for the surrogate."),
     "target_gap": (
         "Target gap",
         "The minimizability gap: the least error in H, less what choosing the best member anew at "
         "each point would give.",
     ),
-    "surrogate_gap": ("Surrogate gap", "The same for the surrogate."),
+    "surrogate_gap": ("Surrogate gap", "The surrogate's minimizability gap."),
 }
+_IN_POPULATION = "With its confidence interval. Where a fit interpolates, there is no estimate."
+POPULATION = [
+    Column(
+        f"Population {side} est. error",
+        f"The model's {risk} on new data, less the least in H. {_IN_POPULATION}",
+        partial(wording.of_population, name=f"{side}_estimation_error"),
+    )
+    for side, risk in (("target", "error"), ("surrogate", "surrogate risk"))
+]
 BOUND = (
     "What the result allows the target's estimation error to be: Γ(surrogate est. error + "
     "surrogate gap) − target gap."
@@ -134,7 +143,7 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
     share = "The target regret over what the bound allows; 1 is equality."
     whose = " It is the result's, or else the distribution bound's."
     columns = [
-        *(*KEY, _RESULT, _TRANSFORM, *split_columns(ends)),
+        *(*KEY, *POPULATION, _RESULT, _TRANSFORM, *split_columns(ends)),
         Column("Bound", BOUND, bound),
         Column("Tightness", share + whose, tightness, in_paper=False),
         Column("Verdict", VERDICT + whose, lambda row: wording.verdict_text(row.judged)),
@@ -203,7 +212,7 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
 
     columns = [
         *KEY,
-        Column("Standing", "Worse only by a paired test against the leader, at 5%.", standing),
+        Column("Standing", "Worse only by a paired test against the leader.", standing),
         Column("Error at γ", "The target's risk; ± is that of what attacks found.", error),
         Column(
             "Test s.e.",
@@ -213,7 +222,7 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
         Column("Clean", "The error with no adversary, in %.", lambda r: percent(r.clean_error)),
         Column(
             "Balanced",
-            "In %, with classes weighed equally and a 95% confidence interval.",
+            "In %, with classes weighed equally and a confidence interval.",
             balanced,
         ),
         Column(

@@ -24,6 +24,12 @@ _ESCAPES = str.maketrans(
         **{"½": r"$\frac12$", "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", **_GREEK},
     }
 )
+_SHORT = {
+    "Surrogate": "Surr.",
+    "surrogate": "surr.",
+    "Distribution": "Distr.",
+    "Population": "Pop.",
+}
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
 _PAGE = 330  # characters, down the longest cell of each row, that surely fit on a page
 
@@ -44,14 +50,14 @@ def table(name: str, readable: Readable) -> str:
     frame = readable.frame[[column.heading for column in readable.columns if column.in_paper]]
     setup = [column.heading for column in KEY[:3] if column.heading in frame]
     body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
-    headings = [h.replace("Surrogate", "Surr.").replace("Distribution", "Distr.") for h in body]
+    headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]
     rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
     pages = accumulate(max(10, *map(len, texts)) for _, texts in rows)
     floats, caption = [], rf"\caption{{{escape(TITLES[name])}}}\label{{tab:{name}}}"
     for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
         lines = [
             r"\begin{table}[htbp]" + caption,
-            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=28pt\tymax=80pt",
+            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=25pt\tymax=80pt",
             rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
             " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
             *_lines(headings, [row for _, row in part]),

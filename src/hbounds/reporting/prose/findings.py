@@ -164,11 +164,11 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
     cautions = {
         "diverged": (cells.status == "diverged").sum(),
         "skipped, each with its reason": (cells.status == "skipped").sum(),
-        "possibly not converged": trained.converged.eq(False).sum(),
+        "not converged, or possibly not": trained.converged.eq(False).sum(),
         "with masked gradients, whose errors may be far too low": trained.masked_gradients.sum(),
         "predicting one class": trained.constant.sum(),
-        "with a best-in-class fit that interpolates the evaluation points, so that their gaps "
-        "understate the population's": trained.fit_interpolates.sum(),
+        "with a best-in-class fit that interpolates the evaluation points, which leaves the "
+        "population's estimation error with only an interval": trained.fit_interpolates.sum(),
     }
     if found := [f"{number} {what}" for what, number in cautions.items() if number]:
         yield f"Among the {counted(len(cells), 'cell')}: {'; '.join(found)}."

@@ -40,9 +40,12 @@ def interval(lo: float, hi: float, std: float = math.nan, digits: int = 3) -> st
         return ""
     text = number(lo, digits)
     if text != number(hi, digits):
-        low, high = -_rounded_up(-lo, digits), _rounded_up(hi, digits)
-        text = f"[{number(low, digits)}, {number(high, digits)}]"
+        text = "[{}, {}]".format(*_outwards(lo, hi, digits))
     return text if pd.isna(std) else f"{text} ± {number(std, digits)}"
+
+
+def _outwards(lo: float, hi: float, digits: int = 3) -> tuple[str, str]:
+    return number(-_rounded_up(-lo, digits), digits), number(_rounded_up(hi, digits), digits)
 
 
 def _rounded_up(value: float, digits: int) -> float:
@@ -52,14 +55,31 @@ def _rounded_up(value: float, digits: int) -> float:
     return math.ceil(value / unit - 1e-6) * unit
 
 
-def estimated(row: Any, name: str, ends: bool = True) -> str:
-    """A row's quantity: plain if exact, or else ≈ its estimate, with its interval's `ends`."""
+def _parts(row: Any, name: str) -> tuple[float, float, float, str]:
     parts = ("estimate", "lo", "hi", "estimate_std")
     value, lo, hi, std = (getattr(row, f"{name}_{part}", math.nan) for part in parts)
-    span, spread = interval(lo, hi), "" if pd.isna(std) else f" ± {number(std)}"
-    if not span.startswith("[") or pd.isna(value):
+    return value, lo, hi, "" if pd.isna(std) else f" ± {number(std)}"
+
+
+def estimated(row: Any, name: str, ends: bool = True) -> str:
+    """A row's quantity: plain if exact, or else ≈ its estimate, with its interval.
+
+    Without `ends`, an interval is left out if it is no wider than the estimate itself.
+    """
+    value, lo, hi, spread = _parts(row, name)
+    if not (span := interval(lo, hi)).startswith("[") or pd.isna(value):
         return span and span + spread
-    return f"≈{number(value)}{spread} {span}" if ends else f"≈{number(value)}{spread}"
+    text = f"≈{number(value)}{spread}"
+    return f"{text} {span}" if ends or hi - lo > abs(value) else text
+
+
+def of_population(row: Any, name: str) -> str:
+    """≈ any estimate, and then the confidence interval."""
+    value, lo, hi, spread = _parts(row, f"population_{name}")
+    if pd.isna(lo) or pd.isna(hi):
+        return ""
+    span = "({} to {})".format(*_outwards(lo, hi))
+    return span if pd.isna(value) else f"≈{number(value)}{spread} {span}"
 
 
 def marked(text: str, basis: str) -> str:

@@ -1,6 +1,6 @@
 """Reading a plan's cells from the store, and having them assessed together."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,8 +35,8 @@ class Outcome:
     @property
     def member(self) -> Member:
         cell = self.cell
-        where = cell.set, cell.loss, cell.weighted, cell.gamma, cell.gapless
-        return Member(*where, self.by_gamma, self.fit)
+        where = cell.hypothesis.set, cell.loss, cell.weighted, cell.gamma, cell.gapless
+        return Member(*where, self.by_gamma, self.fit, cell.dataset.spec.knows_p)
 
     @property
     def measured(self) -> Measurement | None:
@@ -78,7 +78,7 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
     def fit(cell: Cell) -> dict[str, Any]:
         if plan.config.evaluation.best_in_class and cell.problem not in fits:
             (record,) = plan.records("fit", cell, earlier=True)
-            fits[cell.problem] = record.values() if record.exists() else {}
+            fits[cell.problem] = dict(ChainMap(*record.read())) if record.exists() else {}
         return fits.get(cell.problem, {})
 
     def compared(data_id: str, cells: list[Cell]) -> list[Outcome]:
@@ -88,7 +88,8 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
         if data:
             points, described = load_labels(plan.store, data_id), description_of(data)
             target = cells[0].target.on(described.classes, points.p, described.repeats)
-            sample = Sample.of(points.labels, points.groups, target, described.repeats)
+            rows = points.labels, points.groups, target, described.repeats
+            sample = Sample.of(*rows, plan.config.confidence)
             unpack = partial(measurement, sample=sample, target=target, p=points.p)
         outcomes = [_read(plan, cell, data, failed.get(cell.id), unpack) for cell in cells]
         for outcome in outcomes:
@@ -102,6 +103,7 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
         return outcomes
 
     for folds in groups.values():
+        fits.clear()
         yield [outcome for fold in folds.items() for outcome in compared(*fold)]
 
 
@@ -147,7 +149,10 @@ def _read(
 
 def _flags(outcome: Outcome, measured: Measurement) -> Iterator[str]:
     if not outcome.model.get("converged", True):
-        yield "may not have converged: its training risk was still moving; raise training.steps"
+        cause = "may not have converged: its training risk was still moving"
+        if outcome.model.get("converged_basis") == "duality gap":
+            cause = "has not converged: another member has a clearly lower training risk"
+        yield f"{cause}; raise training.steps"
     yield from measured.cautions(outcome.cell.gamma)
     if outcome.cell.set.origin_range is None:
         yield "its set declares no score range, so C* is known only from below"

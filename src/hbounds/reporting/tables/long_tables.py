@@ -12,7 +12,14 @@ from hbounds.reporting.tables.collect import collect
 _COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows", "fold"]
 _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
 _NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
-_NUMBERS += [*rows.ESTIMATES, "regret_bound_lo", "regret_bound_hi", "bound_estimate", "floor"]
+_NUMBERS += [
+    *rows.POPULATION,
+    *rows.ESTIMATES,
+    "regret_bound_lo",
+    "regret_bound_hi",
+    "bound_estimate",
+    "floor",
+]
 _TYPES = {
     **dict.fromkeys(_COUNTS, "Int64"),
     **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained", "masked_gradients"], "boolean"),

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from hbounds.evaluation.measurement import BASES, Decisions, Measurement
 from hbounds.evaluation.paired_test import paired_p_value
-from hbounds.evaluation.sampling import LEVEL, ConfidenceInterval, Sample
+from hbounds.evaluation.sampling import ConfidenceInterval, Sample
 from hbounds.interval import Interval
 from hbounds.reporting.tables.collect import Outcome
 from hbounds.reporting.tables.rows import METHOD, SETUP, Row, key
@@ -90,7 +91,8 @@ class _Entrant:
             return False
         if self.sample.by_class:
             return self.balanced_interval.high < self.constant_risk
-        return self.error.hi + 1.96 * self.standard_error < self.constant_risk
+        quantile = NormalDist().inv_cdf(1 - self.sample.level / 2)
+        return self.error.hi + quantile * self.standard_error < self.constant_risk
 
 
 def _contests(outcomes: list[Outcome]) -> Iterator[list[list[list[Outcome]]]]:
@@ -120,17 +122,17 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
         entrants = [_Entrant(one, sample, attack_only) for one in contest]
         entrants.sort(key=lambda one: (not one.beats_constant, one.error.hi, one.error.lo))
         # The leader is picked on these same rows, so any pair might have been tested.
-        best, pairs = entrants[0], max(1, math.comb(len(entrants), 2))
+        best, pairs, level = entrants[0], max(1, math.comb(len(entrants), 2)), sample.level
         for rank, one in enumerate(entrants, 1):
             # Worse only if its lower end tops the leader's upper end, beyond every kind of luck.
             excess, seeds = one.by_row.lo - best.by_row.hi, (one.risk.lo, best.risk.lo)
             p_value = paired_p_value(excess, seeds, sample.sizes, sample.groups, pairs)
             balanced = one.by_seed(attrgetter("summary.balanced_error")).mean(0)
-            standing = "best" if one is best else "tied" if p_value >= LEVEL else "worse"
+            standing = "best" if one is best else "tied" if p_value >= level else "worse"
             caveat = ""
             if len(entrants) > 1 and min(len(one.seeds), len(best.seeds)) < 2:
                 caveat = ONE_SEED
-            elif p_value >= LEVEL > paired_p_value(excess, (), sample.sizes, sample.groups, pairs):
+            elif p_value >= level > paired_p_value(excess, (), sample.sizes, sample.groups, pairs):
                 caveat = FEW_SEEDS
             yield key(one.outcomes[0][0]) | {
                 "rank": rank,

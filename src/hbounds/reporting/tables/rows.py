@@ -16,15 +16,21 @@ QUANTITIES = ("risk", "regret", "estimation_error", "gap", "best_in_class")
 INTERVALS = [f"{side}_{quantity}" for side in ("target", "surrogate") for quantity in QUANTITIES]
 ENDS = [f"{name}_{end}" for name in INTERVALS for end in ("lo", "hi")]
 ESTIMATES = [f"{name}_estimate" for name in INTERVALS if name.endswith(("error", "gap"))]
+POPULATION = [
+    f"population_{side}_{quantity}_{part}"
+    for side in ("target", "surrogate")
+    for quantity in ("estimation_error", "risk")
+    for part in ("estimate", "lo", "hi")
+]
 
 _KEY = ["cell_id", *SETUP, "hypothesis", *METHOD, "family", "auxiliary", "target", "seed", "fold"]
 _SET = ["kind", "hidden", "W", "B", "Lambda", "shared"]
-_TRAINING = ["steps", "lr", "train_rows", "training_risk", "converged"]
+_TRAINING = ["steps", "lr", "train_rows", "training_risk", "converged", "converged_basis"]
 _PROVENANCE = ["device", "versions", "data_hash"]
 _VERDICT = [field.name for field in fields(Verdict)]
 COLUMNS = {
     "cells": [
-        *(*_KEY, "status", "reason", "clean_error", *ENDS, *ESTIMATES, "error_basis"),
+        *(*_KEY, "status", "reason", "clean_error", *POPULATION, *ENDS, *ESTIMATES, "error_basis"),
         *("standard_error", "balanced_error", "balanced_error_ci_low", "balanced_error_ci_high"),
         *("majority_error", "worst_regret", "constant", "masked_gradients", "minimal_risk"),
         *("fit_interpolates", "fit_certified", "lemma_holds", "lemma_attained"),
@@ -55,10 +61,7 @@ def cell_row(outcome: Outcome) -> Row:
         row |= {"label_source": described["label_source"], "data_kind": described["synthetic"]}
         row["majority_error"] = outcome.constant_risk
     if outcome.assessment.columns:
-        row |= outcome.assessment.columns
-        for side, found in outcome.assessment.splits.items():
-            row |= found.columns(side)
-        row["fit_interpolates"] = outcome.fit.get("interpolates")
+        row |= outcome.assessment.columns | outcome.assessment.split_columns
         row["fit_certified"] = outcome.fit.get("surrogate_lo") is not None
     return row
 

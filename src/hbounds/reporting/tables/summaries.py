@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from hbounds.losses.spec import split
-from hbounds.reporting.tables.rows import ENDS, ESTIMATES, METHOD, SETUP, Row
+from hbounds.reporting.tables.rows import ENDS, ESTIMATES, METHOD, POPULATION, SETUP, Row
 from hbounds.theory.bounds import DISTRIBUTION_BOUND
 from hbounds.theory.general import TOLERANCE
 
@@ -34,18 +34,26 @@ def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
 def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """A row for each setup, loss and result that applies to it; `_std` is over its models."""
     keys, bases = [*SETUP, *METHOD, "family", "target"], ["basis", "tightness_basis"]
-    measured, bounded = ["clean_error", *ENDS, *ESTIMATES], [*_BOUND, "tightness", "vacuous"]
+    measured, bounded = (
+        [*POPULATION, "clean_error", *ENDS, *ESTIMATES],
+        [*_BOUND, "tightness", "vacuous"],
+    )
     done = cells.loc[cells.status == "ok", ["cell_id", "seed", *keys, *measured]]
     own = ["cell_id", *_RESULT, "transform", "verdict", *bases, *bounded]
     rows = done.merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
     rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
     rows = rows.astype(dict.fromkeys(measures := measured + bounded, float))
     grouped = rows.groupby([*keys, *_RESULT, "transform"], sort=False, dropna=False)
-    spread = [name for name in measures if not name.endswith(("_hi", "regret_bound_lo", "vacuous"))]
+    spread = [name for name in measures if name.endswith("_estimate")]
+    spread += ["clean_error", "tightness", "bound_lo", *ENDS[::2]]
+    # An estimate from only some of the folds would not be that of their mean.
+    means = grouped[measures].mean()
+    whole = grouped[POPULATION].count().eq(grouped.size(), axis=0)
+    means[POPULATION] = means[POPULATION].where(whole)
     parts = [
         grouped.agg(seeds=("seed", "nunique"), models=("seed", "size")),
         grouped.verdict.min().map(_WORST_FIRST.__getitem__),
-        grouped[measures].mean(),
+        means,
         grouped[spread].std().rename(columns=lambda name: name.removesuffix("_lo") + "_std"),
         grouped[bases].agg(_weakest),
     ]
@@ -129,13 +137,14 @@ def comparison(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """Of the proved theorems that apply to a model, the one with the least bound is shown."""
     measured = [f"{name}_{part}" for name in _SPLIT for part in _PARTS]
     keys = ["cell_id", *SETUP, *METHOD, "seed", "fold", "target"]
-    table = cells.loc[cells.status == "ok", keys + measured]
+    table = cells.loc[cells.status == "ok", keys + POPULATION + measured]
     judged = bounds[bounds.verdict.isin(JUDGED)]
     own = judged.theorem == DISTRIBUTION_BOUND
     theorems = judged[~own & (judged.standing == "proved")].sort_values("bound_hi", kind="stable")
     for name, rows, extra in (
         ("theorem", theorems.drop_duplicates("cell_id"), ["theorem", "variant", "transform"]),
         ("distribution", judged[own], []),
+        ("conjecture", judged[judged.standing == "conjectured"], []),
     ):
         named = {c: f"{name}_{c}" for c in (*(f"bound_{p}" for p in _PARTS), "verdict", "vacuous")}
         rows = rows[["cell_id", *extra, *named]].rename(columns=named)

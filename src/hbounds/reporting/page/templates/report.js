@@ -4,7 +4,7 @@ const DataTable = jQuery.fn.dataTable;
 const { tables: ROWS, details: DETAILS } = JSON.parse(document.getElementById("data").textContent);
 const FILTERS = ["Dataset", "Set", "Loss", "γ", "Seed", "Fold", "Verdict"];
 const LEAST = 1e-3;
-const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0072B2" };
+const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0072B2", "Conjectured bound": "#009E73" };
 const PLOT = { displayModeBar: false, responsive: true };
 
 // Both libraries read strings as HTML, and names are the user's.
@@ -22,9 +22,9 @@ function quantity(text, least, most) {
 function build(table) {
   const rows = ROWS[table.dataset.name];
   const columns = headingsOf(table).map((name, index) => {
-    const numeric = !FILTERS.slice(0, 3).includes(name) && rows.every((row) => /^([≈[]?-?[\d∞]|none exists$|$)/.test(row[index]));
+    const numeric = !FILTERS.slice(0, 3).includes(name) && rows.every((row) => /^([≈[(]?-?[\d∞]|none exists$|$)/.test(row[index]));
     const render = (text, purpose) => {
-      if (purpose === "display") return escaped(text).replace(/ (\[.*\])$/, numeric ? "<small>$1</small>" : " $1");
+      if (purpose === "display") return escaped(text).replace(/ (\[.*\]|\(.* to .*\))$/, numeric ? "<small>$1</small>" : " $1");
       return numeric && purpose === "sort" ? (numbersIn(text)[0] ?? "") : text;
     };
     return { name, render, type: numeric ? "number" : "text", className: numeric ? "number" : "" };
@@ -53,11 +53,12 @@ const TOP = Math.ceil(Math.log10(Math.max(1, ...ROWS.models.map((row) => numbers
 
 function drawComparison() {
   const shown = models.rows({ search: "applied" }).indexes().toArray();
-  const traces = Object.entries(COLOURS).flatMap(([name, color], panel) => {
+  const panels = Object.entries(COLOURS).filter(([name]) => headings.get(central).includes(name));
+  const traces = panels.flatMap(([name, color], panel) => {
     const rows = shown.filter((index) => cell(ROWS.models[index], name));
     const [x, y] = [name, "Target est. error"].map((h) => rows.map((i) => quantity(cell(ROWS.models[i], h), LEAST, 10 ** (TOP + 1))));
     const text = rows.map((i) => escaped(ROWS.models[i].slice(0, 6).join(" · ")));
-    const line = { mode: "lines", hoverinfo: "skip", xaxis: panel ? "x2" : "x" };
+    const line = { mode: "lines", hoverinfo: "skip", xaxis: panel ? `x${panel + 1}` : "x" };
     const bars = {
       x: x.flatMap((b) => [b.lo, b.hi, null, b.value, b.value, null]),
       y: y.flatMap((e) => [e.value, e.value, null, e.lo, e.hi, null]),
@@ -71,10 +72,12 @@ function drawComparison() {
     ];
   });
   const axis = (text, top) => ({ type: "log", range: [-3.15, top], dtick: 1, title: { text } });
-  const [left, right] = Object.keys(COLOURS).map((name) => axis(name, TOP + 1.15));
+  const across = panels.map(([name], panel) => {
+    const domain = [panel + 0.03, panel + 0.97].map((end) => end / panels.length);
+    return [panel ? `xaxis${panel + 1}` : "xaxis", { ...axis(name, TOP + 1.15), domain }];
+  });
   const layout = {
-    xaxis: { ...left, domain: [0, 0.48] },
-    xaxis2: { ...right, domain: [0.52, 1] },
+    ...Object.fromEntries(across),
     yaxis: axis("Target estimation error", TOP + 0.1),
     margin: { t: 10, r: 10, b: 45, l: 60 },
   };

@@ -1,0 +1,109 @@
+"""The population's risks and estimation errors, from the evaluation rows. docs/theory.md says why.
+
+R* lies between two fits that are both scored on those rows: one that was fitted to them, and so
+is too good, and the reference, which was fitted to the training rows.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hbounds.evaluation.best_in_class import Split
+from hbounds.evaluation.measurement import Measurement, Risk, unstacked
+from hbounds.evaluation.sampling import Sample
+from hbounds.interval import Interval
+
+
+class Estimate(NamedTuple):
+    """A confidence interval for a quantity of the population, and any estimate of it."""
+
+    low: float
+    high: float
+    value: float = math.nan
+
+    def columns(self, name: str) -> dict[str, float]:
+        parts = zip(("lo", "hi", "estimate"), self, strict=True)
+        return {f"population_{name}_{part}": float(value) for part, value in parts}
+
+
+@dataclass(frozen=True)
+class Side:
+    """One model's target or surrogate, with each row's loss under its own labels."""
+
+    name: str
+    risk: Risk
+    by_row: Interval
+    sample: Sample
+
+    def reach(self, values: np.ndarray) -> float:
+        span = self.sample.stake.max() if self.name == "target" else None
+        return self.sample.reach(values, span)
+
+    def risk_estimate(self, measured: Measurement) -> Estimate:
+        (lo, hi), decided = self.risk.risk, measured.decisions
+        if self.name == "target":
+            return Estimate(*self.sample.risk_interval(decided.predicted, decided.robust), lo)
+        least = min(0.0, self.risk.minimum.lo)  # a loss that is not known to be non-negative has −∞
+        low = max(least, lo - self.reach(self.by_row.lo))
+        return Estimate(low, hi + self.reach(self.by_row.hi), lo if lo > -math.inf else math.nan)
+
+    def regret_estimate(self) -> Estimate:
+        """Where the rows have the population's own p(y|x)."""
+        (lo, hi), at_points = self.risk.regret, self.risk.conditional_regret
+        return Estimate(max(0.0, lo - self.reach(at_points.lo)), hi + self.reach(at_points.hi), lo)
+
+    def interpolates(self, split: Split, fit: Mapping[str, Any], unit: float) -> bool:
+        """Whether the fit has under half the reference's regret, for having seen the rows."""
+        least, reference = self.risk.minimum.hi, fit[f"{self.name}_reference"][0].mean()
+        return bool(reference - least > 2 * (split.best_in_class_estimate - least) + 0.01 * unit)
+
+    def error_estimate(self, split: Split, fit: Mapping[str, Any], estimable: bool) -> Estimate:
+        keys = (f"{self.name}_fit", f"{self.name}_reference")
+        fits = [unstacked(fit[key]) for key in keys if key in fit]
+        # The population's minimizer scores no better here than R*'s lower end. In the standard
+        # error either fit may stand for it.
+        reach = max(self.reach(self.by_row.hi - other) for other in [f.lo for f in fits] or [0])
+        high = split.estimation_error.hi + reach
+        if keys[1] not in fit:
+            return Estimate(0.0, high)
+        lead = self.by_row.lo - fits[-1].hi
+        low = max(0.0, lead.mean() - self.reach(lead))
+        if not estimable:
+            return Estimate(low, high)
+        # The two fits err by k/2n and k/2m, in opposite directions.
+        ends, rows = (split.best_in_class_estimate, fits[-1].lo.mean()), (len(lead), fit["rows"])
+        value = self.risk.risk.lo - np.average(ends, weights=rows)
+        return Estimate(low, high, np.clip(value, low, high))
+
+
+def sides(measured: Measurement, sample: Sample) -> list[Side]:
+    """None on a single draw, which says nothing of a population."""
+    rows = measured.by_row(sample) if sample.groups.any() else {}
+    return [Side(name, getattr(measured, name), by_row, sample) for name, by_row in rows.items()]
+
+
+def risk_columns(measured: Measurement, sample: Sample) -> dict[str, Any]:
+    found = (s.risk_estimate(measured).columns(f"{s.name}_risk") for s in sides(measured, sample))
+    return {name: value for columns in found for name, value in columns.items()}
+
+
+def error_columns(
+    measured: Measurement,
+    sample: Sample,
+    splits: Mapping[str, Split],
+    fit: Mapping[str, Any],
+    is_regret: bool,
+) -> dict[str, Any]:
+    """The estimation error `is_regret` where the set has no gap and p(y|x) is known."""
+    row: dict[str, Any] = {}
+    for side in sides(measured, sample):
+        split, estimable = splits[side.name], f"{side.name}_reference" in fit
+        if estimable:
+            estimable = not side.interpolates(split, fit, measured.mean_gain)
+            row["fit_interpolates"] = row.get("fit_interpolates") or not estimable
+        found = side.regret_estimate() if is_regret else side.error_estimate(split, fit, estimable)
+        row |= found.columns(f"{side.name}_estimation_error")
+    return row

@@ -1,0 +1,67 @@
+"""For each loss, the estimation error and its bounds against the training size."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from hbounds.reporting.figures import canvas
+from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
+from hbounds.settings import short
+
+_LEAST = 1e-4  # of the logarithmic axis
+_LINES = {
+    "population_target_estimation_error": "population's estimation error",
+    **{f"{kind}_bound": name for kind, name in BOUNDS.items()},
+}
+_COLOURS = dict(zip(_LINES.values(), ("k", canvas.ORANGE, canvas.BLUE, canvas.GREEN), strict=True))
+_PARTS = ["estimate", "lo", "hi"]
+
+
+def learning_curves(sweep: Sweep) -> Iterator[Drawing]:
+    rows = sweep.tables["comparison"]
+    sized = rows[rows.groupby("dataset").train_size.transform("nunique") > 1]
+    for name, dataset, cells in sweep.by_dataset(sized):
+        for (label, gamma), part in cells.groupby(["hypothesis_label", "gamma"], sort=False):
+            where, means = f"{dataset}, {label}, γ = {gamma:.4g}", _means(part)
+            caption = (
+                f"{where}: the target's estimation error in the population, in its "
+                f"{100 * sweep.plan.config.confidence:g}% confidence interval, and the bounds on "
+                "it for the evaluation points, in their certain intervals. Lines are estimates, "
+                f"and all are means over seeds. Values below {_LEAST:g} are drawn there."
+            )
+            file = f"learning-curve-{name}-{slug(label)}-{short(gamma).replace('.', '_')}"
+            if len(means):
+                yield Drawing(
+                    file, f"learning curves on {where}", caption, partial(_draw, means), means
+                )
+
+
+def _means(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row for each loss, training size and line. An estimate needs one from every model."""
+    lines = pd.concat(
+        cells[["loss", "train_size"]].assign(line=name, **{p: cells[f"{key}_{p}"] for p in _PARTS})
+        for key, name in _LINES.items()
+    ).astype(dict.fromkeys([*_PARTS, "train_size"], float))
+    groups = lines.groupby(["loss", "line", "train_size"], sort=False)
+    return groups.agg(lambda values: values.mean(skipna=False)).dropna(how="all").reset_index()
+
+
+def _draw(means: pd.DataFrame) -> Figure:
+    top = 10 ** np.ceil(np.log10(max(1.0, means[means.line == means.line[0]].hi.max())))
+    means = means.assign(**means[_PARTS].clip(_LEAST, 3 * top))
+    style = {"hue": "line", "palette": _COLOURS, "marker": "o", "errorbar": None}
+    for ax, part in (grid := Facets(means, means.loss, 1.15, sharey=True)):
+        for line, band in part.sort_values("train_size").groupby("line"):
+            ax.fill_between(band.train_size, band.lo, band.hi, fc=_COLOURS[line], alpha=0.18)
+        sns.lineplot(part, x="train_size", y="estimate", ax=ax, **style)
+        logarithmic(ax, "xy")
+    sizes = np.sort(means.train_size.unique())
+    ticks = sizes[:: 1 + len(sizes) // 4]
+    grid.axes[0].set_xticks(ticks, [f"{size:.0f}" for size in ticks])
+    return grid.set(ylim=(_LEAST / 1.5, 4 * top)).finished(
+        "training rows", "target estimation error"
+    )
