@@ -101,7 +101,10 @@ def least_risks(population: Population) -> np.ndarray:
     if not population.layout.spread:
         return np.array(population.risks(best))
     surrogate = minimize(lambda model: population.risks(model)[1], best, method="L-BFGS-B")
-    target = minimize(lambda model: population.risks(model)[0], surrogate.x, method="Powell")
+    simplex = {"maxfev": 1500, "initial_simplex": surrogate.x + np.eye(10, 9) / 2}
+    target = minimize(
+        lambda model: population.risks(model)[0], surrogate.x, method="Nelder-Mead", options=simplex
+    )
     return np.array([target.fun, surrogate.fun])
 
 
@@ -145,7 +148,7 @@ POPULATIONS = [
     Population(Layout(4, 10, 2.5)),
     Population(Layout(5, 20, 2.5)),
     Population(Layout(10, 64, 2.5)),
-    Population(Layout(3, 2, 2.5, (0.6, 1.4, 0.9)), 0.3),
+    *(Population(Layout(3, 2, 2.5, (0.6, 1.4, 0.9)), gamma) for gamma in (0.0, 0.3)),
 ]
 
 

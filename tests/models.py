@@ -61,9 +61,7 @@ def trainer_for(hypothesis, names, x, p, threat=None, seeds=(0,), objective=PGD,
 
 
 def finished(trainer):
-    while trainer.done < trainer.steps:
-        trainer.step()
-    return trainer.stack.exactly_inside()
+    return trainer.finished()
 
 
 @cache

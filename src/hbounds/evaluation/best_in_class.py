@@ -22,7 +22,6 @@ class Split:
     gap: Interval
     estimation_error_estimate: float
     gap_estimate: float
-    best_in_class_estimate: float
 
     def columns(self, side: str) -> dict[str, Any]:
         row: dict[str, Any] = {}
@@ -65,4 +64,4 @@ class BestInClass:
         estimates = (own.risk.lo - found, found - own.minimum.hi)
         error, gap = (max(0.0, value) if math.isfinite(value) else math.nan for value in estimates)
         intervals = (own.risk - best).non_negative(), (best - own.minimum).non_negative()
-        return Split(best, *intervals, error, gap, found)
+        return Split(best, *intervals, error, gap)

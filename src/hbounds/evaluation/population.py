@@ -55,28 +55,30 @@ class Side:
         (lo, hi), at_points = self.risk.regret, self.risk.conditional_regret
         return Estimate(max(0.0, lo - self.reach(at_points.lo)), hi + self.reach(at_points.hi), lo)
 
-    def interpolates(self, split: Split, fit: Mapping[str, Any], unit: float) -> bool:
-        """Whether the fit has under half the reference's regret, for having seen the rows."""
-        least, reference = self.risk.minimum.hi, fit[f"{self.name}_reference"][0].mean()
-        return bool(reference - least > 2 * (split.best_in_class_estimate - least) + 0.01 * unit)
+    def fits(self, fit: Mapping[str, Any], *names: str) -> list[Interval]:
+        keys = (f"{self.name}_{name}" for name in names)
+        return [unstacked(fit[key]) for key in keys if key in fit]
 
-    def error_estimate(self, split: Split, fit: Mapping[str, Any], estimable: bool) -> Estimate:
-        keys = (f"{self.name}_fit", f"{self.name}_reference")
-        fits = [unstacked(fit[key]) for key in keys if key in fit]
+    def error_interval(self, split: Split, fit: Mapping[str, Any]) -> tuple[float, float]:
+        # A reference is one fixed member, so the estimation error is at least the lead over it.
+        leads = [self.by_row.lo - other.hi for other in self.fits(fit, "reference", "search")]
+        low = max([0.0, *(lead.mean() - self.reach(lead) for lead in leads)])
         # The population's minimizer scores no better here than R*'s lower end. In the standard
-        # error either fit may stand for it.
-        reach = max(self.reach(self.by_row.hi - other) for other in [f.lo for f in fits] or [0])
-        high = split.estimation_error.hi + reach
-        if keys[1] not in fit:
-            return Estimate(0.0, high)
-        lead = self.by_row.lo - fits[-1].hi
-        low = max(0.0, lead.mean() - self.reach(lead))
-        if not estimable:
-            return Estimate(low, high)
-        # The two fits err by k/2n and k/2m, in opposite directions.
-        ends, rows = (split.best_in_class_estimate, fits[-1].lo.mean()), (len(lead), fit["rows"])
-        value = self.risk.risk.lo - np.average(ends, weights=rows)
-        return Estimate(low, high, np.clip(value, low, high))
+        # error any fit may stand for it.
+        others = [other.lo for other in self.fits(fit, "fit", "reference", "search")]
+        reach = max(self.reach(self.by_row.hi - other) for other in others or [0.0])
+        return low, split.estimation_error.hi + reach
+
+    def least_risk(self, fit: Mapping[str, Any], unit: float) -> float | None:
+        """An estimate of the population's R*. It is NaN where the fit interpolates."""
+        if len(fits := self.fits(fit, "fit", "reference")) < 2:
+            return None
+        (inside, outside), least = (one.lo.mean() for one in fits), self.risk.minimum.hi
+        if outside - least > 2 * (inside - least) + 0.01 * unit:
+            return math.nan
+        # The two err by k/2n and k/2m, in opposite directions.
+        between = np.average([inside, outside], weights=[len(self.by_row.lo), fit["rows"]])
+        return between - fit.get(f"{self.name}_lead", 0.0)
 
 
 def sides(measured: Measurement, sample: Sample) -> list[Side]:
@@ -100,10 +102,11 @@ def error_columns(
     """The estimation error `is_regret` where the set has no gap and p(y|x) is known."""
     row: dict[str, Any] = {}
     for side in sides(measured, sample):
-        split, estimable = splits[side.name], f"{side.name}_reference" in fit
-        if estimable:
-            estimable = not side.interpolates(split, fit, measured.mean_gain)
-            row["fit_interpolates"] = row.get("fit_interpolates") or not estimable
-        found = side.regret_estimate() if is_regret else side.error_estimate(split, fit, estimable)
+        found = Estimate(*side.error_interval(splits[side.name], fit))
+        if is_regret:
+            found = side.regret_estimate()
+        elif (least := side.least_risk(fit, measured.mean_gain)) is not None:
+            row["fit_interpolates"] = row.get("fit_interpolates") or math.isnan(least)
+            found = found._replace(value=np.clip(side.risk.risk.lo - least, found.low, found.high))
         row |= found.columns(f"{side.name}_estimation_error")
     return row

@@ -5,9 +5,10 @@ descends on the target smoothed at a falling share of the scores' own spread.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,10 +31,11 @@ from hbounds.training.trainer import Learner, Task
 _MARGINS = [MaxLoss(Hinge(scale)) for scale in (0.2, 0.5, 0.1, 0.03)]
 _SURROGATES = (MaxLoss(Softplus(), 1.0), SumLoss(Hinge()))
 _WIDEST, _NARROWING = 0.4, 0.05  # the smoothing, as a share of the scores' spread, and its fall
-_SIZE = 0.3  # the spread of a random member's first layer
+_SIZE = 1.0  # the spread of a random member's first layer
 _LOOKS = 10  # at the true target
 _SETTINGS = TrainingSettings(steps=200, batch_size=512, attack_steps=3, half_precision=False)
-_WATCHED = 5000  # points
+_WATCHED, _SCREENED = 5000, 500  # points
+_DRAWN = 16  # random members for each start
 
 
 @dataclass
@@ -61,32 +63,57 @@ class _Smoothed(Objective):
         return block.gradients(batch, [batch.x.lerp(block.attacked(batch), self.reach)], slopes)
 
 
-@torch.no_grad()
-def search_target(on: Distribution, starts: int) -> Any:
-    """The best member that is met, at any scale, or nothing where the set offers no search.
+class Searched(NamedTuple):
+    """At any scale: the best member that was met, and the cross-entropy's fit."""
 
-    It starts from some surrogates' fits, and from so many random members.
-    """
+    best: Any
+    smooth: Any
+
+
+@torch.no_grad()
+def search_target(on: Distribution, starts: int) -> Searched | None:
+    """From some surrogates' fits and so many random members, where the set offers a search."""
     hypothesis = on.hypothesis.unbounded()
     if not (hypothesis and starts and on.target.gain(on.p).any()):
         return None
-    on = replace(on, hypothesis=hypothesis, weighted=True)
+    on = replace(on, hypothesis=hypothesis, weighted=True, unpooled=None)
     # An adversary wipes out a narrow region before it can grow, so at first it is held back.
     best = _descended(_random_members(on, starts), on, held_back=0.7)
     learners = [Learner(loss, loss, 0) for loss in _SURROGATES]
-    fits = Task(hypothesis, learners, Examples(on.x, on.mass), on.threat, _SETTINGS).trainer()
-    return _descended(fits.finished()[[0, 0, 1, 1]].joined(best[[0] * len(_MARGINS)]), on)
+    task = Task(hypothesis, learners, Examples(on.x, on.mass), on.threat, _SETTINGS)
+    fits = task.trainer().finished()
+    return Searched(_descended(fits[[0, 0, 1, 1]].joined(best[[0] * 4]), on), fits[0])
+
+
+def lead_of_search(found: Sequence[Searched], parts: Sequence[Distribution]) -> float:
+    """An estimate of how far the cross-entropy's best member is above the population's R*.
+
+    Each of two parts was searched. A search's lead is too large on its own rows and too small on
+    the other's. By the cube-root law (Kim and Pollard, 1990) the errors are as 3 to 1.
+    """
+    models, leads = found[0].smooth.joined(found[0].best, found[1].smooth, found[1].best), []
+    for part in parts:
+        some = replace(part[:: math.ceil(len(part.x) / _WATCHED)], weighted=True)
+        risks = estimated_risks(models, _MARGINS[:1] * 4, some)[:, 0].view(2, 2).cpu().numpy()
+        leads.append(risks[:, 0] - risks[:, 1])
+    rows = [min(len(part.x), _WATCHED) for part in parts]
+    by_part = [(leads[own][own] + 3 * leads[own][1 - own]) / 4 for own in (0, 1)]
+    return max(0.0, float(np.average(by_part, weights=rows)))
 
 
 def _random_members(on: Distribution, count: int) -> Stack:
-    """Large enough to outlast the first steps, and with each unit at 0 on a point of its own."""
-    shape = on.threat.norm, Geometry.of(on.x, on.outputs), [*range(count)], [False] * count
-    members = on.hypothesis.stack_class().fresh(on.hypothesis, *shape).to(on.x.device)
-    weight, bias = (members.parameters[name] for name in ("weight", "bias"))
+    """The best of many, each of whose units is 0 at a point of its own."""
+    clean = replace(on[:: math.ceil(len(on.x) / _SCREENED)], threat=replace(on.threat, gamma=0.0))
+    shape = on.threat.norm, Geometry.of(on.x, on.outputs), [*range(many := _DRAWN * count)]
+    members = on.hypothesis.stack_class().fresh(on.hypothesis, *shape, [False] * many)
+    members = members.to(on.x.device)
+    weight, bias = members.parameters["weight"], members.parameters["bias"]
     rows = np.random.default_rng(0).integers(len(on.x), size=bias.shape)
-    weight *= _SIZE / (weight @ on.x[:_WATCHED].T).std((1, 2), keepdim=True).clamp(min=1e-6)
-    bias.copy_(-(weight * on.x[rows]).sum(-1))
-    return members.exactly_inside()
+    for own, offsets, at in zip(weight, bias, rows, strict=True):
+        own *= _SIZE / (clean.x @ own.T).std(correction=0).clamp(min=1e-6)
+        offsets.copy_(-(own * on.x[at]).sum(-1))
+    risks = estimated_risks(members := members.exactly_inside(), _MARGINS[:1] * many, clean)[:, 0]
+    return members[risks.argsort(stable=True)[:count].tolist()]
 
 
 def _descended(members: Stack, on: Distribution, held_back: float = 0.0) -> Stack:

@@ -21,7 +21,7 @@ from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
 from hbounds.evaluation.risks import estimated_risks
 from hbounds.evaluation.sampling import Sample
-from hbounds.evaluation.target_search import search_target
+from hbounds.evaluation.target_search import lead_of_search, search_target
 from hbounds.experiment.config.grid import Cell
 from hbounds.files import digest
 from hbounds.hypotheses.stack import Stack
@@ -48,10 +48,13 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
         inside = whole[context.data.test.sample(settings.fit_points)]
         train = context.over(first, first.gamma, context.data.train, slice(None))
         parts = [_Fits(context, cells, "fit", inside), _Fits(context, cells, "reference", train)]
+    searched = [part.searched for part in parts if part.searched]
+    lead = lead_of_search(searched, [part.on for part in parts]) if len(searched) == 2 else 0.0
     for cell in cells:
         if not (record := context.store.fit(cell.fit_id(settings))).exists():
             try:
-                record.write(*_found(context, cell, parts))
+                values, arrays = _found(context, cell, parts)
+                record.write(values | {"target_lead": lead}, arrays)
             except Unsound as error:
                 record.write({"failure": f"in the best-in-class fit, {error}"})
     for part in parts:
@@ -67,9 +70,9 @@ class _Fits:
         key = name, on.hypothesis, on.threat.gamma, self.first.target
         if key not in context.searches:
             found = search_target(on, self.settings.starts)
-            member = found and found.stretched(on.hypothesis, False, _STRETCH)
-            context.searches[key] = found, member and self.measured(member, None)
-        self.searched, self.target = context.searches[key]
+            members = (one.stretched(on.hypothesis, False, _STRETCH) for one in found or ())
+            context.searches[key] = found, [self.measured(member, None) for member in members]
+        self.searched, self.for_target = context.searches[key]
         trained = [cell for cell in cells if not self._is_solved(cell.loss.spec.build())]
         learners = [(cell, one) for cell in trained for one in self._learners(cell)]
         ids = [cell.fit_id(self.settings) for cell in trained]
@@ -92,7 +95,7 @@ class _Fits:
         usual = learner(cell, 0, None)
         if not (self.searched and (loss := usual.loss).ramp):
             return [usual]
-        start = self.searched.stretched(cell.set, loss.zero_sum, loss.scale)
+        start = self.searched.best.stretched(cell.set, loss.zero_sum, loss.scale)
         return [usual, Learner(loss, loss, 0, start=start)]
 
     def of(self, cell: Cell) -> tuple[Stack, float | None]:
@@ -104,7 +107,7 @@ class _Fits:
         model, *others = self.models[cell.id]
         if others:  # a ρ-margin loss only falls as the scores grow
             shape = cell.set, loss.zero_sum, _STRETCH
-            model = model.joined(*others, self.searched).stretched(*shape)
+            model = model.joined(*others, self.searched.best).stretched(*shape)
             risks = estimated_risks(model, [loss] * len(model), on)[:, 1]
             return model[int(risks.nan_to_num(math.inf).argmin())], None
         if self.certifies and self.settings.mixed_attacks and has_mixed_attacks(loss, on):
@@ -134,12 +137,14 @@ def _found(context: JobContext, cell: Cell, parts: list[_Fits]) -> tuple[dict, d
         model, lower = part.of(cell)
         if part.certifies:  # the points left out add a risk of at least 0
             values["surrogate_lo"] = lower and lower * len(part.on.x) / len(on.x)
-        # The search comes last, so that its rows are the target's for every loss.
-        for found in filter(None, (part.measured(model, loss), part.target)):
+        # The cross-entropy's fit comes last, so that its rows are the target's for every loss.
+        for found in filter(None, (part.measured(model, loss), *part.for_target)):
             values["separates"] = values.get("separates") or found.summary.separates
             for side, by_row in found.by_row(sample).items():
                 risks[side].append(getattr(found, side).risk)
                 arrays[f"{side}_{part.name}"] = stacked(by_row)
+        if part.searched and not part.certifies:
+            arrays["target_search"] = stacked(part.for_target[0].by_row(sample)["target"])
     for side, members in risks.items():
         values[f"{side}_attacked"], values[f"{side}_hi"] = map(min, zip(*members, strict=True))
     return values, arrays

@@ -16,7 +16,7 @@ class StackSgd:
     """With momentum and weight decay, as in torch.optim, and within the set."""
 
     def __init__(
-        self, stack: Stack, rates: Tensor, geometry: Geometry, settings: TrainingSettings
+        self, stack: Stack, rates: Tensor, geometries: list[Geometry], settings: TrainingSettings
     ) -> None:
         self.stack, self.settings, parameters = stack, settings, stack.parameters
         self.mean = {name: torch.zeros_like(p) for name, p in parameters.items()}
@@ -74,18 +74,18 @@ class StackAdam(StackSgd):
     """
 
     def __init__(
-        self, stack: Stack, rates: Tensor, geometry: Geometry, settings: TrainingSettings
+        self, stack: Stack, rates: Tensor, geometries: list[Geometry], settings: TrainingSettings
     ) -> None:
-        super().__init__(stack, rates, geometry, settings)
+        super().__init__(stack, rates, geometries, settings)
         parameters = stack.parameters
         self.square = {name: torch.zeros_like(p) for name, p in parameters.items()}
         self.usual = rates.to(next(iter(parameters.values()))) * 0  # the gradient's recent norm
         self.centre = None
         if stack.affine:
-            weight = parameters["weight"]
-            self.rates["weight"] = self.rates["weight"] / geometry.extent.to(weight)
-            if math.isinf(stack.hypothesis.B):
-                self.centre = geometry.centre.to(weight)
+            pairs = (torch.stack([g.centre.to(rates), g.extent.to(rates)]) for g in geometries)
+            centre, extent = torch.stack([*pairs], 1)[:, :, None]
+            self.rates["weight"] = self.rates["weight"] / extent
+            self.centre = centre if math.isinf(stack.hypothesis.B) else None
 
     def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
         parameters, gradients = self.stack.parameters, self._decayed_(gradients, rows)

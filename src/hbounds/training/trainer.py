@@ -40,7 +40,7 @@ class Learner:
 class Task:
     """What a trainer is given. The examples are on the device to train on.
 
-    A seed may train on a sample of its own. The `examples` then only size the models and steps.
+    A seed may train on a sample of its own. The `examples` then size the batches and steps.
     """
 
     hypothesis: HypothesisSet
@@ -68,10 +68,14 @@ class Trainer:
         ball = BALLS[task.threat.norm](task.threat.gamma * task.objective.adversarial)
         self.sampler = Sampler(examples, task.samples, seeds, self.batch_size, ball, settings)
         self.dtype, members = self.sampler.dtype, task.hypothesis.stack_class()
-        self.geometry = Geometry.of(examples.stored, classes, examples.divisor, examples.image)
-        zero_sum = [loss.zero_sum for loss in losses]
-        fresh = members.fresh(task.hypothesis, task.threat.norm, self.geometry, seeds, zero_sum)
-        self.stack = fresh.to(self.sampler.device, self.dtype)
+        own = {seed: source.examples for seed, source in self.sampler.sources.items()}
+        shapes = {s: Geometry.of(e.stored, classes, e.divisor, e.image) for s, e in own.items()}
+        self.geometries = [shapes[seed] for seed in seeds]
+        fresh, *others = (
+            members.fresh(task.hypothesis, task.threat.norm, shapes[seed], [seed], [loss.zero_sum])
+            for seed, loss in zip(seeds, losses, strict=True)
+        )
+        self.stack = fresh.joined(*others).to(self.sampler.device, self.dtype)
         for model, start in zip(self.stack, (one.start for one in task.learners), strict=True):
             for name, parameter in start.parameters.items() if start else ():
                 model.parameters[name].copy_(parameter)
@@ -136,7 +140,7 @@ class MinibatchTrainer(Trainer):
         super().__init__(task)
         rates = torch.tensor(self.rates, dtype=self.dtype, device=self.sampler.device)
         optimizer = OPTIMIZERS[task.settings.optimizer]
-        self.optimizer = optimizer(self.stack, rates, self.geometry, task.settings)
+        self.optimizer = optimizer(self.stack, rates, self.geometries, task.settings)
 
     def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
         gradients, *others = found = [

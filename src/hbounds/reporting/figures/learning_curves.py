@@ -12,7 +12,7 @@ from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
 from hbounds.settings import short
 
-_LEAST = 1e-4  # of the logarithmic axis
+_LEAST = 1e-3  # of the logarithmic axis
 _LINES = {
     "population_target_estimation_error": "population's estimation error",
     **{f"{kind}_bound": name for kind, name in BOUNDS.items()},
@@ -53,14 +53,16 @@ def _means(cells: pd.DataFrame) -> pd.DataFrame:
 def _draw(means: pd.DataFrame) -> Figure:
     top = 10 ** np.ceil(np.log10(max(1.0, means[means.line == means.line[0]].hi.max())))
     means = means.assign(**means[_PARTS].clip(_LEAST, 3 * top))
-    style = {"hue": "line", "palette": _COLOURS, "marker": "o", "errorbar": None}
+    # Two bounds can agree, so the one that is drawn first is the wider.
+    sizes = dict.fromkeys(_COLOURS, 1.1) | {BOUNDS["theorem"]: 2.4}
+    style = {"hue": "line", "palette": _COLOURS, "size": "line", "sizes": sizes, "marker": "o"}
     for ax, part in (grid := Facets(means, means.loss, 1.15, sharey=True)):
         for line, band in part.sort_values("train_size").groupby("line"):
             ax.fill_between(band.train_size, band.lo, band.hi, fc=_COLOURS[line], alpha=0.18)
-        sns.lineplot(part, x="train_size", y="estimate", ax=ax, **style)
+        part = part.sort_values("line", key=lambda line: line != BOUNDS["theorem"], kind="stable")
+        sns.lineplot(part, x="train_size", y="estimate", errorbar=None, ax=ax, **style)
         logarithmic(ax, "xy")
-    sizes = np.sort(means.train_size.unique())
-    ticks = sizes[:: 1 + len(sizes) // 4]
+    ticks = np.sort(means.train_size.unique())[:: 1 + means.train_size.nunique() // 5]
     grid.axes[0].set_xticks(ticks, [f"{size:.0f}" for size in ticks])
     return grid.set(ylim=(_LEAST / 1.5, 4 * top)).finished(
         "training rows", "target estimation error"
