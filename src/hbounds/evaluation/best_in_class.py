@@ -52,9 +52,7 @@ class BestInClass:
     def split(self, loss: Hashable, gamma: float, own: Risk, gapless: bool) -> Split:
         """Of one member's regret. In a `gapless` set R* is E C*."""
         if gapless:
-            return Split(
-                own.minimum, own.regret, Interval.exact(0.0), own.regret.lo, 0.0, own.minimum.hi
-            )
+            return Split(own.minimum, own.regret, Interval.exact(0.0), own.regret.lo, 0.0)
         members = [own.risk, *(risk for other, risk in self._least[loss].items() if other >= gamma)]
         proved = (end for other, end in self._lower[loss].items() if other <= gamma)
         best = Interval(max([own.minimum.lo, *proved]), min(risk.hi for risk in members))
