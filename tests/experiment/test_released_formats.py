@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.experiment.config.file import read_config
-from hbounds.experiment.planning.planner import make_plan, stored_plan
+from hbounds.experiment.planning.planner import stored_plan
 from hbounds.reporting.tabulate import write_tables
 from tests.sweeps import run_jobs, stored_times
 
@@ -53,13 +54,13 @@ def test_its_tables_come_back_whole_with_no_work(released):
         pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
 
 
-def test_running_it_again_retrains_since_a_row_leaked_and_keeps_the_old_models(released, capsys):
+def test_running_it_again_says_why_it_retrains_and_keeps_the_old_models(released, capsys):
     before = stored_times(Path("stored"))
     write_tables(run_jobs(Path("config.yaml")))
     assert before.items() < stored_times(Path("stored")).items()
-    assert "trained anew" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "read or split differently" in said and "now reaches the minimizer" in said
     assert set(hb.load_results("stored").cells.cell_id).isdisjoint(released.cells.cell_id)
-    assert main(["prune", "config.yaml", "--delete"]) == 0
     test_every_model_still_predicts(released)
 
 
@@ -83,14 +84,22 @@ def test_format_2_comes_back_whole_with_no_work(format_2):
         assert hb.load_model("stored", cell.cell_id).training is False
 
 
-def test_format_2_retrains_only_what_leaked_and_deletes_nothing(format_2):
+def test_what_is_worked_back_from_stored_regrets_is_what_the_models_predict(format_2):
+    write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
+    for cell in hb.load_results("stored").cells.query("gamma == 0").itertuples():
+        rows = hb.load_data("stored", cell.cell_id)
+        predicted = hb.load_model("stored", cell.cell_id)(rows.test_x).argmax(1)
+        recall = balanced_accuracy_score(rows.test_p.argmax(1), predicted)
+        assert cell.balanced_error == pytest.approx(1 - recall)
+
+
+def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
     before = stored_times(Path("stored"))
-    write_tables(make_plan(Path("config.yaml")))
-    worked_back = hb.load_results("stored").cells.query("dataset == 'pets'")
-    write_tables(run_jobs(Path("config.yaml")))
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    assert main(["run", "config.yaml", "--cores", "1"]) == 0
     after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
     assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
-    assert (cells.cell_id.isin(format_2.cells.cell_id) == (cells.dataset == "pets")).all()
-    # What was worked back from the stored regrets is what a new evaluation gives.
-    columns = ["standard_error", "balanced_error", "balanced_error_ci_low"]
-    pd.testing.assert_frame_equal(cells.query("dataset == 'pets'")[columns], worked_back[columns])
+    assert len(cells) == len(format_2.cells) and not cells.cell_id.isin(format_2.cells.cell_id).any()
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    kept = {path.parent.name for path in Path("stored").rglob("model.npz")}
+    assert kept == set(cells.cell_id)

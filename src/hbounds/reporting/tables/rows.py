@@ -61,6 +61,7 @@ def cell_row(outcome: Outcome) -> Row:
         row |= {"label_source": described["label_source"], "data_kind": described["synthetic"]}
         row["majority_error"] = outcome.constant_risk
     if outcome.assessment.columns:
+        row["fit_interpolates"] = outcome.fit.get("interpolates")  # as formats 1 and 2 stored it
         row |= outcome.assessment.columns | outcome.assessment.split_columns
         row["fit_certified"] = outcome.fit.get("surrogate_lo") is not None
     return row
