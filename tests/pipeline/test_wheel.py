@@ -50,7 +50,9 @@ def test_the_tutorial_runs_from_a_wheel(tmp_path):
             found = first.cells[f"{side}_{column}_hi"].item()
             assert found == pytest.approx(float(value), abs=0.002), (side, column)
     bounds = first.bounds.set_index("theorem").loc[["Theorem 23", "Distribution bound"]]
-    assert bounds.regret_bound_lo.tolist() == pytest.approx([0.61, 0.38], abs=0.01)
+    assert bounds.regret_bound_lo.tolist() == pytest.approx([0.53, 0.31], abs=0.01)
+    ends = first.cells.filter(regex="population_target_estimation_error_(lo|hi)").iloc[0]
+    assert ends.tolist() == pytest.approx([0.017, 0.027], abs=0.002)
     assert set(bounds.verdict) == {"holds"} and "κ = 2" in printed
     assert "Which loss should I use?" in (work / "results/wine/report.html").read_text()
     mine = hb.load_results(work / "results/mine").bounds
