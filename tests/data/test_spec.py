@@ -33,10 +33,12 @@ def test_identity_holds_bytes_and_settings_off_their_default(tmp_path):
     assert download.needs_download and not spec.needs_download
 
 
-@pytest.mark.parametrize(("sizes", "drawn"), [([10, 100], 4000), ([10, 9000], 9000)])
-def test_a_generator_draws_enough_for_every_train_size(tmp_path, sizes, drawn):
-    spec, axis = read_dataset({"source": "rings", "train_size": sizes}, "d", tmp_path)
-    assert (spec.size, axis) == (drawn, tuple(sizes))
+def test_a_generators_identity_does_not_depend_on_its_train_sizes(tmp_path):
+    small, large = (
+        read_dataset({"source": "rings", "train_size": [10, most]}, "d", tmp_path)[0]
+        for most in (100, 9000)
+    )
+    assert small.identity() == large.identity()
 
 
 @pytest.mark.parametrize(
@@ -49,7 +51,6 @@ def test_a_generator_draws_enough_for_every_train_size(tmp_path, sizes, drawn):
         ({"source": "iris", "train_size": [5, 0]}, r"d.train_size\[1\]"),
         ({"source": "iris", "clip": [1, 0]}, "d.clip: .* is not a range"),
         ({"source": "iris", "budget": {"a": -1}}, "d.budget: a: -1 is out of range"),
-        ({"source": "rings", "size": 5, "train_size": 6}, "6 is above size"),
         ({"source": "witness"}, "needs a `name`"),
         ({"path": "absent.csv"}, "d.path: .*absent.csv does not exist"),
         ({"path": "a", "label": 0, "counts": [1, 2]}, "exclude each other"),

@@ -99,7 +99,9 @@ def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
     assert main(["run", "config.yaml", "--cores", "1"]) == 0
     after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
     assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
-    assert len(cells) == len(format_2.cells) and not cells.cell_id.isin(format_2.cells.cell_id).any()
+    assert (
+        len(cells) == len(format_2.cells) and not cells.cell_id.isin(format_2.cells.cell_id).any()
+    )
     assert main(["prune", "config.yaml", "--delete"]) == 0
     kept = {path.parent.name for path in Path("stored").rglob("model.npz")}
     assert kept == set(cells.cell_id)

@@ -27,6 +27,7 @@ def test_it_has_every_key_each_with_a_meaning():
         "origin",
         "overrides",
         "reads",
+        "revision",
     }
     assert "|  |\n" not in GENERATED["config/README.md"]()
 

@@ -12,7 +12,13 @@ from matplotlib.text import Text
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.reporting.figures import errors_and_bounds, regions, robustness_curves, theory
+from hbounds.reporting.figures import (
+    errors_and_bounds,
+    learning_curves,
+    regions,
+    robustness_curves,
+    theory,
+)
 from hbounds.reporting.figures.canvas import Sweep, styled
 from hbounds.reporting.page.html import _prose, write_report
 from hbounds.reporting.prose.naming import renamed
@@ -56,7 +62,7 @@ def reported(tmp_path_factory):
 
 def test_every_kind_of_figure_is_there_with_its_data(reported):
     files = list((reported[0].root / "figures").glob("[!.]*"))
-    kinds = {"bounds", "split", "sample", "robustness", "regions", "calibration"}
+    kinds = {"bounds", "split", "learning", "robustness", "regions", "calibration"}
     assert {file.stem.split("-")[0] for file in files} == kinds
     assert len(files) == 4 * len({file.stem for file in files})
 
@@ -75,10 +81,16 @@ def test_the_figures_drop_no_point(reported):
     with styled():
         central = next(errors_and_bounds.against_bounds(Sweep(*reported))).draw()
         curves = next(theory.calibration(Sweep(*reported))).draw()
+        learning = next(learning_curves.learning_curves(Sweep(*reported))).draw()
     drawn = [ax.collections[-1].get_offsets() for ax in central.axes]
     clean = tables["bounds"].query("theorem == 'Distribution bound' and gamma == 0")
     assert list(drawn[1][:, 0]) == pytest.approx(list(clean.bound_estimate.clip(1e-3, 10)))
-    assert len(drawn[1]) + len(drawn[3]) == len(tables["cells"])
+    assert len(drawn[1]) + len(drawn[4]) == len(tables["cells"])
+    assert len(drawn[2]) + len(drawn[5]) == tables["cells"].loss.str.startswith("my loss").sum()
+    own = tables["bounds"].query("theorem == 'Conjecture' and gamma == 0 and train_size > 0")
+    conjectured = own.groupby("train_size").bound_estimate.mean().clip(1e-3).tolist()
+    lines = [list(line.get_ydata()) for line in learning.axes[3].lines]
+    assert pytest.approx(conjectured) in lines
     for ax in curves.axes:
         (lo, hi), values = ax.get_ylim(), ax.lines[0].get_ydata()
         assert lo <= min(values) and max(values) <= hi and max(ax.lines[0].get_xdata()) == 1
@@ -125,7 +137,7 @@ def test_the_latex_fits_five_and_a_half_inches_with_captions_and_mathematics(rep
     log, labels = (paper / "all.log").read_text("latin-1"), (paper / "all.aux").read_text("latin-1")
     assert "textwidth=397.48" in log.replace("\\", "")
     assert not re.findall("Overfull.*|Missing character.*|Float too large.*", log)
-    assert labels.count(r"\newlabel{tab:") == 6 and labels.count(r"\newlabel{fig:") == 2
+    assert labels.count(r"\newlabel{tab:") == 9 and labels.count(r"\newlabel{fig:") == 2
     tex = (paper / "table2_sum.tex").read_text()
     tex = re.sub(r"\\penalty\d+\{\}", "", tex)
     assert r"a\_b \& 50\% \textless{}B\textgreater{}é" in tex
@@ -180,6 +192,9 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
         assert len(column("Loss")) == points() == len(chosen) == 12
         for descending in (False, True):
             page.click("#table-models th:has-text('Surrogate gap')")
+            page.wait_for_selector(
+                f"#table-models th[aria-sort={'de' if descending else 'a'}scending]"
+            )
             shown = [float(text.split()[0].lstrip("≈")) for text in column("Surrogate gap")]
             expected = sorted(chosen.surrogate_gap_estimate, reverse=descending)
             assert shown == pytest.approx(expected, abs=5.1e-4)

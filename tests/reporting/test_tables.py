@@ -51,7 +51,8 @@ def test_ranking_summary_and_findings(tmp_path):
         "seeds": [0, 1],
         "training": {"steps": 300},
     }
-    plan, tables = sweep(tmp_path, losses=losses, **options)
+    own_samples = {"datasets": {"digits": {"source": "digits", "train_size": 300}}}
+    plan, tables = sweep(tmp_path, losses=losses, **options | own_samples)
     assert tables.ranking.caveat.tolist() == ["", "", FEW_SEEDS]
     plan, tables = sweep(tmp_path, losses=losses, **options | {"seeds": [0, 1, 2]})
     assert tables.ranking.standing.tolist() == ["best", "tied", "worse"]

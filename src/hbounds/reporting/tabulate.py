@@ -36,7 +36,9 @@ def table_files(plan: Plan) -> dict[str, str | bytes]:
         files[f"paper/{name}.csv"] = formats.as_csv(frame)
         files[f"paper/{name}.md"] = f"{note}\n\n{formats.as_markdown(frame)}".lstrip()
     for name, table in display.for_reading(shown, ends=False).items():
-        files[f"paper/{name}.tex"] = (f"% {note}\n" if note else "") + latex.table(name, table)
+        files[f"paper/{name}.tex"] = (f"% {note}\n" if note else "") + latex.table(
+            name, table, plan.config.confidence
+        )
     if readable:
         files["paper/all.tex"] = latex.document(list(readable), note)
         files["paper/all.xlsx"] = formats.as_workbook(readable)

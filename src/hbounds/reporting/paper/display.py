@@ -24,10 +24,10 @@ from hbounds.settings import short
 from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
+MEANS = "Means over seeds and any folds; ± is the standard deviation, and ≈ marks an estimate."
 _OVER_SEEDS = (
-    "the population's estimation errors, with confidence intervals in ( ); then, on the evaluation "
-    "points, the errors, gaps and bounds, with certain intervals in [ ]. Means over seeds and any "
-    "folds; ± is the standard deviation, and ≈ marks an estimate."
+    "the population's risks and estimation errors, with confidence intervals in ( ); then, on the "
+    f"evaluation points, the errors, gaps and bounds, with certain intervals in [ ]. {MEANS}"
 )
 TITLES = {
     "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
@@ -94,6 +94,14 @@ POPULATION = [
     )
     for side, risk in (("target", "error"), ("surrogate", "surrogate risk"))
 ]
+POPULATION_RISKS = [
+    Column(
+        f"Population {side} risk",
+        "On new data, with its confidence interval.",
+        partial(wording.of_population, name=f"{side}_risk"),
+    )
+    for side in ("target", "surrogate")
+]
 BOUND = (
     "What the result allows the target's estimation error to be: Γ(surrogate est. error + "
     "surrogate gap) − target gap."
@@ -143,7 +151,7 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
     share = "The target regret over what the bound allows; 1 is equality."
     whose = " It is the result's, or else the distribution bound's."
     columns = [
-        *(*KEY, *POPULATION, _RESULT, _TRANSFORM, *split_columns(ends)),
+        *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, *split_columns(ends)),
         Column("Bound", BOUND, bound),
         Column("Tightness", share + whose, tightness, in_paper=False),
         Column("Verdict", VERDICT + whose, lambda row: wording.verdict_text(row.judged)),

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate, groupby
 from typing import Any
 
+import pandas as pd
+
+from hbounds.reporting.paper import display
 from hbounds.reporting.paper.display import KEY, TITLES, Readable
 from hbounds.theory.expression import as_latex
 
@@ -26,9 +29,7 @@ _ESCAPES = str.maketrans(
 )
 _SHORT = {
     "Surrogate": "Surr.",
-    "surrogate": "surr.",
     "Distribution": "Distr.",
-    "Population": "Pop.",
 }
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
 _PAGE = 330  # characters, down the longest cell of each row, that surely fit on a page
@@ -42,22 +43,41 @@ def _wrapped(text: str) -> str:
     """A line may break after a name's punctuation and, failing that, anywhere in a long word."""
     pieces = re.findall(r"[^ /_:,]*[/_:,]* *", text.replace("± ", "±"))[:-1]
     broken = (r"\penalty99{}".join(map(escape, p)) if len(p) > 9 else escape(p) for p in pieces)
-    return r"\penalty50{}".join(broken)
+    return r"\penalty50{}".join(broken).replace(r" \penalty50{}to \penalty50{}", "~to~")
 
 
-def table(name: str, readable: Readable) -> str:
-    """A float, or several if it is long. Rows of one setup come under one heading."""
+def table(name: str, readable: Readable, confidence: float) -> str:
+    """A loss family's is too wide for a page, so the population's columns have a table first."""
     frame = readable.frame[[column.heading for column in readable.columns if column.in_paper]]
+    ahead = [
+        c.heading for c in (*display.POPULATION, *display.POPULATION_RISKS) if c.heading in frame
+    ]
+    if not ahead:
+        return _floats(name, TITLES[name], frame)
+    family, keys = TITLES[name].partition(":")[0], [column.heading for column in KEY]
+    population = frame.loc[frame[ahead].ne("").any(axis=1), keys + ahead].drop_duplicates()
+    population.columns = keys + [h.removeprefix("Population ").capitalize() for h in ahead]
+    first = (
+        f"{family}: the population's estimation errors and risks, with {100 * confidence:g}% "
+        "confidence intervals. Where the best-in-class fit interpolates, there is no estimate. "
+    )
+    second = f"{family}: errors, gaps and bounds on the evaluation points, with certain intervals. "
+    floats = _floats(f"{name}_population", first + display.MEANS, population)
+    return floats + _floats(name, second + display.MEANS, frame.drop(columns=ahead))
+
+
+def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
+    """One, or several if it is long. Rows of one setup come under one heading."""
     setup = [column.heading for column in KEY[:3] if column.heading in frame]
     body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
     headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]
     rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
-    pages = accumulate(max(10, *map(len, texts)) for _, texts in rows)
-    floats, caption = [], rf"\caption{{{escape(TITLES[name])}}}\label{{tab:{name}}}"
+    pages = accumulate(max(10, *map(len, texts)) * min(10, len(texts)) // 10 for _, texts in rows)
+    floats, caption = [], rf"\caption{{{escape(title)}}}\label{{tab:{name}}}"
     for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
         lines = [
             r"\begin{table}[htbp]" + caption,
-            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=25pt\tymax=80pt",
+            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=32pt\tymax=80pt",
             rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
             " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
             *_lines(headings, [row for _, row in part]),
@@ -66,7 +86,7 @@ def table(name: str, readable: Readable) -> str:
         ]
         floats.append("\n".join(lines))
         caption = rf"\centerline{{Table~\ref{{tab:{name}}}, continued.}}"
-    return "\n".join(floats)
+    return "".join(f"{one}\n" for one in floats)
 
 
 def _lines(headings: list[str], rows: list[tuple[Any, Any]]) -> Iterator[str]:

@@ -58,7 +58,8 @@ def _rounded_up(value: float, digits: int) -> float:
 def _parts(row: Any, name: str) -> tuple[float, float, float, str]:
     parts = ("estimate", "lo", "hi", "estimate_std")
     value, lo, hi, std = (getattr(row, f"{name}_{part}", math.nan) for part in parts)
-    return value, lo, hi, "" if pd.isna(std) else f" ± {number(std)}"
+    same = name.endswith("_gap") and std < 1e-12  # a gap is the set's, and only folds vary it
+    return value, lo, hi, "" if pd.isna(std) or same else f" ± {number(std)}"
 
 
 def estimated(row: Any, name: str, ends: bool = True) -> str:
