@@ -99,7 +99,7 @@ def _latex(node: ast.expr, binding: int = 0) -> str:
         case ast.UnaryOp(operator, operand):
             own, text = 1, ("-" if isinstance(operator, ast.USub) else "") + _latex(operand, 2)
         case ast.Call(ast.Name("sqrt"), [argument]):
-            short = len(ast.unparse(argument)) <= 12  # a radical cannot break
+            short = len(ast.unparse(argument)) <= 8  # a radical cannot break
             text = rf"\sqrt{{{_latex(argument)}}}" if short else f"({_latex(argument)})^{{1/2}}"
             own = 4 if short else 3
         case ast.Call(ast.Name("psi_inverse"), [argument, tau]):

@@ -72,12 +72,14 @@ def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
     body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
     headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]
     rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
-    pages = accumulate(max(10, *map(len, texts)) * min(10, len(texts)) // 10 for _, texts in rows)
+    pages = accumulate(
+        max(10, *map(len, texts)) * min(10, 2 + len(texts)) // 10 for _, texts in rows
+    )
     floats, caption = [], rf"\caption{{{escape(title)}}}\label{{tab:{name}}}"
     for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
         lines = [
             r"\begin{table}[htbp]" + caption,
-            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=32pt\tymax=80pt",
+            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=30pt\tymax=80pt",
             rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
             " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
             *_lines(headings, [row for _, row in part]),
