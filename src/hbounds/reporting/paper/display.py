@@ -24,6 +24,12 @@ from hbounds.settings import short
 from hbounds.theory.bounds import DISTRIBUTION_BOUND
 
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
+FAMILY_NAMES = {
+    "table1_max": "Max losses",
+    "table2_sum": "Sum losses",
+    "table3_constrained": "Constrained losses",
+    "table4_other": "Other losses",
+}
 MEANS = "Means over seeds and any folds; ± is the standard deviation, and ≈ marks an estimate."
 _OVER_SEEDS = (
     "the population's risks and estimation errors, with confidence intervals in ( ); then, on the "
@@ -33,10 +39,7 @@ TITLES = {
     "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
     "loss_ranking": "Losses ranked by error, in %, or by mean cost where the dataset says so. "
     "Means over seeds; with several, ± is their standard deviation.",
-    "table1_max": f"Max losses: {_OVER_SEEDS}",
-    "table2_sum": f"Sum losses: {_OVER_SEEDS}",
-    "table3_constrained": f"Constrained losses: {_OVER_SEEDS}",
-    "table4_other": f"Other losses: {_OVER_SEEDS}",
+    **{name: f"{family}: {_OVER_SEEDS}" for name, family in FAMILY_NAMES.items()},
     "best_curves": "Each bound against the numerically best curve, on a complete set at γ = 0.",
 }
 

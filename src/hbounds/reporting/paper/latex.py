@@ -49,12 +49,10 @@ def _wrapped(text: str) -> str:
 def table(name: str, readable: Readable, confidence: float) -> str:
     """A loss family's is too wide for a page, so the population's columns have a table first."""
     frame = readable.frame[[column.heading for column in readable.columns if column.in_paper]]
-    ahead = [
-        c.heading for c in (*display.POPULATION, *display.POPULATION_RISKS) if c.heading in frame
-    ]
-    if not ahead:
+    if name not in display.FAMILY_NAMES:
         return _floats(name, TITLES[name], frame)
-    family, keys = TITLES[name].partition(":")[0], [column.heading for column in KEY]
+    family, keys = display.FAMILY_NAMES[name], [column.heading for column in KEY]
+    ahead = [column.heading for column in (*display.POPULATION, *display.POPULATION_RISKS)]
     population = frame.loc[frame[ahead].ne("").any(axis=1), keys + ahead].drop_duplicates()
     population.columns = keys + [h.removeprefix("Population ").capitalize() for h in ahead]
     first = (
