@@ -19,20 +19,28 @@ DUAL = {math.inf: 1, 2.0: 2, 1.0: math.inf}
 
 @pytest.mark.parametrize("hypothesis", SETS)
 @pytest.mark.parametrize("norm", NORMS)
-def test_bounds_and_zero_sum_hold_together_once_trained(hypothesis, norm):
+def test_bounds_and_zero_sum_hold_along_the_way_and_together_once_trained(hypothesis, norm):
     x, p = normal(50, 5), (3 * normal(50, 4, seed=1)).softmax(-1)
     names = ["sum/exp"] + ["constrained/hinge"] * getattr(hypothesis, "shared", True)
     trainer = trainer_for(hypothesis, names, x, p, Threat(norm, 0.05), steps=30, dtype="float64")
     reach = hypothesis.score_range(torch.linalg.vector_norm(x, norm, dim=-1))
-    trained = trainer.finished()
-    parameters, scores = trained.parameters, trained.scores(x.expand(len(names), -1, -1))
-    largest = torch.linalg.vector_norm(parameters["weight"], DUAL[norm], dim=-1).max()
-    assert largest <= hypothesis.W + 1e-12
-    assert parameters["bias"].abs().max() <= hypothesis.B + 1e-12
-    if isinstance(hypothesis, Relu):
-        assert parameters["outer"].abs().sum(-1).max() <= hypothesis.Lambda + 1e-12
-    assert (scores.abs() <= reach[:, None] + 1e-12).all()
-    assert scores[1:].sum(-1).abs().sum() < 1e-11
+
+    def check(stack, bounded):
+        scores = stack.scores(x.expand(len(names), -1, -1))
+        parameters = {name: value[bounded] for name, value in stack.parameters.items()}
+        largest = torch.linalg.vector_norm(parameters["weight"], DUAL[norm], dim=-1).max()
+        assert largest <= hypothesis.W + 1e-12
+        assert parameters["bias"].abs().max() <= hypothesis.B + 1e-12
+        if isinstance(hypothesis, Relu):
+            assert parameters["outer"].abs().sum(-1).max() <= hypothesis.Lambda + 1e-12
+        assert (scores[bounded].abs() <= reach[:, None] + 1e-12).all()
+        assert scores[1:].sum(-1).abs().sum() < 1e-11
+        return largest
+
+    for _ in range(30):
+        trainer.step()
+        check(trainer.stack, slice(1))  # a zero-sum iterate only nears its bounds
+    largest = check(trainer.finished(), slice(None))
     assert largest > 0.5 * hypothesis.W  # the bound was in play
 
 
