@@ -27,7 +27,15 @@ rule tabulate:
         SWEEP.path("receipts", "tables"),
         [
             report(SWEEP.path("tables", f"{name}.csv"), category="Tables")
-            for name in ("cells", "bounds", "theorems", "summary", "ranking", "robustness")
+            for name in (
+                "cells",
+                "bounds",
+                "theorems",
+                "summary",
+                "ranking",
+                "robustness",
+                "frontier",
+            )
         ],
     log:
         SWEEP.path("logs", "tables.log"),

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from hbounds.adversary.best_first import Nodes, best_first
 from hbounds.adversary.certifiers.interface import Certifier
-from hbounds.adversary.frontier import Nodes, best_first
 from hbounds.adversary.pgd import Worst
 from hbounds.hypotheses.norms import MaxBall
 from hbounds.losses.terms import TermLoss

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from hbounds.adversary.best_first import Nodes, best_first
 from hbounds.adversary.certifiers.interface import Certifier
-from hbounds.adversary.frontier import Nodes, best_first
 from hbounds.adversary.pgd import Worst
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential

@@ -91,8 +91,7 @@ def narrowed(
 
 def attained(attack: Attack, loss: Loss, own: Tensor, starts: list[Tensor]) -> Worst:
     """The largest loss found. With several `starts` it climbs from the best, or else at random."""
-    value = loss.on_one_hot if has_terms(loss) else lambda h, own: loss(h, own.argmax(-1))
-    goal = Goal(value, loss.ascent)
+    goal = Goal(loss.on_one_hot, loss.ascent)
     worst = attack.judge(own, goal, torch.zeros_like(attack.x))
 
     def offer(found: Worst) -> None:
@@ -107,7 +106,7 @@ def attained(attack: Attack, loss: Loss, own: Tensor, starts: list[Tensor]) -> W
         for _ in range(attack.restarts):
             offer(attack.climb(own, goal))
     if has_terms(loss) and (focused := loss.focused_ascent()):
-        offer(attack.climb(own, Goal(value, focused), worst.z))
+        offer(attack.climb(own, Goal(loss.on_one_hot, focused), worst.z))
     return worst
 
 

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from hbounds.errors import InputError
-from hbounds.experiment.config.frozen import thaw
 from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.store.models import stored_model
+from hbounds.experiment.store.models import stored_member, stored_model
 from hbounds.experiment.store.prepared import description_of, load_dataset
 from hbounds.experiment.store.records import Record, Store
 from hbounds.hypotheses.stack import Stack, converted
@@ -55,28 +54,27 @@ class Data:
     classes: tuple[str, ...]
 
 
-def _store_with(results: str | Path, cell_id: str) -> Store:
-    store = Store(Path(results))
-    if not store.model(cell_id).path.exists():
-        raise InputError(f"{results} has no model {cell_id!r}; take an id from tables/cells.csv")
-    return store
+def _stored(results: str | Path, cell_id: str) -> tuple[Store, Cell, Stack | None]:
+    if not (found := stored_member(store := Store(Path(results)), cell_id)):
+        raise InputError(
+            f"{results} has no model {cell_id!r}; take an id from tables/cells.csv or frontier.csv"
+        )
+    return store, *found
 
 
 def load_data(results: str | Path, cell_id: str) -> Data:
     """A cell's training rows, with any held out to choose a rate, and its evaluation points."""
-    store = _store_with(results, cell_id)
-    cell: Cell = thaw(store.model(cell_id).values()["cell"])
+    store, cell, _ = _stored(results, cell_id)
     data = load_dataset(store, cell.data_id)
     train, test = cell.sample(data), data.test
     train_x, train_p, test_x, test_p = map(torch.tensor, (train.x, train.p, test.x, test.p))
     return Data(train_x, train_p, test_x, test_p, data.description.classes)
 
 
-def _usable(record: Record) -> tuple[Cell, Stack]:
-    cell, stack = stored_model(record)
+def _usable(cell: Cell, stack: Stack | None) -> Stack:
     if stack is None:
         raise InputError(f"cell {cell.id} diverged, so it has no model; lower training.lr")
-    return cell, stack
+    return stack
 
 
 def load_model(results: str | Path, cell_id: str | None = None) -> Model:
@@ -86,8 +84,8 @@ def load_model(results: str | Path, cell_id: str | None = None) -> Model:
     """
     if not cell_id and not Record(Path(results)).exists():
         raise InputError(f"{results} is not a model.npz; give one, or a sweep's folder and a cell")
-    record = _store_with(results, cell_id).model(cell_id) if cell_id else Record(Path(results))
-    return Model(_usable(record)[1]).eval()
+    found = _stored(results, cell_id)[1:] if cell_id else stored_model(Record(Path(results)))
+    return Model(_usable(*found)).eval()
 
 
 def _load_pyfunc(path: str) -> SimpleNamespace:
@@ -100,12 +98,14 @@ def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndar
     """A function from raw rows, as the dataset's file has them, to class names."""
     from hbounds.data.preparation.encoding import encode
 
-    store = _store_with(results, cell_id)
-    cell, stack = _usable(store.model(cell_id))
+    store, cell, stack = _stored(results, cell_id)
     if cell.set.tabular:
         raise InputError(f"cell {cell_id} is of kind `all`, which cannot score new rows")
     data = store.data(cell.data_id).values()
-    names, model = np.array(data["description"]["classes"], dtype=object), Model(stack)
+    names, model = (
+        np.array(data["description"]["classes"], dtype=object),
+        Model(_usable(cell, stack)),
+    )
 
     image, target = description_of(data).image, cell.target.on(list(names), np.eye(len(names)))
 

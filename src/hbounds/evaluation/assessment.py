@@ -15,11 +15,14 @@ from hbounds.errors import Unsound
 from hbounds.evaluation import population
 from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.ceilings import Ceilings
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.verdicts import Case, Verdict, judge
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.interval import Interval
+from hbounds.theory.envelope import Envelope
+from hbounds.theory.finite_sample import Covering
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.setting import Setting
 
@@ -53,6 +56,7 @@ class Member:
     by_gamma: Mapping[float, Measurement] = field(default_factory=dict)
     fit: Mapping[str, Any] = field(default_factory=dict)
     knows_p: bool = False  # the rows have the population's own p(y|x)
+    covering: Covering | None = None
 
     @property
     def measured(self) -> Measurement | None:
@@ -74,6 +78,8 @@ class Assessment:
     columns: dict[str, Any] = field(default_factory=dict)
     split_columns: dict[str, Any] = field(default_factory=dict)
     failure: str = ""
+    frontier: list[dict[str, Any]] = field(default_factory=list)  # given for one member of a kind
+    bound_curves: list[dict[str, Any]] = field(default_factory=list)
 
 
 def assess(models: Stack, problem: Problem) -> list[Assessment]:
@@ -101,35 +107,50 @@ def conclude(members: Sequence[Member], sample: Sample | None) -> list[Assessmen
         _contribute(member, known)
     realizable = any(m.fit.get("separates") for m in members)
     realizable |= any(m.measured.summary.separates for m in members if m.measured)
-    return [_conclusion(member, known, sample, realizable) for member in members]
+    shown: set[Hashable] = set()
+    return [_conclusion(member, known, sample, realizable, shown) for member in members]
 
 
 def _conclusion(
-    member: Member, known: BestInClass, sample: Sample | None, realizable: bool
+    member: Member,
+    known: BestInClass,
+    sample: Sample | None,
+    realizable: bool,
+    shown: set[Hashable],
 ) -> Assessment:
+    """`shown` has the losses and γ whose frontier has been checked and given."""
     spec, gamma, measured = member.loss.spec, member.gamma, member.measured
     outputs = sample.gain.shape[1] if sample else 3
     setting = Setting(outputs, spec.parameters, gamma > 0, member.hypothesis.origin_range or 0)
     unjudged = Assessment(judge(member.loss.results(setting), setting, None))
     if not (measured and measured.surrogate and sample):
         return unjudged
+    fit = member.fit
+    rows: tuple[list[dict[str, Any]], ...] = ()
+    setting = measured.setting(outputs, spec.parameters, member.hypothesis, gamma)
+    lines = Envelope(*fit["set_bound"]) if "set_bound" in fit else None
+    setting = replace(setting, realizable=realizable, set_bound=lines)
+    results, source = member.loss.results(setting), spec.build().minimum_source
+    unsplit = "" if member.gapless or "surrogate_fit" in fit else "gap or training"
+    unsplit = unsplit if fit else unsplit and "no fit"
     try:
         target = known.split(member.deciders, gamma, measured.target, member.gapless)
         surrogate = known.split((spec, member.weighted), gamma, measured.surrogate, member.gapless)
+        case = Case(measured, (target, surrogate), source, unsplit, member.covering, sample)
+        if "frontier" in fit and (kind := (member.loss, gamma)) not in shown:
+            ceilings = Ceilings(case, setting, results)
+            rows = ceilings.frontier(fit), ceilings.curves()
+            shown.add(kind)
     except Unsound as error:
         return replace(unjudged, failure=str(error))
-    setting = measured.setting(outputs, spec.parameters, member.hypothesis, gamma)
-    setting = replace(setting, realizable=realizable)
-    source = spec.build().minimum_source
-    case = Case(measured, (target.gap, surrogate.gap), source, target.gap_estimate)
-    verdicts = judge(member.loss.results(setting), setting, case)
+    verdicts = judge(results, setting, case)
     columns, splits = measured.columns(sample), {"target": target, "surrogate": surrogate}
     of_splits = target.columns("target") | surrogate.columns("surrogate")
     if not member.hypothesis.tabular:  # whose members have no scores at any other point
         columns |= population.risk_columns(measured, sample)
         is_regret = member.gapless and member.knows_p
         of_splits |= population.error_columns(measured, sample, splits, member.fit, is_regret)
-    return Assessment(verdicts, measured, columns, of_splits)
+    return Assessment(verdicts, measured, columns, of_splits, "", *rows)
 
 
 def _contribute(member: Member, known: BestInClass) -> None:

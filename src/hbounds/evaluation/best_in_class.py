@@ -22,6 +22,7 @@ class Split:
     gap: Interval
     estimation_error_estimate: float
     gap_estimate: float
+    best_in_class_estimate: float
 
     def columns(self, side: str) -> dict[str, Any]:
         row: dict[str, Any] = {}
@@ -52,14 +53,15 @@ class BestInClass:
     def split(self, loss: Hashable, gamma: float, own: Risk, gapless: bool) -> Split:
         """Of one member's regret. In a `gapless` set R* is E C*."""
         if gapless:
-            return Split(own.minimum, own.regret, Interval.exact(0.0), own.regret.lo, 0.0)
+            estimates = own.regret.lo, 0.0, own.minimum.hi
+            return Split(own.minimum, own.regret, Interval.exact(0.0), *estimates)
         members = [own.risk, *(risk for other, risk in self._least[loss].items() if other >= gamma)]
         proved = (end for other, end in self._lower[loss].items() if other <= gamma)
         best = Interval(max([own.minimum.lo, *proved]), min(risk.hi for risk in members))
         best = best.checked("R*", _ROUNDING)
         # An attack that found less than R*'s lower end has missed something.
         found = max(best.lo, min(risk.lo for risk in members))
-        estimates = (own.risk.lo - found, found - own.minimum.hi)
-        error, gap = (max(0.0, value) if math.isfinite(value) else math.nan for value in estimates)
+        parts = (own.risk.lo - found, found - own.minimum.hi)
+        error, gap = (max(0.0, value) if math.isfinite(value) else math.nan for value in parts)
         intervals = (own.risk - best).non_negative(), (best - own.minimum).non_negative()
-        return Split(best, *intervals, error, gap)
+        return Split(best, *intervals, error, gap, found)

@@ -3,12 +3,32 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hbounds.settings import flag, key, off_default, whole
+from hbounds.errors import InputError
+from hbounds.settings import (
+    flag,
+    key,
+    magnitude,
+    off_default,
+    one_or_list,
+    schema_of,
+    several,
+    takes,
+    whole,
+)
 
 _CERTIFY = ("certify", "certify_points", "branches", "milp_programs", "milp_nodes")
 _ATTACK = ("attack_steps", "restarts", "queries", *_CERTIFY)
-_FIT = ("best_in_class", "fit_points", "fit_steps", "starts")
+_FIT = ("best_in_class", "fit_points", "fit_steps", "starts", "frontier")
 _FIT_UNDER_ATTACK = ("loss_branches", "mixed_attacks", "meeting_points")
+_MOST_LEVELS = 20
+
+
+@takes(**one_or_list(schema_of(magnitude)))
+def _levels(value: object) -> tuple[float, ...]:
+    levels = () if value in ([], ()) else tuple(sorted(several(magnitude)(value)))
+    if len(levels) > _MOST_LEVELS:
+        raise InputError(f"has {len(levels)} levels; give at most {_MOST_LEVELS}")
+    return levels
 
 
 @dataclass(frozen=True)
@@ -24,12 +44,17 @@ class EvaluationSettings:
     fit_points: int | None = key(whole(1), "fit R* on a seeded subsample of this size")
     fit_steps: int | None = key(whole(1), "of that fit; else 50 passes, within 600 to 6,000")
     starts: int = key(whole(0), "random ones, of the search for the target's R*; 0 omits it", 16)
+    frontier: tuple[float, ...] = key(
+        _levels, "its levels of surrogate estimation error; `[]` omits it", (0.001, 0.01, 0.1, 0.3)
+    )
     calibrate: bool = key(flag, "search each loss's calibration curve, up to 100 classes", True)
     loss_branches: int = key(whole(0), "nodes that narrow a surrogate risk at γ > 0", 75_000)
     bound_labels: int = key(
         whole(0), "rivals that the distribution bound solves for; 0 omits it", 9
     )
-    mixed_attacks: int = key(whole(0), "pairs of a point and a label, for R*'s lower end", 2000)
+    mixed_attacks: int = key(
+        whole(0), "attacks beyond one for each point, for R*'s lower end", 2000
+    )
     meeting_points: int = key(whole(0), "for each 2,048 points, for R*'s lower end", 6400)
     queries: int = key(whole(0), "without gradients, on a network with no certificate", 100)
 

@@ -6,13 +6,14 @@ closed form. So the lower end is valid however well the method converged.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.set_bound import Tilts
 from hbounds.evaluation.smooth_norms import SmoothNorm
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
@@ -20,7 +21,7 @@ from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.losses.minima.curvature import Expansion, all_terms, expand, risk_of_terms
 from hbounds.losses.minima.solvers import saturation
-from hbounds.losses.terms import FamilyLoss, is_solvable
+from hbounds.losses.terms import FamilyLoss
 from hbounds.tensors import product, solve_positive
 
 WIDTH = 3e-4  # the interval that is aimed for
@@ -28,13 +29,15 @@ MOST_PARAMETERS = 2000
 _MOST_TERMS = 3 * 10**7
 _MOST_PRODUCTS, _QUICK = 2**23, 10**9
 _MOST_STEPS, _POLISHING_STEPS = 400, 3
+_CAP = 30  # times the risk of h = 0
 
 
 @dataclass(frozen=True)
 class Certified:
-    model: LinearStack
+    model: Stack
     lower: float
     upper: float
+    tilts: Tilts
 
 
 def can_certify(loss: Loss, on: Distribution) -> bool:
@@ -45,7 +48,7 @@ def can_certify(loss: Loss, on: Distribution) -> bool:
         hypothesis.closed_form
         and hypothesis.stack_class() is LinearStack
         and math.isfinite(hypothesis.W)
-        and is_solvable(loss)
+        and loss.minorant() is not None
         and (not on.threat.gamma or (loss.margin_based and on.threat.clip is None))
         and classes * (features + 1) <= MOST_PARAMETERS
         and rows * classes * max(features, classes ** (2 if on.threat.gamma else 1)) <= _MOST_TERMS
@@ -61,9 +64,8 @@ def has_quick_gap(loss: Loss, like: Distribution, rows: int) -> bool:
 @torch.no_grad()
 def minimizes(model: Stack, loss: Loss, on: Distribution) -> bool | None:
     """Whether its risk is within 2% and 0.01 of the least in the set; None if that stays open."""
-    assert is_solvable(loss)
     theta = torch.cat([model.parameters["weight"][0], model.parameters["bias"].T], 1)
-    problem = _Problem(loss, on)
+    problem = _Problem(loss.minorant(), on)
     found = certified_fit(loss, on, decide=(goal := 0.98 * problem.risk(theta) - 0.01))
     goal *= problem.unit
     return True if found.lower >= goal else False if found.upper < goal else None
@@ -71,26 +73,26 @@ def minimizes(model: Stack, loss: Loss, on: Distribution) -> bool | None:
 
 @torch.no_grad()
 def certified_fit(
-    loss: Loss, on: Distribution, share: float = 0.0, decide: float = math.nan
+    loss: Loss, on: Distribution, attained: float = 0.0, decide: float = math.nan
 ) -> Certified:
-    """It stops at the `WIDTH`, or once the interval is this `share` of its upper end.
+    """It stops at the `WIDTH`, or once it is a small part of what is left up to a risk `attained`.
 
     It also stops once the interval is on one side of the risk that it is to `decide`.
     """
-    assert is_solvable(loss)
-    problem = _Problem(loss, on)
+    problem = _Problem(loss.minorant(), on)
     theta = best = on.x.new_zeros(on.outputs, on.x.shape[1] + 1)
     lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
-    bound = -math.inf
+    bound, tilts = -math.inf, problem.tilts(theta, on.p.new_zeros(*on.mass.shape, on.outputs), 0.0)
     for _ in range(_MOST_STEPS):
         if lower >= decide or upper < decide:
             break
-        before, (step, decrement, bound) = bound, problem.newton(theta, width)
-        lower = max(lower, bound)
+        before, (step, decrement, bound, found) = bound, problem.newton(theta, width)
+        if bound > lower:
+            lower, tilts = bound, found
         theta, moved = _line_search(problem, theta, step, decrement, width)
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
-        if upper - lower <= max(WIDTH, share * upper):
+        if upper - lower <= max(WIDTH, 0.15 * (attained / problem.unit - upper)):
             break
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
         # Any gradient that is left costs the plane W times as much, so a large W needs more steps.
@@ -103,7 +105,7 @@ def certified_fit(
             width, polished = width / 4, 0
     parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
     model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
-    return Certified(model.exactly_inside(), lower * problem.unit, upper * problem.unit)
+    return Certified(model.exactly_inside(), lower * problem.unit, upper * problem.unit, tilts)
 
 
 def _line_search(
@@ -130,22 +132,22 @@ class _Problem:
         self.primal = BALLS[on.threat.norm]
         self.dual = BALLS[self.primal.dual_order]
         self.radii = on.threat.gamma * (1 if on.threat.radii is None else on.threat.radii)
-        enough, self.cost = self._bias_range(on)
+        self.swing = self.W * float(self.primal.size(on.x.abs() + self.radii).max())
+        enough, self.cost, self.cap = self._bias_range()
         self.B = min(hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
 
-    def _bias_range(self, on: Distribution) -> tuple[float, float]:
-        """A bound on the biases that raises R* by at most the second value."""
-        classes = self.p.shape[1]
-        moved = on.x.abs() + self.radii
-        swing = self.W * float(self.primal.size(moved).max())
+    def _bias_range(self) -> tuple[float, float, float]:
+        """A bound on the biases, the most that it costs a member, and up to which risk."""
+        classes, auxiliary = self.p.shape[1], self.loss.auxiliary
         if not self.loss.zero_sum:
             gap, cost = saturation(self.loss, classes)
-            return (classes - 1) * (gap + 2 * swing) / 2, cost
-        # One bias above this makes the risk worse than h = 0, and the zero sum holds up the rest.
+            return (classes - 1) * (gap + 2 * self.swing) / 2, cost, math.inf
+        # One bias above this takes the risk past the cap, and the zero sum holds up the rest.
         rivals, height = 1 - float(self.p.mean(0).max()), self.p.new_ones(())
-        while rivals * self.loss.auxiliary(-height) < classes * self.loss.auxiliary(0 * height):
+        cap = _CAP * classes * float(auxiliary(0 * height))
+        while rivals * auxiliary(-height) < cap and height < 1e100:
             height *= 2
-        return (classes - 1) * (float(height) + swing), 0.0
+        return (classes - 1) * (float(height) + self.swing), 0.0, cap
 
     def _pairs(self, theta: Tensor) -> Tensor:
         return (theta[:, None, :-1] - theta[None, :, :-1]) * self.radii
@@ -176,8 +178,8 @@ class _Problem:
         risk = risk_of_terms(self.loss.smoothed(width), self._terms(theta, of_pairs), self.p)
         return float(risk.mean() - width / len(room) * room.log().sum())
 
-    def newton(self, theta: Tensor, width: float) -> tuple[Tensor, float, float]:
-        """The Newton step, its decrement, and the lower end of R* that this iterate proves."""
+    def newton(self, theta: Tensor, width: float) -> tuple[Tensor, float, float, Tilts]:
+        """The Newton step, its decrement, and this iterate's lower end of R* with its proof."""
         classes, columns = theta.shape
         of_weights, of_pairs = self._norms(width)
         local = expand(self.loss, self._terms(theta, of_pairs), self.p / len(self.p), width)
@@ -202,7 +204,15 @@ class _Problem:
         least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
         bound = float(floor - (gradient * theta).sum() - least) - self.cost
         step = self._solve(hessian, total - common).view(classes, columns)
-        return -step, float((step * (total - common)).sum()), bound
+        tilts = self.tilts(theta, local.pull, float(least))
+        return -step, float((step * (total - common)).sum()), bound, tilts
+
+    def tilts(self, theta: Tensor, pull: Tensor, support: float) -> Tilts:
+        pulls = (pull * len(self.p) / self.p[..., None]).where(self.p[..., None] > 1e-200, 0.0)
+        sizes = self.unit * support, self.unit * self.cost, self.unit * self.cap
+        found = Tilts(self.loss, pulls, (self.unit * self.p).mul, *sizes)
+        box = 2 * (self.swing + self.B)
+        return found if self.threat.gamma else replace(found, scores=self.x @ theta.T, box=box)
 
     def _through_inputs(self, by_point: Tensor) -> Tensor:
         """Σ_i H_i ⊗ x_i x_iᵀ, [c, d + 1, c, d + 1], from the H_i, [n, c, c]."""

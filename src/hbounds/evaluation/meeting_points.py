@@ -6,7 +6,9 @@ mirror ascent. The idea is that of Bhagoji, Cullina and Mittal (2019).
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,29 +17,44 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.set_bound import Tilts
 from hbounds.hypotheses.norms import BALLS
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
+from hbounds.losses.minima.solvers import saturation
+from hbounds.losses.minima.tilted import tilted_minimum
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 from hbounds.theory.setting import ScoreRange
 from hbounds.theory.target import ZERO_ONE
 
 _BLOCK = 2048  # points that may meet each other, which keeps time linear and memory flat
-_MOST_EDGES = 2**20
+_MOST_EDGES, _MOST_TERMS = 2**20, 2**22
 _STEPS, _RATE = 120, 3.5
 _FIXED = 1e-100  # the radius of a fixed column, in which only equal values are close
 
 
 @dataclass(frozen=True)
 class Meeting:
-    """The `mass` [m, c] of each label at m points, and the score range there."""
+    """The `mass` [m, c] of each label at m points, and the score range there.
+
+    Each point sends its own to the places `within` [n, m] its ball, as they `pull` [m, c] on it.
+    """
 
     mass: Tensor
     box: Tensor
+    within: sparse.csr_array
+    pull: np.ndarray
 
     def mixes(self) -> tuple[Tensor, Tensor]:
         total = self.mass.sum(-1)
-        return total, self.mass / total[:, None]
+        return total, (self.mass / total[:, None]).where(
+            total[:, None] > 1e-200, 1 / len(self.mass.T)
+        )
+
+    def to_pairs(self, mass: Tensor, values: Tensor) -> Tensor:
+        """Each point's `mass` times the mean over the places that it goes to, [m, c] -> [n, c]."""
+        sums = self.within @ (self.pull * values.cpu().numpy())
+        return mass * values.new_tensor(sums / (self.within @ self.pull))
 
 
 def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
@@ -47,6 +64,20 @@ def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
         total, p = meeting.mixes()
         ends.append(float(total @ minimal_conditional_risk(loss, p, meeting.box)[0]))
     return max(ends)
+
+
+def tilts(on: Distribution, loss: Loss, points: int) -> Iterator[Tilts]:
+    """Those of the best scores at each meeting point. They cancel there, in any set."""
+    if (below := loss.minorant()) is None:
+        return
+    gap, cost = saturation(below, on.outputs)
+    for meeting in on.once(_meetings, points, on.weighted and not on.target.is_zero_one):
+        (total, p), box = meeting.mixes(), (on.outputs - 1) * gap
+        if p.numel() * on.outputs <= _MOST_TERMS:
+            found = tilted_minimum(below, p, 0 * p, 0 * p, box)
+            pulls = (found.pulls / p[..., None]).where(p[..., None] > 1e-200, 0.0)
+            sizes = float(total @ found.spare), float(total.sum()) * cost
+            yield Tilts(below, pulls, partial(meeting.to_pairs, on.mass), *sizes)
 
 
 def target_lower_end(on: Distribution, points: int) -> float:
@@ -65,15 +96,16 @@ def _meetings(on: Distribution, budget: int, weighted: bool) -> list[Meeting]:
         return []
     x, p = on.x.cpu().numpy(), on.target.mass(on.p, weighted).cpu().numpy() / len(on.p)
     blocks = np.array_split(np.arange(len(x)), math.ceil(len(x) / _BLOCK))
-    masses, sizes, met = [], [], False
+    splits, sizes, graphs = [], [], []
     for rows in blocks:
         places, within = _places(on, x[rows], p[rows], budget)
-        met |= len(places) > len(rows)
-        masses.append(_splits(within, p[rows]))
+        graphs.append(within)
+        splits.append(_splits(within, p[rows]))
         sizes.append(BALLS[on.threat.norm].size(torch.from_numpy(places))[:, 0])
     box = on.range_at(torch.cat(sizes)).to(on.p)
-    splits = (on.p.new_tensor(np.concatenate(parts)) for parts in zip(*masses, strict=True))
-    return [Meeting(m[m.sum(-1) > 1e-200], box[m.sum(-1) > 1e-200]) for m in splits if met]
+    within, met = sparse.block_diag(graphs, "csr"), len(box) > len(x)
+    joined = (np.concatenate(parts, 1) for parts in zip(*splits, strict=True))
+    return [Meeting(on.p.new_tensor(mass), box, within, pull) for mass, pull in joined if met]
 
 
 def _places(
@@ -127,5 +159,5 @@ def _splits(within: sparse.csr_array, p: np.ndarray) -> list[np.ndarray]:
             mix = mass / mass.max(-1, keepdims=True).clip(min=1e-300)
             size = (mix**power).sum(-1, keepdims=True).clip(min=1) ** (1 / power)
             log_pull -= _RATE / power * (mix / size) ** (power - 1)
-        found.append(mass)
+        found.append(np.stack([mass, pull]))
     return found

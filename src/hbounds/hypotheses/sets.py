@@ -28,7 +28,15 @@ _ROWS = "the bound on each row of weights, in the norm conjugate to `norm`"
 class HypothesisSet(Declaring):
     """A set that declares nothing is attacked but not certified, and no theorem applies to it."""
 
-    declarations = ("score_range", "origin_range", "gapless", "certifier", "trainer", "unbounded")
+    declarations = (
+        "score_range",
+        "origin_range",
+        "gapless",
+        "certifier",
+        "trainer",
+        "unbounded",
+        "cover",
+    )
     kind: ClassVar[str]
     axes: ClassVar[tuple[str, ...]] = ()  # keys that take a list
     # Whether a member has scores at the evaluation points only, and so is trained on them.
@@ -70,6 +78,10 @@ class HypothesisSet(Declaring):
         """A set without norm bounds that makes the same decisions, with or without zero sums."""
         return None
 
+    def cover(self, features: int, classes: int) -> tuple[int, int] | None:
+        """Where all its parameters are bounded: their number, and that of the layers."""
+        return None
+
     def identity(self) -> list[Any]:
         return [self.kind, off_default(self)]
 
@@ -94,6 +106,9 @@ class Linear(HypothesisSet):
 
     def products(self, features: int, classes: int) -> int:
         return features * classes
+
+    def cover(self, features: int, classes: int) -> tuple[int, int] | None:
+        return ((features + 1) * classes, 1) if math.isfinite(self.W + self.B) else None
 
     def unbounded(self) -> Linear:
         return Linear(B=self.B and math.inf)
@@ -129,6 +144,10 @@ class Relu(HypothesisSet):
 
     def products(self, features: int, classes: int) -> int:
         return self.width(classes) * (features + classes)
+
+    def cover(self, features: int, classes: int) -> tuple[int, int] | None:
+        count = self.width(classes) * (features + 1) + self.hidden * classes
+        return (count, 2) if math.isfinite(self.W + self.B + self.Lambda) else None
 
     def unbounded(self) -> Relu:
         return Relu(self.hidden, B=self.B and math.inf, shared=self.shared)

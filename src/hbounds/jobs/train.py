@@ -1,16 +1,17 @@
 """Train one stack of cells, and store each cell's model with its training curve."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from hbounds.data.dataset import Dataset, Points
+from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import has_quick_gap, minimizes
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.risks import estimated_risks, examined
 from hbounds.experiment.config.frozen import freeze
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.store.models import model_arrays
@@ -18,6 +19,7 @@ from hbounds.files import digest
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.jobs.context import JobContext, learner
 from hbounds.jobs.resumable import train_to_end
+from hbounds.theory.finite_sample import Covering, independent_rows, ramp_constants
 from hbounds.training.batches import Examples
 from hbounds.training.objectives import PGD
 from hbounds.training.rates import score_scale
@@ -25,6 +27,7 @@ from hbounds.training.trainer import Task, Trainer
 
 # Shares of the steps after which the curve gets a point.
 _SNAPSHOTS = (0.005, 0.015, 0.04, 0.1, 0.4, 0.8, 1.0)
+_CERTIFIED = EvaluationSettings(attack_steps=1, branches=0, milp_programs=0, loss_branches=0)
 
 
 def store_given(context: JobContext, cell: Cell) -> None:
@@ -133,6 +136,24 @@ class _History:
         on = self.context.over(cell, cell.gamma, rows, slice(None))
         return minimizes(self.trainer.stack[index].exactly_inside(), self.losses[index], on)
 
+    def _covering(self, cell: Cell, index: int) -> Covering | None:
+        """On a bounded set only ρ-margin losses have theorems. Balancing weights are a sample's."""
+        loss, rows, test = self.losses[index], self.parts[cell.seed].train, self.test
+        cover = cell.set.cover(test.x.shape[1], test.outputs)
+        if not (cover and loss.ramp) or cell.target.name == "balanced":
+            return None
+        on = self.context.over(cell, cell.gamma, rows, slice(None))
+        model = self.trainer.stack[index].exactly_inside()
+        with torch.no_grad():
+            risk = float(examined(model, [loss], on, _CERTIFIED).surrogate.hi[0, 0].mean())
+        parts = on, self.context.distribution(cell, cell.gamma)
+        size = max(float(on.range_at(on.threat.greatest_size(part.x)).max()) for part in parts)
+        most, slope = ramp_constants(loss, on.outputs)
+        labels = np.eye(rows.p.shape[1])
+        weight = float(on.target.mass(labels, cell.weighted).sum(-1).max())
+        draws = independent_rows(rows.groups, len(rows))
+        return Covering(risk, draws, cover[0], weight * most, weight * slope * cover[1] * size)
+
     def is_finite(self, index: int) -> bool:
         weights = self.trainer.stack[index].parameters.values()
         risk = self.notes["training"][-1][index]
@@ -151,5 +172,8 @@ class _History:
         curve = [[s, *np.fmax(0, np.subtract(at[index], least))] for s, at in self.notes["curve"]]
         proved = self._minimizes(cell, index)
         basis = "estimate" if proved is None else "duality gap"
-        verdict = {"converged": settled if proved is None else proved, "converged_basis": basis}
+        verdict: dict[str, Any] = {"converged_basis": basis}
+        verdict["converged"] = settled if proved is None else proved
+        if covering := self._covering(cell, index):
+            verdict["covering"] = asdict(covering)
         return {"training_risk": risks[-1], "curve": curve, **verdict}

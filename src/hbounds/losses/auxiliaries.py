@@ -70,8 +70,8 @@ class ConvexAuxiliary(Auxiliary):
         """Φ with any corner rounded over about `width`."""
         return self
 
-    def anchor(self, t: Tensor) -> Tensor:
-        """Where a line with the smoothed Φ's slope at `t` touches Φ from below."""
+    def anchor(self, t: Tensor, pull: Tensor) -> Tensor:
+        """Where a line with the smoothed Φ's `pull` at `t` touches Φ from below."""
         return t
 
 
@@ -98,7 +98,7 @@ class Hinge(ConvexAuxiliary):
     def smoothed(self, width: float) -> ConvexAuxiliary:
         return Softplus(width, self.u)
 
-    def anchor(self, t: Tensor) -> Tensor:
+    def anchor(self, t: Tensor, pull: Tensor) -> Tensor:
         return t.new_full(t.shape, self.u)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hbounds.declarations import Declaring, derived
 from hbounds.interval import Interval
@@ -68,7 +68,7 @@ class Loss(Declaring):
 
     declarations = (
         *("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based"),
-        *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed"),
+        *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed", "minorant"),
     )
 
     zero_sum = False  # it is defined on scores that sum to zero
@@ -110,6 +110,13 @@ class Loss(Declaring):
         """C(h, x) = Σ_y p_y ℓ(h, y), [..., c] twice -> [...]."""
         return expectation(p, self.for_each_label(scores))
 
+    def values(self, scores: Tensor, own: Tensor) -> Tensor:
+        """The loss for one-hot labels, [..., 1]."""
+        return self.on_one_hot(scores, own)[..., None]
+
+    def on_one_hot(self, scores: Tensor, own: Tensor) -> Tensor:
+        return self(scores, own.argmax(-1))
+
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
         """The gradient in the scores, outside any autograd graph."""
         import torch
@@ -122,6 +129,10 @@ class Loss(Declaring):
         """The direction that an attack follows, which is not flat where the loss is."""
         slope = self.slope(scores, own)
         return slope.where(slope.abs().amax(-1, keepdim=True) > 0, margin_ascent(scores, own))
+
+    def minorant(self) -> Any:
+        """For a convex loss, a `solvable` one that is nowhere above it, and hardly below."""
+        return None
 
     def relaxed(self) -> Loss:
         """The loss that training starts on, unless the config names a warm start."""

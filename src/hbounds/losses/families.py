@@ -153,6 +153,14 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
 
         return solvers.softmax_power(self.q, p, box)
 
+    def minorant(self) -> FamilyLoss | None:
+        from hbounds.losses.minima.tangents import tangents_of
+
+        return MaxLoss(tangents_of(self._of_soft_margin), 1.0) if self.convex else None
+
+    def _of_soft_margin(self, margin: Tensor) -> Tensor:
+        return -(-self.q * Softplus()(margin)).expm1() / self.q
+
     def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
         return -(-self.q * (-terms).masked_fill(is_own, 0).logsumexp(-1)).expm1() / self.q
 

@@ -107,6 +107,13 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
     def relaxed(self) -> FamilyLoss:
         return replace(self, auxiliary=self.auxiliary.relaxed())
 
+    def minorant(self) -> FamilyLoss | None:
+        from hbounds.losses.minima.tangents import tangents_of
+
+        if self.solvable or not self.convex:
+            return self if self.solvable else None
+        return replace(self, auxiliary=tangents_of(self.auxiliary))
+
     def smoothed(self, width: float) -> FamilyLoss:
         """A solvable loss with its corners rounded over about `width`."""
         auxiliary: Any = self.auxiliary
@@ -115,10 +122,6 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
 
 def has_terms(loss: Loss) -> TypeGuard[TermLoss]:
     return loss.termwise
-
-
-def is_solvable(loss: Loss) -> TypeGuard[FamilyLoss]:
-    return loss.solvable
 
 
 def soft_minimum_(terms: Tensor, temperature: float) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from hbounds.losses.base import Loss
+from hbounds.theory.envelope import NO_LINES
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function, GammaForm, Power, root
 from hbounds.theory.inverses import CONSTRAINED_EXP, CONSTRAINED_SQ_HINGE, comp_sum
@@ -32,7 +33,9 @@ from hbounds.theory.setting import (
     zero_one,
 )
 
-DISTRIBUTION_BOUND = "Distribution bound"
+DISTRIBUTION_BOUND, SET_BOUND = "Distribution bound", "Set bound"
+# The results that speak only of the evaluation points, by their `kind`.
+OWN_BOUNDS = {DISTRIBUTION_BOUND: "distribution", SET_BOUND: "set"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,11 @@ class Bound:
     @property
     def general(self) -> bool:
         """Whether it claims to hold for every distribution, and so at each point."""
-        return self.source != DISTRIBUTION_BOUND
+        return self.source not in OWN_BOUNDS
+
+    @property
+    def kind(self) -> str:
+        return OWN_BOUNDS.get(self.source, "conjecture" if self.variant == "user" else "theorem")
 
     def standing(self, setting: Setting) -> str:
         if self.floor:
@@ -181,6 +188,10 @@ def distribution_bound(loss: Loss) -> Bound:
     """The sharpest bound for the distribution at hand. It speaks of every loss and every set."""
     own = DISTRIBUTION_BOUND, (), (enveloped,), lambda s: s.envelope, "derived"
     return Bound(*own, estimated=not has_own_bound(loss))
+
+
+# Its Γ is the distribution bound's, and is lowered where it is judged: see `Allowance`.
+OF_THE_SET = Bound(SET_BOUND, (), (), lambda s: s.envelope or NO_LINES, "derived")
 
 
 def conjecture(text: str, setting: Setting, epsilon: float = 0.0) -> Bound:

@@ -1,5 +1,6 @@
 """The distribution's own Γ, from what each point offers a model. docs/theory.md has the proof."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,8 +21,20 @@ class Envelope:
         finite = np.minimum(regret, 1e200)  # so that the flat line has a value at ∞
         return (self.heights + self.slopes * np.asarray(finite)[..., None]).min(-1)
 
+    @classmethod
+    def least_of(cls, envelopes: Sequence["Envelope"]) -> "Envelope":
+        """Of those with the same slopes."""
+        return cls(envelopes[0].slopes, np.min([one.heights for one in envelopes], axis=0))
+
+    def shifted(self, by: float) -> "Envelope":
+        """To the right."""
+        return Envelope(self.slopes, self.heights - self.slopes * by)
+
     def __str__(self) -> str:
         return "Γ_D(r)"
+
+
+NO_LINES = Envelope(np.zeros(1), np.full(1, np.inf))
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,8 @@ class Options:
 
     def height(self, slope: float) -> float:
         """Rounded up, since where Γ is flat no tolerance on the regret makes up for rounding."""
-        return float(self.weights @ (self.target - slope * self.surrogate).max(-1)) * (1 + 1e-13)
+        height = float(self.weights @ (self.target - slope * self.surrogate).max(-1))
+        return height + 1e-13 * abs(height)
 
     @cached_property
     def _heights(self) -> list[float]:

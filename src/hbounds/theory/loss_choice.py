@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hbounds.losses.spec import LossSpec
-from hbounds.theory.bounds import Bound, conjecture, distribution_bound, results_for
+from hbounds.theory.bounds import OF_THE_SET, Bound, conjecture, distribution_bound, results_for
 from hbounds.theory.setting import Setting
 
 
@@ -26,4 +26,5 @@ class LossChoice:
         """All that speaks of the loss, whether or not it applies."""
         found = results_for(self.spec.built_in, setting)
         found += [conjecture(self.bound, setting, self.epsilon)] if self.bound else []
-        return [*found, distribution_bound(self.spec.build())]
+        found.append(distribution_bound(self.spec.build()))
+        return [*found, OF_THE_SET] if setting.set_bound else found

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hbounds.interval import Interval
@@ -34,6 +34,7 @@ class Setting:
     least_positive_range: float = math.inf  # the same for s, or s_γ, where it is positive
     realizable: bool = False  # shown by a member that separates the labels
     envelope: Any = None  # the distribution's own Γ
+    set_bound: Any = None  # on the target risk of any member, from its surrogate risk
     zero_one: bool = True  # the target
     weighted: bool = False  # the loss takes the target's gains
 
@@ -41,6 +42,11 @@ class Setting:
     def in_box(cls, classes: int, parameters: Mapping[str, Any], box: float) -> "Setting":
         """Scores in [−box, box] at every point, with no adversary."""
         return cls(classes, parameters, False, box, box, box)
+
+    def in_population(self) -> "Setting":
+        """Without what is known only of the evaluation points."""
+        least = self.origin_range
+        return replace(self, least_range=least, least_positive_range=least, realizable=False)
 
     @property
     def rho(self) -> float:

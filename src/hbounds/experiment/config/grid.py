@@ -27,7 +27,7 @@ from hbounds.training.options import TrainingSettings
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 # An earlier evaluation or fit is still sound, and is read until then.
-REVISIONS = {"data": 1, "model": 2, "evaluation": 3, "fit": 3, "curve": 1}
+REVISIONS = {"data": 1, "model": 2, "evaluation": 3, "fit": 4, "curve": 1}
 
 
 _ZERO_ONE = TargetSpec()

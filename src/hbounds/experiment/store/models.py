@@ -6,15 +6,31 @@ import torch
 
 from hbounds.experiment.config.frozen import thaw
 from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.store.records import Record
+from hbounds.experiment.store.records import Record, Store
 from hbounds.hypotheses.stack import Stack
 
-_PREFIX = "parameter."
+_PREFIX, _FRONTIER = "parameter.", "frontier."
 
 
 def model_arrays(model: Stack) -> dict[str, Any]:
     """The whole function of a stack of one."""
     return {_PREFIX + name: tensor[0].cpu().numpy() for name, tensor in model.tensors().items()}
+
+
+def frontier_arrays(members: Stack) -> dict[str, Any]:
+    return {_FRONTIER + name: tensor.cpu().numpy() for name, tensor in members.tensors().items()}
+
+
+def stored_member(store: Store, name: str) -> tuple[Cell, Stack | None] | None:
+    """By a cell's id, or by a frontier's member's, which comes with a cell of its set and loss."""
+    fit, _, place = name.partition("-")
+    if not place:
+        return stored_model(store.model(name)) if store.model(name).path.exists() else None
+    values, arrays = store.fit(fit).read() if store.fit(fit).path.exists() else ({}, {})
+    if name not in (row["member_id"] for row in values.get("frontier", ())):
+        return None
+    own = {n.removeprefix(_FRONTIER): a[int(place)] for n, a in arrays.items() if _FRONTIER in n}
+    return _member(thaw(values["cell"]), own)
 
 
 def stored_model(record: Record) -> tuple[Cell, Stack | None]:
@@ -23,5 +39,9 @@ def stored_model(record: Record) -> tuple[Cell, Stack | None]:
     cell: Cell = thaw(values["cell"])
     if values["status"] != "ok":
         return cell, None
-    tensors = {n.removeprefix(_PREFIX): torch.from_numpy(a)[None] for n, a in arrays.items()}
+    return _member(cell, {name.removeprefix(_PREFIX): array for name, array in arrays.items()})
+
+
+def _member(cell: Cell, arrays: dict[str, Any]) -> tuple[Cell, Stack]:
+    tensors = {name: torch.from_numpy(array)[None] for name, array in arrays.items()}
     return cell, cell.set.stack_class().of(cell.set, cell.norm, tensors, [cell.loss.spec.zero_sum])

@@ -75,7 +75,7 @@ def expand(loss: FamilyLoss, terms: Tensor, p: Tensor, width: float = 0.0) -> Ex
 
     def line(t: Tensor, idle: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         t = t.masked_fill(idle, 0)
-        pull, anchor = auxiliary.exact_pull(t), exact.anchor(t)
+        anchor = exact.anchor(t, pull := auxiliary.exact_pull(t))
         parts = exact(anchor) + pull * (anchor - t), pull, auxiliary.curvature(t)
         height, pull, bend = ((weight * part).masked_fill(idle, 0) for part in parts)
         return height, pull, bend

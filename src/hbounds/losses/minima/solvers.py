@@ -51,10 +51,11 @@ def separable(auxiliary: ConvexAuxiliary, p: Tensor, box: Tensor) -> Interval:
 def saturation(loss: FamilyLoss, classes: int) -> tuple[float, float]:
     """A gap between sorted scores beyond which widening it gains at most the second value."""
     lead = torch.zeros(classes, dtype=torch.float64, device="cpu")
-    lead[0] = 2.0**-20
-    while (left := float(loss(lead, torch.tensor(0, device="cpu")))) > PRECISION / 100:
-        lead[0] *= 2**0.25
-    return float(lead[0]), left
+    lead[0] = 1
+    leads = lead * 2 ** torch.arange(-20, 110, 0.25, dtype=lead.dtype, device="cpu")[:, None]
+    values = loss(leads, leads[:, 1].long())
+    first = int((values - values[-1] > PRECISION / 100).sum())
+    return float(leads[first, 0]), float(values[first] - values[-1])
 
 
 def newton(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:

@@ -36,13 +36,15 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
-BLUE, ORANGE, GREEN, *_ = sns.color_palette("colorblind")
+BLUE, ORANGE, GREEN, RED, PINK, *_ = sns.color_palette("colorblind")
 # By the start of their columns in `comparison`.
 BOUNDS = {
     "theorem": "theorem's bound",
     "distribution": "distribution bound",
+    "set": "set bound",
     "conjecture": "your conjecture",
 }
+COLOURS = dict(zip(BOUNDS.values(), (ORANGE, BLUE, PINK, GREEN), strict=True))
 # A bound's line, by its standing.
 BOUND_LINES = {"proved": (), "refuted": (4, 2), "conjectured": (1, 1)}
 

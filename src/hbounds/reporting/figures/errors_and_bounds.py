@@ -44,17 +44,16 @@ def _top(rows: pd.DataFrame) -> float:
 
 def _against(rows: pd.DataFrame) -> Figure:
     top = _top(rows)
+    kinds = [k for k in BOUNDS if k in ("theorem", "distribution") or rows[f"{k}_bound_lo"].count()]
     stacked = pd.concat(
         part.rename(columns=lambda name, kind=kind: name.removeprefix(f"{kind}_")).assign(
             title=f"{title}, γ {'>' if attacked else '='} 0"
         )
         for attacked, part in rows.groupby(rows.gamma > 0)
         for kind, title in BOUNDS.items()
-        if kind != "conjecture" or rows.conjecture_bound_lo.notna().any()
+        if kind in kinds
     )
-    for ax, part in (
-        grid := Facets(stacked, stacked.title, columns=3 if rows.conjecture_bound_lo.count() else 2)
-    ):
+    for ax, part in (grid := Facets(stacked, stacked.title, columns=len(kinds))):
         part = part[part.bound_estimate.notna()]
         (x, left, right), (y, low, high) = (
             part[[f"{name}_estimate", f"{name}_lo", f"{name}_hi"]]
@@ -66,8 +65,8 @@ def _against(rows: pd.DataFrame) -> Figure:
         ax.hlines(y[some], left[some], right[some], "0.5", linewidth=0.4, alpha=0.3)
         ax.vlines(x[some], low[some], high[some], "0.5", linewidth=0.4, alpha=0.3)
         if len(x):
-            kinds = np.take([*_MODELS], part.vacuous.astype(int))
-            sns.scatterplot(x=x, y=y, hue=kinds, palette=_MODELS, linewidth=0.2, zorder=3, ax=ax)
+            hues = np.take([*_MODELS], part.vacuous.astype(int))
+            sns.scatterplot(x=x, y=y, hue=hues, palette=_MODELS, linewidth=0.2, zorder=3, ax=ax)
         else:
             ax.text(0.95, 0.1, "none applies", transform=ax.transAxes, ha="right", color="0.4")
         ax.plot(*[[_LEAST / 2, 2 * top]] * 2, "k", linewidth=0.7, label="error = bound")

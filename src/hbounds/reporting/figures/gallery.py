@@ -13,6 +13,7 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.files import atomic, sha256, write_text
 from hbounds.reporting.figures import (
     errors_and_bounds,
+    frontiers,
     learning_curves,
     regions,
     robustness_curves,
@@ -24,6 +25,7 @@ from hbounds.reporting.paper import formats, latex
 _SOURCES = (
     errors_and_bounds.against_bounds,
     errors_and_bounds.splits,
+    frontiers.frontiers,
     learning_curves.learning_curves,
     robustness_curves.robustness,
     regions.regions,

@@ -16,13 +16,15 @@ _LEAST = 1e-3  # of the logarithmic axis
 _LINES = {
     "population_target_estimation_error": "population's estimation error",
     **{f"{kind}_bound": name for kind, name in BOUNDS.items()},
+    "finite": (_FINITE := "finite-sample bound"),
 }
-_COLOURS = dict(zip(_LINES.values(), ("k", canvas.ORANGE, canvas.BLUE, canvas.GREEN), strict=True))
+_COLOURS = {next(iter(_LINES.values())): "k", **canvas.COLOURS, _FINITE: canvas.RED}
 _PARTS = ["estimate", "lo", "hi"]
 
 
 def learning_curves(sweep: Sweep) -> Iterator[Drawing]:
     rows = sweep.tables["comparison"]
+    rows = rows.assign(**{f"finite_{part}": rows.finite_sample_bound for part in _PARTS})
     sized = rows[rows.groupby("dataset").train_size.transform("nunique") > 1]
     for name, dataset, cells in sweep.by_dataset(sized):
         for (label, gamma), part in cells.groupby(["hypothesis_label", "gamma"], sort=False):
@@ -33,6 +35,10 @@ def learning_curves(sweep: Sweep) -> Iterator[Drawing]:
                 "it for the evaluation points, in their certain intervals. Lines are estimates, "
                 f"and all are means over seeds. Values below {_LEAST:g} are drawn there."
             )
+            if part.finite_sample_bound.count():
+                caption += (
+                    " The finite-sample bound is on the population's regret, at that confidence."
+                )
             file = f"learning-curve-{name}-{slug(label)}-{short(gamma).replace('.', '_')}"
             if len(means):
                 yield Drawing(
@@ -54,7 +60,7 @@ def _draw(means: pd.DataFrame) -> Figure:
     top = 10 ** np.ceil(np.log10(max(1.0, means[means.line == means.line[0]].hi.max())))
     means = means.assign(**means[_PARTS].clip(_LEAST, 3 * top))
     # Two bounds can agree, so the one that is drawn first is the wider.
-    sizes = dict.fromkeys(_COLOURS, 1.1) | {BOUNDS["theorem"]: 2.4}
+    sizes = dict.fromkeys(_COLOURS, 1.1) | {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
     style = {"hue": "line", "palette": _COLOURS, "size": "line", "sizes": sizes, "marker": "o"}
     for ax, part in (grid := Facets(means, means.loss, 1.15, sharey=True)):
         for line, band in part.sort_values("train_size").groupby("line"):

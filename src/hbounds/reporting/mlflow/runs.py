@@ -14,7 +14,7 @@ from hbounds.files import digest
 from hbounds.reporting.prose.wording import result_name
 from hbounds.reporting.tables.rows import ENDS, ESTIMATES, POPULATION
 from hbounds.reporting.tables.summaries import JUDGED
-from hbounds.theory.bounds import DISTRIBUTION_BOUND
+from hbounds.theory.bounds import OWN_BOUNDS, SET_BOUND
 
 Metrics = list[tuple[str, float, int]]
 
@@ -79,17 +79,20 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
         verdicts[row.cell_id].append(row)
     cells = tables["cells"]
     for cell in cells[cells.status.isin(["ok", "diverged", "skipped"])].to_dict("records"):
-        key, rows = cell["cell_id"], verdicts[cell["cell_id"]]
+        key = cell["cell_id"]
+        # The set bound comes with a fit, which may be later than the run.
+        rows = [row for row in verdicts[key] if row.theorem != SET_BOUND]
         # The headline is the first result with a verdict, and refuted forms come last.
         main = min(rows, key=lambda row: (row.verdict not in JUDGED, row.standing == "refuted"))
-        own = next(row for row in rows if row.theorem == DISTRIBUTION_BOUND)
         values = {name: cell[name] for name in _METRICS} | {"tightness": main.tightness}
+        values["finite_sample_bound"] = main.finite_sample_bound
         values |= {f"robust_error_{end}": cell[f"target_risk_{end}"] for end in ("lo", "hi")}
         end = "hi" if cell["error_basis"] == "certified" else "lo"
         values["robust_error"] = cell[f"target_risk_{end}"]
         compared = {name: cell[name] for name in POPULATION + ESTIMATES}
         compared |= {"bound_estimate": main.bound_estimate}
-        compared |= {"distribution_bound_estimate": own.bound_estimate}
+        for row in (row for row in verdicts[key] if row.theorem in OWN_BOUNDS):
+            compared[f"{OWN_BOUNDS[row.theorem]}_bound_estimate"] = row.bound_estimate
         listed = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in rows)
         tags = {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed}
         tags |= _texts(cell, _TAGS) | _texts(main._asdict(), ["tightness_basis"])

@@ -1,6 +1,7 @@
 """What the page shows of each model: a row of the central table, and the details under it."""
 
 from collections import defaultdict
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,9 +12,15 @@ from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, Colu
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
 from hbounds.reporting.tables.summaries import JUDGED
-from hbounds.theory.bounds import DISTRIBUTION_BOUND
+from hbounds.theory.bounds import DISTRIBUTION_BOUND, OWN_BOUNDS, SET_BOUND
 
 MOST_MODELS = 8000  # on the page, which they keep under 10 MB
+
+
+def _looseness(bound: Any) -> tuple[Any, ...]:
+    """Of two that allow the same, the one that knows more of the cell is the sharper."""
+    known = [SET_BOUND, DISTRIBUTION_BOUND, bound.theorem].index(bound.theorem)
+    return bool(bound.vacuous), known
 
 
 def _verdict(row: Any) -> str:
@@ -23,7 +30,7 @@ def _verdict(row: Any) -> str:
     trusted = [b for b in row.judged if b.standing in ("proved", "estimated")]
     others = [b for b in row.judged if b not in trusted and b.verdict == "violated"]
     order = ("violated", "holds", "undecided")
-    worst = min(trusted, key=lambda b: (order.index(b.verdict), bool(b.vacuous)), default=None)
+    worst = min(trusted, key=lambda b: (order.index(b.verdict), _looseness(b)), default=None)
     texts = [verdict_text(worst) if worst else "no bound"]
     if worst and worst.vacuous:
         texts[0] += f" ({worst.vacuous_because})"
@@ -32,7 +39,7 @@ def _verdict(row: Any) -> str:
 
 
 def _theorem(row: Any) -> Any:
-    general = (b for b in row.judged if b.theorem != DISTRIBUTION_BOUND and b.standing == "proved")
+    general = (b for b in row.judged if b.theorem not in OWN_BOUNDS and b.standing == "proved")
     return min(general, key=lambda b: b.bound_hi, default=None)
 
 
@@ -47,8 +54,8 @@ def _theorem_name(row: Any) -> str:
     return f"none exists ({negative.theorem})" if negative else ""
 
 
-def _own(row: Any) -> Any:
-    return next((b for b in row.judged if b.theorem == DISTRIBUTION_BOUND), None)
+def _own(source: str, row: Any) -> str:
+    return estimated(next((b for b in row.judged if b.theorem == source), None), "bound")
 
 
 _ERROR, _SURROGATE_ERROR, *_GAPS = display.split_columns()
@@ -59,7 +66,7 @@ COLUMNS = [
     *display.POPULATION,
     _ERROR,
     Column("Theorem's bound", BOUND, lambda row: estimated(_theorem(row), "bound")),
-    Column("Distribution bound", OWN_BOUND, lambda row: estimated(_own(row), "bound")),
+    Column("Distribution bound", OWN_BOUND, partial(_own, DISTRIBUTION_BOUND)),
     *(_GAPS[0], _SURROGATE_ERROR, _GAPS[1]),
     Column("Theorem", "The sharpest that applies.", _theorem_name),
 ]
@@ -85,8 +92,9 @@ def central_table(rows: list[Any]) -> Readable:
     fold = Column("Fold", "The one that it was judged on, from 0.", lambda row: row.fold)
     folds = [fold] if any(pd.notna(row.fold) for row in rows) else []
     own = Column("Conjectured bound", "Your own.", lambda row: estimated(_conjecture(row), "bound"))
-    conjectures = [own] if any(map(_conjecture, rows)) else []
-    return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:10], *conjectures, *COLUMNS[10:]])
+    of_set = Column(SET_BOUND, display.SET_BOUND_MEANING, partial(_own, SET_BOUND))
+    more = [column for column in (of_set, own) if any(map(column.text, rows))]
+    return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:]])
 
 
 def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
@@ -96,9 +104,13 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
     def shared(text: str) -> int:
         return texts.setdefault(text.replace("`", ""), len(texts))
 
-    def line(b: Any) -> list[Any]:
-        vacuous = b.verdict in JUDGED and b.vacuous
-        note = b.reason or (f"Vacuous: {wording.CAUSES[b.vacuous_because]}." if vacuous else "")
+    def line(b: Any, sharpest: Any) -> list[Any]:
+        """A model gets one cure: that of its sharpest vacuous bound."""
+        note = b.reason or (
+            f"Vacuous: {wording.CAUSES[b.vacuous_because]}." if b is sharpest else ""
+        )
+        if pd.notna(b.finite_sample_bound):
+            note = f"{note} {wording.finite_sample(b)}".strip()
         words = map(shared, (result_name(b), b.transform, verdict_text(b), note))
         return [
             *words,
@@ -113,7 +125,10 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
         names = ("target_risk", "target_regret", "surrogate_risk", "surrogate_regret")
         facts = [row.cell_id, number(row.clean_error), *(estimated(row, name) for name in names)]
         facts += [wording.of_population(row, name) for name in names[::2]]
-        bounds = [line(b) for b in row.bounds if b.theorem != "none" and row.status == "ok"]
+        sharpest = min((b for b in row.judged if b.vacuous), key=_looseness, default=None)
+        bounds = [
+            line(b, sharpest) for b in row.bounds if b.theorem != "none" and row.status == "ok"
+        ]
         found.append([facts, shared(row.reason), bounds, points[row.cell_id]])
     return {"models": found, "texts": list(texts)}
 
@@ -125,7 +140,7 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
         row, bound = pair
         least = min(row.target_estimation_error_estimate, row.target_gap_estimate)
         telling = bound.standing == "proved", not bound.vacuous, round(bound.mean_gain, 3) == 1
-        return *telling, bound.theorem != DISTRIBUTION_BOUND, row.gamma == 0, least
+        return *telling, bound.theorem not in OWN_BOUNDS, row.gamma == 0, least
 
     pairs = [(row, bound) for row in rows for bound in row.judged if row.eval_rows > 1]
     if not pairs:

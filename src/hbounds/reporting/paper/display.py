@@ -20,8 +20,9 @@ from hbounds.reporting.prose.wording import (
 )
 from hbounds.reporting.tables.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.reporting.tables.rows import SETUP
+from hbounds.reporting.tables.summaries import BLAMED
 from hbounds.settings import short
-from hbounds.theory.bounds import DISTRIBUTION_BOUND
+from hbounds.theory.bounds import DISTRIBUTION_BOUND, SET_BOUND
 
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
 FAMILY_NAMES = {
@@ -110,6 +111,10 @@ BOUND = (
     "surrogate gap) − target gap."
 )
 OWN_BOUND = "The same with the sharpest Γ for these evaluation points, which every loss has."
+SET_BOUND_MEANING = (
+    "For these points and this set. It does not pay for the gap that is proved of a convex loss on "
+    "a linear set with a finite W, or where unlike points are within reach of each other."
+)
 VERDICT = (
     "It holds, is violated, or is undecided where the intervals overlap. A vacuous bound allows "
     "the worst possible error."
@@ -134,11 +139,13 @@ def _beside(summary: pd.DataFrame) -> Iterator[Any]:
         groups.setdefault(tuple(str(getattr(row, key)) for key in (*SETUP, "loss")), []).append(row)
     for rows in groups.values():
         own = next((row for row in rows if row.theorem == DISTRIBUTION_BOUND), None)
-        others = [row for row in rows if row is not own]
-        for row in others or rows:
-            blank = dict.fromkeys(("theorem", "transform", "bound_lo"), None) if row is own else {}
-            judged = own if own and row.verdict in ("no_bound", "not_applicable") else row
-            yield SimpleNamespace(**row._asdict() | blank, own=own, judged=judged)
+        of_set = next((row for row in rows if row.theorem == SET_BOUND), None)
+        others = [row for row in rows if row is not own and row is not of_set]
+        for row in others or [own or of_set]:
+            blank = dict.fromkeys(("theorem", "transform", "bound_lo"), None) if not others else {}
+            unjudged = not others or row.verdict in ("no_bound", "not_applicable")
+            judged = (of_set or own or row) if unjudged else row
+            yield SimpleNamespace(**row._asdict() | blank, own=own, of_set=of_set, judged=judged)
 
 
 def _family(summary: pd.DataFrame, ends: bool) -> Readable:
@@ -152,7 +159,7 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         return marked(text, row.judged.tightness_basis)
 
     share = "The target regret over what the bound allows; 1 is equality."
-    whose = " It is the result's, or else the distribution bound's."
+    whose = " It is the result's, or else the set or distribution bound's."
     columns = [
         *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, *split_columns(ends)),
         Column("Bound", BOUND, bound),
@@ -160,6 +167,9 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         Column("Verdict", VERDICT + whose, lambda row: wording.verdict_text(row.judged)),
         Column("Distribution bound", OWN_BOUND, lambda row: estimated(row.own, "bound", ends)),
     ]
+    if (summary.theorem == SET_BOUND).any():
+        own = Column("Set bound", SET_BOUND_MEANING, lambda r: estimated(r.of_set, "bound", ends))
+        columns.append(own)
     return Readable.of(_beside(summary), columns)
 
 
@@ -175,7 +185,7 @@ def _theorems(theorems: pd.DataFrame, with_causes: bool) -> Readable:
         return f"{row.standing} (estimate)" if guessed else row.standing
 
     def vacuous(row: Any) -> str:
-        counts = {c: getattr(row, f"vacuous_by_{c}") for c in ("loss", "gap", "training", "either")}
+        counts = {c: getattr(row, f"vacuous_by_{c}") for c in BLAMED}
         causes = ", ".join(
             f"{cause} {n:.0f}" for cause, n in counts.items() if n > 0 and with_causes
         )

@@ -1,5 +1,6 @@
 """The findings in plain sentences, computed from the tables."""
 
+import math
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.reporting.prose.wording import CAUSES, dataset_name, result_name, risk_phrase, threat
 from hbounds.reporting.tables.ranking import CONSTANT
 from hbounds.reporting.tables.summaries import JUDGED, largest_samples
-from hbounds.theory.bounds import DISTRIBUTION_BOUND
+from hbounds.theory.bounds import OWN_BOUNDS
 
 _FEW_ROWS = 500
 
@@ -137,17 +138,26 @@ def _informative(bounds: pd.DataFrame) -> Iterator[str]:
         yield (
             f"For {counted(negative.cell_id.nunique(), 'cell')} no bound can hold on every "
             f"distribution, by {_listed(sorted(negative.theorem, key=lambda n: (len(n), n)))}. "
-            "They have only the distribution bound, which is for these evaluation points."
+            "They have only the bounds that are for these evaluation points."
         )
     proved = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
-    own = proved.theorem == DISTRIBUTION_BOUND
-    medians = {"the theorems": proved[~own], "the distribution bound": proved[own]}
+    medians = {"the theorems": proved[~proved.theorem.isin(OWN_BOUNDS)]}
+    medians |= {f"the {name.lower()}": proved[proved.theorem == name] for name in OWN_BOUNDS}
     if found := [f"{_median(r)} for {n}" for n, r in medians.items() if r.tightness.count()]:
         yield f"The median tightness, target regret over what a bound allows, is {_listed(found)}."
-    best = proved.sort_values("regret_bound_lo", kind="stable").drop_duplicates("cell_id")
+    last_first = proved[::-1].sort_values("vacuous", kind="stable")  # a cell's own bounds come last
+    best = last_first.drop_duplicates("cell_id")
     for cause, amount in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
         where = f"In {counted(amount, 'cell')} every bound is vacuous, allowing the worst error"
         yield f"{where}: {CAUSES[cause]}."
+    finite = proved.sort_values("finite_sample_bound").drop_duplicates("cell_id")
+    if len(finite := finite[finite.finite_sample_bound.notna()]):
+        needed = finite.finite_sample_rows_estimate.dropna()
+        text = f"A finite-sample bound says something in {len(finite) - len(needed):,} of its "
+        text += counted(len(finite), "cell")
+        if len(enough := needed[needed < math.inf]):
+            text += f"; {len(enough):,} more would need a median of ≈{enough.median():,.0f} rows"
+        yield f"{text}."
 
 
 def _median(bounds: pd.DataFrame) -> str:

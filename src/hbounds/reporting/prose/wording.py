@@ -17,12 +17,14 @@ CAUSES = {
     "loss": "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may "
     "if the loss is inconsistent on this distribution; use "
     "a loss that has a theorem, such as a ρ-margin loss under an adversary",
-    "gap": "the set cannot fit the surrogate, whose gap alone is too large; use a richer set, with "
-    "more units or larger norm bounds",
-    "training": "the surrogate's estimation error is too large; add training rows or steps, or "
-    "tighten the norm bounds if the model overfits",
-    "gap or training": "the interval for R* cannot tell the surrogate's gap from its estimation "
-    "error; try a richer set and more training rows in turn",
+    "gap": "the set cannot fit the surrogate, whose gap is too large; use a richer set",
+    "training": "the surrogate's estimation error is too large; add training rows or steps",
+    "gap and training": "the surrogate's gap and its estimation error are each too large; use a "
+    "richer set, and add training rows",
+    "gap or training": "the best member of such a set is not known, so the surrogate's gap cannot "
+    "be told from its estimation error; try a richer set and more training rows in turn",
+    "no fit": "without a fit, the surrogate's gap cannot be told from its estimation error; set "
+    "`evaluation.best_in_class: true`",
 }
 
 
@@ -125,6 +127,16 @@ def result_name(row: Any) -> str:
         return f"{row.theorem} (c = 2)"
     plain = row.variant == "user" or (row.variant == "printed" and row.standing != "refuted")
     return row.theorem if plain else f"{row.theorem} ({row.variant})"
+
+
+def finite_sample(row: Any) -> str:
+    text = (
+        f"Finite-sample bound on the population's target regret: {number(row.finite_sample_bound)}"
+    )
+    if pd.isna(rows := row.finite_sample_rows_estimate):
+        return f"{text}."
+    until = f"below ≈{rows:,.0f} rows" if rows < math.inf else "at this training risk on any rows"
+    return f"{text}, which is vacuous {until}."
 
 
 def verdict_text(row: Any) -> str:

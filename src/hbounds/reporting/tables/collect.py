@@ -16,6 +16,7 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import description_of, load_labels
 from hbounds.experiment.store.progress import failures
 from hbounds.interval import Interval
+from hbounds.theory.finite_sample import Covering
 
 
 @dataclass
@@ -36,7 +37,8 @@ class Outcome:
     def member(self) -> Member:
         cell = self.cell
         where = cell.hypothesis.set, cell.loss, cell.weighted, cell.gamma, cell.gapless
-        return Member(*where, self.by_gamma, self.fit, cell.dataset.spec.knows_p)
+        covering = Covering(**self.model["covering"]) if "covering" in self.model else None
+        return Member(*where, self.by_gamma, self.fit, cell.dataset.spec.knows_p, covering)
 
     @property
     def measured(self) -> Measurement | None:

@@ -19,6 +19,8 @@ _NUMBERS += [
     "regret_bound_hi",
     "bound_estimate",
     "floor",
+    *("finite_sample_bound", "finite_sample_rows_estimate", "target_risk_bound"),
+    *(f"{kind}_bound_estimate" for kind in rows.BOUND_KINDS),
 ]
 _TYPES = {
     **dict.fromkeys(_COUNTS, "Int64"),

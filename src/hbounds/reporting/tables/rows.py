@@ -24,6 +24,9 @@ POPULATION = [
 ]
 
 _KEY = ["cell_id", *SETUP, "hypothesis", *METHOD, "family", "auxiliary", "target", "seed", "fold"]
+# What all the members of a set share.
+PROBLEM = [name for name in _KEY if name not in ("cell_id", "train_size", "objective", "seed")]
+BOUND_KINDS = ("theorem", "distribution", "set", "conjecture")
 _SET = ["kind", "hidden", "W", "B", "Lambda", "shared"]
 _TRAINING = ["steps", "lr", "train_rows", "training_risk", "converged", "converged_basis"]
 _PROVENANCE = ["device", "versions", "data_hash"]
@@ -38,6 +41,11 @@ COLUMNS = {
     ],
     "bounds": [*_KEY, *_VERDICT],
     "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi"],
+    "frontier": [
+        *(*PROBLEM, "level", "surrogate_estimation_error", "target_risk_found"),
+        *("target_risk_bound", "theorem", "member_id", *ESTIMATES[::2]),
+    ],
+    "bound_curves": [*PROBLEM, ESTIMATES[2], *(f"{kind}_bound_estimate" for kind in BOUND_KINDS)],
     "curves": ["cell_id", "step", "target_regret_estimate", "surrogate_regret_estimate"],
 }
 
@@ -74,5 +82,8 @@ def rows_of(outcome: Outcome) -> Iterator[tuple[str, Row]]:
         yield "bounds", key(outcome) | vars(verdict)
     for gamma, risk in outcome.robustness().items():
         yield "robustness", key(outcome) | {"attack_gamma": gamma, **risk.columns("target_risk")}
+    for name in ("frontier", "bound_curves"):
+        for row in getattr(outcome.assessment, name):
+            yield name, key(outcome) | row
     for point in outcome.model["curve"] if outcome.measured else []:
         yield "curves", dict(zip(COLUMNS["curves"], [outcome.cell.id, *point], strict=True))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hbounds.losses.spec import split
 from hbounds.reporting.tables.rows import ENDS, ESTIMATES, METHOD, POPULATION, SETUP, Row
-from hbounds.theory.bounds import DISTRIBUTION_BOUND
+from hbounds.theory.bounds import OWN_BOUNDS
 from hbounds.theory.general import TOLERANCE
 
 JUDGED = ["holds", "violated", "undecided"]
@@ -16,12 +16,15 @@ _WORST_FIRST = ["violated", "undecided", "holds", "no_bound", "not_applicable"]
 _SPLIT = [name.removesuffix("_estimate") for name in ESTIMATES]
 _PARTS = ("estimate", "lo", "hi")
 _RESULT = ["theorem", "variant", "standing"]
-_CAUSES = {"loss": "loss", "gap": "gap", "training": "training", "either": "gap or training"}
+BLAMED = {
+    **{cause: [cause] for cause in ("loss", "gap", "training")},
+    **{"either": ["gap or training", "no fit"], "both": ["gap and training"]},
+}
 _BOUND = ["bound_estimate", "bound_lo", "bound_hi", "regret_bound_lo", "regret_bound_hi"]
 _THEOREM_COLUMNS = [
     *(*_RESULT, "transform", "losses", "cells", "witnesses", *JUDGED, "no_bound", "not_applicable"),
     *("estimated", "max_tightness", "max_tightness_basis", "floor_shown", "vacuous_share"),
-    *(*(f"vacuous_by_{cause}" for cause in _CAUSES), "non_vacuous_trained", "non_vacuous_real"),
+    *(*(f"vacuous_by_{cause}" for cause in BLAMED), "non_vacuous_trained", "non_vacuous_real"),
 ]
 
 
@@ -101,7 +104,7 @@ def _record(rows: pd.DataFrame) -> Row:
         "max_tightness": top.tightness.astype(float).max(),
         "max_tightness_basis": "".join(top.tightness_basis),
         "vacuous_share": judged.vacuous.astype(float).mean(),
-        **{f"vacuous_by_{name}": int((causes == cause).sum()) for name, cause in _CAUSES.items()},
+        **{f"vacuous_by_{name}": int(causes.isin(BLAMED[name]).sum()) for name in BLAMED},
         "non_vacuous_trained": len(informative),
         "non_vacuous_real": int((informative.data_kind != "synthetic").sum()),
         "estimated": int((judged.basis == "estimate").sum()),
@@ -139,14 +142,15 @@ def comparison(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     keys = ["cell_id", *SETUP, *METHOD, "seed", "fold", "target"]
     table = cells.loc[cells.status == "ok", keys + POPULATION + measured]
     judged = bounds[bounds.verdict.isin(JUDGED)]
-    own = judged.theorem == DISTRIBUTION_BOUND
-    theorems = judged[~own & (judged.standing == "proved")].sort_values("bound_hi", kind="stable")
+    theorems = judged[~judged.theorem.isin(OWN_BOUNDS) & (judged.standing == "proved")]
+    least = theorems.sort_values("bound_hi", kind="stable").drop_duplicates("cell_id")
     for name, rows, extra in (
-        ("theorem", theorems.drop_duplicates("cell_id"), ["theorem", "variant", "transform"]),
-        ("distribution", judged[own], []),
+        ("theorem", least, ["theorem", "variant", "transform"]),
+        *((kind, judged[judged.theorem == source], []) for source, kind in OWN_BOUNDS.items()),
         ("conjecture", judged[judged.standing == "conjectured"], []),
     ):
         named = {c: f"{name}_{c}" for c in (*(f"bound_{p}" for p in _PARTS), "verdict", "vacuous")}
         rows = rows[["cell_id", *extra, *named]].rename(columns=named)
         table = table.merge(rows, "left", "cell_id")
-    return table
+    finite = theorems.groupby("cell_id")[["finite_sample_bound", "finite_sample_rows_estimate"]]
+    return table.merge(finite.min(), "left", "cell_id")

@@ -4,7 +4,7 @@ const DataTable = jQuery.fn.dataTable;
 const { tables: ROWS, details: DETAILS } = JSON.parse(document.getElementById("data").textContent);
 const FILTERS = ["Dataset", "Set", "Loss", "γ", "Seed", "Fold", "Verdict"];
 const LEAST = 1e-3;
-const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0072B2", "Conjectured bound": "#009E73" };
+const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0072B2", "Set bound": "#CC79A7", "Conjectured bound": "#009E73" };
 const PLOT = { displayModeBar: false, responsive: true };
 
 // Both libraries read strings as HTML, and names are the user's.

@@ -1,0 +1,73 @@
+"""The frontier: at each level of surrogate estimation error, the worst member that a search finds.
+
+From the best member it climbs a smoothed target, against a price on the surrogate risk that rises
+while that is above the level and falls while it is below.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.pursuit import Pursuit
+from hbounds.evaluation.risks import estimated_risks
+from hbounds.hypotheses.stack import Stack
+from hbounds.losses.base import Loss, against_label_, rival_differences
+from hbounds.losses.terms import soft_minimum_
+
+_STEPS = 100
+_MOST_VALUES = 2**16  # in one member's rows; past it, the search sees a sample of the points
+_RATE, _WIDTH, _PRICE = 0.2, 0.3, 0.5  # at a level of 1
+
+
+@torch.no_grad()
+def worst_members(
+    best: Stack, losses: Sequence[Loss], on: Distribution, levels: Sequence[float]
+) -> Stack:
+    """For each of the `best` members in turn, one at each level above its risk."""
+    best = best[[cell for cell in range(len(best)) for _ in levels]]
+    losses = [loss for loss in losses for _ in levels]
+    level = on.x.new_tensor(levels).repeat(len(best) // len(levels)) * on.mass.sum(-1).mean()
+    values = int(on.mass.count_nonzero()) * (on.x.shape[1] + on.hypothesis.width(on.outputs))
+    some = on[:: math.ceil(values / _MOST_VALUES)]
+    found = _climbed(best, losses, some, level.float())
+    if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
+        least = estimated_risks(best, losses, on)[:, 1]
+        for _ in range(2):
+            excess = estimated_risks(found, losses, on)[:, 1] - least
+            _towards_(found, best, 1 - (level / excess.maximum(level)).sqrt().nan_to_num(0.0))
+    return found.exactly_inside()
+
+
+def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tensor) -> Stack:
+    reach = (level / on.mass.sum(-1).mean().float()).sqrt()  # how far scores move, about
+    sizes = best.parameters["weight"].flatten(1).square().mean(1).sqrt().clamp(min=1e-3)
+    pursuit = Pursuit(best, losses, on, (_RATE * reach * sizes).tolist())
+    gain = on.target.gain(on.p)[pursuit.point, pursuit.label].float()
+    spread = pursuit.stack.scores(pursuit.x).std(-1).mean(-1).clamp(min=1e-3)
+    width, price = (_WIDTH * reach * spread)[:, None, None], _PRICE / reach
+    worst, least_earned = best.to(torch.float64), torch.full_like(level, math.inf)
+    least = estimated_risks(pursuit.stack, losses, on.to(torch.float32))[:, 1].float()
+    for share, scores in pursuit.steps(_STEPS):
+        over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
+        terms = rival_differences(scores, pursuit.own)
+        earned = (terms.amin(-1) > 0).float() @ gain
+        better = (over <= 0) & (earned < least_earned)
+        least_earned = earned.where(better, least_earned)
+        _towards_(worst, pursuit.stack, better)
+
+        price *= (0.2 * over.clamp(-1, 1)).exp()
+        margin, shares = soft_minimum_(terms.div_(narrowed := width * (0.3 + share)), 1.0)
+        errors = against_label_(shares * margin.sigmoid() * (-margin).sigmoid(), pursuit.own)
+        errors *= (gain / pursuit.mass)[:, None] / narrowed
+        pursuit.follow(pursuit.slopes(scores) - errors / price[:, None, None])
+    return worst
+
+
+def _towards_(models: Stack, others: Stack, share: Tensor) -> None:
+    """Move each by its `share` of the way, which stays within the set."""
+    for name, own in models.parameters.items():
+        other, part = others.parameters[name].to(own), share.to(own).view(-1, *[1] * (own.ndim - 1))
+        own.copy_(own.lerp(other, part).where(part > 0, own))

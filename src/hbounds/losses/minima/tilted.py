@@ -1,0 +1,91 @@
+"""Lower ends of a solvable loss's least value, once a linear function is added to it."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from hbounds.losses.minima.curvature import all_terms, expand, risk_of_terms
+from hbounds.losses.terms import FamilyLoss
+
+_WIDTHS = (0.1, 0.02, 0.004, 0.001)
+_STEPS, _HALVINGS = 25, 20  # at each width, and in each step
+_PRECISION = 1e-6
+_LONGEST = 4.0  # step, in the scores
+
+
+def least_with_pulls(loss: FamilyLoss, pulls: Tensor) -> Tensor:
+    """The infimum of ℓ + Σ_j pull_j·t_j over all terms t, [..., c] -> [...]."""
+    auxiliary: Any = loss.auxiliary
+
+    def of_auxiliary(pull: Tensor) -> Tensor:
+        t = auxiliary.where_pull(pull)
+        return (auxiliary(t) + pull * t).where(t.isfinite(), t.clamp(max=0)).where(pull > 0, 0.0)
+
+    if loss.softness is None:
+        return of_auxiliary(pulls).sum(-1)
+    total = pulls.sum(-1)
+    entropy = torch.special.entr(pulls).sum(-1) - torch.special.entr(total)
+    return of_auxiliary(total) + loss.softness * entropy
+
+
+class Tilted(NamedTuple):
+    """A `lower` end [n], from the plane with these `pulls` [n, c, c], which it paid `spare` for."""
+
+    lower: Tensor
+    pulls: Tensor
+    spare: Tensor
+
+
+def tilted_minimum(
+    loss: FamilyLoss, p: Tensor, tilt: Tensor, start: Tensor, box: float, top: Tensor | None = None
+) -> Tilted:
+    """Of C(s, p) − ⟨tilt, s⟩ over centred scores within ±`box`, with any label `top` [n] on top.
+
+    Newton's method only looks for a good tangent plane. Each plane's own minimum is a lower end,
+    and so is that of the plane plus any non-negative multiples of s_j − s_top.
+    """
+    classes, scores = p.shape[1], start - start.mean(-1, keepdim=True)
+    eye = torch.eye(classes, dtype=p.dtype, device=p.device)
+    centring, own = eye - 1 / classes, 0 * p if top is None else one_hot(top, classes).to(p)
+    best = Tilted(torch.full_like(p[:, 0], -math.inf), p.new_zeros(*p.shape, classes), 0 * p[:, 0])
+
+    def excess(s: Tensor, rows: Tensor) -> Tensor:
+        return (s - (s * own[rows]).sum(-1, keepdim=True)).relu() * (top is not None)
+
+    def value(s: Tensor, rows: Tensor, width: float) -> Tensor:
+        risk = risk_of_terms(loss.smoothed(width), all_terms(loss, s), p[rows])
+        return risk + (excess(s, rows).square() / (2 * width) - tilt[rows] * s).sum(-1)
+
+    for width in _WIDTHS:
+        rows = torch.arange(len(p), device=p.device)
+        for _ in range(_STEPS):
+            s, over = scores[rows], excess(scores[rows], rows) / width
+            local = expand(loss, all_terms(loss, s), p[rows], width)
+            slope = local.gradient()
+            left = (slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True)) @ centring
+            spare = box * left.abs().sum(-1)
+            lower = local.floor - (slope * s).sum(-1) - spare
+            better = lower > best.lower[rows]
+            for kept, found in zip(best, (lower, local.pull, spare), strict=True):
+                kept[rows[better]] = found[better]
+
+            going = spare > (_PRECISION if width == _WIDTHS[-1] else box * width / 10)
+            if not going.any():
+                break
+            sides = (over > 0)[..., None] * (eye - own[rows, None])
+            hessian = centring @ (local.hessian() + sides.mT @ sides / width)[going] @ centring
+            rows, s, left = rows[going], s[going], left[going]
+            damping = left.abs().amax(-1)[:, None, None] / _LONGEST + 1e-13
+            step = torch.linalg.solve_ex(hessian + damping * eye + 1 / classes, left)[0]
+
+            before, todo = value(s, rows, width), torch.arange(len(rows), device=p.device)
+            for halving in range(_HALVINGS):
+                trial = s[todo] - step[todo] / 2**halving
+                fell = value(trial, rows[todo], width) <= before[todo] + 1e-14
+                scores[rows[todo[fell]]] = trial[fell]
+                if not len(todo := todo[~fell]):
+                    break
+    return best

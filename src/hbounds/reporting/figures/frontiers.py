@@ -1,0 +1,78 @@
+"""The central figure: target against surrogate estimation error, with all that bounds it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from hbounds.reporting.figures import canvas
+from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
+from hbounds.settings import short
+
+_X, _Y = "surrogate_estimation_error_estimate", "target_estimation_error_estimate"
+_FRONTIER, _LEAST = "frontier: the worst member found", 1e-3
+_SETUP, _LOSS = ["dataset", "norm", "hypothesis_label", "gamma"], ["loss_key", "weighted"]
+
+
+def frontiers(sweep: Sweep) -> Iterator[Drawing]:
+    if not len(curves := sweep.tables.get("bound_curves", ())):
+        return
+    for name, dataset, rows in sweep.by_dataset(curves):
+        for (label, gamma), part in rows.groupby(["hypothesis_label", "gamma"], sort=False):
+            where, data = f"{dataset}, {label}, γ = {gamma:.4g}", _lines(sweep, part)
+            caption = (
+                f"{where}: the target's estimation error against the surrogate's, both estimated "
+                "on the evaluation points from the best members found. From a theorem down to the "
+                "distribution bound is the price of covering every distribution, and from there to "
+                "the set bound that of the gap. Up to the frontier, the error is real. "
+                f"Values beyond an axis are drawn at its end."
+            )
+            file = f"frontier-{name}-{slug(label)}-{short(gamma).replace('.', '_')}"
+            title = f"errors, frontier and bounds on {where}"
+            yield Drawing(file, title, caption, partial(_draw, data), data)
+
+
+def _lines(sweep: Sweep, curves: pd.DataFrame) -> pd.DataFrame:
+    """A row for each point that is drawn. Curves are means over any folds."""
+    losses = curves[[*_SETUP, *_LOSS, "loss"]].drop_duplicates()
+
+    def of_these(table: str) -> pd.DataFrame:
+        return losses.merge(sweep.tables[table].drop(columns="loss"), on=_SETUP + _LOSS)
+
+    places = curves.assign(level=curves.groupby(["loss", "fold"], dropna=False).cumcount())
+    lines = [
+        places.assign(line=n, **{_Y: places[f"{k}_bound_estimate"]}) for k, n in BOUNDS.items()
+    ]
+    lines.append(of_these("frontier").assign(line=_FRONTIER))
+    means = pd.concat(lines).groupby(["loss", "line", "level"], sort=False)[[_X, _Y]].mean()
+    models = of_these("comparison").sort_values("train_size")
+    sizes = models.train_size.map("trained on {:.0f} rows".format, "ignore")
+    models = models.assign(line=sizes.astype(object).fillna("trained"))
+    return pd.concat([means.reset_index(), models])[["loss", "line", _X, _Y]].dropna()
+
+
+def _draw(data: pd.DataFrame) -> Figure:
+    curved = data.line.isin([*BOUNDS.values(), _FRONTIER])
+    left, right = (data[data.line.isin(BOUNDS.values())][_X].agg(end) for end in ("min", "max"))
+    left, right = (1e-4, 10.0) if pd.isna(left) else (left, right)
+    top = 2 * max(1.0, data[~data.line.isin(BOUNDS.values())][_Y].max())
+    trained = data.line[~curved].unique()
+    shades = dict(zip(trained, sns.color_palette("crest", len(trained)), strict=True))
+    widths = {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
+    for ax, part in (grid := Facets(data, data.loss, 1.15, sharey=True)):
+        for line, points in part.groupby("line", sort=False):
+            x, y = points[_X].clip(left, right), points[_Y].clip(lower=_LEAST)
+            if line in shades:
+                ax.plot(x, y, "o", color=shades[line], markersize=2.5, label=line, zorder=3)
+            elif line == _FRONTIER:
+                ax.plot(x, y, "k", marker="|", linewidth=0.9, label=line)
+            else:
+                style = {"color": canvas.COLOURS[line], "linewidth": widths.get(line, 1.1)}
+                ax.plot(x, y.clip(upper=top), label=line, **style)
+        logarithmic(ax, "xy")
+        ax.xaxis.set_major_locator(LogLocator(numticks=4))
+    grid.set(xlim=(left / 1.5, 1.5 * right), ylim=(_LEAST / 1.5, 1.2 * top))
+    return grid.finished("surrogate estimation error", "target estimation error")
