@@ -8,6 +8,7 @@ NAMES = (
     "evaluation",
     "sweep",
     "intervals",
+    "set_bound",
     "networks",
     "scaling",
     "calibration",

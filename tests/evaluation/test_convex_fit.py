@@ -9,6 +9,9 @@ from hbounds.adversary.threat import Threat
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
+from hbounds.losses.catalog import FAMILIES
+from hbounds.losses.minima.tangents import tangents_of
 from tests.convex import CONVEX, convex_risk
 from tests.models import NORMS, digits, measured, normal
 
@@ -21,8 +24,8 @@ def distribution(hypothesis, threat, hard=False):
     return Distribution(x, torch.eye(4).double()[p.argmax(-1)] if hard else p, hypothesis, threat)
 
 
-def check_against_cvxpy(name, on):
-    loss, threat, dual = hb.loss(name), on.threat, DUAL[on.threat.norm]
+def check_against_cvxpy(name, on, loss=None):
+    loss, threat, dual = loss or hb.loss(name), on.threat, DUAL[on.threat.norm]
     w, b = cp.Variable((4, 3)), cp.Variable((1, 4))
     limits = [cp.norm(w[y], dual) <= on.hypothesis.W for y in range(4)]
     limits += [cp.abs(b) <= min(on.hypothesis.B, 200)]
@@ -55,6 +58,31 @@ def check_against_cvxpy(name, on):
 )
 def test_the_interval_contains_the_optimum_and_is_narrow(name, norm, W, B, hard):
     check_against_cvxpy(name, distribution(Linear(W, B), Threat(norm, 0.0), hard))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("phi", "own"), [("hinge", lambda t: (1 - t).relu()), ("exp", lambda t: (-t).exp())]
+)
+def test_an_auxiliary_known_only_as_a_convex_function_is_certified_too(family, phi, own):
+    on = distribution(Linear(3), Threat(math.inf, 0.0))
+    check_against_cvxpy(f"{family}/{phi}", on, FAMILIES[family](ConvexPlainAuxiliary(own)))
+
+
+@pytest.mark.parametrize("floor", [0.0, 0.5])
+def test_tangents_stay_below_an_auxiliary_with_corners_a_long_tail_and_a_floor(floor):
+    def own(t):
+        return floor + (0.3 - 2 * t).relu() + 1 / (1 + t.relu()) + (-t).relu()
+
+    t = torch.cat([3 * normal(20_000), 1e7 * normal(100), torch.tensor([0.15, 0.0]).double()])
+    below = own(t) - tangents_of(own)(t)
+    assert (below >= -1e-12 * own(t)).all() and below[t.abs() < 20].max() < 1e-4
+
+
+def test_a_convex_comp_sum_loss_is_certified():
+    on, loss = distribution(Linear(3), Threat(2.0, 0.0)), hb.loss("comp_sum:tau=0.5")
+    fit = certified_fit(loss, on)
+    assert 0 <= loss.conditional_risk(on.scores(fit.model), on.p).mean() - fit.lower < 1e-3
 
 
 @pytest.mark.parametrize("name", ["max/hinge", "max/sq_hinge", "max/exp"])

@@ -6,6 +6,7 @@ import torch
 
 import hbounds as hb
 from hbounds.adversary.threat import Threat
+from hbounds.evaluation.best_in_class import Split
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.verdicts import Case, judge
 from hbounds.hypotheses.sets import Linear, Relu
@@ -17,11 +18,13 @@ from tests.models import NORMS, measured, normal, random_model, stack_of
 NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)
 
 
-def verdicts(choice, model, on, gaps=NO_GAPS):
+def verdicts(choice, model, on, gaps=NO_GAPS, unsplit=""):
     found = measured(model, choice.spec.build(), on)
     setting = found.setting(on.p.shape[1], choice.spec.parameters, on.hypothesis, on.threat.gamma)
     general = [bound for bound in choice.results(setting) if bound.general]
-    rows = judge(general, setting, Case(found, gaps, choice.spec.build().minimum_source))
+    splits = [Split(gap, gap, gap, 0.0, gap.hi, gap.hi) for gap in gaps]
+    case = Case(found, splits, choice.spec.build().minimum_source, unsplit)
+    rows = judge(general, setting, case)
     return [row for row in rows if row.verdict != "not_applicable"]
 
 
@@ -68,10 +71,10 @@ def test_lemmas_3_and_11_without_a_bias(x, gamma, least):
     assert [*target.minimum, *target.risk] == pytest.approx([least] * 4)
 
 
-def tied_at_one_point(choice, gaps=NO_GAPS, scores=(0, 0, 0)):
+def tied_at_one_point(choice, gaps=NO_GAPS, scores=(0, 0, 0), unsplit=""):
     p = torch.tensor([[1 / 2, 1 / 3, 1 / 6]], dtype=torch.float64)
     on = Distribution(torch.ones(1, 1).double(), p, Linear(), Threat(2.0, 0.0))
-    return verdicts(choice, stack_of(Linear(), weight=[[0]] * 3, bias=scores), on, gaps)
+    return verdicts(choice, stack_of(Linear(), weight=[[0]] * 3, bias=scores), on, gaps, unsplit)
 
 
 def test_a_row_in_the_papers_form():
@@ -99,14 +102,21 @@ def test_a_bound_made_wrong_is_violated_and_epsilon_can_mend_it():
 
 
 @pytest.mark.parametrize(
-    ("gap", "cause"),
-    [((0.06, 0.07), "gap"), ((0.01, 0.05), "training"), ((0.05, 0.06), "gap or training")],
+    ("gap", "score", "unsplit", "cause"),
+    [
+        ((0.06, 0.13), 0, "", "gap"),
+        ((0.05, 0.053), -0.15, "", "gap"),  # the best member's bound is a little below vacuous
+        ((0.01, 0.02), 0, "", "training"),
+        ((0.01, 0.05), 3, "", "training"),
+        ((0.06, 0.07), 3, "", "gap and training"),
+        ((0.01, 0.13), 0, "no fit", "no fit"),
+        ((0.0, 0.02), 0, "no fit", "training"),
+    ],
 )
-def test_what_makes_a_bound_vacuous(gap, cause):
-    """No regret is above ½ − ⅙, which √(2r) reaches at r = 1/18."""
-    row, _ = tied_at_one_point(
-        LossChoice(LossSpec("sum/exp")), (NO_GAPS[0], Interval(*gap)), (0, 0, 3)
-    )
+def test_what_makes_a_bound_vacuous(gap, score, unsplit, cause):
+    """No regret is above ½ − ⅙, which √(2r) reaches at r = 1/18. At h = 0, r is 0.135."""
+    gaps, scores = (NO_GAPS[0], Interval(*gap)), (0, 0, score)
+    row, _ = tied_at_one_point(LossChoice(LossSpec("sum/exp")), gaps, scores, unsplit)
     assert row.vacuous and row.vacuous_because == cause
 
 

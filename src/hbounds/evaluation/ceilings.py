@@ -23,6 +23,11 @@ class Ceilings:
     setting: Setting
     results: Sequence[Bound]
 
+    @property
+    def unit(self) -> float:
+        """Of the surrogate: a weighted loss grows with the target's gains."""
+        return self.case.measured.mean_gain if self.setting.weighted else 1.0
+
     def _at(self, risks: np.ndarray, *standings: str) -> Iterator[tuple[Bound, np.ndarray]]:
         """Each result, and the most target risk that it allows at these surrogate risks."""
         measured = self.case.measured
@@ -37,7 +42,7 @@ class Ceilings:
     def curves(self) -> list[dict[str, Any]]:
         """The least bound of each kind on the target estimation error, from the best members."""
         target, surrogate = self.case.splits
-        errors, least = _ERRORS * self.case.measured.mean_gain, dict[str, np.ndarray]()
+        errors, least = _ERRORS * self.unit, dict[str, np.ndarray]()
         risks = surrogate.best_in_class_estimate + errors
         for bound, most in self._at(risks, "proved", "estimated", "conjectured"):
             least[bound.kind] = np.minimum(least.get(bound.kind, np.inf), most)
@@ -49,10 +54,10 @@ class Ceilings:
     def frontier(self, fit: Mapping[str, Any]) -> list[dict[str, Any]]:
         """The fit's rows of `frontier.csv`. A member above a proved bound raises `Unsound`."""
         target, surrogate = self.case.splits
-        rows, unit = [], self.case.measured.mean_gain
+        rows = []
         for found in fit.get("frontier", ()):
             risk, error = Interval(*found["surrogate"]), found["target"][0]
-            level = max(unit * found["level"], risk.hi - surrogate.best_in_class.lo)
+            level = max(self.unit * found["level"], risk.hi - surrogate.best_in_class.lo)
             risks = np.array([risk.hi, surrogate.best_in_class.hi + level])
             row = {"level": found["level"], "member_id": found["member_id"]}
             row |= {"surrogate_estimation_error": level, "target_risk_found": error}

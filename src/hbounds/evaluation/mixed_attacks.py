@@ -7,12 +7,13 @@ iterates approach.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hbounds.evaluation.convex_fit import Certified, can_certify, certified_fit
+from hbounds.evaluation.convex_fit import WIDTH, Certified, can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.pursuit import Pursuit
 from hbounds.hypotheses.stack import Stack
@@ -20,8 +21,8 @@ from hbounds.losses.base import Loss, rival_differences
 from hbounds.theory.target import ZERO_ONE
 from hbounds.training.rates import score_scale
 
-# Steps, and the rate as a share of the default. The second round is for a risk that still fell.
-_ROUNDS, _STILL_FALLING = ((200, 0.5), (1200, 2.0)), 0.01
+# Steps, and the rate as a share of the default. The second round is for an interval left wide.
+_ROUNDS, _NARROW = ((200, 0.5), (1200, 2.0)), 0.05
 _BURN_IN = 0.25  # of the steps
 _RIVALS = 4  # the attacks on a pair are kept apart by which of so many rivals they favour
 _MOST_VALUES, _FEW_VALUES = 2**24, 2**19  # in the attacks on all pairs; for a second round
@@ -35,28 +36,35 @@ def has_mixed_attacks(loss: Loss, on: Distribution) -> bool:
 def mixed_fit(loss: Loss, on: Distribution, model: Stack, budget: int) -> Certified | None:
     """The `model` fitted further, with a certificate from `budget` more rows than points."""
     usual = model.default_rate(on.hypothesis, on.x.shape[1]) * score_scale(loss, on.outputs)
+    best = None
     for steps, rate in _ROUNDS:
         pursuit = Pursuit(model, [loss], on, [rate * usual])
-        sums, risks = _attacks(pursuit, steps)
+        sums, risk = _attacks(pursuit, steps)
         if not sums.isfinite().all():
-            return None
-        model = pursuit.stack.exactly_inside()
-        if risks[-1] > (1 - _STILL_FALLING) * max(risks[:3]) or pursuit.z.numel() > _FEW_VALUES:
             break
-    point, mixture = _mixture(on, pursuit, sums.double(), budget)
-    found = certified_fit(loss, mixture, risks[-1])
+        point, mixture = _mixture(on, pursuit, sums.double(), budget)
+        found = certified_fit(loss, mixture, risk)
+        tilts = replace(found.tilts, to_pairs=partial(_to_pairs, on, mixture, point), scores=None)
+        found = Certified(model := pursuit.stack.exactly_inside(), found.lower, risk, tilts)
+        if best and best.upper < found.upper:
+            found = replace(found, model=best.model, upper=best.upper)
+        if best and best.lower > found.lower:
+            found = replace(found, lower=best.lower, tilts=best.tilts)
+        best = found
+        if risk - best.lower < max(_NARROW * risk, 10 * WIDTH) or pursuit.z.numel() > _FEW_VALUES:
+            break
+    return best
 
-    def to_pairs(values: Tensor) -> Tensor:
-        sent = mixture.mass * values * len(on.x) / len(point)
-        return torch.zeros_like(on.mass).index_add_(0, point, sent)
 
-    return replace(found, model=model, tilts=replace(found.tilts, to_pairs=to_pairs, scores=None))
+def _to_pairs(on: Distribution, mixture: Distribution, point: Tensor, values: Tensor) -> Tensor:
+    sent = mixture.mass * values * len(on.x) / len(point)
+    return torch.zeros_like(on.mass).index_add_(0, point, sent)
 
 
-def _attacks(pursuit: Pursuit, steps: int) -> tuple[Tensor, list[float]]:
-    """For each pair and rival, the sums of pull·z and of the pull; and the risk at each step."""
+def _attacks(pursuit: Pursuit, steps: int) -> tuple[Tensor, float]:
+    """For each pair and rival, the sums of pull·z and of the pull; and the last attacked risk."""
     (pairs, features), own = pursuit.z.shape[1:], pursuit.own
-    sums, risks = own.new_zeros(pairs, _RIVALS, features + 1), []
+    sums = own.new_zeros(pairs, _RIVALS, features + 1)
     gaps = rival_differences(pursuit.stack.scores(pursuit.x), own)[0]
     rank = gaps.argsort(-1).argsort(-1).clamp_(max=_RIVALS - 1)
     pair = torch.arange(pairs, device=own.device)
@@ -67,9 +75,8 @@ def _attacks(pursuit: Pursuit, steps: int) -> tuple[Tensor, list[float]]:
             pull = share * (slope[0].abs().sum(-1, keepdim=True) + 1e-6)
             rival = rank[pair, rival_differences(scores, own)[0].argmin(-1)]
             sums[pair, rival] += torch.cat([pull * pursuit.z[0], pull], -1)
-        risks.append(pursuit.risks(scores)[0])
         pursuit.follow(slope)
-    return sums, torch.stack(risks).tolist()
+    return sums, float(pursuit.risks(scores))
 
 
 def _mixture(

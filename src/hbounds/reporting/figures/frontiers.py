@@ -28,7 +28,7 @@ def frontiers(sweep: Sweep) -> Iterator[Drawing]:
                 "on the evaluation points from the best members found. From a theorem down to the "
                 "distribution bound is the price of covering every distribution, and from there to "
                 "the set bound that of the gap. Up to the frontier, the error is real. "
-                f"Values beyond an axis are drawn at its end."
+                "Values beyond an axis are drawn at its end."
             )
             file = f"frontier-{name}-{slug(label)}-{short(gamma).replace('.', '_')}"
             title = f"errors, frontier and bounds on {where}"
@@ -51,7 +51,8 @@ def _lines(sweep: Sweep, curves: pd.DataFrame) -> pd.DataFrame:
     models = of_these("comparison").sort_values("train_size")
     sizes = models.train_size.map("trained on {:.0f} rows".format, "ignore")
     models = models.assign(line=sizes.astype(object).fillna("trained"))
-    return pd.concat([means.reset_index(), models])[["loss", "line", _X, _Y]].dropna()
+    points = pd.concat([means.reset_index(), models])[["loss", "line", _X, _Y]].dropna()
+    return losses[["loss"]].merge(points)
 
 
 def _draw(data: pd.DataFrame) -> Figure:
@@ -62,7 +63,10 @@ def _draw(data: pd.DataFrame) -> Figure:
     trained = data.line[~curved].unique()
     shades = dict(zip(trained, sns.color_palette("crest", len(trained)), strict=True))
     widths = {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
-    for ax, part in (grid := Facets(data, data.loss, 1.15, sharey=True)):
+    grid = Facets(data, data.loss, 1.15, sharey=True)
+    for line in (name for name in BOUNDS.values() if (data.line == name).any()):
+        grid.axes[0].plot([], label=line)  # so that the legend lists the bounds first
+    for ax, part in grid:
         for line, points in part.groupby("line", sort=False):
             x, y = points[_X].clip(left, right), points[_Y].clip(lower=_LEAST)
             if line in shades:
