@@ -1,6 +1,6 @@
 """Every result, under its number in Awasthi, Mao, Mohri and Zhong (2022).
 
-Those marked `repaired`, `sharper` or `derived` are proved in docs/theory.md.
+Those marked `repaired`, `sharper` or `derived` are proved in docs/proofs.md.
 """
 
 import math

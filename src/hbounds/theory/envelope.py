@@ -1,4 +1,4 @@
-"""The distribution's own Γ, from what each point offers a model. docs/theory.md has the proof."""
+"""The distribution's own Γ, from what each point offers a model. docs/proofs.md has the proof."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
