@@ -73,6 +73,27 @@ def test_a_frontier_above_a_proved_bound_fails_the_cell(tmp_path):
     assert cells.status.tolist() == ["failed", "ok"] and "bound allows it only" in cells.reason[0]
 
 
+def test_a_bound_from_few_of_the_points_is_rounded_up(tmp_path):
+    mix = {"source": "gaussian_mixture", "size": 200, "seed": 5, "eval_size": 5000}
+    _, tables = sweep(
+        tmp_path,
+        datasets={"mix": mix | {"target": {"weights": {"0": 0.61, "1": 2.6, "2": 1.67}}}},
+        hypotheses={"lin": {"kind": "linear", "W": 5, "B": 0}},
+        losses=["max/hinge"],
+        gamma=2,
+        evaluation=FITS | {"fit_points": 1, "meeting_points": 0},
+    )
+    assert tables.comparison.set_verdict.tolist() == ["holds"]
+
+
+def test_evaluation_rows_without_any_weight_have_no_frontier(tmp_path):
+    rows = "".join(f"{i / 7},{i % 5},{2 if i < 3 else i % 2}\n" for i in range(90))
+    (tmp_path / "a.csv").write_text("a,b,label\n" + rows)
+    data = {"path": "a.csv", "eval_size": 4, "target": {"weights": {"0": 0, "1": 0}}}
+    _, tables = sweep(tmp_path, datasets={"a": data}, gamma=[0, 0.05], evaluation=FITS)
+    assert set(tables.cells.status) == {"ok"} and not len(tables.frontier)
+
+
 def test_without_a_fit_a_vacuous_bound_says_to_turn_it_on(tmp_path):
     rings = {"rings": {"source": "rings", "size": 200, "eval_size": 100}}
     plan, tables = sweep(tmp_path, datasets=rings, losses=["sum/exp"])

@@ -47,6 +47,7 @@ class Attack:
     restarts: int = 1
     queries: int = 0  # of the attack that needs no gradient
     precise: bool = True  # otherwise it scores in float32 too, and the caller confirms the result
+    covered: bool = True  # otherwise the set's certifier has an obstacle
 
     def __getitem__(self, rows: Any) -> "Attack":
         """Some rows, in order, and at least one."""
@@ -60,11 +61,15 @@ class Attack:
             if first < end:
                 yield slice(first, end), self[first:end]
 
+    @property
+    def kind(self) -> type[Certifier] | None:
+        return certifier_of(self.models) if self.covered else None
+
     def certifier(self) -> Certifier:
         """Of its only model."""
-        kind, (model,) = certifier_of(self.models), self.models
-        assert kind
-        return kind.of(model, self.x, self.threat)
+        (model,) = self.models
+        assert self.kind
+        return self.kind.of(model, self.x, self.threat)
 
     @cached_property
     def _starts(self) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hbounds.adversary.attack import Attack
-from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.pgd import Goal, Worst
 from hbounds.errors import Unsound
@@ -25,8 +24,8 @@ def robustness(attack: Attack, labels: Tensor, certify: Tensor) -> tuple[Interva
 
     Then the z that breaks it, and whether that took a search without gradients.
     """
-    kind, z = certifier_of(attack.models), torch.zeros_like(attack.x)
-    quick = replace(attack, precise=kind is not None)
+    kind, z = attack.kind, torch.zeros_like(attack.x)
+    quick = replace(attack, precise=attack.models.affine)
     clean = quick.scores(z)
     own, masked = one_hot(labels, clean.shape[1]).to(clean), torch.zeros_like(certify)
     lower = torch.full_like(own, -math.inf).masked_fill(own > 0, math.inf)
@@ -35,20 +34,18 @@ def robustness(attack: Attack, labels: Tensor, certify: Tensor) -> tuple[Interva
     if kind and kind.exact:
         for _, part, one in models:
             part.solve_exactly(one.certifier())
-    elif kind:
-        margins.attack_the_least()
-        certifiers = [(part, one.certifier(), certify[rows]) for rows, part, one in models]
-        for part, around, wanted in certifiers:
-            part.relax(around, wanted)
-        margins.attack_each_rival(clean)
-        for part, around, wanted in certifiers:
-            part.branch(around, wanted)
-            part.settle(around, wanted)
     else:
         margins.attack_the_least()
+        covered = [(part, one.certifier(), certify[rows]) for rows, part, one in models if kind]
+        for part, around, wanted in covered:
+            part.relax(around, wanted)
         margins.attack_each_rival(clean)
-        for _, part, one in models:
+        for _, part, _ in () if quick.precise else models:
             part.search_blindly()
+        for part, around, wanted in covered:
+            part.branch(around, wanted)
+            part.settle(around, wanted)
+        for _, part, one in () if quick.precise else models:
             part.confirm(one)
     certified, unbroken = (lower > 0).all(-1), margins.worst.value < 0
     if (certified & ~unbroken).any():
@@ -85,9 +82,9 @@ class _Margins:
             self._offer(rows, self.attack[rows].climb(self.own[rows], _MARGIN).z)
 
     def relax(self, around: Certifier, certify: Tensor) -> None:
-        rows = self._unbroken(certify)
-        bounds = _margin_bounds(around[rows], self.own[rows])
-        self.lower[rows] = bounds - around.rounding[rows, None]
+        if len(rows := self._unbroken(certify)):
+            bounds = _margin_bounds(around[rows], self.own[rows])
+            self.lower[rows] = bounds - around.rounding[rows, None]
 
     def attack_each_rival(self, clean: Tensor) -> None:
         closest = rival_differences(clean, self.own).argsort(-1).argsort(-1) < _RIVALS
@@ -99,7 +96,7 @@ class _Margins:
     def search_blindly(self) -> None:
         """If that breaks what gradients could not, they mislead, and it goes on for longer."""
         for queries in (self.attack.queries, 5 * self.attack.queries):
-            if queries and len(rows := self._unbroken()):
+            if queries and len(rows := self._unbroken((self.lower <= 0).any(-1))):
                 found = self.attack[rows].blind(self.own[rows], _MARGIN, queries)
                 self.worst.offer_at_(rows, found)
                 self.masked[rows] = found.value >= 0

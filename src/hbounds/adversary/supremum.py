@@ -10,7 +10,6 @@ from torch import Tensor
 
 from hbounds.adversary import boxes
 from hbounds.adversary.attack import Attack
-from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.chords import ChordSearch, has_chords
 from hbounds.adversary.pgd import Goal, Worst
@@ -27,10 +26,9 @@ def supremum(
     attack: Attack, loss: Loss, own: Tensor, weight: Tensor, hint: Tensor, certify: Tensor
 ) -> Interval:
     """Each row has a one-hot label `own` [rows, c], that label's `weight`, and a z to try."""
-    kind, upper = certifier_of(attack.models), torch.full_like(weight, math.inf)
+    kind, upper = attack.kind, torch.full_like(weight, math.inf)
     if not (kind and has_terms(loss)):
-        z = attained(replace(attack, precise=False), loss, own, [hint]).z
-        return Interval(loss(attack.scores(z), own.argmax(-1)), upper)
+        return Interval(attained(attack, loss, own, [hint]).value, upper)
     models = [(rows, one.certifier(), one.budgets[0]) for rows, one in attack.by_model()]
     if kind.has_closed_form(loss):
         ends = [each_at_its_worst(around, loss, own[rows]) for rows, around, _ in models]
@@ -82,11 +80,27 @@ def narrowed(
         found = boxes.at_vertices(loss, around, own)
         return Interval(found.maximum(worst.value), found)
     if not exact_terms and len(around.moving) <= boxes.FEW_DIMENSIONS:
-        upper = boxes.BoxSearch(loss, around, own, worst).upper_ends(upper, weight, nodes)
+        upper = boxes.BoxSearch(loss, around, own, worst).upper_ends(
+            upper, weight, int(nodes / around.cost)
+        )
+    elif better := _refined(around, loss, own, upper > worst.value, nodes):
+        least[better[0]] = least[better[0]].maximum(better[1])
+        upper = loss.of_terms(least, own > 0)
     elif has_chords(loss):
         ranges = Interval(least, _term_ends(around, loss, own, -1))
         upper = ChordSearch(loss, around, own, ranges, worst).upper_ends(upper, weight, nodes)
     return Interval(worst.value, upper)
+
+
+def _refined(
+    around: Certifier, loss: Any, own: Tensor, wide: Tensor, nodes: int
+) -> tuple[Tensor, Tensor] | None:
+    """The rows that are still wide, and better lower ends of their terms, if any are to be had."""
+    rows = wide.nonzero()[:, 0] if wide.any() else wide.new_zeros(1).long()
+    flat = math.inf if not loss.ramp else loss.auxiliary.scale  # past which a term adds nothing
+    enough = torch.full_like(own[rows], flat).masked_fill_(own[rows] > 0, -math.inf)
+    found = around[rows].refined(loss.term_functions(own[rows]), enough, nodes)
+    return found and (rows, found.lower)
 
 
 def attained(attack: Attack, loss: Loss, own: Tensor, starts: list[Tensor]) -> Worst:

@@ -32,6 +32,7 @@ def worst_members(
     level = on.x.new_tensor(levels).repeat(len(best) // len(levels)) * on.mass.sum(-1).mean()
     values = int(on.mass.count_nonzero()) * (on.x.shape[1] + on.hypothesis.width(on.outputs))
     some = on[:: math.ceil(values / _MOST_VALUES)]
+    some = some if some.mass.any() else on[on.mass.any(-1)]
     found = _climbed(best, losses, some, level.float())
     if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
         least = estimated_risks(best, losses, on)[:, 1]

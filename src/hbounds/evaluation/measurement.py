@@ -83,6 +83,7 @@ class Summary:
     masked_gradients: bool = False
     constant_risks: Sequence[float] = ()  # in the target, of always predicting each label
     weighted: bool = False
+    uncovered: str = ""  # why a network has no certificate
 
 
 @dataclass(frozen=True)
@@ -133,11 +134,13 @@ class Measurement:
                 "masked gradients: a search without them broke points that PGD could not, so the "
                 "true error may be higher still; raise evaluation.queries"
             )
+        if self.summary.uncovered:
+            yield f"attacks alone, with no certificate: {self.summary.uncovered}"
         if self.surrogate is None:
             return
         if len(self.surrogate.undefined_points):
             yield "its loss gives NaN on some evaluation points, so the surrogate risk is unknown"
-        elif gamma and self.surrogate.risk.hi == np.inf:
+        elif gamma and self.surrogate.risk.hi == np.inf and not self.summary.uncovered:
             yield "no certificate covers its loss, so upper ends are trivial"
         if self.surrogate.minimum.lo == -np.inf:
             yield "C* is numerical, so the surrogate regret has no upper end"

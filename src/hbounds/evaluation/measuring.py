@@ -60,6 +60,7 @@ def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Su
         masked_gradients=masks_gradients(risks.masked[cell]),
         constant_risks=target.constant_risks(on.p),
         weighted=on.weighted,
+        uncovered=risks.uncovered,
     )
 
 

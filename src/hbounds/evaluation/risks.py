@@ -38,6 +38,7 @@ class Risks:
     robust: Interval
     surrogate: Interval
     masked: Tensor
+    uncovered: str = ""  # why the set's certifier does not cover the models
 
     def target(self, on: Distribution) -> Interval:
         lo, hi = self.robust
@@ -58,8 +59,10 @@ def clean_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risk
 
 
 def copies_of(on: Distribution) -> int:
-    """Certificates bound every label's terms at once, and attacks only the possible labels."""
-    return on.outputs if on.hypothesis.certified else max(2, int((on.mass[:100] > 0).sum(-1).max()))
+    """A stack's certificates take every label's terms at once, and attacks the possible labels."""
+    if on.hypothesis.certified and on.hypothesis.batched:
+        return on.outputs
+    return max(2, int((on.mass[:100] > 0).sum(-1).max()))
 
 
 def examined(
@@ -69,11 +72,15 @@ def examined(
     if not on.threat.gamma:
         return clean_risks(models, losses, on)
     clean, (attack, certify) = clean_risks(models, (), on), _attack(models, on, settings)
+    uncovered = _obstacle(models, on, certify)
+    attack = replace(attack, covered=bool(certify.any()) and not uncovered)
     robust, surrogate = 0 * torch.stack([*clean.robust]), torch.stack([*clean.surrogate])
     # Only the action that is taken can be robust, and that matters only if it gains something.
     matters = on.target.earned(on.p, clean.decision) > 0
     for rows in on.chunks(copies_of(on)):
         x, mass, wanted = on.x[rows], on.mass[rows], certify[rows]
+        for budget in attack.budgets if settings.certify else ():  # what is left over is kept
+            budget.branches += round(settings.branches * int(wanted.sum()) / int(certify.sum()))
         hint, (cell, point) = x.new_zeros(len(models), *x.shape), matters[:, rows].nonzero().T
         if len(cell):
             at = cell, point + rows.start
@@ -92,7 +99,17 @@ def examined(
     robust[1] *= on.ranges.over_ball.hi > 0
     if (robust[0] > robust[1]).any():
         raise Unsound("a point is certified robust although all scores tie within its ball")
-    return replace(clean, robust=Interval(*robust), surrogate=Interval(*surrogate))
+    found = Interval(*robust), Interval(*surrogate)
+    return Risks(clean.scores, clean.decision, *found, clean.masked, uncovered)
+
+
+def _obstacle(models: Stack, on: Distribution, certify: Tensor) -> str:
+    kind = certifier_of(models)
+    parts = (on.x[rows][certify[rows]] for rows in on.chunks(2))
+    found = (
+        kind.obstacle(model, x, on.threat) for x in parts if kind and len(x) for model in models
+    )
+    return next(filter(None, found), "")
 
 
 def _attack(models: Stack, on: Distribution, settings: EvaluationSettings) -> tuple[Attack, Tensor]:
@@ -102,7 +119,7 @@ def _attack(models: Stack, on: Distribution, settings: EvaluationSettings) -> tu
     if settings.certify:
         certify[np.random.default_rng(0).permutation(len(on.x))[: settings.certify_points]] = True
     share = settings.loss_branches / int(certify.sum()) if settings.certify else 0.0
-    limits = settings.branches, settings.milp_programs, settings.milp_nodes, share
+    limits = 0, settings.milp_programs, settings.milp_nodes, share
     budgets = [Budget(torch.Generator(device).manual_seed(0), *limits) for _ in models]
     effort = settings.attack_steps, settings.restarts, settings.queries
     return Attack(models, budgets, on.threat, on.x[:0], certify[:0].long(), *effort), certify

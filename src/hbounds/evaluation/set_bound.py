@@ -30,8 +30,8 @@ class Tilts:
 
     `to_pairs` weighs values [sites, c] by the mass that each point sends there, and gives [n, c].
     In the mean over the points, no member's pulled terms add up to more than the `support`.
-    Or else a member's do that has the same decisions and loses at most `cost` more; but nothing
-    is claimed of one whose risk is above the `cap`.
+    Or else that holds for a stand-in that loses at most `cost` more, and without an adversary
+    decides alike. Nothing is claimed of a member whose risk is above the `cap`.
     """
 
     loss: FamilyLoss
@@ -66,7 +66,7 @@ def set_bound(loss: Loss, on: Distribution, tilts: Tilts) -> Envelope:
 def over_all(found: Envelope, part: Distribution, whole: Distribution) -> Envelope:
     """From the bound on a part of the points. At the others a member may do its worst, for free."""
     inside, stake = (float(on.target.stake(on.p).sum()) for on in (part, whole))
-    heights = (len(part.x) * found.heights + (stake - inside)) / len(whole.x)
+    heights = (len(part.x) * found.heights + (stake - inside) + 1e-13 * stake) / len(whole.x)
     return Envelope(found.slopes, heights)
 
 

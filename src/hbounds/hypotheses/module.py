@@ -3,7 +3,7 @@
 import copy
 import inspect
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -131,8 +131,10 @@ class ModuleStack(Stack):
         return scores - scores.mean(-1, keepdim=True) if self.zero_sum[cell] else scores
 
     def scores(self, x: Tensor) -> Tensor:
-        network, dtype, frozen = _template(self._blueprint(x.shape[-1]), x.dtype, x.device)
-        results = []
+        return self._scores(x, _template(self._blueprint(x.shape[-1]), x.dtype, x.device))
+
+    def _scores(self, x: Tensor, template: tuple[nn.Module, torch.dtype, set[str]]) -> Tensor:
+        (network, dtype, frozen), results = template, []
         for cell in range(len(self)):
             own = {n: (p.detach() if n in frozen else p)[cell] for n, p in self.parameters.items()}
             own |= {name: buffer[cell].clone() for name, buffer in self.buffers.items()}
@@ -140,6 +142,17 @@ class ModuleStack(Stack):
             lent = partial(torch.func.functional_call, network, own)
             results.append(self.run(lent, x[cell], cell, dtype))
         return torch.stack(results)
+
+    def function(self, features: int) -> Callable[[dict[str, Tensor], Tensor], Tensor]:
+        """On a network of its own, in which a trace may leave anything behind."""
+        like = self.parameters[_CLASSES]
+        template = _template.__wrapped__(self._blueprint(features), like.dtype, like.device)
+
+        def scores(tensors: dict[str, Tensor], x: Tensor) -> Tensor:
+            stacked = {name: tensor[None] for name, tensor in tensors.items()}
+            return self.of(self.hypothesis, self.norm, stacked, [False])._scores(x[None], template)
+
+        return scores
 
 
 @lru_cache(maxsize=8)

@@ -193,7 +193,7 @@ class Module(HypothesisSet):
     kind = "module"
     gapless = True
     origin_range = math.inf
-    trainer = "network"
+    certifier = trainer = "network"
     trained = derived(lambda self: self.train)
 
     factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`

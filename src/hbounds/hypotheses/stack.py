@@ -130,6 +130,15 @@ class Stack(Declaring):
     def scores(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def function(self, features: int) -> Callable[[dict[str, Tensor], Tensor], Tensor]:
+        """From one member's tensors and rows [n, d] to their scores, with no state of its own."""
+
+        def scores(tensors: dict[str, Tensor], x: Tensor) -> Tensor:
+            stacked = {name: tensor[None] for name, tensor in tensors.items()}
+            return self.of(self.hypothesis, self.norm, stacked, [False]).scores(x[None])[0]
+
+        return scores
+
     def project_(self) -> None:
         """Bring every member back into the set."""
 

@@ -49,8 +49,9 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], context.config.evaluation
     whole = context.distribution(first, first.gamma)
     parts = []
-    # Under an adversary a fit's risk has an upper end only if it can be certified.
-    if first.set.certified or not first.gamma:
+    # Under an adversary a fit's risk has an upper end only if it can be certified, which a user's
+    # network seldom can be after PGD.
+    if (first.set.certified and first.set.batched) or not first.gamma:
         inside = whole[context.data.test.sample(settings.fit_points)]
         train = context.over(first, first.gamma, context.data.train, slice(None))
         parts = [_Fits(context, cells, "fit", inside), _Fits(context, cells, "reference", train)]
@@ -144,6 +145,8 @@ def _frontiers(context: JobContext, cells: list[Cell], best: dict[str, Stack]) -
     """For each cell, a member at each level. They are searched for together."""
     levels = context.config.evaluation.frontier
     if not (levels and cells and cells[0].set.stack_class().affine):
+        return {}
+    if not context.distribution(cells[0], cells[0].gamma).mass.any():
         return {}
     first, *others = (best[cell.id] for cell in cells)
     losses, on = (

@@ -61,12 +61,12 @@ class UserFunction:
         """Certificates need it to be non-increasing."""
         import torch
 
-        t = torch.linspace(-20, 20, 4001, dtype=torch.float64)
-        values = self.as_auxiliary(t)
+        near, far = torch.linspace(-20, 20, 4001), torch.logspace(1.31, 5, 400)
+        values = self.as_auxiliary(t := torch.cat([-far.flip(0), near, far]).double())
         for fault, where in [
-            ("gives NaN", values.isnan()),
+            ("gives NaN", values.isnan() & (t.abs() <= 20)),  # far out a formula may overflow
             ("is negative", values < 0),
-            ("increases", values.diff() > 1e-12),
+            ("increases", (values.diff() > 1e-12) & values[1:].isfinite()),
         ]:
             if where.any():
                 raise InputError(
@@ -80,7 +80,7 @@ class UserFunction:
         """A margin at which an auxiliary is above its chord, on grids from fine to very wide."""
         import torch
 
-        for width in (2, 20, 200, 2e4):
+        for width in (2, 20, 200, 2e4, 1e5):
             t = torch.linspace(-width, width, 200_001, dtype=torch.float64)
             values = self.as_auxiliary(t)
             for stride in (1, 100, 10_000):

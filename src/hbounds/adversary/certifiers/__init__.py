@@ -2,10 +2,15 @@
 
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.certifiers.linear import LinearCertifier
+from hbounds.adversary.certifiers.network.certifier import NetworkCertifier
 from hbounds.adversary.certifiers.relu import ReluCertifier
 from hbounds.hypotheses.stack import Stack
 
-CERTIFIERS: dict[str, type[Certifier]] = {"linear": LinearCertifier, "relu": ReluCertifier}
+CERTIFIERS: dict[str, type[Certifier]] = {
+    "linear": LinearCertifier,
+    "relu": ReluCertifier,
+    "network": NetworkCertifier,
+}
 
 
 def certifier_of(models: Stack) -> type[Certifier] | None:

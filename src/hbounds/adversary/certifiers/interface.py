@@ -19,6 +19,14 @@ class Decided(NamedTuple):
     nodes: int = 0
 
 
+class Refined(NamedTuple):
+    """Lower ends [n, j], a z [n, j, d] that is bad for each function, and the cost."""
+
+    lower: Tensor
+    z: Tensor
+    nodes: int
+
+
 @dataclass(frozen=True)
 class Certifier:
     """Around n points, each with its `ball` of z. A margin up to `rounding` [n] may be a tie.
@@ -36,6 +44,11 @@ class Certifier:
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
         """Of a stack of one."""
         raise NotImplementedError
+
+    @classmethod
+    def obstacle(cls, model: Any, x: Tensor, threat: Threat) -> str:
+        """Why it does not cover this member around these points, or nothing."""
+        return ""
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, ball=self.ball.take(rows), rounding=self.rounding[rows])
@@ -72,6 +85,18 @@ class Certifier:
     def has_closed_form(cls, loss: Loss) -> bool:
         """Whether the loss's worst point is known without a search."""
         return cls.exact and loss.termwise and loss.margin_based
+
+    @property
+    def cost(self) -> float:
+        """Of `planes` for one row, in nodes of a budget."""
+        return 1.0
+
+    def refined(self, functions: Tensor, enough: Tensor, nodes: int) -> Refined | None:
+        """Where `lower_bounds` is only a first look: better ones, for functions [n, j, c].
+
+        It may stop at those that are above `enough` [n, j].
+        """
+        return None
 
     @property
     def units(self) -> int:

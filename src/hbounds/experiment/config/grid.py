@@ -27,7 +27,7 @@ from hbounds.training.options import TrainingSettings
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 # An earlier evaluation or fit is still sound, and is read until then.
-REVISIONS = {"data": 1, "model": 2, "evaluation": 3, "fit": 4, "curve": 1}
+REVISIONS = {"data": 1, "model": 2, "evaluation": 4, "fit": 4, "curve": 1}
 
 
 _ZERO_ONE = TargetSpec()
@@ -153,8 +153,8 @@ class Cell:
         self, gamma: float, settings: EvaluationSettings, revision: int | None = None
     ) -> str:
         own = gamma == self.gamma
-        if not own:  # only the target's risk is kept, which for a certified set never changed
-            revision = min(revision or 2, 2) if gamma and not self.set.certified else 1
+        if not own and (self.set.batched or not gamma):
+            revision = 1  # only the target's risk is kept, which changed only for a user's network
         return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
@@ -222,7 +222,7 @@ class Config:
     def check_models(self, features: int, classes: int) -> None:
         """Refuse a set or a batch that is past the `limits` at this shape of the data."""
         for named in self.hypotheses:
-            if named.set.certified:  # any other's size is a guess
+            if named.set.certified and named.set.batched:  # any other's size is a guess
                 count = named.set.products(features, classes)
                 what = f"hypotheses.{named.label}: a model has at least {count:,} parameters"
                 self.limits.check("parameters", count, what, "use a smaller one")

@@ -1,0 +1,1 @@
+"""Certificates for any network, from the operations that it is seen to run."""
