@@ -36,6 +36,21 @@ def small(features: int, classes: int, shape: tuple[int, int, int]) -> nn.Module
     )
 
 
+def plain(features: int, classes: int, shape: tuple[int, int, int]) -> nn.Module:
+    """Two 4 × 4 convolutions of stride 2 and 100 units, as Wong and Kolter (2018) certify."""
+    channels, height, width = shape
+    return nn.Sequential(
+        nn.Conv2d(channels, 16, kernel_size=4, stride=2, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(16, 32, kernel_size=4, stride=2, padding=1),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(32 * (height // 4) * (width // 4), 100),
+        nn.ReLU(),
+        nn.Linear(100, classes),
+    )
+
+
 class _Residual(nn.Module):
     def __init__(self, before: int, after: int) -> None:
         super().__init__()

@@ -6,6 +6,8 @@ from collections import Counter
 from tabulate import tabulate
 
 from hbounds.commands.planning import note_what_differs, plan_of
+from hbounds.experiment.planning.trial import measured_sizes, own_networks
+from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.experiment.store.progress import failures, is_running
 
 
@@ -33,8 +35,12 @@ def main(arguments: Namespace) -> int:
     if left:
         headers = ["job", "state", "items left", "hours (estimate)", "MB (estimate)"]
         print(f"\n{tabulate(left, headers, floatfmt='.3f')}")
-        hours = sum(row[3] for row in left)
-        print(f"\nJobs left: {len(left)}, at an estimated {hours:.3f} hours on one CPU core.")
+        hours, unit = sum(row[3] for row in left), "GPU" if plan.config.needs_gpu else "CPU core"
+        data = stored_descriptions(plan) or plan.datasets
+        print(f"\nJobs left: {len(left)}, at an estimated {hours:.3f} hours on one {unit}.")
+        networks = len(own_networks(plan.config))
+        if any(len(measured_sizes(plan.store, plan.config, key)) < networks for key in data):
+            print("Your network's cost is a guess until `hbounds run --dry-run` has measured it.")
     for name, state, *_ in left:
         if state == "failed":
             print(f"\n{name} failed: {failed[name].reason}\n  log: {failed[name].log}")

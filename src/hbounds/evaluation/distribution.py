@@ -123,7 +123,9 @@ class Distribution:
 
     def scores(self, models: Stack) -> Tensor:
         """[cells, n, outputs]."""
-        parts = [slice(None)] if self.hypothesis.tabular else self.chunks()
+        parts = (
+            [slice(None)] if self.hypothesis.tabular else self.chunks(models.bulk(self.x.shape[1]))
+        )
         return torch.cat([models.scores(self.x[r].expand(len(models), -1, -1)) for r in parts], 1)
 
 

@@ -40,6 +40,10 @@ class Risk:
         at_points = Interval(lo, lo if self.risk.lo == self.risk.hi else hi)
         return Risk(self.risk, Interval.exact(self.minimum.hi), at_points)
 
+    def as_attacked(self) -> "Risk":
+        """An estimate: what the attacks found, taken for the risk itself."""
+        return replace(self, risk=Interval.exact(self.risk.lo))
+
     @property
     def undefined_points(self) -> np.ndarray:
         """The indices at which the loss gave NaN."""

@@ -13,7 +13,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.lemmas import minimum_is_attained
 from hbounds.evaluation.measurement import Decisions, Measurement, Risk, Summary
 from hbounds.evaluation.predictions import options, worst_regret
-from hbounds.evaluation.risks import Risks, copies_of, examined
+from hbounds.evaluation.risks import Resumed, Risks, copies_of, examined, straight
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
@@ -24,13 +24,20 @@ from hbounds.theory.target import balancing_weights
 
 @torch.no_grad()
 def measure(
-    models: Stack, losses: Sequence[Loss], on: Distribution, settings: EvaluationSettings
+    models: Stack,
+    losses: Sequence[Loss],
+    on: Distribution,
+    settings: EvaluationSettings,
+    resumed: Resumed = straight,
 ) -> list[Measurement]:
-    """Of float64 models, with a loss for each; without `losses`, of the target alone."""
+    """Of float64 models, with a loss for each; without `losses`, of the target alone.
+
+    Only a stack of one can be `resumed`.
+    """
     found = []
     gains = None if on.target.is_zero_one else on.target.gain(on.p).sum(-1).cpu().numpy()
     for cells in on.stacks(len(models), copies_of(on)):
-        risks = examined(models[cells], losses[cells], on, settings)
+        risks = examined(models[cells], losses[cells], on, settings, resumed)
         errors, robust = risks.target(on).numpy(), risks.robust.numpy()
         for cell, decision in enumerate(risks.decision.cpu().numpy()):
             decisions = Decisions(decision, Interval(*(end > 0 for end in robust[cell])))

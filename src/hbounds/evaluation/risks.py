@@ -1,6 +1,6 @@
 """A stack's risks at each point: exact without an adversary, and otherwise as far as is looked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -23,6 +23,13 @@ from hbounds.losses.base import Loss, expectation
 from hbounds.training.mixing import StackAscent
 
 _GLANCE_STEPS = 5
+
+# From runs of rows and the tensors that they fill in, those that are still to do.
+Resumed = Callable[[list[slice], dict[str, Tensor]], Iterable[slice]]
+
+
+def straight(chunks: list[slice], state: dict[str, Tensor]) -> list[slice]:
+    return chunks
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,11 @@ def copies_of(on: Distribution) -> int:
 
 
 def examined(
-    models: Stack, losses: Sequence[Loss], on: Distribution, settings: EvaluationSettings
+    models: Stack,
+    losses: Sequence[Loss],
+    on: Distribution,
+    settings: EvaluationSettings,
+    resumed: Resumed = straight,
 ) -> Risks:
     """By every attack and certificate within the budgets, which are each model's own."""
     if not on.threat.gamma:
@@ -77,10 +88,14 @@ def examined(
     robust, surrogate = 0 * torch.stack([*clean.robust]), torch.stack([*clean.surrogate])
     # Only the action that is taken can be robust, and that matters only if it gains something.
     matters = on.target.earned(on.p, clean.decision) > 0
-    for rows in on.chunks(copies_of(on)):
+    left = torch.tensor([[0, settings.milp_programs]] * len(models), device="cpu")
+    state = {"robust": robust, "surrogate": surrogate, "masked": clean.masked, "left": left}
+    for rows in resumed(on.chunks(copies_of(on) * models.bulk(on.x.shape[1])), state):
         x, mass, wanted = on.x[rows], on.mass[rows], certify[rows]
-        for budget in attack.budgets if settings.certify else ():  # what is left over is kept
-            budget.branches += round(settings.branches * int(wanted.sum()) / int(certify.sum()))
+        share = round(settings.branches * int(wanted.sum()) / max(1, int(certify.sum())))
+        for budget, (branches, programs) in zip(attack.budgets, left.tolist(), strict=True):
+            budget.branches, budget.programs = branches + share, programs
+            budget.generator.manual_seed(rows.start)
         hint, (cell, point) = x.new_zeros(len(models), *x.shape), matters[:, rows].nonzero().T
         if len(cell):
             at = cell, point + rows.start
@@ -95,6 +110,7 @@ def examined(
             ends = supremum(pairs, loss, own, mass[point, label], tried, wanted[point])
             found = torch.stack([*ends]).unflatten(1, (len(pairs.models), -1))
             surrogate[:, cells, :, rows] = _by_point(found, on.masses[:, rows])
+        left.copy_(left.new_tensor([[b.branches, b.programs] for b in attack.budgets]))
     # Lemma 11: where the ball holds a point whose scores are all 0, they tie.
     robust[1] *= on.ranges.over_ball.hi > 0
     if (robust[0] > robust[1]).any():
@@ -105,7 +121,7 @@ def examined(
 
 def _obstacle(models: Stack, on: Distribution, certify: Tensor) -> str:
     kind = certifier_of(models)
-    parts = (on.x[rows][certify[rows]] for rows in on.chunks(2))
+    parts = (on.x[rows][certify[rows]] for rows in on.chunks(2 * models.bulk(on.x.shape[1])))
     found = (
         kind.obstacle(model, x, on.threat) for x in parts if kind and len(x) for model in models
     )
@@ -119,8 +135,8 @@ def _attack(models: Stack, on: Distribution, settings: EvaluationSettings) -> tu
     if settings.certify:
         certify[np.random.default_rng(0).permutation(len(on.x))[: settings.certify_points]] = True
     share = settings.loss_branches / int(certify.sum()) if settings.certify else 0.0
-    limits = 0, settings.milp_programs, settings.milp_nodes, share
-    budgets = [Budget(torch.Generator(device).manual_seed(0), *limits) for _ in models]
+    limits = 0, 0, settings.milp_nodes, share
+    budgets = [Budget(torch.Generator(device), *limits) for _ in models]
     effort = settings.attack_steps, settings.restarts, settings.queries
     return Attack(models, budgets, on.threat, on.x[:0], certify[:0].long(), *effort), certify
 

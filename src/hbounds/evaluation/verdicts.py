@@ -14,7 +14,7 @@ from hbounds.interval import Interval
 from hbounds.theory.bounds import SET_BOUND, Bound
 from hbounds.theory.finite_sample import Covering, independent_rows
 from hbounds.theory.general import TOLERANCE, Comparison, GammaForm, PsiForm
-from hbounds.theory.setting import Setting, range_declared
+from hbounds.theory.setting import Setting, complete, range_declared
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ class Allowance:
         if self.of_set is None:
             return allowed
         own = self.of_set.bound(risk, slack) - Interval.exact(self.target_minimum)
+        # An attack can find less than any member risks, where the bound is below 0.
+        own = Interval(np.minimum(own.hi, np.maximum(own.lo, 0.0)), own.hi)
         return Interval(*map(np.minimum, allowed, own))
 
 
@@ -116,12 +118,26 @@ def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
         return row
     if count := len(surrogate.undefined_points):
         return replace(row, reason=f"the loss gives NaN on this model's scores at {count} points")
+    takes = []
     if case.minimum_source == "numerical" and range_declared(setting):
-        found = surrogate.with_minimum_as_found()
-        estimate = _against(key, allowance, case, found, "estimate", bound.general)
+        surrogate, takes = surrogate.with_minimum_as_found(), ["the numerical C* as exact"]
+        estimate = _against(key, allowance, case, surrogate, "estimate", bound.general)
         if estimate.verdict != "undecided":
-            why = "an estimate, which takes the numerical C* as exact; minimal_risk would settle it"
-            return replace(estimate, reason=why)
+            return replace(
+                estimate,
+                reason=f"an estimate, which takes {takes[0]}; minimal_risk would settle it",
+            )
+    # On a complete set a bound holds for any set of perturbations, such as the points found.
+    if setting.adversarial and complete(setting) and not allowance.of_set:
+        attacked = replace(case.measured, target=case.measured.target.as_attacked())
+        found = replace(case, measured=attacked), surrogate.as_attacked(), "estimate"
+        estimate = _against(key, allowance, *found, bound.general)
+        if estimate.verdict != "undecided":
+            taken = " and ".join(["the attack's points for the whole ball", *takes])
+            why = f"an estimate, which takes {taken}; a certificate would settle it"
+            row = replace(row, verdict=estimate.verdict, basis="estimate", reason=why)
+            basis = BASES[True] if case.measured.attack_only else "estimate"
+            return replace(row, tightness=estimate.tightness, tightness_basis=basis)
     why = "the regrets' intervals are too wide; a certificate or a larger budget may settle it"
     return replace(row, reason=why)
 

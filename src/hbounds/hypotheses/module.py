@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
+from hbounds.hypotheses.sets import Size
 from hbounds.hypotheses.stack import BUFFER, Geometry, Stack, converted
 from hbounds.hypotheses.weights import load_weights
 from hbounds.usercode.source import Code
@@ -118,6 +119,10 @@ class ModuleStack(Stack):
         classes = self.parameters[_CLASSES].shape[1]
         return Blueprint(self.hypothesis.factory, features, classes, self.image)
 
+    def bulk(self, features: int) -> int:
+        usual = 8 * max(features, self.hypothesis.width(0))  # a network gains from larger batches
+        return max(1, size_of(self._blueprint(features)).width // usual)
+
     def network(self, features: int) -> nn.Module:
         """A new one with the stack's type and device, whose tensors are yet to be set."""
         like = self.parameters[_CLASSES]
@@ -153,6 +158,30 @@ class ModuleStack(Stack):
             return self.of(self.hypothesis, self.norm, stacked, [False])._scores(x[None], template)
 
         return scores
+
+
+@lru_cache(maxsize=8)
+def size_of(blueprint: Blueprint) -> Size:
+    """Counted, not timed: what one more row adds to a pass that keeps all for its gradient."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    def counts(rows: int) -> np.ndarray:
+        x = torch.zeros(rows, blueprint.features, device="cpu", requires_grad=True)
+        kept: dict[int, int] = {}
+
+        def keep(tensor: Tensor) -> Tensor:
+            kept[tensor.data_ptr()] = tensor.numel()
+            return tensor
+
+        saving = torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor)
+        with FlopCounterMode(display=False) as counter, saving, blueprint.factory.running():
+            network(blueprint.inputs(x))
+        return np.array([counter.get_total_flops() // 2, sum(kept.values())])
+
+    with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
+        network = blueprint.build()
+        products, width = (counts(3) - counts(2)).clip(min=1).tolist()
+    return Size(products, width, sum(t.numel() for t in blueprint.tensors(network).values()))
 
 
 @lru_cache(maxsize=8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from hbounds.declarations import Declaring, derived
 from hbounds.settings import checked, flag, key, off_default, text, whole
@@ -22,6 +22,14 @@ _bias_bound = checked(
     "is out of range; use 1e-12 to 1e30, 0 for no bias, or inf for no bound",
 )
 _ROWS = "the bound on each row of weights, in the norm conjugate to `norm`"
+
+
+class Size(NamedTuple):
+    """Of one member: its multiplications and the values that it keeps for a row, and its own."""
+
+    products: int
+    width: int
+    parameters: int
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ class HypothesisSet(Declaring):
 
     def products(self, features: int, classes: int) -> int:
         """About how many multiplications one point's scores take."""
-        return max(200_000, 500 * features)  # a guess: planning builds no member
+        return max(200_000, 500 * features)  # a guess, until the trial has measured it
 
     def width(self, classes: int) -> int:
         """About how many values one point's scores hold in memory on the way."""

@@ -139,6 +139,10 @@ class Stack(Declaring):
 
         return scores
 
+    def bulk(self, features: int) -> int:
+        """How many times the usual memory a row takes."""
+        return 1
+
     def project_(self) -> None:
         """Bring every member back into the set."""
 

@@ -10,13 +10,15 @@ import torch
 
 from hbounds.errors import InputError, Unsound
 from hbounds.evaluation.measuring import measure
-from hbounds.evaluation.risks import copies_of
+from hbounds.evaluation.risks import Resumed, copies_of, straight
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.planning.trial import require_unchanged
 from hbounds.experiment.store.models import stored_model
 from hbounds.experiment.store.plan import Job, Plan
+from hbounds.files import digest, sha256
 from hbounds.jobs.context import JobContext, halving, in_less_room
 from hbounds.jobs.device import claimed_device, keep_freed_memory
+from hbounds.jobs.resumable import rows_to_do
 from hbounds.jobs.train import store_given, train_stack
 from hbounds.training.trainer import without_autograd
 
@@ -51,8 +53,7 @@ def run_job(plan: Plan, job: Job) -> None:
 
 
 def _without_autograd(cell: Cell) -> bool:
-    specs = filter(None, (cell.loss.spec, cell.loss.warm_start))
-    return without_autograd(cell.set, (spec.build() for spec in specs))
+    return not cell.objective.traces and without_autograd(cell.set, cell.loss.built())
 
 
 def _title(verb: str, cells: list[Cell]) -> str:
@@ -100,7 +101,14 @@ def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
         return
     some, records, (first, *others) = zip(*wanted, strict=True)
     losses = [cell.loss.spec.build() for cell in some if cell.gamma == gamma]
-    work = partial(measure, first.joined(*others).to(context.device), losses, settings=settings)
+    # Where the rows take several chunks, each cell is alone. A lost model's successor may differ.
+    checkpoint = context.store.checkpoint(
+        digest([sha256(context.store.model(some[0].id).path), records[0].path.name])
+    )
+    every = context.config.resources.checkpoint_seconds
+    resumed: Resumed = straight if others else partial(rows_to_do, checkpoint, every)
+    models = first.joined(*others).to(context.device)
+    work = partial(measure, models, losses, settings=settings, resumed=resumed)
     try:
         found = in_less_room(work, context.distribution(some[0], gamma))
     except Unsound as error:  # that cell fails, and the rest of the sweep is tabulated
@@ -109,9 +117,10 @@ def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
             records[0].write({"failure": str(error)})
         for cell in some if others else ():
             _measure(context, gamma, [cell])
-        return
-    for record, measured in zip(records, found, strict=True):
-        record.write(*measured.pack())
+    else:
+        for record, measured in zip(records, found, strict=True):
+            record.write(*measured.pack())
+    checkpoint.path.unlink(missing_ok=True)
 
 
 def _fit_tasks(context: JobContext, cells: list[Cell], members: dict[str, Cell]) -> Iterator[_Step]:

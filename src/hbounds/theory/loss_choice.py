@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hbounds.losses.base import Loss
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import OF_THE_SET, Bound, conjecture, distribution_bound, results_for
 from hbounds.theory.setting import Setting
@@ -21,6 +22,10 @@ class LossChoice:
     def is_weighted(self) -> bool:
         """Whether it takes the target's gains. A user's own loss may have weights already."""
         return bool(self.spec.built_in) if self.weighted is None else self.weighted
+
+    def built(self) -> list[Loss]:
+        """The loss, and any warm start."""
+        return [spec.build() for spec in (self.spec, self.warm_start) if spec]
 
     def results(self, setting: Setting) -> list[Bound]:
         """All that speaks of the loss, whether or not it applies."""

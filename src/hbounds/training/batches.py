@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -42,6 +42,7 @@ class Batch:
     labels: Tensor
     start: Tensor | None
     weights: Tensor | None = None
+    progress: float = 1.0  # the share of the steps that are done
 
     def for_cells(self, streams: Tensor) -> "Batch":
         """With a leading axis of cells, given each cell's place among the seeds."""
@@ -49,13 +50,15 @@ class Batch:
         def pick(values: Tensor) -> Tensor:
             return values.mT.index_select(0, streams).mT
 
-        optional = (None if part is None else pick(part) for part in (self.start, self.weights))
-        return Batch(pick(self.x), pick(self.labels), *optional)
+        start, weights = (
+            None if part is None else pick(part) for part in (self.start, self.weights)
+        )
+        return Batch(pick(self.x), pick(self.labels), start, weights, self.progress)
 
     def in_rows(self) -> "Batch":
         """With each point's features together in memory, as a user's network takes them."""
         start = None if self.start is None else self.start.contiguous()
-        return Batch(self.x.contiguous(), self.labels, start, self.weights)
+        return replace(self, x=self.x.contiguous(), start=start)
 
 
 class _Source:
@@ -106,7 +109,8 @@ class Sampler:
     def draw(self, step: int) -> Batch:
         drawn = zip(*(self._draw(seed, step) for seed in self.sources), strict=True)
         x, labels, noise, *weights = (torch.stack(part).mT for part in drawn)
-        return Batch(x, labels, self.ball.spread(noise) if self.ball.radius else None, *weights)
+        start = self.ball.spread(noise) if self.ball.radius else None
+        return Batch(x, labels, start, weights[0] if weights else None)
 
     def _seeded(self, seed: int, count: int) -> torch.Generator:
         # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.

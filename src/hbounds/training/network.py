@@ -66,8 +66,8 @@ class LiveNetwork:
         source.manual_seed((self.seed * 0x85EBCA6B + step) % 2**32)
 
     def update(self, gradients: dict[str, Tensor], batch: Batch, share: float) -> None:
-        for name, gradient in gradients.items():
-            self.trained[name].grad = gradient[0].div_(batch.x.shape[1])
+        for name in gradients.keys() & self.trained.keys():
+            self.trained[name].grad = gradients[name][0].div_(batch.x.shape[1])
         self.optimizer.param_groups[0]["lr"] = share * self.rate
         self.optimizer.step()
         for name, buffer in buffers_of(self.network).items():  # a layer may replace its buffer

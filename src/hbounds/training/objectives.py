@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, ClassVar
 
@@ -14,17 +14,31 @@ from hbounds.losses.spec import split
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from hbounds.hypotheses.sets import HypothesisSet
+    from hbounds.losses.base import Loss
     from hbounds.training.batches import Batch
     from hbounds.training.block import Block
+
+_RISING = 0.4  # of the steps
+_weight = settings.checked(lambda x: 0 <= x <= 1, "is not a share; use a number from 0 to 1")
 
 
 class Objective:
     name: ClassVar[str]
     adversarial: ClassVar[bool] = True
+    traces: ClassVar[bool] = False  # it follows the model's graph, by autograd
+
+    @property
+    def attacks(self) -> bool:
+        return self.adversarial
 
     def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
         """In the parameters of the block's cells, summed over the batch."""
         raise NotImplementedError
+
+    def obstacle(self, hypothesis: HypothesisSet, losses: Iterable[Loss]) -> str:
+        """Why it cannot train such a cell under an adversary, or nothing."""
+        return ""
 
     def __str__(self) -> str:
         given = ",".join(f"{k}={settings.short(v)}" for k, v in settings.off_default(self).items())
@@ -97,8 +111,53 @@ class Smooth(Regularized):
         return -at_moved, at_moved
 
 
+@dataclass(frozen=True)
+class Ibp(Objective):
+    """α of the loss at the intervals' worst scores, and the rest at an attack's.
+
+    That is De Palma and others' (2024) mix. The radius rises from 0 over the first steps.
+    """
+
+    name, traces = "ibp", True
+
+    alpha: float = settings.key(
+        _weight, "the share of the intervals' loss; below 1 it attacks too", 1.0
+    )
+
+    @property
+    def attacks(self) -> bool:
+        return self.alpha < 1
+
+    def obstacle(self, hypothesis: HypothesisSet, losses: Iterable[Loss]) -> str:
+        if not hypothesis.certified:
+            return "objective `ibp` needs a set that has certificates"
+        covered = all(loss.termwise for loss in losses)
+        return (
+            ""
+            if covered
+            else "objective `ibp` needs a built-in loss, or a family with an auxiliary"
+        )
+
+    def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
+        from hbounds.training.intervals import interval_gradients
+
+        if batch.start is None:
+            return PGD.gradients(block, batch)
+        share, slope = min(1.0, max(1e-6, batch.progress / _RISING)), block.slope(batch)
+        block = replace(block, threat=replace(block.threat, gamma=share * block.threat.gamma))
+        weights = self.alpha * (1 if batch.weights is None else batch.weights)
+        given = block.stack, batch.x, batch.labels, block.threat
+        found = interval_gradients(*given, lambda scores: weights * slope(scores))
+        if self.attacks or block.stack.buffers:  # a pass in train mode updates the buffers
+            batch = replace(batch, start=share * batch.start)
+            x = block.attacked(batch) if self.attacks else batch.x
+            rest = block.gradients(batch, [x], lambda h: [(1 - self.alpha) * slope(h[0])])
+            found |= {name: found[name] + gradient for name, gradient in rest.items()}
+        return found
+
+
 PGD = Pgd()
-OBJECTIVES = {cls.name: cls for cls in (Pgd, Clean, Trades, Smooth)}
+OBJECTIVES = {cls.name: cls for cls in (Pgd, Clean, Trades, Smooth, Ibp)}
 
 
 def read_objectives(entry: object) -> list[Objective]:

@@ -100,7 +100,8 @@ class Trainer:
 
     @torch.no_grad()
     def step(self) -> None:
-        progress, drawn = self.done / self.steps, self.sampler.draw(self.done)
+        progress = self.done / self.steps
+        drawn = replace(self.sampler.draw(self.done), progress=progress)
         self.done += 1
         share = min(1.0, self.done / (0.03 * self.steps)) * math.cos(math.pi / 2 * progress) ** 2
         self._update(self._warm_blocks if progress < WARM_SHARE else self._blocks, drawn, share)

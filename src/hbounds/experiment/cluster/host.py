@@ -41,7 +41,8 @@ def host_of(workflow: Any, config: Mapping[str, Any]) -> "Host":
         _require_internals(workflow)
         is_module = not workflow.modifier.is_main_snakefile()
         schedule = _of_module(workflow, config) if is_module else _own(workflow)
-        if workflow.is_main_process and not _is_local(workflow):
+        # The executor is not known while the Snakefile is read, but a remote one needs `--jobs`.
+        if workflow.is_main_process and workflow.resource_settings.nodes is not None:
             watch_slurm()
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -61,11 +62,6 @@ def _require_internals(workflow: Any) -> None:
                 f"hbounds needs `workflow.{name}`, which Snakemake {__version__} lacks; upgrade "
                 "hbounds, or run `pip install 'snakemake==9.27.*'`"
             ) from None
-
-
-def _is_local(workflow: Any) -> bool:
-    """The executor is not known while the Snakefile is read, but only a remote one has nodes."""
-    return workflow.resource_settings.nodes is None
 
 
 def _own(workflow: Any) -> Schedule:
@@ -141,18 +137,25 @@ class Host:
         sweep = self.schedule
         return (self._gpu if kind != "calibrate" else {}) | {
             "mem_mb": lambda wildcards, attempt: sweep.megabytes(f"{kind}-{wildcards.id}", attempt),
+            "mem_mb_per_cpu": 0,  # a site's default for it would win over `mem_mb`
             "runtime": lambda wildcards, attempt: sweep.minutes(f"{kind}-{wildcards.id}", attempt),
         }
 
     @cached_property
-    def _gpu(self) -> dict[str, int]:
-        """What a training job asks for. On this machine, by default, a card takes one job."""
+    def _gpu(self) -> dict[str, Any]:
+        """What a training job asks for."""
         config = self.schedule.plan.config
-        if _is_local(self.workflow) and config.device != "cpu" and (cards := local_gpus()):
-            if "gpu" not in self.workflow.resource_settings.resources:
+        asked = int(config.needs_gpu or config.resources.gpu)
+        if config.device == "cpu" or not (cards := local_gpus()):
+            return {"gpu": 1} if asked else {}
+
+        def wanted(wildcards: Any) -> int:
+            """By now the executor is known. On this machine, by default, a card takes one job."""
+            if self.workflow.local_exec and "gpu" not in self.workflow.resource_settings.resources:
                 self.workflow.register_resource("gpu", cards)
-            return {"gpu": 1}
-        return {"gpu": 1} if config.needs_gpu or config.resources.gpu else {}
+            return 1 if self.workflow.local_exec else asked
+
+        return {"gpu": wanted}
 
     @property
     def drawing_threads(self) -> int:

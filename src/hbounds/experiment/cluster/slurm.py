@@ -1,10 +1,13 @@
 """What the SLURM plugin is told of its jobs, mended so that a sweep cannot wait for ever.
 
 Version 2.8 drops every job when one status query fails, and waits without end for a job that was
-preempted or that SLURM has forgotten.
+preempted, that a user cancelled or that SLURM has forgotten. Its `squeue` asks only the local
+cluster.
 """
 
+import shlex
 import time
+from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +36,7 @@ class Statuses:
                     "run the same command: finished work is kept"
                 )
             return dict.fromkeys(active, "PENDING")
+        found = {job: state.split()[0] for job, state in found.items() if state}  # "CANCELLED by 7"
         states = {job: found.get(job, found.get(job.partition("_")[0])) for job in active}
         self._since = {pair: before.get(pair, now) for pair in states.items()}
         mended = dict(found)
@@ -56,15 +60,23 @@ def watch_slurm() -> None:
         ) from None
     if query.__module__ == __name__:  # by another module of this workflow
         return
-    statuses, active = Statuses(), list[str]()
+    statuses, active = Statuses(), dict[str, str]()  # each job's cluster
 
     async def checking(executor: Any, jobs: list[Any]) -> AsyncIterator[Any]:
-        active[:] = [job.external_jobid for job in jobs]
+        active.clear()
+        for job in jobs:
+            named = map(job.job.resources.get, ("cluster", "clusters", "slurm_cluster"))
+            active[job.external_jobid] = str(next(filter(None, named), ""))
         async for job in check(executor, jobs):
             yield job
 
     async def querying(command: str, logger: Any) -> tuple[dict[str, str], float]:
-        found, seconds = await query(command, logger)
-        return statuses.mended(found, active, command.split()[0]), seconds or 0.0
+        tool = command.split()[0]
+        clusters = sorted(set(active.values())) if tool == "squeue" else [""]
+        options = (f" --clusters {shlex.quote(name)}" if name else "" for name in clusters)
+        answers = [await query(command + option, logger) for option in options]
+        parts = [found for found, _ in answers if found is not None]
+        found = dict(ChainMap(*parts)) if len(parts) == len(answers) else None
+        return statuses.mended(found, active, tool), sum(seconds or 0.0 for _, seconds in answers)
 
     plugin.query_job_status, plugin.Executor.check_active_jobs = querying, checking

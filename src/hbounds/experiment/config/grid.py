@@ -130,7 +130,13 @@ class Cell:
         """Why the cell cannot run, or nothing."""
         if self.set.tabular and self.train_size:
             return "kind `all` is trained on the evaluation points, so train_size does not apply"
-        return self.obstacle(self.gamma)
+        if reason := self.obstacle(self.gamma):
+            return reason
+        return (
+            self.objective.obstacle(self.set, self.loss.built())
+            if self.gamma and self.trained
+            else ""
+        )
 
     @cached_property
     def problem(self) -> str:

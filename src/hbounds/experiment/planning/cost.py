@@ -1,8 +1,11 @@
 """Rough estimates of time and memory on one CPU core, to size jobs and requests."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from hbounds.experiment.config.grid import Cell, Config
+from hbounds.hypotheses.sets import Size
+from hbounds.training.objectives import PGD
 
 
 @dataclass(frozen=True)
@@ -12,24 +15,54 @@ class Shape:
     features: int
     classes: int
     labels_per_point: float
+    sizes: Mapping[str, Size] = field(default_factory=dict)  # of a user's networks, by label
+
+    def size(self, cell: Cell) -> Size:
+        products = cell.set.products(self.features, self.classes)
+        usual = Size(products, cell.set.width(self.classes), products)
+        return self.sizes.get(cell.hypothesis.label, usual)
 
 
 # Assumed for a download that has not arrived.
 UNKNOWN_SHAPE = Shape(49_000, 21_000, 784, 10, 1.0)
+_NODE_SECONDS = 4e-4  # of a network's certificate
 
 
 def _pass_seconds(cell: Cell, shape: Shape) -> float:
     """One point, forward and back."""
-    products = cell.set.products(shape.features, shape.classes)
-    values = shape.features + 4 * shape.classes + min(cell.set.width(shape.classes), 1000)
-    return 8e-11 * products + (0.6e-9 if cell.norm > 1 else 2e-9) * values
+    size = shape.size(cell)
+    values = shape.features + 4 * shape.classes
+    values += min(size.width, 1000) if cell.set.batched else 15 * size.width
+    return 8e-11 * size.products + (0.6e-9 if cell.norm > 1 else 2e-9) * values
+
+
+def training_passes(cell: Cell) -> float:
+    """For each row of a batch."""
+    attacks = cell.training.attack_steps if cell.objective.attacks else 0
+    more = attacks + 4 * cell.objective.traces if cell.gamma else 0
+    return (2.5 + more) * cell.set.trained
+
+
+def network_passes(config: Config, cell: Cell, shape: Shape) -> float:
+    """For each evaluation row: attacks on the margin, the rivals and the loss, and float64."""
+    settings, total = config.evaluation, 0.0
+    for gamma in config.attacked_at(cell):
+        goals = min(9, shape.classes - 1) + 2 * shape.labels_per_point * (gamma == cell.gamma)
+        attacks = settings.attack_steps * (1 + goals * settings.restarts) + settings.queries / 2
+        total += 2 + (attacks + 50) * (gamma > 0)
+    return total
+
+
+def network_rows(cell: Cell, shape: Shape) -> int:
+    """How many of them go through together on a CPU, as `Distribution.chunks` has it."""
+    usual = max(shape.features, cell.set.width(shape.classes))
+    return max(1, min(2**20 // usual, 2**23 // shape.size(cell).width, shape.test_rows))
 
 
 def _training_seconds(cell: Cell, shape: Shape, rows: int, steps: int) -> float:
-    attacked = cell.gamma and cell.objective.adversarial
-    passes = (2.5 + (cell.training.attack_steps if attacked else 0)) * cell.set.trained
     batch = rows / 10 if cell.set.tabular else cell.training.batch_size
-    return steps * passes * (8e-6 + batch * _pass_seconds(cell, shape))
+    start = 8e-6 if cell.set.batched and not cell.objective.traces else 1e-3
+    return steps * training_passes(cell) * (start + batch * _pass_seconds(cell, shape))
 
 
 def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
@@ -39,6 +72,12 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     total = _training_seconds(cell, shape, rows, cell.training.steps_for(rows))
     total *= cell.training.candidates
     settings, sweep = config.evaluation, 2 * shape.test_rows * _pass_seconds(cell, shape)
+    if not cell.set.batched:
+        attacked = sum(gamma > 0 for gamma in config.attacked_at(cell))
+        nodes = attacked * settings.branches + (cell.gamma > 0) * settings.loss_branches
+        most = shape.test_rows * shape.size(cell).width * _pass_seconds(cell, shape)
+        total += min(nodes * _NODE_SECONDS, most) * settings.certify
+        return total + sweep / 2 * network_passes(config, cell, shape)
     for gamma in config.attacked_at(cell):
         attacks = 3 + (shape.labels_per_point if gamma == cell.gamma else 0)
         steps = 5 if cell.set.closed_form else settings.attack_steps * settings.restarts
@@ -60,6 +99,8 @@ def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 
 
 def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
+    if not cell.set.batched:  # it has only meeting points
+        return 1 + shape.test_rows * 1e-3
     rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
     steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
     reference = config.evaluation.fit_steps or cell.training.steps_for(shape.train_rows)
@@ -69,6 +110,8 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
         total += (1.5 + passes * _pass_seconds(cell, shape)) / len(config.losses)
     if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
         total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3 + (0.5 if cell.gamma else 0)
+    if cell.set.unbounded():  # the frontier
+        total += len(config.evaluation.frontier) * (0.1 if cell.gamma else 0.02)
     total += 60 * shape.test_rows * _pass_seconds(cell, shape)
     return total + _narrowing_seconds(config, cell, shape)
 
@@ -81,16 +124,24 @@ def member_bytes(cell: Cell, shape: Shape) -> int:
     """What one more model adds to a stack in training."""
     if cell.set.tabular:
         return 40 * shape.test_rows * shape.classes
-    batch = cell.training.batch_size * (shape.features + cell.set.width(shape.classes))
-    return 40 * cell.set.products(shape.features, shape.classes) + 24 * batch
+    size = shape.size(cell)
+    if not cell.set.batched:  # in both precisions, with the optimizer's state and a checkpoint's
+        return 100 * size.parameters + 24 * cell.training.batch_size * shape.features
+    return 40 * size.parameters + 24 * cell.training.batch_size * (shape.features + size.width)
+
+
+def _activation_bytes(cell: Cell, shape: Shape) -> int:
+    """Of a user's network: for a batch and its gradients, or for an attack on each rival."""
+    copies = 6 if cell.gamma and cell.objective.traces else 2 if cell.objective != PGD else 1
+    rows = max(copies * cell.training.batch_size * cell.set.trained, 9 * network_rows(cell, shape))
+    return 0 if cell.set.batched else 10 * rows * shape.size(cell).width
 
 
 def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
     """PyTorch and an evaluation's chunks, the data in both precisions, and the largest stack."""
     drawn = len({cell.seed for cell in cells}) * max(cell.train_size or 0 for cell in cells)
     data = 16 * (shape.train_rows + shape.test_rows + drawn) * (shape.features + 3 * shape.classes)
-    # A user's network is not built here. This is about what ResNet-18 takes for each pixel.
-    if not all(cell.set.batched for cell in cells):
-        data += 4000 * shape.features * max(256, cells[0].training.batch_size)
+    if not config.needs_gpu:  # whose own memory holds them
+        data += max(_activation_bytes(cell, shape) for cell in cells)
     each = [member_bytes(cell, shape) * cell.training.candidates / 2**20 for cell in cells]
     return round(1500 + data / 2**20 + max(min(sum(each), config.resources.stack_mb), *each))

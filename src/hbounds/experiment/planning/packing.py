@@ -52,9 +52,14 @@ def _seconds(kind: str, config: Config, cell: Cell, shape: Shape) -> float:
     if kind == "calibrate" or not config.needs_gpu:
         return seconds
     # A stack's cells share each kernel's launch. A user's networks run one after another.
-    passes = 1 + cell.training.attack_steps if cell.gamma else 1
-    alone = 0 if cell.set.batched else cell.training.steps_for(shape.train_rows) * passes
-    return seconds / _GPU_SPEED + _NETWORK_PASS * alone
+    if cell.set.batched or kind != "run":
+        return seconds / _GPU_SPEED
+    launches = cell.training.steps_for(cell.train_size or shape.train_rows) * cost.training_passes(
+        cell
+    )
+    chunks = math.ceil(shape.test_rows / (8 * cost.network_rows(cell, shape)))
+    launches += chunks * cost.network_passes(config, cell, shape)
+    return seconds / _GPU_SPEED + _NETWORK_PASS * launches
 
 
 def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[Cell]]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from hbounds.errors import InputError, under
 from hbounds.experiment.config.grid import Cell, Config
 from hbounds.experiment.planning.cost import UNKNOWN_SHAPE, Shape
 from hbounds.experiment.planning.packing import pack
-from hbounds.experiment.planning.trial import try_out, with_reads
+from hbounds.experiment.planning.trial import measured_sizes, try_out, with_reads
 from hbounds.experiment.store.migration import as_stored, as_trained, migrate, note_retraining
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import description_of, packed, prepared
@@ -64,6 +65,7 @@ def stored_plan(config: Config, origin: str) -> Plan:
 
 
 def _packed(store: Store, config: Config, shapes: dict[str, Shape]) -> Plan:
+    shapes = {k: replace(v, sizes=measured_sizes(store, config, k)) for k, v in shapes.items()}
     config = with_reads(store, config)
     return Plan(config.root, config, pack(config, shapes))
 

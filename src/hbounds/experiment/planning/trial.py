@@ -16,6 +16,7 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.experiment.store.records import FORMAT, Store
 from hbounds.files import digest, sha256, write_text
+from hbounds.hypotheses.sets import Size
 
 
 def own_losses(config: Config) -> list[Any]:
@@ -27,6 +28,11 @@ def own_networks(config: Config) -> list[Any]:
     return [named for named in config.hypotheses if hasattr(named.set, "factory")]
 
 
+def tracing_objectives(config: Config) -> list[Any]:
+    """Those that will need a network's graph."""
+    return [objective for objective in config.objective if objective.traces and any(config.gamma)]
+
+
 def try_out(config: Config) -> None:
     """In a process of its own, which keeps PyTorch out of this one."""
     code = (*own_losses(config), *(named.set for named in own_networks(config)))
@@ -34,6 +40,7 @@ def try_out(config: Config) -> None:
         return
     plan = Plan(config.root, config, {})
     tried = [freeze(code), list(stored_descriptions(plan)), str(Path.cwd()), FORMAT]
+    tried.append(bool(tracing_objectives(config)))
 
     def passed() -> Path:
         return plan.receipt(f"trial-{digest([tried, with_reads(plan.store, config).reads])}")
@@ -53,6 +60,20 @@ def note_reads(store: Store, subject: Any, files: Iterable[Path]) -> None:
     listed = sorted(os.path.relpath(file, store.folder.resolve()) for file in files)
     if listed or _listing(store, subject).exists():
         write_text(_listing(store, subject), json.dumps(listed))
+
+
+def note_size(store: Store, hypothesis: Any, data_id: str, size: Size) -> None:
+    write_text(_size_file(store, hypothesis, data_id), json.dumps(size))
+
+
+def measured_sizes(store: Store, config: Config, data_id: str) -> dict[str, Size]:
+    """By label, of the networks that a trial has run on this data."""
+    files = {n.label: _size_file(store, n.set, data_id) for n in own_networks(config)}
+    return {label: Size(*json.loads(f.read_bytes())) for label, f in files.items() if f.exists()}
+
+
+def _size_file(store: Store, hypothesis: Any, data_id: str) -> Path:
+    return store.folder / "sizes" / f"{digest([hypothesis.factory.essence(), data_id])}.json"
 
 
 def with_reads(store: Store, config: Config) -> Config:

@@ -21,6 +21,12 @@ def frontier_arrays(members: Stack) -> dict[str, Any]:
     return {_FRONTIER + name: tensor.cpu().numpy() for name, tensor in members.tensors().items()}
 
 
+def member_of(cell: Cell, arrays: dict[str, Any], place: int) -> Stack | None:
+    """Of the frontier among a fit's arrays, if there is one."""
+    own = {n.removeprefix(_FRONTIER): a[place] for n, a in arrays.items() if _FRONTIER in n}
+    return _member(cell, own)[1] if own else None
+
+
 def stored_member(store: Store, name: str) -> tuple[Cell, Stack | None] | None:
     """By a cell's id, or by a frontier's member's, which comes with a cell of its set and loss."""
     fit, _, place = name.partition("-")
@@ -29,8 +35,7 @@ def stored_member(store: Store, name: str) -> tuple[Cell, Stack | None] | None:
     values, arrays = store.fit(fit).read() if store.fit(fit).path.exists() else ({}, {})
     if name not in (row["member_id"] for row in values.get("frontier", ())):
         return None
-    own = {n.removeprefix(_FRONTIER): a[int(place)] for n, a in arrays.items() if _FRONTIER in n}
-    return _member(thaw(values["cell"]), own)
+    return (cell := thaw(values["cell"])), member_of(cell, arrays, int(place))
 
 
 def stored_model(record: Record) -> tuple[Cell, Stack | None]:

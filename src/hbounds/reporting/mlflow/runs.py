@@ -95,7 +95,7 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
             compared[f"{OWN_BOUNDS[row.theorem]}_bound_estimate"] = row.bound_estimate
         listed = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in rows)
         tags = {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed}
-        tags |= _texts(cell, _TAGS) | _texts(main._asdict(), ["tightness_basis"])
+        tags |= _texts(cell, _TAGS) | _texts(main._asdict(), ["basis", "tightness_basis"])
         metrics = _finite(values) + curves[key], _finite(compared) if whole else []
         model = {"model/model.npz": plan.store.model(key).path, "model/MLmodel": _FLAVOUR}
         files: Any = model if cell["status"] == "ok" else {}

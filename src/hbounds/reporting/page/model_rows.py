@@ -20,7 +20,7 @@ MOST_MODELS = 8000  # on the page, which they keep under 10 MB
 def _looseness(bound: Any) -> tuple[Any, ...]:
     """Of two that allow the same, the one that knows more of the cell is the sharper."""
     known = [SET_BOUND, DISTRIBUTION_BOUND, bound.theorem].index(bound.theorem)
-    return bool(bound.vacuous), known
+    return bool(bound.vacuous), bound.basis == "estimate", known
 
 
 def _verdict(row: Any) -> str:

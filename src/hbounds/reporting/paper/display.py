@@ -18,7 +18,7 @@ from hbounds.reporting.prose.wording import (
     result_name,
     target_risk,
 )
-from hbounds.reporting.tables.ranking import FEW_SEEDS, ONE_SEED
+from hbounds.reporting.tables.ranking import ACCURACIES, FEW_SEEDS, ONE_SEED
 from hbounds.reporting.tables.rows import SETUP
 from hbounds.reporting.tables.summaries import BLAMED
 from hbounds.settings import short
@@ -40,6 +40,8 @@ TITLES = {
     "theorem_record": "Each result, and its verdicts over the cells that it applies to.",
     "loss_ranking": "Losses ranked by error, in %, or by mean cost where the dataset says so. "
     "Means over seeds; with several, ± is their standard deviation.",
+    "robust_accuracy": "Robust accuracy: in %, as means over seeds, ± the standard error over the "
+    "evaluation rows. The true robust accuracy lies between the certified and the attacked.",
     **{name: f"{family}: {_OVER_SEEDS}" for name, family in FAMILY_NAMES.items()},
     "best_curves": "Each bound against the numerically best curve, on a complete set at γ = 0.",
 }
@@ -253,6 +255,18 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
     return Readable.of(ranking.itertuples(), columns)
 
 
+def _accuracies(ranking: pd.DataFrame) -> Readable:
+    def text(kind: str, row: Any) -> str:
+        value, error = (getattr(row, f"{kind}_accuracy{part}") for part in ("", "_standard_error"))
+        return percent(value, std=error)
+
+    meanings = "With no adversary.", "What no attack broke.", "What is proved robust."
+    pairs = zip(ACCURACIES, meanings, strict=True)
+    columns = [Column(kind.capitalize(), meaning, partial(text, kind)) for kind, meaning in pairs]
+    rows = ranking.query("gamma > 0").dropna(subset="clean_accuracy")
+    return Readable.of(rows.itertuples(), [*KEY, *columns])
+
+
 def _tightness(tightness: pd.DataFrame) -> Readable:
     columns = [
         LOSS,
@@ -278,6 +292,7 @@ def for_reading(tables: dict[str, pd.DataFrame], ends: bool = True) -> dict[str,
     shown = {
         "theorem_record": _theorems(tables["theorems"], ends),
         "loss_ranking": _ranking(tables["ranking"]),
+        "robust_accuracy": _accuracies(tables["ranking"]),
         "best_curves": _tightness(tables["tightness"]),
         **{str(name): _family(rows, ends) for name, rows in summary.groupby(names)},
     }

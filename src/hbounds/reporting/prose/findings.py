@@ -49,6 +49,8 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
         return Finding("No cell has a result to judge.", alarming=True)
     if not len(rows):
         return Finding("No proved bound applies to these cells.")
+    guessed = rows.verdict[rows.basis == "estimate"].value_counts()
+    rows = rows.assign(verdict=rows.verdict.where(rows.basis != "estimate", "undecided"))
     violated = rows[rows.verdict == "violated"]
     vacuous = rows.vacuous.astype(bool)
     open_ones = rows[~vacuous]
@@ -69,6 +71,11 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
         text += "; none was violated"
     if len(undecided):
         text += f". Intervals that are too wide leave {len(undecided):,} undecided"
+    if len(guessed):
+        tally = _listed(
+            f"{n:,} {'hold' if verdict == 'holds' else 'fail'}" for verdict, n in guessed.items()
+        )
+        text += f"; on the attack's own points, as an estimate, {tally}"
     if vacuous.any():
         cells = rows.cell_id.nunique()
         text += (
@@ -119,7 +126,8 @@ def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
     for loss, rows in judged[judged.standing == "conjectured"].groupby("loss", sort=False):
         tally = ", ".join(f"{verdict} in {n}" for verdict, n in rows.verdict.value_counts().items())
         text = f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
-        basis = " That is an estimate, from a numerical C*." if "estimate" in {*rows.basis} else ""
+        guessed = counted(int((rows.basis == "estimate").sum()), "verdict")
+        basis = f" Estimated: {guessed}." if "estimate" in {*rows.basis} else ""
         yield Finding(f"{text}{counted(len(rows), 'cell')}.{basis}")
     for row in searches.query("search == 'refuted' and standing != 'refuted'").itertuples():
         text = f"A search refutes {row.transform} for {row.loss} at {row.classes} classes"

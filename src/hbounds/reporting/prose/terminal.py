@@ -26,7 +26,8 @@ def closing_summary(summary: pd.DataFrame, findings: Iterable[Finding]) -> str:
         error = target_risk(row, row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
         # Of several proved bounds, one that is violated shows.
         if setup not in entries or (row.standing == "proved" and not entries[setup].endswith("✗")):
-            entries[setup] = error + _MARKS.get(row.verdict if row.standing == "proved" else "", "")
+            verdict = "undecided" if row.basis == "estimate" else row.verdict
+            entries[setup] = error + _MARKS.get(verdict if row.standing == "proved" else "", "")
     key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
     if summary.target.isin(["weights", "costs"]).any():
         key += "\nA mean cost is in the target's own units."

@@ -18,10 +18,12 @@ from hbounds.interval import Interval
 from hbounds.reporting.tables.collect import Outcome
 from hbounds.reporting.tables.rows import METHOD, SETUP, Row, key
 
+ACCURACIES = ("clean", "attacked", "certified")
 COLUMNS = [
     *(*SETUP, *METHOD, "target", "rank", "standing", "error_lo", "error_hi", "basis", "seed_std"),
     *("standard_error", "p_value", "clean_error", "balanced_error", "balanced_error_ci_low"),
     *("balanced_error_ci_high", "majority_error", "seeds", "folds", "eval_rows", "caveat"),
+    *(f"{kind}_accuracy{part}" for kind in ACCURACIES for part in ("", "_standard_error")),
 ]
 CONSTANT = "no better than a constant"
 ONE_SEED = "with one seed, the ranking cannot tell a loss from training luck; add seeds"
@@ -74,6 +76,19 @@ class _Entrant:
     def standard_error(self) -> float:
         errors = [self.sample.standard_error(d.predicted, d.robust.lo) for d in self.decisions]
         return float(np.mean(errors))
+
+    def accuracies(self) -> Row:
+        """1 less the target's risk, where that is a rate: with no adversary, and at both ends."""
+        if not (self.sample.target.is_zero_one or self.sample.by_class):
+            return {}
+        found, sample = defaultdict(list), self.sample
+        for seed in (Decisions.joined([m.decisions for m in folds]) for folds in self.seeds):
+            ends = np.ones(len(seed.predicted)), seed.robust.hi, seed.robust.lo
+            for kind, robust in zip(ACCURACIES, ends, strict=True):
+                found[f"{kind}_accuracy"].append(1 - sample.losses(seed.predicted, robust).mean())
+                error = sample.standard_error(seed.predicted, robust)
+                found[f"{kind}_accuracy_standard_error"].append(error)
+        return {name: float(np.mean(values)) for name, values in found.items()}
 
     @cached_property
     def balanced_interval(self) -> ConfidenceInterval:
@@ -150,4 +165,5 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
                 "caveat": caveat,
                 "folds": len(sample.sizes),
                 "eval_rows": sum(sample.sizes),
+                **one.accuracies(),
             }

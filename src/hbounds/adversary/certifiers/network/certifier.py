@@ -14,19 +14,10 @@ from hbounds.adversary.certifiers.network.relaxed import STEPS, Relaxed
 from hbounds.adversary.certifiers.network.tracing import Uncovered, traced
 from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.module import ModuleStack
-from hbounds.hypotheses.stack import Stack
 
 NODE = 2**22  # multiplications that count as one node of a budget
 _ROUNDING = {False: 1e-10, True: 1e-5}  # of the largest value, by whether any is in float32
 _MOST_JOINT = 2**24  # values of all steps and passes, for the slopes that are improved together
-
-
-def graph_of(model: Stack, like: Tensor, threat: Threat, **more: Any) -> Graph:
-    tensors = {name: tensor[0] for name, tensor in model.tensors().items()}
-    steps = traced(model, like.shape[-1]).steps(tensors, like, **more)
-    return Graph(
-        steps, threat.norm, like.new_ones(like.shape[-1]) if threat.radii is None else threat.radii
-    )
 
 
 @dataclass(frozen=True)
@@ -40,12 +31,14 @@ class NetworkCertifier(Certifier):
 
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
-        graph, sizes = graph_of(model, x, threat), []
+        trace, sizes = traced(model, x.shape[1]), []
+        tensors = {name: tensor[0] for name, tensor in model.tensors().items()}
+        graph = Graph.of(trace.steps(tensors, x), threat, x)
         for rows in x.split(max(1, CHUNK // graph.size)):
             sizes.append(
                 torch.stack([v.flatten(1).abs().amax(1) for v in graph.values(rows)]).amax(0)
             )
-        rounding = _ROUNDING[traced(model, x.shape[1]).single] * torch.cat(sizes)
+        rounding = _ROUNDING[trace.single] * torch.cat(sizes)
         return cls(threat.ball(x), rounding, x, graph)
 
     @classmethod

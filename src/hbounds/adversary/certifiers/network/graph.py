@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hbounds.adversary.certifiers.network.operations import dot
 from hbounds.adversary.certifiers.network.tracing import Step
+from hbounds.adversary.threat import Threat
 from hbounds.hypotheses.norms import BALLS, Ball
 from hbounds.interval import Interval
 
@@ -21,6 +22,12 @@ _HANDLING = 8  # a value that is read and written costs about so many multiplica
 Refinement = Callable[[int, list[Interval]], Interval]
 
 
+def lowest(height: Tensor, slope: Tensor, ball: Ball) -> tuple[Tensor, Tensor]:
+    """Each plane's least value, which has a gradient even where the slope is 0; and its z."""
+    z = ball.take((slice(None), None)).steepest(-slope.detach())
+    return height + (slope * z).sum(-1), z
+
+
 @dataclass(frozen=True)
 class Graph:
     """A model at x + radii·z, for x [n, d] and z in each row's ball, of this `norm`."""
@@ -28,6 +35,11 @@ class Graph:
     steps: Sequence[Step]
     norm: float
     radii: Tensor
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], threat: Threat, like: Tensor) -> "Graph":
+        ones = like.new_ones(like.shape[-1])
+        return cls(steps, threat.norm, ones if threat.radii is None else threat.radii)
 
     def values(self, x: Tensor) -> list[Tensor]:
         found = [x[:, None]]
@@ -138,7 +150,7 @@ class Graph:
     def by_intervals(self, x: Tensor, ball: Ball, functions: Tensor) -> Tensor:
         """Lower ends of functions of the scores [n or 1, j, c], merged with the last layer."""
         height, slope = self.planes(x, functions[:, :, None], self.ranges(x, ball))
-        return height - ball.support(-slope) if self.ends_in_the_row else height
+        return lowest(height, slope, ball)[0] if self.ends_in_the_row else height
 
     @cached_property
     def ends_in_the_row(self) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from hbounds.adversary.certifiers.network.graph import CHUNK, Graph
+from hbounds.adversary.certifiers.network.graph import CHUNK, Graph, lowest
 from hbounds.adversary.certifiers.network.operations import Relu
 from hbounds.hypotheses.norms import Ball
 from hbounds.interval import Interval
@@ -42,10 +42,6 @@ class Relaxed:
     def planes(self, functions: Tensor, learn: bool = False) -> tuple[Tensor, Tensor]:
         return self._planes(functions[:, :, None], self.ranges, len(self.graph.steps) - 1, learn)
 
-    def _lowest(self, height: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
-        z = self.ball.take((slice(None), None)).steepest(-slope.detach())
-        return height + (slope * z).sum(-1), z
-
     def _refined(self, place: int, ranges: list[Interval], learn: bool = False) -> Interval:
         """The range of a step's input, with both ends of its loose units from backward passes."""
         (below,) = self.graph.steps[place].inputs
@@ -60,7 +56,10 @@ class Relaxed:
             picks = lo.new_zeros(*some.shape, lo.shape[1]).scatter_(2, some[..., None], 1)
             both = torch.cat([picks, -picks], 1).unflatten(2, shape[1:])
             height, slope = self._planes(both, ranges, below, learn)
-            least, most = (height - self.ball.support(-slope)).chunk(2, 1)
+            ends = (
+                lowest(height, slope, self.ball)[0] if learn else height - self.ball.support(-slope)
+            )
+            least, most = ends.chunk(2, 1)
             lo = lo.scatter(1, some, lo.gather(1, some).fmax(least))
             hi = hi.scatter(1, some, hi.gather(1, some).fmin(-most))
         return Interval(lo.view(shape), hi.view(shape))
@@ -70,7 +69,7 @@ class Relaxed:
 
         The slopes of the last pass are improved, and `jointly` those of the ranges' passes too.
         """
-        best = self._lowest(*self.graph.planes(self.x, functions[:, :, None], self.ranges))[0]
+        best = lowest(*self.graph.planes(self.x, functions[:, :, None], self.ranges), self.ball)[0]
         moments: dict[tuple[int, int], Tensor] = {}
         for step in range(STEPS + 1):
             with torch.enable_grad():
@@ -78,7 +77,7 @@ class Relaxed:
                     self.ranges = self.graph.ranges(
                         self.x, self.ball, partial(self._refined, learn=True)
                     )
-                lower, z = self._lowest(*self.planes(functions, learn=True))
+                lower, z = lowest(*self.planes(functions, learn=True), self.ball)
                 total = lower[best <= enough].sum()
             best = best.fmax(lower.detach())
             if step == STEPS or not total.requires_grad or (best > enough).all():

@@ -1,0 +1,96 @@
+"""The best members that can be found for some rows: one for each loss, and the target's."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.evaluation.convex_fit import Certified, can_certify, certified_fit
+from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.measurement import Measurement
+from hbounds.evaluation.measuring import measure
+from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
+from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.target_search import search_target
+from hbounds.experiment.config.grid import Cell
+from hbounds.files import digest
+from hbounds.hypotheses.stack import Stack
+from hbounds.jobs.context import JobContext, in_less_room, learner
+from hbounds.jobs.resumable import train_to_end
+from hbounds.losses.base import Loss
+from hbounds.training.batches import Examples
+from hbounds.training.options import TrainingSettings
+from hbounds.training.trainer import Learner, Task
+
+# A fit is wanted for its upper ends, and there is no bound to judge on it.
+UPPER_ENDS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
+_STRETCH = 1e4  # of scores in a set without norm bounds, after which a ρ-margin loss counts errors
+
+
+class BestMembers:
+    """A member for each cell's loss, and one for the target, all fitted to the same rows."""
+
+    def __init__(self, context: JobContext, cells: list[Cell], name: str, on: Distribution) -> None:
+        self.context, self.name, self.on, self.first = context, name, on, cells[0]
+        self.settings, self.certifies = context.config.evaluation, name == "fit"
+        key = name, on.hypothesis, on.threat.gamma, self.first.target
+        if key not in context.searches:
+            found = search_target(on, self.settings.starts)
+            members = (one.stretched(on.hypothesis, False, _STRETCH) for one in found or ())
+            context.searches[key] = found, [self.measured(member, None) for member in members]
+        self.searched, self.for_target = context.searches[key]
+        trained = [cell for cell in cells if not self._is_solved(cell.loss.spec.build())]
+        learners = [(cell, one) for cell in trained for one in self._learners(cell)]
+        ids = [cell.fit_id(self.settings) for cell in trained]
+        self.checkpoint = context.store.checkpoint(digest([name, ids]))
+        self.models: dict[str, list[Any]] = {cell.id: [] for cell in trained}
+        if not all(context.store.fit(fit_id).exists() for fit_id in ids):
+            training = TrainingSettings(steps=self.settings.fit_steps)
+            given = [one for _, one in learners], Examples(on.x, on.mass), on.threat, training
+            trainer = Task(on.hypothesis, *given).trainer()
+            train_to_end(trainer, self.checkpoint, context.config.resources.checkpoint_seconds, {})
+            for (cell, _), model in zip(learners, trainer.stack.exactly_inside(), strict=True):
+                self.models[cell.id].append(model)
+
+    def _is_solved(self, loss: Loss) -> bool:
+        """A reference needs no certificate, and takes Newton's method only where it is quick."""
+        small = self.on.outputs * self.on.x.shape[1] <= 100
+        return (self.certifies or small) and can_certify(loss, self.on)
+
+    def _learners(self, cell: Cell) -> list[Learner]:
+        usual = learner(cell, 0, None)
+        if not (self.searched and (loss := usual.loss).ramp):
+            return [usual]
+        start = self.searched.best.stretched(cell.set, loss.zero_sum, loss.scale)
+        return [usual, Learner(loss, loss, 0, start=start)]
+
+    def of(self, cell: Cell) -> tuple[Stack, Certified | None]:
+        """The best member for the cell's loss, and any certificate of its least risk here."""
+        loss, on = cell.loss.spec.build(), self.on
+        if cell.id not in self.models:
+            fit = certified_fit(loss, on)
+            return fit.model, fit
+        model, *others = self.models[cell.id]
+        if others:  # a ρ-margin loss only falls as the scores grow
+            shape = cell.set, loss.zero_sum, _STRETCH
+            model = model.joined(*others, self.searched.best).stretched(*shape)
+            risks = estimated_risks(model, [loss] * len(model), on)[:, 1]
+            return model[int(risks.nan_to_num(math.inf).argmin())], None
+        if self.certifies and self.settings.mixed_attacks and has_mixed_attacks(loss, on):
+            mixed = mixed_fit(loss, on, model, self.settings.mixed_attacks)
+            return mixed.model if mixed else model, mixed
+        return model, None
+
+    def measured(self, model: Stack, loss: Loss | None) -> Measurement | None:
+        """On the evaluation rows, which blur a reference more than a small budget does."""
+        if not is_finite(model):
+            return None
+        nodes = self.settings.loss_branches // (1 if self.certifies else 8)
+        budgets = replace(UPPER_ENDS, loss_branches=nodes)
+        work = partial(measure, model, [loss] if loss else [], settings=budgets)
+        return in_less_room(work, self.context.distribution(self.first, self.first.gamma))[0]
+
+
+def is_finite(model: Stack) -> bool:
+    return all(p.isfinite().all() for p in model.parameters.values())
