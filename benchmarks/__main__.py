@@ -10,6 +10,7 @@ NAMES = (
     "intervals",
     "set_bound",
     "networks",
+    "certificates",
     "scaling",
     "calibration",
     "ranking",

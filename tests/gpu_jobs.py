@@ -24,7 +24,7 @@ GRIDS = {
         "datasets": {"digits": {"source": "digits", "clip": [0, 1]}},
         "hypotheses": {"conv": {"kind": "module", "factory": "examples/convnet.py:small"}},
         "losses": ["logistic"],
-        "objective": ["pgd", "trades"],
+        "objective": ["pgd", "trades", "ibp:alpha=0.1"],
         "gamma": [0.02],
         "training": {"epochs": 8, "attack_steps": 2, "augment": ["flip"]},
         "evaluation": SMALL | {"best_in_class": False, "queries": 10},

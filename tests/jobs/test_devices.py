@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hbounds.adversary.threat import Threat
@@ -12,7 +13,7 @@ from hbounds.errors import InputError
 from hbounds.experiment.planning.planner import make_plan
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs import tasks
-from hbounds.training.objectives import PGD, Smooth, Trades
+from hbounds.training.objectives import PGD, Ibp, Smooth, Trades
 from tests import gpu_jobs
 from tests.models import trainer_for
 from tests.sweeps import ROOT, command, run_jobs, sweep, write_config
@@ -35,12 +36,21 @@ print("worst error", found["cells"].clean_error.max().round(1))
     assert float(said.split("worst error")[1].split()[0]) <= 0.2
 
 
+class Unordered(TorchFunctionMode):
+    """It refuses what has no deterministic form on a GPU."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        weighted = len(args) > 1 or "weights" in (kwargs or {})
+        assert not (getattr(function, "__name__", "") == "bincount" and weighted)
+        return function(*args, **kwargs or {})
+
+
 @pytest.mark.parametrize("grid", gpu_jobs.GRIDS)
 def test_no_job_leaves_a_tensor_on_the_default_device(tmp_path, monkeypatch, grid):
     """With `meta` as the default and the CPU as the job's, a tensor that names no device fails."""
 
     def run_job(plan, job):
-        with torch.device("meta"):
+        with torch.device("meta"), Unordered():
             tasks.run_job(plan, job)
 
     def as_tensor(data, dtype=None, device=None, real=torch.as_tensor):
@@ -71,7 +81,9 @@ class Readbacks(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("kind", ["linear", "relu", "network"])
-@pytest.mark.parametrize(("norm", "objective"), [(math.inf, PGD), (2.0, Trades()), (1.0, Smooth())])
+@pytest.mark.parametrize(
+    ("norm", "objective"), [(math.inf, PGD), (2.0, Trades()), (1.0, Smooth()), (2.0, Ibp(0.5))]
+)
 def test_a_training_step_reads_nothing_back(tmp_path, kind, norm, objective):
     hypothesis = {"linear": Linear(), "relu": Relu(4)}.get(kind) or network_set(tmp_path, "dropped")
     threat = Threat(norm, 0.1, clip=torch.tensor([[0.0] * 3, [1.0] * 3]).double())

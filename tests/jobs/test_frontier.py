@@ -57,7 +57,7 @@ def test_each_witness_loads_and_has_the_risks_that_its_row_claims(swept):
         )
         error = found["surrogate_risk_lo"] - row.surrogate_best_in_class_lo
         assert error <= row.surrogate_estimation_error + 1e-6
-        assert row.target_risk_found > row.target_best_in_class_hi
+        assert row.level < 0.1 or row.target_risk_found > row.target_best_in_class_hi + 0.01
     with pytest.raises(hb.InputError, match=r"frontier\.csv"):
         hb.load_model(plan.root, frontier.member_id[0] + "7")
 

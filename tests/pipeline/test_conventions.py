@@ -1,5 +1,6 @@
 """What Snakemake's users expect of any workflow."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -74,3 +75,20 @@ def test_a_snakemake_without_the_internals_gets_a_message(capsys):
     with pytest.raises(SystemExit):
         host_of(SimpleNamespace(overwrite_configfiles=[]), {})
     assert "needs `workflow.is_main_process`, which Snakemake" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", ["--cores", "-j"])
+def test_a_card_takes_one_job_at_a_time(tmp_path, option):
+    """The job itself then fails where PyTorch sees no GPU."""
+    words = [
+        "hbounds",
+        "run",
+        write_config(tmp_path, resources={"gpu": True}),
+        option,
+        4,
+        "--verbose",
+    ]
+    said = command(*words, cwd=tmp_path, status=3, CUDA_VISIBLE_DEVICES="98,99")
+    assert re.search(r"Provided resources:.* gpu=2", said) and re.search(
+        r"resources:.* gpu=1", said
+    )

@@ -157,7 +157,7 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
     path = write_config(folder, resources=resources, device="cpu", **grid)
     (site := tmp_path / "site").mkdir()
     (site / "config.yaml").write_text(
-        "default-resources: {slurm_partition: work, slurm_account: lab}"
+        "default-resources: {slurm_partition: work, slurm_account: lab, mem_mb_per_cpu: 900}"
     )
     words = ["hbounds", "run", path, "--workflow-profile", "slurm", "--profile", site, "--verbose"]
     words += ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]

@@ -14,6 +14,7 @@ import hbounds as hb
 from hbounds.cli import main
 from hbounds.reporting.figures import (
     errors_and_bounds,
+    frontiers,
     learning_curves,
     regions,
     robustness_curves,
@@ -62,7 +63,7 @@ def reported(tmp_path_factory):
 
 def test_every_kind_of_figure_is_there_with_its_data(reported):
     files = list((reported[0].root / "figures").glob("[!.]*"))
-    kinds = {"bounds", "split", "learning", "robustness", "regions", "calibration"}
+    kinds = {"bounds", "split", "frontier", "learning", "robustness", "regions", "calibration"}
     assert {file.stem.split("-")[0] for file in files} == kinds
     assert len(files) == 4 * len({file.stem for file in files})
 
@@ -81,16 +82,22 @@ def test_the_figures_drop_no_point(reported):
     with styled():
         central = next(errors_and_bounds.against_bounds(Sweep(*reported))).draw()
         curves = next(theory.calibration(Sweep(*reported))).draw()
+        frontier = next(frontiers.frontiers(Sweep(*reported))).draw()
         learning = next(learning_curves.learning_curves(Sweep(*reported))).draw()
     drawn = [ax.collections[-1].get_offsets() for ax in central.axes]
     clean = tables["bounds"].query("theorem == 'Distribution bound' and gamma == 0")
     assert list(drawn[1][:, 0]) == pytest.approx(list(clean.bound_estimate.clip(1e-3, 10)))
-    assert len(drawn[1]) + len(drawn[4]) == len(tables["cells"])
-    assert len(drawn[2]) + len(drawn[5]) == tables["cells"].loss.str.startswith("my loss").sum()
+    assert len(drawn[1]) + len(drawn[5]) == len(tables["cells"])
+    assert len(drawn[3]) + len(drawn[7]) == tables["cells"].loss.str.startswith("my loss").sum()
     own = tables["bounds"].query("theorem == 'Conjecture' and gamma == 0 and train_size > 0")
     conjectured = own.groupby("train_size").bound_estimate.mean().clip(1e-3).tolist()
     lines = [list(line.get_ydata()) for line in learning.axes[3].lines]
     assert pytest.approx(conjectured) in lines
+    points = [
+        x for line in frontier.axes[0].lines if line.get_marker() == "o" for x in line.get_xdata()
+    ]
+    models = tables["cells"].query("dataset == @ODD and gamma == 0 and loss == 'sum/sq_hinge'")
+    assert points == pytest.approx(list(models.surrogate_estimation_error_estimate.clip(1e-4, 10)))
     for ax in curves.axes:
         (lo, hi), values = ax.get_ylim(), ax.lines[0].get_ydata()
         assert lo <= min(values) and max(values) <= hi and max(ax.lines[0].get_xdata()) == 1
@@ -137,7 +144,7 @@ def test_the_latex_fits_five_and_a_half_inches_with_captions_and_mathematics(rep
     log, labels = (paper / "all.log").read_text("latin-1"), (paper / "all.aux").read_text("latin-1")
     assert "textwidth=397.48" in log.replace("\\", "")
     assert not re.findall("Overfull.*|Missing character.*|Float too large.*", log)
-    assert labels.count(r"\newlabel{tab:") == 9 and labels.count(r"\newlabel{fig:") == 2
+    assert labels.count(r"\newlabel{tab:") == 10 and labels.count(r"\newlabel{fig:") == 2
     tex = (paper / "table2_sum.tex").read_text()
     tex = re.sub(r"\\penalty\d+\{\}", "", tex)
     assert r"a\_b \& 50\% \textless{}B\textgreater{}é" in tex
@@ -202,9 +209,10 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
         page.select_option('select[name="Dataset"]', f"{FORMULA} (n = 20)")
         page.select_option('select[name="Loss"]', "sum/sq_hinge")
         (cell,) = chosen.query("train_size == 20 and loss == 'sum/sq_hinge'").itertuples()
-        bounds = tables["bounds"].query("cell_id == @cell.cell_id").set_index("variant")
-        for heading, bound in (("Theorem's bound", "repaired"), ("Distribution bound", "derived")):
-            expected = bounds.loc[[bound]].bound_estimate.dropna().item()
+        bounds = tables["bounds"].query("cell_id == @cell.cell_id")
+        names = bounds.theorem.where(bounds.variant != "repaired", "Theorem's bound")
+        for heading in ("Theorem's bound", "Distribution bound", "Set bound"):
+            expected = bounds.bound_estimate[names == heading].dropna().item()
             assert float(column(heading)[0].split()[0].lstrip("≈")) == pytest.approx(
                 expected, abs=5.1e-4
             )

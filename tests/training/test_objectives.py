@@ -7,12 +7,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import hbounds as hb
 from hbounds.adversary.threat import Threat
 from hbounds.errors import InputError
 from hbounds.hypotheses.sets import Linear, Module, Relu
-from hbounds.training.objectives import PGD, Clean, Smooth, Trades, read_objectives
+from hbounds.training.intervals import interval_gradients
+from hbounds.training.objectives import PGD, Clean, Ibp, Smooth, Trades, read_objectives
 from hbounds.usercode.source import UserCode
-from tests.models import finished, normal, trainer_for
+from tests.models import finished, normal, random_model, trainer_for
 from tests.sweeps import LEAN, sweep
 
 NETWORKS = """
@@ -62,13 +64,28 @@ def test_a_penalty_has_the_slopes_of_its_formula(objective, formula):
 
 
 @pytest.mark.parametrize("hypothesis", [Linear(W=30), Relu(8, W=10, Lambda=20)])
-@pytest.mark.parametrize("objective", [PGD, Clean(), Trades(1), Smooth(0.3)], ids=str)
+@pytest.mark.parametrize("objective", [PGD, Clean(), Trades(1), Smooth(0.3), Ibp(0.7)], ids=str)
 def test_every_objective_learns_with_every_kind_of_loss(hypothesis, objective):
     names = ["logistic", "max/rho", "constrained/hinge"]
     threat = Threat(math.inf, 0.02)
     trainer = trainer_for(hypothesis, names, X, P, threat, objective=objective, steps=150)
     right = finished(trainer).scores(X.expand(3, -1, -1)).argmax(-1) == X.argmax(1)
     assert right.double().mean(1).min() > 0.75
+
+
+@pytest.mark.parametrize("name", ["sum/exp", "max/hinge", "constrained/sq_hinge"])
+@pytest.mark.parametrize("cells", [1, 2])
+def test_the_gradients_on_intervals_against_a_formula_by_hand(name, cells):
+    loss, gamma = hb.loss(name), 0.05
+    model = random_model(Relu(6), 3, 3, zero_sum=loss.zero_sum)
+    w, b, u = (p[0].clone().requires_grad_() for p in model.parameters.values())
+    low, high = ((X @ w.T + b + sign * gamma * w.abs().sum(1)).relu() for sign in (-1, 1))
+    rows = -(u - u.mean(0)).expand(96, -1, -1) if loss.zero_sum else (P @ u)[:, None] - u
+    terms = (rows.relu() * low[:, None] - (-rows).relu() * high[:, None]).sum(-1)
+    expected = torch.autograd.grad(loss.of_terms(terms, P > 0).sum(), [w, b, u])
+    x, own, threat = X.expand(cells, -1, -1), P.expand(cells, -1, -1), Threat(math.inf, gamma)
+    found = interval_gradients(model[[0] * cells], x, own, threat, lambda h: loss.slope(h, own))
+    torch.testing.assert_close([gradient[-1] for gradient in found.values()], list(expected))
 
 
 def test_clean_training_ignores_gamma():
@@ -134,7 +151,9 @@ def test_objectives_are_ranked_against_each_other(tmp_path):
     assert len(tables.ranking) == 4 and tables.ranking["rank"].max() > 1
 
 
-@pytest.mark.parametrize("entry", ["mart", "trades:nu=1", "trades:beta=-1", {"beta": 1}])
+@pytest.mark.parametrize(
+    "entry", ["mart", "trades:nu=1", "trades:beta=-1", "ibp:alpha=2", {"beta": 1}]
+)
 def test_a_wrong_objective_is_refused(entry):
     with pytest.raises(InputError):
         read_objectives(entry)

@@ -71,7 +71,7 @@ def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
     headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]
     rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
     pages = accumulate(
-        max(10, *map(len, texts)) * min(10, 2 + len(texts)) // 10 for _, texts in rows
+        max(10, *map(len, texts)) * (2 + len(texts)) ** 2 // 100 for _, texts in rows
     )
     floats, caption = [], rf"\caption{{{escape(title)}}}\label{{tab:{name}}}"
     for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):

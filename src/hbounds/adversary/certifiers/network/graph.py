@@ -96,7 +96,9 @@ class Graph:
     def loose(self, place: int, ranges: Sequence[Interval]) -> Tensor:
         """The inputs of a step for which a backward pass may give a range that it gains by."""
         step, given = self.steps[place], ranges[below := self.steps[place].inputs[0]]
-        gains = self.steps[below].operation.affine and below not in self.leading
+        # Intervals are exact through the first layer that mixes its inputs.
+        mixing = sum(one.products > one.shape.numel() for one in self.steps[: below + 1])
+        gains = self.steps[below].operation.affine and (mixing > 1 or below not in self.leading)
         found = step.operation.loose(given) if gains else None
         return torch.zeros_like(given.lo, dtype=torch.bool) if found is None else found
 
