@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,7 @@ class Normalized(nn.Module):
 
 def eran_networks() -> dict[str, tuple[nn.Module, float]]:
     widths = [784, *[100] * 5, 10]
-    layers = [
-        one
-        for pair in zip(widths, widths[1:], strict=False)
-        for one in (nn.Linear(*pair), nn.ReLU())
-    ]
+    layers = [one for pair in pairwise(widths) for one in (nn.Linear(*pair), nn.ReLU())]
     dense = nn.Sequential(nn.Flatten(), *layers[:-1])
     convolutions = nn.Conv2d(1, 16, 4, 2), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU()
     small = nn.Sequential(
