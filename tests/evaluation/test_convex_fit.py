@@ -11,7 +11,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
 from hbounds.losses.catalog import FAMILIES
-from hbounds.losses.minima.tangents import tangents_of
+from hbounds.losses.tangents import tangents_of
 from tests.convex import CONVEX, convex_risk
 from tests.models import NORMS, digits, measured, normal
 

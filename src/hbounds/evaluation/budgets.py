@@ -37,7 +37,7 @@ class EvaluationSettings:
     restarts: int = key(whole(1), "for each label, and for each of the 9 closest rivals", 1)
     certify: bool = key(flag, "a network's error, and spend `loss_branches`", True)
     certify_points: int | None = key(whole(1), "certify only a seeded subsample of this size")
-    branches: int = key(whole(0), "branch-and-bound nodes for one model's error at one γ", 100_000)
+    branches: int = key(whole(0), "nodes of the certificate of one model's error at one γ", 100_000)
     milp_programs: int = key(whole(0), "mixed-integer programs for one model at one γ", 20)
     milp_nodes: int = key(whole(1), "for each of them", 200)
     best_in_class: bool = key(flag, "fit R* and the reference; else use the best model", True)
@@ -56,7 +56,7 @@ class EvaluationSettings:
         whole(0), "attacks beyond one for each point, for R*'s lower end", 2000
     )
     meeting_points: int = key(whole(0), "for each 2,048 points, for R*'s lower end", 6400)
-    queries: int = key(whole(0), "without gradients, on a network with no certificate", 100)
+    queries: int = key(whole(0), "without gradients, on your network", 100)
 
     def identity(self, gamma: float, own: bool) -> dict[str, Any]:
         """What an evaluation at this γ depends on. The surrogate is measured at a model's `own`."""

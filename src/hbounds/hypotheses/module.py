@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
-from hbounds.hypotheses.sets import Size
+from hbounds.hypotheses.size import Size
 from hbounds.hypotheses.stack import BUFFER, Geometry, Stack, converted
 from hbounds.hypotheses.weights import load_weights
 from hbounds.usercode.source import Code

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from hbounds.declarations import Declaring, derived
 from hbounds.settings import checked, flag, key, off_default, text, whole
@@ -22,14 +22,6 @@ _bias_bound = checked(
     "is out of range; use 1e-12 to 1e30, 0 for no bias, or inf for no bound",
 )
 _ROWS = "the bound on each row of weights, in the norm conjugate to `norm`"
-
-
-class Size(NamedTuple):
-    """Of one member: its multiplications and the values that it keeps for a row, and its own."""
-
-    products: int
-    width: int
-    parameters: int
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
         return solvers.softmax_power(self.q, p, box)
 
     def minorant(self) -> FamilyLoss | None:
-        from hbounds.losses.minima.tangents import tangents_of
+        from hbounds.losses.tangents import tangents_of
 
         return MaxLoss(tangents_of(self._of_soft_margin), 1.0) if self.convex else None
 

@@ -108,7 +108,7 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
         return replace(self, auxiliary=self.auxiliary.relaxed())
 
     def minorant(self) -> FamilyLoss | None:
-        from hbounds.losses.minima.tangents import tangents_of
+        from hbounds.losses.tangents import tangents_of
 
         if self.solvable or not self.convex:
             return self if self.solvable else None

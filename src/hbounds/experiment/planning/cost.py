@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hbounds.experiment.config.grid import Cell, Config
-from hbounds.hypotheses.sets import Size
+from hbounds.hypotheses.size import Size
 from hbounds.training.objectives import PGD
 
 

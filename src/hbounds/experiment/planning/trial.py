@@ -16,7 +16,7 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.experiment.store.records import FORMAT, Store
 from hbounds.files import digest, sha256, write_text
-from hbounds.hypotheses.sets import Size
+from hbounds.hypotheses.size import Size
 
 
 def own_losses(config: Config) -> list[Any]:
