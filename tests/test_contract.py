@@ -215,7 +215,9 @@ def lemma(hypothesis, gamma, norm=2.0, target=None):
     )
 
 
-@pytest.mark.parametrize("hypothesis", [s for s in EVERY_SET if s.certifier != "none"], ids=repr)
+@pytest.mark.parametrize(
+    "hypothesis", [s for s in EVERY_SET if s.certified and s.batched], ids=repr
+)
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("gamma", [0.0, 0.1])
 def test_a_constructed_member_attains_the_minimum_of_lemmas_3_and_11(hypothesis, norm, gamma):

@@ -12,6 +12,11 @@ HARD = [[0, 0, 1], [1, 0, 0]]
 SOFT = [[0.25, 0.25, 0.5], [1, 0, 0]]
 
 
+def read(scores, labels):
+    matrix, points, _ = read_with_classes(scores, labels)
+    return matrix, points.p
+
+
 @pytest.mark.parametrize(
     ("scores", "labels", "p"),
     [
@@ -28,7 +33,7 @@ SOFT = [[0.25, 0.25, 0.5], [1, 0, 0]]
     ],
 )
 def test_values_in_memory(scores, labels, p):
-    found = read_with_classes(scores, labels)[:2]
+    found = read(scores, labels)
     assert [array.tolist() for array in found] == [SCORES, p]
     assert [array.dtype for array in found] == [np.float64] * 2
 
@@ -48,7 +53,7 @@ def test_values_in_memory(scores, labels, p):
 def test_labels_in_a_text_file(tmp_path, text, p):
     NAMED.to_csv(tmp_path / "scores.csv")
     (tmp_path / "labels.csv").write_text(text)
-    found = read_with_classes(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))[:2]
+    found = read(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))
     assert [array.tolist() for array in found] == [SCORES, p]
 
 
@@ -75,6 +80,6 @@ def test_mismatches_are_explained(scores, labels, message):
 
 def test_cifar10h(real_data):
     paths = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
-    scores, p, _ = read_with_classes(*paths)
+    scores, p = read(*paths)
     regret = p.max(axis=1) - p[np.arange(len(p)), scores.argmax(axis=1)]
     assert regret.mean() == pytest.approx(0.05777, abs=1e-5)

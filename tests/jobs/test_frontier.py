@@ -87,7 +87,7 @@ def test_a_bound_from_few_of_the_points_is_rounded_up(tmp_path):
 
 
 def test_evaluation_rows_without_any_weight_have_no_frontier(tmp_path):
-    rows = "".join(f"{i / 7},{i % 5},{2 if i < 3 else i % 2}\n" for i in range(90))
+    rows = "".join(f"{i / 7},{i % 5},{2 if i < 1 else i % 2}\n" for i in range(90))
     (tmp_path / "a.csv").write_text("a,b,label\n" + rows)
     data = {"path": "a.csv", "eval_size": 4, "target": {"weights": {"0": 0, "1": 0}}}
     _, tables = sweep(tmp_path, datasets={"a": data}, gamma=[0, 0.05], evaluation=FITS)

@@ -80,15 +80,7 @@ def test_a_snakemake_without_the_internals_gets_a_message(capsys):
 @pytest.mark.parametrize("option", ["--cores", "-j"])
 def test_a_card_takes_one_job_at_a_time(tmp_path, option):
     """The job itself then fails where PyTorch sees no GPU."""
-    words = [
-        "hbounds",
-        "run",
-        write_config(tmp_path, resources={"gpu": True}),
-        option,
-        4,
-        "--verbose",
-    ]
-    said = command(*words, cwd=tmp_path, status=3, CUDA_VISIBLE_DEVICES="98,99")
-    assert re.search(r"Provided resources:.* gpu=2", said) and re.search(
-        r"resources:.* gpu=1", said
-    )
+    words = ["run", write_config(tmp_path, resources={"gpu": True}), option, 4, "--verbose"]
+    said = command("hbounds", *words, cwd=tmp_path, status=3, CUDA_VISIBLE_DEVICES="98,99")
+    assert 'local_gpu=Resource("local_gpu", 2)' in said
+    assert re.search(r"resources:.* gpu=1, local_gpu=1", said)

@@ -9,8 +9,7 @@ import pandas as pd
 import torch
 
 from hbounds.adversary.threat import Threat
-from hbounds.data.scores import read_with_classes
-from hbounds.data.targets import TargetSpec
+from hbounds.data.scores import read_target, read_with_classes
 from hbounds.errors import InputError, under
 from hbounds.evaluation.assessment import Problem, assess
 from hbounds.evaluation.distribution import Distribution
@@ -41,19 +40,20 @@ def audit(
 ) -> dict[str, Any]:
     """What `hbounds audit --json` prints.
 
-    `scores` is [n, c], and `labels` holds hard labels, probabilities or counts. Each is an array,
+    `scores` is [n, c], with a column more for each further action of the target, and
+    `labels` holds hard labels, probabilities or counts. Each is an array,
     a data frame or a file. `loss` is a name, a `Loss` or a function. `target` is as in a config.
     """
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
-    choice = LossChoice(spec, bound=bound, weighted=weighted)
-    *arrays, names = read_with_classes(scores, labels)
     with under("target"):
-        named = TargetSpec.read(target)
-    judged_by, (h, p) = named.on(names, arrays[1]), map(torch.tensor, arrays)
-    rows, classes = p.shape
+        named, experts = read_target(target)
+    choice = LossChoice(spec, bound=bound, weighted=weighted).under(named.picks, len(named.actions))
+    given, points, names = read_with_classes(scores, labels, named.actions, experts)
+    judged_by, h, p = named.on(names, points.p), torch.tensor(given), torch.tensor(points.outcomes)
+    (rows, outputs), spec = h.shape, choice.spec
     with under("bound"):
-        choice.results(Setting(classes, spec.parameters))
-    tried(spec, classes)
+        choice.results(Setting(outputs, spec.parameters))
+    tried(spec, outputs)
     notes = []
     are_probabilities = bool((h >= 0).all() and ((h.sum(-1) - 1).abs() < 0.02).all())
     if from_probabilities:
@@ -69,7 +69,7 @@ def audit(
     shape = torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0)
     on = Distribution(*shape, judged_by, weighted=choice.is_weighted)
     model = TableStack(on.hypothesis, 2.0, {"table": h[None]}, (False,))
-    (found,) = assess(model, Problem(on, Sample.of(arrays[1], None, judged_by), [choice]))
+    (found,) = assess(model, Problem(on, Sample.of(points.outcomes, None, judged_by), [choice]))
     measured = found.measured
     assert measured and measured.surrogate
     if len(undefined := (surrogate := measured.surrogate).undefined_points):
@@ -78,15 +78,16 @@ def audit(
             "look for an overflow, a log of 0, or 0/0"
         )
     regrets = measured.target.conditional_regret.hi
-    by_row = {"row": np.arange(rows), "predicted": measured.decisions.predicted}
-    by_row["likeliest"] = ZERO_ONE.decide(p).numpy()
+    by_row = {"row": np.arange(rows), "predicted": measured.decisions.predicted.tolist()}
+    by_row["likeliest"] = ZERO_ONE.decide(points.p).numpy()
     if not judged_by.is_zero_one:
-        by_row["cheapest"] = judged_by.decide(judged_by.gain(p)).numpy()
+        by_row["cheapest"] = judged_by.decide(judged_by.gain(p)).tolist()
     by_row |= {"target_regret": regrets, "surrogate_regret": surrogate.conditional_regret.lo}
     worst = pd.DataFrame(by_row)[regrets > 0].nlargest(_WORST_ROWS, "target_regret")
     return {
-        **{"loss": str(spec), "rows": rows, "classes": classes, "target": judged_by.name},
+        **{"loss": str(spec), "rows": rows, "classes": len(names), "target": judged_by.name},
         **{"weighted": choice.is_weighted, "clean_error": measured.summary.clean_error},
+        **{name: found.columns[name] for name in ("abstention_rate", "kept_error")},
         "target_risk": measured.target.risk.hi,
         **measured.target.regret.columns("target_regret"),
         **surrogate.regret.columns("surrogate_regret"),

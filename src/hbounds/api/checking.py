@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,6 @@ from hbounds.theory.calibration.examination import Examination, Request, examine
 from hbounds.theory.calibration.proof import SIMPLICES
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.loss_choice import LossChoice
-from hbounds.theory.target import Target
 from hbounds.usercode.source import LiveCode
 
 _box = checked(lambda s: s > 0, "leaves no scores to search; use a number above 0, or inf")
@@ -66,9 +65,14 @@ def check(
             raise InputError(f"{plot} names no format; end it in .png, .pdf or .svg")
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
     spec, caveat = _as_convex(spec) if prove else (spec, "")
-    weighted = LossChoice(spec, weighted=weighted).is_weighted
-    asked = [Request(c, box, _target(target, c), weighted, slack, budget) for c in counts]
-    claims = [_claim(bound, psi, {"S": box, **spec.parameters, "c": x.classes}) for x in asked]
+    with under("--target"):
+        named = _target(target)
+        targets = [named.on(list(map(str, range(c))), np.eye(c)) for c in counts]
+    choice = LossChoice(spec, weighted=weighted).under(named.picks, len(named.actions))
+    spec, shared = choice.spec, (choice.is_weighted, slack, budget)
+    asked = [Request(c, box, one, *shared) for c, one in zip(counts, targets, strict=True)]
+    outputs = [c + len(named.actions) for c in counts]
+    claims = [_claim(bound, psi, {"S": box, **spec.parameters, "c": c}) for c in outputs]
     found = [examine(spec, claim, one) for (claim, _), one in zip(claims, asked, strict=True)]
     checks = [
         _described(spec, x, claims[0][1], y, caveat) for x, y in zip(asked, found, strict=True)
@@ -85,14 +89,15 @@ def check(
     return whole_range | {"kappa": kappa, "checks": checks}
 
 
-def _target(given: Any, classes: int) -> Target:
-    with under("--target"):
-        if (spec := TargetSpec.read(given)).name == "balanced":
-            raise InputError(
-                "balanced depends on a dataset's class shares; give the weights 1/(c·share), "
-                "as in '{weights: [0.5, 2, 5]}'"
-            )
-        return spec.on(list(map(str, range(classes))), np.eye(classes))
+def _target(given: Any) -> TargetSpec:
+    if isinstance(given, Mapping) and isinstance(deferral := given.get("defer"), Mapping):
+        given = {**given, "defer": {"expert": "expert", **deferral}}  # there is no column to name
+    if (spec := TargetSpec.read(given)).name == "balanced":
+        raise InputError(
+            "balanced depends on a dataset's class shares; give the weights 1/(c·share), "
+            "as in '{weights: [0.5, 2, 5]}'"
+        )
+    return spec
 
 
 def _as_convex(spec: LossSpec) -> tuple[LossSpec, str]:
@@ -116,7 +121,12 @@ def _described(
             "The loss treats the labels unequally. If it aims at class weights or costs, name "
             "them with --target."
         )
-    if witness and asked.weighted and not asked.target.is_zero_one:
+    if proof and proof.epsilon and spec.minimal_risk:
+        notes.append(
+            "The proof rests on your minimal_risk, and on the loss being order-preserving as "
+            "declared. No search beat the first at any point that the proof uses."
+        )
+    if witness and asked.weighted and asked.target.costs is not None:
         notes.append(
             "The claim is taken as typed, in the target's units. A bound Γ for the 0/1 target "
             "carries over to a weighted loss as t ≤ Z·Γ(r/Z), where Z is the sum of the gains at "
@@ -143,10 +153,10 @@ def _described(
         "fails_on_mixtures": found.fails_on_mixtures,
         "minimal_risk": source((witness or curve).certified),
         "curve_minimal_risk": source(curve.certified),
-        "witness": witness and _entry(witness),
+        "witness": witness and _entry(witness, asked),
         "reproduce": witness and _reproduction(witness, spec, asked),
         "curve": [
-            _entry(point) | {"envelope": lowest}
+            _entry(point, asked) | {"envelope": lowest}
             for point, lowest in zip(curve.points, curve.envelope, strict=True)
         ],
         "results": [asdict(result) for result in found.results],
@@ -167,9 +177,10 @@ def _claim(bound: str | None, psi: str | None, values: dict[str, Any]) -> tuple[
     return Consistency(), "consistency, that t ≤ Γ(r) for some Γ with Γ(0) = 0"
 
 
-def _entry(point: Point) -> dict[str, Any]:
+def _entry(point: Point, asked: Request) -> dict[str, Any]:
     regrets = {key: getattr(point, key) for key in ("target_regret", "surrogate_regret")}
-    return {"p": list(point.p), "scores": list(point.scores), **regrets}
+    right = {"expert_right": list(point.p[asked.classes :])} if asked.target.experts else {}
+    return {"p": list(point.p[: asked.classes]), **right, "scores": list(point.scores), **regrets}
 
 
 def _reproduction(witness: Point, spec: LossSpec, asked: Request) -> str:
@@ -188,17 +199,29 @@ def _reproduction(witness: Point, spec: LossSpec, asked: Request) -> str:
         options.append(f"minimal_risk={named(spec.minimal_risk, str(spec.minimal_risk))}")
     options += [f"declares={spec.declares!r}"] if spec.declares else []
     lines = ["import torch, hbounds as hb", f"loss = hb.loss({', '.join(options)})"]
-    lines += [f"p = {tensor(witness.p)}", f"scores = {tensor(witness.scores)}"]
-    gain, mass, within = "p", "p", f", box={short(asked.box)}" if asked.box < math.inf else ""
-    least = f"hb.minimal_conditional_risk(loss, p{within})[0]"
-    if not asked.target.is_zero_one:
-        gain, gains = "q", asked.target.gain(np.eye(asked.classes)).tolist()
-        lines.append(f"q = p @ torch.tensor({gains}, dtype=torch.float64)")
-        if asked.weighted:
-            mass = "q"
-            least = f"q.sum() * hb.minimal_conditional_risk(loss, q / q.sum(){within})[0]"
-    if not witness.certified:
-        least = f"loss.conditional_risk({tensor(witness.best_scores)}, {mass})"
-    lines += [f"least = {least}", f"t = {gain}.max() - {gain}[hb.predict(scores)]"]
-    lines += [f"r = loss.conditional_risk(scores, {mass}) - least", "print(float(t), float(r))"]
-    return "\n".join(lines)
+    classes, target, gain, mass = asked.classes, asked.target, "p", "p"
+    lines += [f"p = {tensor(witness.p[:classes])}", f"scores = {tensor(witness.scores)}"]
+    if target.costs is not None:
+        right = f"torch.cat([p, {tensor(witness.p[classes:])}])" if target.experts else "p"
+        gain, gains = "q", target.gain(np.eye(len(witness.p))).tolist()
+        lines.append(f"q = {right} @ torch.tensor({gains}, dtype=torch.float64)")
+        mass = "q" if asked.weighted else "p"
+    if mass == "p" and target.actions and not spec.actions:
+        mass = f"torch.nn.functional.pad(p, (0, {len(target.actions)}))"
+
+    def risk(scores: str) -> str:
+        if spec.actions:
+            return f"loss({scores}.expand({classes}, -1), torch.arange({classes})) @ p"
+        return f"loss.conditional_risk({scores}, {mass})"
+
+    within = f", box={short(asked.box)}" if asked.box < math.inf else ""
+    least = f"hb.minimal_conditional_risk(loss, {mass}{within})[0]"
+    if mass == "q":
+        least = f"q.sum() * hb.minimal_conditional_risk(loss, q / q.sum(){within})[0]"
+    lines.append(f"least = {least if witness.certified else risk(tensor(witness.best_scores))}")
+    if (k := target.picks) > 1:
+        lines.append(f"top = scores.argsort(stable=True)[-{k}:]")
+        lines.append(f"t = p.topk({k}).values.sum() - p[top].sum()")
+    else:
+        lines.append(f"t = {gain}.max() - {gain}[hb.predict(scores)]")
+    return "\n".join([*lines, f"r = {risk('scores')} - least", "print(float(t), float(r))"])

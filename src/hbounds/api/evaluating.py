@@ -1,6 +1,6 @@
 """`hb.evaluate`: any network's risks and verdicts, as a member of the set of all functions."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -8,10 +8,8 @@ from torch import Tensor, nn
 
 from hbounds import settings
 from hbounds.adversary.threat import Threat
-from hbounds.data.dataset import Points
 from hbounds.data.preparation.relabel import pooled
-from hbounds.data.scores import read_with_classes
-from hbounds.data.targets import TargetSpec
+from hbounds.data.scores import read_target, read_with_classes
 from hbounds.errors import InputError, under
 from hbounds.evaluation.assessment import Problem, assess
 from hbounds.evaluation.budgets import EvaluationSettings
@@ -53,28 +51,29 @@ def evaluate(
     with under("norm"):
         norm = read_norm(norm)
     with under("target"):
-        named = TargetSpec.read(target)
+        named, experts = read_target(target)
         if reason := named.obstacle(gamma):
             raise InputError(reason)
     budgets = EvaluationSettings(**settings.read(EvaluationSettings, evaluation, "evaluate"))
-    spec, rows = LossSpec.parse(loss), _rows(x)
+    choice = LossChoice(LossSpec.parse(loss), None, bound, 0.0, weighted)
+    choice = choice.under(named.picks, len(named.actions))
+    spec, rows = choice.spec, _rows(x)
     device = next((p.device for p in network.parameters()), torch.device("cpu"))
     model = as_member(network, rows, norm, spec.zero_sum).to(device)
     flat = rows.flatten(1).to(device)
     threat = Threat(norm, gamma, clip=_box(clip, rows.to(device)))
     with torch.no_grad():
         (scores,) = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
-    _, given, names = read_with_classes(scores, labels)
-    points = pooled(Points(flat.cpu().numpy(), given))[0]
-    p, choice = points.p, LossChoice(spec, None, bound, 0.0, weighted)
-    shape = flat, torch.tensor(p, device=device), model.hypothesis, threat
-    own = torch.tensor(points.labels, device=device)
-    on = Distribution(*shape, named.on(names, p), choice.is_weighted, unpooled=own)
+    _, given, names = read_with_classes(scores, labels, named.actions, experts)
+    points = pooled(replace(given, stored=flat.cpu().numpy()))[0]
+    shape = flat, flat.new_tensor(points.outcomes), model.hypothesis, threat
+    own = flat.new_tensor(points.own_outcomes)
+    on = Distribution(*shape, named.on(names, points.p), choice.is_weighted, unpooled=own)
     with under("bound"):
         choice.results(Setting(on.outputs, spec.parameters))
     source = tried(spec, on.outputs).minimum_source
     (found,) = assess(
-        model, Problem(on, Sample.of(points.labels, None, on.target), [choice], budgets)
+        model, Problem(on, Sample.of(points.own_outcomes, None, on.target), [choice], budgets)
     )
     assert found.measured
     return {

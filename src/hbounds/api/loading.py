@@ -102,12 +102,9 @@ def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndar
     if cell.set.tabular:
         raise InputError(f"cell {cell_id} is of kind `all`, which cannot score new rows")
     data = store.data(cell.data_id).values()
-    names, model = (
-        np.array(data["description"]["classes"], dtype=object),
-        Model(_usable(cell, stack)),
-    )
-
-    image, target = description_of(data).image, cell.target.on(list(names), np.eye(len(names)))
+    classes, model = data["description"]["classes"], Model(_usable(cell, stack))
+    image, target = description_of(data).image, cell.target.on(classes, np.eye(len(classes)))
+    names = np.array([*classes, *target.actions], dtype=object)
 
     @torch.no_grad()
     def predictor(rows: Any) -> np.ndarray:

@@ -30,8 +30,12 @@ def _strict(value: Any) -> Any:
 def _text(found: dict[str, Any]) -> str:
     lines = [f"{found['loss']} on {found['rows']:,} rows of {found['classes']} classes"]
     if found["target"] != "zero_one":
-        form = "weighted" if found["weighted"] else "unweighted"
-        lines.append(f"target ({found['target']}): risk {found['target_risk']:.5f}; loss {form}")
+        form = "; loss " + ("weighted" if found["weighted"] else "unweighted")
+        form *= found["target"] != "top_k"
+        lines.append(f"target ({found['target']}): risk {found['target_risk']:.5f}{form}")
+    if (rate := found["abstention_rate"]) is not None:
+        rest = "" if rate == 1 else f"; the error on the rest is {found['kept_error']:.2%}"
+        lines.append(f"handed over: {rate:.2%} of the rows{rest}")
     for side in ("target", "surrogate"):
         lo, hi = (found[f"{side}_regret_{end}"] for end in ("lo", "hi"))
         lines.append(f"{side} regret: {interval(lo, hi, digits=5)}")

@@ -50,7 +50,8 @@ def _best(found: dict[str, Any]) -> str:
 def _text(found: dict[str, Any]) -> str:
     scores = f"scores within ±{short(found['box'])}" if found["box"] else "unbounded scores"
     if found["target"] != "zero_one":
-        scores += f", {'weighted by' if found['weighted'] else 'against'} the {found['target']}"
+        weighs = found["weighted"] and found["target"] != "top_k"
+        scores += f", {'weighted by' if weighs else 'against'} the target `{found['target']}`"
     sections = [
         f"{found['loss']}, {found['classes']} classes, {scores}\n"
         "t is the target regret, and r the surrogate regret.",
@@ -73,8 +74,7 @@ def _text(found: dict[str, Any]) -> str:
 def _evidence(found: dict[str, Any]) -> str:
     witness, source = found["witness"], found["minimal_risk"]
     rows = [
-        ["p", ", ".join(map(short, witness["p"]))],
-        ["scores", ", ".join(map(short, witness["scores"]))],
+        *([key, ", ".join(map(short, v))] for key, v in witness.items() if isinstance(v, list)),
         ["t", f"{witness['target_regret']:.6g}"],
         ["r", f"{witness['surrogate_regret']:.6g}"],
     ]

@@ -8,13 +8,16 @@ import numpy as np
 from hbounds.data import strata
 from hbounds.hypotheses.images import ImageShape
 
+OPTIONAL = ("groups", "unpooled", "answers", "right")  # the arrays that `Points` may lack
+
 
 @dataclass(frozen=True)
 class Points:
     """Scaled features x [n, d], and the label distribution p [n, c] at each. Both float64.
 
     Images are `stored` as bytes, which the `divisor` scales when x is asked for.
-    Rows with the same number in `groups` [n] are not independent draws.
+    Rows with the same number in `groups` [n] are not independent draws. `answers` [n, experts] are
+    class indices, and `right` is their chance of being right where identical points were pooled.
     """
 
     stored: np.ndarray
@@ -22,11 +25,23 @@ class Points:
     divisor: float = 1.0
     groups: np.ndarray | None = None
     unpooled: np.ndarray | None = None
+    answers: np.ndarray | None = None
+    right: np.ndarray | None = None
 
     @property
-    def labels(self) -> np.ndarray:
-        """Each row's own p, from before identical points were given their mean."""
-        return self.p if self.unpooled is None else self.unpooled
+    def outcomes(self) -> np.ndarray:
+        """What a target takes: p, and then the chance that each expert is right."""
+        return self.own_outcomes if self.unpooled is None else self._with(self.p, self.right)
+
+    @property
+    def own_outcomes(self) -> np.ndarray:
+        """Each row's own, from before identical points were given their mean."""
+        return self._with(self.p if self.unpooled is None else self.unpooled, None)
+
+    def _with(self, p: np.ndarray, right: np.ndarray | None) -> np.ndarray:
+        if self.answers is None:
+            return p
+        return np.hstack([p, np.take_along_axis(p, self.answers, 1) if right is None else right])
 
     @property
     def x(self) -> np.ndarray:
@@ -36,8 +51,8 @@ class Points:
         return len(self.p)
 
     def __getitem__(self, rows: Any) -> "Points":
-        groups, unpooled = (None if a is None else a[rows] for a in (self.groups, self.unpooled))
-        return Points(self.stored[rows], self.p[rows], self.divisor, groups, unpooled)
+        optional = (None if (a := getattr(self, name)) is None else a[rows] for name in OPTIONAL)
+        return Points(self.stored[rows], self.p[rows], self.divisor, *optional)
 
     def sample(self, size: int | None) -> np.ndarray:
         """The rows of a fixed random subsample, in order; all of them if there are no more."""

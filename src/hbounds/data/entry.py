@@ -42,7 +42,7 @@ _KEYS = {
 
 
 @takes(type=["string", "number"])
-def _column(value: object) -> ColumnKey:
+def read_column(value: object) -> ColumnKey:
     return value if type(value) is int else text(value)
 
 
@@ -51,7 +51,7 @@ def _budget(value: object) -> tuple[tuple[ColumnKey, float], ...]:
     amounts = []
     for column, amount in settings.mapping(value).items():
         with under(str(column)):
-            amounts.append((_column(column), settings.magnitude_or_zero(amount)))
+            amounts.append((read_column(column), settings.magnitude_or_zero(amount)))
     if not amounts:
         raise InputError("it names no column; write {column: amount, …}, or remove the key")
     return tuple(sorted(amounts, key=repr))
@@ -170,21 +170,23 @@ class DatasetSpec:
     sheet: str | None = key(text, "of a workbook; otherwise the largest")
 
     label: str | int | None = key(
-        _column, "the column of classes; otherwise one that is named so, or the last"
+        read_column, "the column of classes; otherwise one that is named so, or the last"
     )
     probabilities: tuple[ColumnKey, ...] = key(
-        several(_column), "soft labels: a column for each class, which sum to 1 within 0.015", ()
+        several(read_column),
+        "soft labels: a column for each class, which sum to 1 within 0.015",
+        (),
     )
-    counts: tuple[ColumnKey, ...] = key(several(_column), "votes: a column for each class", ())
-    drop: tuple[ColumnKey, ...] = key(several(_column), "columns to leave out", ())
+    counts: tuple[ColumnKey, ...] = key(several(read_column), "votes: a column for each class", ())
+    drop: tuple[ColumnKey, ...] = key(several(read_column), "columns to leave out", ())
     keep_columns: tuple[ColumnKey, ...] = key(
-        several(_column), "columns that are features although they look like a row index", ()
+        several(read_column), "columns that are features although they look like a row index", ()
     )
     class_order: str | tuple[str, ...] | None = key(
         _class_order, "of a model's scores: sorted as `text`, by `number`, or as listed"
     )
     categorical: tuple[ColumnKey, ...] = key(
-        several(_column), "columns to read as categories although they hold numbers", ()
+        several(read_column), "columns to read as categories although they hold numbers", ()
     )
     labels: str = key(
         one_of("given", "teacher"),
@@ -200,7 +202,7 @@ class DatasetSpec:
         settings.open_share, "the share of each class held out, without a test file", 0.3
     )
     group: str | int | None = key(
-        _column, "a column, such as the patient, whose rows are never split"
+        read_column, "a column, such as the patient, whose rows are never split"
     )
     duplicates: str | None = key(
         one_of("copies", "independent"),
@@ -214,7 +216,7 @@ class DatasetSpec:
         "unit",
     )
     perturb: tuple[ColumnKey, ...] = key(
-        several(_column),
+        several(read_column),
         "the only columns that the adversary moves; otherwise the numeric ones",
         (),
     )
@@ -240,6 +242,7 @@ class DatasetSpec:
     )
     folds: int | None = key(whole(2, 100), "stratified cross-validation; each fold is a cell")
     fold: int | None = None  # the one that is held out, from 0
+    experts: tuple[ColumnKey, ...] = ()  # the columns of answers that its target defers to
 
     @property
     def layout(self) -> Layout:

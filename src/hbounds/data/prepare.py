@@ -40,7 +40,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
     as_bytes = raw.white == 255 and spec.scale in ("unit", "range")
     as_bytes = as_bytes and all((part.features.dtypes == np.uint8).all() for part in parts)
     encode: Any = np.ascontiguousarray if as_bytes else partial(unscaled, features)
-    train, test = (Points(encode(part.features), part.p, groups=part.groups) for part in parts)
+    train, test = (Points(encode(s.features), s.p, 1.0, s.groups, None, s.answers) for s in parts)
     if spec.labels == "teacher":
         train, test = taught(train, test)
     if spec.label_noise:

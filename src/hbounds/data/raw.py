@@ -12,19 +12,21 @@ from hbounds.hypotheses.images import ImageShape
 class Rows:
     """Feature columns, each numeric or text, and the label distribution p [n, c] of each row.
 
-    Rows with the same number in `groups` [n] are not independent draws.
+    Rows with the same number in `groups` [n] are not independent draws. `answers` [n, experts] are
+    class indices.
     """
 
     features: pd.DataFrame
     p: np.ndarray
     groups: np.ndarray | None = None
+    answers: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.p)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        groups = None if self.groups is None else self.groups[rows]
-        return Rows(self.features.iloc[rows], self.p[rows], groups)
+        optional = (None if a is None else a[rows] for a in (self.groups, self.answers))
+        return Rows(self.features.iloc[rows], self.p[rows], *optional)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A target as a user names it: `balanced`, class weights or a matrix of costs, by class name."""
+"""A target as a user names it, with its classes and experts by name."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,66 +9,131 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.data.entry import ColumnKey, DatasetSpec, read_column
 from hbounds.data.limits import Limits
 from hbounds.data.remarks import Remarks, listed
 from hbounds.errors import InputError, under, unknown
-from hbounds.settings import checked, number, one_of, short
-from hbounds.theory.target import Target
+from hbounds.settings import checked, mapping, number, one_of, several, short, whole
+from hbounds.theory.target import Target, TopK
 
+FORMS = (
+    "balanced, {weights: {CLASS: W}}, {costs: FILE}, {abstain: COST}, "
+    "{defer: {expert: COLUMN, cost: COST}} or {top_k: K}"
+)
 _amount = checked(
     lambda x: x == 0 or 1e-6 <= x <= 1e6, "is negative or out of range; use 0, or 1e-6 to 1e6"
 )
+_fee = checked(lambda x: 0 <= x <= 1, "is out of range; an error costs 1, so use 0 to 1")
 # YAML reads these words as switches before they can be taken for class names.
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
-_LAYOUT = "give a row for each true class and a column for each prediction, both named by class"
+_LAYOUT = (
+    "give a row for each true class, and a column for each prediction and any further action, "
+    "all named"
+)
+_UNATTACKED = {
+    "costs": "a cost matrix has no bound under an adversary; use class weights, or γ = 0",
+    "abstain": "abstention has no bound under an adversary; use γ = 0",
+    "defer": "deferral has no bound under an adversary; use γ = 0",
+    "top_k": "the top-k error has no bound under an adversary; use γ = 0",
+}
 
 
 @dataclass(frozen=True)
 class TargetSpec:
     """`values` are a weight, or a row of costs, for each of the `classes`.
 
-    Without `classes` they are in the data's own order.
+    Without `classes` they are in the data's own order. Past the rows, `classes` names the further
+    actions. For `defer` it has the experts, and `values` their costs. The fields enter stored ids.
     """
 
     name: str = "zero_one"
-    classes: tuple[str, ...] = ()
+    classes: tuple[Any, ...] = ()
     values: tuple[Any, ...] = ()
 
     @classmethod
-    def read(cls, given: Any, folder: Path = Path()) -> "TargetSpec":
+    def axis(cls, given: Any, folder: Path = Path()) -> dict[str, "TargetSpec"]:
+        """A list of costs or of k fans out. Each is then named by its value, as `:cost=0.1`."""
         if not isinstance(given, Mapping):
-            if not isinstance(given, str) or given in ("weights", "costs"):
-                raise InputError(
-                    "write balanced, {weights: {a class: its weight}} or {costs: a file}"
-                )
-            return cls(one_of("zero_one", "balanced")(given))
+            if not isinstance(given, str) or given in ("weights", *_UNATTACKED):
+                raise InputError(f"write {FORMS}")
+            return {"": cls(one_of("zero_one", "balanced")(given))}
         if len(given) != 1:
-            raise InputError("give one of `weights` and `costs`, as in {weights: {fraud: 20}}")
+            raise InputError(f"give one key, as in {FORMS}")
         ((name, content),) = given.items()
-        with under(name := one_of("weights", "costs")(name)):
-            classes, values = _weights(content) if name == "weights" else _costs(content, folder)
-        return cls(name, classes, values)
+        with under(name := one_of("weights", *_UNATTACKED)(name)):
+            if name == "top_k":
+                ks = several(whole(1))(content)
+                found = {f":k={k}": cls(name, (), (k,)) if k > 1 else cls() for k in ks}
+            elif name in ("abstain", "defer"):
+                experts, fees = _deferrals(content) if name == "defer" else _abstentions(content)
+                found = {f":cost={','.join(map(short, f))}": cls(name, experts, f) for f in fees}
+            else:
+                parts = _weights(content) if name == "weights" else _costs(content, folder)
+                found = {"": cls(name, *parts)}
+        return found if len(found) > 1 else {"": next(iter(found.values()))}
+
+    @classmethod
+    def read(cls, given: Any, folder: Path = Path()) -> "TargetSpec":
+        if len(found := cls.axis(given, folder)) > 1:
+            raise InputError("only a sweep takes a list of values; give one")
+        return found[""]
+
+    @property
+    def experts(self) -> tuple[ColumnKey, ...]:
+        return self.classes if self.name == "defer" else ()
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """Those past the labels, each of which has a score."""
+        if self.name == "costs":
+            rows, columns = len(self.values), len(self.values[0])
+            return self.classes[rows:] or tuple(f"action {k}" for k in range(rows, columns))
+        return ("abstain",) if self.name == "abstain" else tuple(map(str, self.experts))
+
+    @property
+    def picks(self) -> int:
+        return self.values[0] if self.name == "top_k" else 1
+
+    @property
+    def fee(self) -> float | None:
+        """What handing a row over costs; with several experts, in the mean."""
+        return float(np.mean(self.values)) if self.name in ("abstain", "defer") else None
+
+    @property
+    def weighs(self) -> bool:
+        """Whether a loss's weighted form differs from its plain one."""
+        return self.name not in ("zero_one", "top_k")
 
     def obstacle(self, gamma: float) -> str:
         """Why a cell at this γ cannot run, or nothing."""
-        if gamma and self.name == "costs":
-            return "a cost matrix has no bound under an adversary; use class weights, or γ = 0"
-        return ""
+        return _UNATTACKED.get(self.name, "") if gamma else ""
 
     def on(self, classes: Sequence[str], p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
         """For points with the label distributions p, whose class shares `balanced` evens out."""
         if not self.values:
             return Target.balanced(p, repeats) if self.name == "balanced" else Target()
         with under(f"target: {self.name}"):
+            for name in set(self.actions) & set(classes):
+                raise InputError(f"{name!r} is both a class and an action; rename one")
+            if self.picks >= len(classes):
+                raise InputError(
+                    f"the top {self.picks} of {len(classes)} classes never err; lower it"
+                )
+            if self.name == "top_k":
+                return TopK(self.name, picks=self.picks)
+            if self.name == "abstain":
+                return Target.abstaining(len(classes), *self.values)
+            if self.name == "defer":
+                return Target.deferring(len(classes), self.actions, self.values)
             places = self._places(classes)
             if self.name == "weights":
                 weights = np.ones(len(classes))
                 weights[places] = self.values
                 target = Target.of_weights(self.name, weights)
             else:
-                order = np.argsort(places)
-                target = Target.of_costs(self.name, np.array(self.values)[order][:, order])
+                order = [*np.argsort(places), *range(len(places), len(self.values[0]))]
+                costs = np.array(self.values)[order[: len(places)]][:, order]
+                target = Target.of_costs(self.name, costs, self.actions)
             if not target.gain(np.eye(len(classes))).any():
                 raise InputError("every prediction costs the same; make some errors cost more")
         return target
@@ -76,13 +141,47 @@ class TargetSpec:
     def _places(self, classes: Sequence[str]) -> list[int]:
         if not self.classes and len(self.values) != len(classes):
             raise InputError(f"it has {len(self.values)} rows, for {len(classes)} classes")
-        places = [_place(name, classes) for name in self.classes or classes]
+        places = [_place(name, classes) for name in self.classes[: len(self.values)] or classes]
         if len(set(places)) < len(places):
             raise InputError(f"{listed(self.classes)} name one class twice; keep one")
         missing = [name for place, name in enumerate(classes) if place not in places]
         if missing and self.name == "costs":
             raise InputError(f"it lacks the class {listed(map(repr, missing))}; {_LAYOUT}")
         return places
+
+
+def _abstentions(given: Any) -> tuple[tuple[ColumnKey, ...], list[tuple[float, ...]]]:
+    return (), [(fee,) for fee in several(_fee)(given)]
+
+
+def _deferrals(given: Any) -> tuple[tuple[ColumnKey, ...], list[tuple[float, ...]]]:
+    """The experts, and their costs for each value of the axis."""
+    entries = mapping(given)
+    for stray in entries.keys() - {"expert", "cost"}:
+        raise unknown("key", stray, ["expert", "cost"])
+    with under("expert"):
+        if "expert" not in entries:
+            raise InputError("name the column of the expert's answers, or list several")
+        experts = several(read_column)(entries["expert"])
+
+    def fees(cost: Any) -> tuple[float, ...]:
+        if isinstance(cost, Mapping):
+            for stray in cost.keys() - set(experts):
+                raise unknown("expert", stray, list(map(str, experts)))
+            cost = [cost[expert] for expert in experts if expert in cost]
+        if not isinstance(cost, list | tuple):
+            return (_fee(cost),) * len(experts)
+        if len(cost) != len(experts):
+            raise InputError(
+                f"give one cost for each of {listed(experts)}; to try several settings, list "
+                "such lists"
+            )
+        return tuple(map(_fee, cost))
+
+    with under("cost"):
+        cost = entries.get("cost", 0)
+        flat = isinstance(cost, list | tuple) and all(map(np.isscalar, cost))
+        return experts, list(several(fees)([cost] if flat and len(experts) > 1 else cost))
 
 
 def _place(name: str, classes: Sequence[str]) -> int:
@@ -126,7 +225,7 @@ def _costs(given: Any, folder: Path) -> tuple[tuple[str, ...], tuple[tuple[float
         except (ValueError, TypeError):
             raise InputError(f"it is not a table; {_LAYOUT}") from None
     true, predicted = ([str(name).strip() for name in axis] for axis in frame.axes)
-    if len(true) != len(predicted) or len(true) < 2:
+    if not 2 <= len(true) <= len(predicted):
         raise InputError(
             f"it has the rows {listed(true)} and the columns {listed(predicted)}; {_LAYOUT}"
         )
@@ -134,14 +233,17 @@ def _costs(given: Any, folder: Path) -> tuple[tuple[str, ...], tuple[tuple[float
         columns = [_place(name, predicted) for name in true]
     if len(set(columns)) < len(true):
         raise InputError(f"the rows {listed(true)} name one class twice; {_LAYOUT}")
-    order, costs = sorted(range(len(true)), key=true.__getitem__), []
-    named = not isinstance(frame.index, pd.RangeIndex)
-    for y in order if named else range(len(true)):
-        for k in order if named else range(len(true)):
-            with under(f"row {true[y]!r}, column {true[k]!r}"):
-                costs.append(_amount(frame.iat[y, columns[k]]))
-    square = np.reshape(costs, (len(true), -1)).tolist()
-    return tuple(sorted(true)) * named, tuple(map(tuple, square))
+    named, costs = not isinstance(frame.index, pd.RangeIndex), []
+    rows = sorted(range(len(true)), key=true.__getitem__) if named else range(len(true))
+    columns = [columns[y] for y in rows] + [k for k in range(len(predicted)) if k not in columns]
+    names = [true[y] for y in rows] + [predicted[k] for k in columns[len(true) :]]
+    if {*map(_spelling, names[len(true) :])} & {*map(_spelling, true)}:
+        raise InputError(f"the columns {listed(predicted)} name one class twice; {_LAYOUT}")
+    for y in rows:
+        for k, name in zip(columns, names, strict=True):
+            with under(f"row {true[y]!r}, column {name!r}"):
+                costs.append(_amount(frame.iat[y, k]))
+    return tuple(names) * named, tuple(map(tuple, np.reshape(costs, (len(true), -1)).tolist()))
 
 
 def _cost_file(path: Path) -> Any:

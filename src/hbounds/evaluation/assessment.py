@@ -122,6 +122,7 @@ def _conclusion(
     spec, gamma, measured = member.loss.spec, member.gamma, member.measured
     outputs = sample.gain.shape[1] if sample else 3
     setting = Setting(outputs, spec.parameters, gamma > 0, member.hypothesis.origin_range or 0)
+    setting = replace(setting, picks=(picks := sample.target.picks if sample else 1))
     unjudged = Assessment(judge(member.loss.results(setting), setting, None))
     if not (measured and measured.surrogate and sample):
         return unjudged
@@ -129,7 +130,7 @@ def _conclusion(
     rows: tuple[list[dict[str, Any]], ...] = ()
     setting = measured.setting(outputs, spec.parameters, member.hypothesis, gamma)
     lines = Envelope(*fit["set_bound"]) if "set_bound" in fit else None
-    setting = replace(setting, realizable=realizable, set_bound=lines)
+    setting = replace(setting, realizable=realizable, set_bound=lines, picks=picks)
     results, source = member.loss.results(setting), spec.build().minimum_source
     unsplit = "" if member.gapless or "surrogate_fit" in fit else "gap or training"
     unsplit = unsplit if fit else unsplit and "no fit"

@@ -25,7 +25,7 @@ _CHUNK = 2**21  # values in the largest tensor of an evaluation; a GPU takes 8 t
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """Equally weighted points x [n, d] with p [n, labels], as a set and an adversary meet them."""
+    """Equally weighted points x [n, d] with a target's p, as a set and an adversary meet them."""
 
     x: Tensor
     p: Tensor
@@ -53,7 +53,7 @@ class Distribution:
 
     @property
     def outputs(self) -> int:
-        return self.target.outputs(self.p.shape[1])
+        return self.target.labels(self.p).shape[1] + len(self.target.actions)
 
     @cached_property
     def mass(self) -> Tensor:
@@ -98,7 +98,8 @@ class Distribution:
 
     def setting(self, parameters: Mapping[str, Any]) -> Setting:
         shape = self.outputs, parameters, self.threat.gamma > 0
-        return Setting(*shape, self.hypothesis.origin_range, *self.least_ranges)
+        ranges = self.hypothesis.origin_range, *self.least_ranges
+        return Setting(*shape, *ranges, picks=self.target.picks)
 
     @cached_property
     def target_minimum(self) -> Interval:

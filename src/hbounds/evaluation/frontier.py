@@ -14,8 +14,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.pursuit import Pursuit
 from hbounds.evaluation.risks import estimated_risks
 from hbounds.hypotheses.stack import Stack
-from hbounds.losses.base import Loss, against_label_, rival_differences
-from hbounds.losses.terms import soft_minimum_
+from hbounds.losses.base import Loss
 
 _STEPS = 100
 _MOST_VALUES = 2**16  # in one member's rows; past it, the search sees a sample of the points
@@ -53,15 +52,14 @@ def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tenso
     least = estimated_risks(pursuit.stack, losses, on.to(torch.float32))[:, 1].float()
     for share, scores in pursuit.steps(_STEPS):
         over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
-        terms = rival_differences(scores, pursuit.own)
-        earned = (terms.amin(-1) > 0).float() @ gain
+        ranks = (scores >= (scores * pursuit.own).sum(-1, keepdim=True)).sum(-1)
+        earned = (ranks <= on.target.picks).float() @ gain
         better = (over <= 0) & (earned < least_earned)
         least_earned = earned.where(better, least_earned)
         _towards_(worst, pursuit.stack, better)
 
         price *= (0.2 * over.clamp(-1, 1)).exp()
-        margin, shares = soft_minimum_(terms.div_(narrowed := width * (0.3 + share)), 1.0)
-        errors = against_label_(shares * margin.sigmoid() * (-margin).sigmoid(), pursuit.own)
+        errors = on.target.soft_slopes(scores / (narrowed := width * (0.3 + share)), pursuit.own)
         errors *= (gain / pursuit.mass)[:, None] / narrowed
         pursuit.follow(pursuit.slopes(scores) - errors / price[:, None, None])
     return worst

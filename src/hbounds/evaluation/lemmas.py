@@ -20,7 +20,7 @@ def minimum_is_attained(on: Distribution) -> bool | None:
     places = torch.linspace(0, len(order) - 1, _POINTS, device=order.device).long().unique()
     for row in order[places].tolist():
         x, p = on.x[row, None], on.p[row, None]
-        own = p.new_ones(on.outputs).diag()[int(on.target.gain(p).argmax())]
+        own = on.target.taken(p.new_ones(on.outputs), on.target.decide(on.target.gain(p)))[0]
         nearest = threat.nearest_origin(x)[0]
         tensors = members.favouring(on.hypothesis, threat.norm, nearest, own)
         grazes_origin = not nearest.any() and 0 < on.ranges.over_ball.hi[row] < 1e-12

@@ -56,7 +56,7 @@ class Risk:
 
 @dataclass(frozen=True)
 class Decisions:
-    """The label that a model predicts at each point, and whether that survives the adversary."""
+    """What a model decides at each point, and whether that survives the adversary."""
 
     predicted: np.ndarray
     robust: Interval
@@ -88,6 +88,8 @@ class Summary:
     constant_risks: Sequence[float] = ()  # in the target, of always predicting each label
     weighted: bool = False
     uncovered: str = ""  # why a network has no certificate
+    abstention_rate: float | None = None  # the share of the rows that get a further action
+    kept_error: float | None = None  # on the others
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ class Measurement:
 
     def cautions(self, gamma: float) -> Iterator[str]:
         if self.summary.predicted_classes == 1 and len(self.target.conditional_regret.lo) > 1:
-            yield "predicts one class"
+            yield "hands every row over" if self.summary.abstention_rate else "predicts one class"
         if self.summary.masked_gradients:
             yield (
                 "masked gradients: a search without them broke points that PGD could not, so the "
@@ -154,6 +156,8 @@ class Measurement:
         decided = self.decisions.as_attacked() if self.attack_only else self.decisions
         row = {
             "clean_error": self.summary.clean_error,
+            "abstention_rate": self.summary.abstention_rate,
+            "kept_error": self.summary.kept_error,
             "error_basis": BASES[self.attack_only],
             "standard_error": sample.standard_error(decided.predicted, decided.robust.lo),
             "balanced_error": self.summary.balanced_error[not self.attack_only],

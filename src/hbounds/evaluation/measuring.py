@@ -19,7 +19,7 @@ from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.theory.envelope import Envelope
 from hbounds.theory.minimal_risk import rounding_of
-from hbounds.theory.target import balancing_weights
+from hbounds.theory.target import ZERO_ONE, balancing_weights
 
 
 @torch.no_grad()
@@ -55,10 +55,15 @@ def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Su
     shares, gain = on.once(_balanced_shares), target.gain(on.p)
     stake, recalled = shares.sum(-1).mean(), target.taken(shares, decision).sum(-1)
     certain = target.earned(on.p, decision) == (1 if target.is_zero_one else gain.sum(-1))
+    labels, each = target.labels(on.p), decision.reshape(len(decision), -1)
+    errors = 1 - ZERO_ONE.earned(labels, ZERO_ONE.decide(risks.scores[cell, :, : labels.shape[1]]))
+    kept = each[:, 0] < labels.shape[1]
     return Summary(
-        clean_error=float(1 - target.taken(target.over_actions(on.p), decision).sum(-1).mean()),
+        clean_error=float(errors.mean()),
+        abstention_rate=float((~kept).double().mean()) if target.actions else None,
+        kept_error=float(errors[kept].mean()) if target.actions and kept.any() else None,
         balanced_error=[max(0.0, float(stake - (recalled * e).mean())) for e in (possibly, surely)],
-        predicted_classes=len(np.unique(decision.cpu().numpy(), axis=0)),
+        predicted_classes=len(np.unique(each.sort().values.cpu().numpy(), axis=0)),
         separates=bool((certain & (target.margin(risks.scores[cell], decision) > 0)).all()),
         least_range=on.least_ranges[0],
         least_positive_range=on.least_ranges[1],
@@ -72,8 +77,9 @@ def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Su
 
 
 def _balanced_shares(on: Distribution) -> Tensor:
-    weights = on.p.new_tensor(balancing_weights(on.p.cpu().numpy(), on.repeats))
-    return on.target.over_actions(on.p * weights)
+    labels = on.target.labels(on.p)
+    weights = labels.new_tensor(balancing_weights(labels.cpu().numpy(), on.repeats))
+    return on.target.over_actions(labels * weights)
 
 
 def _surrogate(

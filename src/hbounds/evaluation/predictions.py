@@ -1,10 +1,14 @@
 """What each prediction must cost at each point, in the target and in the surrogate."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
@@ -14,29 +18,36 @@ from hbounds.tensors import distinct_rows
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized
-from hbounds.theory.target import ZERO_ONE, Target
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
 
 
 def worst_regret(on: Distribution) -> float:
     """No model's target regret is larger. A bound at or above it is vacuous."""
-    return float(_regrets(on, on.target, on.p).amax(-1).mean())
+    target, gain = on.target, on.target.gain(on.p)
+    most, least = (target.earned(on.p, target.decide(sign * gain)) for sign in (1, -1))
+    return float(((most - least * (not on.threat.gamma)) * (on.ranges.over_ball.hi > 0)).mean())
 
 
-def _regrets(on: Distribution, target: Target, p: Tensor) -> Tensor:
-    """Where the range is 0, all members are alike."""
-    return target.regrets(p, on.threat.gamma > 0) * (on.ranges.over_ball.hi > 0)[:, None]
+def _regrets(on: Distribution, gain: Tensor) -> Tensor:
+    """Of each action and, under an adversary, of being robust for none.
+
+    Where the range is 0, all members are alike.
+    """
+    regrets = gain.amax(-1, keepdim=True) - pad(gain, (0, int(on.threat.gamma > 0)))
+    return regrets * (on.ranges.over_ball.hi > 0)[:, None]
 
 
 def options(on: Distribution, loss: Loss, labels: int) -> Options:
     """The least surrogate regret is solved for the likeliest label and the next `labels`."""
+    if on.target.picks > 1:
+        return _shortlists(on, loss, labels)
     classes, (total, p) = on.outputs, normalized(on.mass)
     # Sorted by p, so that one-hot labels make nearly all points the same problem.
     order = p.argsort(descending=True, stable=True)
     if not has_own_bound(loss):
         order = torch.arange(classes, device=order.device).expand_as(order)
-    regrets = [_regrets(on, on.target, on.p), _regrets(on, ZERO_ONE, p)]
+    regrets = [_regrets(on, on.target.gain(on.p)), _regrets(on, p)]
     for part in regrets:
         part[:, :classes] = part.gather(1, order)
     least = torch.as_tensor(on.minimum(loss).hi, dtype=on.p.dtype, device=on.p.device)
@@ -50,9 +61,7 @@ def options(on: Distribution, loss: Loss, labels: int) -> Options:
         # Two labels are each on top somewhere in the ball, so the dearer of the two is paid for.
         anywhere = risks if torch.equal(near, far) else _least_risks(loss, p, far[:, 0], 1)
         risks = torch.cat([risks, anywhere.kthvalue(2, keepdim=True).values], -1)
-    # Rounded down, since the envelope's steepest lines would magnify a best option's 1e-16.
-    surrogate = (total * risks - least - 1e-14 * least.abs()).nan_to_num(0.0, 1e100, 0.0)
-    surrogate = surrogate.clamp(min=0)
+    surrogate = _above(total * risks, least)
     # Where a theorem applies, it bounds each point's regret too.
     spec = LossSpec.parse(loss)
     setting = on.setting(spec.parameters)
@@ -68,13 +77,59 @@ def _least_risks(loss: Loss, p: Tensor, box: Tensor, labels: int) -> Tensor:
     """Of the scores that put each label on top, [n, c]: a lower end, or else an estimate."""
     risks, order = torch.full_like(p, -math.inf), p.argsort(descending=True, stable=True)
     for label in order[:, : labels + 1].split(1, -1):
-        if has_own_bound(loss):
-            found = minimal_conditional_risk(loss, levelled(p, label), box)[0]
-        else:
-            size = max(1, _CHUNK // p.shape[1] ** 2)
-            parts = zip(*(t.split(size) for t in (p, box, label, levelled(p, label))), strict=True)
-            found = torch.cat([best_scores(loss, q, s, 150, (k, to))[1] for q, s, k, to in parts])
-        risks.scatter_(1, label, found[:, None])
+        risks.scatter_(1, label, _least_risk(loss, p, box, levelled, label=label))
     # A less likely label costs no less than a likelier one.
     rising = risks.scatter(1, order, risks.gather(1, order).cummax(-1).values)
     return rising if loss.order_preserving else risks
+
+
+def _shortlists(on: Distribution, loss: Loss, labels: int) -> Options:
+    """For the top k: an option is the likeliest label left out and the least likely one chosen.
+
+    Only some pairs of ranks are solved. Each stands for those farther apart, which cost no less.
+    """
+    k, classes = on.target.picks, on.outputs
+    least = torch.as_tensor(on.minimum(loss).hi).to(on.p)
+    p = on.p.sort(descending=True).values if loss.order_preserving else on.p
+    distinct, _, counts = distinct_rows(torch.column_stack([p, on.ranges.over_ball.hi, least]))
+    p, box, least = distinct[:, :-2], distinct[:, -2], distinct[:, -1:]
+    ranked, order = p.sort(descending=True, stable=True)
+    sums, target, risks = pad(ranked.cumsum(-1), (1, 0)), [0 * least], [least]
+    for inside, deepest in _steps(k, 1 + labels // 3):
+        for outside, farthest in _steps(classes - k, labels):
+            swaps, first, last = min(deepest, farthest), k - deepest, k + farthest
+            lost = sums[:, first + swaps] - sums[:, first] - sums[:, last] + sums[:, last - swaps]
+            above = order[:, [*range(k - inside + 1, k), k + outside - 1]]
+            among = (p < 0).scatter_(1, above, True)
+            target.append((lost * (box > 0))[:, None])
+            out = order[:, [k - inside]]
+            risks.append(_least_risk(loss, p, box, _lowered, label=out, among=among))
+    found = torch.cat(target, 1), _above(torch.cat(risks, 1), least), counts.double() / len(on.p)
+    return Options(*(part.cpu().numpy() for part in found))
+
+
+def _steps(count: int, most: int) -> list[tuple[int, int]]:
+    """At `most` so many runs that cover 1 to `count`, by their ends. The last is `count` alone."""
+    starts = np.arange(1, count + 1) if count <= most else np.geomspace(1, count, most).round()
+    firsts = np.unique(starts).astype(int).tolist()
+    return list(zip(firsts, [*(first - 1 for first in firsts[1:]), count], strict=True))
+
+
+def _lowered(values: Tensor, label: Tensor, among: Tensor) -> Tensor:
+    return -levelled(-values, label, among)
+
+
+def _least_risk(loss: Loss, p: Tensor, box: Tensor, ordered: Callable, **given: Tensor) -> Tensor:
+    """Of the scores that `ordered(scores, **given)` leaves as they are, [n, 1]."""
+    if has_own_bound(loss):
+        return minimal_conditional_risk(loss, ordered(p, **given), box)[0][:, None]
+    size, found = max(1, _CHUNK // p.shape[1] ** 2), []
+    for rows in torch.arange(len(p), device=p.device).split(size):
+        own = partial(ordered, **{name: value[rows] for name, value in given.items()})
+        found.append(best_scores(loss, p[rows], box[rows], 150, own)[1])
+    return torch.cat(found)[:, None]
+
+
+def _above(risks: Tensor, least: Tensor) -> Tensor:
+    """Rounded down, since the envelope's steepest lines would magnify a best option's 1e-16."""
+    return (risks - least - 1e-14 * least.abs()).nan_to_num(0.0, 1e100, 0.0).clamp(min=0)

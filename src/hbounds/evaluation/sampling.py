@@ -49,7 +49,8 @@ class Sample:
         confidence: float = 0.95,
     ) -> "Sample":
         groups = np.arange(len(p)) if groups is None else groups
-        shares = target.over_actions(p * balancing_weights(p, repeats))
+        labels = target.labels(p)
+        shares = target.over_actions(labels * balancing_weights(labels, repeats))
         numbered = np.unique(groups, return_inverse=True)[1]
         return cls(
             target, target.stake(p), target.gain(p), shares, numbered, (len(p),), 1 - confidence

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
@@ -46,19 +47,29 @@ class Tilts:
 
 def set_bound(loss: Loss, on: Distribution, tilts: Tilts) -> Envelope:
     """Every member's target risk is at most this function of its surrogate risk."""
-    risks = on.target.stake(on.p)[:, None] - on.target.gain(on.p)
-    if on.threat.gamma:
-        risks = torch.cat([risks, on.target.stake(on.p)[:, None]], 1)
-    weights, lines = np.full(len(on.p), 1 / len(on.p)), []
-    for scale, least in _least_by_pairs(loss, on, tilts).items():
-        if tilts.scores is not None:
+    stake, gain = on.target.stake(on.p)[:, None], on.target.gain(on.p)
+    risks, lines = stake - pad(gain, (0, int(on.threat.gamma > 0))), []
+    if on.target.picks > 1:  # each label is taken by itself, as among the top k or not
+        risks = torch.stack([0 * gain, gain], -1).flatten(0, 1)
+    weights = np.full(len(risks), 1 / len(on.p))
+    for scale, (robust, broken) in _least_by_pairs(loss, on, tilts).items():
+        total = broken.sum(-1, keepdim=True)
+        least = torch.cat([total - broken + robust, total], 1)[
+            :, : on.outputs + (on.threat.gamma > 0)
+        ]
+        if on.target.picks > 1:
+            least = torch.stack([robust, broken], -1).flatten(0, 1)
+        elif tilts.scores is not None:
             least = least.maximum(_least_by_points(on, tilts, scale))
         floor = least.amin(-1, keepdim=True)
         options = Options(risks.cpu().numpy(), (least - floor).cpu().numpy(), weights)
-        lines.append(options.envelope().shifted(float(floor.mean()) - scale * tilts.support))
+        lines.append(
+            options.envelope().shifted(float(floor.sum()) / len(on.p) - scale * tilts.support)
+        )
     found = Envelope.least_of(lines).shifted(-tilts.cost)
     if tilts.cap < math.inf:
-        heights = np.maximum(found.heights, float(risks.amax(-1).mean()) - found.slopes * tilts.cap)
+        worst = float(risks.amax(-1).sum()) / len(on.p)
+        heights = np.maximum(found.heights, worst - found.slopes * tilts.cap)
         found = Envelope(found.slopes, heights)
     return found
 
@@ -70,13 +81,15 @@ def over_all(found: Envelope, part: Distribution, whole: Distribution) -> Envelo
     return Envelope(found.slopes, heights)
 
 
-def _least_by_pairs(loss: Loss, on: Distribution, tilts: Tilts) -> dict[float, Tensor]:
-    """At each scale, the least tilted risk of each option, [n, options], label by label.
+def _least_by_pairs(
+    loss: Loss, on: Distribution, tilts: Tilts
+) -> dict[float, tuple[Tensor, Tensor]]:
+    """At each scale, each label's least tilted risk if it is robust, and if not, [n, outputs].
 
     A label that is not robust costs at least a tie's loss, and so at least any mix of that with
     its loss at the sites.
     """
-    tie = on.p.new_zeros(on.outputs).index_fill_(0, torch.arange(2, device=on.p.device), 0.5)
+    tie = pad(on.p.new_full((ties := on.target.picks + 1,), 1 / ties), (0, on.outputs - ties))
     box = float(on.range_at(on.threat.greatest_size(on.x)).max())
     tied = on.mass * minimal_conditional_risk(loss, tie, box)[0]
     site, label = tilts.pulls.any(-1).nonzero().T
@@ -87,10 +100,7 @@ def _least_by_pairs(loss: Loss, on: Distribution, tilts: Tilts) -> dict[float, T
         robust = tilts.to_pairs(values)
         lead = lead.maximum((robust - tied) / multiple)
         if multiple in _SCALES:
-            broken = tied + multiple * lead
-            total = broken.sum(-1, keepdim=True)
-            none = [total] if on.threat.gamma else []
-            found[multiple] = torch.cat([total - broken + robust, *none], 1)
+            found[multiple] = robust, tied + multiple * lead
     return found
 
 

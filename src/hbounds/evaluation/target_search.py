@@ -18,9 +18,8 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import estimated_risks
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.losses.auxiliaries import Hinge, Softplus
-from hbounds.losses.base import against_label_, rival_differences
 from hbounds.losses.families import MaxLoss, SumLoss
-from hbounds.losses.terms import soft_minimum_
+from hbounds.theory.target import ZERO_ONE, Target
 from hbounds.training.batches import Batch, Examples
 from hbounds.training.block import Block
 from hbounds.training.objectives import Objective
@@ -40,8 +39,9 @@ _DRAWN = 16  # random members for each start
 
 @dataclass
 class _Smoothed(Objective):
-    """sigmoid(−margin / width) at the attack's point."""
+    """The target's risk at the attack's point, with decisions that are soft over some width."""
 
+    target: Target = ZERO_ONE
     share: float = 1.0  # of each cell's first width
     reach: float = 1.0  # the share of the attack that is made
 
@@ -51,12 +51,7 @@ class _Smoothed(Objective):
             width = self.share * batch.x.new_tensor(first)[:, None, None]
             centred, own = scores[0] - scores[0].mean(-1, keepdim=True), batch.labels
             unit = centred / centred.square().mean((1, 2), keepdim=True).sqrt().clamp(min=1e-12)
-            if block.one_hot:
-                least, shares = soft_minimum_(rival_differences(unit / width, own), 1.0)
-                pulls = against_label_(shares * least.sigmoid() * (-least).sigmoid(), own)
-            else:  # the same, as a mean over the labels
-                chosen = (unit / width).softmax(-1)
-                pulls = chosen * ((chosen * own).sum(-1, keepdim=True) - own)
+            pulls = self.target.soft_slopes(unit / width, own)
             # Without the part that would only stretch the scores.
             return [(pulls - unit * (pulls * unit).mean((1, 2), keepdim=True)) / width]
 
@@ -118,7 +113,7 @@ def _random_members(on: Distribution, count: int) -> Stack:
 
 def _descended(members: Stack, on: Distribution, held_back: float = 0.0) -> Stack:
     """The best iterate of all by the true target."""
-    losses, smoothed = [*islice(cycle(_MARGINS), len(members))], _Smoothed()
+    losses, smoothed = [*islice(cycle(_MARGINS), len(members))], _Smoothed(on.target)
     learners = [Learner(loss, loss, 0, start=m) for loss, m in zip(losses, members, strict=True)]
     task = Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, _SETTINGS, smoothed)
     trainer, best, least = task.trainer(), members[0], math.inf

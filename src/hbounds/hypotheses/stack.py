@@ -124,7 +124,7 @@ class Stack(Declaring):
     def favouring(
         cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor
     ) -> dict[str, Tensor] | None:
-        """A member that predicts the one-hot `own` [c] around x [d], if any member does."""
+        """A member that favours the labels marked in `own` [c] around x [d], if any member does."""
         return None
 
     def scores(self, x: Tensor) -> Tensor:

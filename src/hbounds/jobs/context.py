@@ -37,7 +37,7 @@ class JobContext:
         self.data_id, self.norm = example.data_id, example.norm
         self.data = load_dataset(plan.store, example.data_id)
         example.dataset.check_sizes(len(self.data.train))
-        self._test = self._tensors(self.data.test.x, self.data.test.p)
+        self._test = self._tensors(self.data.test.x, self.data.test.outcomes)
         self._distributions: dict[Any, Distribution] = {}
         self.searches: dict[Any, Any] = {}  # for the target's R*, which every loss shares
 
@@ -47,7 +47,7 @@ class JobContext:
         return cell.target.on(described.classes, points.p, repeats)
 
     def examples(self, cell: Cell, points: Points) -> Examples:
-        stored, p = self._tensors(points.stored, points.p)
+        stored, p = self._tensors(points.stored, points.outcomes)
         mass = self.target(cell, points).mass(p, cell.weighted)
         return Examples(stored, mass, points.divisor, self.data.description.image)
 
@@ -58,7 +58,7 @@ class JobContext:
 
     def over(self, cell: Cell, gamma: float, points: Points, rows: Any) -> Distribution:
         """Some `rows` of a part of the data, as this cell is judged on them."""
-        x, p = self._tensors(points[rows].x, points.p[rows])
+        x, p = self._tensors(points[rows].x, points.outcomes[rows])
         target = self.target(cell, points)
         return Distribution(x, p, cell.set, self.threat(gamma), target, cell.weighted)
 
@@ -66,8 +66,8 @@ class JobContext:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
         if (key := (cell.set, gamma, cell.target, cell.weighted)) not in self._distributions:
             target, repeats = self.target(cell, self.data.test), self.data.description.repeats
-            shape, own = (*self._test, cell.set, self.threat(gamma)), self.data.test.unpooled
-            labels = None if own is None else torch.as_tensor(own, device=self.device)
+            shape, test = (*self._test, cell.set, self.threat(gamma)), self.data.test
+            labels = None if test.unpooled is None else shape[1].new_tensor(test.own_outcomes)
             self._distributions[key] = Distribution(*shape, target, cell.weighted, repeats, labels)
         return self._distributions[key]
 

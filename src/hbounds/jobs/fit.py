@@ -79,7 +79,7 @@ def _found(context: JobContext, cell: Cell, parts: list[BestMembers]) -> tuple[d
     on, loss = context.distribution(cell, cell.gamma), cell.loss.spec.build()
     test, settings = context.data.test, context.config.evaluation
     sample, budget = (
-        Sample.of(test.labels, test.groups, on.target, on.repeats),
+        Sample.of(test.own_outcomes, test.groups, on.target, on.repeats),
         settings.meeting_points,
     )
     values: dict[str, Any] = {"rows": len(context.data.train)}

@@ -140,8 +140,9 @@ def _curve_tasks(
     classes = context.data.test.p.shape[1]
 
     def store_curve(cell: Cell) -> None:
+        outputs = classes + len(cell.target.actions)
         try:
-            curve = asdict(calibrate(cell.loss.spec.build(), classes, quick=True))
+            curve = asdict(calibrate(cell.loss.spec.build(), outputs, quick=True))
         except InputError as error:  # the sweep's own verdicts do not need the curve
             log.warning("no calibration curve for %s: %s", cell.loss.spec, error)
             curve = {}

@@ -149,8 +149,10 @@ class _History:
         parts = on, self.context.distribution(cell, cell.gamma)
         size = max(float(on.range_at(on.threat.greatest_size(part.x)).max()) for part in parts)
         most, slope = ramp_constants(loss, on.outputs)
-        labels = np.eye(rows.p.shape[1])
-        weight = float(on.target.mass(labels, cell.weighted).sum(-1).max())
+        surest = np.pad(
+            np.eye(rows.p.shape[1]), ((0, 0), (0, on.target.experts)), constant_values=1
+        )
+        weight = float(on.target.mass(surest, cell.weighted).sum(-1).max())
         draws = independent_rows(rows.groups, len(rows))
         return Covering(risk, draws, cover[0], weight * most, weight * slope * cover[1] * size)
 

@@ -1,5 +1,6 @@
 """A first run of a user's code, so that its faults show before any training."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ import torch
 
 from hbounds.adversary.certifiers.network.certifier import NetworkCertifier
 from hbounds.adversary.threat import Threat
+from hbounds.data.dataset import Description
 from hbounds.errors import InputError
+from hbounds.experiment.config.grid import Config, NamedDataset
 from hbounds.experiment.planning.trial import (
     note_reads,
     note_size,
@@ -20,34 +23,44 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.hypotheses.module import Blueprint, ModuleStack, size_of
 from hbounds.hypotheses.network_trial import try_network
+from hbounds.losses.spec import LossSpec
 from hbounds.theory.minimal_risk import tried
 from hbounds.usercode.watching import files_read
 
 
 def try_user_code(plan: Plan) -> None:
-    described = stored_descriptions(plan)
-    for spec in own_losses(plan.config):
+    config, described = plan.config, stored_descriptions(plan)
+    uses = [(data, data.data_id(norm)) for data in config.datasets for norm in config.norm]
+    scored = [(d, key, _outputs(d, described.get(key))) for d, key in uses]
+    for spec in own_losses(config):
         with files_read(Path(spec.code.path).parent) as files:
-            for classes in {len(data.classes) for data in described.values()} or {3}:
-                tried(spec, classes)
+            for met, outputs in {(m, n) for d, _, n in scored for m in _as_met(spec, config, d)}:
+                tried(met, outputs)
         note_reads(plan.store, spec, files)
-    for named in own_networks(plan.config):
+    shapes = {(key, outputs): described[key] for _, key, outputs in scored if key in described}
+    for named in own_networks(config):
         with files_read(Path(named.set.factory.path).parent) as files:
-            whole = {
-                data_id: try_network(named.set, data.features, len(data.classes), data.image)
-                for data_id, data in described.items()
-            }
-            for data_id, data in described.items():
-                blueprint = Blueprint.of(
-                    named.set.factory, data.features, len(data.classes), data.image
-                )
+            whole = {}
+            for (data_id, outputs), data in shapes.items():
+                whole[data_id] = try_network(named.set, data.features, outputs, data.image)
+                blueprint = Blueprint.of(named.set.factory, data.features, outputs, data.image)
                 note_size(plan.store, named.set, data_id, size_of(blueprint))
-                for objective in tracing_objectives(plan.config)[:1] if named.set.train else ():
+                for objective in tracing_objectives(config)[:1] if named.set.train else ():
                     _require_graph(named, blueprint, objective)
         given = {Path(named.set.weights[0])} if named.set.weights else set()
         note_reads(plan.store, named.set, files - given)
         for data_id in (data_id for data_id in whole if not whole[data_id]):
             retire_partial_networks(plan, named.label, data_id)
+
+
+def _outputs(data: NamedDataset, described: Description | None) -> int:
+    """A download that has not arrived is taken to have 3 classes."""
+    return (len(described.classes) if described else 3) + len(data.target.actions)
+
+
+def _as_met(spec: LossSpec, config: Config, data: NamedDataset) -> list[LossSpec]:
+    specs = (one for choice in config.losses_on(data) for one in (choice.spec, choice.warm_start))
+    return [one for one in specs if one and replace(one, actions=0) == spec]
 
 
 @torch.no_grad()

@@ -144,17 +144,21 @@ class PlainLoss(Loss):
     """A loss known only as a function, such as a user's.
 
     `minimal_risk(p, box)` gives the two ends of C*, where that is known. `declares` names those of
-    `DECLARABLE` that are true of the function.
+    `DECLARABLE` that are true of the function. It sees the scores of the last `actions` too, but is
+    not asked about their labels, which have no mass; the last true label stands in for them.
     """
 
     function: Callable[[Tensor, Tensor], Tensor]
     centred: bool = False
     minimal_risk: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None
     declares: tuple[str, ...] = ()
+    actions: int = 0
 
     zero_sum = derived(lambda self: self.centred)
     convex = derived(lambda self: "convex" in self.declares)
-    order_preserving = derived(lambda self: "order_preserving" in self.declares)
+    order_preserving = derived(
+        lambda self: "order_preserving" in self.declares and not self.actions
+    )
     non_negative = derived(lambda self: "non_negative" in self.declares)
 
     @property
@@ -162,6 +166,8 @@ class PlainLoss(Loss):
         return "supplied" if self.minimal_risk else "numerical"
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
+        last = p.shape[-1] - self.actions - 1
+        p = p[:, : last + 1].select_scatter(p[:, last:].sum(-1), 1, last)
         return Interval(*(self.minimal_risk or super().minimum)(p, box))
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
@@ -169,4 +175,6 @@ class PlainLoss(Loss):
             scores = scores - scores.mean(-1, keepdim=True)
         # Contiguous copies suit however the function was written, even if it works in place.
         rows = scores.reshape(-1, scores.shape[-1]).contiguous().clone()
-        return self.function(rows, labels.reshape(-1).long().clone()).reshape(labels.shape)
+        asked = labels.reshape(-1).long()
+        asked = asked.clamp(max=rows.shape[1] - self.actions - 1) if self.actions else asked.clone()
+        return self.function(rows, asked).reshape(labels.shape)

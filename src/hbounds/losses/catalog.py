@@ -8,7 +8,8 @@ from typing import Any
 from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, SquaredHinge
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SoftmaxLoss, SumLoss
 from hbounds.losses.terms import FamilyLoss, TermLoss
-from hbounds.settings import checked, magnitude
+from hbounds.losses.top_k import AverageTopKHinge, TopKHinge
+from hbounds.settings import checked, magnitude, whole
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ _MARGIN = Parameter(1.0, checked(lambda u: 0 <= u <= 1e12, "is out of range; use
 _POWER = Parameter(0.7, checked(lambda q: 1e-12 <= q <= 1, "is out of range; use 1e-12 ≤ q ≤ 1"))
 
 _TAU = Parameter(1.0, checked(lambda tau: 0 <= tau <= 2, "is out of range; use 0 to 2"))
+_PICKS = Parameter(1, whole(1))
 
 FAMILIES: dict[str, type[FamilyLoss]] = {
     "max": MaxLoss,
@@ -70,4 +72,6 @@ LOSSES = {
     "gce": Entry(SoftmaxLoss, {"q": _POWER}),
     "mae": Entry(lambda: SoftmaxLoss(1.0)),
     "comp_sum": Entry(_comp_sum, {"tau": _TAU}),
+    "top_k_hinge": Entry(TopKHinge, {"k": _PICKS}),
+    "average_top_k_hinge": Entry(AverageTopKHinge, {"k": _PICKS}),
 }

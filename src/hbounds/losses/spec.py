@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ class LossSpec:
     centred: bool = False
     minimal_risk: Any = None
     declares: tuple[str, ...] = ()
+    actions: int = 0  # the last scores, whose labels a user's function is never asked about
 
     @classmethod
     def parse(
@@ -79,6 +80,17 @@ class LossSpec:
         with under("declares"):
             claims = tuple(sorted(several(one_of(*DECLARABLE))(declares))) if declares else ()
         return cls(name, tuple(values.items()), code, zero_sum, least, claims)
+
+    def under(self, picks: int, actions: int) -> "LossSpec":
+        """A top-k loss takes the target's k, unless it names its own."""
+        if self.built_in:
+            follows = picks > 1 and "k" in self.parameters and not self.given
+            return replace(self, given=(("k", picks),)) if follows else self
+        return self if self.family else replace(self, actions=actions)
+
+    def require(self, scores: int) -> None:
+        if self.built_in and self.parameters.get("k", 0) >= scores:
+            raise InputError(f"{self}: k must be below the {scores} classes; lower it")
 
     @property
     def built_in(self) -> str:
@@ -206,6 +218,6 @@ def _build(spec: LossSpec) -> Loss:
         built = live
     else:
         least = spec.minimal_risk and UserFunction(spec.minimal_risk, dict(spec.given)).as_minimum
-        built = PlainLoss(function.as_loss, spec.centred, least, spec.declares)
+        built = PlainLoss(function.as_loss, spec.centred, least, spec.declares, spec.actions)
     _SPECS[id(built)] = spec
     return built

@@ -28,8 +28,10 @@ from hbounds.theory.setting import (
     range_declared,
     realizable,
     room_for,
+    same_k,
     some_range,
     symmetric,
+    top_score,
     zero_one,
 )
 
@@ -52,6 +54,7 @@ class Bound:
     floor: Callable[[Setting], float] | None = None
     epsilon: float = 0.0
     estimated: bool = False
+    for_picks: Condition | None = top_score  # what it asks where the target is top-k
 
     @property
     def general(self) -> bool:
@@ -76,6 +79,7 @@ class Bound:
         needs = self.needs
         if self.losses:
             target = zero_one if self.floor else follows_target
+            target = self.for_picks if setting.picks > 1 and self.for_picks else target
             needs = (*needs, target) if range_declared(setting) else (range_declared, target)
         return "; ".join(need.reason(setting) for need in needs if not need(setting))
 
@@ -92,6 +96,16 @@ def _margin_share(score_range: float, setting: Setting) -> Power:
 def _coherence(setting: Setting) -> Power:
     T = setting.parameters["T"]
     return root((setting.classes + 2) / (8 * T) * (1 + math.exp(-1 / T)) ** 2)
+
+
+def _comp_sum(loss: str, tau: Callable[[Setting], float]) -> Bound:
+    """Of Mao, Mohri and Zhong (ICML 2023), who also have the logistic and MAE bounds."""
+
+    def transform(s: Setting) -> Function:
+        return comp_sum(tau(s), s.classes, min(s.picks, s.classes - s.picks))
+
+    small = Condition(lambda s: tau(s) <= 1, "holds for the top-k error only at τ ≤ 1")
+    return Bound("Comp-sum bound", (loss,), _CLEAN, transform, "derived", for_picks=small)
 
 
 def _linear(setting: Setting) -> Power:
@@ -157,13 +171,12 @@ BOUNDS = (
     Bound("Logistic sum bound", ("sum/logistic",), _CLEAN, lambda s: root((s.classes + 2) / 2),
           "derived"),
     Bound("MAE bound", ("mae",), _CLEAN, lambda s: Power(s.classes), "derived"),
-    # Mao, Mohri and Zhong (ICML 2023), who also have the logistic and MAE bounds above.
-    Bound("Comp-sum bound", ("comp_sum",), _CLEAN,
-          lambda s: comp_sum(s.parameters["tau"], s.classes), "derived"),
-    Bound("Comp-sum bound", ("gce",), _CLEAN,
-          lambda s: comp_sum(1 + s.parameters["q"], s.classes), "derived"),
-    Bound("Comp-sum bound", ("logistic",), _CLEAN, lambda s: comp_sum(1.0, s.classes), "derived"),
-    Bound("Comp-sum bound", ("sum/exp",), _CLEAN, lambda s: comp_sum(0.0, s.classes), "derived"),
+    _comp_sum("comp_sum", lambda s: s.parameters["tau"]),
+    _comp_sum("gce", lambda s: 1 + s.parameters["q"]),
+    _comp_sum("logistic", lambda s: 1.0),
+    _comp_sum("sum/exp", lambda s: 0.0),
+    Bound("Top-k hinge bound", ("top_k_hinge",), (non_adversarial, symmetric, same_k),
+          lambda s: Power(1 / min(1.0, 2 * s.origin_range)), "derived", for_picks=None),
 )
 # fmt: on
 

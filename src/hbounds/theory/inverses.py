@@ -45,10 +45,11 @@ class Inverse:
 
 
 @cache
-def comp_sum(tau: float, classes: int) -> Inverse:
-    """Ψ_τ, arranged so that nothing cancels near t = 0 or τ = 1, or overflows near τ = 2."""
+def comp_sum(tau: float, classes: int, swaps: int = 1) -> Inverse:
+    """Ψ_τ(t / swaps), so that nothing cancels near t = 0 or τ = 1, or overflows near τ = 2."""
 
     def psi(t: Any) -> Any:
+        t = t / swaps
         if tau == 2:
             return t / classes
         up, down, power = np.log1p(t), np.log1p(-t).clip(min=-700), 1 / (2 - tau)
@@ -63,7 +64,8 @@ def comp_sum(tau: float, classes: int) -> Inverse:
             )
         return (2 if tau < 1 else classes) ** (1 - tau) * np.expm1(log_mean / power) / (tau - 1)
 
-    return Inverse(psi, f"psi_inverse(r, {short(round(tau, 12))})")
+    text = f"psi_inverse(r, {short(round(tau, 12))})"
+    return Inverse(psi, f"min(1, {swaps}*{text})" if swaps > 1 else text)
 
 
 CONSTRAINED_SQ_HINGE = Inverse(lambda t: t**2 / (2 - t), "min(1, 4/(1 + sqrt(1 + 8/r)))")

@@ -1,6 +1,6 @@
 """A loss as a user chose it, and the results that speak of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hbounds.losses.base import Loss
 from hbounds.losses.spec import LossSpec
@@ -22,6 +22,12 @@ class LossChoice:
     def is_weighted(self) -> bool:
         """Whether it takes the target's gains. A user's own loss may have weights already."""
         return bool(self.spec.built_in) if self.weighted is None else self.weighted
+
+    def under(self, picks: int, actions: int) -> "LossChoice":
+        """As it meets a target with so many picks and further actions."""
+        actions *= not self.is_weighted
+        start = self.warm_start and self.warm_start.under(picks, actions)
+        return replace(self, spec=self.spec.under(picks, actions), warm_start=start)
 
     def built(self) -> list[Loss]:
         """The loss, and any warm start."""

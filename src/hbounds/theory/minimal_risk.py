@@ -71,6 +71,7 @@ def _solve(loss: Loss, p: Tensor, box: Tensor) -> Interval:
 
 def tried(spec: LossSpec, classes: int) -> Loss:
     """The loss, once a user's code in it has passed every trial at this number of classes."""
+    spec.require(classes)
     loss = spec.load()
     if spec.code:
         try_out(loss, spec.code, classes)

@@ -37,6 +37,7 @@ class Setting:
     set_bound: Any = None  # on the target risk of any member, from its surrogate risk
     zero_one: bool = True  # the target
     weighted: bool = False  # the loss takes the target's gains
+    picks: int = 1  # the target's k
 
     @classmethod
     def in_box(cls, classes: int, parameters: Mapping[str, Any], box: float) -> "Setting":
@@ -76,8 +77,11 @@ enveloped = Condition(
 )
 zero_one = Condition(lambda s: s.zero_one, "is stated for the 0/1 target")
 follows_target = Condition(
-    lambda s: s.zero_one or s.weighted, "carries over to this target only with weighted: true"
+    lambda s: s.zero_one or s.weighted or s.picks > 1,
+    "carries over to this target only with weighted: true",
 )
+top_score = Condition(lambda s: s.picks == 1, "is stated for the top score alone")
+same_k = Condition(lambda s: s.parameters["k"] == s.picks, "needs the target's k")
 non_adversarial = Condition(lambda s: not s.adversarial, "is stated for γ = 0")
 adversarial = Condition(lambda s: s.adversarial, "is stated for γ > 0")
 complete = Condition(lambda s: s.origin_range == math.inf, "needs a complete set (B = inf)")

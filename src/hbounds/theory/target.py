@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,16 +21,21 @@ if TYPE_CHECKING:
 class Target:
     """Action k on label y costs `costs[y, k]`; without them it is the 0/1 loss.
 
-    A model has a score for each action, and the first actions are the labels. Throughout, p is
-    [n, labels], as an array or a tensor, and a `decision` is what `decide` gives.
+    A model has a score for each label, and then for each of the further `actions`. Throughout, p
+    is [n, outcomes], as an array or a tensor: the labels' probabilities, and then the chance that
+    each of the `experts` is right. A `decision` is what `decide` gives, and names so many `picks`.
     """
 
     name: str = "zero_one"
     costs: np.ndarray | None = None
+    actions: tuple[str, ...] = ()
+    experts: int = 0
+    picks: int = 1
 
     @classmethod
-    def of_costs(cls, name: str, costs: np.ndarray) -> Target:
-        return cls(name, None if np.array_equal(costs, 1 - np.eye(len(costs))) else costs)
+    def of_costs(cls, name: str, costs: np.ndarray, actions: Sequence[str] = ()) -> Target:
+        plain = np.array_equal(costs, 1 - np.eye(len(costs)))
+        return cls(name, None if plain else costs, tuple(actions))
 
     @classmethod
     def of_weights(cls, name: str, weights: Sequence[float] | np.ndarray) -> Target:
@@ -39,14 +45,31 @@ class Target:
     def balanced(cls, p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
         return cls.of_weights("balanced", balancing_weights(p, repeats))
 
+    @classmethod
+    def abstaining(cls, classes: int, cost: float) -> Target:
+        costs = np.column_stack([1 - np.eye(classes), np.full(classes, cost)])
+        return cls("abstain", costs, ("abstain",))
+
+    @classmethod
+    def deferring(cls, classes: int, experts: Sequence[str], costs: Sequence[float]) -> Target:
+        """Deferring costs 1 on any label, of which a right expert gives back all but the fee."""
+        refunds = np.pad(np.diag(np.subtract(costs, 1)), ((0, 0), (classes, 0)))
+        matrix = np.vstack([1 - np.eye(classes, classes + len(experts)), refunds])
+        return cls("defer", matrix, tuple(experts), len(experts))
+
     @property
     def is_zero_one(self) -> bool:
         """Under whatever name."""
-        return self.costs is None
+        return self.costs is None and self.picks == 1
 
-    def outputs(self, classes: int) -> int:
-        """How many scores a model has."""
-        return classes if self.costs is None else self.costs.shape[1]
+    def labels(self, p: Any) -> Any:
+        """The labels' part of p."""
+        return p[..., : p.shape[-1] - self.experts]
+
+    def corners(self, classes: int) -> np.ndarray:
+        """Every p that leaves nothing to chance."""
+        right = list(product((0.0, 1.0), repeat=self.experts))
+        return np.array([[*label, *some] for label in np.eye(classes) for some in right])
 
     def decide(self, scores: Any) -> Tensor:
         """The action of the top score, [..., outputs] -> [...]."""
@@ -60,14 +83,24 @@ class Target:
         """The `values` [n, outputs] of the actions that are taken, and 0 for the others."""
         return values * (_like(values, np.arange(values.shape[-1])) == decision[..., None])
 
+    def wavering(self, scores: Tensor) -> Tensor:
+        """How much a soft decision turns on each score, [..., n, outputs]."""
+        return scores.mT.softmax(-2).mT
+
+    def soft_slopes(self, scores: Tensor, gain: Tensor) -> Tensor:
+        """In the scores, of the risk of a decision that is soft at the scale of 1."""
+        turns = self.wavering(scores)
+        usual = (turns * gain).sum(-1, keepdim=True) / turns.sum(-1, keepdim=True).clamp(min=1e-30)
+        return turns * (usual - gain)
+
     def earned(self, p: Any, decision: Any) -> Any:
         """What the decision saves of the `stake`, [..., n]."""
         return self.taken(self.gain(p), decision).sum(-1)
 
     def over_actions(self, p: Any) -> Any:
-        """Weights of the labels, with 0 for each further action."""
-        shape = p.shape[-1], self.outputs(p.shape[-1])
-        return p if shape[0] == shape[1] else p @ _like(p, np.eye(*shape))
+        """From a weight for each label, one for each score: 0 for the further actions."""
+        classes = p.shape[-1]
+        return p @ _like(p, np.eye(classes, classes + len(self.actions))) if self.actions else p
 
     def gain(self, p: Any) -> Any:
         """What each action saves of the `stake`, [n, outputs]."""
@@ -81,37 +114,62 @@ class Target:
 
     def mass(self, p: Any, weighted: bool) -> Any:
         """What a surrogate weighs each score's label by. In its `weighted` form, the gain."""
-        return self.gain(p) if weighted else self.over_actions(p)
+        return self.gain(p) if weighted else self.over_actions(self.labels(p))
 
     def conditional_risk(self, p: Any, decision: Any, robust: Any = 1.0) -> Any:
         """[..., n], where `robust` is 1 if the decision survives the adversary."""
         return self.stake(p) - self.earned(p, decision) * robust
 
-    def regrets(self, p: Tensor, adversarial: bool = False) -> Tensor:
-        """Of each option at a point: each action and, under an adversary, being robust for none."""
-        from torch.nn.functional import pad
-
-        gain = self.gain(p)
-        return gain.amax(-1, keepdim=True) - pad(gain, (0, int(adversarial)))
+    def regret(self, p: Tensor, decision: Tensor) -> Tensor:
+        return self.earned(p, self.decide(self.gain(p))) - self.earned(p, decision)
 
     def constant_risks(self, p: Any) -> list[float]:
-        """Of always taking each action."""
+        """Of always taking each action alone."""
         return (self.stake(p).mean() - self.gain(p).mean(0)).tolist()
 
+    def best_constant(self, risks: Sequence[float]) -> float:
+        """The risk of the best constant decision, from the `constant_risks`."""
+        return float(min(risks))
+
     def constant_risk(self, p: Any) -> float:
-        """Of the best constant prediction."""
-        return min(self.constant_risks(p))
+        return self.best_constant(self.constant_risks(p))
 
     def minimum(self, p: Tensor, ranges: ScoreRange) -> Interval:
         """Lemmas 3 and 11, [n]. Where all scores are 0 the last label wins, and none is robust."""
         stake, gain = self.stake(p), self.gain(p)
-        free = stake - gain.amax(-1)
+        free = self.conditional_risk(p, self.decide(gain))
         if ranges.constant is None:
             return Interval(free, stake)
-        stuck = stake if ranges.adversarial else stake - gain[:, -1]
+        stuck = stake if ranges.adversarial else self.conditional_risk(p, self.decide(0 * gain))
         return Interval(
             *(free.where(end > 0, stuck) for end in (ranges.over_ball.hi, ranges.over_ball.lo))
         )
+
+
+class TopK(Target):
+    """An error where the label is not among the `picks` highest scores."""
+
+    def decide(self, scores: Any) -> Tensor:
+        """[..., classes] -> [..., picks], from the highest down. Ties go to the highest index."""
+        import torch
+
+        flipped = torch.as_tensor(scores).flip(-1)
+        order = flipped.argsort(dim=-1, descending=True, stable=True)
+        return flipped.shape[-1] - 1 - order[..., : self.picks]
+
+    def margin(self, scores: Tensor, decision: Tensor) -> Tensor:
+        others = scores.scatter(-1, decision, -np.inf)
+        return scores.gather(-1, decision).amin(-1) - others.amax(-1)
+
+    def taken(self, values: Any, decision: Any) -> Any:
+        return sum(Target.taken(self, values, decision[..., place]) for place in range(self.picks))
+
+    def wavering(self, scores: Tensor) -> Tensor:
+        lead = scores - scores.topk(self.picks + 1).values[..., -2:].mean(-1, keepdim=True)
+        return (2 * lead).sigmoid() * (-2 * lead).sigmoid()
+
+    def best_constant(self, risks: Sequence[float]) -> float:
+        return max(0.0, float(1 - sum(1 - risk for risk in sorted(risks)[: self.picks])))
 
 
 def balancing_weights(p: np.ndarray, repeats: Sequence[float] = ()) -> np.ndarray:

@@ -28,8 +28,9 @@ def _scale_of_nearest(loss: Loss, classes: int) -> float:
     scores[range(len(scores)), labels] += 1.5
     scores *= torch.logspace(-1, 0.2, len(scores), dtype=torch.float64, device="cpu")[:, None]
     values, best, scale = loss(scores, labels).double(), 0.5, 1.0
+    known_losses = [known for name in LOSSES if (known := LossSpec(name).build()).termwise]
     for stretch in _STRETCHES:
-        for known in (LossSpec(name).build() for name in LOSSES):
+        for known in known_losses:
             match = torch.stack([values, known(scores / stretch, labels)]).corrcoef()[0, 1]
             if known.scale and match > best + 1e-9:
                 best, scale = float(match), stretch * known.scale

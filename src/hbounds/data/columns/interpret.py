@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hbounds.data.columns.kinds import numbers_in, typed
-from hbounds.data.columns.labels import Labels, are_counts, distribution, one_hot
+from hbounds.data.columns.labels import Labels, answers_in, are_counts, distribution, one_hot
 from hbounds.data.columns.row_index import index_columns
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
@@ -29,17 +29,21 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
         )
     dropped = find("drop", spec.drop, first.source or first.columns)
     group = find("group", spec.group_columns, first.source or first.columns)
-    labels = _label_columns(first, spec, group, remarks)
-    if set(group) & set(labels):
-        raise InputError(f"group: {group[0]!r} holds the labels; name another column")
+    experts = find("target.defer.expert", spec.experts, first.source or first.columns)
+    labels = _label_columns(first, spec, group + experts, remarks)
+    for key, names in (("group", group), ("target.defer.expert", experts)):
+        for name in set(names) & set(labels):
+            cure = "name another column" + ("" if spec.label_columns else ", or set `label`")
+            raise InputError(f"{key}: {name!r} holds the labels; {cure}")
     if both := [name for name in labels if name in dropped]:
         raise InputError(f"drop: {both[0]!r} holds the labels; remove it, or set `label`")
     if dropped:
         remarks.notes.append(f"dropped as asked: {listed(dropped)}")
-    features = [name for name in first.columns if name not in {*labels, *dropped, *group}]
+    aside = {*labels, *dropped, *group, *experts}
+    features = [name for name in first.columns if name not in aside]
     if not features:
         raise InputError(f"{first.origin} has no column left for features; shorten `drop`")
-    needed = features + labels + group
+    needed = features + labels + group + experts
     tables = [first, *(_aligned(test, first, needed, remarks) for test in tables[1:])]
     if len(labels) == 1:
         tables = _respelt_labels(tables, labels[0], spec, remarks)
@@ -61,7 +65,11 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
     else:
         found = _soft_labels(tables, labels, decimal, spec)
     groups = _groups(tables, group[0]) if group else [None] * len(tables)
-    train, *test = (Rows(*part) for part in zip(frames, found.p, groups, strict=True))
+    with under("target.defer.expert"):
+        answers = [answers_in(t, experts, found.classes, spec, decimal) for t in tables]
+    if experts:
+        remarks.notes.append(f"an expert's answers, and no feature: {listed(experts)}")
+    train, *test = (Rows(*part) for part in zip(frames, found.p, groups, answers, strict=True))
     return Raw(
         train=train,
         test=test[0] if test else None,

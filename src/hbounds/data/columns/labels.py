@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed, lookalikes
@@ -112,6 +113,25 @@ def _ordered(
     if missing := [name for name in classes if name not in ordered]:
         raise InputError(f"it lacks {listed(map(repr, missing))}; list every class")
     return ordered
+
+
+def answers_in(
+    table: Table, names: list[str], classes: tuple[str, ...], spec: DatasetSpec, decimal: str
+) -> np.ndarray | None:
+    """The class that each of these columns names in each row, [n, columns]."""
+    found = []
+    for name in names:
+        text = as_text(table.frame[name], {*classes, *dict(spec.rename)}).replace(dict(spec.rename))
+        numbers = pd.Series(as_numbers(text, decimal)[0] + 0.0).map(short)
+        by_text, by_number = (pd.Index(classes).get_indexer(a) for a in (text.fillna(""), numbers))
+        found.append(np.where(by_text >= 0, by_text, by_number))
+        for row in np.flatnonzero(found[-1] < 0)[:1]:
+            fault = "no answer" if pd.isna(text.iloc[row]) else f"the answer {text.iloc[row]!r}"
+            raise InputError(
+                f"{table.place(row)} has {fault} in {name!r}; every row needs one of the classes "
+                f"{listed(classes)}, so mend or delete it"
+            )
+    return np.column_stack(found) if found else None
 
 
 def are_counts(weights: np.ndarray) -> bool:

@@ -54,9 +54,12 @@ def _logistic_fit(x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def pooled(points: Points) -> tuple[Points, int]:
     """Give identical points their mean p, so that p is a function of x; count those changed.
 
-    The result keeps each row's own as its `labels`.
+    The result keeps each row's own too.
     """
-    mean = pd.DataFrame(points.p).groupby(identical(points.stored)).transform("mean").to_numpy()
-    changed = (np.abs(mean - points.p) > 1e-12).any(axis=1)
-    own = points.p if changed.any() else None
-    return replace(points, p=np.array(mean, order="C"), unpooled=own), int(changed.sum())
+    own, classes = points.outcomes, points.p.shape[1]
+    mean = pd.DataFrame(own).groupby(identical(points.stored)).transform("mean").to_numpy()
+    changed = int((np.abs(mean - own) > 1e-12).any(axis=1).sum())
+    p, right = (np.array(part, order="C") for part in np.hsplit(mean, [classes]))
+    if not changed:
+        return replace(points, p=p), 0
+    return replace(points, p=p, unpooled=points.p, right=right if right.size else None), changed

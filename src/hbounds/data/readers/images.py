@@ -84,7 +84,8 @@ def _beside(
     images = replace(from_array(pixels, table.origin, limits), image=ImageShape(*pixels.shape[1:]))
     if pixels.dtype != np.uint8:  # a file does not say how many of its bits the sensor filled
         images = replace(images, white=2.0 ** math.ceil(math.log2(np.nanmax(np.abs(pixels)) or 1)))
-    for name in find("group", spec.group_columns, table.source or table.columns):
+    kept = {"group": spec.group_columns, "target.defer.expert": spec.experts}
+    for name in (n for key in kept for n in find(key, kept[key], table.source or table.columns)):
         images.frame[name] = table.frame[name].array
     whole = joined(images, replace(table, frame=table.frame[labels], named=True))
     return replace(whole, source=table.source or table.columns)

@@ -149,13 +149,13 @@ class Host:
         if config.device == "cpu" or not (cards := local_gpus()):
             return {"gpu": 1} if asked else {}
 
-        def wanted(wildcards: Any) -> int:
-            """By now the executor is known. On this machine, by default, a card takes one job."""
-            if self.workflow.local_exec and "gpu" not in self.workflow.resource_settings.resources:
-                self.workflow.register_resource("gpu", cards)
-            return 1 if self.workflow.local_exec else asked
-
-        return {"gpu": wanted}
+        # The executor is known only once the rules are read. Locally, a card takes one job.
+        if "gpu" not in self.workflow.resource_settings.resources:
+            self.workflow.register_resource("local_gpu", cards)
+        return {
+            "gpu": lambda wildcards: int(self.workflow.local_exec or asked),
+            "local_gpu": lambda wildcards: int(self.workflow.local_exec),
+        }
 
     @property
     def drawing_threads(self) -> int:

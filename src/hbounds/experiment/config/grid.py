@@ -1,6 +1,7 @@
 """A checked config, the cells of its grid, and the ids under which their results are stored."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from functools import cache, cached_property
@@ -55,13 +56,18 @@ class NamedDataset:
     ) -> "NamedDataset":
         return cls(name, spec, sizes, digest(spec.identity()), target)
 
+    @property
+    def key(self) -> str:
+        """Its name in the config, without the value of a target's list."""
+        return re.sub(r":(cost|k)=[-+\de.,]+$", "", self.name)
+
     def data_id(self, norm: float) -> str:
         return _data_id(self.fingerprint, norm, *(at for n, at in self.readings if n == norm))
 
     def check_sizes(self, rows: int) -> None:
         size = max(size or 0 for size in self.train_sizes)
         if size > rows and not self.spec.is_endless:
-            key = f"datasets.{self.name}.train_size"
+            key = f"datasets.{self.key}.train_size"
             raise InputError(f"{key}: {size} is more than the {rows} training rows; lower it")
 
 
@@ -111,7 +117,7 @@ class Cell:
     @property
     def weighted(self) -> bool:
         """Whether the target's gains change its loss."""
-        return self.loss.is_weighted and self.target != _ZERO_ONE
+        return self.loss.is_weighted and self.target.weighs
 
     def obstacle(self, gamma: float) -> str:
         return self.set.obstacle(gamma) or self.target.obstacle(gamma)
@@ -170,7 +176,8 @@ class Cell:
         return _id("fit", self.problem, warm_start, keys, *known, revision=revision)
 
     def curve_id(self, classes: int) -> str:
-        return _id("curve", self.loss.spec.identity(), self.loss.spec.knowledge(), classes)
+        outputs = classes + len(self.target.actions)
+        return _id("curve", self.loss.spec.identity(), self.loss.spec.knowledge(), outputs)
 
     @property
     def gapless(self) -> bool:
@@ -249,10 +256,14 @@ class Config:
         others = [] if cell.given else [g for g in self.gamma if not cell.obstacle(g)]
         return list(dict.fromkeys([cell.gamma, *others]))
 
+    def losses_on(self, data: NamedDataset) -> list[LossChoice]:
+        return [choice.under(data.target.picks, len(data.target.actions)) for choice in self.losses]
+
     def grid(self) -> Iterator[Cell]:
         for data, norm in product(self.datasets, self.norm):
             axes = (data.train_sizes, self.hypotheses, self.gamma, self.objective)
-            for size, named, gamma, goal, loss, seed in product(*axes, self.losses, self.seeds):
+            losses = self.losses_on(data)
+            for size, named, gamma, goal, loss, seed in product(*axes, losses, self.seeds):
                 training = self.training, (), goal, self.revision
                 yield Cell(data, size, named, loss, norm, gamma, seed, *training)
         yield from self._witnesses()

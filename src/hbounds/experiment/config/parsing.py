@@ -81,7 +81,7 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
 
 def _display_names(given: object, config: Config) -> Iterator[tuple[str, str, str]]:
     known = {
-        "datasets": {named.name for named in config.datasets},
+        "datasets": {name for named in config.datasets for name in (named.name, named.key)},
         "hypotheses": {name for named in config.hypotheses for name in (named.name, named.label)},
         "losses": {str(choice.spec) for choice in config.losses},
     }
@@ -171,17 +171,23 @@ def _datasets(given: object, folder: Path) -> tuple[NamedDataset, ...]:
     for name, entry in _named(given, "datasets", "{digits: {source: digits}}").items():
         spec, sizes = read_dataset(entry, f"datasets.{name}", folder)
         with under(f"datasets.{name}.target"):
-            named = entry.get("target")
-            target = TargetSpec() if named is None else TargetSpec.read(named, folder)
+            given = entry.get("target")
+            targets = TargetSpec.axis("zero_one" if given is None else given, folder)
+            spec = replace(spec, experts=next(iter(targets.values())).experts)
+            if spec.experts and spec.source:
+                raise InputError(f"defer: {spec.source} has no expert's answers; give a file")
         with under(f"datasets.{name}.train_labels"):
             usual = "drawn" if spec.knows_p or spec.label_noise else "exact"
             draws = one_of("drawn", "exact")(entry.get("train_labels") or usual) == "drawn"
-        for fold in range(spec.folds) if spec.folds else [None]:
-            dataset = NamedDataset.of(name, replace(spec, fold=fold), sizes, target)
+        for suffix, fold in product(targets, range(spec.folds) if spec.folds else [None]):
+            dataset = NamedDataset.of(name, replace(spec, fold=fold), sizes, targets[suffix])
             dataset = replace(dataset, scale_stated=bool(entry.get("scale")), draws_labels=draws)
-            key = repr((dataset.fingerprint, sizes, target, draws))
-            if (first := found.setdefault(key, dataset)) is not dataset:
-                raise InputError(f"datasets.{name}: is the same data as {first.name!r}; keep one")
+            key = repr((dataset.fingerprint, sizes, dataset.target, draws))
+            if key in found:
+                raise InputError(
+                    f"datasets.{name}: is the same data as {found[key].name!r}; keep one"
+                )
+            found[key] = replace(dataset, name=name + suffix)
     return tuple(found.values())
 
 

@@ -45,7 +45,9 @@ def _as(meaning: str, schema: Schema) -> Schema:
 
 def _entries() -> dict[str, Schema]:
     """The keys of each part of a config that has its own."""
-    given = _object({"weights": {"type": ["object", "array"]}, "costs": {}})
+    numbers = {"type": ["number", "string", "array"]}
+    given = {"weights": {"type": ["object", "array"]}, "costs": {}, "abstain": numbers}
+    given = _object(given | {"defer": _object({"expert": numbers, "cost": {}}), "top_k": numbers})
     dataset = _keys(DatasetSpec) | {
         "train_size": _as("axis: each seed trains on a sample of so many rows", _SIZES),
         "train_labels": _as(
@@ -54,7 +56,8 @@ def _entries() -> dict[str, Schema]:
             {"enum": ["drawn", "exact"]},
         ),
         "target": _as(
-            "`zero_one`, `balanced`, `{weights: {class: w}}` or `{costs: file}`",
+            "`zero_one`, `balanced`, `{weights: {class: w}}`, `{costs: file}`, `{abstain: cost}`, "
+            "`{defer: {expert: column, cost: cost}}` or `{top_k: k}`",
             {"anyOf": [{"enum": ["zero_one", "balanced"]}, given], "default": "zero_one"},
         ),
     }

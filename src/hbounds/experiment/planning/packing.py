@@ -69,7 +69,7 @@ def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[C
     for cell in cells:
         if config.evaluation.best_in_class and not cell.gapless:
             fits.setdefault(cell.problem, cell)
-        classes = shapes[cell.data_id].classes
+        classes = shapes[cell.data_id].classes + len(cell.target.actions)
         # The curve is for the 0/1 target, and carries over only to a loss's weighted form.
         speaks = not cell.given and (cell.weighted or cell.target.name == "zero_one")
         if config.evaluation.calibrate and speaks and classes <= MAX_CLASSES:

@@ -103,14 +103,17 @@ def _shape(store: Store, config: Config, cell: Cell) -> Shape:
 def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
     named, data = cell.dataset, description_of(values)
     named.check_sizes(data.train_rows)
-    with under(f"datasets.{named.name}"):
+    with under(f"datasets.{named.key}"):
         rows = max(size or 0 for size in named.train_sizes)
         columns = max(data.features, len(data.classes))
         config.limits.check_values(rows, columns, "lower `train_size`")
         named.target.on(data.classes, np.eye(len(data.classes)))
+        outputs = len(data.classes) + len(named.target.actions)
+        for choice in config.losses_on(named):
+            choice.spec.require(outputs)
         for given in (h for h in config.hypotheses if getattr(h.set, "weights", None)):
             _check_for_weights(given.name, named.scale_stated, values)
-    config.check_models(data.features, len(data.classes))
+    config.check_models(data.features, outputs)
     if config.training.augment and not data.image:
         raise InputError(
             f"training.augment: {named.name} holds no images; give it a `shape` or run it apart"

@@ -40,7 +40,8 @@ def try_out(config: Config) -> None:
         return
     plan = Plan(config.root, config, {})
     tried = [freeze(code), list(stored_descriptions(plan)), str(Path.cwd()), FORMAT]
-    tried.append(bool(tracing_objectives(config)))
+    tried += [bool(tracing_objectives(config)), [len(d.target.actions) for d in config.datasets]]
+    tried += [[choice.is_weighted for choice in config.losses]]
 
     def passed() -> Path:
         return plan.receipt(f"trial-{digest([tried, with_reads(plan.store, config).reads])}")

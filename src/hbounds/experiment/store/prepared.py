@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.data.dataset import Dataset, Description, Points
+from hbounds.data.dataset import OPTIONAL, Dataset, Description, Points
 from hbounds.errors import InputError, under
 from hbounds.experiment.config.frozen import thaw
 from hbounds.experiment.config.grid import Config, NamedDataset
@@ -15,8 +15,6 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.records import FORMAT, Store
 from hbounds.files import digest
 from hbounds.theory.target import ZERO_ONE
-
-_OPTIONAL = ("groups", "unpooled")
 
 
 def downloads(config: Config) -> Path:
@@ -26,7 +24,7 @@ def downloads(config: Config) -> Path:
 def prepared(config: Config, named: NamedDataset, norm: float) -> Dataset:
     from hbounds.data.prepare import prepare  # pandas and scikit-learn take seconds to import
 
-    with under(f"datasets.{named.name}"):
+    with under(f"datasets.{named.key}"):
         data = prepare(named.spec, norm, config.limits, downloads(config))
         if digest(named.spec.identity()) != named.fingerprint:
             raise InputError("its file changed while it was read; run the sweep again")
@@ -42,7 +40,7 @@ def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     for array in arrays.values():
         content.update(np.ascontiguousarray(array).data)
     for part, points in (("train", data.train), ("test", data.test)):
-        arrays |= {f"{part}_{n}": a for n in _OPTIONAL if (a := getattr(points, n)) is not None}
+        arrays |= {f"{part}_{n}": a for n in OPTIONAL if (a := getattr(points, n)) is not None}
     values = {
         "description": asdict(data.description),
         "encoding": data.encoding,
@@ -75,10 +73,10 @@ def load_dataset(store: Store, data_id: str) -> Dataset:
 
 def load_labels(store: Store, data_id: str) -> Points:
     """The evaluation rows without their features."""
-    arrays = store.data(data_id).read([f"test_{name}" for name in ("p", *_OPTIONAL)])[1]
+    arrays = store.data(data_id).read([f"test_{name}" for name in ("p", *OPTIONAL)])[1]
     return _points(arrays | {"test_x": arrays["test_p"][:, :0]}, "test")
 
 
 def _points(arrays: dict[str, Any], part: str, divisor: float = 1.0) -> Points:
-    optional = (arrays.get(f"{part}_{name}") for name in _OPTIONAL)
+    optional = (arrays.get(f"{part}_{name}") for name in OPTIONAL)
     return Points(arrays[f"{part}_x"], arrays[f"{part}_p"], divisor, *optional)

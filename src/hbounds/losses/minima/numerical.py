@@ -1,6 +1,7 @@
 """The least conditional risk that a search finds for a loss known only as a function."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -17,26 +18,34 @@ def into_box(scores: Tensor, box: Tensor, zero_sum: bool) -> Tensor:
     return scores * (box / scores.abs().amax(-1, keepdim=True)).nan_to_num(1.0).clamp(max=1)
 
 
-def levelled(values: Tensor, label: Tensor) -> Tensor:
-    """The nearest values with the `label` [n, 1] on top: it and all above some level get it."""
-    own = values.gather(1, label)
-    others = values.scatter(1, label, -math.inf).sort(descending=True).values[:, :-1]
+def levelled(values: Tensor, label: Tensor, among: Tensor | None = None) -> Tensor:
+    """The nearest values with the `label` [n, 1] on top of those marked in `among`, or of all.
+
+    It gets some level, and so do all of them that were above that.
+    """
+    own, rivals = values.gather(1, label), values.scatter(1, label, -math.inf)
+    rivals = rivals if among is None else rivals.where(among, -math.inf)
+    others = rivals.sort(descending=True).values[:, :-1]
     sizes = torch.arange(2, values.shape[1] + 1, device=values.device)
     level = ((own + others.cumsum(-1)) / sizes).amax(-1, keepdim=True).maximum(own)
-    return values.minimum(level).scatter(1, label, level)
+    return values.where(rivals <= level, level).scatter(1, label, level)
 
 
 def best_scores(
-    loss: Loss, p: Tensor, box: Tensor, steps: int = 300, top: tuple[Tensor, Tensor] | None = None
+    loss: Loss,
+    p: Tensor,
+    box: Tensor,
+    steps: int = 300,
+    ordered: Callable[[Tensor], Tensor] = lambda scores: scores,
 ) -> tuple[Tensor, Tensor]:
     """The best scores found, [n, c], and their risk, [n]: an upper end of C*.
 
-    With `top`, only scores that put its label [n, 1] on top count, and they start from its p.
+    `ordered` gives the nearest values that are in some order, and only such scores count.
     """
-    c, box, like = p.shape[-1], box[:, None], top[1] if top else p
+    c, box, like = p.shape[-1], box[:, None], ordered(p)
 
     def admitted(scores: Tensor) -> Tensor:
-        return into_box(levelled(scores, top[0]) if top else scores, box, loss.zero_sum)
+        return into_box(ordered(scores), box, loss.zero_sum)
 
     rank = like.argsort(descending=True, stable=True).argsort().to(p.dtype)
     shapes = [-rank, -(rank > 0).to(p.dtype), like, like.clamp(min=1e-13).log()]

@@ -73,7 +73,9 @@ class Sweep:
 
     def transform(self, bound: Any, classes: int) -> Function:
         """Γ, with any ε, from a table's row that has `loss`, `variant` and `transform`."""
-        choice = next(one for one in self.plan.config.losses if str(one.spec) == bound.loss_key)
+        config = self.plan.config
+        choices = (one for data in config.datasets for one in config.losses_on(data))
+        choice = next(one for one in choices if str(one.spec) == bound.loss_key)
         function = parse_bound(bound.transform, {**choice.spec.parameters, "c": classes})
         return lambda regret: function(regret) + (choice.epsilon if bound.variant == "user" else 0)
 

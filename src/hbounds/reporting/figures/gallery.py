@@ -14,6 +14,7 @@ from hbounds.files import atomic, sha256, write_text
 from hbounds.reporting.figures import (
     errors_and_bounds,
     frontiers,
+    handover,
     learning_curves,
     regions,
     robustness_curves,
@@ -28,6 +29,7 @@ _SOURCES = (
     frontiers.frontiers,
     learning_curves.learning_curves,
     robustness_curves.robustness,
+    handover.handover,
     regions.regions,
     theory.calibration,
     theory.definitions,

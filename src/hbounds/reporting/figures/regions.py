@@ -49,25 +49,29 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
         sweep.plan.config.cells[cells.cell_id.iloc[0]],
     )
     target = cell.target.on(data.description.classes, data.test.p, data.description.repeats)
-    x, p = np.vstack([data.test.x, data.train.x]), np.vstack([data.test.p, data.train.p])
+    x, p = (
+        np.vstack([data.test.x, data.train.x]),
+        np.vstack([data.test.outcomes, data.train.outcomes]),
+    )
     low, high = x.min(0), x.max(0) + 1e-9
     pixels = np.stack(np.meshgrid(*np.linspace(low, high, _PIXELS).T), -1).reshape(-1, 2)
     # Each model's scores at the pixels, and then at the evaluation points.
     places = torch.tensor(np.vstack([pixels, data.test.x]))[None]
     models = (stored_model(sweep.plan.store.model(cell_id))[1] for cell_id in cells.cell_id)
-    scores = [target.gain(np.vstack([p[KDTree(x).query(pixels)[1]], data.test.p]))]
+    scores = [target.gain(np.vstack([p[KDTree(x).query(pixels)[1]], data.test.outcomes]))]
     scores += [model.scores(places)[0].detach() for model in models if model]
-    colours = np.array(sns.color_palette("colorblind" if p.shape[1] <= 10 else "husl", p.shape[1]))
+    names = [*(f"class {name}" for name in data.description.classes), *target.actions]
+    colours = np.array(sns.color_palette("colorblind" if len(names) <= 10 else "husl", len(names)))
     titles = ["Bayes", *(cells.hypothesis_label + ": " + cells.loss)]
     grid = Facets(pd.DataFrame(index=titles), titles, 1.4)
     for ax, decided in zip(grid.axes, (target.decide(h).numpy() for h in scores), strict=True):
-        image = colours[decided[: len(pixels)].reshape(_PIXELS, -1)]
+        image = colours[decided[: len(pixels)].reshape(_PIXELS, _PIXELS, -1)].mean(2)
         extent = low[0], high[0], low[1], high[1]
         ax.imshow(image, alpha=0.6, aspect="auto", origin="lower", extent=extent)
-        risk = target.conditional_risk(data.test.p, decided[len(pixels) :]).mean()
+        risk = target.conditional_risk(data.test.outcomes, decided[len(pixels) :]).mean()
         ax.text(0.5, -0.1, risk_phrase(cells.iloc[0], risk), transform=ax.transAxes, ha="center")
         ax.set_axis_off()
     grid.axes[0].scatter(*x[:300].T, s=0.6, color="black", linewidths=0)
-    for name, colour in zip(data.description.classes[:12], colours, strict=False):
-        grid.axes[0].plot([], "s", color=colour, alpha=0.6, label=f"class {name}")
+    for name, colour in zip(names[:12], colours, strict=False):
+        grid.axes[0].plot([], "s", color=colour, alpha=0.6, label=name)
     return grid.finished("")

@@ -12,7 +12,7 @@ import pandas as pd
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
 from hbounds.reporting.prose.wording import result_name
-from hbounds.reporting.tables.rows import ENDS, ESTIMATES, POPULATION
+from hbounds.reporting.tables.rows import ENDS, ESTIMATES, HANDOVER, POPULATION
 from hbounds.reporting.tables.summaries import JUDGED
 from hbounds.theory.bounds import OWN_BOUNDS, SET_BOUND
 
@@ -25,7 +25,7 @@ _PARAMETERS = [
 ]
 # γ is a metric too, since MLflow compares a parameter only as text.
 _METRICS = [
-    *("gamma", "clean_error", "balanced_error", "training_risk"),
+    *("gamma", "clean_error", "balanced_error", "training_risk", *HANDOVER),
     *(end for end in ENDS if "_risk_" in end or "_regret_" in end),
 ]
 _TAGS = ["cell_id", "status", "reason", "device", "versions", "data_hash", "error_basis"]
@@ -106,7 +106,7 @@ def _name(cell: dict[str, Any]) -> str:
     name = "{loss} {dataset} {hypothesis_label} γ={gamma:g} seed {seed}".format(**cell)
     name += "" if cell["objective"] == "pgd" else f" {cell['objective']}"
     name += "" if pd.isna(cell["fold"]) else f" fold {cell['fold']}"
-    name += "" if cell["target"] == "zero_one" or cell["weighted"] else " unweighted"
+    name += "" if cell["target"] in ("zero_one", "top_k") or cell["weighted"] else " unweighted"
     return name[:250]
 
 

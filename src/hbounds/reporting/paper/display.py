@@ -42,6 +42,8 @@ TITLES = {
     "Means over seeds; with several, ± is their standard deviation.",
     "robust_accuracy": "Robust accuracy: in %, as means over seeds, ± the standard error over the "
     "evaluation rows. The true robust accuracy lies between the certified and the attacked.",
+    "handed_over": "Abstention and deferral: the share of the rows that is handed over, and the "
+    "error on the rest, in % and over all seeds and folds.",
     **{name: f"{family}: {_OVER_SEEDS}" for name, family in FAMILY_NAMES.items()},
     "best_curves": "Each bound against the numerically best curve, on a complete set at γ = 0.",
 }
@@ -242,14 +244,20 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
             "Its standard error as an estimate of the population's.",
             lambda r: marked(target_risk(r, r.standard_error), r.basis),
         ),
-        Column("Clean", "The error with no adversary, in %.", lambda r: percent(r.clean_error)),
+        Column(
+            "Clean",
+            "The top class's error with no adversary, in %.",
+            lambda r: percent(r.clean_error),
+        ),
         Column(
             "Balanced",
             "In %, with classes weighed equally and a confidence interval.",
             balanced,
         ),
         Column(
-            "Best constant", "Of predicting one class.", lambda r: target_risk(r, r.majority_error)
+            "Best constant",
+            "Of one decision for all rows.",
+            lambda r: target_risk(r, r.majority_error),
         ),
     ]
     return Readable.of(ranking.itertuples(), columns)
@@ -265,6 +273,16 @@ def _accuracies(ranking: pd.DataFrame) -> Readable:
     columns = [Column(kind.capitalize(), meaning, partial(text, kind)) for kind, meaning in pairs]
     rows = ranking.query("gamma > 0").dropna(subset="clean_accuracy")
     return Readable.of(rows.itertuples(), [*KEY, *columns])
+
+
+def _handed_over(ranking: pd.DataFrame) -> Readable:
+    columns = [
+        Column("Mean cost", "The target's risk.", lambda r: target_risk(r, r.error_hi)),
+        Column("Handed over", "To any further action.", lambda r: percent(r.abstention_rate)),
+        Column("Error on the rest", "Where it predicts a class.", lambda r: percent(r.kept_error)),
+        Column("Error on all", "If it handed nothing over.", lambda r: percent(r.clean_error)),
+    ]
+    return Readable.of(ranking.dropna(subset="abstention_rate").itertuples(), [*KEY, *columns])
 
 
 def _tightness(tightness: pd.DataFrame) -> Readable:
@@ -293,6 +311,7 @@ def for_reading(tables: dict[str, pd.DataFrame], ends: bool = True) -> dict[str,
         "theorem_record": _theorems(tables["theorems"], ends),
         "loss_ranking": _ranking(tables["ranking"]),
         "robust_accuracy": _accuracies(tables["ranking"]),
+        "handed_over": _handed_over(tables["ranking"]),
         "best_curves": _tightness(tables["tightness"]),
         **{str(name): _family(rows, ends) for name, rows in summary.groupby(names)},
     }

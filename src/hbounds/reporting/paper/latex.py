@@ -32,7 +32,7 @@ _SHORT = {
     "Distribution": "Distr.",
 }
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
-_PAGE = 330  # characters, down the longest cell of each row, that surely fit on a page
+_LINE, _PAGE = 90, 50  # characters across and lines down, that surely fit on a page
 
 
 def escape(text: str) -> str:
@@ -70,9 +70,7 @@ def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
     body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
     headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]
     rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
-    pages = accumulate(
-        max(10, *map(len, texts)) * (2 + len(texts)) ** 2 // 100 for _, texts in rows
-    )
+    pages = accumulate(_heights(body, frame[setup]))
     floats, caption = [], rf"\caption{{{escape(title)}}}\label{{tab:{name}}}"
     for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
         lines = [
@@ -87,6 +85,15 @@ def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
         floats.append("\n".join(lines))
         caption = rf"\centerline{{Table~\ref{{tab:{name}}}, continued.}}"
     return "".join(f"{one}\n" for one in floats)
+
+
+def _heights(body: pd.DataFrame, setup: pd.DataFrame) -> pd.Series:
+    """About how many lines each row takes, with any heading above it."""
+    lengths = body.apply(lambda column: column.str.len())
+    widths = lengths.max().clip(8, 21)
+    widths = (widths * min(1, _LINE / widths.sum())).clip(lower=7)
+    headed = setup.ne(setup.shift()).any(axis=1)
+    return (1 + 1.3 * lengths // widths).max(axis=1) + 2 * headed
 
 
 def _lines(headings: list[str], rows: list[tuple[Any, Any]]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from hbounds.reporting.prose.findings import Finding
-from hbounds.reporting.prose.wording import dataset_name, target_risk, threat
+from hbounds.reporting.prose.wording import COSTS, dataset_name, target_risk, threat
 
 _MOST_BLOCKS, _COLUMNS = 12, 4
 _MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
@@ -29,7 +29,7 @@ def closing_summary(summary: pd.DataFrame, findings: Iterable[Finding]) -> str:
             verdict = "undecided" if row.basis == "estimate" else row.verdict
             entries[setup] = error + _MARKS.get(verdict if row.standing == "proved" else "", "")
     key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
-    if summary.target.isin(["weights", "costs"]).any():
+    if summary.target.isin(COSTS).any():
         key += "\nA mean cost is in the target's own units."
     if (summary.models > summary.seeds).any():
         key += "\nUnder cross-validation, the mean and sd are over the folds too."

@@ -9,8 +9,13 @@ from hbounds.settings import short
 from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 
 _BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
-_RATES = {"zero_one": "% error", "balanced": "% balanced error"}
-_TARGETS = {"balanced": "balanced error", "weights": "mean cost", "costs": "mean cost"}
+_RATES = {"zero_one": "% error", "balanced": "% balanced error", "top_k": "% top-k error"}
+COSTS = ("weights", "costs", "abstain", "defer")
+_TARGETS = {
+    "balanced": "balanced error",
+    "top_k": "top-k error",
+    **dict.fromkeys(COSTS, "mean cost"),
+}
 
 # Why a bound is vacuous, and what to change.
 CAUSES = {

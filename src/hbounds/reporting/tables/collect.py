@@ -63,7 +63,9 @@ class Outcome:
     def constant_risk(self) -> float | None:
         if self.cell.target.name == "zero_one":
             return self.data.get("majority_error")
-        return min(self.measured.summary.constant_risks) if self.measured else None
+        if not (self.measured and self.sample):
+            return None
+        return self.sample.target.best_constant(self.measured.summary.constant_risks)
 
 
 def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Outcome]]:
@@ -90,7 +92,7 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
         if data:
             points, described = load_labels(plan.store, data_id), description_of(data)
             target = cells[0].target.on(described.classes, points.p, described.repeats)
-            rows = points.labels, points.groups, target, described.repeats
+            rows = points.own_outcomes, points.groups, target, described.repeats
             sample = Sample.of(*rows, plan.config.confidence)
             unpack = partial(measurement, sample=sample, target=target, p=points.p)
         outcomes = [_read(plan, cell, data, failed.get(cell.id), unpack) for cell in cells]

@@ -14,6 +14,7 @@ _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemm
 _NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
 _NUMBERS += [
     *rows.POPULATION,
+    *rows.HANDOVER,
     *rows.ESTIMATES,
     "regret_bound_lo",
     "regret_bound_hi",

@@ -16,7 +16,7 @@ from hbounds.evaluation.paired_test import paired_p_value
 from hbounds.evaluation.sampling import ConfidenceInterval, Sample
 from hbounds.interval import Interval
 from hbounds.reporting.tables.collect import Outcome
-from hbounds.reporting.tables.rows import METHOD, SETUP, Row, key
+from hbounds.reporting.tables.rows import HANDOVER, METHOD, SETUP, Row, key
 
 ACCURACIES = ("clean", "attacked", "certified")
 COLUMNS = [
@@ -24,6 +24,7 @@ COLUMNS = [
     *("standard_error", "p_value", "clean_error", "balanced_error", "balanced_error_ci_low"),
     *("balanced_error_ci_high", "majority_error", "seeds", "folds", "eval_rows", "caveat"),
     *(f"{kind}_accuracy{part}" for kind in ACCURACIES for part in ("", "_standard_error")),
+    *HANDOVER,
 ]
 CONSTANT = "no better than a constant"
 ONE_SEED = "with one seed, the ranking cannot tell a loss from training luck; add seeds"
@@ -97,8 +98,17 @@ class _Entrant:
 
     @cached_property
     def constant_risk(self) -> float:
-        """Of one class for all folds."""
-        return float(self.by_seed(attrgetter("summary.constant_risks"))[0].min())
+        """Of one decision for all folds."""
+        risks = self.by_seed(attrgetter("summary.constant_risks"))[0]
+        return self.sample.target.best_constant(risks)
+
+    def handed_over(self) -> Row:
+        """Over the rows of all seeds and folds."""
+        if not self.sample.target.actions:
+            return {}
+        rates = self.by_seed(attrgetter("summary.abstention_rate"))
+        wrong = self.by_seed(_wrong_and_kept).mean()
+        return {"abstention_rate": rates.mean(), "kept_error": wrong / (1 - rates.mean() or np.nan)}
 
     @cached_property
     def beats_constant(self) -> bool:
@@ -108,6 +118,10 @@ class _Entrant:
             return self.balanced_interval.high < self.constant_risk
         quantile = NormalDist().inv_cdf(1 - self.sample.level / 2)
         return self.error.hi + quantile * self.standard_error < self.constant_risk
+
+
+def _wrong_and_kept(measured: Measurement) -> float:
+    return (measured.summary.kept_error or 0.0) * (1 - (measured.summary.abstention_rate or 0.0))
 
 
 def _contests(outcomes: list[Outcome]) -> Iterator[list[list[list[Outcome]]]]:
@@ -166,4 +180,5 @@ def ranking_rows(outcomes: list[Outcome]) -> Iterator[Row]:
                 "folds": len(sample.sizes),
                 "eval_rows": sum(sample.sizes),
                 **one.accuracies(),
+                **one.handed_over(),
             }

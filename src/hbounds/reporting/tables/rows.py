@@ -23,6 +23,7 @@ POPULATION = [
     for part in ("estimate", "lo", "hi")
 ]
 
+HANDOVER = ["handover_cost", "abstention_rate", "kept_error"]
 _KEY = ["cell_id", *SETUP, "hypothesis", *METHOD, "family", "auxiliary", "target", "seed", "fold"]
 # What all the members of a set share.
 PROBLEM = [name for name in _KEY if name not in ("cell_id", "train_size", "objective", "seed")]
@@ -38,6 +39,7 @@ COLUMNS = {
         *("majority_error", "worst_regret", "constant", "masked_gradients", "minimal_risk"),
         *("fit_interpolates", "fit_certified", "lemma_holds", "lemma_attained"),
         *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
+        *HANDOVER,
     ],
     "bounds": [*_KEY, *_VERDICT],
     "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi"],
@@ -55,7 +57,8 @@ def key(outcome: Outcome) -> Row:
     setup = cell.dataset.name, cell.train_size, cell.hypothesis.label, cell.norm, cell.gamma
     loss = str(spec), str(cell.objective), cell.loss.is_weighted, spec.family, spec.auxiliary
     values = cell.id, *setup, cell.hypothesis.name, *loss, cell.target.name, cell.seed
-    return dict(zip(_KEY, (*values, cell.dataset.spec.fold), strict=True))
+    row = dict(zip(_KEY, (*values, cell.dataset.spec.fold), strict=True))
+    return row | {"handover_cost": cell.target.fee}
 
 
 def cell_row(outcome: Outcome) -> Row:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from hbounds.losses.spec import split
-from hbounds.reporting.tables.rows import ENDS, ESTIMATES, METHOD, POPULATION, SETUP, Row
+from hbounds.reporting.tables.rows import ENDS, ESTIMATES, HANDOVER, METHOD, POPULATION, SETUP, Row
 from hbounds.theory.bounds import OWN_BOUNDS
 from hbounds.theory.general import TOLERANCE
 
@@ -38,7 +38,7 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """A row for each setup, loss and result that applies to it; `_std` is over its models."""
     keys, bases = [*SETUP, *METHOD, "family", "target"], ["basis", "tightness_basis"]
     measured, bounded = (
-        [*POPULATION, "clean_error", *ENDS, *ESTIMATES],
+        [*POPULATION, "clean_error", *ENDS, *ESTIMATES, *HANDOVER],
         [*_BOUND, "tightness", "vacuous"],
     )
     done = cells.loc[cells.status == "ok", ["cell_id", "seed", *keys, *measured]]

@@ -34,7 +34,7 @@ class Inequality:
     def at(self, point: Point) -> Comparison:
         r = point.surrogate_regret
         # A C* that was only searched for may be too high, which would make the regret too low.
-        doubt = TOLERANCE * ((1 if point.certified else 10) * max(1, r) - 1)
+        doubt = TOLERANCE * ((1 if point.certified else 10) * max(1, r) - 1) + point.doubt
         return self.comparison(Interval.exact(point.target_regret), Interval(r, r + doubt))
 
     def excess(self, point: Point) -> float:
@@ -70,7 +70,7 @@ class Consistency:
     """That some Γ with Γ(0) = 0 bounds the target regret."""
 
     def excess(self, point: Point) -> float:
-        free = point.surrogate_regret == 0 and point.target_regret >= LEAST_FLOOR
+        free = point.surrogate_regret == point.doubt == 0 and point.target_regret >= LEAST_FLOOR
         return point.target_regret if free else 0.0
 
 

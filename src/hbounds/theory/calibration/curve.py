@@ -24,6 +24,7 @@ class Point:
     scores: tuple[float, ...]
     certified: bool = True  # C* had a lower end, so the surrogate regret is not too low
     best_scores: tuple[float, ...] = ()  # the least risky found, whatever they predict
+    doubt: float = 0.0  # how much higher the regret may be, where a numerical C* was still moving
 
 
 @dataclass(frozen=True)

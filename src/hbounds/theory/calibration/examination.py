@@ -16,9 +16,8 @@ from hbounds.theory.calibration.refutation import confirmed, refute
 from hbounds.theory.calibration.search import BaseSearch, Search
 from hbounds.theory.calibration.target_search import TargetSearch
 from hbounds.theory.minimal_risk import tried
-from hbounds.theory.setting import Setting, adversarial, realizable
+from hbounds.theory.setting import Setting, adversarial, realizable, top_score
 from hbounds.theory.target import ZERO_ONE, Target
-from hbounds.theory.weighting import WeightedLoss
 
 
 @dataclass(frozen=True)
@@ -63,17 +62,18 @@ class Examination:
 
 def examine(spec: LossSpec, claim: Claim, asked: Request) -> Examination:
     """Try to refute `claim`; if that is consistency, try the known results as well."""
-    loss, shape = tried(spec, asked.classes), (asked.classes, asked.box)
+    loss, shape = tried(spec, asked.classes + len(asked.target.actions)), (asked.classes, asked.box)
     search: BaseSearch
     with under(spec.name):
         if asked.target.is_zero_one:
             search = Search(loss, *shape)
         else:
-            loss = WeightedLoss(loss, asked.target) if asked.weighted else loss
-            search = TargetSearch(loss, *shape, asked.target)
+            search = TargetSearch(loss, *shape, asked.target, asked.weighted)
     if isinstance(claim, Consistency):
         setting = Setting.in_box(asked.classes, spec.parameters, asked.box)
-        known = results_for(spec.built_in, setting) if asked.target.is_zero_one else []
+        setting = replace(setting, picks=asked.target.picks)
+        known = results_for(spec.built_in, setting) if asked.target.costs is None else []
+        known = [b for b in known if setting.picks == 1 or b.for_picks is not top_score]
         # The search has no adversary, and does not restrict p.
         in_scope = [bound for bound in known if not {adversarial, realizable} & set(bound.needs)]
         results = tuple(_judge(search, bound, setting, asked) for bound in in_scope)
@@ -104,9 +104,8 @@ def _settle(
     if proof.stuck_at:  # perhaps at a counterexample that the search missed
         p = torch.tensor([proof.stuck_at], dtype=torch.float64)
         box, last = p.new_tensor([asked.box]), torch.tensor([[asked.classes - 1]])
-        wrong, best = (
-            best_scores(loss, p, box, 600, top)[0][0] for top in ((last, levelled(p, last)), None)
-        )
+        wrong = best_scores(loss, p, box, 600, lambda h: levelled(h, last))[0][0]
+        best = best_scores(loss, p, box, 600)[0][0]
         point = Point(0.0, 0.0, proof.stuck_at, tuple(wrong.tolist()), True, tuple(best.tolist()))
         if claim.excess(point := rechecked(search.oracle, point)):
             search.points.append(point)

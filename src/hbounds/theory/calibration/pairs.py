@@ -18,7 +18,7 @@ _LEADS = np.array([0, 0.05, 0.1, 0.25, 0.5, 1, 2, 8])
 def leading_pairs(oracle: RegretOracle) -> list[Space]:
     """A space for each pair worth a search: one, unless the loss treats the labels unequally."""
     c = oracle.classes
-    symmetric = _treats_labels_alike(oracle.loss, c)
+    symmetric = treats_labels_alike(oracle.loss, c)
 
     def space(pair: list[int]) -> Space:
         labels = (*pair, *(y for y in range(c) if y not in pair))
@@ -57,7 +57,7 @@ def _two_label_regrets(oracle: RegretOracle, pairs: Array) -> Array:
     return risk[leads <= 0].min(0) - risk.min(0)
 
 
-def _treats_labels_alike(loss: Loss, classes: int) -> bool:
+def treats_labels_alike(loss: Loss, classes: int) -> bool:
     """A swap and a rotation generate every permutation."""
     rng = np.random.default_rng(0)
     scores = torch.from_numpy(rng.normal(size=(16, classes)) * np.geomspace(0.1, 5, 16)[:, None])

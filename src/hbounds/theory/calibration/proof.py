@@ -12,16 +12,23 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy import ndarray as Array
+from torch import Tensor
 
+from hbounds.errors import InputError
 from hbounds.losses.base import Loss
-from hbounds.losses.minima.numerical import levelled
+from hbounds.losses.minima.numerical import best_scores, levelled
+from hbounds.tensors import distinct_rows
 from hbounds.theory.calibration.curve import Curve
 from hbounds.theory.general import Function
-from hbounds.theory.minimal_risk import minimal_conditional_risk
+from hbounds.theory.minimal_risk import minimal_conditional_risk, rounding_of
 
 SIMPLICES = 400_000
 MOST_CLASSES = 10
-_ROUNDING = 1e-13
+_ROUNDING, _UNREACHED = 1e-13, 1e-3
+
+
+class _Unreached(Exception):
+    """A supplied C* may be too low, and no splitting would make up for that."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +77,13 @@ class _Convex:
 
 def obstacle(loss: Loss, classes: int) -> str:
     """Why no proof can be tried, or nothing."""
-    if loss.minimum_source != "certified":
-        found = "your minimal_risk's" if loss.minimum_source == "supplied" else "found by search"
+    if loss.minimum_source == "numerical":
         return (
-            f"a proof needs a certified C*, as a built-in loss or a convex auxiliary has; this "
-            f"loss's is {found}"
+            "a proof needs a certified C*, as a built-in loss or a convex auxiliary has, or your "
+            "minimal_risk; this loss's is found by search"
         )
     if not loss.order_preserving:
-        return "a proof needs an order-preserving loss"
+        return "a proof needs a loss that is declared order_preserving"
     return f"a proof is tried at up to {MOST_CLASSES} classes" if classes > MOST_CLASSES else ""
 
 
@@ -100,7 +106,10 @@ def prove(
     inherited = np.ones(len(simplices))
     while True:
         count += len(simplices)
-        t, r, excess = _measured(loss, box, simplices)
+        try:
+            t, r, excess = _measured(loss, box, simplices)
+        except _Unreached as error:
+            return Proof(None, count, str(error))
         if not (np.isfinite(r).all() and np.isfinite(excess).all()):
             return Proof(None, count, "the loss's C* is not finite at every p")
         own = np.minimum(convex.epsilon(t, r - excess[:, None]), inherited)
@@ -136,9 +145,30 @@ def _measured(loss: Loss, box: float, simplices: Array) -> tuple[Array, Array, A
     last = torch.full((len(vertices), 1), classes - 1)
     rows = torch.cat([vertices, levelled(vertices, last), torch.from_numpy(simplices.mean(1))])
     lo, hi = (end.numpy() for end in minimal_conditional_risk(loss, rows, box))
+    if loss.minimum_source == "supplied":
+        hi = _reached(loss, box, rows, lo)
     least, predicting = lo[:-count].reshape(2, count, classes)
     excess = classes * (hi[-count:] - least.mean(-1)) + _ROUNDING * (1 + np.abs(hi[-count:]))
     return simplices[..., 0] - simplices[..., -1], predicting - least, excess
+
+
+def _reached(loss: Loss, box: float, rows: Tensor, supplied: Array) -> Array:
+    """The least risks that a search finds. They are upper ends of C*, and test a supplied one."""
+    distinct, back, _ = distinct_rows(rows.sort(descending=True).values)
+    parts = distinct.split(2**16 // rows.shape[1] ** 2)
+    found = torch.cat([best_scores(loss, p, 0 * p[:, 0] + box, 150)[1] for p in parts])[
+        back
+    ].numpy()
+    for row in np.flatnonzero(~(supplied <= found + rounding_of(loss)))[:1]:
+        raise InputError(
+            f"the minimal risk is given as {supplied[row]:.6g} at p = "
+            f"{rows[row].numpy().round(4).tolist()}, but some scores reach {found[row]:.6g}; "
+            "correct minimal_risk, or leave it out"
+        )
+    if (found - supplied).max() > _UNREACHED * (1 + np.abs(found).max()):
+        worst = rows[(found - supplied).argmax()].numpy().round(4).tolist()
+        raise _Unreached(f"no scores were found that come near your minimal_risk at p = {worst}")
+    return found
 
 
 def _halved(simplices: Array) -> Array:

@@ -22,16 +22,8 @@ def measured(oracle: RegretOracle, points: Sequence[Point]) -> list[Point]:
     p, scores, best = (
         np.array([getattr(x, name) for x in points]) for name in ("p", "scores", "best_scores")
     )
-    with torch.no_grad():
-        reached = oracle.loss.conditional_risk(torch.from_numpy(best), torch.from_numpy(p)).numpy()
-    regrets = oracle.target.regrets(torch.from_numpy(p))
-    target = oracle.target.taken(regrets, oracle.target.decide(scores)).sum(-1)
-    regret, certified = oracle.regrets(p, scores, reached)
-    found = zip(points, target.tolist(), regret.tolist(), certified.tolist(), strict=True)
-    return [
-        replace(x, target_regret=round(t, 15), surrogate_regret=r, certified=known)
-        for x, t, r, known in found
-    ]
+    target = oracle.target.regret(torch.from_numpy(p), oracle.target.decide(scores))
+    return oracle.measured(target.numpy().round(15), p, scores, best)
 
 
 def rechecked(oracle: RegretOracle, point: Point) -> Point:
@@ -44,7 +36,7 @@ def rechecked(oracle: RegretOracle, point: Point) -> Point:
 
 def _hard_minimum(oracle: RegretOracle, point: Point) -> Array:
     """Pattern searches from many starts, then two methods that share none of their blind spots."""
-    c, p = oracle.classes, np.array(point.p)
+    c, p = oracle.classes, oracle.mass(np.array(point.p))
     space = Space(oracle.loss, oracle.box, tuple(range(c)), (1,) * c, symmetric=False)
     box = torch.tensor([oracle.box], dtype=torch.float64)
     graded = best_scores(oracle.loss, torch.from_numpy(p)[None], box, steps=600)[0][0].numpy()

@@ -1,5 +1,7 @@
 """From a search's points to a counterexample that has been rechecked, or to none."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hbounds.theory.calibration.claims import Claim, Inequality
@@ -35,8 +37,10 @@ def _around_tightest(search: BaseSearch, claim: Inequality) -> list[float]:
 def confirmed(search: BaseSearch, claim: Claim) -> Point | None:
     """The worst point that survives a recheck. Those that do not are put right."""
     points = search.points
-    for index in sorted(range(len(points)), key=lambda i: -claim.excess(points[i])):
-        if not claim.excess(points[index]):
+    # A recheck may bring to rest a C* that the search left moving.
+    excess = [claim.excess(replace(point, doubt=0.0)) for point in points]
+    for index in sorted(range(len(points)), key=lambda i: -excess[i]):
+        if not excess[index]:
             break
         point = rechecked(search.oracle, points[index])
         if claim.excess(point):
@@ -51,9 +55,7 @@ def _shortened(search: BaseSearch, claim: Claim, witness: Point) -> Point:
     near = sorted(search.curve().points, key=claim.excess, reverse=True)[:8]
     sources = [witness, *(point for point in near if claim.excess(point) >= needed)]
     for digits in range(1, 8):
-        rounded = [
-            x for s in sources for x in roundings(s, digits, oracle.box, oracle.loss.zero_sum)
-        ]
+        rounded = [x for source in sources for x in roundings(source, digits, oracle)]
         if not rounded:
             continue
         best = max(measured(oracle, rounded), key=claim.excess)

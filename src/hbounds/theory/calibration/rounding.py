@@ -5,27 +5,29 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from hbounds.losses.base import predict
 from hbounds.theory.calibration.curve import Point
+from hbounds.theory.calibration.regret import RegretOracle
 
 
-def roundings(point: Point, digits: int, box: float, zero_sum: bool) -> Iterator[Point]:
+def roundings(point: Point, digits: int, oracle: RegretOracle) -> Iterator[Point]:
     """Admissible points near `point` with that many decimals. Their regrets are not updated."""
-    p = np.round(point.p, digits)
-    top = np.argmax(point.p)
-    p[top] = round(p[top] + 1 - p.sum(), digits)
+    box, zero_sum, target = oracle.box, oracle.loss.zero_sum, oracle.target
+    p, top = np.round(point.p, digits), np.argmax(target.labels(np.array(point.p)))
+    p[top] = round(p[top] + 1 - target.labels(p).sum(), digits)
     if p[top] < 0:
         return
-    exact = np.array(point.scores)
-    predicted = int(predict(torch.from_numpy(exact)))
+
+    def chosen(scores: np.ndarray) -> np.ndarray:
+        return target.taken(np.ones(len(scores)), target.decide(scores).numpy()) > 0
+
+    wanted = chosen(exact := np.array(point.scores))
     # Most losses ignore a common shift, so the predicted score may as well be 0.
-    shifts = [exact[predicted], 0.0] if math.isinf(box) and not zero_sum else [0.0]
+    shifts = [exact[wanted].min(), 0.0] if math.isinf(box) and not zero_sum else [0.0]
     for shift in shifts:
         scores = (exact - shift).round(digits).clip(-box, box)
-        if int(predict(torch.from_numpy(scores))) != predicted:  # rounded into a tie that it loses
-            tied = (scores == scores.max()) & (np.arange(len(p)) != predicted)
+        if (chosen(scores) != wanted).any():  # rounded into a tie that it loses
+            tied = (scores == scores[wanted].min()) & ~wanted
             scores[tied] = (scores[tied] - 10.0**-digits).round(digits)
         if zero_sum:
             least = scores.argmin()

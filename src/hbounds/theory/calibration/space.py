@@ -32,6 +32,7 @@ class Space:
     labels: tuple[int, ...]
     sizes: tuple[int, ...]
     symmetric: bool  # the loss treats the labels alike, so one label can stand for its group
+    picks: int = 1  # how many groups, from group 1 on, are wrongly predicted
 
     def regrouped(self, *sizes: int) -> "Space":
         return replace(self, sizes=tuple(size for size in sizes if size))
@@ -68,13 +69,17 @@ class Space:
         """Nearby scores that the set reaches and that, where `wrong`, predict group 1."""
         width = min(self.box, _WIDEST)
         scores = scores.clip(-width, width)
-        ceiling = scores[..., 1:2]
-        if self.labels[1] < len(self.labels) - 1:
+        chosen = slice(1, 1 + self.picks)
+        kept = scores[..., chosen].copy()
+        ceiling = kept.min(-1, keepdims=True)
+        if min(self.labels[chosen]) < len(self.labels) - self.picks:
             nudge = _NUDGE * (1 + np.abs(ceiling))
-            ceiling = np.maximum(ceiling, nudge - width)
-            scores[..., 1:2] = ceiling
-            ceiling = ceiling - nudge * (np.arange(len(self.sizes)) != 1)
+            kept, ceiling = (
+                np.maximum(kept, nudge - width),
+                np.maximum(ceiling, nudge - width) - nudge,
+            )
         scores = np.minimum(scores, np.where(wrong[..., None], ceiling, np.inf))
+        scores[..., chosen] = kept
         if self.loss.zero_sum:
             scores -= (scores @ np.array(self.sizes, float))[..., None] / len(self.labels)
             if self.box < _WIDEST:

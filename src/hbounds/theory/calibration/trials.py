@@ -1,6 +1,6 @@
 """Label distributions on trial, each with the best wrong scores and the best scores of all."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy import ndarray as Array
@@ -11,7 +11,10 @@ from hbounds.theory.calibration.space import Space
 
 @dataclass(frozen=True)
 class Trials:
-    """`t` and the risks are [n]; the rest are [n, groups]. Group 0 outweighs group 1 by `t`."""
+    """`t` and the risks are [n]; the rest are [n, groups]. Group 0 outweighs group 1 by `t`.
+
+    Against another target than the 0/1 loss, `p` is what the `weights` come from. Else it is empty.
+    """
 
     space: Space
     t: Array
@@ -20,23 +23,24 @@ class Trials:
     best: Array
     wrong_risk: Array
     best_risk: Array
+    p: Array
 
     @classmethod
     def of(cls, space: Space, t: Array, weights: Array, wrong: Array, best: Array) -> "Trials":
         wrong, best = space.admit(wrong, np.array(True)), space.admit(best, np.array(False))
         risks = (space.losses(np.stack([wrong, best])) * weights).sum(-1)
-        return cls(space, t, weights, wrong, best, *risks)
+        return cls(space, t, weights, wrong, best, risks[0], risks[1], weights[:, :0])
 
     @property
     def regret(self) -> Array:
         return (self.wrong_risk - self.best_risk).clip(min=0)
 
     @property
-    def p(self) -> Array:
+    def mass(self) -> Array:
         return self.space.by_label(self.weights / self.space.sizes)
 
     def _arrays(self) -> list[Array]:
-        return [self.t, self.weights, self.wrong, self.best, self.wrong_risk, self.best_risk]
+        return [getattr(self, field.name) for field in fields(self)[1:]]
 
     def __getitem__(self, rows: Array) -> "Trials":
         return Trials(self.space, *(values[rows] for values in self._arrays()))
@@ -74,4 +78,5 @@ class Trials:
         weights, starts = np.tile(self.weights, (2, 1)), np.concatenate([self.wrong, self.best])
         wrong, precisions = np.arange(2 * n) < n, np.tile(np.broadcast_to(precision, n), 2)
         scores, risk = descend(self.space, weights, starts, wrong, precisions, steps)
-        return Trials(self.space, self.t, self.weights, scores[:n], scores[n:], risk[:n], risk[n:])
+        found = scores[:n], scores[n:], risk[:n], risk[n:]
+        return Trials(self.space, self.t, self.weights, *found, self.p)
