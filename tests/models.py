@@ -14,11 +14,13 @@ from hbounds.data.prepare import prepare
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.measuring import measure
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.losses.catalog import LOSSES
 from hbounds.training.batches import Examples
 from hbounds.training.objectives import PGD
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
+TERMWISE = [name for name in LOSSES if hb.loss(name).termwise]
 NORMS = [math.inf, 2.0, 1.0]
 # As in config/config.yaml.
 DEFAULT_SETS = {"linear": Linear(W=50), "relu": Relu(32, W=20, Lambda=40)}

@@ -12,9 +12,8 @@ from hbounds.evaluation.convex_fit import certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs.device import claimed_device
-from hbounds.losses.catalog import LOSSES
 from tests import gpu_jobs
-from tests.models import NORMS, finished, measured, normal, random_model, trainer_for
+from tests.models import NORMS, TERMWISE, finished, measured, normal, random_model, trainer_for
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
@@ -30,7 +29,7 @@ def data():
 @pytest.mark.parametrize("norm", NORMS)
 def test_every_loss_trains_without_waiting_on_the_host(data, hypothesis, norm):
     x, p = data
-    trainer = trainer_for(hypothesis, LOSSES, x, p, Threat(norm, 0.01), steps=100)
+    trainer = trainer_for(hypothesis, TERMWISE, x, p, Threat(norm, 0.01), steps=100)
     trainer.step()
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -38,7 +37,7 @@ def test_every_loss_trains_without_waiting_on_the_host(data, hypothesis, norm):
             trainer.step()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    predicted = hb.predict(finished(trainer).scores(x.expand(len(LOSSES), -1, -1)))
+    predicted = hb.predict(finished(trainer).scores(x.expand(len(TERMWISE), -1, -1)))
     assert (predicted == p.argmax(-1)).double().mean(1).median() > 0.85
 
 

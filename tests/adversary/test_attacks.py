@@ -12,8 +12,16 @@ from hbounds.api.loading import Model
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.losses.catalog import LOSSES
-from tests.models import NORMS, digits, digits_models, measured, normal, random_model, stack_of
+from tests.models import (
+    NORMS,
+    TERMWISE,
+    digits,
+    digits_models,
+    measured,
+    normal,
+    random_model,
+    stack_of,
+)
 
 GAMMAS = {math.inf: 0.1, 2.0: 0.1, 1.0: 0.06}
 NAMES = ("max/hinge", "sum/sq_hinge")
@@ -87,7 +95,7 @@ def test_nothing_is_clamped_to_a_pixel_range_unasked():
 @pytest.mark.parametrize("hypothesis", [Linear(), Relu(3)])
 def test_every_loss_is_attacked_at_two_and_three_classes(c, norm, hypothesis):
     x, p = normal(8, 2), normal(8, c, seed=1).softmax(-1)
-    for loss in map(hb.loss, LOSSES):
+    for loss in map(hb.loss, TERMWISE):
         model = random_model(hypothesis, 2, c, norm, loss.zero_sum)
         on = Distribution(x, p, hypothesis, Threat(norm, 0.5))
         risk = measured(model, loss, on, EvaluationSettings(attack_steps=3)).surrogate.risk

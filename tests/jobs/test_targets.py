@@ -182,7 +182,7 @@ def test_the_rate_is_chosen_by_the_target(tmp_path):
         (",common,rare\ncommon,0,\nrare,1,0\n", "column 'rare': .* is not a number"),
         (",common,rare\ncommon,0,1\ncommon,1,0\n", "name one class twice"),
         (",common,rair\ncommon,0,1\nrair,1,0\n", "unknown class 'rair'; did you mean 'rare'"),
-        ("0,1,1\n1,0,1\n1,1,0\n", "both named by class"),
+        ("0,1,1\n1,0,1\n1,1,0\n", "all named"),
     ],
 )
 def test_a_bad_cost_matrix_is_refused_before_training(tmp_path, text, message):

@@ -42,6 +42,8 @@ def reference(name, h, y, T=1, u=1):
             "gce": lambda: (1 - softmax**0.7) / 0.7,
             "comp_sum": lambda: -mpmath.log(softmax),
             "mae": lambda: 1 - softmax,
+            "top_k_hinge": lambda: max(0, 1 + sorted(h)[-2] - h[y]),
+            "average_top_k_hinge": lambda: max(h[y], 1 + max(others)) - h[y],
         }[family]()
 
 
@@ -69,7 +71,7 @@ def test_values_and_gradients_agree_with_the_definitions(name, c, ties):
     torch.testing.assert_close(loss.on_one_hot(scores.detach(), own), values.detach())
     for row, (h, y) in enumerate(zip(scores.tolist(), labels.tolist(), strict=True)):
         assert values[row].item() == pytest.approx(float(reference(name, h, y)), abs=1e-12)
-        if ties and name.endswith("rho"):
+        if ties and name.endswith(("rho", "top_k_hinge")):
             continue  # at two corners at once, a non-convex loss has no subgradient
         left, right = (reference_slope(name, h, y, mpmath.mpf(s)) for s in ("-1e-12", "1e-12"))
         for gradient in (automatic[row], by_hand[row]):

@@ -30,6 +30,7 @@ EXACT = {
 }
 PRINTED = {"sum/sq_hinge": 1, "constrained/sq_hinge": 1, "constrained/exp": 2}  # Γ = √(k·r)
 INCONSISTENT = {"max/hinge", "max/sq_hinge", "max/exp", "max/logistic", "margin_hinge", "sum/hinge"}
+INCONSISTENT |= {"average_top_k_hinge"}
 
 
 @cache

@@ -10,13 +10,22 @@ from hbounds.adversary.threat import Threat
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import AllFunctions, Linear, Relu
 from hbounds.losses.base import PlainLoss, margin
-from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
+from hbounds.losses.catalog import PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.training.batches import Examples, Sampler
 from hbounds.training.mixing import StackAscent, over_labels
 from hbounds.training.options import TrainingSettings
 from hbounds.training.rates import score_scale
 from hbounds.training.trainer import Learner, Task
-from tests.models import NORMS, digits, digits_models, finished, measured, normal, trainer_for
+from tests.models import (
+    NORMS,
+    TERMWISE,
+    digits,
+    digits_models,
+    finished,
+    measured,
+    normal,
+    trainer_for,
+)
 
 NAMES = (*(f"{f}/{a}" for f in PAPER_FAMILIES for a in PAPER_AUXILIARIES), "c_loss")
 
@@ -183,7 +192,7 @@ def test_the_default_length_grows_with_the_data():
     ]
 
 
-@pytest.mark.parametrize("name", [*LOSSES, "c_loss:T=0.5,u=0", "sum/rho:rho=2"])
+@pytest.mark.parametrize("name", [*TERMWISE, "c_loss:T=0.5,u=0", "sum/rho:rho=2"])
 @pytest.mark.parametrize("c", [3, 10])
 def test_a_function_that_equals_a_built_in_loss_gets_its_rate(name, c):
     known = hb.loss(name)

@@ -88,7 +88,8 @@ class TargetSpec:
         if self.name == "costs":
             rows, columns = len(self.values), len(self.values[0])
             return self.classes[rows:] or tuple(f"action {k}" for k in range(rows, columns))
-        return ("abstain",) if self.name == "abstain" else tuple(map(str, self.experts))
+        named = (f"expert {e}" if str(e).lstrip("-").isdigit() else str(e) for e in self.experts)
+        return ("abstain",) if self.name == "abstain" else tuple(named)
 
     @property
     def picks(self) -> int:

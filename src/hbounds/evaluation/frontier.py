@@ -50,6 +50,7 @@ def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tenso
     width, price = (_WIDTH * reach * spread)[:, None, None], _PRICE / reach
     worst, least_earned = best.to(torch.float64), torch.full_like(level, math.inf)
     least = estimated_risks(pursuit.stack, losses, on.to(torch.float32))[:, 1].float()
+    flat = level.new_tensor([not loss.convex for loss in losses]) > 0
     for share, scores in pursuit.steps(_STEPS):
         over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
         ranks = (scores >= (scores * pursuit.own).sum(-1, keepdim=True)).sum(-1)
@@ -62,6 +63,8 @@ def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tenso
         errors = on.target.soft_slopes(scores / (narrowed := width * (0.3 + share)), pursuit.own)
         errors *= (gain / pursuit.mass)[:, None] / narrowed
         pursuit.follow(pursuit.slopes(scores) - errors / price[:, None, None])
+        # A loss that is flat on errors has no slope that would bring a member back.
+        _towards_(pursuit.stack, worst, 0.3 * (flat & (over > 0)))
     return worst
 
 

@@ -62,14 +62,9 @@ def options(on: Distribution, loss: Loss, labels: int) -> Options:
         anywhere = risks if torch.equal(near, far) else _least_risks(loss, p, far[:, 0], 1)
         risks = torch.cat([risks, anywhere.kthvalue(2, keepdim=True).values], -1)
     surrogate = _above(total * risks, least)
-    # Where a theorem applies, it bounds each point's regret too.
-    spec = LossSpec.parse(loss)
-    setting = on.setting(spec.parameters)
-    for bound in results_for(spec.built_in, setting):
-        if bound.standing(setting) == "proved" and not bound.obstacle(setting):
-            transform: Any = bound.form(setting).transform
-            needed = target.new_tensor(transform.inverse(zero_one.cpu().numpy()))
-            surrogate = surrogate.maximum(total * needed)
+    for transform in _proved(on, loss):
+        needed = target.new_tensor(transform.inverse(zero_one.cpu().numpy()))
+        surrogate = surrogate.maximum(total * needed)
     return Options(*(t.cpu().numpy() for t in (target, surrogate, counts.double() / len(on.p))))
 
 
@@ -104,8 +99,18 @@ def _shortlists(on: Distribution, loss: Loss, labels: int) -> Options:
             target.append((lost * (box > 0))[:, None])
             out = order[:, [k - inside]]
             risks.append(_least_risk(loss, p, box, _lowered, label=out, among=among))
-    found = torch.cat(target, 1), _above(torch.cat(risks, 1), least), counts.double() / len(on.p)
-    return Options(*(part.cpu().numpy() for part in found))
+    t, r = (v.cpu().numpy() for v in (torch.cat(target, 1), _above(torch.cat(risks, 1), least)))
+    # An option's t is the most that it can lose. A linear theorem prices what lies past Γ(r).
+    for line in (one for one in _proved(on, loss) if getattr(one, "exponent", None) == 1):
+        t, r = np.hstack([t.clip(max=line(r)), t]), np.hstack([r, r.clip(min=line.inverse(t))])
+    return Options(t, r, counts.cpu().numpy() / len(on.p))
+
+
+def _proved(on: Distribution, loss: Loss) -> list[Any]:
+    """The Γ of each theorem that applies. It bounds each point's regret too."""
+    setting = on.setting((spec := LossSpec.parse(loss)).parameters)
+    known = (b for b in results_for(spec.built_in, setting) if b.standing(setting) == "proved")
+    return [bound.form(setting).transform for bound in known if not bound.obstacle(setting)]
 
 
 def _steps(count: int, most: int) -> list[tuple[int, int]]:

@@ -99,7 +99,8 @@ class Sample:
         """Clopper and Pearson's, on Korn and Graubard's (1998) effective number of rows."""
         if self.by_class:
             return self.balanced_interval(predicted, robust)
-        ends, most, groups = [], self.stake.max(), self.groups.max() + 1
+        ends, groups, costs = [], self.groups.max() + 1, self.target.costs
+        most = 1.0 if costs is None else self.stake.max() or costs.max()
         for sign, survives in ((-1, robust.hi), (1, robust.lo)):
             shares = self.losses(predicted, survives) / most
             share, variance = shares.mean().clip(0, 1), variance_of_mean(shares, self.groups)

@@ -115,7 +115,8 @@ class Smooth(Regularized):
 class Ibp(Objective):
     """α of the loss at the intervals' worst scores, and the rest at an attack's.
 
-    That is De Palma and others' (2024) mix. The radius rises from 0 over the first steps.
+    That is De Palma and others' (2024) mix. The radius and α rise from 0 over the first steps:
+    a fresh network's intervals are so wide that their loss alone would kill its units.
     """
 
     name, traces = "ibp", True
@@ -131,12 +132,9 @@ class Ibp(Objective):
     def obstacle(self, hypothesis: HypothesisSet, losses: Iterable[Loss]) -> str:
         if not hypothesis.certified:
             return "objective `ibp` needs a set that has certificates"
-        covered = all(loss.termwise for loss in losses)
-        return (
-            ""
-            if covered
-            else "objective `ibp` needs a built-in loss, or a family with an auxiliary"
-        )
+        if not all(loss.termwise for loss in losses):
+            return "objective `ibp` needs a loss that has certificates, such as a family's"
+        return ""
 
     def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
         from hbounds.training.intervals import interval_gradients
@@ -145,13 +143,14 @@ class Ibp(Objective):
             return PGD.gradients(block, batch)
         share, slope = min(1.0, max(1e-6, batch.progress / _RISING)), block.slope(batch)
         block = replace(block, threat=replace(block.threat, gamma=share * block.threat.gamma))
-        weights = self.alpha * (1 if batch.weights is None else batch.weights)
+        alpha = share * self.alpha
+        weights = alpha * (1 if batch.weights is None else batch.weights)
         given = block.stack, batch.x, batch.labels, block.threat
         found = interval_gradients(*given, lambda scores: weights * slope(scores))
-        if self.attacks or block.stack.buffers:  # a pass in train mode updates the buffers
+        if alpha < 1 or block.stack.buffers:  # a pass in train mode updates the buffers
             batch = replace(batch, start=share * batch.start)
             x = block.attacked(batch) if self.attacks else batch.x
-            rest = block.gradients(batch, [x], lambda h: [(1 - self.alpha) * slope(h[0])])
+            rest = block.gradients(batch, [x], lambda h: [(1 - alpha) * slope(h[0])])
             found |= {name: found[name] + gradient for name, gradient in rest.items()}
         return found
 

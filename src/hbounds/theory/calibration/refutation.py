@@ -12,6 +12,7 @@ from hbounds.theory.calibration.search import BaseSearch
 
 _KEPT = 0.95  # of the excess, by a witness in short numbers
 _LEAST_TARGET = 1e-5
+_MOST_UNSETTLED = 3
 
 
 def refute(search: BaseSearch, claim: Claim) -> Point | None:
@@ -42,7 +43,10 @@ def confirmed(search: BaseSearch, claim: Claim) -> Point | None:
     for index in sorted(range(len(points)), key=lambda i: -excess[i]):
         if not excess[index]:
             break
+        if points[index].doubt and search.unsettled >= _MOST_UNSETTLED:
+            continue
         point = rechecked(search.oracle, points[index])
+        search.unsettled += bool(point.doubt)
         if claim.excess(point):
             return point
         points[index] = point

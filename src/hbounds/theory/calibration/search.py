@@ -37,6 +37,7 @@ class BaseSearch:
     oracle: RegretOracle
     points: list[Point]
     symmetric = False  # the loss and the target treat the labels alike
+    unsettled = 0  # rechecks that left a numerical C* moving
 
     def add(self, targets: Sequence[float]) -> None:
         """Search at these target regrets."""
