@@ -3,14 +3,16 @@
 import math
 import os
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field, fields
 from fractions import Fraction
+from itertools import product
 from typing import Any, TypeVar
 
 from hbounds.errors import InputError, under, unknown
 
 T = TypeVar("T")
+MOST_COMBINATIONS = 10_000  # of one entry's lists
 
 
 def key(parse: Callable[[Any], Any], meaning: str, default: Any = None) -> Any:
@@ -158,6 +160,17 @@ def axis(parse: Callable[[Any], T], value: object, place: str) -> tuple[T, ...]:
         with under(f"{place}[{index}]"):
             values.append(parse(item))
     return tuple(dict.fromkeys(values))
+
+
+def combinations(given: Mapping[str, Any], axes: Iterable[str]) -> list[dict[str, Any]]:
+    """The entries once for each choice of a value from every list among the `axes`."""
+    lists = {k: v for k in axes if isinstance(v := given.get(k), list | tuple) and v}
+    if (count := math.prod(map(len, lists.values()))) > MOST_COMBINATIONS:
+        raise InputError(
+            f"the lists of {', '.join(lists)} make {count:,} combinations, past the limit of "
+            f"{MOST_COMBINATIONS:,}; shorten them"
+        )
+    return [{**given, **dict(zip(lists, one, strict=True))} for one in product(*lists.values())]
 
 
 def short(value: object) -> str:

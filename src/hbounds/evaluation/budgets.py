@@ -65,6 +65,9 @@ class EvaluationSettings:
             keys += ["bound_labels", "loss_branches"] if gamma else ["bound_labels"]
         return {name: value for name, value in off_default(self).items() if name in keys}
 
+    def attack_alone(self) -> "EvaluationSettings":
+        return EvaluationSettings(self.attack_steps, self.restarts, False, queries=self.queries)
+
     def fit_identity(self, gamma: float) -> dict[str, Any]:
         keys = _FIT + _FIT_UNDER_ATTACK if gamma else _FIT
         return {name: value for name, value in off_default(self).items() if name in keys}

@@ -14,7 +14,7 @@ import torch
 
 from hbounds import __version__
 from hbounds.adversary.threat import Threat
-from hbounds.data.dataset import Points
+from hbounds.data.dataset import Dataset, Points
 from hbounds.errors import is_out_of_memory
 from hbounds.evaluation.distribution import Distribution
 from hbounds.experiment.config.grid import Cell
@@ -22,7 +22,7 @@ from hbounds.experiment.planning.cost import Shape, member_bytes
 from hbounds.experiment.planning.packing import stack_key
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import load_dataset
-from hbounds.experiment.store.records import FORMAT
+from hbounds.experiment.store.records import FORMAT, Store
 from hbounds.theory.target import Target
 from hbounds.training.batches import Examples
 from hbounds.training.trainer import Learner
@@ -31,15 +31,21 @@ log = logging.getLogger("hbounds")
 T = TypeVar("T")
 
 
-class JobContext:
-    def __init__(self, plan: Plan, example: Cell, device: torch.device) -> None:
-        self.plan, self.config, self.store, self.device = plan, plan.config, plan.store, device
+class DataContext:
+    def __init__(self, store: Store, example: Cell, device: torch.device) -> None:
+        self.store, self.device = store, device
         self.data_id, self.norm = example.data_id, example.norm
-        self.data = load_dataset(plan.store, example.data_id)
+        self.data = load_dataset(store, example.data_id)
         example.dataset.check_sizes(len(self.data.train))
         self._test = self._tensors(self.data.test.x, self.data.test.outcomes)
         self._distributions: dict[Any, Distribution] = {}
-        self.searches: dict[Any, Any] = {}  # for the target's R*, which every loss shares
+
+    def parted(self, cell: Cell) -> Dataset:
+        """With the rows that this cell trains on, and any that it is validated on."""
+        data = self.data
+        if cell.set.tabular:
+            return replace(data, train=data.test, validation=data.test if cell.held_out else None)
+        return data.parted(cell.sample(data), cell.held_out)
 
     def target(self, cell: Cell, points: Points) -> Target:
         described = self.data.description
@@ -73,6 +79,13 @@ class JobContext:
 
     def _tensors(self, x: np.ndarray, p: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.as_tensor(x, device=self.device), torch.as_tensor(p, device=self.device)
+
+
+class JobContext(DataContext):
+    def __init__(self, plan: Plan, example: Cell, device: torch.device) -> None:
+        super().__init__(plan.store, example, device)
+        self.plan, self.config = plan, plan.config
+        self.searches: dict[Any, Any] = {}  # for the target's R*, which every loss shares
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""

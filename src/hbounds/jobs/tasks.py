@@ -20,6 +20,7 @@ from hbounds.jobs.context import JobContext, halving, in_less_room
 from hbounds.jobs.device import claimed_device, keep_freed_memory
 from hbounds.jobs.resumable import rows_to_do
 from hbounds.jobs.train import store_given, train_stack
+from hbounds.jobs.validate import validate
 from hbounds.training.trainer import without_autograd
 
 log = logging.getLogger("hbounds")
@@ -86,6 +87,8 @@ def _evaluate(context: JobContext, cells: list[Cell]) -> None:
         on = context.distribution(cells[0], gamma)
         for part in on.stacks(len(cells), copies_of(on)):
             _measure(context, gamma, cells[part])
+    if cells[0].validated:
+        validate(context, cells)
 
 
 def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:

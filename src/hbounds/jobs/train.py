@@ -46,8 +46,8 @@ def store_given(context: JobContext, cell: Cell) -> None:
 
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], cells[0].training
-    parts = {seed: _parted(context, cell) for seed, cell in {c.seed: c for c in cells}.items()}
-    learners = [learner(cell, cell.seed, rate) for cell in cells for rate in settings.lr or [None]]
+    parts = {seed: context.parted(cell) for seed, cell in {c.seed: c for c in cells}.items()}
+    learners = [learner(cell, cell.seed, rate) for cell in cells for rate in cell.training.lr or [None]]
     samples = {seed: context.examples(first, data.train) for seed, data in parts.items()}
     threat, usual = context.threat(first.gamma), _usual_examples(context, first)
     trainer = Task(first.set, learners, usual, threat, settings, first.objective, samples).trainer()
@@ -55,7 +55,7 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     checkpoint = context.store.checkpoint(digest(history.notes["cells"]))
     every = context.config.resources.checkpoint_seconds
     train_to_end(trainer, checkpoint, every, history.notes, history.snapshot)
-    ranks = history.validation_risks()
+    ranks = history.validation_risks() if settings.candidates > 1 else torch.zeros(len(cells))
     for index, cell in enumerate(cells):
         candidates = range(index * settings.candidates, (index + 1) * settings.candidates)
         alive = [i for i in candidates if history.is_finite(i)]
@@ -71,16 +71,9 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     checkpoint.path.unlink(missing_ok=True)
 
 
-def _parted(context: JobContext, cell: Cell) -> Dataset:
-    data, chooses = context.data, cell.training.candidates > 1
-    if cell.set.tabular:
-        return replace(data, train=data.test, validation=data.test if chooses else None)
-    return data.parted(cell.sample(data), cell.training.validation if chooses else 0.0)
-
-
 def _usual_examples(context: JobContext, cell: Cell) -> Examples:
     """A sample that is the same whichever seeds share the stack."""
-    return context.examples(cell, _parted(context, replace(cell, seed=0)).train)
+    return context.examples(cell, context.parted(replace(cell, seed=0)).train)
 
 
 class _History:

@@ -16,6 +16,7 @@ from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.terminal import closing_summary
 from hbounds.reporting.tables import summaries
 from hbounds.reporting.tables.long_tables import long_tables
+from hbounds.reporting.tables.selection import as_methods
 from hbounds.reporting.tables.tightness import calibration_tables
 
 
@@ -23,8 +24,10 @@ def table_files(plan: Plan) -> dict[str, str | bytes]:
     """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
     unfinished = sum(bool(plan.unfinished(job, earlier=True)) for job in plan.jobs.values())
     tables = long_tables(plan) | calibration_tables(plan)
-    for build in (summaries.summary, summaries.theorems, summaries.comparison):
-        tables[build.__name__] = build(tables["cells"], tables["bounds"])
+    cells, bounds = tables["cells"], tables["bounds"]
+    tables["summary"] = summaries.summary(as_methods(cells, cells, plan.config), bounds)
+    for build in (summaries.theorems, summaries.comparison):
+        tables[build.__name__] = build(cells, bounds)
     note, shown = partial_note(tables["cells"], unfinished), renamed(tables, plan.config)
     readable = {name: table.frame for name, table in display.for_reading(shown).items()}
 
@@ -35,12 +38,12 @@ def table_files(plan: Plan) -> dict[str, str | bytes]:
     for name, frame in readable.items():
         files[f"paper/{name}.csv"] = formats.as_csv(frame)
         files[f"paper/{name}.md"] = f"{note}\n\n{formats.as_markdown(frame)}".lstrip()
-    for name, table in display.for_reading(shown, ends=False).items():
-        files[f"paper/{name}.tex"] = (f"% {note}\n" if note else "") + latex.table(
-            name, table, plan.config.confidence
-        )
+    brief = display.for_reading(shown, ends=False).items()
+    floats = {name: latex.table(name, table, plan.config.confidence) for name, table in brief}
+    for name, text in floats.items():
+        files[f"paper/{name}.tex"] = (f"% {note}\n" if note else "") + text
     if readable:
-        files["paper/all.tex"] = latex.document(list(readable), note)
+        files["paper/all.tex"] = latex.document(floats.values(), note)
         files["paper/all.xlsx"] = formats.as_workbook(readable)
     findings = [Finding(note), answer(shown), *about_sweep(plan, shown)]
     files["summary.txt"] = closing_summary(shown["summary"], findings)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import TYPE_CHECKING, ClassVar
 
 from hbounds import settings
@@ -166,6 +165,5 @@ def read_objectives(entry: object) -> list[Objective]:
         raise InputError("an objective needs a `name`, as in {name: trades, beta: 6}")
     name, inline = split(settings.text(given.pop("name")))
     cls = OBJECTIVES[settings.one_of(*OBJECTIVES)(name)]
-    axes = {k: v if isinstance(v, list | tuple) and v else [v] for k, v in (inline | given).items()}
-    combinations = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    combinations = settings.combinations(given := inline | given, given)
     return [cls(**settings.read(cls, values, name)) for values in combinations]

@@ -1,7 +1,9 @@
 """The config's `training` section."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from hbounds import settings
 from hbounds.errors import InputError
@@ -15,18 +17,23 @@ def _augment(value: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    steps: int | None = key(
-        whole(1), "updates; otherwise 50 passes over the data, within 600 to 6,000"
+    axes: ClassVar = (
+        *("steps", "epochs", "batch_size", "attack_steps"),
+        *("optimizer", "momentum", "weight_decay"),
     )
-    batch_size: int = key(whole(1), "rows", 128)
+
+    steps: int | None = key(
+        whole(1), "axis: updates; otherwise 50 passes over the data, within 600 to 6,000"
+    )
+    batch_size: int = key(whole(1), "axis: rows", 128)
     lr: tuple[float, ...] | None = key(
         several(settings.positive),
-        "the peak rate; of a list, each cell keeps the one with the least target risk on the "
-        "validation part",
+        "the peak rate. Of a list, each cell keeps the one with the least target risk on the "
+        "validation part; under `select` it is an axis",
     )
-    attack_steps: int = key(whole(1), "PGD steps of 2.5γ in all, from a random start", 10)
+    attack_steps: int = key(whole(1), "axis: PGD steps of 2.5γ in all, from a random start", 10)
     validation: float = key(
-        settings.open_share, "the share of the training part held out when `lr` is a list", 0.2
+        settings.open_share, "the share of the training part held out for `select` or a list of `lr`", 0.2
     )
     dtype: str = key(
         one_of("float32", "float64"), "in `float64` a cell does not depend on its stack", "float32"
@@ -38,14 +45,14 @@ class TrainingSettings:
     )
     optimizer: str = key(
         one_of("adam", "sgd"),
-        "for a built-in set, `adam` also clips spikes and preconditions the first layer",
+        "axis: for a built-in set, `adam` also clips spikes and preconditions the first layer",
         "adam",
     )
-    momentum: float = key(settings.share, "of SGD", 0.9)
+    momentum: float = key(settings.share, "axis: of SGD", 0.9)
     weight_decay: float = key(
-        settings.non_negative, "added to the gradient, as in torch.optim", 0.0
+        settings.non_negative, "axis: added to the gradient, as in torch.optim", 0.0
     )
-    epochs: int | None = key(whole(1), "passes over the rows, in place of `steps`")
+    epochs: int | None = key(whole(1), "axis: passes over the rows, in place of `steps`")
     augment: tuple[str, ...] = key(
         _augment, "for images: shifts of up to an eighth of a side, and mirroring", ()
     )
@@ -64,3 +71,15 @@ class TrainingSettings:
     def candidates(self) -> int:
         """How many models are trained for each cell."""
         return len(self.lr) if self.lr else 1
+
+    def spelt(self) -> dict[str, str]:
+        """The keys that can differ between cells, as a user would type them."""
+        values = {name: getattr(self, name) for name in self.axes} | {"lr": self.lr and self.lr[0]}
+        return {name: settings.short(value) for name, value in values.items()}
+
+
+def labels_of(trainings: Sequence[TrainingSettings]) -> list[str]:
+    """For each, the values in which they differ."""
+    spelt = [one.spelt() for one in trainings]
+    varied = [name for name in spelt[0] if len({values[name] for values in spelt}) > 1]
+    return [",".join(f"{name}={values[name]}" for name in varied) for values in spelt]

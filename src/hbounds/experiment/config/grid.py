@@ -24,13 +24,12 @@ from hbounds.settings import off_default
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.witnesses import WITNESSES
 from hbounds.training.objectives import PGD, Objective
-from hbounds.training.options import TrainingSettings
+from hbounds.training.options import TrainingSettings, labels_of
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
 # An earlier evaluation or fit is still sound, and is read until then.
-REVISIONS = {"data": 1, "model": 2, "evaluation": 4, "fit": 4, "curve": 1}
-
-
+REVISIONS = {"data": 1, "model": 2, "evaluation": 4, "fit": 4, "curve": 1, "validation": 1}
+VALIDATION_ROWS = 2000  # the most that `select` attacks, unless there are more evaluation rows
 _ZERO_ONE = TargetSpec()
 
 
@@ -98,10 +97,17 @@ class Cell:
     given: tuple[float, ...] = ()
     objective: Objective = PGD
     revision: int = 1  # of its training
+    training_label: str = ""  # the values of any keys of `training` that were lists
+    validated: bool = False  # its config chooses among cells on the validation part
 
     @property
     def trained(self) -> bool:
         return self.set.trained and not self.given
+
+    @property
+    def held_out(self) -> float:
+        """The share of its sample that it does not train on."""
+        return self.training.validation if self.validated or self.training.candidates > 1 else 0.0
 
     def sample(self, data: Dataset) -> Points:
         """Its training rows, with any that are held out for validation."""
@@ -159,6 +165,7 @@ class Cell:
         more = [] if self.objective == PGD else [str(self.objective)]
         revision = self.revision if self.trained else 1
         more += ["drawn"] if self.dataset.draws_labels and revision > 1 else []
+        more += ["validated"] if self.held_out and self.training.candidates == 1 else []
         return _id("model", self.problem, self.given or own, *more, revision=revision)
 
     def evaluation_id(
@@ -168,6 +175,9 @@ class Cell:
         if not own and (self.set.batched or not gamma):
             revision = 1  # only the target's risk is kept, which changed only for a user's network
         return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
+
+    def validation_id(self, settings: EvaluationSettings) -> str:
+        return _id("validation", settings.attack_alone().identity(self.gamma, own=False))
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
@@ -206,7 +216,7 @@ class Config:
     seeds: tuple[int, ...]
     witnesses: bool
     device: str
-    training: TrainingSettings
+    training: tuple[TrainingSettings, ...]
     evaluation: EvaluationSettings
     resources: Resources
     limits: Limits
@@ -218,6 +228,7 @@ class Config:
     reads: tuple[tuple[str, str], ...] = ()  # each file that a user's code opens, and its SHA-256
     confidence: float = 0.95
     revision: int = 1  # of its cells' training
+    select: tuple[str, ...] = ()
 
     @property
     def root(self) -> Path:
@@ -230,7 +241,8 @@ class Config:
     @property
     def size(self) -> int:
         axes = (self.hypotheses, self.losses, self.norm, self.gamma, self.objective, self.seeds)
-        return sum(len(d.train_sizes) for d in self.datasets) * math.prod(map(len, axes))
+        samples = sum(len(d.train_sizes) for d in self.datasets)
+        return samples * len(self.training) * math.prod(map(len, axes))
 
     def check_models(self, features: int, classes: int) -> None:
         """Refuse a set or a batch that is past the `limits` at this shape of the data."""
@@ -239,7 +251,7 @@ class Config:
                 count = named.set.products(features, classes)
                 what = f"hypotheses.{named.label}: a model has at least {count:,} parameters"
                 self.limits.check("parameters", count, what, "use a smaller one")
-            values = self.training.batch_size * (features + named.set.width(classes))
+            values = max(one.batch_size for one in self.training) * (features + named.set.width(classes))
             what = f"training.batch_size: in {named.label}, a batch takes {values:,} activations"
             self.limits.check("activations", values, what, "lower it")
 
@@ -260,12 +272,13 @@ class Config:
         return [choice.under(data.target.picks, len(data.target.actions)) for choice in self.losses]
 
     def grid(self) -> Iterator[Cell]:
+        trainings = list(zip(self.training, labels_of(self.training), strict=True))
         for data, norm in product(self.datasets, self.norm):
-            axes = (data.train_sizes, self.hypotheses, self.gamma, self.objective)
-            losses = self.losses_on(data)
-            for size, named, gamma, goal, loss, seed in product(*axes, losses, self.seeds):
-                training = self.training, (), goal, self.revision
-                yield Cell(data, size, named, loss, norm, gamma, seed, *training)
+            outer = data.train_sizes, self.hypotheses, self.gamma, self.objective, trainings
+            cells = product(*outer, self.losses_on(data), self.seeds)
+            for size, named, gamma, goal, (training, label), loss, seed in cells:
+                how = training, (), goal, self.revision, label, bool(self.select)
+                yield Cell(data, size, named, loss, norm, gamma, seed, *how)
         yield from self._witnesses()
 
     def _witnesses(self) -> Iterator[Cell]:

@@ -11,7 +11,7 @@ from hbounds.errors import InputError, under, unknown
 from hbounds.losses.base import DECLARABLE
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec, split
-from hbounds.settings import flag, non_negative, one_of, several, text
+from hbounds.settings import combinations, flag, non_negative, one_of, several, text
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.usercode.capture import capture
 from hbounds.usercode.source import LiveCode
@@ -88,8 +88,7 @@ def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
     for name, is_built_in in zip(names, built_in, strict=True):
         # Under a wildcard, `rho` goes to the losses that have one.
         own = {k: v for k, v in axes.items() if not is_built_in or k in LOSSES[name].parameters}
-        for values in product(*own.values()):
-            parameters: dict[str, Any] = dict(zip(own, values, strict=True))
+        for parameters in combinations(own, own):
             facts = {
                 k: v for k, v in options.items() if k in ("zero_sum", "minimal_risk", "declares")
             }

@@ -17,6 +17,7 @@ from hbounds.errors import InputError, under, unknown
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset, NamedHypothesis
 from hbounds.experiment.config.loss_axis import read_losses
+from hbounds.experiment.config.methods import loss_name, selectable
 from hbounds.experiment.config.resources import Resources
 from hbounds.files import sha256
 from hbounds.hypotheses.sets import KINDS
@@ -59,8 +60,12 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
     for key, parse in simple.items():
         with under(key):
             values[key] = parse(given.get(key, "sweep"))
+    values["select"] = axis(text, given["select"], "select") if given.get("select") else ()
     for key, cls in SECTIONS.items():
-        values[key] = cls(**settings.read(cls, given.get(key), key))
+        if cls is TrainingSettings:
+            values[key] = _trainings(given.get(key), values["select"])
+        else:
+            values[key] = cls(**settings.read(cls, given.get(key), key))
     config = Config(
         datasets=_datasets(given.get("datasets"), folder),
         hypotheses=_hypotheses(given["hypotheses"], folder),
@@ -76,14 +81,26 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
     what = f"the grid has {config.size:,} cells"
     config.limits.check("cells", config.size, what, "shorten an axis")
     config.check_models(features=1, classes=2)  # the least that any data has
+    with under("select"):
+        for key in set(config.select) - (keys := selectable(config)):
+            raise unknown("key of these sets, losses, objectives or `training`,", key, sorted(keys))
     return replace(config, display_names=tuple(_display_names(given.get("display_names"), config)))
 
 
+def _trainings(given: object, select: tuple[str, ...]) -> tuple[TrainingSettings, ...]:
+    with under("training"):
+        axes = [*TrainingSettings.axes, *({"lr"} & set(select))]
+        entries = settings.combinations(mapping(given), axes)
+    parsed = (settings.read(TrainingSettings, entry, "training") for entry in entries)
+    return tuple(dict.fromkeys(TrainingSettings(**values) for values in parsed))
+
+
 def _display_names(given: object, config: Config) -> Iterator[tuple[str, str, str]]:
+    specs = [choice.spec for choice in config.losses]
     known = {
         "datasets": {name for named in config.datasets for name in (named.name, named.key)},
         "hypotheses": {name for named in config.hypotheses for name in (named.name, named.label)},
-        "losses": {str(choice.spec) for choice in config.losses},
+        "losses": {name for spec in specs for name in (str(spec), loss_name(spec, config.select))},
     }
     with under("display_names"):
         axes = {one_of(*known)(axis): names for axis, names in mapping(given).items()}
@@ -223,8 +240,9 @@ def _fan_out(name: str, entry: object, folder: Path) -> Iterator[NamedHypothesis
                 fixed["weights"] = _weights(weights, folder)
         elif given.get("weights_key") is not None:
             raise InputError(f"{key}: `weights_key` needs `weights`; give them")
-    axes = {k: v for k in cls.axes if isinstance(v := given.get(k), list | tuple) and v}
-    for values in product(*axes.values()):
-        parsed = settings.read(cls, given | dict(zip(axes, values, strict=True)), key)
-        varied = ",".join(f"{k}={short(parsed.get(k))}" for k in axes if len(axes[k]) > 1)
+    with under(key):
+        entries = settings.combinations(given, cls.axes)
+    lists = [k for k in cls.axes if isinstance(v := given.get(k), list | tuple) and len(v) > 1]
+    for parsed in (settings.read(cls, values, key) for values in entries):
+        varied = ",".join(f"{k}={short(parsed.get(k))}" for k in lists)
         yield NamedHypothesis(name, f"{name}:{varied}" if varied else name, cls(**parsed, **fixed))

@@ -103,6 +103,11 @@ def config_schema() -> Schema:
         "norm": _as("axis: of the adversary's ball, `inf`, 2 or 1", _NUMBERS),
         "gamma": _as("axis: the adversary's radius, on the scaled features", _NUMBERS),
         "seeds": _as("axis: of the training sample, initial weights and batches", _SEEDS),
+        "select": _as(
+            "keys of a set, loss, objective or `training`, whose listed values are chosen among on "
+            "the validation part",
+            one_or_list(_TEXT),
+        ),
         "confidence": _as("of the population's intervals and the ranking", schema_of(magnitude)),
         "witnesses": _as("add the counterexamples as cells of their own", schema_of(flag)),
         "device": _as("`auto` takes a GPU where there is one", {"enum": ["auto", "cpu", "cuda"]}),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hbounds.experiment.config.grid import Cell, Config
+from hbounds.experiment.config.grid import VALIDATION_ROWS, Cell, Config
 from hbounds.hypotheses.size import Size
 from hbounds.training.objectives import PGD
 
@@ -72,6 +72,11 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     total = _training_seconds(cell, shape, rows, cell.training.steps_for(rows))
     total *= cell.training.candidates
     settings, sweep = config.evaluation, 2 * shape.test_rows * _pass_seconds(cell, shape)
+    if cell.validated:  # one more attack, on the target alone
+        held = min(cell.held_out * rows, max(shape.test_rows, VALIDATION_ROWS))
+        passes = settings.attack_steps * settings.restarts * min(10, shape.classes)
+        attacked = cell.gamma and not cell.set.closed_form
+        total += held * _pass_seconds(cell, shape) * (passes if attacked else 2)
     if not cell.set.batched:
         attacked = sum(gamma > 0 for gamma in config.attacked_at(cell))
         nodes = attacked * settings.branches + (cell.gamma > 0) * settings.loss_branches

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import replace
 from itertools import groupby
 
 from hbounds.experiment.config.grid import Cell, Config
@@ -22,7 +23,8 @@ def stack_key(cell: Cell) -> Hashable:
     """Cells that agree in it train as one tensor program. A user's code gets a stack to itself."""
     warm_code = cell.loss.warm_start and cell.loss.warm_start.code
     alone = None if cell.set.batched else cell.id  # nothing is gained by waiting
-    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective
+    training = replace(cell.training, lr=None)  # each model has a rate of its own
+    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective, training
     return *shape, cell.target, cell.weighted, cell.loss.spec.code, warm_code, alone
 
 

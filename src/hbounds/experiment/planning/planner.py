@@ -107,6 +107,12 @@ def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
         rows = max(size or 0 for size in named.train_sizes)
         columns = max(data.features, len(data.classes))
         config.limits.check_values(rows, columns, "lower `train_size`")
+        least = min(size or data.train_rows for size in named.train_sizes)
+        if cell.validated and least * cell.held_out < 1:
+            raise InputError(
+                f"{least} training rows leave none to `select` on; give it more, or raise "
+                "`training.validation`"
+            )
         named.target.on(data.classes, np.eye(len(data.classes)))
         outputs = len(data.classes) + len(named.target.actions)
         for choice in config.losses_on(named):
@@ -114,7 +120,7 @@ def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
         for given in (h for h in config.hypotheses if getattr(h.set, "weights", None)):
             _check_for_weights(given.name, named.scale_stated, values)
     config.check_models(data.features, outputs)
-    if config.training.augment and not data.image:
+    if config.training[0].augment and not data.image:
         raise InputError(
             f"training.augment: {named.name} holds no images; give it a `shape` or run it apart"
         )

@@ -106,6 +106,8 @@ class Plan:
             for gamma in self.config.attacked_at(cell):
                 named = partial(cell.evaluation_id, gamma, settings)
                 yield newest("evaluation", partial(store.evaluation, cell.id), named)
+            if cell.validated:
+                yield store.evaluation(cell.id, cell.validation_id(settings))
         elif kind == "fit":
             yield newest("fit", store.fit, partial(cell.fit_id, settings))
         elif (data := store.data(cell.data_id)).exists():

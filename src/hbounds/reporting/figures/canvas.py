@@ -2,10 +2,9 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import matplotlib as mpl
@@ -14,17 +13,23 @@ import seaborn as sns
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
+from hbounds.reporting.prose.naming import renamed
+from hbounds.reporting.results import load_results
+from hbounds.reporting.tables.selection import as_methods
 from hbounds.reporting.tables.summaries import largest_samples
 from hbounds.settings import short
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function
 
 WIDTH = 5.5  # inches: a page's text width, at which the type is 7 to 8 points
+_LINE = 0.13  # inches
 _STYLE: dict[Any, Any] = {
     **sns.plotting_context("paper", font_scale=0.8),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
@@ -64,11 +69,19 @@ class Drawing:
 class Sweep:
     plan: Plan
     tables: dict[str, pd.DataFrame]
+    chosen: dict[str, pd.DataFrame]  # some of them, of the selected cells, under their methods
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Sweep":
+        tables, config = load_results(plan.root), plan.config
+        names = ("cells", "comparison", "robustness")
+        chosen = {name: as_methods(tables[name], tables["cells"], config) for name in names}
+        return cls(plan, renamed(tables, config), renamed(chosen, config))
 
     @cached_property
     def trained(self) -> pd.DataFrame:
         """The finished cells, without witnesses, at each dataset's largest training size."""
-        cells = self.tables["cells"].query("status == 'ok'")
+        cells = self.chosen["cells"].query("status == 'ok'")
         return largest_samples(cells[~cells.dataset.str.startswith("witness:")])
 
     def transform(self, bound: Any, classes: int) -> Function:
@@ -99,7 +112,7 @@ class Facets(sns.FacetGrid):
         super().__init__(data, col="panel", col_wrap=columns, **{"sharey": False, **more})
         rows = math.ceil(len(self.axes) / columns)
         self.figure.set_size_inches(WIDTH, 0.6 + rows * height * (1.4 if columns <= 2 else 1))
-        self._titles = [wrapped(title, 84 // columns) for title in self.col_names]
+        self._rows, self._columns = rows, columns
 
     def tight_layout(self, *_: Any, **__: Any) -> Self:
         """seaborn would lay the figure out after every layer."""
@@ -110,7 +123,13 @@ class Facets(sns.FacetGrid):
 
     def finished(self, x: str, y: str = "") -> Figure:
         self.set_axis_labels("", "")
-        for ax, title in zip(self.axes, self._titles, strict=True):
+        labels = self.axes[0].get_yticklabels()
+        margin = max(0.6, 0.3 + max((_inches(label.get_text()) for label in labels), default=0))
+        room = (WIDTH - margin) / self._columns - 0.1
+        titles = [wrapped(title, room) for title in self.col_names]
+        extra = _LINE * max(title.count("\n") for title in titles) * self._rows
+        self.figure.set_figheight(max(self.figure.get_figheight(), _inches(y) + 0.9) + extra)
+        for ax, title in zip(self.axes, titles, strict=True):
             ax.set_title(title)
             ax.tick_params(labelbottom=True)
         self.figure.supxlabel(x)
@@ -125,7 +144,9 @@ def with_legend(figure: Figure) -> Figure:
         ax.legend_ = None
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
             if not (isinstance(handle, Line2D) and str(handle.get_color()) == "w"):  # a subtitle
-                keys[wrapped(label, 36)] = handle
+                keys[wrapped(label, 1.35)] = handle
+    lines = sum(sorted(key.count("\n") + 1 for key in keys)[::-3])
+    figure.set_figheight(figure.get_figheight() + _LINE * max(0, lines - 2))
     figure.legend([*keys.values()], [*keys], loc="outside upper center", ncols=3)
     figure.set_layout_engine("constrained")
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
@@ -139,9 +160,25 @@ def slug(text: str) -> str:
     return safe if safe == text else f"{safe}_{digest(text)[1:7]}"
 
 
-def wrapped(text: str, width: int) -> str:
-    lines = text.strip().split("\n", 1)
-    return "\n".join(textwrap.fill(line, width, max_lines=3, placeholder="…") for line in lines)
+def wrapped(text: str, inches: float) -> str:
+    """All of it, in lines of that width. They break after a space or a sign, if they can."""
+    lines = []
+    for paragraph in text.strip().split("\n"):
+        lines.append("")
+        for word in re.findall(r"[^ /_:,]*[/_:,]* *", paragraph):
+            for piece in [word] if _inches(word.strip()) <= inches else word:
+                if _inches((lines[-1] + piece).strip()) > inches and lines[-1]:
+                    lines.append("")
+                lines[-1] += piece
+    return "\n".join(line.strip() for line in lines)
+
+
+@cache
+def _inches(text: str) -> float:
+    """Of its widest line, at the size of a title."""
+    font = FontProperties(size=_STYLE["axes.titlesize"])
+    measure = text_to_path.get_text_width_height_descent
+    return max(measure(line, font, False)[0] for line in text.split("\n")) / 72
 
 
 def logarithmic(ax: Axes, which: str) -> None:

@@ -47,6 +47,6 @@ def _draw(axes: Any, found: dict[str, Any], psi: Function | None) -> None:
             ax.plot(*at, "x", color=ORANGE, markersize=7, label="witness")
         ax.set(xlabel="target regret t", ylabel="surrogate regret r", ylim=(-0.04 * top, top))
     claim = f"{found['verdict'].replace('_', ' ')}: {found['claim'].partition(', that')[0]}"
-    axes[0].set_title(wrapped(f"{found['loss']}, {found['classes']} classes", 42))
-    axes[1].set(title=wrapped(claim, 42), ylim=(r[r > 0].min() / 3 if r.any() else 1e-6, 2 * top))
+    axes[0].set_title(wrapped(f"{found['loss']}, {found['classes']} classes", 2.3))
+    axes[1].set(title=wrapped(claim, 2.3), ylim=(r[r > 0].min() / 3 if r.any() else 1e-6, 2 * top))
     logarithmic(axes[1], "xy")

@@ -91,11 +91,13 @@ def splits(sweep: Sweep) -> Iterator[Drawing]:
 def _splits(means: pd.DataFrame) -> Figure:
     losses, means = means.loss.unique(), means.sort_values("gamma", kind="stable")
     titles = means.hypothesis_label + means.gamma.map("\nγ = {:.4g}".format)
-    for ax, part in (grid := Facets(means, titles, 0.13 * len(losses) + 0.55, sharey=True)):
+    labels = [wrapped(name, 1.6) for name in losses]
+    lines = len(losses) * max(label.count("\n") + 1 for label in labels)
+    for ax, part in (grid := Facets(means, titles, 0.13 * lines + 0.55, sharey=True)):
         gap, error = part.target_gap_estimate, part[f"{_ERROR}_estimate"]
         places = pd.Index(losses).get_indexer(part.loss)
         ax.barh(places, gap, color="0.7", label="minimizability gap")
         ax.barh(places, error, left=gap, color=BLUE, label="estimation error")
         ax.hlines(places, part.target_regret_lo, part.target_regret_hi, "k", linewidth=0.7)
-    grid.axes[0].set_yticks(range(len(losses)), [wrapped(name, 32) for name in losses])
+    grid.axes[0].set_yticks(range(len(losses)), labels)
     return grid.set(ylim=(len(losses) - 0.4, -0.6), xlim=(0, None)).finished("target regret")

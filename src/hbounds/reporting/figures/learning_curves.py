@@ -23,7 +23,7 @@ _PARTS = ["estimate", "lo", "hi"]
 
 
 def learning_curves(sweep: Sweep) -> Iterator[Drawing]:
-    rows = sweep.tables["comparison"]
+    rows = sweep.chosen["comparison"]
     rows = rows.assign(**{f"finite_{part}": rows.finite_sample_bound for part in _PARTS})
     sized = rows[rows.groupby("dataset").train_size.transform("nunique") > 1]
     for name, dataset, cells in sweep.by_dataset(sized):

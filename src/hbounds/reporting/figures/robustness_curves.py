@@ -11,7 +11,7 @@ from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep
 
 
 def robustness(sweep: Sweep) -> Iterator[Drawing]:
-    table = sweep.tables["robustness"]
+    table = sweep.chosen["robustness"]
     for name, title, cells in sweep.by_dataset(sweep.trained):
         rows = table[table.cell_id.isin(cells.cell_id)]
         rows = rows[rows.groupby("cell_id").attack_gamma.transform("size") > 2]  # two make no curve

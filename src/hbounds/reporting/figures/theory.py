@@ -33,9 +33,10 @@ _NEEDS = {
 def calibration(sweep: Sweep) -> Iterator[Drawing]:
     for classes, points in sweep.tables["calibration"].groupby("classes"):
         caption = (
-            f"{classes} classes, a complete set, no adversary: the least surrogate regret r that a "
+            f"{classes} classes, no adversary, and a complete set, whose scores can be any real "
+            "numbers: the least surrogate regret r that a "
             "search found for each target regret t, beside what each bound requires. Dividing by "
-            "t or t², as each panel says, makes κr or √(κr) a level line. "
+            "t or t², as each panel says, makes a bound κr or √(κr), with a constant κ, a level line. "
             "A point below a line refutes it, and where r is "
             "0 no bound can exist. Of several proved bounds, the higher line is the sharper."
         )

@@ -20,17 +20,19 @@ from hbounds.reporting.figures.canvas import Sweep
 from hbounds.reporting.figures.gallery import save_figures
 from hbounds.reporting.page import model_rows
 from hbounds.reporting.paper import display
+from hbounds.reporting.paper.archive import write_archive
 from hbounds.reporting.prose import findings
-from hbounds.reporting.prose.naming import renamed
-from hbounds.reporting.results import load_results
 
 
 def write_report(plan: Plan) -> bool:
     """The figures and the page, from the tables. Whether those were whole."""
-    tables, folder = renamed(load_results(plan.root), plan.config), plan.root / "figures"
-    drawings = save_figures(Sweep(plan, tables), folder)
+    sweep, folder = Sweep.of(plan), plan.root / "figures"
+    tables, drawings = sweep.tables, save_figures(sweep, folder)
     partial, models = plan.root / "tables" / "PARTIAL.txt", model_rows.models(tables)
-    readable = display.for_reading(tables) | {"models": model_rows.central_table(models)}
+    note, readable = partial.read_text("utf-8") if partial.exists() else "", display.for_reading(tables)
+    write_archive(plan.root, readable, [drawing.name for drawing in drawings], note)
+    readable["models"] = model_rows.central_table(models)
+    kinds = ("frontier-", "learning-curve-", "bounds")
     loader = PackageLoader("hbounds.reporting.page")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
@@ -38,10 +40,10 @@ def write_report(plan: Plan) -> bool:
     page = environment.get_template("report.html").render(
         name=plan.config.name,
         confidence=f"{100 * plan.config.confidence:g}%",
-        partial=partial.read_text("utf-8") if partial.exists() else "",
+        partial=note,
         answer=findings.answer(tables),
         findings=findings.about_sweep(plan, tables),
-        best=list(findings.best_losses(tables["ranking"])),
+        best=list(findings.best_losses(tables["ranking"], plan.config.confidence)),
         example=model_rows.worked_example(models),
         left_out=len(tables["cells"]) - len(models),
         tables=readable,
@@ -51,6 +53,7 @@ def write_report(plan: Plan) -> bool:
         },
         titles=display.TITLES,
         drawings=drawings,
+        central=next((d for kind in kinds for d in drawings if d.name.startswith(kind)), None),
         image=lambda name: _small(folder / f"{name}.png"),
         library=_library,
         datasets=_datasets(plan),

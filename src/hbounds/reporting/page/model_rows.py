@@ -74,7 +74,7 @@ COLUMNS = [
 
 def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
     """Each cell with its `bounds`. Past the page's limit, those that failed a bound are kept."""
-    cells, bounds = tables["cells"], tables["bounds"]
+    cells, bounds = tables["cells"].drop(columns="chosen"), tables["bounds"]
     if len(cells) > MOST_MODELS:
         failed = cells.cell_id.isin(bounds.cell_id[bounds.verdict == "violated"])
         order = cells.assign(fine=~failed).sort_values(["fine", "seed"], kind="stable")
@@ -94,7 +94,14 @@ def central_table(rows: list[Any]) -> Readable:
     own = Column("Conjectured bound", "Your own.", lambda row: estimated(_conjecture(row), "bound"))
     of_set = Column(SET_BOUND, display.SET_BOUND_MEANING, partial(_own, SET_BOUND))
     more = [column for column in (of_set, own) if any(map(column.text, rows))]
+    if any(pd.notna(row.validation_risk) for row in rows):
+        meaning = "The target's risk on held-out training rows; ✓ marks the selected candidate."
+        more.append(Column("Validation risk", meaning, _validation))
     return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:]])
+
+
+def _validation(row: Any) -> str:
+    return number(row.validation_risk) + (" ✓" if row.selected else "")
 
 
 def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:

@@ -18,9 +18,10 @@ from hbounds.reporting.prose.wording import (
     result_name,
     target_risk,
 )
-from hbounds.reporting.tables.ranking import ACCURACIES, FEW_SEEDS, ONE_SEED
+from hbounds.reporting.tables.entrant import ACCURACIES
+from hbounds.reporting.tables.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.reporting.tables.rows import SETUP
-from hbounds.reporting.tables.summaries import BLAMED
+from hbounds.reporting.tables.summaries import BLAMED, JUDGED
 from hbounds.settings import short
 from hbounds.theory.bounds import DISTRIBUTION_BOUND, SET_BOUND
 
@@ -45,7 +46,8 @@ TITLES = {
     "handed_over": "Abstention and deferral: the share of the rows that is handed over, and the "
     "error on the rest, in % and over all seeds and folds.",
     **{name: f"{family}: {_OVER_SEEDS}" for name, family in FAMILY_NAMES.items()},
-    "best_curves": "Each bound against the numerically best curve, on a complete set at γ = 0.",
+    "best_curves": "Each bound against the numerically best curve, at γ = 0 and on a complete set, "
+    "which is one whose scores can be any real numbers at each point.",
 }
 
 
@@ -64,6 +66,10 @@ class Readable:
 
     @classmethod
     def of(cls, rows: Any, columns: list[Column]) -> "Readable":
+        rows = list(rows)
+        if any(getattr(row, "chosen", "") for row in rows) and LOSS in columns:
+            place = columns.index(LOSS) + 1
+            columns = [*columns[:place], CHOSEN, *columns[place:]]
         cells = [[_text(column.text(row)) for column in columns] for row in rows]
         return cls(columns, pd.DataFrame(cells, columns=[c.heading for c in columns], dtype=str))
 
@@ -77,21 +83,28 @@ def _number(name: str, digits: int = 3) -> Callable[[Any], str]:
 
 
 LOSS = Column("Loss", "The surrogate that the model was trained on.", attrgetter("loss"))
+CHOSEN = Column("Chosen", "The values with the least validation risk.", attrgetter("chosen"))
 KEY = [
     Column("Dataset", "With any training size n, and any other target.", wording.dataset_name),
-    Column("Set", "The hypothesis set H.", attrgetter("hypothesis_label")),
+    Column("Set", "The hypothesis set H: the models that training chooses from.", attrgetter("hypothesis_label")),
     Column("γ", "The adversary's radius; ℓ∞ unless another norm is named.", wording.threat),
     LOSS,
 ]
 _MEANINGS = {
-    "target_estimation_error": ("Target est. error", "On the evaluation points themselves."),
-    "surrogate_estimation_error": ("Surrogate est. error", "The same for the surrogate."),
+    "target_estimation_error": ("Target est. error", "The model's error on the evaluation points, less the least in H."),
+    "surrogate_estimation_error": (
+        "Surrogate est. error",
+        "The model's surrogate risk on the evaluation points, less the least in H.",
+    ),
     "target_gap": (
         "Target gap",
         "The minimizability gap: the least error in H, less what choosing the best member anew at "
         "each point would give.",
     ),
-    "surrogate_gap": ("Surrogate gap", "The surrogate's minimizability gap."),
+    "surrogate_gap": (
+        "Surrogate gap",
+        "The least surrogate risk in H, less what the best member at each point would give.",
+    ),
 }
 _IN_POPULATION = "With its confidence interval. Where a fit interpolates, there is no estimate."
 POPULATION = [
@@ -114,9 +127,12 @@ BOUND = (
     "What the result allows the target's estimation error to be: Γ(surrogate est. error + "
     "surrogate gap) − target gap."
 )
-OWN_BOUND = "The same with the sharpest Γ for these evaluation points, which every loss has."
+OWN_BOUND = (
+    "What the sharpest Γ for these evaluation points allows the target's estimation error to be. "
+    "Every loss has one."
+)
 SET_BOUND_MEANING = (
-    "For these points and this set. It does not pay for the gap that is proved of a convex loss on "
+    "A bound for these points and this set. It does not pay for the gap that is proved of a convex loss on "
     "a linear set with a finite W, or where unlike points are within reach of each other."
 )
 VERDICT = (
@@ -129,7 +145,8 @@ _RESULT = Column(
     "one corrects it, and a derived one is proved in the manual.",
     result_name,
 )
-_TRANSFORM = Column("Γ(r)", "The bound, in the surrogate regret r.", attrgetter("transform"))
+_TRANSFORM = Column("Γ(r)", "The most target regret at a surrogate regret of r. psi_inverse is the inverse of the result's "
+    "Ψ, the least surrogate regret at each target regret, where that has no closed form.", attrgetter("transform"))
 
 
 def split_columns(ends: bool = True) -> list[Column]:
@@ -147,33 +164,35 @@ def _beside(summary: pd.DataFrame) -> Iterator[Any]:
         others = [row for row in rows if row is not own and row is not of_set]
         for row in others or [own or of_set]:
             blank = dict.fromkeys(("theorem", "transform", "bound_lo"), None) if not others else {}
-            unjudged = not others or row.verdict in ("no_bound", "not_applicable")
-            judged = (of_set or own or row) if unjudged else row
-            yield SimpleNamespace(**row._asdict() | blank, own=own, of_set=of_set, judged=judged)
+            yield SimpleNamespace(**row._asdict() | blank, own=own, of_set=of_set)
 
 
 def _family(summary: pd.DataFrame, ends: bool) -> Readable:
     def bound(row: Any) -> str:
         return "none exists" if row.standing == "negative" else estimated(row, "bound", ends)
 
-    def tightness(row: Any) -> str:
-        text = wording.interval(
-            row.judged.tightness, row.judged.tightness, row.judged.tightness_std, 2
-        )
-        return marked(text, row.judged.tightness_basis)
+    def is_judged(row: Any) -> bool:
+        return pd.notna(row.theorem) and row.verdict in JUDGED
 
-    share = "The target regret over what the bound allows; 1 is equality."
-    whose = " It is the result's, or else the set or distribution bound's."
+    def tightness(row: Any) -> str:
+        text = wording.interval(row.tightness, row.tightness, row.tightness_std, 2)
+        return marked(text, row.tightness_basis) if is_judged(row) else ""
+
+    def with_verdict(name: str, row: Any) -> str:
+        own = getattr(row, name)
+        return f"{estimated(own, 'bound', ends)}: {wording.verdict_text(own)}" if own else ""
+
+    share = "The target regret over what the result allows; 1 is equality."
     columns = [
         *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, *split_columns(ends)),
         Column("Bound", BOUND, bound),
-        Column("Tightness", share + whose, tightness, in_paper=False),
-        Column("Verdict", VERDICT + whose, lambda row: wording.verdict_text(row.judged)),
-        Column("Distribution bound", OWN_BOUND, lambda row: estimated(row.own, "bound", ends)),
+        Column("Tightness", share, tightness, in_paper=False),
+        Column("Verdict", VERDICT, lambda row: wording.verdict_text(row) if is_judged(row) else ""),
+        Column("Distribution bound", f"{OWN_BOUND} With its verdict.", partial(with_verdict, "own")),
     ]
     if (summary.theorem == SET_BOUND).any():
-        own = Column("Set bound", SET_BOUND_MEANING, lambda r: estimated(r.of_set, "bound", ends))
-        columns.append(own)
+        meaning = f"{SET_BOUND_MEANING} With its verdict."
+        columns.append(Column("Set bound", meaning, partial(with_verdict, "of_set")))
     return Readable.of(_beside(summary), columns)
 
 
@@ -203,7 +222,7 @@ def _theorems(theorems: pd.DataFrame, with_causes: bool) -> Readable:
         Column("Result", _RESULT.meaning, result),
         Column("Standing", "What is known of it. A negative result: no bound exists.", standing),
         Column("Losses", "Those that it speaks of.", losses),
-        Column("Cells", "The models that meet its conditions.", attrgetter("cells")),
+        Column("Cells", "Those that meet its conditions. A cell is one trained model.", attrgetter("cells")),
         Column("Holds", "Those on which it holds.", attrgetter("holds")),
         Column("Violated", "Those on which it fails.", attrgetter("violated")),
         Column("Undecided", "Those whose intervals leave it open.", attrgetter("undecided")),
@@ -298,7 +317,7 @@ def _tightness(tightness: pd.DataFrame) -> Readable:
             "Exponent (estimate)", "Near 0, r grows as t to this power.", _number("exponent", 1)
         ),
         Column("Floor found", "The most target regret t at r = 0.", _number("floor")),
-        Column("C*", "Where the least conditional risk comes from.", attrgetter("minimal_risk")),
+        Column("C*", "Where C*, the least risk at one point, comes from.", attrgetter("minimal_risk")),
     ]
     return Readable.of(tightness.itertuples(), columns)
 

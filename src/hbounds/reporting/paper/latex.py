@@ -1,8 +1,7 @@
 """Tables and figures for a paper. `tabulary` shares out the text width among the columns."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -10,33 +9,15 @@ import pandas as pd
 
 from hbounds.reporting.paper import display
 from hbounds.reporting.paper.display import KEY, TITLES, Readable
+from hbounds.reporting.paper.escaping import escape
 from hbounds.theory.expression import as_latex
 
-_GREEK = {
-    letter: rf"$\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
-_ESCAPES = str.maketrans(
-    {
-        **{sign: "\\" + sign for sign in "&%$#_{}"},
-        **{sign: "{" + sign + "}" for sign in "[]*-`'"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
-        **{"Γ": r"$\Gamma$", "Λ": r"$\Lambda$", "Φ": r"$\Phi$", "Ψ": r"$\Psi$", "ℓ": r"$\ell$"},
-        **{"±": r"$\pm$", "∞": r"$\infty$", "≈": r"${\approx}$", "−": "$-$", "→": r"$\to$"},
-        **{"½": r"$\frac12$", "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", **_GREEK},
-    }
-)
 _SHORT = {
     "Surrogate": "Surr.",
     "Distribution": "Distr.",
 }
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
 _LINE, _PAGE = 90, 50  # characters across and lines down, that surely fit on a page
-
-
-def escape(text: str) -> str:
-    return text.translate(_ESCAPES)
 
 
 def _wrapped(text: str) -> str:
@@ -51,7 +32,8 @@ def table(name: str, readable: Readable, confidence: float) -> str:
     frame = readable.frame[[column.heading for column in readable.columns if column.in_paper]]
     if name not in display.FAMILY_NAMES:
         return _floats(name, TITLES[name], frame)
-    family, keys = display.FAMILY_NAMES[name], [column.heading for column in KEY]
+    family = display.FAMILY_NAMES[name]
+    keys = [column.heading for column in (*KEY, display.CHOSEN) if column.heading in frame]
     ahead = [column.heading for column in (*display.POPULATION, *display.POPULATION_RISKS)]
     population = frame.loc[frame[ahead].ne("").any(axis=1), keys + ahead].drop_duplicates()
     population.columns = keys + [h.removeprefix("Population ").capitalize() for h in ahead]
@@ -60,6 +42,8 @@ def table(name: str, readable: Readable, confidence: float) -> str:
         "confidence intervals. Where the best-in-class fit interpolates, there is no estimate. "
     )
     second = f"{family}: errors, gaps and bounds on the evaluation points, with certain intervals. "
+    if frame["Γ(r)"].str.contains("psi_inverse").any():
+        second += "Ψ is the result's least surrogate regret at each target regret. "
     floats = _floats(f"{name}_population", first + display.MEANS, population)
     return floats + _floats(name, second + display.MEANS, frame.drop(columns=ahead))
 
@@ -74,12 +58,12 @@ def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
     floats, caption = [], rf"\caption{{{escape(title)}}}\label{{tab:{name}}}"
     for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
         lines = [
-            r"\begin{table}[htbp]" + caption,
+            r"\begin{table*}[htbp]" + caption,
             r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=30pt\tymax=80pt",
             rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
             " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
             *_lines(headings, [row for _, row in part]),
-            r"\bottomrule\end{tabulary}\end{table}",
+            r"\bottomrule\end{tabulary}\end{table*}",
             r"\clearpage" if page % 12 == 11 else "",  # LaTeX holds back only so many floats
         ]
         floats.append("\n".join(lines))
@@ -109,13 +93,14 @@ def _lines(headings: list[str], rows: list[tuple[Any, Any]]) -> Iterator[str]:
 
 
 def figure(name: str, caption: str) -> str:
-    graphic = rf"\centering\includegraphics[width=\linewidth]{{{name}.pdf}}"
+    size = r"width=\linewidth,height=0.8\textheight,keepaspectratio"
+    graphic = rf"\centering\includegraphics[{size}]{{{name}.pdf}}"
     label = rf"\caption{{{escape(caption)}}}\label{{fig:{name}}}"
-    return "\n".join([r"\begin{figure}[htbp]", graphic, label, r"\end{figure}", ""])
+    return "\n".join([r"\begin{figure*}[htbp]", graphic, label, r"\end{figure*}", ""])
 
 
-def document(names: list[str], note: str) -> str:
-    """It shows every table at a text width of 5.5 inches, with the packages that they need."""
+def document(floats: Iterable[str], note: str) -> str:
+    """It shows them at a text width of 5.5 inches, with the packages that they need."""
     preamble = [
         r"\documentclass{article}",
         r"\usepackage[T1]{fontenc}",
@@ -124,5 +109,5 @@ def document(names: list[str], note: str) -> str:
         r"\begin{document}",
         escape(note),
     ]
-    body = [rf"\input{{{name}}}\clearpage" for name in names]
+    body = [rf"{text}\clearpage" for text in floats]
     return "\n".join([*preamble, *body, r"\end{document}", ""])

@@ -12,7 +12,7 @@ from hbounds.data.remarks import counted
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.reporting.prose.wording import CAUSES, dataset_name, result_name, risk_phrase, threat
-from hbounds.reporting.tables.ranking import CONSTANT
+from hbounds.reporting.tables.entrant import CONSTANT
 from hbounds.reporting.tables.summaries import JUDGED, largest_samples
 from hbounds.theory.bounds import OWN_BOUNDS
 
@@ -82,6 +82,10 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
             f". The bound is vacuous in {counted(int(vacuous.sum()), 'other check')}, and "
             f"{cells - open_ones.cell_id.nunique():,} of {counted(cells, 'cell')} had only such"
         )
+    false = bounds[(bounds.standing == "refuted") & bounds.verdict.isin(JUDGED)]
+    if len(false):
+        names = _listed(sorted(false.theorem)).replace(" Theorem ", " ")
+        text += f". False as printed, and counted only as repaired: {names}"
     return Finding(text + ".", alarming=bool(len(violated)))
 
 
@@ -89,8 +93,10 @@ def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
     """What follows the `answer`, in the report and in the terminal."""
     caveats = (f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text)
     rest = [*_informative(tables["bounds"]), *about_cells(tables["cells"]), *caveats]
+    reasons = tables["cells"].query("status == 'failed'").reason.value_counts().head(3).items()
+    failed = [Finding(f"Failed, {counted(n, 'cell')}: {why}.", alarming=True) for why, n in reasons]
     rest += [*dict.fromkeys(_small_samples(plan, tables)), *about_data(plan)]
-    return [*_unproved(plan, tables), *map(Finding, rest)]
+    return [*failed, *_unproved(plan, tables), *map(Finding, rest)]
 
 
 def _check(plan: Plan, row: Any, classes: int) -> str:
@@ -176,8 +182,6 @@ def _median(bounds: pd.DataFrame) -> str:
 
 
 def about_cells(cells: pd.DataFrame) -> Iterator[str]:
-    for reason, number in cells[cells.status == "failed"].reason.value_counts().head(3).items():
-        yield f"Failed, {counted(number, 'cell')}: {reason}."
     trained = cells[(cells.status == "ok") & (cells.eval_rows > 1)]
     cautions = {
         "diverged": (cells.status == "diverged").sum(),
@@ -215,22 +219,26 @@ def about_data(plan: Plan) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
-def best_losses(ranking: pd.DataFrame) -> Iterator[str]:
-    """For each dataset and γ: at the largest training size, in the set whose leader did best."""
+def best_losses(ranking: pd.DataFrame, confidence: float) -> Iterator[str]:
+    """For each dataset and γ, at the largest training size: what no test can set aside."""
     for _, contests in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
-        leaders = contests[contests["rank"] == 1].itertuples()
-        best = min(leaders, key=lambda row: (row.standing == CONSTANT, row.error_hi))
-        rows = contests[contests.hypothesis_label == best.hypothesis_label]
+        leaders = contests[contests["rank"] == 1]
+        best = min(leaders.itertuples(), key=lambda r: (r.set_standing != "best", r.error_hi))
         where = f"{dataset_name(best)}, γ = {threat(best)}"
-        error = f"{risk_phrase(best, best.error_lo, best.error_hi)} in {best.hypothesis_label}"
-        error += "" if best.basis == "certified" else " (ranked by the attack alone)"
-        ahead = rows.standing.isin(["best", "tied"])
-        tied, behind = rows.loss[ahead], rows.loss[~ahead]
         if best.standing == CONSTANT:
             baseline = risk_phrase(best, best.majority_error)
             yield f"{where}: no loss beats the best constant prediction, at {baseline}."
-        elif len(tied) == 1:
-            place = "is best" if len(behind) else "is the only loss"
-            yield f"{where}: {best.loss} {place}, with {error}."
-        else:
-            yield f"{where}: a tie between {_listed(tied)}, led by {best.loss} with {error}."
+            continue
+        rows = contests[contests.hypothesis_label == best.hypothesis_label]
+        tied = rows.loss[rows.standing == "tied"]
+        text = f"{where}: {best.loss} in {best.hypothesis_label}"
+        text += f", with {best.chosen} chosen on validation" if best.chosen else ""
+        text += f". It has {risk_phrase(best, best.error_lo, best.error_hi)}"
+        text += "" if best.basis == "certified" else " by the attack alone"
+        text += f"; on new data at most {risk_phrase(best, best.error_ci_high)}"
+        picked = f", allowing for its being the best of {len(contests)}" * (len(contests) > 1)
+        text += f" ({100 * confidence:g}% confidence{picked})."
+        others = [*tied] if len(tied) <= 3 else [f"{len(tied)} other losses"]
+        sets = leaders.hypothesis_label[leaders.set_standing == "tied"]
+        others += [f"the leader in {_listed(sets)}"] if len(sets) else []
+        yield f"{text} It is tied with {_listed(others)}." if others else text

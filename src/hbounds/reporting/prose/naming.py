@@ -3,36 +3,48 @@
 import pandas as pd
 
 from hbounds.experiment.config.grid import Config
+from hbounds.experiment.config.methods import loss_name, set_name
 from hbounds.training.objectives import PGD
 
 _COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "loss"}
 
 
 def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.DataFrame]:
-    """A loss is shown with its form and objective. `loss_key` keeps the name for commands."""
-    given = {(axis, name): shown for axis, name, shown in config.display_names}
-    fanned = [("hypotheses", named.name, named.label) for named in config.hypotheses]
+    names = _names(config)
+    return {title: _shown(table, names, config) for title, table in tables.items()}
+
+
+def _names(config: Config) -> dict[str, dict[str, str]]:
+    """By column. A name serves for all the values of its lists."""
+    given, select = {(axis, name): shown for axis, name, shown in config.display_names}, config.select
+    fanned = []
+    for named in config.hypotheses:
+        labels = named.label, set_name(named.name, named.label, select)
+        fanned += [("hypotheses", named.name, label) for label in labels]
     for data in config.datasets:
-        pairs = zip(config.losses, config.losses_on(data), strict=True)
-        fanned += [("losses", str(listed.spec), str(met.spec)) for listed, met in pairs]
+        for listed, met in zip(config.losses, config.losses_on(data), strict=True):
+            stems = str(listed.spec), loss_name(listed.spec, select)
+            fanned += [("losses", s, str(met.spec)) for s in stems if str(met.spec).startswith(s)]
         fanned.append(("datasets", data.key, data.name))
-    for axis, name, label in fanned:  # a name serves for all the values of its lists
+    for axis, name, label in fanned:
         if (shown := given.get((axis, name))) is not None:
             given.setdefault((axis, label), shown + label[len(name) :])
-    names = {
+    return {
         column: {name: shown for (of, name), shown in given.items() if of == axis}
         for axis, column in _COLUMNS.items()
     }
-    result = {}
-    for title, table in tables.items():
-        changes = {c: table[c].replace(names[c]) for c in names if c in table and names[c]}
-        changes |= {"loss_key": table.loss} if "loss" in table else {}
-        result[title] = table = table.assign(**changes)
-        if "weighted" in table and len(table):
-            form = table.weighted.map({True: " (weighted)", False: " (unweighted)"})
-            table["loss"] = table.loss.astype(str) + form.where(
-                ~table.target.isin(["zero_one", "top_k"]), ""
-            )
-        if "objective" in table and config.objective != (PGD,):
-            table["loss"] = table.loss.astype(str) + " + " + table.objective.astype(str)
-    return result
+
+
+def _shown(table: pd.DataFrame, names: dict[str, dict[str, str]], config: Config) -> pd.DataFrame:
+    """A loss is shown with its form and training. `loss_key` keeps the name for commands."""
+    changes = {c: table[c].replace(names[c]) for c in names if c in table and names[c]}
+    table = table.assign(**changes, **{"loss_key": table.loss} if "loss" in table else {})
+    if "weighted" in table and len(table):
+        form = table.weighted.map({True: " (weighted)", False: " (unweighted)"}).fillna("")
+        plain = table.target.isin(["zero_one", "top_k"])
+        table["loss"] = table.loss.astype(str) + form.mask(plain, "")
+    if "objective" in table and config.objective != (PGD,):
+        table["loss"] = table.loss.astype(str) + " + " + table.objective.astype(str)
+    if "training" in table and len(table):
+        table["loss"] += table.training.map(lambda label: label and f", {label}")
+    return table

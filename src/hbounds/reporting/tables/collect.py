@@ -11,70 +11,26 @@ from hbounds.evaluation.assessment import Assessment, Member, conclude
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.sampling import Sample
 from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.config.methods import Method, set_name
 from hbounds.experiment.store.migration import measurement
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import description_of, load_labels
 from hbounds.experiment.store.progress import failures
 from hbounds.interval import Interval
+from hbounds.reporting.tables.outcome import Outcome
+from hbounds.reporting.tables.selection import choose
 from hbounds.theory.finite_sample import Covering
 
 
-@dataclass
-class Outcome:
-    """What is known of one cell. `model`, `fit` and `data` are those records' values."""
-
-    cell: Cell
-    status: str
-    reason: str
-    data: dict[str, Any]
-    sample: Sample | None = None
-    model: dict[str, Any] = field(default_factory=dict)
-    fit: dict[str, Any] = field(default_factory=dict)
-    by_gamma: dict[float, Measurement] = field(default_factory=dict)
-    assessment: Assessment = field(default_factory=lambda: Assessment([]))
-
-    @property
-    def member(self) -> Member:
-        cell = self.cell
-        where = cell.hypothesis.set, cell.loss, cell.weighted, cell.gamma, cell.gapless
-        covering = Covering(**self.model["covering"]) if "covering" in self.model else None
-        return Member(*where, self.by_gamma, self.fit, cell.dataset.spec.knows_p, covering)
-
-    @property
-    def measured(self) -> Measurement | None:
-        return self.by_gamma.get(self.cell.gamma)
-
-    def robustness(self) -> dict[float, Interval]:
-        """A break at one γ is one at every larger γ, and a certificate holds at every smaller."""
-        risks = {gamma: measured.target.risk for gamma, measured in self.by_gamma.items()}
-        return {
-            gamma: Interval(
-                max(risk.lo for other, risk in risks.items() if other <= gamma),
-                min(risk.hi for other, risk in risks.items() if other >= gamma),
-            ).checked(f"the error at γ = {gamma:g}, given those at the other γ,")
-            for gamma in sorted(risks)
-        }
-
-    def fail(self, reason: str) -> None:
-        """None of its numbers is reported."""
-        self.status, self.reason, self.by_gamma, self.fit = "failed", reason, {}, {}
-
-    @property
-    def constant_risk(self) -> float | None:
-        if self.cell.target.name == "zero_one":
-            return self.data.get("majority_error")
-        if not (self.measured and self.sample):
-            return None
-        return self.sample.target.best_constant(self.measured.summary.constant_risks)
-
-
 def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Outcome]]:
-    """The cells of one dataset, with all its folds, and one set at a time: memory stays flat."""
-    groups: dict[Any, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    """The cells of one dataset, with all its folds, and one set's candidates at a time."""
+    groups: dict[Any, dict[Any, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in plan.config.cells.values():
         if only is None or cell.id in only:
             source = (cell.dataset.name, cell.norm) if cell.dataset.spec.folds else cell.data_id
-            groups[source, cell.target, cell.hypothesis.label][cell.data_id].append(cell)
+            name, label = cell.hypothesis.name, cell.hypothesis.label
+            sets = set_name(name, label, plan.config.select)
+            groups[source, cell.target, sets][cell.data_id, label].append(cell)
     stopped = [(plan.jobs[name], failure) for name, failure in failures(plan).items()]
     failed = {key: why.reason for job, why in stopped if job.kind == "run" for key in job.cells}
     fits: dict[str, dict[str, Any]] = {}
@@ -85,8 +41,8 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
             fits[cell.problem] = dict(ChainMap(*record.read())) if record.exists() else {}
         return fits.get(cell.problem, {})
 
-    def compared(data_id: str, cells: list[Cell]) -> list[Outcome]:
-        record = plan.store.data(data_id)
+    def compared(cells: list[Cell]) -> list[Outcome]:
+        record = plan.store.data(data_id := cells[0].data_id)
         data = record.values() if record.exists() else {}
         sample, unpack = None, Measurement.unpack
         if data:
@@ -108,7 +64,10 @@ def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Ou
 
     for folds in groups.values():
         fits.clear()
-        yield [outcome for fold in folds.items() for outcome in compared(*fold)]
+        outcomes = [outcome for cells in folds.values() for outcome in compared(cells)]
+        if plan.config.select:
+            choose(outcomes, plan.config.select)
+        yield outcomes
 
 
 def _read(
@@ -118,9 +77,10 @@ def _read(
     failure: str | None,
     unpack: Callable[..., Measurement],
 ) -> Outcome:
+    known = data, Method.of(cell, plan.config.select)
     if cell.skipped:
-        return Outcome(cell, "skipped", cell.skipped, data)
-    outcome = Outcome(cell, "failed" if failure else "pending", failure or "not yet run", data)
+        return Outcome(cell, "skipped", cell.skipped, *known)
+    outcome = Outcome(cell, "failed" if failure else "pending", failure or "not yet run", *known)
     model, *evaluations = plan.records("run", cell, earlier=True)
     if not model.exists():
         return outcome
@@ -135,6 +95,8 @@ def _read(
         outcome.status = "diverged"
         outcome.reason = "its loss or weights left the finite numbers; lower training.lr"
         return outcome
+    if cell.validated and (validation := evaluations.pop()).exists():
+        outcome.validation_risk = validation.values()["risk"]
     for gamma, record in zip(plan.config.attacked_at(cell), evaluations, strict=True):
         if record.exists():
             values, arrays = record.read()

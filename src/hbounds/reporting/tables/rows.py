@@ -5,13 +5,13 @@ from dataclasses import fields
 from typing import Any
 
 from hbounds.evaluation.verdicts import Verdict
-from hbounds.reporting.tables.collect import Outcome
+from hbounds.reporting.tables.outcome import Outcome
 
 Row = dict[str, Any]
 
 # What makes cells comparable; with the `METHOD`, the seed and the fold it identifies one.
 SETUP = ["dataset", "train_size", "hypothesis_label", "norm", "gamma"]
-METHOD = ["loss", "objective", "weighted"]  # what a ranking compares
+METHOD = ["loss", "objective", "weighted", "training"]  # what a ranking compares
 QUANTITIES = ("risk", "regret", "estimation_error", "gap", "best_in_class")
 INTERVALS = [f"{side}_{quantity}" for side in ("target", "surrogate") for quantity in QUANTITIES]
 ENDS = [f"{name}_{end}" for name in INTERVALS for end in ("lo", "hi")]
@@ -26,7 +26,7 @@ POPULATION = [
 HANDOVER = ["handover_cost", "abstention_rate", "kept_error"]
 _KEY = ["cell_id", *SETUP, "hypothesis", *METHOD, "family", "auxiliary", "target", "seed", "fold"]
 # What all the members of a set share.
-PROBLEM = [name for name in _KEY if name not in ("cell_id", "train_size", "objective", "seed")]
+PROBLEM = [n for n in _KEY if n not in ("cell_id", "train_size", "objective", "training", "seed")]
 BOUND_KINDS = ("theorem", "distribution", "set", "conjecture")
 _SET = ["kind", "hidden", "W", "B", "Lambda", "shared"]
 _TRAINING = ["steps", "lr", "train_rows", "training_risk", "converged", "converged_basis"]
@@ -39,7 +39,7 @@ COLUMNS = {
         *("majority_error", "worst_regret", "constant", "masked_gradients", "minimal_risk"),
         *("fit_interpolates", "fit_certified", "lemma_holds", "lemma_attained"),
         *(*_TRAINING, *_SET, "classes", "eval_rows", "label_source", "data_kind", *_PROVENANCE),
-        *HANDOVER,
+        *(*HANDOVER, "weight_decay", "validation_risk", "selected", "chosen"),
     ],
     "bounds": [*_KEY, *_VERDICT],
     "robustness": [*_KEY, "attack_gamma", "target_risk_lo", "target_risk_hi"],
@@ -55,14 +55,17 @@ COLUMNS = {
 def key(outcome: Outcome) -> Row:
     cell, spec = outcome.cell, outcome.cell.loss.spec
     setup = cell.dataset.name, cell.train_size, cell.hypothesis.label, cell.norm, cell.gamma
-    loss = str(spec), str(cell.objective), cell.loss.is_weighted, spec.family, spec.auxiliary
-    values = cell.id, *setup, cell.hypothesis.name, *loss, cell.target.name, cell.seed
+    method = str(spec), str(cell.objective), cell.loss.is_weighted, cell.training_label
+    names = cell.hypothesis.name, *method, spec.family, spec.auxiliary, cell.target.name
+    values = cell.id, *setup, *names, cell.seed
     row = dict(zip(_KEY, (*values, cell.dataset.spec.fold), strict=True))
     return row | {"handover_cost": cell.target.fee}
 
 
 def cell_row(outcome: Outcome) -> Row:
     row = key(outcome) | {"status": outcome.status, "reason": outcome.reason}
+    row |= {name: getattr(outcome, name) for name in ("validation_risk", "selected", "chosen")}
+    row["weight_decay"] = outcome.cell.training.weight_decay
     row["minimal_risk"] = outcome.cell.loss.spec.build().minimum_source
     row |= {name: getattr(outcome.cell.set, name, None) for name in _SET}
     row |= {name: outcome.model.get(name) for name in (*_TRAINING, *_PROVENANCE)}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -36,31 +37,38 @@ def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
 
 def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     """A row for each setup, loss and result that applies to it; `_std` is over its models."""
-    keys, bases = [*SETUP, *METHOD, "family", "target"], ["basis", "tightness_basis"]
+    keys, bases = [*SETUP, *METHOD, "family", "target", "chosen"], ["basis", "tightness_basis"]
     measured, bounded = (
         [*POPULATION, "clean_error", *ENDS, *ESTIMATES, *HANDOVER],
         [*_BOUND, "tightness", "vacuous"],
     )
     done = cells.loc[cells.status == "ok", ["cell_id", "seed", *keys, *measured]]
     own = ["cell_id", *_RESULT, "transform", "verdict", *bases, *bounded]
-    rows = done.merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
+    done = done.astype(dict.fromkeys(measured, float))
+    rows = done[["cell_id", "seed", *keys]].merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
     rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
-    rows = rows.astype(dict.fromkeys(measures := measured + bounded, float))
-    grouped = rows.groupby([*keys, *_RESULT, "transform"], sort=False, dropna=False)
-    spread = [name for name in measures if name.endswith("_estimate")]
-    spread += ["clean_error", "tightness", "bound_lo", *ENDS[::2]]
+    rows = rows.astype(dict.fromkeys(bounded, float))
+    # Folds may select candidates that meet different results, and a risk is over them all.
+    methods = done.groupby(keys, sort=False, dropna=False)
+    results = rows.groupby([*keys, *_RESULT, "transform"], sort=False, dropna=False)
     # An estimate from only some of the folds would not be that of their mean.
-    means = grouped[measures].mean()
-    whole = grouped[POPULATION].count().eq(grouped.size(), axis=0)
+    means = _moments(methods, measured)
+    whole = methods[POPULATION].count().eq(methods.size(), axis=0)
     means[POPULATION] = means[POPULATION].where(whole)
     parts = [
-        grouped.agg(seeds=("seed", "nunique"), models=("seed", "size")),
-        grouped.verdict.min().map(_WORST_FIRST.__getitem__),
-        means,
-        grouped[spread].std().rename(columns=lambda name: name.removesuffix("_lo") + "_std"),
-        grouped[bases].agg(_weakest),
+        results.agg(seeds=("seed", "nunique"), models=("seed", "size")),
+        results.verdict.min().map(_WORST_FIRST.__getitem__),
+        _moments(results, bounded),
+        results[bases].agg(_weakest),
     ]
-    return pd.concat(parts, axis=1).reset_index()
+    return pd.concat(parts, axis=1).reset_index().merge(means.reset_index(), "left", keys)
+
+
+def _moments(groups: Any, names: list[str]) -> pd.DataFrame:
+    wanted = {"clean_error", "tightness", "bound_lo", *ENDS[::2]}
+    spread = groups[[name for name in names if name.endswith("_estimate") or name in wanted]].std()
+    spread = spread.rename(columns=lambda name: name.removesuffix("_lo") + "_std")
+    return pd.concat([groups[names].mean(), spread], axis=1)
 
 
 def _weakest(bases: pd.Series) -> str:

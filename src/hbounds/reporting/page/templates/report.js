@@ -57,14 +57,15 @@ function drawComparison() {
   const traces = panels.flatMap(([name, color], panel) => {
     const rows = shown.filter((index) => cell(ROWS.models[index], name));
     const [x, y] = [name, "Target est. error"].map((h) => rows.map((i) => quantity(cell(ROWS.models[i], h), LEAST, 10 ** (TOP + 1))));
-    const text = rows.map((i) => escaped(ROWS.models[i].slice(0, 6).join(" · ")));
+    const [bound, error] = [name, "Target est. error"].map((h) => (i) => cell(ROWS.models[i], h));
+    const text = rows.map((i) => `${escaped(ROWS.models[i].slice(0, 6).join(" · "))}<br>error ${error(i)}, bound ${bound(i)}`);
     const line = { mode: "lines", hoverinfo: "skip", xaxis: panel ? `x${panel + 1}` : "x" };
     const bars = {
       x: x.flatMap((b) => [b.lo, b.hi, null, b.value, b.value, null]),
       y: y.flatMap((e) => [e.value, e.value, null, e.lo, e.hi, null]),
     };
     const points = { x: x.map((b) => b.value), y: y.map((e) => e.value), text, customdata: rows };
-    const hovertemplate = "%{text}<br>error %{y}, bound %{x}<extra></extra>";
+    const hovertemplate = "%{text}<extra></extra>";
     return [
       { ...line, x: [LEAST / 2, 10 ** TOP], y: [LEAST / 2, 10 ** TOP], line: { color: "#444", width: 1 } },
       { ...line, ...bars, opacity: 0.2, line: { color, width: 1 } },
@@ -102,8 +103,8 @@ function toggle(row) {
     const [x, y] = [curve.map((at) => at[0]), curve.map((at) => Math.max(1e-4, at[1 + index] ?? NaN))];
     const last = { x: [x.at(-1), x.at(-1)], y: [end.lo, end.hi < 1e30 ? end.hi : end.lo], showlegend: false };
     return [
-      { x, y, name: `${side} regret`, mode: "lines", line: { color } },
-      { ...last, name: "final", line: { color, width: 3 }, marker: { symbol: "line-ew-open", size: 12, color } },
+      { x, y, name: `${side} regret`, mode: "lines", line: { color }, customdata: curve.map((at) => at[1 + index]), hovertemplate: "step %{x}: %{customdata}" },
+      { ...last, name: "final", hovertemplate: facts[3 + 2 * index], line: { color, width: 3 }, marker: { symbol: "line-ew-open", size: 12, color } },
     ];
   });
   const axes = { xaxis: { type: "log", dtick: 1, title: { text: "step" } }, yaxis: { type: "log", minorloglabels: "complete" } };
@@ -111,22 +112,37 @@ function toggle(row) {
   Plotly.newPlot(box.querySelector(".curve"), traces, { ...axes, ...frame }, PLOT);
 }
 
+function filter({ name, value }) {
+  for (const [element, table] of built) {
+    const column = headings.get(element).indexOf(name);
+    if (column < 0 || (name === "Verdict" && element !== central)) continue;
+    table.search.fixed(name, (_, row) => !value || row[column] === value).draw();
+  }
+}
+
+// What is shown stays with the page's entry in the history, for Back and for a reload.
+const form = document.getElementById("filters");
+const saved = history.state ?? {};
+function remember() {
+  const tables = [...built.values()].map((table) => [table.order(), table.page.len(), table.page()]);
+  history.replaceState({ filters: Object.fromEntries(new FormData(form)), tables }, "");
+}
+
 for (const name of FILTERS.filter((name) => headings.get(central).includes(name))) {
   const select = document.createElement("select");
   const values = new Set(ROWS.models.map((row) => cell(row, name)));
   select.append(new Option("all", ""), ...[...values].map((value) => new Option(value, value)));
   select.name = name;
-  const label = document.getElementById("filters").appendChild(document.createElement("label"));
-  label.append(`${name} `, select);
-  select.addEventListener("change", () => {
-    for (const [element, table] of built) {
-      const column = headings.get(element).indexOf(name);
-      if (column < 0 || (name === "Verdict" && element !== central)) continue;
-      table.search.fixed(name, (_, row) => !select.value || row[column] === select.value).draw();
-    }
-    drawComparison();
-  });
+  form.appendChild(document.createElement("label")).append(`${name} `, select);
+  if (values.has(saved.filters?.[name])) filter(Object.assign(select, { value: saved.filters[name] }));
+  select.addEventListener("change", () => (filter(select), drawComparison()));
 }
+for (const [index, table] of [...built.values()].entries()) {
+  const [order, length, page] = saved.tables?.length === built.size ? saved.tables[index] : [];
+  if (order) table.order(order).page.len(length).draw().page(page).draw("page");
+  table.on("draw", remember);
+}
+addEventListener("hashchange", remember);
 
 models.on("click keydown", "> tbody > tr", (event) => {
   const row = models.row(event.currentTarget);

@@ -1,0 +1,38 @@
+"""The target's risk on the validation part, by the attack that evaluation uses."""
+
+from functools import partial
+
+from hbounds.errors import InputError
+from hbounds.evaluation.measuring import measure
+from hbounds.experiment.config.grid import VALIDATION_ROWS, Cell
+from hbounds.experiment.store.models import stored_model
+from hbounds.jobs.context import JobContext, in_less_room
+
+
+def validate(context: JobContext, cells: list[Cell]) -> None:
+    """Of one stack. Each seed has a part of its own."""
+    store, settings = context.store, context.config.evaluation
+    for seed in dict.fromkeys(cell.seed for cell in cells):
+        records, models = [], []
+        for cell in (cell for cell in cells if cell.seed == seed):
+            example, record = cell, store.evaluation(cell.id, cell.validation_id(settings))
+            if record.exists():
+                continue
+            if model := stored_model(store.model(cell.id))[1]:
+                records.append(record)
+                models.append(model)
+            else:
+                record.write({})
+        if not models:
+            continue
+        if not (held := context.parted(example).validation):
+            raise InputError(
+                f"datasets.{example.dataset.key}: its classes or groups have too few training rows "
+                "to hold any out for `select`; give it more, or raise `training.validation`"
+            )
+        rows = held.sample(max(len(context.data.test), VALIDATION_ROWS))
+        stack = models[0].joined(*models[1:]).to(context.device)
+        work = partial(measure, stack, [], settings=settings.attack_alone())
+        found = in_less_room(work, context.over(example, example.gamma, held, rows))
+        for record, measured in zip(records, found, strict=True):
+            record.write({"risk": measured.target.risk.lo, "rows": len(rows)})
