@@ -16,7 +16,7 @@ _EXPORTS = {
     "evaluate": "api.evaluating",
     "load_data": "api.loading",
     "load_model": "api.loading",
-    "load_predictor": "api.loading",
+    "load_predictor": "api.predicting",
     "load_results": "reporting.results",
     "loss": "losses.spec",
     "minimal_conditional_risk": "theory.minimal_risk",

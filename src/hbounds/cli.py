@@ -57,6 +57,18 @@ def _parser() -> argparse.ArgumentParser:
         entries: Any = {"dest": "entries", "nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
         reader.add_argument("--config", "-C", help="as the run had", **entries)
 
+    predict = command("predict", "print the class of each of a file's rows, as CSV")
+    predict.add_argument("results", type=Path, help="a sweep's folder, or an export")
+    predict.add_argument("cell", nargs="?", help="with a sweep's folder, an id from cells.csv")
+    predict.add_argument("rows", type=Path, help="a table, an array, an image or a folder of them")
+    predict.add_argument("--scores", action="store_true", help="add a column for each score")
+
+    export = command("export", "write a cell's model to a folder that stands alone")
+    export.add_argument("results", type=Path, help="a sweep's folder")
+    export.add_argument("cell", help="an id from cells.csv")
+    export.add_argument("folder", type=Path, help="new or empty")
+    export.add_argument("--refit", action="store_true", help="first train it again on all rows")
+
     ui = command("ui", "serve MLflow and print the address of the runs table")
     ui.add_argument("config", nargs="?", type=Path, help="open on this config's experiment")
     ui.add_argument("--output", type=Path, default=Path("results"), help="the folder of mlflow.db")

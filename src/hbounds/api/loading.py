@@ -1,19 +1,15 @@
 """Stored models and data, for use outside the pipeline."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hbounds.errors import InputError
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.store.models import stored_member, stored_model
-from hbounds.experiment.store.prepared import description_of, load_dataset
+from hbounds.experiment.store.prepared import load_dataset
 from hbounds.experiment.store.records import Record, Store
 from hbounds.hypotheses.stack import Stack, converted
 
@@ -54,7 +50,7 @@ class Data:
     classes: tuple[str, ...]
 
 
-def _stored(results: str | Path, cell_id: str) -> tuple[Store, Cell, Stack | None]:
+def stored(results: str | Path, cell_id: str) -> tuple[Store, Cell, Stack | None]:
     if not (found := stored_member(store := Store(Path(results)), cell_id)):
         raise InputError(
             f"{results} has no model {cell_id!r}; take an id from tables/cells.csv or frontier.csv"
@@ -63,15 +59,15 @@ def _stored(results: str | Path, cell_id: str) -> tuple[Store, Cell, Stack | Non
 
 
 def load_data(results: str | Path, cell_id: str) -> Data:
-    """A cell's training rows, with any held out to choose a rate, and its evaluation points."""
-    store, cell, _ = _stored(results, cell_id)
+    """A cell's training rows, with any held out for validation, and its evaluation points."""
+    store, cell, _ = stored(results, cell_id)
     data = load_dataset(store, cell.data_id)
     train, test = cell.sample(data), data.test
     train_x, train_p, test_x, test_p = map(torch.tensor, (train.x, train.p, test.x, test.p))
     return Data(train_x, train_p, test_x, test_p, data.description.classes)
 
 
-def _usable(cell: Cell, stack: Stack | None) -> Stack:
+def usable(cell: Cell, stack: Stack | None) -> Stack:
     if stack is None:
         raise InputError(f"cell {cell.id} diverged, so it has no model; lower training.lr")
     return stack
@@ -84,33 +80,5 @@ def load_model(results: str | Path, cell_id: str | None = None) -> Model:
     """
     if not cell_id and not Record(Path(results)).exists():
         raise InputError(f"{results} is not a model.npz; give one, or a sweep's folder and a cell")
-    found = _stored(results, cell_id)[1:] if cell_id else stored_model(Record(Path(results)))
-    return Model(_usable(*found)).eval()
-
-
-def _load_pyfunc(path: str) -> SimpleNamespace:
-    """What `mlflow.pyfunc.load_model` calls. Its `predict` gives the scores of scaled features."""
-    model = load_model(path).requires_grad_(False)
-    return SimpleNamespace(predict=lambda x: model(torch.tensor(np.array(x, float))).numpy())
-
-
-def load_predictor(results: str | Path, cell_id: str) -> Callable[[Any], np.ndarray]:
-    """A function from raw rows, as the dataset's file has them, to class names."""
-    from hbounds.data.preparation.encoding import encode
-
-    store, cell, stack = _stored(results, cell_id)
-    if cell.set.tabular:
-        raise InputError(f"cell {cell_id} is of kind `all`, which cannot score new rows")
-    data = store.data(cell.data_id).values()
-    classes, model = data["description"]["classes"], Model(_usable(cell, stack))
-    image, target = description_of(data).image, cell.target.on(classes, np.eye(len(classes)))
-    names = np.array([*classes, *target.actions], dtype=object)
-
-    @torch.no_grad()
-    def predictor(rows: Any) -> np.ndarray:
-        if image and not image.interleaved and np.shape(rows)[1:] == (*image[1:3], image.channels):
-            rows = np.moveaxis(rows, -1, 1)  # as Pillow gives a picture
-        x = torch.tensor(encode(data["encoding"], rows), dtype=torch.float64)
-        return names[target.decide(torch.cat([model(part) for part in x.split(1024)])).numpy()]
-
-    return predictor
+    found = stored(results, cell_id)[1:] if cell_id else stored_model(Record(Path(results)))
+    return Model(usable(*found)).eval()

@@ -90,6 +90,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> 
         "label_columns": list(raw.label_columns),
         "dropped": [name for name in raw.columns if name not in used],
         "classes": list(raw.classes),
+        "white": raw.white,
         "decimal": raw.decimal,
         "features": features,
         "offset": scaling.offset.tolist(),

@@ -47,7 +47,9 @@ def store_given(context: JobContext, cell: Cell) -> None:
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], cells[0].training
     parts = {seed: context.parted(cell) for seed, cell in {c.seed: c for c in cells}.items()}
-    learners = [learner(cell, cell.seed, rate) for cell in cells for rate in cell.training.lr or [None]]
+    learners = [
+        learner(cell, cell.seed, rate) for cell in cells for rate in cell.training.lr or [None]
+    ]
     samples = {seed: context.examples(first, data.train) for seed, data in parts.items()}
     threat, usual = context.threat(first.gamma), _usual_examples(context, first)
     trainer = Task(first.set, learners, usual, threat, settings, first.objective, samples).trainer()

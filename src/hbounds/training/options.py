@@ -33,7 +33,9 @@ class TrainingSettings:
     )
     attack_steps: int = key(whole(1), "axis: PGD steps of 2.5γ in all, from a random start", 10)
     validation: float = key(
-        settings.open_share, "the share of the training part held out for `select` or a list of `lr`", 0.2
+        settings.open_share,
+        "the share of the training part held out for `select` or a list of `lr`",
+        0.2,
     )
     dtype: str = key(
         one_of("float32", "float64"), "in `float64` a cell does not depend on its stack", "float32"

@@ -4,6 +4,7 @@ columns        all the source's columns, in order
 label_columns  those of them that hold the labels
 dropped        those that the config drops
 classes        the class names, by index
+white          for images, the value of the brightest possible pixel
 decimal        the decimal mark of numbers that are given as text
 features       {name, fill} for a numeric column, {name, categories} for a one-hot one
 offset, width  [d] each: x = (value - offset) / width
@@ -31,13 +32,7 @@ def encode(encoding: dict[str, Any], rows: Any) -> np.ndarray:
 
     A missing number takes the training median. An unseen category sets none of its indicators.
     """
-    frame = _named(encoding, rows)
-    features = encoding["features"]
-    if absent := [f["name"] for f in features if f["name"] not in frame.columns]:
-        raise InputError(
-            f"the rows lack the column {listed(map(repr, absent))}; "
-            f"they have {listed(map(repr, frame.columns))}"
-        )
+    frame, features = as_columns(encoding, rows), encoding["features"]
     for name in (f["name"] for f in features if "fill" in f):
         if not is_numeric(frame[name]):
             frame[name] = _numbers(frame[name], encoding["decimal"])
@@ -45,6 +40,28 @@ def encode(encoding: dict[str, Any], rows: Any) -> np.ndarray:
     x -= encoding["offset"]
     x /= encoding["width"]
     return x
+
+
+def as_columns(encoding: dict[str, Any], rows: Any) -> pd.DataFrame:
+    """A frame of `rows` that is safe to assign to, under the source's column names."""
+    frame = _named(encoding, rows)
+    if absent := [f["name"] for f in encoding["features"] if f["name"] not in frame.columns]:
+        raise InputError(
+            f"the rows lack the column {listed(map(repr, absent))}; "
+            f"they have {listed(map(repr, frame.columns))}"
+        )
+    return frame
+
+
+def kept_columns(encoding: dict[str, Any]) -> list[str]:
+    aside = {*encoding["label_columns"], *encoding["dropped"]}
+    return [name for name in encoding["columns"] if name not in aside]
+
+
+def is_named(encoding: dict[str, Any]) -> bool:
+    """Whether the source's columns had names, and not just their places."""
+    places = {name: str(place) for place, name in enumerate(encoding["columns"])}
+    return any(places[name] != name for name in kept_columns(encoding))
 
 
 def owners(features: list[Feature]) -> list[str]:
@@ -99,7 +116,6 @@ def _numbers(column: pd.Series, decimal: str) -> np.ndarray:
 
 
 def _named(encoding: dict[str, Any], rows: Any) -> pd.DataFrame:
-    """A frame of `rows` that is safe to assign to, under the source's column names."""
     if isinstance(rows, Mapping | pd.Series):
         columnar = all(np.ndim(value) == 1 for value in dict(rows).values())
         rows = pd.DataFrame(dict(rows) if columnar else [dict(rows)])
@@ -117,9 +133,8 @@ def _named(encoding: dict[str, Any], rows: Any) -> pd.DataFrame:
 
 
 def _by_position(encoding: dict[str, Any], rows: Any) -> pd.DataFrame:
-    columns = encoding["columns"]
+    columns, kept = encoding["columns"], kept_columns(encoding)
     unlabelled = [name for name in columns if name not in encoding["label_columns"]]
-    kept = [name for name in unlabelled if name not in encoding["dropped"]]
     layouts = {len(names): names for names in (columns, unlabelled, kept)}
     array = np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
     if array.ndim == 1 and array.dtype == object and any(np.ndim(row) for row in array):

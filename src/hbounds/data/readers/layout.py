@@ -128,7 +128,7 @@ def _is_header(head: list[Line], width: int, spec: DatasetSpec) -> bool:
     columns = [[cells[k].strip() for cells in body] for k in range(width)]
     numeric = [k for k in range(width) if sum(map(_is_number, columns[k])) > len(body) / 2]
     recurs = [first[k] in columns[k] for k in range(width)]
-    asked = {spec.label, *spec.probabilities, *spec.counts}
+    asked = {spec.label, *spec.probabilities, *spec.counts, *spec.keep_columns}
     if any(cell in asked and not again for cell, again in zip(first, recurs, strict=True)):
         return True
     if _counts_columns(first, columns) or (_heads_row_numbers(head) and not any(recurs)):

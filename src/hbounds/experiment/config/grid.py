@@ -251,7 +251,9 @@ class Config:
                 count = named.set.products(features, classes)
                 what = f"hypotheses.{named.label}: a model has at least {count:,} parameters"
                 self.limits.check("parameters", count, what, "use a smaller one")
-            values = max(one.batch_size for one in self.training) * (features + named.set.width(classes))
+            values = max(one.batch_size for one in self.training) * (
+                features + named.set.width(classes)
+            )
             what = f"training.batch_size: in {named.label}, a batch takes {values:,} activations"
             self.limits.check("activations", values, what, "lower it")
 

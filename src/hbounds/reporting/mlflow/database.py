@@ -42,6 +42,15 @@ def artifact_location(database: Path, experiment: str) -> str:
     return (database.resolve().parent / _FOLDER / digest(experiment)).as_uri()
 
 
+def forget(database: Path, run_id: str, parameters: list[str]) -> None:
+    """So that they can be logged again. MLflow has no call that changes or deletes one."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for name in parameters:
+            connection.execute("DELETE FROM params WHERE run_uuid = ? AND key = ?", (run_id, name))
+        if "dataset" in parameters:
+            connection.execute("DELETE FROM inputs WHERE destination_id = ?", (run_id,))
+
+
 def _client(tracking: Tracking) -> Any:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.experiment.store.exports import MODEL, preprocessing_of, text_files
 from hbounds.experiment.store.plan import Plan
-from hbounds.files import digest
 from hbounds.reporting.prose.wording import result_name
 from hbounds.reporting.tables.rows import ENDS, ESTIMATES, HANDOVER, POPULATION
 from hbounds.reporting.tables.summaries import JUDGED
@@ -21,14 +21,15 @@ Metrics = list[tuple[str, float, int]]
 _PARAMETERS = [
     *("dataset", "hypothesis", "loss", "family", "auxiliary", "norm", "gamma", "seed"),
     *("train_size", "kind", "hidden", "W", "B", "Lambda", "shared", "steps", "lr"),
-    *("target", "objective", "weighted", "fold"),
+    *("target", "objective", "weighted", "fold", "weight_decay"),
 ]
 # γ is a metric too, since MLflow compares a parameter only as text.
 _METRICS = [
-    *("gamma", "clean_error", "balanced_error", "training_risk", *HANDOVER),
+    *("gamma", "clean_error", "balanced_error", "training_risk", "validation_risk", *HANDOVER),
     *(end for end in ENDS if "_risk_" in end or "_regret_" in end),
 ]
 _TAGS = ["cell_id", "status", "reason", "device", "versions", "data_hash", "error_basis"]
+_UNCHOSEN = {"selected": "", "chosen": ""}
 _SHOWN = {  # the columns that the runs table opens with, and their widths
     "tags.`verdict`": 80,
     "metrics.`clean_error`": 100,
@@ -42,31 +43,23 @@ _SHOWN = {  # the columns that the runs table opens with, and their widths
 }
 _NAME, _START = "attributes.`Run Name`", "runDateAndNestInfo"
 VIEW = {
+    "searchFilter": "tags.current = 'true'",
     "selectedColumns": list(_SHOWN),
     "columnOrder": [_NAME, _START, *_SHOWN],
     "columnWidths": {_NAME: 290, _START: 50, **_SHOWN},
 }
-# With it, `mlflow.pyfunc.load_model` reads the record beside it.
-_FLAVOUR = """flavors:
-  python_function: {loader_module: hbounds.api.loading, data: model.npz}
-"""
 
 
 @dataclass(frozen=True)
 class Run:
-    """`compared` are the metrics that change with other cells. `files` are artifacts by name."""
+    """An empty tag, or a metric that is NaN, has no value now. `files` are artifacts by name."""
 
     key: str
     name: str
-    parameters: dict[str, str]
-    tags: dict[str, str]
+    parameters: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
     metrics: Metrics = field(default_factory=list)
-    compared: Metrics = field(default_factory=list)
     files: Mapping[str, Path | str] = field(default_factory=dict)
-
-    @property
-    def content(self) -> str:
-        return digest([self.name, self.parameters, self.tags, self.metrics])
 
 
 def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> Iterator[Run]:
@@ -74,13 +67,12 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
     curves, verdicts = defaultdict[str, Metrics](list), defaultdict(list)
     for point in tables["curves"].to_dict("records"):
         cell_id, step = point.pop("cell_id"), int(point.pop("step"))
-        curves[cell_id] += _finite(point, step)
+        curves[cell_id] += [m for m in _metrics(point, step) if not math.isnan(m[1])]
     for row in tables["bounds"].itertuples():
         verdicts[row.cell_id].append(row)
-    cells = tables["cells"]
+    cells, exports = tables["cells"], dict[Any, dict[str, str]]()
     for cell in cells[cells.status.isin(["ok", "diverged", "skipped"])].to_dict("records"):
         key = cell["cell_id"]
-        # The set bound comes with a fit, which may be later than the run.
         rows = [row for row in verdicts[key] if row.theorem != SET_BOUND]
         # The headline is the first result with a verdict, and refuted forms come last.
         main = min(rows, key=lambda row: (row.verdict not in JUDGED, row.standing == "refuted"))
@@ -91,29 +83,42 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
         values["robust_error"] = cell[f"target_risk_{end}"]
         compared = {name: cell[name] for name in POPULATION + ESTIMATES}
         compared |= {"bound_estimate": main.bound_estimate}
+        compared |= {f"{name}_bound_estimate": None for name in OWN_BOUNDS.values()}
         for row in (row for row in verdicts[key] if row.theorem in OWN_BOUNDS):
             compared[f"{OWN_BOUNDS[row.theorem]}_bound_estimate"] = row.bound_estimate
-        listed = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in rows)
+        listed = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in verdicts[key])
         tags = {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed}
         tags |= _texts(cell, _TAGS) | _texts(main._asdict(), ["basis", "tightness_basis"])
-        metrics = _finite(values) + curves[key], _finite(compared) if whole else []
-        model = {"model/model.npz": plan.store.model(key).path, "model/MLmodel": _FLAVOUR}
-        files: Any = model if cell["status"] == "ok" else {}
-        yield Run(key, _name(cell), _texts(cell, _PARAMETERS), tags, *metrics, files)
+        tags |= _texts(cell, ["selected", "chosen"]) if whole and plan.config.select else _UNCHOSEN
+        metrics = _metrics(values | compared if whole else values) + curves[key]
+        files: dict[str, Any] = {}
+        if cell["status"] == "ok":
+            own, files[MODEL] = plan.config.cells[key], plan.store.model(key).path
+            if (shared := (own.data_id, own.target)) not in exports:
+                data = plan.store.data(own.data_id).values()
+                exports[shared] = text_files(own, preprocessing_of(own, data))
+            files |= {} if own.set.tabular else exports[shared]
+        parameters = {name: text for name, text in _texts(cell, _PARAMETERS).items() if text}
+        files = {f"model/{name}": file for name, file in files.items()}
+        yield Run(key, _name(cell), parameters, tags, metrics, files)
 
 
 def _name(cell: dict[str, Any]) -> str:
-    name = "{loss} {dataset} {hypothesis_label} γ={gamma:g} seed {seed}".format(**cell)
+    name = "{loss} {dataset} {hypothesis_label}".format(**cell)
+    name += "" if pd.isna(cell["train_size"]) else f" m={cell['train_size']:.0f}"
+    name += " ℓ{norm:g} γ={gamma:g} seed {seed}".format(**cell).replace("ℓinf", "ℓ∞")
     name += "" if cell["objective"] == "pgd" else f" {cell['objective']}"
+    name += f" {cell['training']}" if cell["training"] else ""
     name += "" if pd.isna(cell["fold"]) else f" fold {cell['fold']}"
     name += "" if cell["target"] in ("zero_one", "top_k") or cell["weighted"] else " unweighted"
-    return name[:250]
+    return name[:220]
 
 
-def _finite(values: dict[str, Any], step: int = 0) -> Metrics:
-    """MLflow would store ±∞ as ±1.8e308, so an infinite end is left out."""
-    return [(n, float(v), step) for n, v in values.items() if pd.notna(v) and math.isfinite(v)]
+def _metrics(values: dict[str, Any], step: int = 0) -> Metrics:
+    """MLflow would store ±∞ as ±1.8e308, so an infinite end counts as none."""
+    known = {name for name, value in values.items() if pd.notna(value) and math.isfinite(value)}
+    return [(name, float(values[name]) if name in known else math.nan, step) for name in values]
 
 
 def _texts(cell: dict[str, Any], names: list[str]) -> dict[str, str]:
-    return {n: str(cell[n])[:500] for n in names if pd.notna(cell[n]) and cell[n] != ""}
+    return {name: str(cell[name])[:500] if pd.notna(cell[name]) else "" for name in names}

@@ -86,12 +86,19 @@ LOSS = Column("Loss", "The surrogate that the model was trained on.", attrgetter
 CHOSEN = Column("Chosen", "The values with the least validation risk.", attrgetter("chosen"))
 KEY = [
     Column("Dataset", "With any training size n, and any other target.", wording.dataset_name),
-    Column("Set", "The hypothesis set H: the models that training chooses from.", attrgetter("hypothesis_label")),
+    Column(
+        "Set",
+        "The hypothesis set H: the models that training chooses from.",
+        attrgetter("hypothesis_label"),
+    ),
     Column("γ", "The adversary's radius; ℓ∞ unless another norm is named.", wording.threat),
     LOSS,
 ]
 _MEANINGS = {
-    "target_estimation_error": ("Target est. error", "The model's error on the evaluation points, less the least in H."),
+    "target_estimation_error": (
+        "Target est. error",
+        "The model's error on the evaluation points, less the least in H.",
+    ),
     "surrogate_estimation_error": (
         "Surrogate est. error",
         "The model's surrogate risk on the evaluation points, less the least in H.",
@@ -145,8 +152,12 @@ _RESULT = Column(
     "one corrects it, and a derived one is proved in the manual.",
     result_name,
 )
-_TRANSFORM = Column("Γ(r)", "The most target regret at a surrogate regret of r. psi_inverse is the inverse of the result's "
-    "Ψ, the least surrogate regret at each target regret, where that has no closed form.", attrgetter("transform"))
+_TRANSFORM = Column(
+    "Γ(r)",
+    "The most target regret at a surrogate regret of r. psi_inverse is the inverse of the result's "
+    "Ψ, the least surrogate regret at each target regret, where that has no closed form.",
+    attrgetter("transform"),
+)
 
 
 def split_columns(ends: bool = True) -> list[Column]:
@@ -188,7 +199,9 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         Column("Bound", BOUND, bound),
         Column("Tightness", share, tightness, in_paper=False),
         Column("Verdict", VERDICT, lambda row: wording.verdict_text(row) if is_judged(row) else ""),
-        Column("Distribution bound", f"{OWN_BOUND} With its verdict.", partial(with_verdict, "own")),
+        Column(
+            "Distribution bound", f"{OWN_BOUND} With its verdict.", partial(with_verdict, "own")
+        ),
     ]
     if (summary.theorem == SET_BOUND).any():
         meaning = f"{SET_BOUND_MEANING} With its verdict."
@@ -222,7 +235,11 @@ def _theorems(theorems: pd.DataFrame, with_causes: bool) -> Readable:
         Column("Result", _RESULT.meaning, result),
         Column("Standing", "What is known of it. A negative result: no bound exists.", standing),
         Column("Losses", "Those that it speaks of.", losses),
-        Column("Cells", "Those that meet its conditions. A cell is one trained model.", attrgetter("cells")),
+        Column(
+            "Cells",
+            "Those that meet its conditions. A cell is one trained model.",
+            attrgetter("cells"),
+        ),
         Column("Holds", "Those on which it holds.", attrgetter("holds")),
         Column("Violated", "Those on which it fails.", attrgetter("violated")),
         Column("Undecided", "Those whose intervals leave it open.", attrgetter("undecided")),
@@ -317,7 +334,9 @@ def _tightness(tightness: pd.DataFrame) -> Readable:
             "Exponent (estimate)", "Near 0, r grows as t to this power.", _number("exponent", 1)
         ),
         Column("Floor found", "The most target regret t at r = 0.", _number("floor")),
-        Column("C*", "Where C*, the least risk at one point, comes from.", attrgetter("minimal_risk")),
+        Column(
+            "C*", "Where C*, the least risk at one point, comes from.", attrgetter("minimal_risk")
+        ),
     ]
     return Readable.of(tightness.itertuples(), columns)
 

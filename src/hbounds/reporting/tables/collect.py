@@ -2,12 +2,11 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from hbounds.errors import Unsound
-from hbounds.evaluation.assessment import Assessment, Member, conclude
+from hbounds.evaluation.assessment import conclude
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.sampling import Sample
 from hbounds.experiment.config.grid import Cell
@@ -16,10 +15,8 @@ from hbounds.experiment.store.migration import measurement
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import description_of, load_labels
 from hbounds.experiment.store.progress import failures
-from hbounds.interval import Interval
 from hbounds.reporting.tables.outcome import Outcome
 from hbounds.reporting.tables.selection import choose
-from hbounds.theory.finite_sample import Covering
 
 
 def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Outcome]]:

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from statistics import NormalDist
@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.evaluation.measurement import BASES, Decisions, Measurement
+from hbounds.evaluation.measurement import Decisions, Measurement
 from hbounds.evaluation.paired_test import paired_p_value
 from hbounds.evaluation.sampling import ConfidenceInterval, Sample, inflation
 from hbounds.interval import Interval
 from hbounds.reporting.tables.outcome import Outcome
-from hbounds.reporting.tables.rows import HANDOVER, METHOD, SETUP, Row, key
+from hbounds.reporting.tables.rows import Row
 
 ACCURACIES = ("clean", "attacked", "certified")
 CONSTANT = "no better than a constant"
@@ -141,5 +141,3 @@ class Entrant:
 
 def _wrong_and_kept(measured: Measurement) -> float:
     return (measured.summary.kept_error or 0.0) * (1 - (measured.summary.abstention_rate or 0.0))
-
-

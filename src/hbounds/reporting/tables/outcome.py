@@ -63,5 +63,3 @@ class Outcome:
         if not (self.measured and self.sample):
             return None
         return self.sample.target.best_constant(self.measured.summary.constant_risks)
-
-

@@ -2,19 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from operator import attrgetter
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from hbounds.evaluation.measurement import BASES, Decisions, Measurement
-from hbounds.evaluation.paired_test import paired_p_value
-from hbounds.evaluation.sampling import ConfidenceInterval, Sample
-from hbounds.interval import Interval
+from hbounds.evaluation.measurement import BASES
+from hbounds.evaluation.sampling import Sample
 from hbounds.reporting.tables.entrant import ACCURACIES, Entrant
 from hbounds.reporting.tables.outcome import Outcome
 from hbounds.reporting.tables.rows import HANDOVER, METHOD, SETUP, Row, key
@@ -67,7 +63,7 @@ def contests(outcomes: list[Outcome]) -> Iterator[Contest]:
         models = [o.measured for one in contest for folds in one for o in folds if o.measured]
         attack_only = 2 * sum(m.attack_only for m in models) > len(models)
         sample = Sample.joined([o.sample for o in contest[0][0] if o.sample])
-        entrants = sorted((Entrant(one, sample, attack_only, len(contest)) for one in contest))
+        entrants = sorted(Entrant(one, sample, attack_only, len(contest)) for one in contest)
         rows = [_row(one, rank, entrants[0]) for rank, one in enumerate(entrants, 1)]
         yield Contest(rows, entrants[0])
 

@@ -45,7 +45,9 @@ def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     done = cells.loc[cells.status == "ok", ["cell_id", "seed", *keys, *measured]]
     own = ["cell_id", *_RESULT, "transform", "verdict", *bases, *bounded]
     done = done.astype(dict.fromkeys(measured, float))
-    rows = done[["cell_id", "seed", *keys]].merge(bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left")
+    rows = done[["cell_id", "seed", *keys]].merge(
+        bounds.loc[bounds.verdict != "not_applicable", own], on="cell_id", how="left"
+    )
     rows["verdict"] = rows.verdict.fillna("not_applicable").map(_WORST_FIRST.index)
     rows = rows.astype(dict.fromkeys(bounded, float))
     # Folds may select candidates that meet different results, and a risk is over them all.

@@ -1,0 +1,103 @@
+"""A trained model on raw rows."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from hbounds.api.loading import Model, stored, usable
+from hbounds.data.preparation.encoding import encode
+from hbounds.errors import InputError
+from hbounds.experiment.config.grid import Cell
+from hbounds.experiment.store.exports import MODEL, PREPROCESSING, preprocessing_of
+from hbounds.experiment.store.models import stored_model
+from hbounds.experiment.store.records import Record
+from hbounds.hypotheses.images import ImageShape
+from hbounds.hypotheses.stack import Stack
+
+_ROWS = 1024  # that are scored at a time
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictor:
+    """It takes rows as the dataset's file has them: a data frame, dicts, an array, or images."""
+
+    cell: Cell
+    stack: Stack
+    preprocessing: dict[str, Any]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """What each score stands for: the classes, and then any further actions."""
+        return np.array(self.preprocessing["outputs"], dtype=object)
+
+    @torch.no_grad()
+    def scores(self, rows: Any) -> np.ndarray:
+        """[n, outputs]."""
+        x, model = torch.from_numpy(encode(self.preprocessing, self._flat(rows))), Model(self.stack)
+        if not len(x):
+            return np.empty((0, len(self.classes_)))
+        return torch.cat([model(part) for part in x.split(_ROWS)]).numpy()
+
+    def decision_function(self, rows: Any) -> np.ndarray:
+        """The scores. Of two, as in scikit-learn, only the second's lead, [n]."""
+        scores = self.scores(rows)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """The names of the classes or actions, [n]; for a top-k target, [n, k]."""
+        classes = self.preprocessing["classes"]
+        target = self.cell.target.on(classes, np.eye(len(classes)))
+        return self.classes_[target.decide(torch.from_numpy(scores)).numpy()]
+
+    def predict(self, rows: Any) -> np.ndarray:
+        return self.decide(self.scores(rows))
+
+    __call__ = predict
+
+    def _flat(self, rows: Any) -> Any:
+        """Images may have their channels first, or last as Pillow gives them."""
+        if not self.preprocessing["image"] or np.ndim(rows) != 4:
+            return rows
+        image, rows = ImageShape(*self.preprocessing["image"]), np.asarray(rows)
+        first, last = rows.shape[1:] == image[:3], rows.shape[1:] == (*image[1:3], image.channels)
+        if not (first or last):
+            raise InputError(
+                f"the images are {list(rows.shape[1:])}; give [channels, height, width] = "
+                f"{list(image[:3])}"
+            )
+        moved = last and (image.interleaved or not first)
+        return image.flatten(np.moveaxis(rows, -1, 1) if moved else rows)
+
+
+def load_predictor(results: str | Path, cell_id: str | None = None) -> Predictor:
+    """A cell's model from a sweep's folder, or the one in a folder that `hbounds export` wrote."""
+    if cell_id:
+        store, cell, stack = stored(results, cell_id)
+        if cell.set.tabular:
+            raise InputError(f"cell {cell_id} is of kind `all`, which cannot score new rows")
+        preprocessing = preprocessing_of(cell, store.data(cell.data_id).values())
+        return Predictor(cell, usable(cell, stack), preprocessing)
+    try:
+        preprocessing = json.loads(Path(results, PREPROCESSING).read_bytes())
+        cell, stack = stored_model(Record(Path(results, MODEL)))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{results} is not a whole export ({error}); give a folder from `hbounds export`, or "
+            "a sweep's folder and a cell's id"
+        ) from None
+    return Predictor(cell, usable(cell, stack), preprocessing)
+
+
+def _load_pyfunc(path: str) -> SimpleNamespace:
+    """What `mlflow.pyfunc.load_model` calls."""
+    predictor = load_predictor(path)
+
+    def predict(rows: Any, params: dict[str, Any] | None = None) -> np.ndarray:
+        return predictor.scores(rows) if (params or {}).get("scores") else predictor(rows)
+
+    return SimpleNamespace(predict=predict)

@@ -1,0 +1,62 @@
+"""`hbounds export`: a cell's model as a folder that stands alone."""
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from safetensors.torch import save_file
+
+from hbounds.api.loading import Model
+from hbounds.api.predicting import Predictor, load_predictor
+from hbounds.errors import InputError, note
+from hbounds.experiment.config.frozen import freeze
+from hbounds.experiment.store.exports import MODEL, text_files
+from hbounds.experiment.store.models import model_arrays
+from hbounds.experiment.store.records import FORMAT, Record, Store
+from hbounds.hypotheses.stack import BUFFER
+from hbounds.jobs.refit import refitted
+
+
+def main(arguments: Namespace) -> int:
+    folder, predictor = arguments.folder, load_predictor(arguments.results, arguments.cell)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in use; name a new or empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    if arguments.refit:
+        if "-" in arguments.cell:
+            raise InputError(f"{arguments.cell} is a frontier's member; leave out --refit")
+        stack, rows = refitted(Store(arguments.results), predictor.cell)
+        predictor = replace(predictor, stack=stack)
+        print(f"Trained on all {rows:,} rows. The sweep's errors and bounds are not of this model.")
+    with TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        _write(predictor, Path(scratch))
+        for file in sorted(Path(scratch).iterdir()):
+            file.replace(folder / file.name)
+    print(f"Exported to {folder}: {', '.join(sorted(file.name for file in folder.iterdir()))}")
+    return 0
+
+
+def _write(predictor: Predictor, folder: Path) -> None:
+    cell, stack = predictor.cell, predictor.stack
+    values = {"cell": freeze(cell), "status": "ok", "format": FORMAT}
+    Record(folder / MODEL).write(values, model_arrays(stack))
+    for name, text in text_files(cell, predictor.preprocessing).items():
+        (folder / name).write_text(text)
+    tensors = {n.removeprefix(BUFFER): t[0] for n, t in stack.tensors().items() if t.numel()}
+    save_file(
+        {n: t.contiguous().clone() for n, t in tensors.items()}, folder / "weights.safetensors"
+    )
+    model = Model(stack).requires_grad_(False)
+    rows = torch.zeros(2, len(predictor.preprocessing["offset"]), dtype=torch.float64)
+    model(rows)  # a user's network is built on its first call, which must not be traced
+    try:
+        program = torch.export.export(model, (rows,), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
+    except Exception as error:
+        if cell.set.batched:
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        note(f"there is no network.pt2, as torch.export cannot follow your network: {cause}")
+    else:
+        torch.export.save(program, folder / "network.pt2")

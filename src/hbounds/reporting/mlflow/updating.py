@@ -1,0 +1,128 @@
+"""Bringing one of MLflow's runs up to date, and leaving what a user added to it."""
+
+import math
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from hbounds.files import digest
+from hbounds.reporting.mlflow.database import forget
+from hbounds.reporting.mlflow.runs import Run
+
+CURRENT = "current"
+_NAME, _FILES, _RUN_NAME = "hbounds.name", "hbounds.files", "mlflow.runName"
+_STALE = "(not in the config) "
+
+
+class Updater:
+    """`database` is the client's SQLite file, if it has one."""
+
+    def __init__(self, client: Any, database: Path | None) -> None:
+        self.client, self.database = client, database
+        self._written: dict[str, Path] = {}  # by text, since many runs have the same
+
+    def update(self, old: Any, run: Run) -> None:
+        """In an order in which the next call finishes one that was cut off."""
+        from mlflow.entities import Dataset, DatasetInput
+
+        run_id, had = old.info.run_id, old.data.params
+        tags = run.tags | {CURRENT: "true", _FILES: _stamp(run)} | _named(old, run.name)
+        if old.data.tags.get(_FILES) != tags[_FILES]:
+            self._store_files(old, run)
+        changed = [name for name, text in run.parameters.items() if had.get(name, text) != text]
+        if changed and self.database:
+            forget(self.database, run_id, changed)
+            had = {name: had[name] for name in had.keys() - changed}
+        elif not self.database:  # a server lets no parameter change
+            tags |= {f"{n}_now": text if n in changed else "" for n, text in run.parameters.items()}
+        if "data_hash" in run.tags and "dataset" not in had:
+            dataset = Dataset(run.parameters["dataset"], run.tags["data_hash"][:8], "code", "{}")
+            self.client.log_inputs(run_id, [DatasetInput(dataset, [])])
+        latest = {name: value for name, value, _ in run.metrics}
+        same = {
+            n for n, now in latest.items() if str(old.data.metrics.get(n, math.nan)) == str(now)
+        }
+        metrics = [metric for metric in run.metrics if metric[0] not in same]
+        self._log(old, metrics, {n: t for n, t in run.parameters.items() if n not in had}, tags)
+        if old.info.status != "FINISHED":
+            self.client.set_terminated(run_id)
+
+    def mark_stale(self, old: Any) -> None:
+        if old.data.tags.get(CURRENT) != "false":
+            name = _STALE + old.data.tags.get(_NAME, old.info.run_name)
+            self._log(old, [], {}, {CURRENT: "false"} | _named(old, name))
+
+    def _log(self, old: Any, metrics: list, parameters: dict, tags: dict[str, str]) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        for name in [name for name, text in tags.items() if not text and name in old.data.tags]:
+            self.client.delete_tag(old.info.run_id, name)
+        now = int(1000 * time.time())
+        batch = (
+            [Metric(name, value, now, step) for name, value, step in metrics],
+            [Param(*item) for item in parameters.items()],
+            [RunTag(n, text) for n, text in tags.items() if text not in ("", old.data.tags.get(n))],
+        )
+        if any(batch):
+            self.client.log_batch(old.info.run_id, *batch)
+
+    def _store_files(self, old: Any, run: Run) -> None:
+        folder, run_id = folder_of(old), old.info.run_id
+        for name, content in run.files.items():
+            if folder:
+                remove(folder / name)
+                self._place(content, folder / name)
+            elif isinstance(content, str):
+                self.client.log_text(run_id, content, name)
+            else:
+                self.client.log_artifact(run_id, str(content), name.rpartition("/")[0] or None)
+
+    def _place(self, content: Path | str, path: Path) -> None:
+        """A second name for a file takes no space. No writer changes a file in place."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            if (first := self._written.setdefault(content, path)) == path:
+                path.write_text(content)
+            else:
+                self._place(first, path)
+        elif content.is_dir():
+            for child in content.iterdir():
+                self._place(child, path / child.name)
+        else:
+            try:
+                os.link(content, path)
+            except OSError:  # another file system, or one without links
+                shutil.copyfile(content, path)
+
+
+def folder_of(run: Any) -> Path | None:
+    """Of its artifacts, if they are on this machine."""
+    place = urlparse(run.info.artifact_uri)
+    return Path(url2pathname(place.path)) if place.scheme == "file" else None
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _named(old: Any, name: str) -> dict[str, str]:
+    """A name that the user gave it stays."""
+    ours = old.data.tags.get(_NAME, old.info.run_name) == old.info.run_name
+    return {_NAME: name} | ({_RUN_NAME: name} if ours else {})
+
+
+def _stamp(run: Run) -> str:
+    def of(content: Path | str) -> Any:
+        if isinstance(content, str):
+            return content
+        files = sorted(content.rglob("*")) if content.is_dir() else [content]
+        return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+    return digest({name: of(content) for name, content in run.files.items()})
