@@ -36,8 +36,8 @@ def calibration(sweep: Sweep) -> Iterator[Drawing]:
             f"{classes} classes, no adversary, and a complete set, whose scores can be any real "
             "numbers: the least surrogate regret r that a "
             "search found for each target regret t, beside what each bound requires. Dividing by "
-            "t or t², as each panel says, makes a bound κr or √(κr), with a constant κ, a level line. "
-            "A point below a line refutes it, and where r is "
+            "t or t², as each panel says, makes a bound κr or √(κr), with a constant κ, a level "
+            "line. A point below a line refutes it, and where r is "
             "0 no bound can exist. Of several proved bounds, the higher line is the sharper."
         )
         name, title = (

@@ -139,8 +139,8 @@ OWN_BOUND = (
     "Every loss has one."
 )
 SET_BOUND_MEANING = (
-    "A bound for these points and this set. It does not pay for the gap that is proved of a convex loss on "
-    "a linear set with a finite W, or where unlike points are within reach of each other."
+    "A bound for these points and this set. It does not pay for the gap that is proved of a convex "
+    "loss on a linear set with a finite W, or where unlike points are within reach of each other."
 )
 VERDICT = (
     "It holds, is violated, or is undecided where the intervals overlap. A vacuous bound allows "

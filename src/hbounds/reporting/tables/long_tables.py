@@ -35,7 +35,7 @@ def long_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd
     columns = rows.COLUMNS | {"ranking": ranking.COLUMNS}
     found: dict[str, list[rows.Row]] = {name: [] for name in columns}
     for _, sets in groupby(collect(plan, only), lambda outcomes: outcomes[0].cell.dataset.name):
-        contests = []
+        contests: list[ranking.Contest] = []
         for outcomes in sets:
             contests += ranking.contests(outcomes)
             for name, row in chain.from_iterable(map(rows.rows_of, outcomes)):
