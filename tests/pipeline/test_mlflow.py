@@ -1,11 +1,13 @@
 """MLflow's own server on loopback, and what its pages show."""
 
 import os
+import re
 import shutil
 import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import time
 import urllib.request
 from contextlib import closing, contextmanager
@@ -13,13 +15,14 @@ from contextlib import closing, contextmanager
 import mlflow
 import numpy as np
 from playwright.sync_api import expect
+from sklearn.datasets import load_iris
 
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.reporting.mlflow.publisher import publish_cells, publish_job, publish_report
 from hbounds.reporting.page.html import write_report
 from tests.browser import browser_page, needs_browser
-from tests.sweeps import environment, mlflow_runs, sweep
+from tests.sweeps import ROOT, TINY, command, environment, mlflow_runs, sweep
 
 
 @contextmanager
@@ -48,7 +51,7 @@ def serving(words, folder):
 
 def published(folder, **changes):
     folder.mkdir(exist_ok=True)
-    plan, tables = sweep(folder, gamma=[0, 0.05], **changes)
+    plan, tables = sweep(folder, **{"gamma": [0, 0.05]} | changes)
     assert write_report(plan) and publish_cells(plan) and publish_report(plan)
     return plan, tables
 
@@ -86,8 +89,10 @@ def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
         expect(inside.locator("#reproduce")).to_be_in_viewport(timeout=30_000)
 
 
-def test_a_runs_model_loads_and_takes_no_space(tmp_path, monkeypatch):
-    plan, tables = sweep(tmp_path)
+def test_a_runs_model_takes_raw_rows_and_no_space(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (rows := (iris := load_iris(as_frame=True)).data).to_csv("rows.csv", index=False)
+    plan, tables = sweep(tmp_path, datasets={"iris": {"source": "iris"}})
     assert publish_job(plan, *plan.jobs)
     early = mlflow_runs(tmp_path / "results/mlflow.db", "tiny")[1]
     assert publish_cells(plan)
@@ -98,12 +103,39 @@ def test_a_runs_model_loads_and_takes_no_space(tmp_path, monkeypatch):
     assert name not in early[0].data.metrics and run.data.metrics[name] == cells[name][cell_id]
     assert plan.store.model(cell_id).path.stat().st_nlink == 2
 
-    x = hb.load_data(plan.root, cell_id).test_x
-    expected = hb.load_model(plan.root, cell_id)(x).detach().numpy()
+    (script,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/outputs.md").read_text(), re.DOTALL
+    )
+    script = script.replace("RUN_ID", run.info.run_id)
+    said = command(sys.executable, "-c", script, cwd=tmp_path)
+    names = re.findall("setosa|versicolor|virginica", said)
+    assert names == hb.load_predictor(plan.root, cell_id)(rows).tolist()
+    assert np.mean(names == iris.target_names[iris.target]) > 0.8
     (tmp_path / "down").mkdir()
-    folder = client.download_artifacts(run.info.run_id, "model", tmp_path / "down")
-    np.testing.assert_array_equal(hb.load_model(f"{folder}/model.npz")(x).detach(), expected)
-    np.testing.assert_array_equal(mlflow.pyfunc.load_model(folder).predict(x.numpy()), expected)
+    model = mlflow.pyfunc.load_model(client.download_artifacts(run.info.run_id, "model", "down"))
+    scores = model.predict(iris.data.to_numpy(), params={"scores": True})
+    np.testing.assert_array_equal(scores, hb.load_predictor("down/model").scores(rows))
+
+
+def test_runs_are_updated_in_place_and_stale_ones_say_so(tmp_path):
+    plan, _ = published(tmp_path, gamma=0)
+    database = tmp_path / "results/mlflow.db"
+    client, runs = mlflow_runs(database, "tiny")
+    ids = {run.data.params["loss"]: run.info.run_id for run in runs}
+    client.set_tag(ids["sum/exp"], "mlflow.note.content", "mine")
+    sets = {"renamed": TINY["datasets"]["mix"]}
+    plan, _ = published(tmp_path, gamma=0, datasets=sets, losses="sum/exp")
+    kept, stale = (client.get_run(ids[loss]) for loss in ("sum/exp", "max/rho"))
+    assert len(client.search_runs([kept.info.experiment_id], run_view_type=3)) == 3
+    assert kept.data.tags["mlflow.note.content"] == "mine" and kept.data.tags["current"] == "true"
+    assert kept.data.params["dataset"] == kept.inputs.dataset_inputs[0].dataset.name == "renamed"
+    assert kept.info.run_name == "sum/exp renamed lin ℓ∞ γ=0 seed 0"
+    assert stale.data.tags["current"] == "false" and "not in the config" in stale.info.run_name
+    (report,) = (tmp_path / "results/mlartifacts").rglob("report.html")
+    assert report.samefile(plan.root / "report.html")
+    assert main(["prune", str(tmp_path / "config.yaml"), "--delete"]) == 0
+    assert client.get_run(ids["max/rho"]).info.lifecycle_stage == "deleted"
+    assert len(list((tmp_path / "results/mlartifacts").rglob("model.npz"))) == 1
 
 
 def test_two_projects_of_one_name_share_a_server(tmp_path, monkeypatch):

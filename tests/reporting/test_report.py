@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import zipfile
 from urllib.parse import unquote
 
 import openpyxl
@@ -27,7 +28,7 @@ from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep
 
 ODD, FORMULA, SCRIPT = "a_b & 50% <B>é", "=1+1", "$x$ </script>[^\\"
-SHOWN = "ρ-margin " + "W" * 70
+SHOWN = "ρ-margin √² 损失 " + "W" * 70
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +81,10 @@ def test_the_tightness_table_sets_the_printed_bound_against_the_search(reported)
 def test_the_figures_drop_no_point(reported):
     tables = reported[1]
     with styled():
-        central = next(errors_and_bounds.against_bounds(Sweep(*reported))).draw()
-        curves = next(theory.calibration(Sweep(*reported))).draw()
-        frontier = next(frontiers.frontiers(Sweep(*reported))).draw()
-        learning = next(learning_curves.learning_curves(Sweep(*reported))).draw()
+        central = next(errors_and_bounds.against_bounds(Sweep.of(reported[0]))).draw()
+        curves = next(theory.calibration(Sweep.of(reported[0]))).draw()
+        frontier = next(frontiers.frontiers(Sweep.of(reported[0]))).draw()
+        learning = next(learning_curves.learning_curves(Sweep.of(reported[0]))).draw()
     drawn = [ax.collections[-1].get_offsets() for ax in central.axes]
     clean = tables["bounds"].query("theorem == 'Distribution bound' and gamma == 0")
     assert list(drawn[1][:, 0]) == pytest.approx(list(clean.bound_estimate.clip(1e-3, 10)))
@@ -113,7 +114,7 @@ def test_every_printed_command_reproduces_its_finding(reported, tmp_path, monkey
 
 
 def test_names_stay_text_in_figures(reported):
-    sweep_, texts = Sweep(*reported), []
+    sweep_, texts = Sweep.of(reported[0]), []
     with styled():
         for source in (regions.regions, errors_and_bounds.splits, robustness_curves.robustness):
             texts += next(source(sweep_)).draw().findobj(Text)
@@ -132,19 +133,37 @@ def test_names_stay_text_in_spreadsheets_and_markdown(reported):
     assert r"a\_b \& 50% \<B\>é" in (folder / "paper/table1_max.md").read_text()
 
 
+def test_no_label_is_cut_or_runs_off_its_figure(reported):
+    with styled():
+        for source in (
+            frontiers.frontiers,
+            errors_and_bounds.splits,
+            learning_curves.learning_curves,
+        ):
+            (figure := next(source(Sweep.of(reported[0]))).draw()).draw_without_rendering()
+            box, texts = figure.get_tightbbox(), [t.get_text() for t in figure.findobj(Text)]
+            assert box.x0 > -0.01 and box.x1 < figure.get_figwidth() + 0.01
+            assert "…" not in "".join(texts)
+            assert SHOWN.replace(" ", "") in re.sub(r"\s", "", "".join(texts))
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_fits_five_and_a_half_inches_with_captions_and_mathematics(reported, tmp_path):
-    paper = shutil.copytree(reported[0].root / "tables/paper", tmp_path / "paper")
-    for file in (reported[0].root / "figures").glob("split*"):
-        shutil.copy(file, paper)
-    figures = "".join(file.read_text() for file in paper.glob("split*.tex"))
-    document = (paper / "all.tex").read_text()
-    (paper / "all.tex").write_text(document.replace(r"\end{document}", figures + r"\end{document}"))
-    command("pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex", cwd=paper)
-    log, labels = (paper / "all.log").read_text("latin-1"), (paper / "all.aux").read_text("latin-1")
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_all_the_latex_compiles_and_fits_five_and_a_half_inches(reported, tmp_path, columns):
+    root, paper = reported[0].root, tmp_path
+    zipfile.ZipFile(root / "paper.zip").extractall(paper)
+    written = {file.name for file in root.rglob("*.tex")}
+    assert {file.name for file in paper.glob("*.tex")} ^ written == {"main.tex", "all.tex"}
+    tables = (root / "tables/paper/all.tex").read_text()
+    assert "\\input" not in tables and (paper / "table2_sum.tex").read_text() in tables
+    document = (paper / "main.tex").read_text()
+    (paper / "main.tex").write_text(document.replace("{article}", f"[{columns}]{{article}}"))
+    command("pdflatex", "-halt-on-error", "-no-shell-escape", "-draftmode", "main", cwd=paper)
+    log, labels = ((paper / f"main.{end}").read_text("latin-1") for end in ("log", "aux"))
     assert "textwidth=397.48" in log.replace("\\", "")
     assert not re.findall("Overfull.*|Missing character.*|Float too large.*", log)
-    assert labels.count(r"\newlabel{tab:") == 10 and labels.count(r"\newlabel{fig:") == 2
+    assert labels.count(r"\newlabel{tab:") == 10
+    assert labels.count(r"\newlabel{fig:") == len(list(root.glob("figures/*.pdf")))
     tex = (paper / "table2_sum.tex").read_text()
     tex = re.sub(r"\\penalty\d+\{\}", "", tex)
     assert r"a\_b \& 50\% \textless{}B\textgreater{}é" in tex
@@ -189,6 +208,8 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
         def points():
             return page.locator("#plot .subplot.x2y .point").count()
 
+        for first in (".answer", "#use + ul > li", ".lead img"):
+            assert page.locator(first).first.bounding_box()["y"] < 600
         page.wait_for_selector("#plot .point")
         verdict = page.locator("#table-models > thead th", has_text="Verdict").bounding_box()
         assert verdict["x"] + verdict["width"] < 1280 and points() == len(cells)
@@ -197,6 +218,10 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
         chosen = cells.query("gamma == 0 and seed == 0")
         assert set(column("γ") + column("Seed")) == {"0"} and set(column("Set")) == {SCRIPT}
         assert len(column("Loss")) == points() == len(chosen) == 12
+        page.goto("about:blank")
+        page.go_back()
+        page.wait_for_selector("#plot .point")
+        assert page.input_value('select[name="γ"]') == "0" and len(column("Loss")) == 12
         for descending in (False, True):
             page.click("#table-models th:has-text('Surrogate gap')")
             page.wait_for_selector(
@@ -213,7 +238,7 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
         names = bounds.theorem.where(bounds.variant != "repaired", "Theorem's bound")
         for heading in ("Theorem's bound", "Distribution bound", "Set bound"):
             expected = bounds.bound_estimate[names == heading].dropna().item()
-            assert float(column(heading)[0].split()[0].lstrip("≈")) == pytest.approx(
+            assert float(column(heading)[0].split()[0].strip("≈:")) == pytest.approx(
                 expected, abs=5.1e-4
             )
         page.click("#table-models > tbody > tr")
@@ -221,4 +246,4 @@ def test_the_page_answers_filters_sorts_and_opens_a_row(reported):
             ".details"
         ) and "Theorem 22 (printed)" in page.inner_text(".details")
         assert page.locator(".details .curve .scatterlayer .js-line").count() == 4
-    assert errors == [] and [url for url in requests if not url.startswith("data:")] == [address]
+    assert errors == [] and {url for url in requests if not url.startswith("data:")} == {address}

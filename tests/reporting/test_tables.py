@@ -56,8 +56,8 @@ def test_ranking_summary_and_findings(tmp_path):
     assert tables.ranking.caveat.tolist() == ["", "", FEW_SEEDS]
     plan, tables = sweep(tmp_path, losses=losses, **options | {"seeds": [0, 1, 2]})
     assert tables.ranking.standing.tolist() == ["best", "tied", "worse"]
-    (sentence,) = findings.best_losses(tables.ranking)
-    assert "a tie between" in sentence and "constrained" not in sentence
+    (sentence,) = findings.best_losses(tables.ranking, 0.95)
+    assert "It is tied with" in sentence and "constrained" not in sentence
     errors = tables.cells.query("loss == 'constrained/hinge'").clean_error
     (row,) = tables.summary.query("theorem == 'Theorem 25'").itertuples()
     assert (row.seeds, row.clean_error, row.clean_error_std) == pytest.approx(
