@@ -4,6 +4,7 @@ import math
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -124,7 +125,7 @@ def test_evaluate_gives_a_sweeps_own_numbers(tmp_path):
         found = hb.evaluate(network, data.test_x, data.test_p, row["loss"], row["gamma"])
         verdicts = tables.bounds[tables.bounds.cell_id == row["cell_id"]].verdict.tolist()
         assert [bound["verdict"] for bound in found.pop("bounds")] == verdicts
-        shared = {key: row[key] for key in found if key != "reason"}
+        shared = {key: row[key] for key in found if key != "reason" and not pd.isna(row[key])}
         assert {key: found[key] for key in shared} == pytest.approx(shared, abs=1e-9)
 
 

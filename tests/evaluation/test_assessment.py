@@ -62,7 +62,7 @@ def test_each_model_of_a_stack_gets_what_it_would_alone(hypothesis, gamma):
 
 def test_a_target_with_a_further_action_needs_nothing_but_its_costs():
     """Abstaining costs 0.2. Chow's rule abstains at the second point, and nowhere else."""
-    target = Target("abstain", np.array([[0, 1, 0.2], [1, 0, 0.2]]))
+    target = Target("abstain", np.array([[0, 1, 0.2], [1, 0, 0.2]]), ("abstain",))
     p = torch.tensor([[0.9, 0.1], [0.6, 0.4], [0.0, 1.0]], dtype=torch.float64)
     scores = torch.eye(3).double()[torch.tensor([[0, 2, 1], [2, 0, 1]])]
     on = Distribution(0 * p[:, :1], p, AllFunctions(), Threat(2.0, 0.0), target, weighted=True)

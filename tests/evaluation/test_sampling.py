@@ -84,7 +84,8 @@ def test_a_small_lead_on_repeated_rows_is_a_tie():
 
 
 def test_a_network_without_a_certificate_is_reported_by_its_attack(tmp_path):
-    (tmp_path / "net.py").write_text("from torch import nn\nmake = lambda d, c: nn.Linear(d, c)\n")
+    layers = "nn.Sequential(nn.Linear(d, 16), nn.Tanh(), nn.Linear(16, c))"
+    (tmp_path / "net.py").write_text(f"from torch import nn\nmake = lambda d, c: {layers}\n")
     options = {"hypotheses": {"net": {"kind": "module", "factory": "net.py:make"}}, "gamma": 0.02}
     data = {"d": {"source": "wine"}}
     plan, tables = sweep(
@@ -111,7 +112,7 @@ def test_a_network_without_a_certificate_is_reported_by_its_attack(tmp_path):
 def test_the_headline_counts_only_checks_that_could_have_failed():
     bounds = pd.DataFrame({"cell_id": [*"aabbc"], "vacuous": [False, True, True, True, False]})
     tables = {
-        "bounds": bounds.assign(verdict="holds", standing="proved"),
+        "bounds": bounds.assign(verdict="holds", standing="proved", basis="certified"),
         "cells": pd.DataFrame({"status": ["ok"] * 3}),
     }
     assert findings.answer(tables).text == (

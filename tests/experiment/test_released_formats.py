@@ -77,7 +77,11 @@ def test_format_2_comes_back_whole_with_no_work(format_2):
     rebuilt = hb.load_results("stored")
     for name, table in format_2.items():
         same = [column for column in table if not CORRECTED.search(column)]
-        pd.testing.assert_frame_equal(rebuilt[name][same], table[same], obj=name)
+        # What was undecided may now be an estimate.
+        rows = ~table.eq("undecided").any(axis=1) & (table.get("undecided", 0) == 0)
+        now = rebuilt[name].loc[rows, same].astype(table[same].dtypes)
+        pd.testing.assert_frame_equal(now, table.loc[rows, same], obj=name)
+    assert set(rebuilt.bounds.basis[format_2.bounds.verdict == "undecided"]) == {"estimate"}
     certified = rebuilt.cells.error_basis == "certified"
     assert rebuilt.cells.balanced_error[certified].equals(format_2.cells.balanced_error[certified])
     for cell in format_2.cells.itertuples():

@@ -58,7 +58,7 @@ def test_what_intervals_cannot_train_is_skipped_or_refused_before_any_training(t
     )
     changes = {"objective": "ibp", "gamma": 0.05}
     cells = sweep(tmp_path, losses=["own.py:f", "sum/exp"], **changes)[1].cells
-    assert cells.status.tolist() == ["skipped", "ok"] and "built-in loss" in cells.reason[0]
+    assert cells.status.tolist() == ["skipped", "ok"] and "has certificates" in cells.reason[0]
     with pytest.raises(
         hb.InputError, match="`ibp` needs a certificate, but its network uses `tanh`"
     ):

@@ -280,7 +280,7 @@ def phi(t):
     assert cells.surrogate_risk_hi["constrained/mine.py:phi", 0.05] < math.inf
 
 
-def test_a_users_network_trains_and_its_upper_ends_are_trivial(tmp_path):
+def test_a_users_network_trains_and_is_certified(tmp_path):
     hypotheses = {"conv": {"kind": "module", "factory": f"{ROOT}/examples/convnet.py:make"}}
     options = {
         "losses": ["logistic", "constrained/sq_hinge"],
@@ -297,10 +297,7 @@ def test_a_users_network_trains_and_its_upper_ends_are_trivial(tmp_path):
     )
     clean, attacked = (tables.cells[tables.cells.gamma == gamma] for gamma in (0, 0.05))
     assert clean.clean_error.max() < 0.25 and (clean.target_gap_hi == 0).all()
-    assert (attacked.target_risk_hi == 1).all() and (
-        attacked.target_risk_lo > attacked.clean_error
-    ).all()
-    assert attacked.reason.str.contains("upper ends are trivial").all()
+    assert attacked.eval("clean_error < target_risk_lo <= target_risk_hi < 0.6").all()
     assert (
         hb.load_model(plan.root, clean.cell_id.iloc[1])(torch.ones(5, 64)).sum(-1).abs().max()
         < 1e-4

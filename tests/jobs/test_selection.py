@@ -77,7 +77,7 @@ def test_twenty_useless_candidates_do_not_flatter_a_method(tmp_path):
     on_test_rows = usual.mean() - usual.min()
     assert on_test_rows.mean() > 4 * on_test_rows.sem()
     assert flattery.mean() < min(2 * flattery.sem(), on_test_rows.mean() / 2)
-    assert (tables.ranking.error_ci_high > 0.5).all()
+    assert (tables.ranking.error_ci_high < 0.5).sum() <= 1  # each may miss 2.5% of the time
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
         "tables",
         "figures",
         "report.html",
+        "paper.zip",
     }
 
     stored = stored_times(root)
@@ -107,7 +108,7 @@ def test_publishing_is_idempotent_and_survives_mlflows_troubles(tmp_path, monkey
     client.delete_experiment(run.info.experiment_id)
     assert run_ids() == first
     client.update_run(run.info.run_id, status="RUNNING")  # as if cut off half written
-    assert len(again := run_ids()) == 2 and first - again == {run.info.run_id}
+    assert run_ids() == first and client.get_run(run.info.run_id).info.status == "FINISHED"
 
 
 def test_sigkill_at_random_moments_ends_in_the_unbroken_tables(tmp_path):

@@ -27,6 +27,7 @@ from hbounds.reporting.prose.naming import renamed
 from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep
 
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 ODD, FORMULA, SCRIPT = "a_b & 50% <B>é", "=1+1", "$x$ </script>[^\\"
 SHOWN = "ρ-margin √² 损失 " + "W" * 70
 

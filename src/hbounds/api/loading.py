@@ -23,8 +23,10 @@ class Model(nn.Module):
     def __init__(self, stack: Stack) -> None:
         super().__init__()
         self._stack = stack
-        self._names = {name: name.replace(".", "/") for name in stack.tensors()}
-        for name, value in stack.tensors().items():
+        # An empty tensor only carries a shape, and torch.export cannot save one.
+        filled = {name: value for name, value in stack.tensors().items() if value.numel()}
+        self._names = {name: name.replace(".", "/") for name in filled}
+        for name, value in filled.items():
             if name in stack.parameters:
                 self.register_parameter(self._names[name], nn.Parameter(value[0]))
             else:
@@ -32,6 +34,7 @@ class Model(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         own = {n: converted(getattr(self, key), x.dtype)[None] for n, key in self._names.items()}
+        own = self._stack.tensors() | own
         stack = self._stack.of(self._stack.hypothesis, self._stack.norm, own, self._stack.zero_sum)
         if (image := getattr(stack, "image", None)) and x.shape[1:] == image[:3]:
             x = image.flatten(x)

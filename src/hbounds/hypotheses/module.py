@@ -140,10 +140,11 @@ class ModuleStack(Stack):
 
     def _scores(self, x: Tensor, template: tuple[nn.Module, torch.dtype, set[str]]) -> Tensor:
         (network, dtype, frozen), results = template, []
+        parameters = {n: p for n, p in self.parameters.items() if n not in (_CLASSES, _IMAGE)}
         for cell in range(len(self)):
-            own = {n: (p.detach() if n in frozen else p)[cell] for n, p in self.parameters.items()}
+            own = {n: (p.detach() if n in frozen else p)[cell] for n, p in parameters.items()}
             own |= {name: buffer[cell].clone() for name, buffer in self.buffers.items()}
-            own = {n: converted(t, dtype) for n, t in own.items() if n not in (_CLASSES, _IMAGE)}
+            own = {n: converted(t, dtype) for n, t in own.items()}
             lent = partial(torch.func.functional_call, network, own)
             results.append(self.run(lent, x[cell], cell, dtype))
         return torch.stack(results)

@@ -57,11 +57,11 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     checkpoint = context.store.checkpoint(digest(history.notes["cells"]))
     every = context.config.resources.checkpoint_seconds
     train_to_end(trainer, checkpoint, every, history.notes, history.snapshot)
-    ranks = history.validation_risks() if settings.candidates > 1 else torch.zeros(len(cells))
+    ranks = history.validation_risks().tolist() if settings.candidates > 1 else [0] * len(cells)
     for index, cell in enumerate(cells):
         candidates = range(index * settings.candidates, (index + 1) * settings.candidates)
         alive = [i for i in candidates if history.is_finite(i)]
-        chosen = min(alive or candidates, key=lambda i: ranks[i].tolist())
+        chosen = min(alive or candidates, key=ranks.__getitem__)
         values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
         values |= {"steps": trainer.steps, "train_rows": len(parts[cell.seed].train)}
         if alive:

@@ -125,7 +125,7 @@ class Facets(sns.FacetGrid):
         self.set_axis_labels("", "")
         labels = self.axes[0].get_yticklabels()
         margin = max(0.6, 0.3 + max((_inches(label.get_text()) for label in labels), default=0))
-        room = (WIDTH - margin) / self._columns - 0.1
+        room = (WIDTH - margin) / self._columns - 0.04
         titles = [wrapped(title, room) for title in self.col_names]
         extra = _LINE * max(title.count("\n") for title in titles) * self._rows
         self.figure.set_figheight(max(self.figure.get_figheight(), _inches(y) + 0.9) + extra)

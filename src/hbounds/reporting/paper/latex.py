@@ -17,13 +17,15 @@ _SHORT = {
     "Distribution": "Distr.",
 }
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
+_WIDE = "[A-Z\u2e80-\uffff]"  # characters that take the room of two
 _LINE, _PAGE = 90, 50  # characters across and lines down, that surely fit on a page
 
 
 def _wrapped(text: str) -> str:
     """A line may break after a name's punctuation and, failing that, anywhere in a long word."""
     pieces = re.findall(r"[^ /_:,]*[/_:,]* *", text.replace("± ", "±"))[:-1]
-    broken = (r"\penalty99{}".join(map(escape, p)) if len(p) > 9 else escape(p) for p in pieces)
+    long = (p if len(p) > 9 or max(p, default="") > "\u2e7f" else [p] for p in pieces)  # or CJK
+    broken = (r"\penalty99{}".join(map(escape, parts)) for parts in long)
     return r"\penalty50{}".join(broken).replace(r" \penalty50{}to \penalty50{}", "~to~")
 
 
@@ -73,7 +75,7 @@ def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
 
 def _heights(body: pd.DataFrame, setup: pd.DataFrame) -> pd.Series:
     """About how many lines each row takes, with any heading above it."""
-    lengths = body.apply(lambda column: column.str.len())
+    lengths = body.apply(lambda column: column.str.len() + column.str.count(_WIDE))
     widths = lengths.max().clip(8, 21)
     widths = (widths * min(1, _LINE / widths.sum())).clip(lower=7)
     headed = setup.ne(setup.shift()).any(axis=1)
