@@ -11,7 +11,8 @@ from hbounds.experiment.config.file import read_entries
 from hbounds.experiment.planning.planner import make_plan
 from hbounds.experiment.store.ownership import record_run
 from hbounds.jobs.tasks import run_job
-from tests.sweeps import ROOT, command, write_config
+from hbounds.reporting.page.html import write_report
+from tests.sweeps import ROOT, command, sweep, write_config
 
 
 def contents(folder):
@@ -36,7 +37,7 @@ def test_a_folder_of_one_s_own_is_not_adopted(tmp_path):
 
 
 def test_a_file_added_to_a_sweep_s_folders_survives_the_next_run(tmp_path):
-    command("hbounds", "run", write_config(tmp_path), cwd=tmp_path)
+    assert write_report(sweep(tmp_path)[0])
     mine = [tmp_path / "results/tiny" / f for f in ("figures/a.pdf", "tables/paper/a.tex")]
     for file in mine:
         file.write_text("mine")

@@ -100,7 +100,7 @@ def test_what_is_worked_back_from_stored_regrets_is_what_the_models_predict(form
 def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
     before = stored_times(Path("stored"))
     assert main(["prune", "config.yaml", "--delete"]) == 0
-    assert main(["run", "config.yaml", "--cores", "1"]) == 0
+    assert main(["run", "config.yaml", "--cores", "2", "--until", "tabulate"]) == 0
     after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
     assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
     assert (
