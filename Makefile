@@ -9,7 +9,7 @@ run: .venv/.installed
 	@$(BIN)/hbounds run config/config.yaml --cores $(CORES)
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

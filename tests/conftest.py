@@ -8,6 +8,11 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
+def pytest_collection_modifyitems(items):
+    """The long files first, so that the processes finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "reporting", "jobs"))
+
+
 @pytest.fixture
 def real_data():
     """Public data that is not ours to ship: CIFAR-10H, and UCI files listed in a MANIFEST.tsv."""

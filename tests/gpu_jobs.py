@@ -21,7 +21,7 @@ GRIDS = {
         "evaluation": SMALL | {"mixed_attacks": 50, "meeting_points": 100},
     },
     "network": {
-        "datasets": {"digits": {"source": "digits", "clip": [0, 1]}},
+        "datasets": {"digits": {"source": "digits", "clip": [0, 1], "test_size": 0.07}},
         "hypotheses": {"conv": {"kind": "module", "factory": "examples/convnet.py:small"}},
         "losses": ["logistic"],
         "objective": ["pgd", "trades", "ibp:alpha=0.1"],

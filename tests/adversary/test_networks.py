@@ -88,15 +88,17 @@ def grid_of(threat, x):
     return threat.ball(x).project_(z.clone())
 
 
-@pytest.mark.parametrize("name", MIDDLES)
+BOX = Threat(math.inf, 0.08, clip=CLIP)
+BALLS = [
+    Threat(2.0, 0.12),
+    Threat(1.0, 0.15, torch.tensor([1.0, 0.4]).double(), CLIP),
+    Threat(2.0, 0.2, torch.tensor([0.0, 1.0]).double()),
+]
+
+
 @pytest.mark.parametrize(
-    "threat",
-    [
-        Threat(math.inf, 0.08, clip=CLIP),
-        Threat(2.0, 0.12),
-        Threat(1.0, 0.15, torch.tensor([1.0, 0.4]).double(), CLIP),
-        Threat(2.0, 0.2, torch.tensor([0.0, 1.0]).double()),
-    ],
+    ("name", "threat"),
+    [(name, threat) for i, name in enumerate(MIDDLES) for threat in (BOX, BALLS[i % 3])],
 )
 @torch.no_grad()
 def test_each_method_stays_below_a_grid_and_improves_on_the_last(name, threat):

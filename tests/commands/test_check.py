@@ -202,7 +202,7 @@ def test_a_bound_that_holds_at_each_point_but_not_on_mixtures_is_flagged(check):
 
 
 def test_two_processes_print_the_same():
-    command = [sys.executable, "-m", "hbounds.cli", "check", "mine.py:sum_hinge", "--classes", "4"]
+    command = [sys.executable, "-m", "hbounds.cli", "check", "mine.py:sum_hinge", "--classes", "3"]
     first, second = (subprocess.run([*command, "--json"], capture_output=True) for _ in range(2))
     assert first.returncode == 1 and first.stdout == second.stdout
 

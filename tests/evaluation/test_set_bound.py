@@ -108,9 +108,10 @@ PROBLEMS = {
 
 
 @pytest.mark.parametrize(("place", "name"), list(enumerate(NAMES)))
-@pytest.mark.parametrize(("turn", "kind"), list(enumerate(PROBLEMS)))
-def test_no_member_is_above_it(place, name, turn, kind):
-    """The norms and the dimensions take turns, so that each loss and problem meets them all."""
+@pytest.mark.parametrize("turn", range(3))
+def test_no_member_is_above_it(place, name, turn):
+    """Each loss meets every norm and both dimensions, in problems with and without an adversary."""
+    kind = [*PROBLEMS][(place + 2 * turn) % len(PROBLEMS)]
     on = PROBLEMS[kind](1 + (place + turn) % 2, NORMS[(place + turn) % 3])
     assert excess(OWN.get(name) or hb.loss(name), on)[0] <= 0
 

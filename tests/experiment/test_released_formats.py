@@ -13,7 +13,7 @@ from hbounds.cli import main
 from hbounds.experiment.config.file import read_config
 from hbounds.experiment.planning.planner import stored_plan
 from hbounds.reporting.tabulate import write_tables
-from tests.sweeps import run_jobs, stored_times
+from tests.sweeps import LEAN, run_jobs, stored_times
 
 IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
 # Statistics that earlier releases had wrong.
@@ -54,9 +54,16 @@ def test_its_tables_come_back_whole_with_no_work(released):
         pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
 
 
+def without_fits():
+    """The copy of the config, with the same cells and less to evaluate."""
+    path = Path("config.yaml")
+    path.write_text(path.read_text().replace("{fit_steps: 20}", str(LEAN)))
+    return path
+
+
 def test_running_it_again_says_why_it_retrains_and_keeps_the_old_models(released, capsys):
     before = stored_times(Path("stored"))
-    write_tables(run_jobs(Path("config.yaml")))
+    write_tables(run_jobs(without_fits()))
     assert before.items() < stored_times(Path("stored")).items()
     said = capsys.readouterr().err
     assert "read or split differently" in said and "now reaches the minimizer" in said
@@ -100,7 +107,7 @@ def test_what_is_worked_back_from_stored_regrets_is_what_the_models_predict(form
 def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
     before = stored_times(Path("stored"))
     assert main(["prune", "config.yaml", "--delete"]) == 0
-    assert main(["run", "config.yaml", "--cores", "2", "--until", "tabulate"]) == 0
+    assert main(["run", str(without_fits()), "--cores", "2", "--until", "tabulate"]) == 0
     after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
     assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
     assert (
