@@ -47,7 +47,8 @@ class TrainingSettings:
     )
     optimizer: str = key(
         one_of("adam", "sgd"),
-        "axis: for a built-in set, `adam` also clips spikes and preconditions the first layer",
+        "axis: `adam` or `sgd`. For a built-in set, `adam` also clips spikes and preconditions "
+        "the first layer",
         "adam",
     )
     momentum: float = key(settings.share, "axis: of SGD", 0.9)
