@@ -80,12 +80,12 @@ def test_the_tightness_table_sets_the_printed_bound_against_the_search(reported)
 
 
 def test_the_figures_drop_no_point(reported):
-    tables = reported[1]
+    sweep_, tables = Sweep.of(reported[0]), reported[1]
     with styled():
-        central = next(errors_and_bounds.against_bounds(Sweep.of(reported[0]))).draw()
-        curves = next(theory.calibration(Sweep.of(reported[0]))).draw()
-        frontier = next(frontiers.frontiers(Sweep.of(reported[0]))).draw()
-        learning = next(learning_curves.learning_curves(Sweep.of(reported[0]))).draw()
+        central = next(errors_and_bounds.against_bounds(sweep_)).draw()
+        curves = next(theory.calibration(sweep_)).draw()
+        frontier = next(frontiers.frontiers(sweep_)).draw()
+        learning = next(learning_curves.learning_curves(sweep_)).draw()
     drawn = [ax.collections[-1].get_offsets() for ax in central.axes]
     clean = tables["bounds"].query("theorem == 'Distribution bound' and gamma == 0")
     assert list(drawn[1][:, 0]) == pytest.approx(list(clean.bound_estimate.clip(1e-3, 10)))
@@ -135,13 +135,14 @@ def test_names_stay_text_in_spreadsheets_and_markdown(reported):
 
 
 def test_no_label_is_cut_or_runs_off_its_figure(reported):
+    sweep_ = Sweep.of(reported[0])
     with styled():
         for source in (
             frontiers.frontiers,
             errors_and_bounds.splits,
             learning_curves.learning_curves,
         ):
-            (figure := next(source(Sweep.of(reported[0]))).draw()).draw_without_rendering()
+            (figure := next(source(sweep_)).draw()).draw_without_rendering()
             box, texts = figure.get_tightbbox(), [t.get_text() for t in figure.findobj(Text)]
             assert box.x0 > -0.01 and box.x1 < figure.get_figwidth() + 0.01
             assert "…" not in "".join(texts)

@@ -3,7 +3,7 @@
 import logging
 import platform
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -20,9 +20,11 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.planning.cost import Shape, member_bytes
 from hbounds.experiment.planning.packing import stack_key
+from hbounds.experiment.store.models import stored_model
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import load_dataset
-from hbounds.experiment.store.records import FORMAT, Store
+from hbounds.experiment.store.records import FORMAT, Record, Store
+from hbounds.hypotheses.stack import Stack
 from hbounds.theory.target import Target
 from hbounds.training.batches import Examples
 from hbounds.training.trainer import Learner
@@ -86,6 +88,17 @@ class JobContext(DataContext):
         super().__init__(plan.store, example, device)
         self.plan, self.config = plan, plan.config
         self.searches: dict[Any, Any] = {}  # for the target's R*, which every loss shares
+
+    def unmeasured(
+        self, cells: Iterable[Cell], name: Callable[[Cell], str]
+    ) -> Iterator[tuple[Cell, Record, Stack]]:
+        """Those that lack the record of that name. One that diverged gets an empty record."""
+        for cell in cells:
+            if not (record := self.store.evaluation(cell.id, name(cell))).exists():
+                if model := stored_model(self.store.model(cell.id))[1]:
+                    yield cell, record, model
+                else:
+                    record.write({})
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""

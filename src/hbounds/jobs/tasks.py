@@ -13,7 +13,6 @@ from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.risks import Resumed, copies_of, straight
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.planning.trial import require_unchanged
-from hbounds.experiment.store.models import stored_model
 from hbounds.experiment.store.plan import Job, Plan
 from hbounds.files import digest, sha256
 from hbounds.jobs.context import JobContext, halving, in_less_room
@@ -92,14 +91,8 @@ def _evaluate(context: JobContext, cells: list[Cell]) -> None:
 
 
 def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
-    settings, wanted = context.config.evaluation, []
-    for cell in cells:
-        record = context.store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
-        if not record.exists():
-            if model := stored_model(context.store.model(cell.id))[1]:
-                wanted.append((cell, record, model))
-            else:
-                record.write({})
+    settings = context.config.evaluation
+    wanted = list(context.unmeasured(cells, lambda cell: cell.evaluation_id(gamma, settings)))
     if not wanted:
         return
     some, records, (first, *others) = zip(*wanted, strict=True)

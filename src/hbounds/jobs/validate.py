@@ -5,26 +5,17 @@ from functools import partial
 from hbounds.errors import InputError
 from hbounds.evaluation.measuring import measure
 from hbounds.experiment.config.grid import VALIDATION_ROWS, Cell
-from hbounds.experiment.store.models import stored_model
 from hbounds.jobs.context import JobContext, in_less_room
 
 
 def validate(context: JobContext, cells: list[Cell]) -> None:
     """Of one stack. Each seed has a part of its own."""
-    store, settings = context.store, context.config.evaluation
+    settings = context.config.evaluation
     for seed in dict.fromkeys(cell.seed for cell in cells):
-        records, models = [], []
-        for cell in (cell for cell in cells if cell.seed == seed):
-            example, record = cell, store.evaluation(cell.id, cell.validation_id(settings))
-            if record.exists():
-                continue
-            if model := stored_model(store.model(cell.id))[1]:
-                records.append(record)
-                models.append(model)
-            else:
-                record.write({})
-        if not models:
+        own = (cell for cell in cells if cell.seed == seed)
+        if not (wanted := list(context.unmeasured(own, lambda c: c.validation_id(settings)))):
             continue
+        (example, *_), records, models = zip(*wanted, strict=True)
         if not (held := context.parted(example).validation):
             raise InputError(
                 f"datasets.{example.dataset.key}: its classes or groups have too few training rows "

@@ -21,6 +21,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
 from hbounds.reporting.prose.naming import renamed
+from hbounds.reporting.prose.wording import pieces
 from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.selection import as_methods
 from hbounds.reporting.tables.summaries import largest_samples
@@ -165,7 +166,7 @@ def wrapped(text: str, inches: float) -> str:
     lines = []
     for paragraph in text.strip().split("\n"):
         lines.append("")
-        for word in re.findall(r"[^ /_:,]*[/_:,]* *", paragraph):
+        for word in pieces(paragraph):
             for piece in [word] if _inches(word.strip()) <= inches else word:
                 if _inches((lines[-1] + piece).strip()) > inches and lines[-1]:
                     lines.append("")

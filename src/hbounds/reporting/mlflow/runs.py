@@ -42,8 +42,9 @@ _SHOWN = {  # the columns that the runs table opens with, and their widths
     "attributes.`Dataset`": 170,
 }
 _NAME, _START = "attributes.`Run Name`", "runDateAndNestInfo"
+CURRENT = "current"  # the tag that says whether the config still names a run's cell
 VIEW = {
-    "searchFilter": "tags.current = 'true'",
+    "searchFilter": f"tags.{CURRENT} = 'true'",
     "selectedColumns": list(_SHOWN),
     "columnOrder": [_NAME, _START, *_SHOWN],
     "columnWidths": {_NAME: 290, _START: 50, **_SHOWN},

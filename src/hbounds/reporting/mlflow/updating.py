@@ -11,9 +11,8 @@ from urllib.request import url2pathname
 
 from hbounds.files import digest
 from hbounds.reporting.mlflow.database import forget
-from hbounds.reporting.mlflow.runs import Run
+from hbounds.reporting.mlflow.runs import CURRENT, Run
 
-CURRENT = "current"
 _NAME, _FILES, _RUN_NAME = "hbounds.name", "hbounds.files", "mlflow.runName"
 _STALE = "(not in the config) "
 

@@ -29,10 +29,8 @@ def write_report(plan: Plan) -> bool:
     sweep, folder = Sweep.of(plan), plan.root / "figures"
     tables, drawings = sweep.tables, save_figures(sweep, folder)
     partial, models = plan.root / "tables" / "PARTIAL.txt", model_rows.models(tables)
-    note, readable = (
-        partial.read_text("utf-8") if partial.exists() else "",
-        display.for_reading(tables),
-    )
+    note = partial.read_text("utf-8") if partial.exists() else ""
+    readable = display.for_reading(tables)
     write_archive(plan.root, readable, [drawing.name for drawing in drawings], note)
     readable["models"] = model_rows.central_table(models)
     kinds = ("frontier-", "learning-curve-", "bounds")

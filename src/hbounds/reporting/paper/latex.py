@@ -10,6 +10,7 @@ import pandas as pd
 from hbounds.reporting.paper import display
 from hbounds.reporting.paper.display import KEY, TITLES, Readable
 from hbounds.reporting.paper.escaping import escape
+from hbounds.reporting.prose import wording
 from hbounds.theory.expression import as_latex
 
 _SHORT = {
@@ -23,7 +24,7 @@ _LINE, _PAGE = 90, 50  # characters across and lines down, that surely fit on a 
 
 def _wrapped(text: str) -> str:
     """A line may break after a name's punctuation and, failing that, anywhere in a long word."""
-    pieces = re.findall(r"[^ /_:,]*[/_:,]* *", text.replace("± ", "±"))[:-1]
+    pieces = wording.pieces(text.replace("± ", "±"))
     long = (p if len(p) > 9 or max(p, default="") > "\u2e7f" else [p] for p in pieces)  # or CJK
     broken = (r"\penalty99{}".join(map(escape, parts)) for parts in long)
     return r"\penalty50{}".join(broken).replace(r" \penalty50{}to \penalty50{}", "~to~")

@@ -16,11 +16,8 @@ def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.Dat
 
 def _names(config: Config) -> dict[str, dict[str, str]]:
     """By column. A name serves for all the values of its lists."""
-    given, select = (
-        {(axis, name): shown for axis, name, shown in config.display_names},
-        config.select,
-    )
-    fanned = []
+    given = {(axis, name): shown for axis, name, shown in config.display_names}
+    select, fanned = config.select, []
     for named in config.hypotheses:
         labels = named.label, set_name(named.name, named.label, select)
         fanned += [("hypotheses", named.name, label) for label in labels]

@@ -1,6 +1,7 @@
 """Numbers, results and verdicts as a reader sees them."""
 
 import math
+import re
 from typing import Any
 
 import pandas as pd
@@ -152,3 +153,8 @@ def verdict_text(row: Any) -> str:
     if 0 < share < 1:
         text += f" in {share * row.models:.0f} of {row.models}"
     return f"{text} (estimate)" if row.basis == "estimate" else text
+
+
+def pieces(text: str) -> list[str]:
+    """Cut where a line may break: after a space, or a name's punctuation."""
+    return re.findall(r"[^ /_:,]*[/_:,]* *", text)[:-1]

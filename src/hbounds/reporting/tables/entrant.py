@@ -39,9 +39,12 @@ class Entrant:
         return [[o.measured for o in folds if o.measured] for folds in self.outcomes]
 
     @cached_property
+    def _joined(self) -> list[Decisions]:
+        return [Decisions.joined([m.decisions for m in folds]) for folds in self.seeds]
+
+    @cached_property
     def decisions(self) -> list[Decisions]:
-        seeds = [Decisions.joined([m.decisions for m in folds]) for folds in self.seeds]
-        return [one.as_attacked() if self.attack_only else one for one in seeds]
+        return [one.as_attacked() if self.attack_only else one for one in self._joined]
 
     def by_seed(self, value: Callable[[Measurement], Any]) -> np.ndarray:
         """Over all rows, each of which is in one fold."""
@@ -75,7 +78,7 @@ class Entrant:
         if not (self.sample.target.is_zero_one or self.sample.by_class):
             return {}
         found, sample = defaultdict(list), self.sample
-        for seed in (Decisions.joined([m.decisions for m in folds]) for folds in self.seeds):
+        for seed in self._joined:
             ends = np.ones(len(seed.predicted)), seed.robust.hi, seed.robust.lo
             for kind, robust in zip(ACCURACIES, ends, strict=True):
                 found[f"{kind}_accuracy"].append(1 - sample.losses(seed.predicted, robust).mean())
