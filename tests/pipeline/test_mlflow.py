@@ -11,14 +11,17 @@ import sys
 import time
 import urllib.request
 from contextlib import closing, contextmanager
+from functools import partial
 
 import mlflow
 import numpy as np
+import pandas as pd
 from playwright.sync_api import expect
 from sklearn.datasets import load_iris
 
 import hbounds as hb
 from hbounds.cli import main
+from hbounds.reporting.mlflow import updating
 from hbounds.reporting.mlflow.publisher import publish_cells, publish_job, publish_report
 from hbounds.reporting.page.html import write_report
 from tests.browser import browser_page, needs_browser
@@ -164,3 +167,34 @@ def test_an_older_database_gets_the_command_that_upgrades_it(tmp_path, capsys):
         database.execute("UPDATE alembic_version SET version_num = '4465047574b1'")
     assert main(["ui", "--output", str(tmp_path / "old")]) == 2
     assert f"mlflow db upgrade sqlite:///{tmp_path}/old/mlflow.db" in capsys.readouterr().err
+
+
+def test_a_local_database_gets_the_rows_that_mlflows_client_would_write(tmp_path, monkeypatch):
+    def rows(folder):
+        first, _ = sweep(folder, gamma=0.05)
+        assert publish_job(first, next(iter(first.jobs))) and publish_cells(first)
+        assert publish_cells(sweep(folder, gamma=0.05, losses="sum/exp")[0])
+        varying = {"run_uuid", "dataset_uuid", "input_uuid", "source_id", "destination_id"}
+        varying |= {"timestamp", "start_time", "end_time", "artifact_uri", "user_id"}
+        found = {}
+        with closing(sqlite3.connect(folder / "results/mlflow.db")) as database:
+            for table in (
+                "runs",
+                "params",
+                "tags",
+                "metrics",
+                "latest_metrics",
+                "datasets",
+                "inputs",
+            ):
+                frame = pd.read_sql(f"SELECT * FROM {table}", database)
+                frame = frame[frame.key != "hbounds.files"] if table == "tags" else frame
+                found[table] = sorted(map(str, frame.drop(columns=varying, errors="ignore").values))
+        return found
+
+    for name in ("ours", "theirs"):
+        (tmp_path / name).mkdir()
+    ours = rows(tmp_path / "ours")
+    client = partial(mlflow.MlflowClient, f"sqlite:///{tmp_path}/theirs/results/mlflow.db")
+    monkeypatch.setattr(updating, "LocalWriter", lambda connection: client())
+    assert rows(tmp_path / "theirs") == ours and all(ours.values())

@@ -15,7 +15,7 @@ from hbounds.experiment.store.progress import claimed
 from hbounds.experiment.store.tracking import Tracking
 from hbounds.files import remove_parts, write_text
 
-_PUBLISH_AFTER = 30.0  # seconds of work that are worth starting MLflow for
+_PUBLISH_AFTER = 120.0  # seconds of work that are worth starting MLflow for
 _VIEWS = ("tables", "report", *PUBLISHED)
 _held = ExitStack()  # for the rest of this process
 

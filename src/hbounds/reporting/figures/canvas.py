@@ -151,7 +151,7 @@ def with_legend(figure: Figure) -> Figure:
     figure.legend([*keys.values()], [*keys], loc="outside upper center", ncols=3)
     figure.set_layout_engine("constrained")
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)  # with "none", each save would first draw it in vain
     return figure
 
 

@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 from hbounds.errors import InputError
 from hbounds.experiment.store.tracking import Tracking
 from hbounds.files import digest
+from hbounds.reporting.mlflow.local import transaction
 
 # Read by MLflow when it is imported or connects. A user's own settings win.
 ENVIRONMENT = {
@@ -42,15 +41,6 @@ def artifact_location(database: Path, experiment: str) -> str:
     return (database.resolve().parent / _FOLDER / digest(experiment)).as_uri()
 
 
-def forget(database: Path, run_id: str, parameters: list[str]) -> None:
-    """So that they can be logged again. MLflow has no call that changes or deletes one."""
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        for name in parameters:
-            connection.execute("DELETE FROM params WHERE run_uuid = ? AND key = ?", (run_id, name))
-        if "dataset" in parameters:
-            connection.execute("DELETE FROM inputs WHERE destination_id = ?", (run_id,))
-
-
 def _client(tracking: Tracking) -> Any:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
@@ -71,7 +61,7 @@ def _client(tracking: Tracking) -> Any:
 def _follow_move(database: Path) -> None:
     """MLflow keeps absolute paths to artifacts, and has no call that changes them."""
     here = (database.resolve().parent / _FOLDER).as_uri()
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+    with transaction(database) as connection:
         found = connection.execute("SELECT experiment_id, artifact_location FROM experiments")
         for experiment, old in found.fetchall():
             folder, _, name = old.rpartition("/")

@@ -77,19 +77,20 @@ class _Experiment:
 
     def sync(self, wanted: list[Run], only_new: bool = False, named: Collection[str] = ()) -> None:
         """Given all the keys that are `named`, the other runs are marked."""
-        client, stored = self.updater.client, dict[str, Any]()
-        for old in self.runs(key=wanted[0].key if len(wanted) == 1 and not named else ""):
-            stored.setdefault(key := old.data.tags[_KEY], old)
-            if named and key not in named:
-                self.updater.mark_stale(old)
-        for run in wanted:
-            if not (old := stored.get(run.key)):
-                tags = {_KEY: run.key, _PROJECT: self.project}
-                old = client.create_run(self.id, tags=tags, run_name=run.name)
-            if not (only_new and old.info.status == "FINISHED"):
-                self.updater.update(old, run)
-        added = sum(run.key not in stored for run in wanted)
-        log.info("MLflow: %d runs added, %d were there", added, len(wanted) - added)
+        updater, key = self.updater, wanted[0].key if len(wanted) == 1 and not named else ""
+        stored = self.runs(key=key)
+        known = {old.data.tags[_KEY] for old in stored}
+        for run in updater.writing(new := [run for run in wanted if run.key not in known]):
+            tags = {_KEY: run.key, _PROJECT: self.project}
+            updater.writer.create_run(self.id, tags=tags, run_name=run.name)
+        left = {run.key: run for run in wanted}
+        for old in updater.writing(self.runs(key=key) if new else stored):
+            run = left.pop(old.data.tags[_KEY], None)
+            if named and old.data.tags[_KEY] not in named:
+                updater.mark_stale(old)
+            elif run and not (only_new and old.info.status == "FINISHED"):
+                updater.update(old, run)
+        log.info("MLflow: %d runs added, %d were there", len(new), len(wanted) - len(new))
 
     def purge(self, keys: set[str]) -> None:
         """The files that hbounds gave to deleted runs, which MLflow keeps."""

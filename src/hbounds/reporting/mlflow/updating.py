@@ -3,26 +3,38 @@
 import math
 import os
 import shutil
-import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from hbounds.files import digest
-from hbounds.reporting.mlflow.database import forget
+from hbounds.reporting.mlflow.local import RUN_NAME, LocalWriter, milliseconds, transaction
 from hbounds.reporting.mlflow.runs import CURRENT, Run
 
-_NAME, _FILES, _RUN_NAME = "hbounds.name", "hbounds.files", "mlflow.runName"
+T = TypeVar("T")
+_NAME, _FILES = "hbounds.name", "hbounds.files"
 _STALE = "(not in the config) "
+_AT_ONCE = 200  # runs in a transaction, for which a reader may have to wait
 
 
 class Updater:
     """`database` is the client's SQLite file, if it has one."""
 
     def __init__(self, client: Any, database: Path | None) -> None:
-        self.client, self.database = client, database
+        self.client, self.writer, self.database = client, client, database
         self._written: dict[str, Path] = {}  # by text, since many runs have the same
+
+    def writing(self, items: Sequence[T]) -> Iterator[T]:
+        """Each of them, with the `writer` ready for it."""
+        if not self.database:
+            yield from items
+            return
+        for first in range(0, len(items), _AT_ONCE):
+            with transaction(self.database) as connection:
+                self.writer = LocalWriter(connection)
+                yield from items[first : first + _AT_ONCE]
 
     def update(self, old: Any, run: Run) -> None:
         """In an order in which the next call finishes one that was cut off."""
@@ -33,14 +45,13 @@ class Updater:
         if old.data.tags.get(_FILES) != tags[_FILES]:
             self._store_files(old, run)
         changed = [name for name, text in run.parameters.items() if had.get(name, text) != text]
-        if changed and self.database:
-            forget(self.database, run_id, changed)
+        if self.database:
             had = {name: had[name] for name in had.keys() - changed}
-        elif not self.database:  # a server lets no parameter change
+        else:  # a server lets no parameter change
             tags |= {f"{n}_now": text if n in changed else "" for n, text in run.parameters.items()}
         if "data_hash" in run.tags and "dataset" not in had:
             dataset = Dataset(run.parameters["dataset"], run.tags["data_hash"][:8], "code", "{}")
-            self.client.log_inputs(run_id, [DatasetInput(dataset, [])])
+            self.writer.log_inputs(run_id, [DatasetInput(dataset, [])])
         latest = {name: value for name, value, _ in run.metrics}
         same = {
             n for n, now in latest.items() if str(old.data.metrics.get(n, math.nan)) == str(now)
@@ -48,7 +59,7 @@ class Updater:
         metrics = [metric for metric in run.metrics if metric[0] not in same]
         self._log(old, metrics, {n: t for n, t in run.parameters.items() if n not in had}, tags)
         if old.info.status != "FINISHED":
-            self.client.set_terminated(run_id)
+            self.writer.set_terminated(run_id)
 
     def mark_stale(self, old: Any) -> None:
         if old.data.tags.get(CURRENT) != "false":
@@ -59,15 +70,15 @@ class Updater:
         from mlflow.entities import Metric, Param, RunTag
 
         for name in [name for name, text in tags.items() if not text and name in old.data.tags]:
-            self.client.delete_tag(old.info.run_id, name)
-        now = int(1000 * time.time())
+            self.writer.delete_tag(old.info.run_id, name)
+        now = milliseconds()
         batch = (
             [Metric(name, value, now, step) for name, value, step in metrics],
             [Param(*item) for item in parameters.items()],
             [RunTag(n, text) for n, text in tags.items() if text not in ("", old.data.tags.get(n))],
         )
         if any(batch):
-            self.client.log_batch(old.info.run_id, *batch)
+            self.writer.log_batch(old.info.run_id, *batch)
 
     def _store_files(self, old: Any, run: Run) -> None:
         folder, run_id = folder_of(old), old.info.run_id
@@ -114,7 +125,7 @@ def remove(path: Path) -> None:
 def _named(old: Any, name: str) -> dict[str, str]:
     """A name that the user gave it stays."""
     ours = old.data.tags.get(_NAME, old.info.run_name) == old.info.run_name
-    return {_NAME: name} | ({_RUN_NAME: name} if ours else {})
+    return {_NAME: name} | ({RUN_NAME: name} if ours else {})
 
 
 def _stamp(run: Run) -> str:
