@@ -11,15 +11,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.lifting import Lifted
 from hbounds.evaluation.set_bound import Tilts
 from hbounds.evaluation.smooth_norms import SmoothNorm
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
-from hbounds.losses.minima.curvature import Expansion, all_terms, expand, risk_of_terms
+from hbounds.losses.minima.curvature import Expansion, Pairs, expand
 from hbounds.losses.minima.solvers import saturation
 from hbounds.losses.terms import FamilyLoss
 from hbounds.tensors import product, solve_positive
@@ -27,7 +29,7 @@ from hbounds.tensors import product, solve_positive
 WIDTH = 3e-4  # the interval that is aimed for
 MOST_PARAMETERS = 2000
 _MOST_TERMS = 3 * 10**7
-_MOST_PRODUCTS, _QUICK = 2**23, 10**9
+_QUICK = 10**9
 _MOST_STEPS, _POLISHING_STEPS = 400, 3
 _CAP = 30  # times the risk of h = 0
 
@@ -82,41 +84,36 @@ def certified_fit(
     problem = _Problem(loss.minorant(), on)
     theta = best = on.x.new_zeros(on.outputs, on.x.shape[1] + 1)
     lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
-    bound, tilts = -math.inf, problem.tilts(theta, on.p.new_zeros(*on.mass.shape, on.outputs), 0.0)
+    bound, stage = -math.inf, 0
+    plane = theta, 0 * problem.pairs.own, 0.0
     for _ in range(_MOST_STEPS):
         if lower >= decide or upper < decide:
             break
-        before, (step, decrement, bound, found) = bound, problem.newton(theta, width)
+        before, (step, decrement, bound, *found) = bound, problem.newton(theta, width)
         if bound > lower:
-            lower, tilts = bound, found
-        theta, moved = _line_search(problem, theta, step, decrement, width)
+            lower, plane = bound, (theta, *found)
+        theta, moved = problem.searched(theta, step, decrement, width)
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
-        if upper - lower <= max(WIDTH, 0.15 * (attained / problem.unit - upper)):
+        wanted = max(WIDTH, 0.15 * (attained / problem.unit - upper), upper - decide)
+        if upper - lower <= wanted:
             break
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
         # Any gradient that is left costs the plane W times as much, so a large W needs more steps.
-        polished += decrement < 1e-11
+        polished, stage = polished + (decrement < 1e-11 and problem.memory < 0.01), stage + 1
         stalled = polished > _POLISHING_STEPS and upper - bound > 0.8 * (upper - before)
         tight = stalled or (polished and upper - bound < 4 * width)
-        if (decrement < width / 10 if width > 2e-3 else tight) or not moved:
+        if (decrement < width / 10 if width > 2 * wanted else tight) or not moved:
             if width < 1e-6:
                 break
-            width, polished = width / 4, 0
+            easy = stage <= 2 and problem.easy
+            width, polished, stage = width / (4 if easy else 2), 0, 0
+            problem.memory = 0.0 if easy else 0.5
     parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
     model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
-    return Certified(model.exactly_inside(), lower * problem.unit, upper * problem.unit, tilts)
-
-
-def _line_search(
-    problem: "_Problem", theta: Tensor, step: Tensor, decrement: float, width: float
-) -> tuple[Tensor, bool]:
-    start = problem.barrier(theta, width)
-    for halving in range(50):
-        share = 0.5**halving
-        if problem.barrier(theta + share * step, width) <= start - share * decrement / 10 + 1e-14:
-            return theta + share * step, True
-    return theta, False
+    return Certified(
+        model.exactly_inside(), lower * problem.unit, upper * problem.unit, problem.tilts(*plane)
+    )
 
 
 class _Problem:
@@ -127,8 +124,14 @@ class _Problem:
         self.unit = round(float(on.mass.sum(-1).mean()), 12)
         self.loss, self.p, self.threat, self.W = loss, on.mass / self.unit, on.threat, hypothesis.W
         self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (hypothesis.B > 0)], 1)
-        self._pairs_of_inputs = torch.triu_indices(*[self.x.shape[1]] * 2, device=self.x.device)
-        self._kept: Tensor | None = None
+        self.pairs, self._lifted = (
+            Pairs(self.p / len(self.p)),
+            Lifted(self.x, on.outputs, loss.zero_sum),
+        )
+        # Away from its corners a smoothed loss is nearly flat, and a step would go far too far.
+        # So the last Hessian keeps a share, the `memory`, which grows when steps are cut short.
+        self.memory, self.easy, self._hessian = 0.0, True, self.x.new_zeros(())
+        self._duals: dict[str, Tensor] = {}
         self.primal = BALLS[on.threat.norm]
         self.dual = BALLS[self.primal.dual_order]
         self.radii = on.threat.gamma * (1 if on.threat.radii is None else on.threat.radii)
@@ -149,15 +152,16 @@ class _Problem:
             height *= 2
         return (classes - 1) * (float(height) + self.swing), 0.0, cap
 
-    def _pairs(self, theta: Tensor) -> Tensor:
+    def _offsets(self, theta: Tensor) -> Tensor:
         return (theta[:, None, :-1] - theta[None, :, :-1]) * self.radii
 
     def _terms(self, theta: Tensor, norm: SmoothNorm | None) -> Tensor:
-        terms = all_terms(self.loss, self.x @ theta.T)
+        terms = self.pairs.terms(self.loss, (theta @ self.x.T).T)
         if not self.threat.gamma:
             return terms
-        pairs = self._pairs(theta)
-        return terms - (norm.value(pairs) if norm else self.dual.size(pairs)[..., 0])
+        offsets = self._offsets(theta)
+        sizes = norm.value(offsets) if norm else self.dual.size(offsets)[..., 0]
+        return terms - (sizes @ self.pairs.own.T).T
 
     def _norms(self, width: float) -> tuple[SmoothNorm, SmoothNorm]:
         """For the bound on the weights, and for the adversary's share of each margin."""
@@ -165,7 +169,7 @@ class _Problem:
         return SmoothNorm(order, min(0.5 * self.W, 10 * self.W * width)), SmoothNorm(order, width)
 
     def risk(self, theta: Tensor) -> float:
-        return float(risk_of_terms(self.loss, self._terms(theta, None), self.p).mean())
+        return float(self.pairs.risks(self.loss, self._terms(theta, None)).sum())
 
     def _room(self, theta: Tensor, norm: SmoothNorm) -> tuple[Tensor, Tensor]:
         return self.W - norm.value(theta[:, :-1]), self.B**2 - theta[:, -1] ** 2
@@ -175,22 +179,42 @@ class _Problem:
         room = torch.cat(self._room(theta, of_weights))
         if (room <= 0).any():
             return math.inf
-        risk = risk_of_terms(self.loss.smoothed(width), self._terms(theta, of_pairs), self.p)
-        return float(risk.mean() - width / len(room) * room.log().sum())
+        risk = self.pairs.risks(self.loss.smoothed(width), self._terms(theta, of_pairs)).sum()
+        return float(risk - width / len(room) * room.log().sum())
 
-    def newton(self, theta: Tensor, width: float) -> tuple[Tensor, float, float, Tilts]:
-        """The Newton step, its decrement, and this iterate's lower end of R* with its proof."""
-        classes, columns = theta.shape
+    def searched(
+        self, theta: Tensor, step: Tensor, decrement: float, width: float
+    ) -> tuple[Tensor, bool]:
+        """Along the step, and whether that moved it."""
+        start = self.barrier(theta, width)
+        for halving in range(50):
+            trial = theta + step / 2**halving
+            if self.barrier(trial, width) <= start - decrement / 2**halving / 10 + 1e-14:
+                grown = min(0.8, max(self.memory, 0.2) * 1.5**halving)
+                fading = 0.5 if decrement > width / 100 else 0.15
+                self.memory = grown if halving else self.memory * fading
+                self.easy = not halving
+                return trial, True
+        return theta, False
+
+    def newton(self, theta: Tensor, width: float) -> tuple[Tensor, float, float, Tensor, float]:
+        """The step, its decrement, this iterate's lower end of R*, and its pulls and support."""
         of_weights, of_pairs = self._norms(width)
-        local = expand(self.loss, self._terms(theta, of_pairs), self.p / len(self.p), width)
+        local = expand(self.loss, self.pairs, self._terms(theta, of_pairs), width)
         gradient, floor = local.gradient().T @ self.x, local.floor.sum()
-        hessian = self._through_inputs(local.hessian())
+        hessian, norms = self._lifted(local.hessian()), {}
         if self.threat.gamma:
-            floor = floor + self._add_adversary(local, theta, of_pairs, gradient, hessian)
+            offsets = self._offsets(theta)
+            norms["offsets"] = normal, _ = of_pairs.derivatives(offsets, self._duals.get("offsets"))
+            pull = self.pairs.own.T @ local.pull
+            floor = floor + (pull * ((normal * offsets).sum(-1) - of_pairs.value(offsets))).sum()
+            self._add_adversary(local, *norms["offsets"], gradient, hessian)
 
-        weight = width / (2 * classes)
+        weight = width / (2 * len(theta))
         room, bias_room = self._room(theta, of_weights)
-        normal, bend = of_weights.derivatives(theta[:, :-1])
+        norms["weights"] = normal, bend = of_weights.derivatives(
+            theta[:, :-1], self._duals.get("weights")
+        )
         normal, bias = normal / room[:, None], theta[:, -1]
         total = gradient + weight * torch.cat([normal, (2 * bias / bias_room)[:, None]], 1)
         own = hessian.diagonal(0, 0, 2).permute(2, 0, 1)
@@ -203,71 +227,48 @@ class _Problem:
         tilt = gradient - common
         least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
         bound = float(floor - (gradient * theta).sum() - least) - self.cost
-        step = self._solve(hessian, total - common).view(classes, columns)
-        tilts = self.tilts(theta, local.pull, float(least))
-        return -step, float((step * (total - common)).sum()), bound, tilts
+        self._hessian = hessian.lerp_(self._hessian, self.memory) if self.memory else hessian
+        step = -self._solve(hessian, total - common)
+        moves = {"weights": step[:, :-1], "offsets": self._offsets(step)}
+        for name, (normal, bend) in norms.items():
+            self._duals[name] = normal + bend.diagonal(0, -2, -1) * moves[name]
+        return step, -float((step * (total - common)).sum()), bound, local.pull, float(least)
 
     def tilts(self, theta: Tensor, pull: Tensor, support: float) -> Tilts:
-        pulls = (pull * len(self.p) / self.p[..., None]).where(self.p[..., None] > 1e-200, 0.0)
+        weight = self.pairs.weight
+        pulls = self.pairs.spread((pull / weight).where(weight > 1e-200, 0.0))
         sizes = self.unit * support, self.unit * self.cost, self.unit * self.cap
         found = Tilts(self.loss, pulls, (self.unit * self.p).mul, *sizes)
         box = 2 * (self.swing + self.B)
         return found if self.threat.gamma else replace(found, scores=self.x @ theta.T, box=box)
 
-    def _through_inputs(self, by_point: Tensor) -> Tensor:
-        """Σ_i H_i ⊗ x_i x_iᵀ, [c, d + 1, c, d + 1], from the H_i, [n, c, c]."""
-        classes, columns = by_point.shape[1], self.x.shape[1]
-        hessian = self.x.new_zeros(classes, columns, classes, columns)
-        # Both factors are symmetric, so a quarter of the entries give them all.
-        y, j = torch.triu_indices(classes, classes, device=self.x.device)
-        y, j = (y[y == j],) * 2 if self.loss.zero_sum else (y, j)
-        weights, (a, b) = by_point[:, y, j].T.contiguous(), self._pairs_of_inputs
-        packed = self.x.new_zeros(())
-        for first in range(0, len(self.x), rows := max(1, _MOST_PRODUCTS // len(a))):
-            packed = packed + product(weights[:, first : first + rows], self._products(first, rows))
-        blocks = self.x.new_empty(len(y), columns, columns)
-        blocks[:, a, b] = blocks[:, b, a] = packed
-        hessian[y, :, j] = hessian[j, :, y] = blocks
-        return hessian
-
-    def _products(self, first: int, rows: int) -> Tensor:
-        """x_a·x_b for some rows. The first are kept, which for most problems is all."""
-        if first == 0 and self._kept is not None:
-            return self._kept
-        part, (a, b) = self.x[first : first + rows], self._pairs_of_inputs
-        products = part.T.index_select(0, a).mul_(part.T.index_select(0, b)).T
-        self._kept = products if first == 0 else self._kept
-        return products
-
     def _add_adversary(
-        self, local: Expansion, theta: Tensor, norm: SmoothNorm, gradient: Tensor, hessian: Tensor
-    ) -> Tensor:
-        """Add the derivatives through the offsets γ‖w_y − w_j‖, and give the plane's correction."""
+        self, local: Expansion, normal: Tensor, bend: Tensor, gradient: Tensor, hessian: Tensor
+    ) -> None:
+        """Add the derivatives through the offsets γ‖w_y − w_j‖, given those of the norm."""
         assert local.outer is not None and local.shares is not None
-        classes = len(theta)
-        pairs, pull = self._pairs(theta), local.pull.sum(0)
-        normal, bend = norm.derivatives(pairs)
-        correction = (pull * ((normal * pairs).sum(-1) - norm.value(pairs))).sum()
-        eye = torch.eye(classes, dtype=theta.dtype, device=theta.device)
+        pairs, classes = self.pairs, len(normal)
+        eye = torch.eye(classes, dtype=normal.dtype, device=normal.device)
         signs = eye[:, None] - eye  # [y, j, k]: how the term of y against j moves with label k
-        normal = torch.nn.functional.pad(normal * self.radii, (0, 1))
+        normal, pull = pad(normal * self.radii, (0, 1)), pairs.own.T @ local.pull
         jacobian = (signs[..., None] * normal[:, :, None]).reshape(classes**2, -1)
         gradient += (pull.flatten() @ jacobian).view_as(gradient)
 
-        scaled = local.outer * local.shares
-        outer = (scaled[..., None] * local.directions()[:, :, None]).flatten(1)
-        mixed = product(self.x.T, outer).view(-1, *signs.shape).permute(3, 0, 1, 2).contiguous()
-        mixed += torch.einsum("ayj,yjk->kayj", torch.tensordot(self.x.T, local.diagonal, 1), signs)
-        among = torch.einsum("iyj,iyk->yjk", scaled, local.shares)
-        among += local.diagonal.sum(0).diag_embed()
-        half = product(jacobian.T, torch.block_diag(*among) / 2) - mixed.reshape(-1, classes**2)
-        half = product(half, jacobian)
-        hessian += (half + half.T).view_as(hessian)
-        radii = self.radii * torch.ones_like(pairs[0, 0])
-        bend = ((pull + pull.T)[..., None, None] * bend * radii * radii[:, None]).transpose(1, 2)
-        hessian[:, :-1, :, :-1] -= bend
-        hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(2).permute(1, 2, 0)
-        return correction
+        # Each pair's Hessian in its terms, [pairs, j, j'], summed with x and with 1 by label.
+        among = (local.outer * local.shares)[:, :, None] * local.shares[:, None]
+        among.diagonal(0, 1, 2).add_(local.diagonal)
+        x = pad(self.x, (0, 1), value=1.0)
+        rows = ((pairs.label == y).nonzero()[:, 0] for y in range(classes))
+        sums = torch.stack([x[pairs.point[own]].T @ among[own].flatten(1) for own in rows])
+        sums = sums.unflatten(2, (classes, classes))
+        mixed = torch.einsum("yaji,yik->kayj", sums[:, :-1], signs).reshape(-1, classes**2)
+        half = product(jacobian.T, torch.block_diag(*sums[:, -1]) / 2) - mixed
+        half = product(half, jacobian).view_as(hessian)
+        hessian.add_(half).add_(half.permute(2, 3, 0, 1))
+        radii = self.radii * torch.ones_like(bend[0, 0, 0])
+        bend = bend.mul((pull + pull.T)[..., None, None]).mul_(radii * radii[:, None])
+        hessian[:, :-1, :, :-1] -= bend.transpose(1, 2)
+        hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(1).permute(1, 2, 0)
 
     def _solve(self, hessian: Tensor, gradient: Tensor) -> Tensor:
         if self.loss.zero_sum:  # keep to the subspace, and put any stiffness across it

@@ -22,12 +22,18 @@ class SmoothNorm:
             return (v.square().sum(-1) + width**2).sqrt()
         return width * (torch.cat([v, -v], -1) / width).logsumexp(-1)
 
-    def derivatives(self, v: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient, [..., d], and the Hessian, [..., d, d]."""
+    def derivatives(self, v: Tensor, dual: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The gradient, [..., d], and the Hessian, [..., d, d].
+
+        For the ℓ1 norm, the gradient that the last step foretold is the `dual` of Chan, Golub and
+        Mulet (1999), which keeps Newton's steps from overshooting 0.
+        """
         width = self._width(v)
         if self.order == 1:
             sizes = (v.square() + width**2).sqrt()
-            return v / sizes, (width**2 / sizes**3).diag_embed()
+            signs = v / sizes
+            bend = width**2 / sizes**2 if dual is None else 1 - signs * dual.clamp(-1, 1)
+            return signs, (bend / sizes).diag_embed()
         if self.order == 2:
             scale = self.value(v)[..., None]
             gradient, diagonal = v / scale, torch.ones_like(v)

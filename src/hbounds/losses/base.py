@@ -69,6 +69,7 @@ class Loss(Declaring):
     declarations = (
         *("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based"),
         *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed", "minorant"),
+        "on_one_hot",
     )
 
     zero_sum = False  # it is defined on scores that sum to zero

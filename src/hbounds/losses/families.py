@@ -31,7 +31,12 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
     softness = derived(lambda self: self.temperature)
 
     def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
-        terms = terms.where(~is_own, math.inf)
+        return self._of_least(terms.where(~is_own, math.inf))
+
+    def of_rivals(self, terms: Tensor, own: Tensor) -> Tensor:
+        return self._of_least(terms.add(own, alpha=OUT_OF_PLAY))
+
+    def _of_least(self, terms: Tensor) -> Tensor:
         least = terms.amin(-1)
         if self.temperature:
             least = least.detach()
@@ -74,6 +79,10 @@ class AdditiveLoss(FamilyLoss, keeps_declarations=True):
     def of_terms(self, terms: Tensor, is_own: Tensor) -> Tensor:
         # Masked before Φ too, lest an overflow in the ignored term spoil the gradient.
         return self.auxiliary(terms.where(~is_own, 0.0)).where(~is_own, 0.0).sum(-1)
+
+    def of_rivals(self, terms: Tensor, own: Tensor) -> Tensor:
+        rivals = 1 - own
+        return (self.auxiliary(terms * rivals) * rivals).sum(-1)
 
     def ascent_rule(self) -> AscentRule:
         relaxed = self.auxiliary.relaxed()

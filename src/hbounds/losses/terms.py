@@ -73,7 +73,11 @@ class TermLoss(Loss):
 
     def on_one_hot(self, scores: Tensor, own: Tensor) -> Tensor:
         """The loss for one-hot labels, which keeps the scores' layout in memory."""
-        return self.of_terms(self.rival_terms(scores, own), own > 0)
+        return self.of_rivals(self.rival_terms(scores, own), own)
+
+    def of_rivals(self, terms: Tensor, own: Tensor) -> Tensor:
+        """`of_terms` where the label's own is finite. Products are far quicker than masks."""
+        return self.of_terms(terms, own > 0)
 
     def ascent_rule(self) -> AscentRule:
         raise NotImplementedError

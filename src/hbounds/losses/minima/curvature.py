@@ -1,95 +1,114 @@
-"""First and second derivatives of the convex losses' conditional risks, for Newton's method.
+"""First and second derivatives of the convex losses' conditional risks, for Newton's method."""
 
-Terms are [n, c, c]: for each point and each label y, a term for each rival j.
-"""
-
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from hbounds.losses.base import OUT_OF_PLAY, against_label_
 from hbounds.losses.terms import FamilyLoss, soft_minimum_
 
 
-def all_terms(loss: FamilyLoss, scores: Tensor) -> Tensor:
-    """The terms of every label, [n, c] -> [n, c, c]. Zero-sum scores are taken as they are."""
-    if loss.zero_sum:
-        return -scores[:, None, :].expand(-1, scores.shape[-1], -1)
-    return scores[:, :, None] - scores[:, None, :]
+class Pairs:
+    """The pairs of a point and a label that have mass, from p [n, k] of the first k `classes`.
 
+    Each has a term for each rival, [pairs, c]. In memory the pairs run fastest.
+    """
 
-def risk_of_terms(loss: FamilyLoss, terms: Tensor, p: Tensor) -> Tensor:
-    is_own = torch.eye(p.shape[-1], dtype=torch.bool, device=p.device)
-    return (p * loss.of_terms(terms, is_own).where(p > 0, 0.0)).sum(-1)
+    def __init__(self, p: Tensor, classes: int | None = None) -> None:
+        (self.point, self.label), self.shape = p.nonzero().T.contiguous(), p.shape
+        self.weight = p[self.point, self.label, None]
+        own = p.new_zeros(classes or p.shape[1], len(self.point))
+        self.own = own.scatter_(0, self.label[None], 1.0).T
+
+    def terms(self, loss: FamilyLoss, scores: Tensor) -> Tensor:
+        """From scores [n, c]. Zero-sum scores are taken as they are."""
+        scores = scores.T.gather(1, self.point.expand(scores.shape[1], -1))
+        return (-scores if loss.zero_sum else scores.gather(0, self.label[None]) - scores).T
+
+    def risks(self, loss: FamilyLoss, terms: Tensor) -> Tensor:
+        """[n]."""
+        return self.summed(self.weight * loss.of_rivals(terms, self.own)[:, None])[:, 0]
+
+    def summed(self, values: Tensor) -> Tensor:
+        """Over each point's labels, [pairs, m] -> [n, m]."""
+        total = values.new_zeros(values.shape[1], self.shape[0])
+        return total.scatter_add_(1, self.point.expand(len(total), -1), values.T).T
+
+    def spread(self, values: Tensor) -> Tensor:
+        """[pairs, m] -> [n, k, m], with 0 for the labels without mass."""
+        return values.new_zeros(*self.shape, values.shape[1]).index_put_(
+            (self.point, self.label), values
+        )
 
 
 @dataclass(frozen=True)
 class Expansion:
     """A conditional risk near given terms, and a plane that lies below it everywhere.
 
-    The gradient in the terms is −pull. For label y the Hessian is diag(diagonal) + outer·vvᵀ, with
-    v the `shares`. The plane has that gradient, and the height `floor`, [n], at the given terms.
+    A pair's gradient in its terms is −pull, and its Hessian is diag(diagonal) + outer·vvᵀ, with v
+    the `shares`. The plane has that gradient, and the height `floor`, [n], at the given terms.
     """
 
     loss: FamilyLoss
+    pairs: Pairs
     floor: Tensor
     pull: Tensor
     diagonal: Tensor
     outer: Tensor | None = None
     shares: Tensor | None = None
 
-    def to_scores(self, by_term: Tensor) -> Tensor:
-        """Carry a gradient in the terms back to the scores, [n, c, c] -> [n, c]."""
-        return -by_term.sum(1) if self.loss.zero_sum else by_term.sum(2) - by_term.sum(1)
-
     def gradient(self) -> Tensor:
-        return self.to_scores(-self.pull)
+        """In the scores, [n, c]."""
+        pull, own = self.pull, self.pairs.own
+        return self.pairs.summed(pull if self.loss.zero_sum else against_label_(pull.clone(), own))
 
     def hessian(self) -> Tensor:
-        """In the scores, [n, c, c]."""
+        """In the scores of the first k labels, [n, k, k]."""
+        pairs, k = self.pairs, self.pairs.shape[1]
         if self.loss.zero_sum:
-            return self.diagonal.sum(1).diag_embed()
-        weights = self.diagonal + self.diagonal.mT
-        hessian = weights.sum(-1).diag_embed() - weights
+            return pairs.summed(self.diagonal[:, :k]).diag_embed()
+        across = pairs.spread(self.diagonal[:, :k])
+        hessian = (across + across.mT).neg_()
+        own = self.diagonal.addcmul(pairs.own, self.diagonal.sum(-1, keepdim=True))
+        hessian.diagonal(0, 1, 2).add_(pairs.summed(own[:, :k]))
         if self.outer is not None:
-            directions = self.directions()
-            hessian += directions.mT @ (self.outer * directions)
+            directions = (pairs.own - self.shares)[:, :k]  # of each soft margin, in the scores
+            hessian.baddbmm_(pairs.spread(directions).mT, pairs.spread(self.outer * directions))
         return hessian
 
-    def directions(self) -> Tensor:
-        """The gradient of each label's soft margin in the scores, [n, c, c]."""
-        assert self.shares is not None
-        c = self.shares.shape[-1]
-        return torch.eye(c, dtype=self.shares.dtype, device=self.shares.device) - self.shares
 
-
-def expand(loss: FamilyLoss, terms: Tensor, p: Tensor, width: float = 0.0) -> Expansion:
+def expand(loss: FamilyLoss, pairs: Pairs, terms: Tensor, width: float = 0.0) -> Expansion:
     """Expand `loss.smoothed(width)`; the plane lies below the solvable `loss` itself."""
     smooth = loss.smoothed(width)
     exact: Any = loss.auxiliary
     auxiliary: Any = smooth.auxiliary
-    is_own = torch.eye(p.shape[-1], dtype=torch.bool, device=p.device)
-    weight = p[:, :, None]
+    terms = terms * (rivals := 1 - pairs.own)
 
-    def line(t: Tensor, idle: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        t = t.masked_fill(idle, 0)
+    def line(t: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         anchor = exact.anchor(t, pull := auxiliary.exact_pull(t))
-        parts = exact(anchor) + pull * (anchor - t), pull, auxiliary.curvature(t)
-        height, pull, bend = ((weight * part).masked_fill(idle, 0) for part in parts)
-        return height, pull, bend
+        height = exact(anchor) + pull * (anchor - t)
+        return weight * height, weight * pull, weight * auxiliary.curvature(t)
 
     if smooth.softness is None:
-        height, pull, bend = line(terms, is_own | (weight == 0))
-        return Expansion(loss, height.sum((1, 2)), pull, bend)
-    least, shares = soft_minimum_(terms.masked_fill(is_own, math.inf), smooth.softness)
-    shares.masked_fill_(is_own, 0)
-    height, pull, bend = line(least, weight == 0)
+        height, pull, bend = line(terms, pairs.weight * rivals)
+        return Expansion(loss, pairs, pairs.summed(height.sum(-1, True))[:, 0], pull, bend)
+    least, shares = soft_minimum_(terms.add(pairs.own, alpha=OUT_OF_PLAY), smooth.softness)
+    shares.mul_(rivals)
+    height, pull, bend = line(least, pairs.weight)
     if loss.margin_based:
         # The true minimum is at most the shares' mean of the terms, not at most the soft one.
         height = height - pull * ((shares * terms).sum(-1, keepdim=True) - least)
-    spread = pull / smooth.softness
-    return Expansion(
-        loss, height.sum((1, 2)), pull * shares, spread * shares, bend - spread, shares
-    )
+    spread, floor = pull / smooth.softness, pairs.summed(height)[:, 0]
+    return Expansion(loss, pairs, floor, pull * shares, spread * shares, bend - spread, shares)
+
+
+def risks_at(loss: FamilyLoss, scores: Tensor, p: Tensor) -> Tensor:
+    pairs = Pairs(p, scores.shape[1])
+    return pairs.risks(loss, pairs.terms(loss, scores))
+
+
+def expand_at(loss: FamilyLoss, scores: Tensor, p: Tensor, width: float = 0.0) -> Expansion:
+    pairs = Pairs(p, scores.shape[1])
+    return expand(loss, pairs, pairs.terms(loss, scores), width)

@@ -8,11 +8,12 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary
 from hbounds.losses.base import expectation
-from hbounds.losses.minima.curvature import all_terms, expand, risk_of_terms
+from hbounds.losses.minima.curvature import expand_at, risks_at
 from hbounds.losses.terms import FamilyLoss
 
 PRECISION = 1e-10
@@ -67,13 +68,15 @@ def newton(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:
     n, c = p.shape
     gap, cost = saturation(loss, c)
     limit = box.clamp(max=(c - 1) * gap / 2)[:, None]
-    scores = torch.zeros_like(p)
-    upper = risk_of_terms(loss, all_terms(loss, scores), p)
+    # The labels that no row gives any mass are only rivals, and stay at the bottom.
+    k = int(p.any(0).nonzero().max()) + 1
+    scores, p = pad(p.new_ones(n, k) * (k < c), (0, c - k), value=-1.0) * limit, p[:, :k]
+    upper = risks_at(loss, scores, p)
     lower = torch.zeros_like(upper)
     rows = torch.arange(n, device=p.device)
     for _ in range(300):
         h, s = scores[rows], limit[rows]
-        local = expand(loss, all_terms(loss, h), p[rows])
+        local = expand_at(loss, h, p[rows])
         gradient = local.gradient()
         plane = local.floor - (gradient * h + gradient.abs() * s).sum(-1)
         lower[rows] = lower[rows].maximum(plane)
@@ -81,7 +84,9 @@ def newton(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:
         if not going.any():
             break
         rows, h, s, gradient = rows[going], h[going], s[going], gradient[going]
-        step = _direction(local.hessian()[going], gradient, h, s, gap)
+        step = pad(
+            _direction(local.hessian()[going], gradient[:, :k], h[:, :k], s, gap), (0, c - k)
+        )
         scores[rows], upper[rows] = _backtrack(loss, p[rows], h, step, s, upper[rows])
     return Interval((lower - cost * (box > limit[:, 0])).clamp(min=0), upper)
 
@@ -109,7 +114,7 @@ def _backtrack(
     rows = torch.arange(len(h), device=h.device)
     for halving in range(40):
         trial = (h[rows] + step[rows] / 2**halving).clamp(-limit[rows], limit[rows])
-        value = risk_of_terms(loss, all_terms(loss, trial), p[rows])
+        value = risks_at(loss, trial, p[rows])
         # The last steps gain less than rounding, but still shrink the gradient.
         better = value <= risk[rows] + 1e-14 * (1 + risk[rows])
         h[rows[better]], risk[rows[better]] = trial[better], value[better]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hbounds.losses.minima.curvature import all_terms, expand, risk_of_terms
+from hbounds.losses.minima.curvature import expand_at, risks_at
 from hbounds.losses.terms import FamilyLoss
 
 _WIDTHS = (0.1, 0.02, 0.004, 0.001)
@@ -56,20 +56,22 @@ def tilted_minimum(
         return (s - (s * own[rows]).sum(-1, keepdim=True)).relu() * (top is not None)
 
     def value(s: Tensor, rows: Tensor, width: float) -> Tensor:
-        risk = risk_of_terms(loss.smoothed(width), all_terms(loss, s), p[rows])
+        risk = risks_at(loss.smoothed(width), s, p[rows])
         return risk + (excess(s, rows).square() / (2 * width) - tilt[rows] * s).sum(-1)
 
     for width in _WIDTHS:
         rows = torch.arange(len(p), device=p.device)
         for _ in range(_STEPS):
             s, over = scores[rows], excess(scores[rows], rows) / width
-            local = expand(loss, all_terms(loss, s), p[rows], width)
+            local = expand_at(loss, s, p[rows], width)
             slope = local.gradient()
             left = (slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True)) @ centring
             spare = box * left.abs().sum(-1)
             lower = local.floor - (slope * s).sum(-1) - spare
             better = lower > best.lower[rows]
-            for kept, found in zip(best, (lower, local.pull, spare), strict=True):
+            for kept, found in zip(
+                best, (lower, local.pairs.spread(local.pull), spare), strict=True
+            ):
                 kept[rows[better]] = found[better]
 
             going = spare > (_PRECISION if width == _WIDTHS[-1] else box * width / 10)
