@@ -1,7 +1,9 @@
 """Training steps with PGD-10 on a sum loss: one stack against a loop over the models."""
 
 import math
+import tempfile
 from functools import partial
+from pathlib import Path
 from statistics import geometric_mean
 
 import pandas as pd
@@ -11,8 +13,12 @@ import hbounds as hb
 from benchmarks.clock import seconds
 from benchmarks.usual import loop
 from hbounds.adversary.threat import Threat
+from hbounds.experiment.config.parsing import parse_config
+from hbounds.experiment.planning.planner import plan_config
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.jobs.context import JobContext
 from hbounds.jobs.device import keep_freed_memory
+from hbounds.jobs.train import train_stack
 from hbounds.training.batches import Examples
 from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Learner, Task, Trainer, without_autograd
@@ -51,7 +57,7 @@ def main(device: str = "cpu") -> None:
         library = min(usual, key=usual.__getitem__)
 
         loss, steps = hb.loss(LOSS), 2 if features > 100 else 15
-        learners = [Learner(loss, loss, cell % 3) for cell in range(models)]
+        learners = [Learner(loss, loss, cell) for cell in range(models)]
         hypothesis = Relu(hidden) if hidden else Linear()
         ours, threat = {}, Threat(math.inf, GAMMA)
         for half in (True, False):
@@ -80,6 +86,32 @@ def main(device: str = "cpu") -> None:
         f"{geometric_mean(table['in float32']):.1f} with `half_precision: false`."
     )
     print(f"A 2048 × 2048 torch.mm runs at {peak / 1e9:.0f} GFLOP/s.")
+    whole_job(device)
+
+
+def whole_job(device: str, seeds: int = 48, loss: str = "sum/exp") -> None:
+    """With its draws, its training curves and its records, on the digits with a linear set."""
+    with tempfile.TemporaryDirectory() as scratch:
+        entries = {"name": "job", "output": scratch, "datasets": {"d": {"source": "digits"}}}
+        entries |= {"hypotheses": {"h": {"kind": "linear", "W": 50}}, "losses": loss}
+        config = parse_config(entries | {"gamma": GAMMA, "seeds": [*range(seeds)]}, Path())
+        cells = list((plan := plan_config(config, "the benchmark")).config.cells.values())
+        with torch.inference_mode():
+            context = JobContext(plan, cells[0], torch.device(device))
+            ours = seconds(partial(train_stack, context, cells))
+        ours /= seeds * plan.store.model(cells[0].id).values()["steps"]
+    x, p = (
+        torch.tensor(a).float().to(device) for a in (context.data.train.x, context.data.train.p)
+    )
+    model = loop.network(x.shape[1], 0, CLASSES).to(device)
+    attacks = (loop.library_pgd(name, model, GAMMA, 10, clip=True) for name in loop.libraries())
+    usual = (
+        min(seconds(partial(loop.train, model, loss, x, p, a, 50, 0.01), 4) for a in attacks) / 50
+    )
+    print(
+        f"A whole job of {seeds} seeds takes {1e3 * ours:.2f} ms for a model's step, and the loop "
+        f"{1e3 * usual:.2f}: a ratio of {usual / ours:.1f}."
+    )
 
 
 def _steps(trainer: Trainer, count: int) -> None:

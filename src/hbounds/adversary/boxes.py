@@ -91,9 +91,9 @@ class BoxSearch:
         height, slope = inside.planes(self.loss.term_functions(own))
         vertices = boxes.low[:, None].lerp(boxes.high[:, None], self.corners)
         terms = height[:, None] + vertices @ slope.mT  # lower ends, at each vertex
-        upper, vertex = self.loss.of_terms(terms, own[:, None] > 0).max(1)
+        upper, vertex = self.loss.of_rivals(terms, own[:, None]).max(1)
         if not peaks_at_a_vertex(self.loss):
-            upper = self.loss.of_terms(terms.amin(1), own > 0)
+            upper = self.loss.of_rivals(terms.amin(1), own)
         z = near.ball.project_(vertices[range(len(vertex)), vertex])
         self.worst.offer_at_(boxes.row, Worst(z, self.loss.on_one_hot(near.scores(z), own)))
         return boxes.bounded_by(upper)

@@ -51,7 +51,7 @@ def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tenso
     worst, least_earned = best.to(torch.float64), torch.full_like(level, math.inf)
     least = estimated_risks(pursuit.stack, losses, on.to(torch.float32))[:, 1].float()
     flat = level.new_tensor([not loss.convex for loss in losses]) > 0
-    for share, scores in pursuit.steps(_STEPS):
+    for share, scores in pursuit.steps(_STEPS, afresh=4):
         over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
         ranks = (scores >= (scores * pursuit.own).sum(-1, keepdim=True)).sum(-1)
         earned = (ranks <= on.target.picks).float() @ gain

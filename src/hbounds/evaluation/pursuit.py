@@ -45,12 +45,16 @@ class Pursuit:
         geometries = [Geometry.of(on.x, on.outputs)] * len(start)
         self._adam = StackAdam(self.stack, self.x.new_tensor(rates), geometries, TrainingSettings())
 
-    def steps(self, count: int) -> Iterator[tuple[float, Tensor]]:
-        """The share of the peak rate at each step, and the scores at the attack's points."""
+    def steps(self, count: int, afresh: int = 1) -> Iterator[tuple[float, Tensor]]:
+        """The share of the peak rate at each step, and the scores at the attack's points.
+
+        At one in so many steps the attack also starts `afresh`, from one rival's worst point.
+        """
         for self._done in range(1, count + 1):
             falling = math.cos(math.pi / 2 * (self._done - 1) / count) ** 2
             self._share = min(1.0, self._done / (0.05 * count)) * falling
-            yield self._share, self._attacked() if self.threat.gamma else self.stack.scores(self.x)
+            attacked = self._attacked(*divmod(self._done, afresh)) if self.threat.gamma else None
+            yield self._share, self.stack.scores(self.x) if attacked is None else attacked
 
     def risks(self, scores: Tensor) -> Tensor:
         """[cells]."""
@@ -62,16 +66,17 @@ class Pursuit:
         gradients = self.stack.gradients(x, lambda _: slope * self.mass[:, None])
         self._adam.step(gradients, len(self.mass), self._done, self._share)
 
-    def _attacked(self) -> Tensor:
-        """From the last attack and from one rival's worst point, a step all the way to a vertex."""
+    def _attacked(self, turn: int, since: int) -> Tensor:
+        """From each start, a step all the way to a vertex."""
         probe, ball = self.stack.probe(self.x, self.threat.radii), self.threat.ball(self.x)
-        scores, back = probe(self.z)
-        rival = self.own.roll(1 + self._done % (self.own.shape[-1] - 1), -1)
-        fresh = probe(ball.steepest(probe(self.z)[1](rival - self.own)))
-        worst = self.values(scores)
-        for at, slope_at in ((scores.clone(), back), fresh):
-            found = probe(z := ball.steepest(slope_at(self._ascent(at))))[0]
-            better = ((value := self.values(found)) > worst).to(z)
+        starts = [probe(self.z)]
+        if not since:
+            rival = self.own.roll(1 + turn % (self.own.shape[-1] - 1), -1)
+            starts.append(probe(ball.steepest(probe(self.z)[1](rival - self.own))))
+        worst = self.values(scores := starts[0][0].clone())
+        for at, back in starts:
+            found = probe(z := ball.steepest(back(self._ascent(at))))[0]
+            better = (value := self.values(found)).clone().gt_(worst)
             for kept, new in ((self.z, z), (scores, found), (worst, value)):
                 kept.lerp_(new, better)
         return scores

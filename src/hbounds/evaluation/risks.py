@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -19,7 +20,7 @@ from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.interval import Interval
-from hbounds.losses.base import Loss, expectation
+from hbounds.losses.base import Loss, expectation, is_label, margin_ascent, rival_differences
 from hbounds.training.mixing import StackAscent
 
 _GLANCE_STEPS = 5
@@ -160,6 +161,25 @@ def _glanced(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risks:
     robust = torch.zeros_like(clean.robust.hi).index_add_(1, point, stands.double())
     surrogate = Interval(_by_point(found.amax(0), on.masses), clean.surrogate.hi + torch.inf)
     return replace(clean, robust=Interval(0 * robust, robust), surrogate=surrogate)
+
+
+@torch.no_grad()
+def estimated_errors(models: Stack, on: Distribution) -> Tensor:
+    """The target's risk alone, [cells], for which only the action that is taken is attacked."""
+    found = []
+    for part in (models[cells] for cells in on.stacks(len(models))):
+        x = points_fastest(on.x).expand(len(part), -1, -1)
+        decision, stands = on.target.decide(scores := part.scores(x)), 1.0
+        if on.threat.gamma:
+            own, probe = (
+                points_fastest(is_label(scores, decision).to(x)),
+                part.probe(x, on.threat.radii),
+            )
+            start, ascent = points_fastest(torch.zeros_like(x)), partial(margin_ascent, own=own)
+            moved = probe(pgd(probe, ascent, on.threat.ball(x), start, _GLANCE_STEPS))[0]
+            stands = rival_differences(moved, own).amin(-1) > 0
+        found.append(on.target.conditional_risk(on.p, decision, stands).mean(1))
+    return torch.cat(found)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.risks import estimated_errors
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.losses.auxiliaries import Hinge, Softplus
 from hbounds.losses.families import MaxLoss, SumLoss
@@ -32,7 +32,9 @@ _SURROGATES = (MaxLoss(Softplus(), 1.0), SumLoss(Hinge()))
 _WIDEST, _NARROWING = 0.4, 0.05  # the smoothing, as a share of the scores' spread, and its fall
 _SIZE = 1.0  # the spread of a random member's first layer
 _LOOKS = 10  # at the true target
-_SETTINGS = TrainingSettings(steps=200, batch_size=512, attack_steps=3, half_precision=False)
+_FITTING = TrainingSettings(steps=200, batch_size=512, attack_steps=3, half_precision=False)
+_EXPLORING = replace(_FITTING, steps=100, batch_size=256, attack_steps=1)
+_REFINING = replace(_FITTING, steps=150, attack_steps=2)
 _WATCHED, _SCREENED = 5000, 500  # points
 _DRAWN = 16  # random members for each start
 
@@ -72,12 +74,15 @@ def search_target(on: Distribution, starts: int) -> Searched | None:
     if not (hypothesis and starts and on.target.gain(on.p).any()):
         return None
     on = replace(on, hypothesis=hypothesis, weighted=True, unpooled=None)
-    # An adversary wipes out a narrow region before it can grow, so at first it is held back.
-    best = _descended(_random_members(on, starts), on, held_back=0.7)
     learners = [Learner(loss, loss, 0) for loss in _SURROGATES]
-    task = Task(hypothesis, learners, Examples(on.x, on.mass), on.threat, _SETTINGS)
+    task = Task(hypothesis, learners, Examples(on.x, on.mass), on.threat, _FITTING)
     fits = task.trainer().finished()
-    return Searched(_descended(fits[[0, 0, 1, 1]].joined(best[[0] * 4]), on), fits[0])
+    least, place = estimated_errors(fits, on).min(0)
+    if not on.threat.gamma and least <= on.target_minimum.lo.mean() + 1e-12:
+        return Searched(fits[int(place)], fits[0])
+    # An adversary wipes out a narrow region before it can grow, so at first it is held back.
+    best = _descended(_random_members(on, starts), on, _EXPLORING, held_back=0.7)
+    return Searched(_descended(fits[[0, 0, 1, 1]].joined(best[[0] * 4]), on, _REFINING), fits[0])
 
 
 def lead_of_search(found: Sequence[Searched], parts: Sequence[Distribution]) -> float:
@@ -88,8 +93,8 @@ def lead_of_search(found: Sequence[Searched], parts: Sequence[Distribution]) -> 
     """
     models, leads = found[0].smooth.joined(found[0].best, found[1].smooth, found[1].best), []
     for part in parts:
-        some = replace(part[:: math.ceil(len(part.x) / _WATCHED)], weighted=True)
-        risks = estimated_risks(models, _MARGINS[:1] * 4, some)[:, 0].view(2, 2).cpu().numpy()
+        some = part[:: math.ceil(len(part.x) / _WATCHED)]
+        risks = estimated_errors(models, some).view(2, 2).cpu().numpy()
         leads.append(risks[:, 0] - risks[:, 1])
     rows = [min(len(part.x), _WATCHED) for part in parts]
     by_part = [(leads[own][own] + 3 * leads[own][1 - own]) / 4 for own in (0, 1)]
@@ -107,20 +112,22 @@ def _random_members(on: Distribution, count: int) -> Stack:
     for own, offsets, at in zip(weight, bias, rows, strict=True):
         own *= _SIZE / (clean.x @ own.T).std(correction=0).clamp(min=1e-6)
         offsets.copy_(-(own * on.x[at]).sum(-1))
-    risks = estimated_risks(members := members.exactly_inside(), _MARGINS[:1] * many, clean)[:, 0]
+    risks = estimated_errors(members := members.exactly_inside(), clean)
     return members[risks.argsort(stable=True)[:count].tolist()]
 
 
-def _descended(members: Stack, on: Distribution, held_back: float = 0.0) -> Stack:
+def _descended(
+    members: Stack, on: Distribution, settings: TrainingSettings, held_back: float = 0.0
+) -> Stack:
     """The best iterate of all by the true target."""
     losses, smoothed = [*islice(cycle(_MARGINS), len(members))], _Smoothed(on.target)
     learners = [Learner(loss, loss, 0, start=m) for loss, m in zip(losses, members, strict=True)]
-    task = Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, _SETTINGS, smoothed)
+    task = Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, settings, smoothed)
     trainer, best, least = task.trainer(), members[0], math.inf
     watched = on[:: math.ceil(len(on.x) / _WATCHED)].to(trainer.dtype)
     for step in range(trainer.steps + 1):
         if step % (trainer.steps // _LOOKS) == 0:
-            risks = estimated_risks(trainer.stack, losses, watched)[:, 0]
+            risks = estimated_errors(trainer.stack, watched)
             if (risk := float(risks.min())) < least:
                 best, least = trainer.stack[int(risks.argmin())].to(torch.float64), risk
         if step < trainer.steps:

@@ -165,14 +165,15 @@ class TaxicabBall(Ball):
 
     def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
         # Newton's method on the threshold rises to it from below, in a finite number of steps.
-        sizes, threshold = v.abs(), torch.zeros_like(v[..., :1])
-        while True:
-            above = sizes.addcmul(threshold, ease, value=-1).clamp_(min=0)
-            excess = above.sum(-1, keepdim=True).sub_(self.radius).clamp_(min=0)
-            raised = threshold + excess / _nonzero(above.sign().mul_(ease).sum(-1, keepdim=True))
-            if not (raised > threshold).any():
-                return above.copysign_(v)
-            threshold = raised
+        above, radius = v.abs(), v.new_full((), self.radius)
+        enough = self.radius * 8 * torch.finfo(v.dtype).eps
+        for _ in range(v.shape[-1] + 3):
+            excess = above.sum(-1, keepdim=True).sub_(radius).relu_()
+            if not float(excess.nan_to_num(0.0).max()) > enough:
+                break
+            rise = excess.div_(_nonzero(above.sign().mul_(ease).sum(-1, keepdim=True)))
+            above.addcmul_(rise, ease, value=-1).relu_()
+        return above.copysign_(v)
 
     def _threshold(self, v: Tensor) -> Tensor:
         """By how much every coordinate must shrink, [..., 1].

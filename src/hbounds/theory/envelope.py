@@ -48,9 +48,17 @@ class Options:
     surrogate: np.ndarray
     weights: np.ndarray
 
+    @cached_property
+    def _by_option(self) -> tuple[np.ndarray, np.ndarray]:
+        """Transposed, since NumPy is slow along a short last axis."""
+        return np.ascontiguousarray(self.target.T), np.ascontiguousarray(self.surrogate.T)
+
+    def _leads(self, slope: float) -> np.ndarray:
+        return self._by_option[0] - slope * self._by_option[1]
+
     def height(self, slope: float) -> float:
         """Rounded up, since where Γ is flat no tolerance on the regret makes up for rounding."""
-        height = float(self.weights @ (self.target - slope * self.surrogate).max(-1))
+        height = float(self.weights @ self._leads(slope).max(0))
         return height + 1e-13 * abs(height)
 
     @cached_property
@@ -62,8 +70,8 @@ class Options:
         low, high = 1e-12, 1e12
         for _ in range(56):
             slope = (low * high) ** 0.5
-            picked = (self.target - slope * self.surrogate).argmax(-1)[:, None]
-            spent = self.weights @ np.take_along_axis(self.surrogate, picked, -1)[:, 0]
+            picked = (leads := self._leads(slope)) == leads.max(0)
+            spent = self.weights @ np.where(picked, self._by_option[1], np.inf).min(0)
             low, high = (slope, high) if spent > regret else (low, slope)
         return high
 

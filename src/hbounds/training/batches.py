@@ -1,6 +1,7 @@
 """Minibatches drawn on the device. A cell's depend on its seed, the step and the shape alone."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from hbounds.hypotheses.norms import Ball
 from hbounds.training.options import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
+_LEAST_NOISE = 2**19
 
 
 @dataclass(frozen=True)
@@ -104,13 +106,18 @@ class Sampler:
         one_hot = all((source.p.amax(-1) == 1).all() for source in self.sources.values())
         self.draws_labels = not averages or one_hot
         self.generator = torch.Generator(self.device)
+        # Drawing takes 4 ns a number, so each seed's step takes a run of those drawn here.
+        self._noise_shape = 1 + (examples.stored.shape[1] if ball.radius else 0), self.size
+        count = _LEAST_NOISE + 2 * math.prod(self._noise_shape)
+        self._noise = torch.rand(count, generator=self._seeded(0, 1), device=self.device)
         self._orders: dict[int, tuple[int, Tensor]] = {}  # by seed: an epoch, and its rows
 
     def draw(self, step: int) -> Batch:
         drawn = zip(*(self._draw(seed, step) for seed in self.sources), strict=True)
-        x, labels, noise, *weights = (torch.stack(part).mT for part in drawn)
-        start = self.ball.spread(noise) if self.ball.radius else None
-        return Batch(x, labels, start, weights[0] if weights else None)
+        x, labels, noise, *weights = (torch.stack(part).to(self.dtype) for part in drawn)
+        labels = labels.gt_(noise[:, :1]).diff(dim=1) if self.draws_labels else labels
+        start = self.ball.spread(noise[:, 1:].mT) if self.ball.radius else None
+        return Batch(x.mT, labels.mT, start, weights[0].mT if weights else None)
 
     def _seeded(self, seed: int, count: int) -> torch.Generator:
         # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.
@@ -129,17 +136,14 @@ class Sampler:
 
     def _draw(self, seed: int, step: int) -> list[Tensor]:
         source, rows = self.sources[seed], self._rows(seed, step)
-        x, generator = source.examples.features(rows, self.dtype), self._seeded(seed, step + 1)
-        shape = (1 + (x.shape[1] if self.ball.radius else 0), len(rows))
-        uniform = torch.rand(shape, generator=generator, device=self.device).to(self.dtype)
-        if self.draws_labels:
-            labels = source.cumulative.index_select(0, rows).T.gt_(uniform[0]).diff(dim=0)
-        else:
-            labels = source.p.index_select(0, rows).T
+        x, count = source.examples.features(rows, self.dtype), math.prod(self._noise_shape)
+        first = zlib.crc32(b"%d %d" % (seed, step)) % (len(self._noise) - count)
+        labels = (source.cumulative if self.draws_labels else source.p).index_select(0, rows)
         if self.settings.augment and self.shuffles and self.examples.image:
+            generator = self._seeded(seed, step + 1)
             x = _augmented(x, self.examples.image, self.settings.augment, generator)
         weights = [source.weights.index_select(0, rows).T] if self.weighted else []
-        return [x.T, labels, uniform[1:], *weights]
+        return [x.T, labels.T, self._noise[first : first + count].view(self._noise_shape), *weights]
 
 
 def _augmented(

@@ -159,8 +159,7 @@ class Host:
 
     @property
     def drawing_threads(self) -> int:
-        """One core is left for MLflow."""
-        return max(1, min(4, (self.workflow.resource_settings.cores or 1) - 1))
+        return min(4, self.workflow.resource_settings.cores or 1)
 
     def on_start(self) -> None:
         stop_on_signals(self.schedule.plan, self.workflow.local_exec)

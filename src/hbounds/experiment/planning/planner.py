@@ -17,7 +17,7 @@ from hbounds.experiment.planning.trial import measured_sizes, try_out, with_read
 from hbounds.experiment.store.migration import as_stored, as_trained, migrate, note_retraining
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import description_of, packed, prepared
-from hbounds.experiment.store.records import Store
+from hbounds.experiment.store.records import Record, Store
 from hbounds.files import write_text
 from hbounds.theory.setting import Setting
 
@@ -52,6 +52,7 @@ def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
         try_out(config)
     plan = _packed(store, config, shapes)
     plan.save()
+    _borrow_curves(plan)
     return plan
 
 
@@ -68,6 +69,17 @@ def _packed(store: Store, config: Config, shapes: dict[str, Shape]) -> Plan:
     shapes = {k: replace(v, sizes=measured_sizes(store, config, k)) for k, v in shapes.items()}
     config = with_reads(store, config)
     return Plan(config.root, config, pack(config, shapes))
+
+
+def _borrow_curves(plan: Plan) -> None:
+    """A calibration curve depends on the loss and the classes alone, so any sweep's will do."""
+    others = sorted(plan.root.parent.glob(f"*/{plan.store.folder.name}"))
+    for job in (job for job in plan.jobs.values() if job.kind == "calibrate"):
+        for cell in plan.unfinished(job):
+            for record in plan.records(job.kind, cell):
+                known = (Record(other / plan.store.name(record.path)) for other in others)
+                if found := next(filter(Record.exists, known), None):
+                    record.write(*found.read())
 
 
 def _examples(config: Config) -> list[Cell]:

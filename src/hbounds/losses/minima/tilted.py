@@ -11,7 +11,8 @@ from hbounds.losses.minima.curvature import expand_at, risks_at
 from hbounds.losses.terms import FamilyLoss
 
 _WIDTHS = (0.1, 0.02, 0.004, 0.001)
-_STEPS, _HALVINGS = 25, 20  # at each width, and in each step
+_STEPS = 25  # at each width
+_HALVINGS = (range(1), range(1, 5), range(5, 20))  # of a step, tried together
 _PRECISION = 1e-6
 _LONGEST = 4.0  # step, in the scores
 
@@ -68,11 +69,10 @@ def tilted_minimum(
             left = (slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True)) @ centring
             spare = box * left.abs().sum(-1)
             lower = local.floor - (slope * s).sum(-1) - spare
-            better = lower > best.lower[rows]
-            for kept, found in zip(
-                best, (lower, local.pairs.spread(local.pull), spare), strict=True
-            ):
-                kept[rows[better]] = found[better]
+            better = (lower > best.lower[rows]).nonzero()[:, 0]
+            pulls, improved = local.pairs.spread(local.pull), rows[better]
+            for kept, found in zip(best, (lower, pulls, spare), strict=True):
+                kept.index_copy_(0, improved, found.index_select(0, better))
 
             going = spare > (_PRECISION if width == _WIDTHS[-1] else box * width / 10)
             if not going.any():
@@ -84,10 +84,11 @@ def tilted_minimum(
             step = torch.linalg.solve_ex(hessian + damping * eye + 1 / classes, left)[0]
 
             before, todo = value(s, rows, width), torch.arange(len(rows), device=p.device)
-            for halving in range(_HALVINGS):
-                trial = s[todo] - step[todo] / 2**halving
-                fell = value(trial, rows[todo], width) <= before[todo] + 1e-14
-                scores[rows[todo[fell]]] = trial[fell]
+            for halvings in _HALVINGS:
+                trials = s[todo] - step[todo] * p.new_tensor(halvings).neg().exp2()[:, None, None]
+                values = value(trials.flatten(0, 1), rows[todo].repeat(len(halvings)), width)
+                fell, first = (values.view(len(halvings), -1) <= before[todo] + 1e-14).max(0)
+                scores[rows[todo[fell]]] = trials[first[fell], fell]
                 if not len(todo := todo[~fell]):
                     break
     return best

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from hbounds.reporting.figures import canvas
@@ -61,12 +60,14 @@ def _draw(means: pd.DataFrame) -> Figure:
     means = means.assign(**means[_PARTS].clip(_LEAST, 3 * top))
     # Two bounds can agree, so the one that is drawn first is the wider.
     sizes = dict.fromkeys(_COLOURS, 1.1) | {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
-    style = {"hue": "line", "palette": _COLOURS, "size": "line", "sizes": sizes, "marker": "o"}
-    for ax, part in (grid := Facets(means, means.loss, 1.15, sharey=True)):
-        for line, band in part.sort_values("train_size").groupby("line"):
-            ax.fill_between(band.train_size, band.lo, band.hi, fc=_COLOURS[line], alpha=0.18)
-        part = part.sort_values("line", key=lambda line: line != BOUNDS["theorem"], kind="stable")
-        sns.lineplot(part, x="train_size", y="estimate", errorbar=None, ax=ax, **style)
+    grid = Facets(means, means.loss, 1.15, sharey=True)
+    for ax, part in grid:
+        for line in sorted(part.line.unique(), key=lambda line: line != BOUNDS["theorem"]):
+            band, colour = part[part.line == line].sort_values("train_size"), _COLOURS[line]
+            ax.fill_between(band.train_size, band.lo, band.hi, fc=colour, alpha=0.18)
+            style = {"color": colour, "linewidth": sizes[line], "mec": "w", "mew": 0.75}
+            if len(band := band[band.estimate.notna()]):
+                ax.plot(band.train_size, band.estimate, marker="o", label=line, **style)
         logarithmic(ax, "xy")
     ticks = np.sort(means.train_size.unique())[:: 1 + means.train_size.nunique() // 5]
     grid.axes[0].set_xticks(ticks, [f"{size:.0f}" for size in ticks])
