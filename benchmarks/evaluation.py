@@ -14,7 +14,7 @@ from hbounds.adversary.threat import Threat
 from hbounds.api.loading import Model
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.prepare import prepare
+from hbounds.data.prepare import prepare, read
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.measuring import measure
@@ -46,7 +46,7 @@ def main() -> None:
 
 def _against_autoattack(name: str) -> dict[str, object]:
     """Both sides keep pixels in [0, 1], as AutoAttack must."""
-    data = prepare(DatasetSpec("digits"), math.inf, Limits(), Path())
+    data = prepare(spec := DatasetSpec("digits"), math.inf, Limits(), read(spec, Limits(), Path()))
     x, p, test_x, test_p = map(torch.tensor, (data.train.x, data.train.p, data.test.x, data.test.p))
     hypothesis, loss = Relu(32, W=20, Lambda=40), hb.loss(name)
     threat = Threat(math.inf, 0.1, clip=torch.tensor([[0.0], [1.0]]).double().expand(2, 64))

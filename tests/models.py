@@ -10,7 +10,7 @@ import hbounds as hb
 from hbounds.adversary.threat import Threat
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.prepare import prepare
+from hbounds.data.prepare import prepare, read
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.measuring import measure
 from hbounds.hypotheses.sets import Linear, Relu
@@ -49,7 +49,7 @@ def random_model(hypothesis, features, classes, norm=math.inf, zero_sum=False, s
 @cache
 def digits(norm=math.inf):
     """x and p of the training part, then of the evaluation part."""
-    data = prepare(DatasetSpec("digits"), norm, Limits(), Path())
+    data = prepare(spec := DatasetSpec("digits"), norm, Limits(), read(spec, Limits(), Path()))
     return tuple(map(torch.tensor, (data.train.x, data.train.p, data.test.x, data.test.p)))
 
 

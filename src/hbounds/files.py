@@ -7,7 +7,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from hbounds.errors import InputError
 
 ID = "h" + "[0-9a-f]" * 15  # the glob of a `digest`
 
@@ -35,6 +37,15 @@ def write_text(path: Path, text: str) -> None:
     if not path.exists() or path.read_bytes() != content:
         with atomic(path) as stream:
             stream.write(content)
+
+
+@contextmanager
+def stored_json(path: Path, cure: str = "delete it, and run the sweep again") -> Iterator[Any]:
+    """What hbounds wrote there. If the block cannot make sense of that, the file is damaged."""
+    try:
+        yield json.loads(path.read_bytes())
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{path} is damaged; {cure}") from None
 
 
 def remove_parts(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """What the workflow's rules run: `python -m hbounds.steps PLAN STEP [NAME]`."""
 
+import faulthandler
 import gc
 import logging
 import socket
@@ -51,6 +52,7 @@ def main(path: str, step: str, name: str = "") -> int:
     if step == "trial":
         from hbounds.jobs.trial import try_user_code
 
+        faulthandler.dump_traceback_later(plan.config.limits.trial_seconds, exit=True)
         try_user_code(plan)
         return 0
     if not is_recorded(plan):

@@ -1,8 +1,12 @@
 """Operations at which NumPy is several times faster than PyTorch, on a CPU in float64."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
+
+_BLOCK = 2**21  # values
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
@@ -22,6 +26,20 @@ def solve_positive(matrix: Tensor, right: Tensor) -> Tensor | None:
 
     _, solution, failed = dposv(matrix.numpy().T, right.numpy(), lower=True)
     return None if failed or np.isnan(solution).any() else torch.from_numpy(solution)
+
+
+def distinct_rows_of(
+    part: Callable[[slice], Tensor], count: int, width: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`distinct_rows` of a matrix that is made a `part` at a time, and so never held whole."""
+    size = max(1, _BLOCK // width)
+    found = [distinct_rows(part(slice(at, at + size))) for at in range(0, max(1, count), size)]
+    if len(found) == 1:
+        return found[0]
+    distinct, places, _ = distinct_rows(torch.cat([rows for rows, _, _ in found]))
+    own = zip(places.split([len(rows) for rows, _, _ in found]), found, strict=True)
+    back = torch.cat([place[back] for place, (_, back, _) in own])
+    return distinct, back, back.bincount()
 
 
 def distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:

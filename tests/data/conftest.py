@@ -6,7 +6,7 @@ import pytest
 
 from hbounds.data.entry import read_dataset
 from hbounds.data.limits import Limits
-from hbounds.data.prepare import prepare
+from hbounds.data.prepare import prepare, read
 
 
 @pytest.fixture
@@ -15,7 +15,8 @@ def load(tmp_path):
 
     def load(norm=math.inf, limits=None, **keys):
         spec, _ = read_dataset(keys, "datasets.mine", tmp_path)
-        return prepare(spec, norm, limits or Limits(), tmp_path / "downloads")
+        limits = limits or Limits()
+        return prepare(spec, norm, limits, read(spec, limits, tmp_path / "downloads"))
 
     return load
 

@@ -88,3 +88,15 @@ def test_equal_methods_are_seldom_called_worse_and_a_real_lead_is_found():
         found = called_worse(learner, 60, 5, 400)
         assert found["as ranked"] < 0.05 < found["rows taken as independent"]
     assert called_worse(least_squares, 300, 5, 50, lead=1.0)["as ranked"] > 0.9
+
+
+def test_a_file_is_read_once_for_all_folds_and_norms(tmp_path, monkeypatch):
+    from hbounds.data import prepare
+
+    reads, read = [], prepare.read
+    monkeypatch.setattr(prepare, "read", lambda *given: reads.append(given) or read(*given))
+    config = write_config(tmp_path, datasets={"d": {"source": "iris", "folds": 3}}, norm=[2, "inf"])
+    plan = make_plan(config)
+    assert len(reads) == 1 and len(plan.datasets) == 6
+    notes = [plan.store.data(key).values()["description"]["notes"] for key in plan.datasets]
+    assert len(notes[0]) == len(notes[2])

@@ -17,7 +17,7 @@ from hbounds.cli import main
 from hbounds.errors import Terminated
 from hbounds.experiment.planning.planner import make_plan
 from hbounds.experiment.store.ownership import record_run
-from hbounds.experiment.store.records import FORMAT
+from hbounds.experiment.store.records import FORMAT, Record
 from hbounds.jobs import device, tasks
 from hbounds.reporting.tabulate import write_tables
 from hbounds.steps import main as step
@@ -278,3 +278,13 @@ def test_asking_for_a_gpu_that_is_not_there(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(hb.InputError, match="sees no GPU here; use `device: cpu`"):
         sweep(tmp_path, device="cuda")
+
+
+def test_a_calibration_curve_is_searched_once_for_an_output_folder(tmp_path):
+    grid = {"evaluation": {"best_in_class": False}, "losses": "sum/exp"}
+    first, _ = sweep(tmp_path, **grid)
+    plan = make_plan(write_config(tmp_path, name="other", **grid | {"losses": ["sum/exp", "mae"]}))
+    (job,) = (job for job in plan.jobs.values() if job.kind == "calibrate")
+    assert [str(cell.loss.spec) for cell in plan.unfinished(job)] == ["mae"]
+    (own,), (kept,) = (one.store.folder.glob("curves/*") for one in (plan, first))
+    assert Record(own).values() == Record(kept).values()

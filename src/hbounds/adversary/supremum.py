@@ -83,7 +83,7 @@ def narrowed(
         upper = boxes.BoxSearch(loss, around, own, worst).upper_ends(
             upper, weight, int(nodes / around.cost)
         )
-    elif better := _refined(around, loss, own, upper > worst.value, nodes):
+    elif around.refines and (better := _refined(around, loss, own, upper > worst.value, nodes)):
         least[better[0]] = least[better[0]].maximum(better[1])
         upper = loss.of_terms(least, own > 0)
     elif has_chords(loss):

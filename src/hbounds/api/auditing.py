@@ -49,7 +49,7 @@ def audit(
         named, experts = read_target(target)
     choice = LossChoice(spec, bound=bound, weighted=weighted).under(named.picks, len(named.actions))
     given, points, names = read_with_classes(scores, labels, named.actions, experts)
-    judged_by, h, p = named.on(names, points.p), torch.tensor(given), torch.tensor(points.outcomes)
+    judged_by, h, p = named.on(names, points.p), *map(torch.from_numpy, (given, points.outcomes))
     (rows, outputs), spec = h.shape, choice.spec
     with under("bound"):
         choice.results(Setting(outputs, spec.parameters))

@@ -15,6 +15,7 @@ class Limits:
     cells: int = key(whole(1), "in a sweep", 200_000)
     parameters: int = key(whole(1), "of one `linear` or `relu` model", 50_000_000)
     activations: int = key(whole(1), "`batch_size` × (features + units)", 500_000_000)
+    trial_seconds: int = key(whole(1), "for the trial of your own losses and networks", 600)
 
     def check(self, name: str, amount: int, what: str, cure: str) -> None:
         """Refuse an `amount` past the limit `name`. `what` says what was counted."""
@@ -26,8 +27,9 @@ class Limits:
             )
 
     def check_values(self, rows: int, columns: int, cure: str = "use less data") -> None:
-        values = rows * columns
-        self.check("values", values, f"{rows:,} rows × {columns:,} columns are {values:,}", cure)
+        if (values := rows * columns) > self.values:
+            what = f"{rows:,} rows × {columns:,} columns are {values:,}"
+            self.check("values", values, what, cure)
 
     def check_classes(self, classes: int, cure: str = "use fewer classes") -> None:
         self.check("classes", classes, f"there are {classes:,} classes", cure)

@@ -1,5 +1,6 @@
 """From a dataset's spec to the points that training and evaluation see."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,14 +27,19 @@ from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
 
 
-def prepare(spec: DatasetSpec, norm: float, limits: Limits, downloads: Path) -> Dataset:
-    """Read, split, encode and scale a dataset for the ℓ`norm` adversary."""
-    if spec.source == "witness":
-        spec = replace(spec, scale="none")
+def read(spec: DatasetSpec, limits: Limits, downloads: Path) -> tuple[Raw, Remarks]:
+    """The part of the work that is the same for every fold and norm."""
     remarks = Remarks()
     raw = as_images(_load(spec, limits, downloads, remarks), spec)
     limits.check_classes(len(raw.classes))
-    raw = grouped(raw, spec, remarks)
+    return grouped(raw, spec, remarks), remarks
+
+
+def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, Remarks]) -> Dataset:
+    """Split, encode and scale what was `read` for the ℓ`norm` adversary."""
+    if spec.source == "witness":
+        spec = replace(spec, scale="none")
+    raw, remarks = source[0], deepcopy(source[1])
     parts, repeats = split(raw, spec, remarks), class_repeats(raw, spec, remarks)
     keep = bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
     features = choose_features(parts[0].features, parts[1].features, keep, limits, remarks)

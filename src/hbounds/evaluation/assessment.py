@@ -11,7 +11,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from hbounds.errors import Unsound
+from hbounds.errors import InputError, Unsound
 from hbounds.evaluation import population
 from hbounds.evaluation.best_in_class import BestInClass
 from hbounds.evaluation.budgets import EvaluationSettings
@@ -29,6 +29,8 @@ from hbounds.theory.setting import Setting
 if TYPE_CHECKING:
     from hbounds.evaluation.distribution import Distribution
     from hbounds.hypotheses.stack import Stack
+
+_MOST_TERMS = 5000**2
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,12 @@ def assess(models: Stack, problem: Problem) -> list[Assessment]:
     from hbounds.evaluation.measuring import measure
 
     on, gamma = problem.on, problem.on.threat.gamma
+    if (labels := on.outputs if gamma else on.widest) * on.outputs > _MOST_TERMS:
+        cure = "use gamma=0" if gamma else "keep only each row's likeliest labels"
+        raise InputError(
+            f"{labels:,} labels against {on.outputs:,} classes are past the limit of "
+            f"{_MOST_TERMS:,} terms for a row; {cure}, or use fewer classes"
+        )
     found = measure(models, [loss.spec.build() for loss in problem.losses], on, problem.settings)
     # Among all functions, certain labels are separable, and only an adversary can open a gap.
     fit = {"separates": on.certain}

@@ -89,9 +89,9 @@ def certified_fit(
     for _ in range(_MOST_STEPS):
         if lower >= decide or upper < decide:
             break
-        before, (step, decrement, bound, *found) = bound, problem.newton(theta, width)
+        before, (step, decrement, bound, pull, support) = bound, problem.newton(theta, width)
         if bound > lower:
-            lower, plane = bound, (theta, *found)
+            lower, plane = bound, (theta, pull, support)
         theta, moved = problem.searched(theta, step, decrement, width)
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta

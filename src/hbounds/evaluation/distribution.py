@@ -14,7 +14,7 @@ from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
-from hbounds.losses.base import Loss
+from hbounds.losses.base import Loss, widest
 from hbounds.theory.minimal_risk import surrogate_minimum
 from hbounds.theory.setting import ScoreRange, Setting
 from hbounds.theory.target import ZERO_ONE, Target
@@ -61,10 +61,16 @@ class Distribution:
         return self.target.mass(self.p, self.weighted)
 
     @cached_property
-    def masses(self) -> Tensor:
-        """The `mass`, and that of each row's own labels, [2, n, outputs]."""
-        own = self.mass if self.unpooled is None else self.target.mass(self.unpooled, self.weighted)
-        return torch.stack([self.mass, own])
+    def own_mass(self) -> Tensor:
+        """That of each row's own labels."""
+        return (
+            self.mass if self.unpooled is None else self.target.mass(self.unpooled, self.weighted)
+        )
+
+    @cached_property
+    def widest(self) -> int:
+        """The most labels that have mass at one point."""
+        return widest(self.mass)
 
     @property
     def certain(self) -> bool:
@@ -108,15 +114,18 @@ class Distribution:
     def minimum(self, loss: Loss) -> Interval:
         return self.once(_minimum, loss)
 
-    def _rows(self, copies: int) -> int:
-        """How many points of one model fit in a fixed memory, with so many copies of each."""
+    def _rows(self, copies: int, labels: int | None = None) -> int:
+        """How many points of one model fit in a fixed memory, with so many copies of each.
+
+        A point also has each label's terms, or without an adversary those of some `labels`.
+        """
         width = max(self.x.shape[1], self.hypothesis.width(self.outputs))
-        values = max(self.outputs**2, width * copies)
+        values = max(self.outputs * (labels or self.outputs), width * copies)
         return max(1, int(self.room * _CHUNK * (8 if self.x.is_cuda else 1)) // values)
 
-    def chunks(self, copies: int = 1) -> list[slice]:
+    def chunks(self, copies: int = 1, labels: int | None = None) -> list[slice]:
         """Of the points."""
-        return _slices(len(self.x), self._rows(copies))
+        return _slices(len(self.x), self._rows(copies, labels))
 
     def stacks(self, cells: int, copies: int = 1) -> list[slice]:
         """Of the cells. Where the points need several chunks, each cell is alone."""
@@ -124,9 +133,9 @@ class Distribution:
 
     def scores(self, models: Stack) -> Tensor:
         """[cells, n, outputs]."""
-        parts = (
-            [slice(None)] if self.hypothesis.tabular else self.chunks(models.bulk(self.x.shape[1]))
-        )
+        if self.hypothesis.tabular:
+            return models.scores(self.x.expand(len(models), -1, -1))
+        parts = self.chunks(models.bulk(self.x.shape[1]), 1)
         return torch.cat([models.scores(self.x[r].expand(len(models), -1, -1)) for r in parts], 1)
 
 

@@ -53,7 +53,7 @@ def measure(
 def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Summary:
     decision, (surely, possibly), target = risks.decision[cell], risks.robust[cell], on.target
     shares, gain = on.once(_balanced_shares), target.gain(on.p)
-    stake, recalled = shares.sum(-1).mean(), target.taken(shares, decision).sum(-1)
+    stake, recalled = shares.sum(-1).mean(), target.of_taken(shares, decision)
     certain = target.earned(on.p, decision) == (1 if target.is_zero_one else gain.sum(-1))
     labels, each = target.labels(on.p), decision.reshape(len(decision), -1)
     errors = 1 - ZERO_ONE.earned(labels, ZERO_ONE.decide(risks.scores[cell, :, : labels.shape[1]]))

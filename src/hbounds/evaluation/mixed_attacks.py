@@ -26,6 +26,7 @@ _ROUNDS, _NARROW = ((200, 0.5), (1200, 2.0)), 0.05
 _BURN_IN = 0.25  # of the steps
 _RIVALS = 4  # the attacks on a pair are kept apart by which of so many rivals they favour
 _MOST_VALUES, _FEW_VALUES = 2**24, 2**19  # in the attacks on all pairs; for a second round
+_MOST_TERMS = 2**22  # of the further rows, each of which has a c × c Hessian
 
 
 def has_mixed_attacks(loss: Loss, on: Distribution) -> bool:
@@ -36,7 +37,7 @@ def has_mixed_attacks(loss: Loss, on: Distribution) -> bool:
 def mixed_fit(loss: Loss, on: Distribution, model: Stack, budget: int) -> Certified | None:
     """The `model` fitted further, with a certificate from `budget` more rows than points."""
     usual = model.default_rate(on.hypothesis, on.x.shape[1]) * score_scale(loss, on.outputs)
-    best = None
+    best, budget = None, min(budget, _MOST_TERMS // on.outputs**2)
     for steps, rate in _ROUNDS:
         pursuit = Pursuit(model, [loss], on, [rate * usual])
         sums, risk = _attacks(pursuit, steps)

@@ -14,12 +14,10 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
 from hbounds.losses.minima.numerical import best_scores, levelled
 from hbounds.losses.spec import LossSpec
-from hbounds.tensors import distinct_rows
+from hbounds.tensors import distinct_rows, distinct_rows_of
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
-from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized
-
-_CHUNK = 2**20  # values in one [rows, c, c] tensor
+from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized, rows_at_once
 
 
 def worst_regret(on: Distribution) -> float:
@@ -29,33 +27,37 @@ def worst_regret(on: Distribution) -> float:
     return float(((most - least * (not on.threat.gamma)) * (on.ranges.over_ball.hi > 0)).mean())
 
 
-def _regrets(on: Distribution, gain: Tensor) -> Tensor:
+def _regrets(on: Distribution, gain: Tensor, reached: Tensor) -> Tensor:
     """Of each action and, under an adversary, of being robust for none.
 
     Where the range is 0, all members are alike.
     """
     regrets = gain.amax(-1, keepdim=True) - pad(gain, (0, int(on.threat.gamma > 0)))
-    return regrets * (on.ranges.over_ball.hi > 0)[:, None]
+    return regrets * (reached > 0)[:, None]
 
 
 def options(on: Distribution, loss: Loss, labels: int) -> Options:
     """The least surrogate regret is solved for the likeliest label and the next `labels`."""
     if on.target.picks > 1:
         return _shortlists(on, loss, labels)
-    classes, (total, p) = on.outputs, normalized(on.mass)
-    # Sorted by p, so that one-hot labels make nearly all points the same problem.
-    order = p.argsort(descending=True, stable=True)
-    if not has_own_bound(loss):
-        order = torch.arange(classes, device=order.device).expand_as(order)
-    regrets = [_regrets(on, on.target.gain(on.p)), _regrets(on, p)]
-    for part in regrets:
-        part[:, :classes] = part.gather(1, order)
-    least = torch.as_tensor(on.minimum(loss).hi, dtype=on.p.dtype, device=on.p.device)
-    far = on.range_at(on.threat.greatest_size(on.x))
-    sizes = (t[:, None] for t in (on.ranges.over_ball.hi, far, least, total))
-    columns = [p.gather(1, order), *regrets, *sizes]
-    distinct, _, counts = distinct_rows(torch.cat(columns, -1))
-    p, target, zero_one, near, far, least, total = distinct.split([t.shape[1] for t in columns], -1)
+    classes, reached = on.outputs, on.ranges.over_ball.hi
+    minima = torch.as_tensor(on.minimum(loss).hi, dtype=on.p.dtype, device=on.p.device)
+    sizes = torch.stack([reached, on.range_at(on.threat.greatest_size(on.x)), minima], 1)
+
+    def problems(rows: slice) -> Tensor:
+        total, p = normalized(on.mass[rows])
+        # Sorted by p, so that one-hot labels make nearly all points the same problem.
+        order = p.argsort(descending=True, stable=True)
+        if not has_own_bound(loss):
+            order = torch.arange(classes, device=order.device).expand_as(order)
+        regrets = [_regrets(on, gain, reached[rows]) for gain in (on.target.gain(on.p[rows]), p)]
+        for part in regrets:
+            part[:, :classes] = part.gather(1, order)
+        return torch.cat([p.gather(1, order), *regrets, sizes[rows], total[:, None]], -1)
+
+    distinct, _, counts = distinct_rows_of(problems, len(on.p), 3 * classes)
+    widths = [classes, *[classes + (on.threat.gamma > 0)] * 2, 1, 1, 1, 1]
+    p, target, zero_one, near, far, least, total = distinct.split(widths, -1)
     risks = _least_risks(loss, p, near[:, 0], labels)
     if on.threat.gamma:
         # Two labels are each on top somewhere in the ball, so the dearer of the two is paid for.
@@ -128,7 +130,7 @@ def _least_risk(loss: Loss, p: Tensor, box: Tensor, ordered: Callable, **given: 
     """Of the scores that `ordered(scores, **given)` leaves as they are, [n, 1]."""
     if has_own_bound(loss):
         return minimal_conditional_risk(loss, ordered(p, **given), box)[0][:, None]
-    size, found = max(1, _CHUNK // p.shape[1] ** 2), []
+    size, found = rows_at_once(loss, p), []
     for rows in torch.arange(len(p), device=p.device).split(size):
         own = partial(ordered, **{name: value[rows] for name, value in given.items()})
         found.append(best_scores(loss, p[rows], box[rows], 150, own)[1])

@@ -20,7 +20,7 @@ from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.interval import Interval
-from hbounds.losses.base import Loss, expectation, is_label, margin_ascent, rival_differences
+from hbounds.losses.base import Loss, is_label, margin_ascent, rival_differences
 from hbounds.training.mixing import StackAscent
 
 _GLANCE_STEPS = 5
@@ -57,11 +57,11 @@ def clean_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risk
     """With a loss for each model, or none at all, which leaves the surrogate at 0."""
     scores = on.scores(models).double()
     surrogate, ones = scores.new_zeros(len(models), 2, len(on.x)), torch.ones_like(scores[..., 0])
-    for rows in on.chunks():
+    for rows in on.chunks(labels=on.widest) if losses else ():
         point, label = on.mass[rows].nonzero().T
         for loss, cells in _runs(losses):
             found = _values(loss, scores[cells, rows][:, point], label)
-            surrogate[cells, :, rows] = _by_point(found, on.masses[:, rows])
+            surrogate[cells, :, rows] = _by_point(found, on, rows)
     robust, masked = Interval.exact(ones), ones < 0
     return Risks(scores, on.target.decide(scores), robust, Interval.exact(surrogate), masked)
 
@@ -110,7 +110,7 @@ def examined(
             own, tried = one_hot(label, on.outputs).to(x), hint[cells][cell, point]
             ends = supremum(pairs, loss, own, mass[point, label], tried, wanted[point])
             found = torch.stack([*ends]).unflatten(1, (len(pairs.models), -1))
-            surrogate[:, cells, :, rows] = _by_point(found, on.masses[:, rows])
+            surrogate[:, cells, :, rows] = _by_point(found, on, rows)
         left.copy_(left.new_tensor([[b.branches, b.programs] for b in attack.budgets]))
     # Lemma 11: where the ball holds a point whose scores are all 0, they tie.
     robust[1] *= on.ranges.over_ball.hi > 0
@@ -159,7 +159,7 @@ def _glanced(models: Stack, losses: Sequence[Loss], on: Distribution) -> Risks:
     found = torch.cat([_values(loss, tried[:, cells], label) for loss, cells in _runs(losses)], 1)
     stands = taken & (on.target.margin(moved, label.expand_as(taken)) > 0)
     robust = torch.zeros_like(clean.robust.hi).index_add_(1, point, stands.double())
-    surrogate = Interval(_by_point(found.amax(0), on.masses), clean.surrogate.hi + torch.inf)
+    surrogate = Interval(_by_point(found.amax(0), on), clean.surrogate.hi + torch.inf)
     return replace(clean, robust=Interval(0 * robust, robust), surrogate=surrogate)
 
 
@@ -169,7 +169,8 @@ def estimated_errors(models: Stack, on: Distribution) -> Tensor:
     found = []
     for part in (models[cells] for cells in on.stacks(len(models))):
         x = points_fastest(on.x).expand(len(part), -1, -1)
-        decision, stands = on.target.decide(scores := part.scores(x)), 1.0
+        decision = on.target.decide(scores := part.scores(x))
+        stands: Tensor | float = 1.0
         if on.threat.gamma:
             own, probe = (
                 points_fastest(is_label(scores, decision).to(x)),
@@ -201,8 +202,9 @@ def _values(loss: Loss, scores: Tensor, labels: Tensor) -> Tensor:
     return loss(scores, labels.expand(scores.shape[:-1])) if len(labels) else scores.sum(-1)
 
 
-def _by_point(values: Tensor, masses: Tensor) -> Tensor:
-    """From a value for each pair that has mass, [..., pairs], the means [..., 2, n]."""
-    spread = values.new_zeros(*values.shape[:-1], 1, *masses.shape[1:])
-    spread[..., 0, masses[0] > 0] = values
-    return expectation(masses, spread)
+def _by_point(values: Tensor, on: Distribution, rows: slice = slice(None)) -> Tensor:
+    """From a value for each pair that has mass, [..., pairs], the rows' means [..., 2, n]."""
+    point, label = (mass := on.mass[rows]).nonzero().T
+    weights = torch.stack([mass[point, label], on.own_mass[rows][point, label]])
+    parts = (weights * values[..., None, :]).where(weights > 0, 0.0)
+    return parts.new_zeros(*parts.shape[:-1], len(mass)).index_add_(-1, point, parts)

@@ -75,7 +75,7 @@ class Sample:
         """A value for each row, whose mean is the target's risk and varies as that does."""
         if self.by_class:
             return self._balanced_losses(predicted, robust)
-        return self.stake - self.target.taken(self.gain, predicted).sum(1) * robust
+        return self.stake - self.target.of_taken(self.gain, predicted) * robust
 
     def standard_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
         variance = variance_of_mean(self.losses(predicted, robust), self.groups)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 OUT_OF_PLAY = 1e30
 # What a user can declare of a plain function.
 DECLARABLE = ("convex", "non_negative", "order_preserving")
+_FEW_LABELS, _MOST_TERMS = 16, 2**20
 
 
 def predict(scores: Tensor) -> Tensor:
@@ -63,6 +64,11 @@ def expectation(p: Tensor, values: Tensor) -> Tensor:
     return (p * values.where(p > 0, 0.0)).sum(-1)
 
 
+def widest(p: Tensor) -> int:
+    """The most labels that have mass in one row, and at least 1."""
+    return max(1, int(p.count_nonzero(-1).max()))
+
+
 class Loss(Declaring):
     """A surrogate loss. Only `__call__` is required: the rest has a slow and sound default."""
 
@@ -99,17 +105,21 @@ class Loss(Declaring):
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def for_each_label(self, scores: Tensor) -> Tensor:
-        """The loss that each label would get, [..., c] -> [..., c]."""
+    def for_each_label(self, scores: Tensor, labels: Tensor | None = None) -> Tensor:
+        """The loss that each label would get, or each of some `labels`: [..., c] -> [..., k]."""
         import torch
 
         c = scores.shape[-1]
-        labels = torch.arange(c, device=scores.device).expand(scores.shape)
-        return self(scores[..., None, :].expand(*scores.shape, c), labels)
+        every = torch.arange(c, device=scores.device).expand(scores.shape)
+        parts = (every if labels is None else labels).split(max(1, _MOST_TERMS // c), -1)
+        return torch.cat([self(scores[..., None, :].expand(*k.shape, c), k) for k in parts], -1)
 
     def conditional_risk(self, scores: Tensor, p: Tensor) -> Tensor:
         """C(h, x) = Σ_y p_y ℓ(h, y), [..., c] twice -> [...]."""
-        return expectation(p, self.for_each_label(scores))
+        if p.shape[-1] <= _FEW_LABELS or p.shape != scores.shape or p.requires_grad:
+            return expectation(p, self.for_each_label(scores))
+        p, labels = p.topk(widest(p))
+        return expectation(p, self.for_each_label(scores, labels))
 
     def values(self, scores: Tensor, own: Tensor) -> Tensor:
         """The loss for one-hot labels, [..., 1]."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hbounds.declarations import derived
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import Exponential, Hinge, Softplus
-from hbounds.losses.base import OUT_OF_PLAY, Loss, against_label_, rival_differences
+from hbounds.losses.base import OUT_OF_PLAY, Loss, against_label_, rival_differences, widest
 from hbounds.losses.terms import AscentRule, FamilyLoss, TermLoss, soft_minimum_
 
 if TYPE_CHECKING:
@@ -109,6 +109,7 @@ class SumLoss(AdditiveLoss, keeps_declarations=True):
         from hbounds.losses.minima import closed_forms, solvers
 
         if self.scale and (self.ramp or self.auxiliary == Hinge()):
+            p = p[:, : widest(p) + 1] if box.isinf().all() else p  # the rest sink out of play
             return Interval.exact(closed_forms.sum_piecewise(p, 2 * box / self.scale, self.ramp))
         if self.auxiliary == Exponential() and box.isinf().all():
             return Interval.exact(closed_forms.sum_exponential(p))

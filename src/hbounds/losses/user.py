@@ -97,9 +97,10 @@ def try_out(loss: Loss, code: Code, classes: int) -> None:
 
     from hbounds.usercode.row_function import require_row_function
 
-    scores = torch.randn(8 * classes + 1, classes, generator=torch.Generator().manual_seed(0))
+    count = 1 + min(8 * classes, 2**23 // classes)
+    scores = torch.randn(count, classes, generator=torch.Generator().manual_seed(0))
     scores[0] = 0
-    labels = torch.arange(len(scores)) % classes
+    labels = torch.arange(count) * -(-classes // count) % classes
     for dtype in (torch.float32, torch.float64):
         with torch.enable_grad():
             rows = (3 * scores.to(dtype)).requires_grad_()

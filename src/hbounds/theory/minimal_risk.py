@@ -8,11 +8,11 @@ from torch import Tensor
 
 from hbounds.errors import InputError
 from hbounds.interval import ROUNDING, Interval
-from hbounds.losses.base import Loss
+from hbounds.losses.base import Loss, widest
 from hbounds.losses.minima.numerical import best_scores
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import try_out
-from hbounds.tensors import distinct_rows
+from hbounds.tensors import distinct_rows_of
 from hbounds.theory.setting import ScoreRange
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
@@ -32,22 +32,32 @@ def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tup
     box = torch.as_tensor(box, dtype=p.dtype, device=p.device).expand(shape).reshape(-1, 1)
     if not (box >= 0).all():
         raise InputError("box: a half-width cannot be negative; use inf for a complete set")
-    p = (p / p.sum(-1, keepdim=True)).reshape(-1, p.shape[-1])
-    if loss.order_preserving:
-        p = p.sort(descending=True).values
+    p = p.reshape(-1, classes := p.shape[-1])
+
+    def problems(rows: slice) -> Tensor:
+        some = p[rows] / p[rows].sum(-1, keepdim=True)
+        some = some.sort(descending=True).values if loss.order_preserving else some
+        return torch.cat([some, box[rows]], -1)
+
     # One-hot labels make most rows the same problem.
-    distinct, back, _ = distinct_rows(torch.cat([p, box], -1))
-    chunks = distinct.split(max(1, _CHUNK // p.shape[-1] ** 2))
+    distinct, back, _ = distinct_rows_of(problems, len(p), classes)
+    chunks = distinct.split(rows_at_once(loss, distinct[:, :-1]))
     parts = [_solve(loss, rows[:, :-1].contiguous(), rows[:, -1]) for rows in chunks if len(rows)]
     lo, hi = (torch.cat(ends) for ends in zip(*parts or [Interval.exact(p[:, 0])], strict=True))
     return lo[back].reshape(shape), hi[back].reshape(shape)
+
+
+def rows_at_once(loss: Loss, p: Tensor) -> int:
+    """A solver may hold c × c values for each. A search takes only the labels that have mass."""
+    searched = loss.minimum_source == "numerical" and len(p)
+    return max(1, _CHUNK // (p.shape[1] * (widest(p) if searched else p.shape[1])))
 
 
 def normalized(mass: Tensor) -> tuple[Tensor, Tensor]:
     """Label weights [n, c] as their total, [n], times a distribution."""
     total = mass.sum(-1, keepdim=True)
     total = total.where((total - 1).abs() > 1e-12, 1.0)
-    return total[..., 0], (mass / total).where(total > 0, 1 / mass.shape[-1])
+    return total[..., 0], (mass / total).masked_fill_(total == 0, 1 / mass.shape[-1])
 
 
 def weighted_minimum(loss: Loss, mass: Tensor, box: Any) -> Interval:

@@ -95,7 +95,13 @@ class Target:
 
     def earned(self, p: Any, decision: Any) -> Any:
         """What the decision saves of the `stake`, [..., n]."""
-        return self.taken(self.gain(p), decision).sum(-1)
+        return self.of_taken(self.gain(p), decision)
+
+    def of_taken(self, values: Any, decision: Any) -> Any:
+        """The sum of the `taken` values, [..., n]."""
+        if isinstance(values, np.ndarray):
+            return values[np.arange(len(values)), np.asarray(decision)]
+        return values.expand(*decision.shape, -1).gather(-1, decision[..., None])[..., 0]
 
     def over_actions(self, p: Any) -> Any:
         """From a weight for each label, one for each score: 0 for the further actions."""
@@ -163,6 +169,9 @@ class TopK(Target):
 
     def taken(self, values: Any, decision: Any) -> Any:
         return sum(Target.taken(self, values, decision[..., place]) for place in range(self.picks))
+
+    def of_taken(self, values: Any, decision: Any) -> Any:
+        return sum(Target.of_taken(self, values, decision[..., k]) for k in range(self.picks))
 
     def wavering(self, scores: Tensor) -> Tensor:
         lead = scores - scores.topk(self.picks + 1).values[..., -2:].mean(-1, keepdim=True)

@@ -99,6 +99,10 @@ class Certifier:
         return None
 
     @property
+    def refines(self) -> bool:
+        return type(self).refined is not Certifier.refined
+
+    @property
     def units(self) -> int:
         """How many of the model's units can be split into an on and an off side."""
         return 0

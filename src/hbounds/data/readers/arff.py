@@ -7,7 +7,8 @@ import arff
 import pandas as pd
 
 from hbounds.data.entry import DatasetSpec
-from hbounds.data.readers.streams import open_text
+from hbounds.data.limits import Limits
+from hbounds.data.readers.streams import open_lines
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks
 
@@ -18,11 +19,11 @@ _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNOREC
 _WEIGHT = re.compile(r"(?<=.),?\s*\{\s*([-+.\deE]+)\s*\}$")
 
 
-def read_arff(path: str, spec: DatasetSpec, remarks: Remarks) -> Table:
+def read_arff(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
     outputs: list[str] = []
-    with open_text(path, spec.encoding) as stream:
+    with open_lines(path, spec.encoding) as stream:
         try:
-            contents = arff.load(_plain(stream, outputs, remarks))
+            contents = arff.load(_plain(stream, outputs, limits, remarks))
         except arff.ArffException as error:  # whose own str() fails if the line holds a %
             raise ValueError(str(error.message).replace("%d", str(error.line))) from None
     names = [name for name, _ in contents["attributes"]]
@@ -32,11 +33,15 @@ def read_arff(path: str, spec: DatasetSpec, remarks: Remarks) -> Table:
     return from_frame(frame, path, tuple(outputs) * named)
 
 
-def _plain(lines: Iterable[str], outputs: list[str], remarks: Remarks) -> Iterator[str]:
+def _plain(
+    lines: Iterable[str], outputs: list[str], limits: Limits, remarks: Remarks
+) -> Iterator[str]:
     in_data = weighted = False
+    rows = columns = 0
     for line in lines:
         line = (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
         if in_data:
+            limits.check_values(rows := rows + bool(line), columns)
             if line.endswith("}") and (weight := _WEIGHT.search(line)):
                 line, weighted = line[: weight.start()], weighted or float(weight[1]) != 1
             if "\t" in line:
@@ -44,6 +49,7 @@ def _plain(lines: Iterable[str], outputs: list[str], remarks: Remarks) -> Iterat
                 line = line.replace("\t", " ") if sparse else _TABS.sub(lambda m: m[1] or ",", line)
             line = line.replace("<null>", "?")
         elif declared := _ATTRIBUTE.fullmatch(line):
+            columns += 1
             # To Weka an integer is any number, but liac-arff cuts off its fractions.
             kind = re.sub(r"(?i)^(integer|real|numeric)\s*([\[(].*)?$", "numeric", declared[2])
             line = f"@attribute {declared[1]} {re.sub(r'(?i)^date.*', 'string', kind)}"

@@ -2,8 +2,10 @@
 
 import io
 import math
+import re
 import struct
 from dataclasses import replace
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.parts import parts_of
 from hbounds.data.raw import as_frame
-from hbounds.data.readers.streams import open_bytes, open_text
+from hbounds.data.readers.streams import open_bytes, open_lines
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks, listed
 from hbounds.errors import InputError
@@ -27,6 +29,7 @@ IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E
 _FEATURE_NAMES = ("x", "data", "features", "images", "fea")
 _LABEL_NAMES = ("y", "labels", "label", "target", "targets", "p", "probabilities", "counts", "gnd")
 _FLAT_IMAGE_SIZES = (28 * 28, 32 * 32, 32 * 32 * 3)
+_LAST_INDEX = re.compile(r"\s(\d+):\S*$")
 
 
 def from_array(array: np.ndarray, origin: str, limits: Limits) -> Table:
@@ -74,8 +77,19 @@ def joined(features: Table, labels: Table, name: str = "label") -> Table:
     return replace(features, frame=frame, labels=names, declared=labels.declared)
 
 
+def _check_header(stream: IO[bytes], limits: Limits) -> None:
+    """Of an array in NumPy's format, before it is read."""
+    npy = np.lib.format
+    short = npy.read_magic(stream) == (1, 0)
+    shape, _, kind = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(stream)
+    each = max(len(kind.names or [kind]), kind.itemsize // 8)  # a record or a text counts for more
+    limits.check_values(math.prod(shape[:1]), math.prod(shape[1:]) * each)
+
+
 def read_npy(path: str, limits: Limits) -> Table:
     with open_bytes(path) as stream:
+        _check_header(stream, limits)
+        stream.seek(0)
         return from_array(np.lib.format.read_array(stream, allow_pickle=False), path, limits)
 
 
@@ -86,18 +100,19 @@ def read_idx(path: str, limits: Limits) -> Table:
             raise ValueError("it does not start as an IDX file does")
         shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
         limits.check_values(shape[0], math.prod(shape[1:]))
-        array = np.frombuffer(stream.read(), IDX_TYPES[code]).reshape(shape)
+        size = math.prod(shape) * np.dtype(IDX_TYPES[code]).itemsize
+        array = np.frombuffer(stream.read(size + 1), IDX_TYPES[code]).reshape(shape)
     return from_array(array, path, limits)
 
 
 def load_npz(path: str, limits: Limits) -> dict[str, np.ndarray]:
     with open_bytes(path) as stream, np.load(stream, allow_pickle=False) as archive:
-        least = max((member.file_size for member in archive.zip.infolist()), default=0) // 8
-        limits.check("values", least, f"{path} has about {least:,} values", "use less data")
-        arrays = {name: archive[name] for name in archive.files}
-    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise ValueError("it is a zip archive of other files; unpack it")
-    return arrays
+        for member in archive.zip.namelist():
+            if not member.endswith(".npy"):
+                raise ValueError("it is a zip archive of other files; unpack it")
+            with archive.zip.open(member) as inner:
+                _check_header(inner, limits)
+        return {name: archive[name] for name in archive.files}
 
 
 def load_mat(path: str, limits: Limits) -> dict[str, np.ndarray]:
@@ -155,13 +170,16 @@ def _npz_table(
 
 def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Table]:
     """The files are read together, so they agree on the first index and on the last."""
-    streams = []
-    for path in paths:
-        with open_text(path, spec.encoding) as stream:
-            streams.append(io.BytesIO(stream.read().encode()))
+    streams, rows, width = [io.BytesIO() for _ in paths], 0, 0
+    for path, stream in zip(paths, streams, strict=True):
+        with open_lines(path, spec.encoding) as lines:
+            for row in filter(None, (line.partition("#")[0].strip() for line in lines)):
+                last = _LAST_INDEX.search(row[-100:])
+                rows, width = rows + 1, max(width, int(last[1]) if last else 1)
+                limits.check_values(rows, width, "use less data, or look for a stray feature index")
+                stream.write(row.encode() + b"\n")
+        stream.seek(0)
     loaded = load_svmlight_files(streams)
-    rows, width = sum(map(len, loaded[1::2])), loaded[0].shape[1]
-    limits.check_values(rows, width, "look for a stray feature index")
     return [
         joined(from_frame(as_frame(x.toarray()), path), from_array(y, path, limits))
         for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True)

@@ -10,7 +10,7 @@ from typing import Any
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.readers.layout import HEAD_ROWS, Line, from_grid
-from hbounds.data.readers.streams import open_text
+from hbounds.data.readers.streams import LONGEST_LINE, open_lines
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks
 from hbounds.errors import InputError
@@ -25,7 +25,7 @@ _COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 
 def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
     skip = spec.skip or 0
-    with open_text(path, spec.encoding) as stream:
+    with open_lines(path, spec.encoding) as stream:
         head = list(islice(stream, skip, skip + HEAD_ROWS))
         if spec.skip is None:
             _refuse_orange(head, path)
@@ -85,7 +85,7 @@ def _has_decimal_commas(lines: list[str], mark: str) -> bool:
 def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Line]:
     if separator == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    csv.field_size_limit(2**31 - 1)
+    csv.field_size_limit(LONGEST_LINE)
     raw: list[str] = []  # the lines of the record at hand
     dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
     reader = csv.reader((raw.append(line) or line for line in lines), **dialect)  # type: ignore[func-returns-value]

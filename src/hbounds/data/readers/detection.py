@@ -103,7 +103,7 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
             case "cifar":
                 return [images.read_cifar([path], limits)]
             case "arff":
-                return [read_arff(path, spec, remarks)]
+                return [read_arff(path, spec, limits, remarks)]
             case "excel":
                 return [read_excel(path, spec, limits, remarks)]
         return [read_delimited(path, spec, limits, remarks)]

@@ -95,7 +95,8 @@ def decoded(
     sources: list[Any], names: list[Any], spec: DatasetSpec, limits: Limits, remarks: Remarks
 ) -> np.ndarray:
     """Files, their bytes or open images, as [n, channels, height, width]; grey if all are."""
-    pictures: list[np.ndarray] = []
+    pictures, cure = list[np.ndarray](), "give a smaller `image_size`"
+    limits.check_values(len(sources), math.prod(spec.image_size or ()), cure)
     for source, name in zip(sources, names, strict=True):
         try:
             if not isinstance(source, Image.Image):
@@ -105,7 +106,7 @@ def decoded(
         except (OSError, ValueError, AttributeError, Image.DecompressionBombError) as error:
             raise InputError(f"{name} cannot be read as an image ({error}); remove it") from None
         if not pictures:
-            limits.check_values(len(sources), picture.size, "give a smaller `image_size`")
+            limits.check_values(len(sources), picture.size, cure)
         elif picture.dtype != pictures[0].dtype:
             raise InputError(f"{names[0]} and {name} differ in their bit depth; save them alike")
         elif picture.shape[1:] != pictures[0].shape[1:]:
@@ -143,10 +144,13 @@ def resized(table: Table, spec: DatasetSpec, limits: Limits, remarks: Remarks) -
 
 def read_cifar(files: list[str], limits: Limits) -> Table:
     """Records of a label, or of CIFAR-100's coarse and fine ones, and then 3,072 pixels."""
-    parts = []
+    parts: list[np.ndarray] = []
     for file in files:
-        with open_bytes(file) as stream:
-            content = np.frombuffer(stream.read(), np.uint8)
+        with open_bytes(file) as stream, io.BytesIO() as read:
+            while read.write(stream.read(2**24)):
+                rows = sum(map(len, parts)) + read.tell() // (_CIFAR_PIXELS + 2)
+                limits.check_values(rows, _CIFAR_PIXELS)
+            content = np.frombuffer(read.getvalue(), np.uint8)
         width = next((w for w in (_CIFAR_PIXELS + 1, _CIFAR_PIXELS + 2) if not len(content) % w), 0)
         if not width or not len(content):
             raise InputError(f"{file} is not made of CIFAR's records of 3,073 or 3,074 bytes")

@@ -2,8 +2,14 @@
 
 import gzip
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
+
+from hbounds.errors import InputError
+
+LONGEST_LINE = 50_000_000  # characters
 
 
 def open_bytes(path: str) -> IO[bytes]:
@@ -12,6 +18,19 @@ def open_bytes(path: str) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if zipped else Path(path).open("rb")
 
 
-def open_text(path: str, encoding: str) -> IO[str]:
+@contextmanager
+def open_lines(path: str, encoding: str) -> Iterator[Iterator[str]]:
     """The text, with any line ending as a newline and without a byte order mark."""
-    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
+
+    def lines() -> Iterator[str]:
+        for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE + 1), ""), 1):
+            if len(line) > LONGEST_LINE:
+                raise InputError(
+                    f"{path}, line {number}: it is past the limit of {LONGEST_LINE:,} characters; "
+                    "give each row a line of its own, or save the data as Parquet or NPZ"
+                )
+            yield line
+
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    with io.TextIOWrapper(open_bytes(path), codec) as stream:
+        yield lines()

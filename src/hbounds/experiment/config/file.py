@@ -14,6 +14,8 @@ from hbounds.experiment.config.grid import Config
 from hbounds.experiment.config.parsing import parse_config
 from hbounds.settings import mapping
 
+_DEEPEST, _MOST_REPEATED = 50, 100_000
+
 
 class _Loader(yaml.SafeLoader):
     """YAML in which a repeated key is an error, where PyYAML would keep the last.
@@ -21,6 +23,31 @@ class _Loader(yaml.SafeLoader):
     A date stays text, and so does a number that would not be spelt the same again, like 2024_01_05
     or 1.10. A key that wants a number reads it from the text.
     """
+
+    def __init__(self, stream: Any) -> None:
+        super().__init__(stream)
+        self._depth, self._nodes, self._repeated = 0, 0, 0
+        self._sizes: dict[Any, int] = {}  # of each finished node, with its aliases spelt out
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        line, before = self.peek_event().start_mark.line + 1, self._nodes
+        is_alias = self.check_event(yaml.AliasEvent)
+        if self._depth >= _DEEPEST:
+            raise InputError(
+                f"line {line}: it nests past the limit of {_DEEPEST} levels; flatten it"
+            )
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        size = self._sizes.get(node, _MOST_REPEATED + 1) if is_alias else 1
+        self._nodes, self._repeated = self._nodes + size, self._repeated + size * is_alias
+        if self._repeated > _MOST_REPEATED:
+            raise InputError(
+                f"line {line}: its aliases repeat values past the limit of {_MOST_REPEATED:,}; "
+                "do not put aliases inside what another one names"
+            )
+        self._sizes[node] = self._nodes - before
+        return node
 
     def as_typed(self, node: yaml.ScalarNode) -> Any:
         if node.tag.endswith("timestamp"):

@@ -16,7 +16,7 @@ from hbounds.experiment.planning.packing import pack
 from hbounds.experiment.planning.trial import measured_sizes, try_out, with_reads
 from hbounds.experiment.store.migration import as_stored, as_trained, migrate, note_retraining
 from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import description_of, packed, prepared
+from hbounds.experiment.store.prepared import Preparer, description_of, packed
 from hbounds.experiment.store.records import Record, Store
 from hbounds.files import write_text
 from hbounds.theory.setting import Setting
@@ -39,12 +39,13 @@ def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
         migrate(store, config)
         config, shapes = as_stored(store, config), {}
         note_retraining(store, config)
+        prepared = Preparer(config)
         for cell in _examples(config):
             if download or not cell.dataset.spec.needs_download:
-                _store_dataset(store, config, cell)
+                _store_dataset(store, prepared, cell)
             if (record := store.data(cell.data_id)).exists() and not cell.given:
                 _check_dataset(config, cell, record.values())
-            shapes[cell.data_id] = _shape(store, config, cell)
+            shapes[cell.data_id] = _shape(store, prepared, cell)
         for choice in config.losses:
             with under(f"losses: {choice.spec}: bound"):
                 for classes in {shape.classes for shape in shapes.values()}:
@@ -59,9 +60,9 @@ def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
 def stored_plan(config: Config, origin: str) -> Plan:
     """The plan as far as the store tells it. It writes nothing, and runs no user's code."""
     store = Store(config.root)
-    config = as_trained(store, config)
+    prepared = Preparer(config := as_trained(store, config))
     with under(origin):
-        shapes = {cell.data_id: _shape(store, config, cell) for cell in _examples(config)}
+        shapes = {cell.data_id: _shape(store, prepared, cell) for cell in _examples(config)}
     return _packed(store, config, shapes)
 
 
@@ -86,12 +87,12 @@ def _examples(config: Config) -> list[Cell]:
     return list({(cell.dataset.name, cell.data_id): cell for cell in config.grid()}.values())
 
 
-def _store_dataset(store: Store, config: Config, cell: Cell) -> None:
-    record, named = store.data(cell.data_id), cell.dataset
+def _store_dataset(store: Store, prepared: Preparer, cell: Cell) -> None:
+    record, named, config = store.data(cell.data_id), cell.dataset, prepared.config
     record.set_aside_if_damaged()
     if record.exists():
         return
-    record.write(*packed(data := prepared(config, named, cell.norm)))
+    record.write(*packed(data := prepared(named, cell.norm)))
     if not cell.given:
         lines = "".join(f"  {line}\n" for line in describe(data.description, config.gamma))
         text = f"Dataset {named.name}, scaled for the {cell.norm:g}-norm:\n{lines}"
@@ -100,13 +101,13 @@ def _store_dataset(store: Store, config: Config, cell: Cell) -> None:
             print(text, end="", file=sys.stderr)
 
 
-def _shape(store: Store, config: Config, cell: Cell) -> Shape:
+def _shape(store: Store, prepared: Preparer, cell: Cell) -> Shape:
     if (record := store.data(cell.data_id)).exists():
         values = record.values()
     elif cell.dataset.spec.needs_download:
         return UNKNOWN_SHAPE
     else:
-        values = packed(prepared(config, cell.dataset, cell.norm))[0]
+        values = packed(prepared(cell.dataset, cell.norm))[0]
     data = description_of(values)
     sizes = data.train_rows, data.test_rows, data.features, len(data.classes)
     return Shape(*sizes, values["labels_per_point"])

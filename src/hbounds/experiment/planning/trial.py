@@ -2,21 +2,28 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from hbounds.errors import InputError
+from hbounds.errors import InputError, note
 from hbounds.experiment.config.frozen import freeze
 from hbounds.experiment.config.grid import Config
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.experiment.store.records import FORMAT, Store
-from hbounds.files import digest, sha256, write_text
+from hbounds.files import digest, sha256, stored_json, write_text
 from hbounds.hypotheses.size import Size
+from hbounds.signals import noting_signals
+
+_PATIENCE = 15  # seconds
 
 
 def own_losses(config: Config) -> list[Any]:
@@ -48,12 +55,45 @@ def try_out(config: Config) -> None:
 
     if not passed().exists():
         plan.save()
-        command = [sys.executable, "-m", "hbounds.steps", str(plan.path), "trial"]
-        trial = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
-        if trial.returncode:
-            raise InputError(trial.stderr.strip().removeprefix("error: "))
-        print(trial.stderr, end="", file=sys.stderr)
+        _run_trial(plan)
         write_text(passed(), "")
+
+
+def _run_trial(plan: Plan) -> None:
+    """It ends itself at `limits.trial_seconds`, so it cannot outlast even a killed planner."""
+    command, said = [sys.executable, "-m", "hbounds.steps", str(plan.path), "trial"], None
+    with (
+        noting_signals() as signals,
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as trial,
+    ):
+        for waited in count(1):
+            with suppress(subprocess.TimeoutExpired):
+                said = trial.communicate(timeout=1)[1]
+            if said is not None or signals:
+                break
+            if waited == _PATIENCE:
+                most = plan.config.limits.trial_seconds
+                note(f"your own code is still in its trial, which may take up to {most} seconds")
+        trial.kill()
+    for kind in signals:
+        signal.raise_signal(kind)
+    if said is None or trial.returncode:
+        raise InputError(_fault((said or "the trial was stopped").strip(), plan.config))
+    print(said, end="", file=sys.stderr)
+
+
+def _fault(said: str, config: Config) -> str:
+    """From what the trial printed. At its limit that is where each thread was, innermost first."""
+    if not (late := re.search(r"^Timeout \([\d:.]+\)!", said, re.MULTILINE)):
+        return said.removeprefix("error: ")
+    places = re.findall(r'File "(.*)", line (\d+)', said[late.end() :])
+    libraries = sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<"
+    own = next((f" at {f}, line {n}" for f, n in places if not f.startswith(libraries)), "")
+    seconds = config.limits.trial_seconds
+    return (
+        f"your code was still running{own} at the trial's limit of {seconds} seconds; mend it, "
+        f"or raise that with `limits: {{trial_seconds: {2 * seconds}}}`"
+    )
 
 
 def note_reads(store: Store, subject: Any, files: Iterable[Path]) -> None:
@@ -69,8 +109,12 @@ def note_size(store: Store, hypothesis: Any, data_id: str, size: Size) -> None:
 
 def measured_sizes(store: Store, config: Config, data_id: str) -> dict[str, Size]:
     """By label, of the networks that a trial has run on this data."""
-    files = {n.label: _size_file(store, n.set, data_id) for n in own_networks(config)}
-    return {label: Size(*json.loads(f.read_bytes())) for label, f in files.items() if f.exists()}
+    sizes = {}
+    for named in own_networks(config):
+        if (file := _size_file(store, named.set, data_id)).exists():
+            with stored_json(file) as content:
+                sizes[named.label] = Size(*content)
+    return sizes
 
 
 def _size_file(store: Store, hypothesis: Any, data_id: str) -> Path:
@@ -85,7 +129,8 @@ def with_reads(store: Store, config: Config) -> Config:
         code = getattr(subject, field, None)
         if not (code and (listing := _listing(store, subject)).exists()):
             return subject
-        files = [(store.folder / name).resolve() for name in json.loads(listing.read_bytes())]
+        with stored_json(listing) as names:
+            files = [(store.folder / name).resolve() for name in names]
         reads.update({str(file): _contents(file) for file in files if str(file) not in reads})
         hashes = {*code.arrays, *(reads[str(file)] for file in files)}
         return replace(subject, **{field: replace(code, arrays=tuple(sorted(hashes)))})

@@ -19,7 +19,7 @@ from hbounds.evaluation.sampling import Sample
 from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset
 from hbounds.experiment.store.ownership import record_unclaimed, release_unclaimed
 from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import downloads, load_dataset, packed, prepared
+from hbounds.experiment.store.prepared import Preparer, downloads, load_dataset, packed
 from hbounds.experiment.store.progress import claimed
 from hbounds.experiment.store.records import FORMAT, Store
 from hbounds.files import digest
@@ -40,8 +40,9 @@ def migrate(store: Store, config: Config) -> None:
         if store.version < FORMAT:
             record_unclaimed(store)
             store.stamp()
+        prepared = Preparer(config)
         for named, norm in old:
-            fresh, record = prepared(config, named, norm), store.data(named.data_id(norm))
+            fresh, record = prepared(named, norm), store.data(named.data_id(norm))
             values, arrays = packed(fresh)
             if _alike(load_dataset(store, named.data_id(norm)), fresh):
                 kept, stored = record.read()

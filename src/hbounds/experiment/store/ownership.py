@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hbounds.errors import InputError
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.records import FORMAT, Store
-from hbounds.files import digest, write_text
+from hbounds.files import digest, stored_json, write_text
 
 _UNCLAIMED = "earlier-release"
 
@@ -52,7 +54,9 @@ def other_owners(plan: Plan) -> list[Owner]:
 
 def is_recorded(plan: Plan) -> bool:
     file, later = _own(plan, bool(plan.config.overrides)), _own(plan, True)
-    current = file.exists() and json.loads(file.read_bytes())["plan"] == plan.id
+    current = False
+    with suppress(FileNotFoundError, InputError), stored_json(file) as content:
+        current = content["plan"] == plan.id  # one that is damaged is written anew
     return current and (file == later or not later.exists())
 
 
@@ -89,5 +93,7 @@ def _write(
 
 
 def _read(file: Path) -> Owner:
-    content = json.loads(file.read_bytes())
-    return Owner(file, content["origin"], content["overrides"], frozenset(content["names"]))
+    with stored_json(
+        file, "restore it, or delete it and run each config of this name again"
+    ) as content:
+        return Owner(file, content["origin"], content["overrides"], frozenset(content["names"]))

@@ -12,7 +12,7 @@ from hbounds.experiment.config.frozen import freeze, thaw
 from hbounds.experiment.config.grid import REVISIONS, Cell, Config
 from hbounds.experiment.store.records import Record, Store
 from hbounds.experiment.store.tracking import Tracking
-from hbounds.files import digest, write_text
+from hbounds.files import digest, stored_json, write_text
 
 POINTER = ".pointer.json"
 PUBLISHED = ("mlflow-runs", "mlflow-files")  # the views that live in MLflow
@@ -37,13 +37,15 @@ class Plan:
     @classmethod
     def load(cls, path: Path) -> "Plan":
         """From `<root>/plans/<id>.json`, wherever the root has been moved."""
-        content = json.loads(path.read_bytes())
-        jobs = {name: Job(**job) for name, job in content["jobs"].items()}
-        return cls(path.parent.parent, thaw(content["config"]), jobs)
+        with stored_json(path) as content:
+            jobs = {name: Job(**job) for name, job in content["jobs"].items()}
+            return cls(path.parent.parent, thaw(content["config"]), jobs)
 
     @classmethod
     def pointed_at(cls, pointer: Path) -> "Plan":
-        return cls.load(Path(json.loads(pointer.read_bytes())["plan"]))
+        with stored_json(pointer) as content:
+            path = Path(content["plan"])
+        return cls.load(path)
 
     def pointer(self) -> Path:
         """A config file that names this plan. Snakemake would merge and log the plan itself."""

@@ -1,7 +1,7 @@
 """Prepared datasets in the store."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,23 @@ def downloads(config: Config) -> Path:
     return Path(config.output) / "downloads"
 
 
-def prepared(config: Config, named: NamedDataset, norm: float) -> Dataset:
-    from hbounds.data.prepare import prepare  # pandas and scikit-learn take seconds to import
+class Preparer:
+    """It keeps the last source that it read, for that one's other folds and norms."""
 
-    with under(f"datasets.{named.key}"):
-        data = prepare(named.spec, norm, config.limits, downloads(config))
-        if digest(named.spec.identity()) != named.fingerprint:
-            raise InputError("its file changed while it was read; run the sweep again")
-    return data
+    def __init__(self, config: Config) -> None:
+        self.config, self._last = config, dict[Any, Any]()
+
+    def __call__(self, named: NamedDataset, norm: float) -> Dataset:
+        from hbounds.data.prepare import prepare, read  # its libraries take seconds to import
+
+        limits, whole = self.config.limits, replace(named.spec, fold=None)
+        with under(f"datasets.{named.key}"):
+            if whole not in self._last:
+                self._last.clear()
+                self._last[whole] = read(whole, limits, downloads(self.config))
+                if digest(named.spec.identity()) != named.fingerprint:
+                    raise InputError("its file changed while it was read; run the sweep again")
+            return prepare(named.spec, norm, limits, self._last[whole])
 
 
 def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

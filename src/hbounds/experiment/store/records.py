@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from hbounds.errors import InputError, note
-from hbounds.files import ID, atomic, write_text
+from hbounds.files import ID, atomic, stored_json, write_text
 
 FORMAT = 3
 _SEAL = 12  # bytes
@@ -92,10 +92,8 @@ class Store:
         self.folder, self.version = results / "store", FORMAT
         self._stamp = self.folder / "format.json"
         if self._stamp.exists():
-            try:
-                self.version = int(json.loads(self._stamp.read_bytes())["version"])
-            except (ValueError, KeyError, TypeError):
-                raise InputError(f"{self._stamp} is damaged; restore it, or delete it") from None
+            with stored_json(self._stamp, "restore it, or delete it") as content:
+                self.version = int(content["version"])
             if self.version > FORMAT:
                 raise InputError(
                     f"{self.folder} has format {self.version}, but this hbounds reads up to "

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from hbounds.losses.base import OUT_OF_PLAY, against_label_
@@ -73,7 +72,7 @@ class Expansion:
         hessian = (across + across.mT).neg_()
         own = self.diagonal.addcmul(pairs.own, self.diagonal.sum(-1, keepdim=True))
         hessian.diagonal(0, 1, 2).add_(pairs.summed(own[:, :k]))
-        if self.outer is not None:
+        if self.outer is not None and self.shares is not None:
             directions = (pairs.own - self.shares)[:, :k]  # of each soft margin, in the scores
             hessian.baddbmm_(pairs.spread(directions).mT, pairs.spread(self.outer * directions))
         return hessian

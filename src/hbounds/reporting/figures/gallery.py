@@ -5,12 +5,14 @@ import multiprocessing
 import os
 import shutil
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from matplotlib import pyplot
 
+from hbounds.errors import InputError
 from hbounds.experiment.store.plan import Plan
-from hbounds.files import atomic, sha256, write_text
+from hbounds.files import atomic, sha256, stored_json, write_text
 from hbounds.reporting.figures import (
     errors_and_bounds,
     frontiers,
@@ -57,7 +59,10 @@ def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
     stock = folder / ".written.json"
     files = (f"{name}.{kind}" for name in names for kind in ("png", "pdf", "csv", "tex"))
     written = {file: sha256(folder / file) for file in files}
-    for file, content in json.loads(stock.read_bytes()).items() if stock.exists() else ():
+    earlier = {}
+    with suppress(FileNotFoundError, InputError), stored_json(stock) as listed:
+        earlier = dict(listed)
+    for file, content in earlier.items():
         if file not in written and (folder / file).is_file() and sha256(folder / file) == content:
             (folder / file).unlink()
     write_text(stock, json.dumps(written))

@@ -85,11 +85,11 @@ class _Experiment:
             updater.writer.create_run(self.id, tags=tags, run_name=run.name)
         left = {run.key: run for run in wanted}
         for old in updater.writing(self.runs(key=key) if new else stored):
-            run = left.pop(old.data.tags[_KEY], None)
+            own = left.pop(old.data.tags[_KEY], None)
             if named and old.data.tags[_KEY] not in named:
                 updater.mark_stale(old)
-            elif run and not (only_new and old.info.status == "FINISHED"):
-                updater.update(old, run)
+            elif own and not (only_new and old.info.status == "FINISHED"):
+                updater.update(old, own)
         log.info("MLflow: %d runs added, %d were there", len(new), len(wanted) - len(new))
 
     def purge(self, keys: set[str]) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,7 +14,7 @@ from PIL import Image
 from hbounds.data.describe import describe
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import stored_descriptions
-from hbounds.files import write_text
+from hbounds.files import stored_json, write_text
 from hbounds.reporting.figures.canvas import Sweep
 from hbounds.reporting.figures.gallery import save_figures
 from hbounds.reporting.page import model_rows
@@ -59,11 +58,18 @@ def write_report(plan: Plan) -> bool:
         library=_library,
         datasets=_datasets(plan),
         config_text=plan.config.text,
-        versions=json.loads((plan.root / "resolved-config.json").read_bytes())["versions"],
+        versions=_versions(plan),
         devices=sorted(tables["cells"].device.dropna().unique()),
     )
     write_text(plan.root / "report.html", page)
     return not partial.exists()
+
+
+def _versions(plan: Plan) -> dict[str, str]:
+    with stored_json(
+        plan.root / "resolved-config.json", "`hbounds report` writes it anew"
+    ) as found:
+        return found["versions"]
 
 
 def _prose(text: str) -> Markup:
