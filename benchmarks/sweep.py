@@ -1,7 +1,8 @@
-"""The benchmark grid from command to tables and MLflow, against one job for each cell."""
+"""Whole sweeps, against one job for each cell and against the last release."""
 
 import json
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -21,47 +22,61 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import load_dataset
 from hbounds.hypotheses.sets import Linear, Relu
 
+RELEASE, GRID, DEFAULT = "4a132bd", "benchmarks/grid.yaml", "config/config.yaml"
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
 
 
 def main() -> None:
     cores = len(os.sched_getaffinity(0))
-    config = yaml.safe_load((ROOT / "benchmarks/grid.yaml").read_text())
+    grid, default = (yaml.safe_load((ROOT / name).read_text()) for name in (GRID, DEFAULT))
+    times, errors, widths = {}, {}, {}
     with tempfile.TemporaryDirectory() as scratch:
-        lean, full, usual = (Path(scratch) / name for name in ("lean", "full", "usual"))
-        to_mlflow, whole, _ = _ours(lean, config | {"evaluation": PGD_ONLY}, cores)
-        cells = hb.load_results(lean / "results/default").cells
-        sample = cells.iloc[::EVERY]
-        baseline, errors = _baseline(usual, lean / "results/default", sample, cores)
-        baseline *= len(cells) / len(sample)
-        _, everything, megabytes = _ours(full, config, cores)
-        print(figures(full / "results/default").to_string(), end="\n\n")
-    print(f"{len(cells)} cells on {cores} cores; the baseline is timed on {len(sample)} of them.")
-    times = {
-        "one job for each cell (scaled up)": baseline,
-        "hbounds, PGD alone, to tables and MLflow": to_mlflow,
-        "  with the figures and the report": whole,
-        "  with certificates, best-in-class fits and calibration": everything,
-    }
-    table = pd.DataFrame({"seconds": times, "ratio": baseline / pd.Series(times)})
-    print(table.round(1).to_string())
-    print(f"The largest process of the last took {megabytes:.0f} MB.")
-    errors["hbounds"] = sample.target_risk_lo.to_numpy()
-    print("Mean error at γ on the sample:")
-    print(
-        errors.groupby([sample.gamma.to_numpy(), sample.kind.to_numpy()])
-        .mean()
-        .round(3)
-        .to_string()
-    )
+        (released := Path(scratch) / "released").mkdir()
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
+        own_default = {RELEASE: yaml.safe_load((released / DEFAULT).read_text()), "now": default}
+        for side, source in ((RELEASE, released), ("now", ROOT)):
+            lean, full, first = (Path(scratch) / f"{side}-{n}" for n in ("lean", "full", "first"))
+            to_mlflow, whole, _ = _ours(source, lean, grid | {"evaluation": PGD_ONLY}, cores)
+            _, everything, megabytes = _ours(source, full, grid, cores)
+            times[side] = {
+                "the grid by PGD alone, to tables and MLflow": to_mlflow,
+                "  with the figures and the report": whole,
+                "  with certificates, best-in-class fits and calibration": everything,
+                "its own default sweep": _ours(source, first, own_default[side], cores)[1],
+            }
+            cells = hb.load_results(lean / "results/default").cells
+            errors[side] = (sample := cells.iloc[::EVERY]).target_risk_lo.to_numpy()
+            widths[side] = figures(full / "results/default")
+            widths[side]["largest process, MB"] = round(megabytes)
+        usual, found = _baseline(Path(scratch) / "usual", lean / "results/default", sample, cores)
+    usual *= len(cells) / len(sample)
+    print(f"One job for each of {len(cells)} cells on {cores} cores takes {usual:.0f} s, ", end="")
+    print(f"scaled up from {len(sample)} of them. In seconds, and as ratios:")
+    table = pd.DataFrame(times)
+    ratios = (usual / table.iloc[:-1]).add_prefix("that over ")
+    table = table.join(ratios).assign(gain=table[RELEASE] / table.now)
+    print(table.round(2).to_string(), pd.DataFrame(widths).to_string(), sep="\n\n")
+    print("\nMean error at γ on the sample:")
+    groups = found.assign(**errors).groupby([sample.gamma.to_numpy(), sample.kind.to_numpy()])
+    print(groups.mean().round(3).to_string())
 
 
-def _ours(folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
+def _ours(source: Path, folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
     folder.mkdir()
     (file := folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    command = ["-m", "snakemake", "-s", ROOT / "Snakefile", "--configfile", file, "--cores", cores]
-    usage = python(command, folder)
+    command = [
+        "-m",
+        "snakemake",
+        "-s",
+        source / "Snakefile",
+        "--configfile",
+        file,
+        "--cores",
+        cores,
+    ]
+    usage = python(command, folder, PYTHONPATH=str(source / "src"))
     published = (folder / "results/default/receipts/mlflow-runs").stat().st_mtime
     return published - file.stat().st_mtime, usage.seconds, usage.megabytes
 

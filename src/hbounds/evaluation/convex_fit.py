@@ -67,24 +67,42 @@ def has_quick_gap(loss: Loss, like: Distribution, rows: int) -> bool:
 def minimizes(model: Stack, loss: Loss, on: Distribution) -> bool | None:
     """Whether its risk is within 2% and 0.01 of the least in the set; None if that stays open."""
     theta = torch.cat([model.parameters["weight"][0], model.parameters["bias"].T], 1)
-    problem = _Problem(loss.minorant(), on)
-    found = certified_fit(loss, on, decide=(goal := 0.98 * problem.risk(theta) - 0.01))
-    goal *= problem.unit
-    return True if found.lower >= goal else False if found.upper < goal else None
+    problem, known = _Problem(loss.minorant(), on), on.once(_certificates, loss)
+    goal = 0.98 * problem.risk(theta) - 0.01
+    if not any(lower >= goal or upper < goal for lower, upper in known):
+        known.append(_solved(problem, theta, decide=goal)[:2])
+    lowers, uppers = zip(*known, strict=True)
+    return True if max(lowers) >= goal else False if min(uppers) < goal else None
+
+
+def _certificates(on: Distribution, loss: Loss) -> list[tuple[float, float]]:
+    """The ends of R* that other models' checks have found."""
+    return []
 
 
 @torch.no_grad()
-def certified_fit(
-    loss: Loss, on: Distribution, attained: float = 0.0, decide: float = math.nan
-) -> Certified:
-    """It stops at the `WIDTH`, or once it is a small part of what is left up to a risk `attained`.
+def certified_fit(loss: Loss, on: Distribution, attained: float = 0.0) -> Certified:
+    """It stops at the `WIDTH`, or once that is a small part of the way up to a risk `attained`."""
+    problem = _Problem(loss.minorant(), on)
+    start = on.x.new_zeros(on.outputs, on.x.shape[1] + 1)
+    lower, upper, best, plane = _solved(problem, start, attained / problem.unit)
+    parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
+    model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
+    ends = lower * problem.unit, upper * problem.unit
+    return Certified(model.exactly_inside(), *ends, problem.tilts(*plane))
+
+
+def _solved(
+    problem: "_Problem", start: Tensor, attained: float = 0.0, decide: float = math.nan
+) -> tuple[float, float, Tensor, tuple[Tensor, Tensor, float]]:
+    """Both ends of R*, the best θ, and the lower end's plane.
 
     It also stops once the interval is on one side of the risk that it is to `decide`.
     """
-    problem = _Problem(loss.minorant(), on)
-    theta = best = on.x.new_zeros(on.outputs, on.x.shape[1] + 1)
-    lower, upper, width, polished = 0.0, problem.risk(theta), 0.3, 0
-    bound, stage = -math.inf, 0
+    best = start = start if problem.risk(start) <= problem.risk(0 * start) else 0 * start
+    lower, upper = 0.0, problem.risk(start)
+    width = min(0.3, upper - decide)
+    theta, bound, polished, stage = problem.inside(start, width), -math.inf, 0, 0
     plane = theta, 0 * problem.pairs.own, 0.0
     for _ in range(_MOST_STEPS):
         if lower >= decide or upper < decide:
@@ -95,7 +113,7 @@ def certified_fit(
         theta, moved = problem.searched(theta, step, decrement, width)
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
-        wanted = max(WIDTH, 0.15 * (attained / problem.unit - upper), upper - decide)
+        wanted = max(WIDTH, 0.15 * (attained - upper), upper - decide)
         if upper - lower <= wanted:
             break
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
@@ -109,11 +127,7 @@ def certified_fit(
             easy = stage <= 2 and problem.easy
             width, polished, stage = width / (4 if easy else 2), 0, 0
             problem.memory = 0.0 if easy else 0.5
-    parameters = {"weight": best[None, :, :-1], "bias": best[None, :, -1]}
-    model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
-    return Certified(
-        model.exactly_inside(), lower * problem.unit, upper * problem.unit, problem.tilts(*plane)
-    )
+    return lower, upper, best, plane
 
 
 class _Problem:
@@ -173,6 +187,15 @@ class _Problem:
 
     def _room(self, theta: Tensor, norm: SmoothNorm) -> tuple[Tensor, Tensor]:
         return self.W - norm.value(theta[:, :-1]), self.B**2 - theta[:, -1] ** 2
+
+    def inside(self, theta: Tensor, width: float) -> Tensor:
+        """Shrunk until it is about as far from the edge as the barrier would keep it."""
+        for _ in range(200):
+            room, bias_room = self._room(theta, self._norms(width)[0])
+            if room.min() >= min(0.2, width) * self.W and bias_room.min() > 0:
+                return theta
+            theta = 0.97 * theta
+        return 0 * theta
 
     def barrier(self, theta: Tensor, width: float) -> float:
         of_weights, of_pairs = self._norms(width)

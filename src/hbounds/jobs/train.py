@@ -91,6 +91,7 @@ class _History:
         # In a user's network each pair costs as much as a row of training.
         pairs = (1024 if self.cell.gamma else 8192) // (1 if self.cell.set.batched else 8)
         self.rows, self.test = self._sample(context.data.test, pairs)
+        self._whole: dict[int, Distribution] = {}
         self.train = {seed: self._sample(data.train, pairs)[1] for seed, data in parts.items()}
 
     def _sample(self, points: Points, pairs: int) -> tuple[np.ndarray, Distribution]:
@@ -128,7 +129,8 @@ class _History:
             return None
         if not has_quick_gap(self.losses[index], self.train[cell.seed], len(rows)):
             return None
-        on = self.context.over(cell, cell.gamma, rows, slice(None))
+        if (on := self._whole.get(id(rows))) is None:  # seeds with the same rows share its findings
+            on = self._whole[id(rows)] = self.context.over(cell, cell.gamma, rows, slice(None))
         return minimizes(self.trainer.stack[index].exactly_inside(), self.losses[index], on)
 
     def _covering(self, cell: Cell, index: int) -> Covering | None:

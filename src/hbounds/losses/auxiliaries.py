@@ -5,12 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from hbounds.declarations import Declaring, derived
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+@cache
+def _number(value: float, dtype: Any) -> Tensor:
+    """PyTorch takes longer to convert a Python number than to apply it to a small tensor."""
+    import torch
+
+    return torch.full((), value, dtype=dtype, device="cpu")
 
 
 class Auxiliary(Declaring):
@@ -87,7 +96,7 @@ class Hinge(ConvexAuxiliary):
         return (self.u - t).relu()
 
     def pull_(self, t: Tensor) -> Tensor:
-        return t.lt_(self.u)
+        return t.lt_(_number(self.u, t.dtype))
 
     def where_pull(self, pull: Tensor) -> Tensor:
         return pull.new_full(pull.shape, self.u).masked_fill(pull > 1, -math.inf)
@@ -113,7 +122,7 @@ class SquaredHinge(ConvexAuxiliary):
         return (1 - t).relu().square()
 
     def pull_(self, t: Tensor) -> Tensor:
-        return t.clamp_(max=1).sub_(1).mul_(-2)
+        return t.clamp_(max=1).sub_(_number(1, t.dtype)).mul_(_number(-2, t.dtype))
 
     def curvature(self, t: Tensor) -> Tensor:
         return 2 * t.lt(1).to(t.dtype)

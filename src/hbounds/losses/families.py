@@ -16,6 +16,8 @@ from hbounds.losses.terms import AscentRule, FamilyLoss, TermLoss, soft_minimum_
 if TYPE_CHECKING:
     from torch import Tensor
 
+_EXPONENTIAL = Exponential()
+
 
 @dataclass(frozen=True)
 class MaxLoss(FamilyLoss, keeps_declarations=True):
@@ -71,7 +73,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
         return AscentRule(self._soft_shares_ if self.temperature else _closest_)
 
     def _soft_shares_(self, terms: Tensor) -> Tensor:
-        return Exponential().pull_(terms.div_(self.temperature))
+        return _EXPONENTIAL.pull_(terms if self.temperature == 1 else terms.div_(self.temperature))
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Rough estimates of time and memory on one CPU core, to size jobs and requests."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hbounds.experiment.config.grid import VALIDATION_ROWS, Cell, Config
 from hbounds.hypotheses.size import Size
 from hbounds.training.objectives import PGD
+from hbounds.training.options import TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,13 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
     steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
     reference = config.evaluation.fit_steps or cell.training.steps_for(shape.train_rows)
-    total = _training_seconds(cell, shape, rows, steps + reference)
-    if cell.set.unbounded():  # its share of the two searches, with 512 rows in each of 200 steps
-        passes = 400 * 512 * (config.evaluation.starts + 10) * (5.5 if cell.gamma else 2.5)
-        total += (1.5 + passes * _pass_seconds(cell, shape)) / len(config.losses)
+    fitted = replace(cell, training=TrainingSettings(attack_steps=3), objective=PGD)
+    total = _training_seconds(fitted, shape, rows, steps + reference)
+    if cell.set.unbounded():  # its share of the two searches, by the rows of all their steps
+        passes = 2 * 25_600 * (config.evaluation.starts + 32) * (4.5 if cell.gamma else 2.5)
+        total += (1 + passes * _pass_seconds(cell, shape)) / len(config.losses)
     if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
-        total += 0.1 + 4e-9 * rows * size**2 + 3e-9 * size**3 + (0.5 if cell.gamma else 0)
+        total += 0.2 + (1e-9 * rows * size**2 + 1e-9 * size**3) * (2.5 if cell.gamma else 1)
     if cell.set.unbounded():  # the frontier
         total += len(config.evaluation.frontier) * (0.1 if cell.gamma else 0.02)
     total += 60 * shape.test_rows * _pass_seconds(cell, shape)
