@@ -1,10 +1,11 @@
 # The 312 cells that the benchmarks measure.
 name: default
 
+# Two have a known p(y|x), on which they train, as the loop that they are compared with does.
 datasets:
   digits: {source: digits}
-  taught: {source: digits, labels: teacher}  # real features, with a known p(y|x)
-  mixture: {source: gaussian_mixture, separation: 4, size: 1500, eval_size: 1500}
+  taught: {source: digits, labels: teacher, train_labels: exact}
+  mixture: {source: gaussian_mixture, separation: 4, size: 1500, eval_size: 1500, train_labels: exact}
 
 # A free bias makes both sets complete, as most theorems need. A finite W lets R* be certified.
 hypotheses:

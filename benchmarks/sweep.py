@@ -29,14 +29,13 @@ EVERY = 11  # the baseline runs every 11th cell, which meets every setup and los
 
 def main() -> None:
     cores = len(os.sched_getaffinity(0))
-    grid, default = (yaml.safe_load((ROOT / name).read_text()) for name in (GRID, DEFAULT))
     times, errors, widths = {}, {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         (released := Path(scratch) / "released").mkdir()
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-        own_default = {RELEASE: yaml.safe_load((released / DEFAULT).read_text()), "now": default}
         for side, source in ((RELEASE, released), ("now", ROOT)):
+            grid, default = (yaml.safe_load((source / f).read_text()) for f in (GRID, DEFAULT))
             lean, full, first = (Path(scratch) / f"{side}-{n}" for n in ("lean", "full", "first"))
             to_mlflow, whole, _ = _ours(source, lean, grid | {"evaluation": PGD_ONLY}, cores)
             _, everything, megabytes = _ours(source, full, grid, cores)
@@ -44,7 +43,7 @@ def main() -> None:
                 "the grid by PGD alone, to tables and MLflow": to_mlflow,
                 "  with the figures and the report": whole,
                 "  with certificates, best-in-class fits and calibration": everything,
-                "its own default sweep": _ours(source, first, own_default[side], cores)[1],
+                "its own default sweep": _ours(source, first, default, cores)[1],
             }
             cells = hb.load_results(lean / "results/default").cells
             errors[side] = (sample := cells.iloc[::EVERY]).target_risk_lo.to_numpy()

@@ -7,6 +7,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import hbounds as hb
@@ -54,6 +55,14 @@ def test_the_tutorial_runs_from_a_wheel(tmp_path):
     ends = first.cells.filter(regex="population_target_estimation_error_(lo|hi)").iloc[0]
     assert ends.tolist() == pytest.approx([0.017, 0.027], abs=0.002)
     assert set(bounds.verdict) == {"holds"} and "κ = 2" in printed
+    curve = pd.read_csv(work / "results/curve/figures/learning-curve-mixture-linear-0.csv")
+    curve = curve.set_index(["line", "train_size"]).estimate
+    lines = re.findall(r"^\| ([a-z' ]+) \| ([\d.]+) \| ([\d.]+) \|$", PAGE, re.MULTILINE)
+    assert len(lines) == 3
+    for line, *stated in lines:
+        assert curve[line][[20, 1000]].tolist() == pytest.approx([*map(float, stated)], 0.1, 0.002)
+    right = pd.read_csv(work / "classes.csv").prediction == pd.read_csv(work / "wine.csv").target
+    assert len(right) == 178 and right.mean() > 0.95
     assert "Which loss should I use?" in (work / "results/wine/report.html").read_text()
     mine = hb.load_results(work / "results/mine").bounds
     assert mine[mine.theorem == "Conjecture"].verdict.tolist() == ["holds"]

@@ -78,6 +78,7 @@ rule publish_runs:
         SWEEP.path("receipts", "mlflow-runs"),
     log:
         SWEEP.path("logs", "mlflow-runs.log"),
+    priority: 1
     localrule: True
     conda:
         "../envs/hbounds.yaml"

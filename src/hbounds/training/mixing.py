@@ -1,22 +1,67 @@
 """Applying each cell's own loss inside one stack."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from hbounds.losses.auxiliaries import Auxiliary
 from hbounds.losses.base import OUT_OF_PLAY, Loss
+from hbounds.losses.families import ConstrainedLoss, MaxLoss, SumLoss
 from hbounds.losses.terms import AscentRule, has_terms
 from hbounds.training.batches import AVERAGED_LABELS
+
+
+@dataclass(frozen=True)
+class _ByCell(Auxiliary):
+    """A different Φ for each run of cells, so that a family's other steps are done once."""
+
+    auxiliaries: tuple[Auxiliary, ...]
+    sizes: tuple[int, ...]
+
+    def __call__(self, t: Tensor) -> Tensor:
+        parts = zip(self.auxiliaries, t.split_with_sizes(self.sizes), strict=True)
+        return torch.cat([phi(part).movedim(1, -1) for phi, part in parts]).movedim(-1, 1)
+
+    def pull_(self, t: Tensor) -> Tensor:
+        for phi, part in zip(self.auxiliaries, t.split_with_sizes(self.sizes), strict=True):
+            phi.pull_(part)
+        return t
+
+
+def _family(loss: Any) -> Any:
+    shared = type(loss) in (MaxLoss, SumLoss, ConstrainedLoss)
+    return (type(loss), loss.softness) if shared else loss
+
+
+@lru_cache(maxsize=64)
+def _merged(losses: tuple[Any, ...]) -> list[tuple[Loss, int]]:
+    """One loss for each run of cells of one family, and its length."""
+    merged = []
+    for run in (list(run) for _, run in groupby(losses, _family)):
+        kinds, sizes = zip(*((loss, len(list(same))) for loss, same in groupby(run)), strict=True)
+        if len(kinds) > 1:
+            each = _ByCell(tuple(loss.auxiliary for loss in kinds), sizes)
+            kinds = (replace(run[0], auxiliary=each),)
+        merged.append((kinds[0], len(run)))
+    return merged
 
 
 def by_loss(
     losses: Sequence[Loss], own: Tensor, method: str = "slope"
 ) -> Callable[[Tensor], Tensor]:
-    """Each cell's slope at its scores, with one call for every run of cells with the same loss."""
-    runs = [(getattr(loss, method), len(list(run))) for loss, run in groupby(losses)]
+    """Each cell's slope at its scores, or its `values`, with one call for each family's run."""
+    return _by_run(_merged(tuple(losses)), own, method)
+
+
+def _by_run(
+    losses: Sequence[tuple[Loss, int]], own: Tensor, method: str
+) -> Callable[[Tensor], Tensor]:
+    runs = [(getattr(loss, method), size) for loss, size in losses]
     if len(runs) == 1:
         return partial(runs[0][0], own=own)
     sizes = [size for _, size in runs]
@@ -50,7 +95,8 @@ class StackAscent:
 
     def for_labels(self, own: Tensor) -> Callable[[Tensor], Tensor]:
         if self.rule is None:
-            return by_loss(self.losses, own, "ascent")
+            runs = [(loss, len(list(run))) for loss, run in groupby(self.losses)]
+            return _by_run(runs, own, "ascent")
         return partial(self.rule.ascent, leading=own * self.leads, out_of_play=own * OUT_OF_PLAY)
 
 
