@@ -18,6 +18,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.pursuit import Pursuit
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss, rival_differences
+from hbounds.losses.terms import soft_minimum_
 from hbounds.theory.target import ZERO_ONE
 from hbounds.training.rates import score_scale
 
@@ -65,19 +66,21 @@ def _to_pairs(on: Distribution, mixture: Distribution, point: Tensor, values: Te
 def _attacks(pursuit: Pursuit, steps: int) -> tuple[Tensor, float]:
     """For each pair and rival, the sums of pull·z and of the pull; and the last attacked risk."""
     (pairs, features), own = pursuit.z.shape[1:], pursuit.own
-    sums = own.new_zeros(pairs, _RIVALS, features + 1)
+    sums = own.new_zeros(_RIVALS, features + 1, pairs)
     gaps = rival_differences(pursuit.stack.scores(pursuit.x), own)[0]
     rank = gaps.argsort(-1).argsort(-1).clamp_(max=_RIVALS - 1)
-    pair = torch.arange(pairs, device=own.device)
+    ranked = one_hot(rank.T, _RIVALS).permute(2, 0, 1).contiguous().to(own)  # [rivals, c, pairs]
     for step, (share, scores) in enumerate(pursuit.steps(steps)):
         slope = pursuit.slopes(scores)
         if step > _BURN_IN * steps:
             # In proportion to the rate, the gradients add up to how far the model moved: nearly 0.
-            pull = share * (slope[0].abs().sum(-1, keepdim=True) + 1e-6)
-            rival = rank[pair, rival_differences(scores, own)[0].argmin(-1)]
-            sums[pair, rival] += torch.cat([pull * pursuit.z[0], pull], -1)
+            pull = share * (slope[0].abs().sum(-1) + 1e-6)
+            favoured = soft_minimum_(rival_differences(scores, own)[0], 0.0)[1]
+            pulls = (ranked * favoured.T).sum(1).mul_(pull)
+            sums[:, :-1].addcmul_(pulls[:, None], pursuit.z[0].T)
+            sums[:, -1].add_(pulls)
         pursuit.follow(slope)
-    return sums, float(pursuit.risks(scores))
+    return sums.permute(2, 0, 1), float(pursuit.risks(scores))
 
 
 def _mixture(

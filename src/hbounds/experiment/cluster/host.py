@@ -159,7 +159,9 @@ class Host:
 
     @property
     def drawing_threads(self) -> int:
-        return min(4, self.workflow.resource_settings.cores or 1)
+        """A small sweep's figures take no longer than MLflow, and leave a core for it."""
+        spare = len(self.schedule.plan.config.cells) < 100
+        return max(1, min(4, (self.workflow.resource_settings.cores or 1) - spare))
 
     def on_start(self) -> None:
         stop_on_signals(self.schedule.plan, self.workflow.local_exec)

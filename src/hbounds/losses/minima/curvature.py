@@ -37,6 +37,8 @@ class Pairs:
 
     def spread(self, values: Tensor) -> Tensor:
         """[pairs, m] -> [n, k, m], with 0 for the labels without mass."""
+        if len(values) == self.shape.numel():
+            return values.unflatten(0, self.shape)
         return values.new_zeros(*self.shape, values.shape[1]).index_put_(
             (self.point, self.label), values
         )
@@ -68,13 +70,14 @@ class Expansion:
         pairs, k = self.pairs, self.pairs.shape[1]
         if self.loss.zero_sum:
             return pairs.summed(self.diagonal[:, :k]).diag_embed()
-        across = pairs.spread(self.diagonal[:, :k])
+        across = pairs.spread(self.diagonal[:, :k]).contiguous()
         hessian = (across + across.mT).neg_()
         own = self.diagonal.addcmul(pairs.own, self.diagonal.sum(-1, keepdim=True))
         hessian.diagonal(0, 1, 2).add_(pairs.summed(own[:, :k]))
         if self.outer is not None and self.shares is not None:
             directions = (pairs.own - self.shares)[:, :k]  # of each soft margin, in the scores
-            hessian.baddbmm_(pairs.spread(directions).mT, pairs.spread(self.outer * directions))
+            directions = pairs.spread(directions).contiguous()
+            hessian.baddbmm_(directions.mT, pairs.spread(self.outer) * directions)
         return hessian
 
 

@@ -12,8 +12,8 @@ from hbounds.losses.terms import FamilyLoss
 
 _WIDTHS = (0.1, 0.02, 0.004, 0.001)
 _STEPS = 25  # at each width
-_HALVINGS = (range(1), range(1, 5), range(5, 20))  # of a step, tried together
-_PRECISION = 1e-6
+_HALVINGS = ((0,), (1,), (2, 3), (4, 6), (8, 11, 15, 19))  # of a step, tried together
+_PRECISION = 1e-5
 _LONGEST = 4.0  # step, in the scores
 
 
@@ -40,6 +40,14 @@ class Tilted(NamedTuple):
     spare: Tensor
 
 
+def _with_penalty_(hessian: Tensor, stiffness: Tensor, own: Tensor) -> Tensor:
+    """Add that of Σ_j stiffness_j·(s_j − s_own)²/2."""
+    stiffness = stiffness.to(hessian)
+    hessian.diagonal(0, 1, 2).add_(stiffness.addcmul(own, stiffness.sum(-1, keepdim=True)))
+    hessian.addcmul_(own[..., None], stiffness[:, None], value=-1)
+    return hessian.addcmul_(stiffness[..., None], own[:, None], value=-1)
+
+
 def tilted_minimum(
     loss: FamilyLoss, p: Tensor, tilt: Tensor, start: Tensor, box: float, top: Tensor | None = None
 ) -> Tilted:
@@ -60,7 +68,7 @@ def tilted_minimum(
         risk = risks_at(loss.smoothed(width), s, p[rows])
         return risk + (excess(s, rows).square() / (2 * width) - tilt[rows] * s).sum(-1)
 
-    for width in _WIDTHS:
+    for width in _WIDTHS if loss.smoothed(1.0) != loss else (_WIDTHS[0], _WIDTHS[-1]):
         rows = torch.arange(len(p), device=p.device)
         for _ in range(_STEPS):
             s, over = scores[rows], excess(scores[rows], rows) / width
@@ -77,11 +85,12 @@ def tilted_minimum(
             going = spare > (_PRECISION if width == _WIDTHS[-1] else box * width / 10)
             if not going.any():
                 break
-            sides = (over > 0)[..., None] * (eye - own[rows, None])
-            hessian = centring @ (local.hessian() + sides.mT @ sides / width)[going] @ centring
+            hessian = _with_penalty_(local.hessian(), (over > 0) / width, own[rows])[going]
+            hessian = centring @ hessian @ centring if loss.zero_sum else hessian
             rows, s, left = rows[going], s[going], left[going]
-            damping = left.abs().amax(-1)[:, None, None] / _LONGEST + 1e-13
-            step = torch.linalg.solve_ex(hessian + damping * eye + 1 / classes, left)[0]
+            damping = left.abs().amax(-1, keepdim=True) / _LONGEST + 1e-13
+            hessian.add_(1 / classes).diagonal(0, 1, 2).add_(damping)
+            step = torch.linalg.solve_ex(hessian, left)[0]
 
             before, todo = value(s, rows, width), torch.arange(len(rows), device=p.device)
             for halvings in _HALVINGS:
