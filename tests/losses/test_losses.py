@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hbounds as hb
+from hbounds.losses.auxiliaries import Hinge, PlainAuxiliary
 from hbounds.losses.base import margin
 from hbounds.losses.catalog import LOSSES
+from hbounds.losses.families import SumLoss
 from hbounds.losses.spec import LossSpec
 from tests.models import normal
 
@@ -181,3 +183,13 @@ def test_a_loss_string_and_keywords_name_the_same_loss():
 def test_a_bad_name_gets_its_cure(text, message):
     with pytest.raises(hb.InputError, match=message):
         hb.loss(text)
+
+
+def test_the_quick_form_follows_a_subclass_and_an_auxiliary_that_is_infinite_at_0():
+    class Doubled(SumLoss, keeps_declarations=True):
+        def of_terms(self, terms, is_own):
+            return 2 * super().of_terms(terms, is_own)
+
+    scores, own = torch.tensor([[2.0, 0, 1.5]]), torch.tensor([[1.0, 0, 0]])
+    assert Doubled(Hinge()).on_one_hot(scores, own) == 1
+    assert SumLoss(PlainAuxiliary(lambda t: t.relu().reciprocal())).on_one_hot(scores, own) == 2.5

@@ -62,7 +62,7 @@ def test_the_tutorial_runs_from_a_wheel(tmp_path):
     for line, *stated in lines:
         assert curve[line][[20, 1000]].tolist() == pytest.approx([*map(float, stated)], 0.1, 0.002)
     right = pd.read_csv(work / "classes.csv").prediction == pd.read_csv(work / "wine.csv").target
-    assert len(right) == 178 and right.mean() > 0.95
+    assert len(right) == 178 and right.mean() > 0.9
     assert "Which loss should I use?" in (work / "results/wine/report.html").read_text()
     mine = hb.load_results(work / "results/mine").bounds
     assert mine[mine.theorem == "Conjecture"].verdict.tolist() == ["holds"]

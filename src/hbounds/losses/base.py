@@ -66,7 +66,7 @@ def expectation(p: Tensor, values: Tensor) -> Tensor:
 
 def widest(p: Tensor) -> int:
     """The most labels that have mass in one row, and at least 1."""
-    return max(1, int(p.count_nonzero(-1).max()))
+    return max(1, int(p.count_nonzero(-1).max())) if p.numel() else 1
 
 
 class Loss(Declaring):
@@ -75,7 +75,6 @@ class Loss(Declaring):
     declarations = (
         *("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based"),
         *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed", "minorant"),
-        "on_one_hot",
     )
 
     zero_sum = False  # it is defined on scores that sum to zero

@@ -47,6 +47,11 @@ class TermLoss(Loss):
     termwise = order_preserving = non_negative = True
     softness: float | None = None  # the temperature of its minimum of the terms; None if it sums Φ
 
+    def __init_subclass__(cls, keeps_declarations: bool = False) -> None:
+        super().__init_subclass__(keeps_declarations)
+        if "of_terms" in vars(cls) and "of_rivals" not in vars(cls):
+            cls.of_rivals = TermLoss.of_rivals  # type: ignore[method-assign]
+
     def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
         """The terms, [..., c], each linear in the scores. The label's own is ignored."""
         return differences(scores, labels)

@@ -49,7 +49,7 @@ def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tup
 
 def rows_at_once(loss: Loss, p: Tensor) -> int:
     """A solver may hold c × c values for each. A search takes only the labels that have mass."""
-    searched = loss.minimum_source == "numerical" and len(p)
+    searched = loss.minimum_source == "numerical"
     return max(1, _CHUNK // (p.shape[1] * (widest(p) if searched else p.shape[1])))
 
 
