@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 # Test processes run side by side, and the tensors are too small to share out.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+gc.set_threshold(50_000)  # each full collection walks all the libraries' objects
 
 
 def pytest_collection_modifyitems(items):

@@ -66,7 +66,7 @@ def test_a_changed_config_does_only_what_is_new(tmp_path):
     assert new_records(tmp_path, losses=["max/rho:rho=1", "logistic"]) == (2, 2, 4)
     assert new_records(tmp_path, evaluation=LEAN | {"restarts": 2}) == (0, 4, 4)
     assert new_records(tmp_path, evaluation=LEAN | {"loss_branches": 10}) == (0, 4, 4)
-    fitted = LEAN | {"best_in_class": True, "fit_steps": 5}
+    fitted = LEAN | {"best_in_class": True, "fit_steps": 5, "starts": 0, "frontier": []}
     assert new_records(tmp_path, evaluation=fitted) == (0, 2, 4)
     assert new_records(tmp_path, evaluation=fitted | {"meeting_points": 9}) == (0, 2, 4)
     renamed = {"datasets": {"other": TINY["datasets"]["mix"]}, "device": "cpu"}

@@ -15,16 +15,24 @@ import hbounds as hb
 from hbounds.experiment.store.progress import claimed
 from hbounds.reporting.mlflow.publisher import publish_cells
 from hbounds.reporting.views import build_view
-from tests.sweeps import ROOT, command, environment, mlflow_runs, stored_times, sweep, write_config
+from tests.sweeps import (
+    LEAN,
+    ROOT,
+    command,
+    environment,
+    mlflow_runs,
+    stored_times,
+    sweep,
+    write_config,
+)
 
 NAME = "it's a $weep & more"
 KILLS = int(os.environ.get("HBOUNDS_KILLS", "3"))
 
 
 def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
-    path = write_config(
-        tmp_path, name=NAME, output="out é%20put", gamma=[0, "8/255"], evaluation={"fit_steps": 20}
-    )
+    grid = {"gamma": [0, "8/255"], "evaluation": LEAN}
+    path = write_config(tmp_path, name=NAME, output="out é%20put", **grid)
     snakemake = ["snakemake", "--snakefile", ROOT / "Snakefile", "--cores", 2, "--configfile", path]
     printed = command(*snakemake, cwd=tmp_path)
     root, database = tmp_path / "out é%20put" / NAME, tmp_path / "out é%20put/mlflow.db"
@@ -118,7 +126,8 @@ def test_sigkill_at_random_moments_ends_in_the_unbroken_tables(tmp_path):
         "gamma": [0, 0.05],
         "seeds": [0, 1],
         "training": {"steps": 150 * KILLS},
-        "evaluation": {"calibrate": False, "fit_steps": 50 * KILLS},
+        "evaluation": LEAN
+        | {"best_in_class": True, "fit_steps": 50 * KILLS, "starts": 0, "frontier": 0.1},
         "resources": {"checkpoint_seconds": 0.2},
     }
     (tmp_path / "whole").mkdir()

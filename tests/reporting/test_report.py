@@ -56,7 +56,8 @@ def reported(tmp_path_factory):
         ],
         gamma=[0, 0.05, 0.1],
         seeds=[0, 10],
-        evaluation={"fit_steps": 20, "mixed_attacks": 0, "meeting_points": 0, "loss_branches": 500},
+        evaluation={"fit_steps": 20, "loss_branches": 500}
+        | dict.fromkeys(("mixed_attacks", "meeting_points", "starts"), 0),
         display_names={"losses": {"max/rho": SHOWN}},
     )
     assert write_report(plan)
