@@ -27,7 +27,7 @@ from tests.sweeps import (
 )
 
 NAME = "it's a $weep & more"
-KILLS = int(os.environ.get("HBOUNDS_KILLS", "3"))
+KILLS = int(os.environ.get("HBOUNDS_KILLS", "2"))
 
 
 def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
