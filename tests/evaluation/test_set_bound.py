@@ -140,13 +140,15 @@ def test_a_tilted_minimum_with_a_label_on_top_against_cvxpy(name):
     with torch.enable_grad():
         start = normal(6, 4, seed=1).requires_grad_()
         tilt = 0.9 * torch.autograd.grad(loss.conditional_risk(start, p).sum(), start)[0]
-    found = tilted_minimum(loss, p, tilt, start.detach(), 50.0, top).lower
+    ends = tilted_minimum(
+        loss, p, tilt, start.detach(), 50.0, lambda ends: ends.upper - ends.lower > 1e-5, top
+    )
     for row in range(6):
         s = cp.Variable((1, 4))
         value = convex_risk(name, s, p[row, None].numpy()) - s[0] @ tilt[row].numpy()
         limits = [s <= s[0, int(top[row])], cp.sum(s) == 0, cp.abs(s) <= 50]
         best = cp.Problem(cp.Minimize(value), limits).solve(cp.CLARABEL)
-        assert best - 3e-3 <= found[row] <= best + 1e-6
+        assert best - 3e-3 <= ends.lower[row] <= best + 1e-6 <= ends.upper[row] + 2e-6
 
 
 @pytest.mark.parametrize("name", ["logistic", "sum/hinge", "constrained/sq_hinge", "max/own"])

@@ -8,7 +8,7 @@ mirror ascent. The idea is that of Bhagoji, Cullina and Mittal (2019).
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from hbounds.hypotheses.norms import BALLS
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.losses.minima.solvers import saturation
-from hbounds.losses.minima.tilted import tilted_minimum
+from hbounds.losses.minima.tilted import Tilted, tilted_minimum
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 from hbounds.theory.setting import ScoreRange
 from hbounds.theory.target import ZERO_ONE
@@ -54,7 +54,11 @@ class Meeting:
     def to_pairs(self, mass: Tensor, values: Tensor) -> Tensor:
         """Each point's `mass` times the mean over the places that it goes to, [m, c] -> [n, c]."""
         sums = self.within @ (self.pull * values.cpu().numpy())
-        return mass * values.new_tensor(sums / (self.within @ self.pull))
+        return mass * torch.as_tensor(sums / self._reached, device=mass.device)
+
+    @cached_property
+    def _reached(self) -> np.ndarray:
+        return self.within @ self.pull
 
 
 def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
@@ -74,10 +78,15 @@ def tilts(on: Distribution, loss: Loss, points: int) -> Iterator[Tilts]:
     for meeting in on.once(_meetings, points, on.weighted and not on.target.is_zero_one):
         (total, p), box = meeting.mixes(), (on.outputs - 1) * gap
         if p.numel() * on.outputs <= _MOST_TERMS:
-            found = tilted_minimum(below, p, 0 * p, 0 * p, box)
+            found = tilted_minimum(below, p, 0 * p, 0 * p, box, _is_wide)
             pulls = (found.pulls / p[..., None]).where(p[..., None] > 1e-200, 0.0)
             sizes = float(total @ found.spare), float(total.sum()) * cost
             yield Tilts(below, pulls, partial(meeting.to_pairs, on.mass), *sizes)
+
+
+def _is_wide(found: Tilted) -> Tensor:
+    """Where one label is alone its pulls must be all but 0, or no large multiple will serve."""
+    return found.upper - found.lower > 1e-6
 
 
 def target_lower_end(on: Distribution, points: int) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,8 +11,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hbounds.evaluation.distribution import Distribution
+from hbounds.hypotheses.stack import points_fastest
 from hbounds.losses.base import Loss
-from hbounds.losses.minima.tilted import least_with_pulls, tilted_minimum
+from hbounds.losses.minima.tilted import Tilted, least_with_pulls, tilted_minimum
 from hbounds.losses.terms import FamilyLoss
 from hbounds.theory.envelope import Envelope, Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk
@@ -23,6 +25,8 @@ _MULTIPLES = [
 ]
 _SCALES = [_MULTIPLES[place] for place in (-13, -11, -3)]  # about 1, 0.9 and 0.6
 _CHUNK = 2**21  # values in one [rows, c, c] tensor
+_SLOPES = np.geomspace(0.3, 30, 9)  # of the lines whose heights steer the solving
+_SLACK = 0.005  # that more solving could take off a point's target risk
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ def set_bound(loss: Loss, on: Distribution, tilts: Tilts) -> Envelope:
     if on.target.picks > 1:  # each label is taken by itself, as among the top k or not
         risks = torch.stack([0 * gain, gain], -1).flatten(0, 1)
     weights = np.full(len(risks), 1 / len(on.p))
+    starts = None if tilts.scores is None else tilts.scores[:, None].repeat(1, on.outputs, 1)
     for scale, (robust, broken) in _least_by_pairs(loss, on, tilts).items():
         total = broken.sum(-1, keepdim=True)
         least = torch.cat([total - broken + robust, total], 1)[
@@ -59,8 +64,8 @@ def set_bound(loss: Loss, on: Distribution, tilts: Tilts) -> Envelope:
         ]
         if on.target.picks > 1:
             least = torch.stack([robust, broken], -1).flatten(0, 1)
-        elif tilts.scores is not None:
-            least = least.maximum(_least_by_points(on, tilts, scale))
+        elif starts is not None:
+            _raise_by_points_(least, risks, starts, on, tilts, scale)
         floor = least.amin(-1, keepdim=True)
         options = Options(risks.cpu().numpy(), (least - floor).cpu().numpy(), weights)
         lines.append(
@@ -93,26 +98,38 @@ def _least_by_pairs(
     box = float(on.range_at(on.threat.greatest_size(on.x)).max())
     tied = on.mass * minimal_conditional_risk(loss, tie, box)[0]
     site, label = tilts.pulls.any(-1).nonzero().T
-    pulls, values = tilts.pulls[site, label], torch.zeros_like(tilts.pulls[..., 0])
+    pulls, values = points_fastest(tilts.pulls[site, label]), torch.zeros_like(tilts.pulls[..., 0])
+    pairs = site * on.outputs + label
     found, lead = {}, torch.full_like(tied, -math.inf)
     for multiple in _MULTIPLES:
-        values[site, label] = least_with_pulls(tilts.loss, multiple * pulls).clamp(min=-1e200)
-        robust = tilts.to_pairs(values)
+        least = least_with_pulls(tilts.loss, multiple * pulls).clamp(min=-1e200)
+        robust = tilts.to_pairs(values.put_(pairs, least))
         lead = lead.maximum((robust - tied) / multiple)
         if multiple in _SCALES:
             found[multiple] = robust, tied + multiple * lead
     return found
 
 
-def _least_by_points(on: Distribution, tilts: Tilts, scale: float) -> Tensor:
-    """The same without an adversary, where the labels of a point share their scores."""
-    assert tilts.scores is not None
-    least, total = torch.full_like(on.mass, -math.inf), on.mass.sum(-1, keepdim=True)
+def _raise_by_points_(
+    least: Tensor, risks: Tensor, starts: Tensor, on: Distribution, tilts: Tilts, scale: float
+) -> None:
+    """Without an adversary a point's labels share their scores. The best become the `starts`."""
+    total, classes = on.mass.sum(-1, keepdim=True), on.outputs
     pulled = tilts.pulls * (p := on.mass / total)[..., None]
     slopes = pulled.sum(1) - (0 if tilts.loss.zero_sum else pulled.sum(2))
-    soft = ((on.mass > 0).sum(-1, keepdim=True) > 1).expand_as(least)
-    for pairs in soft.nonzero().split(max(1, _CHUNK // on.outputs**2)) if soft.any() else ():
-        point, top = pairs.T
-        problems = p[point], scale * slopes[point], tilts.scores[point], tilts.box, top
-        least[point, top] = total[point, 0] * tilted_minimum(tilts.loss, *problems).lower
-    return least
+    soft = ((on.mass > 0).sum(-1) > 1).nonzero()[:, 0]
+    for points in soft.split(max(1, _CHUNK // classes**3)) if len(soft) else ():
+        point, top = torch.cartesian_prod(points, torch.arange(classes).to(points)).T
+        problems = p[point], scale * slopes[point], starts[point, top], tilts.box
+        wanted = partial(_could_lower, risks[points], least[points], total[points])
+        found = tilted_minimum(tilts.loss, *problems, wanted, top)
+        starts[point, top] = found.scores
+        least[points] = least[points].maximum(total[points] * found.lower.view(-1, classes))
+
+
+def _could_lower(risks: Tensor, known: Tensor, total: Tensor, found: Tilted) -> Tensor:
+    """The options that hold a line above what is attained at their point. Most never do."""
+    lower, upper = (total * end.view_as(risks) for end in (found.lower, found.upper))
+    slopes = risks.new_tensor(_SLOPES)[:, None, None]
+    excess = risks - slopes * lower.maximum(known) - (risks - slopes * upper).amax(-1, True)
+    return (excess.amax(0) > _SLACK).flatten() & (excess.amax(-1).mean(-1).max() > _SLACK / 2)

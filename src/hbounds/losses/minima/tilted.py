@@ -1,6 +1,7 @@
 """Lower ends of a solvable loss's least value, once a linear function is added to it."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +14,6 @@ from hbounds.losses.terms import FamilyLoss
 _WIDTHS = (0.1, 0.02, 0.004, 0.001)
 _STEPS = 25  # at each width
 _HALVINGS = ((0,), (1,), (2, 3), (4, 6), (8, 11, 15, 19))  # of a step, tried together
-_PRECISION = 1e-5
 _LONGEST = 4.0  # step, in the scores
 
 
@@ -33,11 +33,16 @@ def least_with_pulls(loss: FamilyLoss, pulls: Tensor) -> Tensor:
 
 
 class Tilted(NamedTuple):
-    """A `lower` end [n], from the plane with these `pulls` [n, c, c], which it paid `spare` for."""
+    """A `lower` end [n], from the plane with these `pulls` [n, c, c], which it paid `spare` for.
+
+    The `upper` end is the value at the `scores`.
+    """
 
     lower: Tensor
     pulls: Tensor
     spare: Tensor
+    upper: Tensor
+    scores: Tensor
 
 
 def _with_penalty_(hessian: Tensor, stiffness: Tensor, own: Tensor) -> Tensor:
@@ -49,55 +54,79 @@ def _with_penalty_(hessian: Tensor, stiffness: Tensor, own: Tensor) -> Tensor:
 
 
 def tilted_minimum(
-    loss: FamilyLoss, p: Tensor, tilt: Tensor, start: Tensor, box: float, top: Tensor | None = None
+    loss: FamilyLoss,
+    p: Tensor,
+    tilt: Tensor,
+    start: Tensor,
+    box: float,
+    wanted: Callable[[Tilted], Tensor],
+    top: Tensor | None = None,
 ) -> Tilted:
     """Of C(s, p) − ⟨tilt, s⟩ over centred scores within ±`box`, with any label `top` [n] on top.
 
-    Newton's method only looks for a good tangent plane. Each plane's own minimum is a lower end,
-    and so is that of the plane plus any non-negative multiples of s_j − s_top.
+    Newton's method only looks for a good tangent plane, for the rows that are still `wanted`. Each
+    plane's own minimum is a lower end, and so is that of the plane plus any non-negative multiples
+    of s_j − s_top.
     """
-    classes, scores = p.shape[1], start - start.mean(-1, keepdim=True)
-    eye = torch.eye(classes, dtype=p.dtype, device=p.device)
-    centring, own = eye - 1 / classes, 0 * p if top is None else one_hot(top, classes).to(p)
-    best = Tilted(torch.full_like(p[:, 0], -math.inf), p.new_zeros(*p.shape, classes), 0 * p[:, 0])
+    classes = p.shape[1]
+    own = 0 * p if top is None else one_hot(top, classes).to(p)
 
     def excess(s: Tensor, rows: Tensor) -> Tensor:
-        return (s - (s * own[rows]).sum(-1, keepdim=True)).relu() * (top is not None)
+        return 0 * s if top is None else (s - s.gather(1, top[rows, None])).relu_()
 
     def value(s: Tensor, rows: Tensor, width: float) -> Tensor:
         risk = risks_at(loss.smoothed(width), s, p[rows])
         return risk + (excess(s, rows).square() / (2 * width) - tilt[rows] * s).sum(-1)
 
-    for width in _WIDTHS if loss.smoothed(1.0) != loss else (_WIDTHS[0], _WIDTHS[-1]):
-        rows = torch.arange(len(p), device=p.device)
-        for _ in range(_STEPS):
+    def offer(rows: Tensor) -> None:
+        s = _centred(scores[rows] - excess(scores[rows], rows))
+        upper = risks_at(loss, s, p[rows]) - (tilt[rows] * s).sum(-1)
+        better = upper < best.upper[rows]
+        best.upper[rows[better]], best.scores[rows[better]] = upper[better], s[better]
+
+    scores, far = _centred(start), torch.full_like(p[:, 0], math.inf)
+    best = Tilted(-far, p.new_zeros(*p.shape, classes), 0 * p[:, 0], far, scores.clone())
+    offer(torch.arange(len(p), device=p.device))
+    for width in _WIDTHS:
+        rows = wanted(best).nonzero()[:, 0]
+        before = value(scores[rows], rows, width)
+        for _ in range(_STEPS if len(rows) else 0):
             s, over = scores[rows], excess(scores[rows], rows) / width
             local = expand_at(loss, s, p[rows], width)
             slope = local.gradient()
-            left = (slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True)) @ centring
+            left = _centred(slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True))
             spare = box * left.abs().sum(-1)
             lower = local.floor - (slope * s).sum(-1) - spare
             better = (lower > best.lower[rows]).nonzero()[:, 0]
             pulls, improved = local.pairs.spread(local.pull), rows[better]
-            for kept, found in zip(best, (lower, pulls, spare), strict=True):
+            for kept, found in zip(best, (lower, pulls, spare), strict=False):
                 kept.index_copy_(0, improved, found.index_select(0, better))
 
-            going = spare > (_PRECISION if width == _WIDTHS[-1] else box * width / 10)
+            if (settled := spare < width / 100).any():
+                offer(rows[settled])
+            going = ~settled & wanted(best)[rows]
             if not going.any():
                 break
             hessian = _with_penalty_(local.hessian(), (over > 0) / width, own[rows])[going]
-            hessian = centring @ hessian @ centring if loss.zero_sum else hessian
-            rows, s, left = rows[going], s[going], left[going]
+            if loss.zero_sum:
+                hessian = _centred(_centred(hessian).mT)
+            rows, s, left, before = rows[going], s[going], left[going], before[going]
             damping = left.abs().amax(-1, keepdim=True) / _LONGEST + 1e-13
             hessian.add_(1 / classes).diagonal(0, 1, 2).add_(damping)
             step = torch.linalg.solve_ex(hessian, left)[0]
 
-            before, todo = value(s, rows, width), torch.arange(len(rows), device=p.device)
+            todo = torch.arange(len(rows), device=p.device)
             for halvings in _HALVINGS:
                 trials = s[todo] - step[todo] * p.new_tensor(halvings).neg().exp2()[:, None, None]
                 values = value(trials.flatten(0, 1), rows[todo].repeat(len(halvings)), width)
-                fell, first = (values.view(len(halvings), -1) <= before[todo] + 1e-14).max(0)
-                scores[rows[todo[fell]]] = trials[first[fell], fell]
+                values = values.view(len(halvings), -1)
+                fell, first = (values <= before[todo] + 1e-14).max(0)
+                at = first[fell], fell
+                scores[rows[todo[fell]]], before[todo[fell]] = trials[at], values[at]
                 if not len(todo := todo[~fell]):
                     break
     return best
+
+
+def _centred(values: Tensor) -> Tensor:
+    return values - values.mean(-1, keepdim=True)
