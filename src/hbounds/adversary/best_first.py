@@ -10,6 +10,7 @@ from torch import Tensor
 
 # A node is closed once it adds less than this share of the mean supremum to its row's interval.
 PRECISION = 1e-3
+_STALLED = PRECISION / 4  # of the sum: what twice the nodes must take off its width
 _MOST_VALUES = 2**23  # over all the open nodes
 _LEAST_ROUND = 256  # nodes, since a round of fewer takes about as long
 
@@ -31,14 +32,9 @@ class Nodes:
     def __add__(self, other: Self) -> Self:
         return type(self)(*map(torch.cat, zip(self.tensors(), other.tensors(), strict=True)))
 
-    def kept_with(self, index: Tensor, more: Self) -> Self:
-        """`self[index] + more`, in one copy."""
-        joined = []
+    def put_(self, places: Tensor, more: Self) -> None:
         for old, new in zip(self.tensors(), more.tensors(), strict=True):
-            joined.append(both := old.new_empty(len(index) + len(new), *old.shape[1:]))
-            torch.index_select(old, 0, index, out=both[: len(index)])
-            both[len(index) :] = new
-        return type(self)(*joined)
+            old.index_copy_(0, places, new)
 
     def doubled(self) -> Self:
         """Two copies of every node: all the first ones, and then all the second ones."""
@@ -60,17 +56,32 @@ def best_first(
     `split` gives the children that cover some nodes, and may raise `lower` [n] in place. Nodes are
     split in the order of what they add to the width of Σ weights·supremum.
     """
-    closed = torch.full_like(lower, -math.inf)
+    closed, pool = torch.full_like(lower, -math.inf), nodes.doubled()
+    pool.upper[len(nodes.row) :] = -math.inf  # which marks a free place
     most = max(_LEAST_ROUND, _MOST_VALUES // sum(t[:1].numel() for t in nodes.tensors()))
-    while len(nodes.row):
-        gap = (nodes.upper - lower[nodes.row]).nan_to_num_(0.0, 0.0) * weights[nodes.row]
-        enough = PRECISION * (weights * lower).nan_to_num(0.0, 0.0).mean()
-        order = gap.argsort(descending=True, stable=True)
-        kept = min(int((gap > enough).sum()), budget // 2, most)
-        closed.scatter_reduce_(0, nodes.row[order[kept:]], nodes.upper[order[kept:]], "amax")
+    spent, review, width = 0, max(8 * _LEAST_ROUND, len(lower)), math.inf
+    while True:
+        total = float((weights * lower).nan_to_num(0.0, 0.0, 0.0).sum())
+        room = min((budget - spent) // 2, most)
+        if spent >= review:
+            ends = closed.scatter_reduce(0, pool.row, pool.upper, "amax").maximum(lower)
+            before, width, review = width, float(weights @ (ends - lower)), 2 * spent
+            room *= not before - width < _STALLED * total
+        gap = (pool.upper - lower.take(pool.row)).nan_to_num_(0.0, 0.0, 0.0) * weights.take(
+            pool.row
+        )
+        free = gap <= PRECISION * total / len(lower)
+        if (kept := len(free) - int(free.sum())) > room:
+            kept = max(0, room)
+            free.fill_(True).index_fill_(0, gap.topk(kept, sorted=False).indices, False)
+        closed.scatter_reduce_(0, pool.row, pool.upper.where(free, -math.inf), "amax")
         if not kept:
-            break
-        taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4))
-        nodes = nodes.kept_with(order[taken:kept], split(nodes[order[:taken]]))
-        budget -= 2 * taken
-    return closed
+            return closed
+        taken = min(kept, max(min(_LEAST_ROUND, (budget - spent) // 16 + 1), kept // 4))
+        chosen = gap.topk(taken, sorted=False).indices
+        children, spent = split(pool[chosen]), spent + 2 * taken
+        pool.upper.masked_fill_(free.index_fill_(0, chosen, True), -math.inf)
+        if len(children.row) > int(free.sum()):
+            pool, free = pool.doubled(), torch.cat([free, torch.ones_like(free)])
+            pool.upper.masked_fill_(free, -math.inf)
+        pool.put_(free.nonzero()[: len(children.row), 0], children)

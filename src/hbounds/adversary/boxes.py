@@ -10,6 +10,7 @@ from hbounds.adversary.best_first import Nodes, best_first
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.pgd import Worst
 from hbounds.hypotheses.norms import MaxBall
+from hbounds.hypotheses.stack import points_fastest
 from hbounds.losses.terms import TermLoss
 
 FEW_DIMENSIONS = 3
@@ -86,14 +87,18 @@ class BoxSearch:
         return self._bounded(boxes[ball.size(nearest)[:, 0] <= ball.radius * (1 + 1e-12)])
 
     def _bounded(self, boxes: _Boxes) -> _Boxes:
-        near, own = self.around[boxes.row], self.own[boxes.row]
+        near, own = self.around[boxes.row], self.own.index_select(0, boxes.row)
         inside = replace(near, ball=MaxBall(near.ball.radius, (boxes.low, boxes.high)))
         height, slope = inside.planes(self.loss.term_functions(own))
-        vertices = boxes.low[:, None].lerp(boxes.high[:, None], self.corners)
-        terms = height[:, None] + vertices @ slope.mT  # lower ends, at each vertex
-        upper, vertex = self.loss.of_rivals(terms, own[:, None]).max(1)
+        # Lower ends at each vertex, [vertices, n, c], with the boxes fastest in memory.
+        slope, sides = slope.permute(2, 1, 0).contiguous(), boxes.high - boxes.low
+        first = (slope * boxes.low.T[:, None]).sum(0).add_(height.T)
+        terms = self.corners @ slope.mul_(sides.T[:, None]).flatten(1)
+        terms, own = terms.view(-1, *first.shape).add_(first).mT, points_fastest(own)
+        upper, vertex = self.loss.of_rivals(terms, own).max(0)
         if not peaks_at_a_vertex(self.loss):
-            upper = self.loss.of_rivals(terms.amin(1), own)
-        z = near.ball.project_(vertices[range(len(vertex)), vertex])
-        self.worst.offer_at_(boxes.row, Worst(z, self.loss.on_one_hot(near.scores(z), own)))
+            upper = self.loss.of_rivals(terms.amin(0), own)
+        z = near.ball.project_(boxes.low.addcmul(sides, self.corners.index_select(0, vertex)))
+        scores = points_fastest(near.scores(z))
+        self.worst.offer_at_(boxes.row, Worst(z, self.loss.on_one_hot(scores, own)))
         return boxes.bounded_by(upper)

@@ -103,9 +103,9 @@ class ChordSearch:
             row, counted, upper = row[kept], counted[kept], upper[kept]
         if not len(row):
             return known
-        units = upper.new_zeros(len(row), self.around.units)
+        units = upper.new_zeros(len(row), self.around.units).float()
         start = row, upper, self.low[row], self.high[row], counted, units, units.clone()
-        roots = self._bounded(_Nodes(*start, self.worst.z[row], row, upper), _ROOT_STEPS)
+        roots = self._bounded(_Nodes(*start, self.worst.z[row].float(), row, upper), _ROOT_STEPS)
         found = best_first(roots, self._split, self.worst.value, weights, budget - len(row))
         return known.index_put((row,), found.maximum(beaten)[row])
 
@@ -114,8 +114,8 @@ class ChordSearch:
         index, term = (self.counted[row] * self.phi(self.low[row]) > 0).nonzero()[:most].T
         row, own = row[index], self.own[row[index]]
         function = self.loss.weighted_terms(one_hot(term, own.shape[1]).to(own), own)
-        side, z = self.own.new_zeros(len(row), self.around.units), 0 * self.worst.z[row]
-        least = self.around.least(row, function, side, side, z, _ROOT_STEPS)[0]
+        side, z = own.new_zeros(len(row), self.around.units).float(), 0 * self.worst.z[row].float()
+        least = self.around.least(row, function, side, side, z, _ROOT_STEPS).lower
         least = self._argument((least - 2 * self.around.rounding[row])[:, None], row)[:, 0]
         self.low[row, term] = self.low[row, term].fmax(least)
         return len(row)
@@ -137,32 +137,41 @@ class ChordSearch:
         return self.loss.of_terms(least[:, None].expand(-1, 2), is_own)
 
     def _split(self, nodes: _Nodes) -> _Nodes:
-        nodes, classes = nodes.doubled(), self.own.shape[1]
-        index = torch.arange(len(nodes.row), device=nodes.row.device)
-        first, of_term = index < len(index) // 2, nodes.choice < classes
-        for ends, half in ((nodes.high, first), (nodes.low, ~first)):
-            ends[index[of_term & half], nodes.choice[of_term & half]] = nodes.at[of_term & half]
-        unit = index[~of_term], nodes.choice[~of_term] - classes
-        nodes.side[unit] = 2 * first[~of_term].to(nodes.side) - 1
+        count, classes = len(nodes.row), self.own.shape[1]
+        term, unit = (
+            (nodes.choice < classes).nonzero()[:, 0],
+            (nodes.choice >= classes).nonzero()[:, 0],
+        )
+        terms, units = term * classes + nodes.choice[term], (unit, nodes.choice[unit] - classes)
+        nodes = nodes.doubled()
+        nodes.high[:count].put_(terms, nodes.at[term])
+        nodes.low[count:].put_(terms, nodes.at[term])
+        nodes.side[:count][units], nodes.side[count:][units] = 1, -1
         return self._bounded(nodes, _STEPS)
 
     def _bounded(self, nodes: _Nodes, steps: int) -> _Nodes:
         row, low, high = nodes.row, nodes.low, nodes.high
-        near, own, top = self.around[row], self.own[row], self.phi(low) * nodes.counted
+        own, top = self.own.index_select(0, row), self.phi(low) * nodes.counted
         fall = top - self.phi(high) * nodes.counted
         slope = (fall / (high - low)).where(high > low + 1e-9, 0.0)
         # Σ chords = height − function·scores.
         parts = top + slope * (low + self.shift[row] / self.temperature)
         function = self.loss.weighted_terms(slope / self.temperature, own)
-        least, z, y, by_unit = self.around.least(row, function, nodes.side, nodes.y, nodes.z, steps)
-        slack = _ROUNDING * parts.abs().sum(-1) + near.rounding * function.abs().sum(-1)
-        upper = self._outer(parts.sum(-1) - least + slack, row)
+        found = self.around.least(row, function, nodes.side, nodes.y, nodes.z, steps)
+        slack = _ROUNDING * parts.abs().sum(-1) + self.around.rounding[row] * function.abs().sum(-1)
+        upper = self._outer(parts.sum(-1) - found.lower + slack, row)
 
-        terms = self.loss.terms(near.scores(z), own.argmax(-1))
-        self.worst.offer_at_(row, Worst(z, self.loss.of_terms(terms, own > 0)))
+        terms = self.loss.rival_terms(found.scores, own)
+        self._offer(row, found.z, self.loss.of_rivals(terms, own))
         at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
         at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
         at_worst, at_z = (top - slope * (t - low) - self.phi(t) * nodes.counted for t in (at, here))
-        choice = torch.cat([2 * at_z + at_worst / 2, by_unit], -1).nan_to_num_(0.0).argmax(-1)
+        choice = torch.cat([2 * at_z + at_worst / 2, found.by_unit], -1).nan_to_num_(0.0).argmax(-1)
         at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
-        return replace(nodes.bounded_by(upper), y=y, z=z, choice=choice, at=at)
+        return replace(nodes.bounded_by(upper), y=found.y, z=found.z.float(), choice=choice, at=at)
+
+    def _offer(self, row: Tensor, z: Tensor, promised: Tensor) -> None:
+        if len(some := (promised > self.worst.value.take(row)).nonzero()[:, 0]):
+            near = self.around[row := row[some]]
+            z = near.ball.project_(z[some].double())
+            self.worst.offer_at_(row, Worst(z, self.loss.on_one_hot(near.scores(z), self.own[row])))

@@ -54,10 +54,11 @@ class Worst:
     def offer_at_(self, rows: Tensor, found: "Worst") -> None:
         """Offer each row of `found` to its row among `rows`, which may repeat."""
         self.value.scatter_reduce_(0, rows, found.value, "amax")
-        winners = (found.value == self.value[rows]).nonzero()[:, 0]
+        winners = (found.value == self.value.take(rows)).nonzero()[:, 0]
         chosen = rows.new_full(self.value.shape, -1)
-        chosen.scatter_reduce_(0, rows[winners], winners, "amax")
-        self.z[chosen >= 0] = found.z[chosen[chosen >= 0]]
+        chosen.scatter_reduce_(0, rows.take(winners), winners, "amax")
+        rows = (chosen >= 0).nonzero()[:, 0]
+        self.z.index_copy_(0, rows, found.z.index_select(0, chosen.take(rows)))
 
 
 @dataclass(frozen=True)

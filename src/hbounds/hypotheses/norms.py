@@ -103,7 +103,10 @@ class MaxBall(Ball):
         if self.box is None:
             return super().support(g)
         parts = zip((g.clamp(max=0), g.clamp(min=0)), self.box, strict=True)
-        falling, rising = (torch.einsum("nkd,nd->nk", part, side) for part, side in parts)
+        if len(g) == 1:
+            falling, rising = (side @ part[0].T for part, side in parts)
+        else:
+            falling, rising = (torch.einsum("nkd,nd->nk", part, side) for part, side in parts)
         return falling + rising
 
 

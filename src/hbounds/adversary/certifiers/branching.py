@@ -19,6 +19,7 @@ from hbounds.adversary.pgd import Worst
 from hbounds.tensors import product
 
 _ROOT_STEPS, _STEPS = 30, 10
+_FAR = 1e30
 _MOST_VALUES = 2**22  # in one tensor over the open nodes
 
 
@@ -33,42 +34,49 @@ class Relaxed:
     @classmethod
     def of(cls, a: Tensor, chord: Tensor, lift: Tensor, side: Tensor) -> "Relaxed":
         """`side` is 1 for a unit that is split on, −1 for one split off, and otherwise 0."""
-        free, y = (a > 0) & (lift > 0), a * chord
-        least = y.masked_fill(free | (side < 0), 0).masked_fill_(side > 0, -math.inf)
-        most = a.where(free | (side > 0), y).masked_fill_(side < 0, math.inf)
-        return cls(least, most, (a.clamp(max=0) * lift).masked_fill_(side != 0, 0))
+        # Products are several times quicker than masks.
+        on, off = side.clamp(min=0).to(a), side.clamp(max=0).neg_().to(a)
+        whole = 1 - on - off
+        against, helping = a.clamp(max=0).mul_(whole), a.clamp(min=0).mul_(whole)
+        least = (y := against * chord).addcmul(helping, chord.floor()).sub_(on, alpha=_FAR)
+        most = y.addcmul_(helping, chord.ceil()).addcmul_(a, on).add_(off, alpha=_FAR)
+        return cls(least, most, against.mul_(lift))
 
     def lower_end(self, near: Relaxation, y: Tensor) -> Tensor:
+        y = y.to(self.least, copy=True).clamp_(min=self.least).clamp_(max=self.most)
         fall = near.ball.support(product(y, -near.weight)[:, None])[:, 0]
-        return (y * near.centre + self.lift).sum(-1) - fall
+        return self.lift.addcmul(y, near.centre).sum(-1) - fall
 
 
 def chord_loss(a: Tensor, relaxed: Relaxed, y: Tensor, pre: Tensor, caution: float) -> Tensor:
     """What each unit's chord gives away, at these pre-activations and `caution` times its worst."""
-    return (a * pre.relu() - y * pre).where(relaxed.lift < 0, 0.0) - caution * relaxed.lift
+    lift = relaxed.lift.to(pre)
+    return (y * pre).addcmul_(a, pre.relu(), value=-1).mul_(lift.sign()).sub_(lift, alpha=caution)
 
 
 def improve(
     near: Relaxation, a: Tensor, relaxed: Relaxed, y: Tensor, z: Tensor, steps: int
-) -> tuple[Tensor, Tensor]:
-    """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32.
+
+    It gives both, and the units' inputs at z.
+    """
     ball, features = near.ball.map(Tensor.float), near.weight.shape[1]
-    # Units along which the margin cannot move have no say in the step sizes.
-    sizes = near.weight.norm(dim=1).clamp(min=1e-30)
-    coupling = float(torch.linalg.matrix_norm(near.weight / sizes[:, None], 2)) or 1.0
-    length = ball.radius * (math.sqrt(features) if math.isinf(ball.order) else 1)
-    balance = 4 * length / (a * sizes).norm(dim=1, keepdim=True).clamp(min=1e-30)
-    z_step, y_step = (balance / coupling).float(), (2 / (balance * coupling * sizes**2)).float()
     weight, centre, least, most, y, z = (
         t.float() for t in (near.weight, near.centre, relaxed.least, relaxed.most, y, z)
     )
-    y = y.clamp_(min=least).clamp_(max=most)
+    # Units along which the margin cannot move have no say in the step sizes.
+    sizes = near.weight.norm(dim=1).clamp(min=1e-30)
+    length = ball.radius * (math.sqrt(features) if math.isinf(ball.order) else 1)
+    balance = 4 * length / (a.square() @ sizes.square()).sqrt_().clamp_(min=1e-30)[:, None]
+    z_step = (balance / near.coupling).float()
+    y_step = (2 / near.coupling / balance / sizes**2).float()
+    y, pre = y.clamp_(min=least).clamp_(max=most), (z @ weight.T).add_(centre)
     for _ in range(steps):
-        moved = ball.project_(torch.addcmul(z, y @ weight, z_step, value=-1))
-        pre = torch.addmm(centre, z.lerp_(moved, 2.0), weight.T)
-        y, z = y.addcmul_(pre, y_step).clamp_(min=least).clamp_(max=most), moved
-    y = y.double().nan_to_num_(0.0, 0.0, 0.0).clamp_(min=relaxed.least).clamp_(max=relaxed.most)
-    return y, near.ball.project_(z.double().nan_to_num_(0.0, 0.0, 0.0))
+        z = ball.project_(torch.addcmul(z, y @ weight, z_step, value=-1))
+        before, pre = pre, (z @ weight.T).add_(centre)
+        y = y.addcmul_(before.lerp_(pre, 2.0), y_step).clamp_(min=least).clamp_(max=most)
+    return y.nan_to_num_(0.0, 0.0, 0.0), z.nan_to_num_(0.0, 0.0, 0.0), pre
 
 
 def branch_and_bound(around: Relaxation, functions: Tensor, points: Tensor, budget: int) -> Decided:
@@ -88,8 +96,8 @@ def branch_and_bound(around: Relaxation, functions: Tensor, points: Tensor, budg
     while len(margin):
         point, a = points[margin], weights[margin]
         near, relaxed = around[point], Relaxed.of(a, chord[margin], lift[margin], side)
-        y, z = improve(near, a, relaxed, y, z, steps)
-        pre = near.first.scores(z)
+        y, z, _ = (found.double() for found in improve(near, a, relaxed, y, z, steps))
+        pre = near.first.scores(z := near.ball.project_(z))
         worst.offer_at_(margin, Worst(z, -(a * pre.relu()).sum(-1)))
         dropped[points[worst.value >= 0]] = True
 

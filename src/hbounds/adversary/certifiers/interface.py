@@ -27,6 +27,16 @@ class Refined(NamedTuple):
     nodes: int
 
 
+class Least(NamedTuple):
+    """A lower end [n]. The rest only steers a search, and may have been worked in float32."""
+
+    lower: Tensor
+    z: Tensor  # where the function is low
+    scores: Tensor  # there
+    y: Tensor  # the units' multipliers, less their share of the function at z
+    by_unit: Tensor  # what each costs the lower end
+
+
 @dataclass(frozen=True)
 class Certifier:
     """Around n points, each with its `ball` of z. A margin up to `rounding` [n] may be a tie.
@@ -109,12 +119,10 @@ class Certifier:
 
     def least(
         self, rows: Tensor, functions: Tensor, side: Tensor, y: Tensor, z: Tensor, steps: int
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """As `lowest`, with each unit held to its `side`, and from the multipliers y and a z.
-
-        It also gives the new multipliers, and what each unit costs the bound.
-        """
-        return *self[rows].lowest(functions), y, y
+    ) -> Least:
+        """As `lowest`, with each unit held to its `side`, and from the multipliers y and a z."""
+        lower, z = (near := self[rows]).lowest(functions)
+        return Least(lower, z, near.scores(z), y, y)
 
     def branch(self, rows: Tensor, functions: Tensor, nodes: int) -> Decided | None:
         """Whether each function stays positive around its row, within so many nodes in all."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.certifiers.linear import LinearCertifier, widest_row
@@ -23,12 +25,15 @@ class Relaxation(Certifier):
     centre: Tensor
     weight: Tensor
     outer: Tensor
+    coupling: float  # the spectral norm of the weights, with each unit's of length 1
 
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
         first, outer = LinearCertifier.of(model, x, threat), model.second_layer()[0]
         rounding = first.rounding * widest_row(outer)
-        return cls(first.ball, rounding, first.centre, first.weight, outer)
+        units = normalize(first.weight, eps=1e-30).nan_to_num(0.0, 0.0, 0.0)
+        coupling = float(torch.linalg.matrix_norm(units, 2)) or 1.0
+        return cls(first.ball, rounding, first.centre, first.weight, outer, coupling)
 
     @property
     def first(self) -> LinearCertifier:
@@ -42,11 +47,13 @@ class Relaxation(Certifier):
         return product(self.first.scores(z).relu_(), self.outer.T)
 
     def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        weights = functions @ self.outer
-        chord, lift = (part[:, None] for part in self.chords)
-        slopes = weights * chord
-        height = slopes @ self.centre[..., None] + weights.clamp(max=0) @ lift.mT
-        return height[..., 0], slopes @ self.weight
+        weights = product(functions.flatten(0, 1), self.outer).unflatten(0, functions.shape[:2])
+        chord, lift = self.chords
+        slopes = weights * chord[:, None]
+        height = (slopes * self.centre[:, None]).addcmul_(weights.clamp(max=0), lift[:, None])
+        return height.sum(-1), product(slopes.flatten(0, 1), self.weight).unflatten(
+            0, slopes.shape[:2]
+        )
 
     @property
     def influence(self) -> Tensor:

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from hbounds.adversary.certifiers import milp
 from hbounds.adversary.certifiers.branching import Relaxed, branch_and_bound, chord_loss, improve
-from hbounds.adversary.certifiers.interface import Decided
+from hbounds.adversary.certifiers.interface import Decided, Least
 from hbounds.adversary.certifiers.relaxation import Relaxation
 from hbounds.hypotheses.layers import ReluStack
 from hbounds.tensors import product
@@ -19,15 +19,17 @@ class ReluCertifier(Relaxation):
 
     def least(
         self, rows: Tensor, functions: Tensor, side: Tensor, y: Tensor, z: Tensor, steps: int
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    ) -> Least:
         near, (chord, lift) = self[rows], (part.index_select(0, rows) for part in self.chords)
         a = product(functions, self.outer)
         size = a.abs().amax(-1, keepdim=True).clamp(min=1e-300)
         relaxed = Relaxed.of(a.div_(size), chord, lift, side)
-        y, z = improve(near, a, relaxed, y + a * (near.first.scores(z) > 0), z, steps)
-        pre = near.first.scores(z)
-        least = relaxed.lower_end(near, y) * size[:, 0]
-        return least, z, y - a * (pre > 0), chord_loss(a, relaxed, y, pre, 3.0) * size
+        lean, on = a.float(), (z @ self.weight.float().T).add_(near.centre.float()).gt_(0)
+        y, z, pre = improve(near, a, relaxed, y.addcmul(lean, on), z, steps)
+        least, lost = relaxed.lower_end(near, y), chord_loss(lean, relaxed, y, pre, 3.0)
+        scores = (pre.relu_() @ self.outer.float().T).double()
+        y.addcmul_(lean, pre.gt_(0), value=-1)
+        return Least(least * size[:, 0], z, scores, y, lost * size)
 
     def branch(self, rows: Tensor, functions: Tensor, nodes: int) -> Decided:
         return branch_and_bound(self, functions, rows, nodes)
