@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.pursuit import Pursuit
+from hbounds.evaluation.pursuit import Pursuit, Step
 from hbounds.evaluation.risks import estimated_risks
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
@@ -32,7 +32,7 @@ def worst_members(
     values = int(on.mass.count_nonzero()) * (on.x.shape[1] + on.hypothesis.width(on.outputs))
     some = on[:: math.ceil(values / _MOST_VALUES)]
     some = some if some.mass.any() else on[on.mass.any(-1)]
-    found = _climbed(best, losses, some, level.float())
+    found = _climbed(best, losses, some, level.float(), len(levels))
     if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
         least = estimated_risks(best, losses, on)[:, 1]
         for _ in range(2):
@@ -41,7 +41,7 @@ def worst_members(
     return found.exactly_inside()
 
 
-def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tensor) -> Stack:
+def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tensor, copies: int) -> Stack:
     reach = (level / on.mass.sum(-1).mean().float()).sqrt()  # how far scores move, about
     sizes = best.parameters["weight"].flatten(1).square().mean(1).sqrt().clamp(min=1e-3)
     pursuit = Pursuit(best, losses, on, (_RATE * reach * sizes).tolist())
@@ -49,22 +49,26 @@ def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tenso
     spread = pursuit.stack.scores(pursuit.x).std(-1).mean(-1).clamp(min=1e-3)
     width, price = (_WIDTH * reach * spread)[:, None, None], _PRICE / reach
     worst, least_earned = best.to(torch.float64), torch.full_like(level, math.inf)
-    least = estimated_risks(pursuit.stack, losses, on.to(torch.float32))[:, 1].float()
+    least = pursuit.settled(copies)
     flat = level.new_tensor([not loss.convex for loss in losses]) > 0
-    for share, scores in pursuit.steps(_STEPS, afresh=4):
-        over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
-        ranks = (scores >= (scores * pursuit.own).sum(-1, keepdim=True)).sum(-1)
-        earned = (ranks <= on.target.picks).float() @ gain
-        better = (over <= 0) & (earned < least_earned)
-        least_earned = earned.where(better, least_earned)
-        _towards_(worst, pursuit.stack, better)
 
-        price *= (0.2 * over.clamp(-1, 1)).exp()
-        errors = on.target.soft_slopes(scores / (narrowed := width * (0.3 + share)), pursuit.own)
-        errors *= (gain / pursuit.mass)[:, None] / narrowed
-        pursuit.follow(pursuit.slopes(scores) - errors / price[:, None, None])
-        # A loss that is flat on errors has no slope that would bring a member back.
-        _towards_(pursuit.stack, worst, 0.3 * (flat & (over > 0)))
+    def slope(scores: Tensor, step: Step) -> Tensor:
+        if step.attacked:
+            over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
+            ranks = scores.clone().ge_((scores * pursuit.own).sum(-1, keepdim=True)).sum(-1)
+            earned = ranks.le_(on.target.picks) @ gain
+            better = (over <= 0) & (earned < least_earned)
+            least_earned.copy_(earned.where(better, least_earned))
+            _towards_(worst, pursuit.stack, better)
+            price.mul_((0.4 * over.clamp(-1, 1)).exp())
+            # A loss that is flat on errors has no slope that would bring a member back.
+            _towards_(pursuit.stack, worst, 0.3 * (flat & (over > 0)))
+        narrowed = width * (0.3 + step.share)
+        errors = on.target.soft_slopes(scores / narrowed, pursuit.own)
+        errors *= (gain / pursuit.mass)[:, None] / (narrowed * price[:, None, None])
+        return pursuit.slopes(scores) - errors
+
+    pursuit.run(_STEPS, slope, every=3 if on.threat.gamma else 2)
     return worst
 
 

@@ -15,7 +15,7 @@ from torch.nn.functional import one_hot
 
 from hbounds.evaluation.convex_fit import WIDTH, Certified, can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.pursuit import Pursuit
+from hbounds.evaluation.pursuit import Pursuit, Step
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss, rival_differences
 from hbounds.losses.terms import soft_minimum_
@@ -70,17 +70,20 @@ def _attacks(pursuit: Pursuit, steps: int) -> tuple[Tensor, float]:
     gaps = rival_differences(pursuit.stack.scores(pursuit.x), own)[0]
     rank = gaps.argsort(-1).argsort(-1).clamp_(max=_RIVALS - 1)
     ranked = one_hot(rank.T, _RIVALS).permute(2, 0, 1).contiguous().to(own)  # [rivals, c, pairs]
-    for step, (share, scores) in enumerate(pursuit.steps(steps)):
+
+    def watched(scores: Tensor, step: Step) -> Tensor:
         slope = pursuit.slopes(scores)
-        if step > _BURN_IN * steps:
+        if step.done > _BURN_IN * steps:
             # In proportion to the rate, the gradients add up to how far the model moved: nearly 0.
-            pull = share * (slope[0].abs().sum(-1) + 1e-6)
+            pull = step.share * (slope[0].abs().sum(-1) + 1e-6)
             favoured = soft_minimum_(rival_differences(scores, own)[0], 0.0)[1]
             pulls = (ranked * favoured.T).sum(1).mul_(pull)
             sums[:, :-1].addcmul_(pulls[:, None], pursuit.z[0].T)
             sums[:, -1].add_(pulls)
-        pursuit.follow(slope)
-    return sums.permute(2, 0, 1), float(pursuit.risks(scores))
+        return slope
+
+    pursuit.run(steps, watched)
+    return sums.permute(2, 0, 1), float(pursuit.attacked_risks())
 
 
 def _mixture(

@@ -1,7 +1,8 @@
 """Full-batch descent of a stack, against an adversary that goes on from its last attack."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from hbounds.training.mixing import StackAscent, by_loss
 from hbounds.training.optimizer import StackAdam
 from hbounds.training.options import TrainingSettings
 
+_RIVALS = 9
 _NEGLIGIBLE = 1e-5  # of the whole mass
 
 
@@ -24,6 +26,15 @@ def pairs_of(on: Distribution) -> tuple[Tensor, Tensor]:
     return kept // on.outputs, kept % on.outputs
 
 
+class Step(NamedTuple):
+    done: int
+    share: float  # of the peak rate
+    attacked: bool  # just now
+
+
+Slope = Callable[[Tensor, Step], Tensor]
+
+
 class Pursuit:
     """In float32, with a row for each pair of a point and a label: [cells, pairs, …]."""
 
@@ -31,7 +42,7 @@ class Pursuit:
         self, start: Stack, losses: Sequence[Loss], on: Distribution, rates: Sequence[float]
     ) -> None:
         self.stack, self.losses = start.to(torch.float32), losses
-        (self.point, self.label), self.points = pairs_of(on), len(on.x)
+        (self.point, self.label), self.on = pairs_of(on), on
         self.threat, self.mass = (
             on.threat.to(torch.float32),
             on.mass[self.point, self.label].float(),
@@ -45,38 +56,40 @@ class Pursuit:
         geometries = [Geometry.of(on.x, on.outputs)] * len(start)
         self._adam = StackAdam(self.stack, self.x.new_tensor(rates), geometries, TrainingSettings())
 
-    def steps(self, count: int, afresh: int = 1) -> Iterator[tuple[float, Tensor]]:
-        """The share of the peak rate at each step, and the scores at the attack's points.
+    def run(self, steps: int, slope: Slope, every: int = 1) -> None:
+        """Descend against the `slope` in each pair's scores, and attack at one in so many steps."""
+        x = self.x
+        for done in range(steps):
+            if (fresh := not done % every) and self.threat.gamma:
+                self._attack(done // every)
+                x = self.threat.moved(self.x, self.z)
+            falling = math.cos(math.pi / 2 * done / steps) ** 2
+            at = Step(done, min(1.0, (done + 1) / (0.05 * steps)) * falling, fresh)
+            gradients = self.stack.gradients(x, lambda h: slope(h, at) * self.mass[:, None])
+            self._adam.step(gradients, len(self.mass), done + 1, at.share)
 
-        At one in so many steps the attack also starts `afresh`, from one rival's worst point.
-        """
-        for self._done in range(1, count + 1):
-            falling = math.cos(math.pi / 2 * (self._done - 1) / count) ** 2
-            self._share = min(1.0, self._done / (0.05 * count)) * falling
-            attacked = self._attacked(*divmod(self._done, afresh)) if self.threat.gamma else None
-            yield self._share, self.stack.scores(self.x) if attacked is None else attacked
+    def settled(self, copies: int) -> Tensor:
+        """The risks of members that come in runs of `copies`, attacked from several rivals."""
+        distinct = self.stack[::copies]
+        few = Pursuit(distinct, self.losses[::copies], self.on, [0.0] * len(distinct))
+        for turn in range(min(_RIVALS, self.on.outputs + 1) if self.threat.gamma else 0):
+            few._attack(turn)
+        self.z.copy_(few.z.repeat_interleave(copies, 0))
+        return self.attacked_risks()
+
+    def attacked_risks(self) -> Tensor:
+        return self.risks(self.stack.scores(self.threat.moved(self.x, self.z)))
 
     def risks(self, scores: Tensor) -> Tensor:
         """[cells]."""
-        return self.values(scores)[..., 0] @ self.mass / self.points
+        return self.values(scores)[..., 0] @ self.mass / len(self.on.x)
 
-    def follow(self, slope: Tensor) -> None:
-        """End the step, against this slope in each pair's scores."""
-        x = self.threat.moved(self.x, self.z) if self.threat.gamma else self.x
-        gradients = self.stack.gradients(x, lambda _: slope * self.mass[:, None])
-        self._adam.step(gradients, len(self.mass), self._done, self._share)
-
-    def _attacked(self, turn: int, since: int) -> Tensor:
-        """From each start, a step all the way to a vertex."""
+    def _attack(self, turn: int) -> None:
+        """A step all the way to a vertex, from the last attack and from one rival's worst point."""
         probe, ball = self.stack.probe(self.x, self.threat.radii), self.threat.ball(self.x)
-        starts = [probe(self.z)]
-        if not since:
-            rival = self.own.roll(1 + turn % (self.own.shape[-1] - 1), -1)
-            starts.append(probe(ball.steepest(probe(self.z)[1](rival - self.own))))
-        worst = self.values(scores := starts[0][0].clone())
-        for at, back in starts:
-            found = probe(z := ball.steepest(back(self._ascent(at))))[0]
-            better = (value := self.values(found)).clone().gt_(worst)
-            for kept, new in ((self.z, z), (scores, found), (worst, value)):
-                kept.lerp_(new, better)
-        return scores
+        last, rival = probe(self.z), self.own.roll(1 + (turn + 1) % (self.own.shape[-1] - 1), -1)
+        worst = self.values(last[0])
+        for at, back in (last, probe(ball.steepest(probe(self.z)[1](rival - self.own)))):
+            value = self.values(probe(z := ball.steepest(back(self._ascent(at))))[0])
+            self.z.lerp_(z, value.clone().gt_(worst))
+            worst = worst.fmax(value)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hbounds.declarations import derived
 from hbounds.losses.auxiliaries import Auxiliary
 from hbounds.losses.base import OUT_OF_PLAY, Loss
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SumLoss
@@ -22,6 +23,8 @@ class _ByCell(Auxiliary):
 
     auxiliaries: tuple[Auxiliary, ...]
     sizes: tuple[int, ...]
+
+    solvable = derived(lambda self: all(phi.solvable or phi.ramp for phi in self.auxiliaries))
 
     def __call__(self, t: Tensor) -> Tensor:
         parts = zip(self.auxiliaries, t.split_with_sizes(self.sizes), strict=True)
