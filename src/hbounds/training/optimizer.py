@@ -13,56 +13,71 @@ _SPIKE = 2.0  # times the recent norm, past which a gradient is cut
 
 
 class StackSgd:
-    """With momentum and weight decay, as in torch.optim, and within the set."""
+    """With momentum and weight decay, as in torch.optim, and within the set.
+
+    A small call costs more than its arithmetic, so all of a cell's parameters share one row.
+    """
 
     def __init__(
         self, stack: Stack, rates: Tensor, geometries: list[Geometry], settings: TrainingSettings
     ) -> None:
-        self.stack, self.settings, parameters = stack, settings, stack.parameters
-        self.mean = {name: torch.zeros_like(p) for name, p in parameters.items()}
-        self.rates = {n: rates.to(p).view(-1, *[1] * (p.ndim - 1)) for n, p in parameters.items()}
-        self.constraints = stack.constraints()
+        self.stack, self.settings, self.constraints = stack, settings, stack.constraints()
+        self.mean = self._joined(stack.parameters).zero_()
+        self.gradient, self.ease = self.mean.clone(), self.mean.clone()
+        self.rates = rates.to(self.mean)[:, None].repeat(1, self.mean.shape[1])
+        parts = stack.parameters, self._by_name(self.mean), self._by_name(self.ease)
+        self._parts = {n: torch.atleast_3d([part[n] for part in parts]) for n in stack.parameters}
         self.multipliers = {
-            name: torch.zeros_like(torch.atleast_3d(parameters[name])[:, :1])
+            name: torch.zeros_like(self._parts[name][0][:, :1])
             for name, constraint in (self.constraints or {}).items()
             if constraint.centred and any(stack.zero_sum)
         }
         self.centring = rates.new_tensor(stack.zero_sum)[:, None, None]
 
+    def _joined(self, tensors: dict[str, Tensor], out: Tensor | None = None) -> Tensor:
+        cells = len(self.stack)
+        return torch.cat([tensors[n].reshape(cells, -1) for n in self.stack.parameters], 1, out=out)
+
+    def _by_name(self, joined: Tensor) -> dict[str, Tensor]:
+        named = self.stack.parameters
+        parts = joined.split([p[0].numel() for p in named.values()], 1)
+        return {name: part.view_as(named[name]) for name, part in zip(named, parts, strict=True)}
+
     def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
         """The `count`-th update, from gradients summed over `rows`, at `share` of the peak rate."""
-        for name, gradient in self._decayed_(gradients, rows).items():
-            mean = self.mean[name].mul_(self.settings.momentum).add_(gradient, alpha=1 / rows)
-            self._move_(name, mean, share * self.rates[name].expand_as(mean))
-        if not self.constraints:
-            self.stack.project_()
+        self._take(gradients, rows)
+        self.mean.mul_(self.settings.momentum).add_(self.gradient, alpha=1 / rows)
+        torch.mul(self.rates, share, out=self.ease)
+        self._move()
 
-    def _move_(self, name: str, direction: Tensor, ease: Tensor) -> None:
-        """Against `direction` times `ease`, and back into the set in that same metric.
+    def _take(self, gradients: dict[str, Tensor], rows: int) -> None:
+        self._joined(gradients, self.gradient)
+        if decay := self.settings.weight_decay:
+            self.gradient.add_(self._joined(self.stack.parameters), alpha=rows * decay)
+
+    def _move(self) -> None:
+        """Against the `mean` times the `ease`, and back into the set in that same metric.
 
         In any other metric the steps would come to rest short of the minimizer. A zero sum takes
         one step of Dykstra's method, whose multiplier is kept: at rest, it is exact.
         """
-        moved = self.stack.parameters[name].addcmul_(direction, ease, value=-1)
-        if not self.constraints or name not in self.constraints:
-            return
-        (rows, ease), ball = torch.atleast_3d(moved, ease), self.constraints[name].ball
-        if (multiplier := self.multipliers.get(name)) is not None:
-            rows.addcmul_(multiplier, ease, value=-1)
-        if math.isfinite(ball.radius):
-            rows.copy_(ball.nearest(rows, ease))
-        if multiplier is not None:
-            excess = self.centring * rows.sum(1, keepdim=True) / ease.sum(1, keepdim=True)
-            multiplier.add_(excess)
-            rows.addcmul_(excess, ease, value=-1)
-
-    def _decayed_(self, gradients: dict[str, Tensor], rows: int) -> dict[str, Tensor]:
-        for name, gradient in gradients.items() if self.settings.weight_decay else ():
-            gradient.add_(self.stack.parameters[name], alpha=rows * self.settings.weight_decay)
-        return gradients
+        for name, (rows, mean, ease) in self._parts.items():
+            rows.addcmul_(mean, ease, value=-1)
+            if not self.constraints or name not in self.constraints:
+                continue
+            if (multiplier := self.multipliers.get(name)) is not None:
+                rows.addcmul_(multiplier, ease, value=-1)
+            if math.isfinite((ball := self.constraints[name].ball).radius):
+                rows.copy_(ball.nearest(rows, ease))
+            if multiplier is not None:
+                excess = rows.sum(1, True).mul_(self.centring).div_(ease.sum(1, True))
+                multiplier.add_(excess)
+                rows.addcmul_(excess, ease, value=-1)
+        if not self.constraints:
+            self.stack.project_()
 
     def state(self) -> dict[str, Tensor]:
-        kinds = {"mean": self.mean, "multiplier": self.multipliers}
+        kinds = {"mean": self._by_name(self.mean), "multiplier": self.multipliers}
         return {f"{kind}.{name}": t for kind, own in kinds.items() for name, t in own.items()}
 
 
@@ -77,48 +92,42 @@ class StackAdam(StackSgd):
         self, stack: Stack, rates: Tensor, geometries: list[Geometry], settings: TrainingSettings
     ) -> None:
         super().__init__(stack, rates, geometries, settings)
-        parameters = stack.parameters
-        self.square = {name: torch.zeros_like(p) for name, p in parameters.items()}
-        self.usual = rates.to(next(iter(parameters.values()))) * 0  # the gradient's recent norm
-        self.centre = None
+        self.square = torch.zeros_like(self.mean)
+        self.usual = torch.zeros_like(self.mean[:, 0])  # the gradient's recent norm
+        self.centre, self._slopes = None, self._by_name(self.gradient)
         if stack.affine:
             pairs = (torch.stack([g.centre.to(rates), g.extent.to(rates)]) for g in geometries)
             centre, extent = torch.stack([*pairs], 1)[:, :, None]
-            self.rates["weight"] = self.rates["weight"] / extent
+            self._by_name(self.rates)["weight"].div_(extent)
             self.centre = centre if math.isinf(stack.hypothesis.B) else None
 
     def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
-        parameters, gradients = self.stack.parameters, self._decayed_(gradients, rows)
+        self._take(gradients, rows)
         if self.centre is not None:
-            gradients["weight"].addcmul_(gradients["bias"][..., None], self.centre, value=-1)
-            parameters["bias"].add_((parameters["weight"] * self.centre).sum(-1))
-        self._clip_(gradients, count)
-        correction = math.sqrt(1 - _SQUARE_DECAY**count) / (1 - _MEAN_DECAY**count)
-        squares = {name: gradient.square() for name, gradient in gradients.items()}
+            weight, bias = self._parts["weight"][0], self._parts["bias"][0]
+            self._slopes["weight"].addcmul_(self._slopes["bias"][..., None], self.centre, value=-1)
+            bias.baddbmm_(weight, self.centre.mT)
+        self._clip(count)
+        squares = self.gradient.square()
         if self.constraints is None:  # the set's own projection suits only one moment for all
-            mean = torch.cat([square.flatten(1) for square in squares.values()], 1).mean(1)
-            squares = {name: mean.view_as(self.rates[name]) for name in squares}
-        for name, gradient in gradients.items():
-            mean = self.mean[name].lerp_(gradient, 1 - _MEAN_DECAY)
-            square = self.square[name].lerp_(squares[name], 1 - _SQUARE_DECAY)
-            self._move_(
-                name, mean, share * correction * self.rates[name] / square.sqrt().add_(1e-6)
-            )
-        if not self.constraints:
-            self.stack.project_()
+            squares = squares.mean(1, keepdim=True)
+        self.mean.lerp_(self.gradient, 1 - _MEAN_DECAY)
+        sizes = self.square.lerp_(squares, 1 - _SQUARE_DECAY).sqrt().add_(1e-6)
+        correction = math.sqrt(1 - _SQUARE_DECAY**count) / (1 - _MEAN_DECAY**count)
+        torch.div(self.rates, sizes, out=self.ease).mul_(share * correction)
+        self._move()
         if self.centre is not None:
-            parameters["bias"].sub_((parameters["weight"] * self.centre).sum(-1))
+            bias.baddbmm_(weight, self.centre.mT, alpha=-1)
 
-    def _clip_(self, gradients: dict[str, Tensor], count: int) -> None:
+    def _clip(self, count: int) -> None:
         """One badly scored row can make an exponential loss's gradient huge, which kills units."""
-        size = sum(g.flatten(1).square().sum(1) for g in gradients.values()) ** 0.5
-        kept = size if count == 1 else size.minimum(_SPIKE * self.usual + 1)
+        size = torch.linalg.vector_norm(self.gradient, dim=1)
+        kept = size if count == 1 else size.minimum((_SPIKE * self.usual).add_(1))
         self.usual.lerp_(kept, max(0.1, 1 / count))
-        for gradient in gradients.values():
-            gradient.mul_((kept / size).nan_to_num_(1.0).view(-1, *[1] * (gradient.ndim - 1)))
+        self.gradient.mul_((kept / size).nan_to_num_(1.0)[:, None])
 
     def state(self) -> dict[str, Tensor]:
-        squares = {f"square.{name}": tensor for name, tensor in self.square.items()}
+        squares = {f"square.{name}": t for name, t in self._by_name(self.square).items()}
         return super().state() | squares | {"usual": self.usual}
 
 
