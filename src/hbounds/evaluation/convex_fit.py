@@ -7,6 +7,8 @@ closed form. So the lower end is valid however well the method converged.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -99,10 +101,9 @@ def _solved(
 
     It also stops once the interval is on one side of the risk that it is to `decide`.
     """
-    best = start = start if problem.risk(start) <= problem.risk(0 * start) else 0 * start
-    lower, upper = 0.0, problem.risk(start)
-    width = min(0.3, upper - decide)
-    theta, bound, polished, stage = problem.inside(start, width), -math.inf, 0, 0
+    upper, best = min(((problem.risk(at), at) for at in (0 * start, start)), key=itemgetter(0))
+    lower, width = 0.0, min(0.3, upper - decide)
+    theta, bound, polished, stage = problem.inside(best, width), -math.inf, 0, 0
     plane = theta, 0 * problem.pairs.own, 0.0
     for _ in range(_MOST_STEPS):
         if lower >= decide or upper < decide:
@@ -138,10 +139,7 @@ class _Problem:
         self.unit = round(float(on.mass.sum(-1).mean()), 12)
         self.loss, self.p, self.threat, self.W = loss, on.mass / self.unit, on.threat, hypothesis.W
         self.x = torch.cat([on.x, torch.ones_like(on.x[:, :1]) * (hypothesis.B > 0)], 1)
-        self.pairs, self._lifted = (
-            Pairs(self.p / len(self.p)),
-            Lifted(self.x, on.outputs, loss.zero_sum),
-        )
+        self.pairs = Pairs(self.p / len(self.p))
         # Away from its corners a smoothed loss is nearly flat, and a step would go far too far.
         # So the last Hessian keeps a share, the `memory`, which grows when steps are cut short.
         self.memory, self.easy, self._hessian = 0.0, True, self.x.new_zeros(())
@@ -152,6 +150,10 @@ class _Problem:
         self.swing = self.W * float(self.primal.size(on.x.abs() + self.radii).max())
         enough, self.cost, self.cap = self._bias_range()
         self.B = min(hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
+
+    @cached_property
+    def _lifted(self) -> Lifted:
+        return Lifted(self.x, self.p.shape[1])
 
     def _bias_range(self) -> tuple[float, float, float]:
         """A bound on the biases, the most that it costs a member, and up to which risk."""
@@ -225,13 +227,19 @@ class _Problem:
         of_weights, of_pairs = self._norms(width)
         local = expand(self.loss, self.pairs, self._terms(theta, of_pairs), width)
         gradient, floor = local.gradient().T @ self.x, local.floor.sum()
-        hessian, norms = self._lifted(local.hessian()), {}
+        if self.loss.zero_sum:  # each label's block is by itself
+            bends = self.pairs.summed(local.diagonal).T
+            hessian = own = torch.stack([product(self.x.T * bend, self.x) for bend in bends])
+        else:
+            hessian = self._lifted(local.hessian())
+            own = hessian.diagonal(0, 0, 2).permute(2, 0, 1)
+        norms = {}
         if self.threat.gamma:
             offsets = self._offsets(theta)
             norms["offsets"] = normal, _ = of_pairs.derivatives(offsets, self._duals.get("offsets"))
             pull = self.pairs.own.T @ local.pull
             floor = floor + (pull * ((normal * offsets).sum(-1) - of_pairs.value(offsets))).sum()
-            self._add_adversary(local, *norms["offsets"], gradient, hessian)
+            self._add_adversary(local, pull, *norms["offsets"], gradient, hessian)
 
         weight = width / (2 * len(theta))
         room, bias_room = self._room(theta, of_weights)
@@ -240,7 +248,6 @@ class _Problem:
         )
         normal, bias = normal / room[:, None], theta[:, -1]
         total = gradient + weight * torch.cat([normal, (2 * bias / bias_room)[:, None]], 1)
-        own = hessian.diagonal(0, 0, 2).permute(2, 0, 1)
         bend = bend / room[:, None, None] + normal[..., None] * normal[:, None]
         own[:, :-1, :-1] += weight * bend
         own[:, -1, -1] += weight * 2 * (self.B**2 + bias**2) / bias_room**2
@@ -251,7 +258,7 @@ class _Problem:
         least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
         bound = float(floor - (gradient * theta).sum() - least) - self.cost
         self._hessian = hessian.lerp_(self._hessian, self.memory) if self.memory else hessian
-        step = -self._solve(hessian, total - common)
+        step = -_newton_step(hessian, total - common)
         moves = {"weights": step[:, :-1], "offsets": self._offsets(step)}
         for name, (normal, bend) in norms.items():
             self._duals[name] = normal + bend.diagonal(0, -2, -1) * moves[name]
@@ -266,14 +273,20 @@ class _Problem:
         return found if self.threat.gamma else replace(found, scores=self.x @ theta.T, box=box)
 
     def _add_adversary(
-        self, local: Expansion, normal: Tensor, bend: Tensor, gradient: Tensor, hessian: Tensor
+        self,
+        local: Expansion,
+        pull: Tensor,
+        normal: Tensor,
+        bend: Tensor,
+        gradient: Tensor,
+        hessian: Tensor,
     ) -> None:
         """Add the derivatives through the offsets γ‖w_y − w_j‖, given those of the norm."""
         assert local.outer is not None and local.shares is not None
         pairs, classes = self.pairs, len(normal)
         eye = torch.eye(classes, dtype=normal.dtype, device=normal.device)
         signs = eye[:, None] - eye  # [y, j, k]: how the term of y against j moves with label k
-        normal, pull = pad(normal * self.radii, (0, 1)), pairs.own.T @ local.pull
+        normal = pad(normal * self.radii, (0, 1))
         jacobian = (signs[..., None] * normal[:, :, None]).reshape(classes**2, -1)
         gradient += (pull.flatten() @ jacobian).view_as(gradient)
 
@@ -293,15 +306,25 @@ class _Problem:
         hessian[:, :-1, :, :-1] -= bend.transpose(1, 2)
         hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(1).permute(1, 2, 0)
 
-    def _solve(self, hessian: Tensor, gradient: Tensor) -> Tensor:
-        if self.loss.zero_sum:  # keep to the subspace, and put any stiffness across it
-            stiffness = hessian.diagonal(0, 0, 2).mean(-1)
-            hessian = hessian - hessian.mean(0, keepdim=True)
-            hessian = hessian - hessian.mean(2, keepdim=True) + stiffness[:, None]
-        matrix = hessian.reshape(gradient.numel(), -1)
-        for ridge in (1e-13, 1e-10, 1e-7, 1e-4, 1.0):
-            matrix.diagonal().mul_(1 + ridge).add_(ridge * 1e-6)
-            if (step := solve_positive(matrix, gradient.reshape(-1, 1))) is not None:
-                step = step.view_as(gradient)
-                return step - step.mean(0) if self.loss.zero_sum else step
-        return torch.zeros_like(gradient)
+
+def _newton_step(hessian: Tensor, gradient: Tensor) -> Tensor:
+    """From a whole Hessian, or else from each label's block and with a sum of zero."""
+    matrix = hessian if hessian.ndim == 3 else hessian.reshape(gradient.numel(), -1)
+    for ridge in (1e-13, 1e-10, 1e-7, 1e-4, 1.0):
+        matrix.diagonal(0, -2, -1).mul_(1 + ridge).add_(ridge * 1e-6)
+        if hessian.ndim == 3:
+            factors, failed = torch.linalg.cholesky_ex(matrix)
+            inverses = None if failed.any() else torch.cholesky_inverse(factors)
+            step = None if inverses is None else _with_zero_sum(inverses, gradient[..., None])
+        else:
+            step = solve_positive(matrix, gradient.reshape(-1, 1))
+        if step is not None:
+            return step.view_as(gradient)
+    return torch.zeros_like(gradient)
+
+
+def _with_zero_sum(inverses: Tensor, gradient: Tensor) -> Tensor | None:
+    if (common := solve_positive(inverses.sum(0), (inverses @ gradient).sum(0))) is None:
+        return None
+    step = inverses @ (gradient - common)
+    return step - step.mean(0)

@@ -41,7 +41,9 @@ def worst_members(
     return found.exactly_inside()
 
 
-def _climbed(best: Stack, losses: Sequence[Loss], on: Distribution, level: Tensor, copies: int) -> Stack:
+def _climbed(
+    best: Stack, losses: Sequence[Loss], on: Distribution, level: Tensor, copies: int
+) -> Stack:
     reach = (level / on.mass.sum(-1).mean().float()).sqrt()  # how far scores move, about
     sizes = best.parameters["weight"].flatten(1).square().mean(1).sqrt().clamp(min=1e-3)
     pursuit = Pursuit(best, losses, on, (_RATE * reach * sizes).tolist())
