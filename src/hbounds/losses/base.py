@@ -75,6 +75,7 @@ class Loss(Declaring):
     declarations = (
         *("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based"),
         *("ramp", "hand_derived", "scale", "minimum", "slope", "ascent", "relaxed", "minorant"),
+        "on_one_hot",
     )
 
     zero_sum = False  # it is defined on scores that sum to zero
@@ -125,7 +126,7 @@ class Loss(Declaring):
         return self.on_one_hot(scores, own)[..., None]
 
     def on_one_hot(self, scores: Tensor, own: Tensor) -> Tensor:
-        return self(scores, own.argmax(-1))
+        return self(scores, own.argmax(-1).expand(scores.shape[:-1]))
 
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
         """The gradient in the scores, outside any autograd graph."""

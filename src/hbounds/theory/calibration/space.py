@@ -19,8 +19,8 @@ _FEW_GROUPS = 4  # up to which every move and a whole grid are affordable
 _WIDEST = 1e6  # stands for an infinite box
 _NUDGE = 1e-13  # by which a label beats those that would win a tie
 _HUGE = 1e200  # stands for ∞ and NaN, so that a weight of 0 cancels it
-_CHUNK = 2**16  # values in one call of the loss, few enough to stay in the cache
-_LEVELS = (0, -1, 1, -2, 2, -8, 8, -32, 32)
+_CHUNK = 2**17  # values in one call of the loss, few enough to stay in the cache
+_LEVELS = (0.0, -1, 1, -2, 2, -8, 8, -32, 32)
 
 
 @dataclass(frozen=True)
@@ -45,24 +45,30 @@ class Space:
     def _group_of(self) -> Array:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)[np.argsort(self.labels)]
 
+    @cached_property
+    def _asked(self) -> torch.Tensor:
+        """The one-hot labels whose losses are needed, [k, 1, c]."""
+        sizes, labels = np.array(self.sizes), np.array(self.labels)
+        asked = labels[sizes.cumsum() - sizes] if self.symmetric else labels
+        return torch.from_numpy(1.0 * (asked[:, None, None] == np.arange(len(labels))))
+
     def by_label(self, values: Array) -> Array:
         """Each label's copy of its group's value, [..., groups] -> [..., c]."""
         return values.take(self._group_of, -1)
 
     def losses(self, scores: Array) -> Array:
         """The mean loss of each group's labels."""
-        sizes, labels = np.array(self.sizes), np.array(self.labels)
-        starts = sizes.cumsum() - sizes
-        asked = torch.from_numpy(labels[starts] if self.symmetric else labels)
-        rows = torch.from_numpy(self.by_label(scores).reshape(-1, 1, len(labels)))
+        sizes, own = np.array(self.sizes), self._asked
+        # With the rows fastest in memory, where sums over a few labels vectorize.
+        rows = torch.from_numpy(scores.reshape(-1, len(sizes)).T.take(self._group_of, 0)).T
         with torch.no_grad():
             parts = [
-                self.loss(part.expand(-1, len(asked), -1), asked.expand(len(part), -1))
-                for part in rows.split(max(1, _CHUNK // (len(asked) * len(labels))))
+                self.loss.on_one_hot(part.expand(len(own), -1, -1), own)
+                for part in rows.split(max(1, _CHUNK // own.numel()))
             ]
-        values = torch.cat(parts).double().nan_to_num(_HUGE, _HUGE, _HUGE).numpy()
+        values = torch.cat(parts, 1).double().nan_to_num(_HUGE, _HUGE, _HUGE).numpy().T
         if not self.symmetric:
-            values = np.add.reduceat(values, starts, -1) / sizes
+            values = np.add.reduceat(values, sizes.cumsum() - sizes, -1) / sizes
         return values.reshape(scores.shape)
 
     def admit(self, scores: Array, wrong: Array) -> Array:
@@ -93,7 +99,9 @@ class Space:
 
     @cached_property
     def _grids(self) -> list[tuple[Array, Array]]:
-        grid = np.array(list(product(_LEVELS, repeat=len(self.sizes))), float)
+        grid = np.take(
+            _LEVELS, np.indices([len(_LEVELS)] * len(self.sizes)).reshape(len(self.sizes), -1).T
+        )
         leading = grid[grid[:, 1] == grid.max(-1)]
         both = self.admit(grid, np.array(False)), self.admit(leading, np.array(True))
         return [(scores, self.losses(scores)) for scores in both]
