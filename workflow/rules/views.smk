@@ -64,11 +64,12 @@ rule report:
     localrule: True
     conda:
         "../envs/hbounds.yaml"
-    threads: HOST.drawing_threads
+    threads: HOST.drawing[0]
     params:
         step=HOST.step("report"),
+        workers=HOST.drawing[1],
     shell:
-        "exec {params.step}"
+        "OMP_NUM_THREADS={params.workers} exec {params.step}"
 
 
 rule publish_runs:

@@ -77,7 +77,7 @@ def best_first(
         closed.scatter_reduce_(0, pool.row, pool.upper.where(free, -math.inf), "amax")
         if not kept:
             return closed
-        taken = min(kept, max(min(_LEAST_ROUND, (budget - spent) // 16 + 1), kept // 4))
+        taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4))
         chosen = gap.topk(taken, sorted=False).indices
         children, spent = split(pool[chosen]), spent + 2 * taken
         pool.upper.masked_fill_(free.index_fill_(0, chosen, True), -math.inf)

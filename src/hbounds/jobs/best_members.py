@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.convex_fit import Certified, can_certify, certified_fit
@@ -32,9 +32,13 @@ _STRETCH = 1e4  # of scores in a set without norm bounds, after which a ρ-margi
 class BestMembers:
     """A member for each cell's loss, and one for the target, all fitted to the same rows."""
 
-    def __init__(self, context: JobContext, cells: list[Cell], name: str, on: Distribution) -> None:
-        self.context, self.name, self.on, self.first = context, name, on, cells[0]
-        self.settings, self.certifies = context.config.evaluation, name == "fit"
+    def __init__(
+        self, context: JobContext, cells: list[Cell], on: Distribution, reference: Self | None
+    ) -> None:
+        """Given the `reference`, they start from its members and give the ends of R*."""
+        self.context, self.on, self.first, self.certifies = context, on, cells[0], bool(reference)
+        self.settings, self.starts = context.config.evaluation, reference.models if reference else {}
+        name = self.name = "fit" if reference else "reference"
         key = name, on.hypothesis, on.threat.gamma, self.first.target
         if key not in context.searches:
             found = search_target(on, self.settings.starts)
@@ -48,6 +52,8 @@ class BestMembers:
         self.models: dict[str, list[Any]] = {cell.id: [] for cell in trained}
         if not all(context.store.fit(fit_id).exists() for fit_id in ids):
             training = TrainingSettings(steps=self.settings.fit_steps, attack_steps=_ATTACK_STEPS)
+            if reference and not training.steps:
+                training = replace(training, steps=2 * training.steps_for(len(on.x)) // 3)
             given = [one for _, one in learners], Examples(on.x, on.mass), on.threat, training
             trainer = Task(on.hypothesis, *given).trainer()
             train_to_end(trainer, self.checkpoint, context.config.resources.checkpoint_seconds, {})
@@ -60,7 +66,8 @@ class BestMembers:
         return (self.certifies or small) and can_certify(loss, self.on)
 
     def _learners(self, cell: Cell) -> list[Learner]:
-        usual = learner(cell, 0, None)
+        earlier = next(filter(is_finite, self.starts.get(cell.id, ())), None)
+        usual = replace(learner(cell, 0, None), start=earlier)
         if not (self.searched and (loss := usual.loss).ramp):
             return [usual]
         start = self.searched.best.stretched(cell.set, loss.zero_sum, loss.scale)

@@ -45,9 +45,8 @@ def fit_stack(context: JobContext, cells: list[Cell]) -> None:
     if (first.set.certified and first.set.batched) or not first.gamma:
         inside = whole[context.data.test.sample(settings.fit_points)]
         train = context.over(first, first.gamma, context.data.train, slice(None))
-        parts = [
-            BestMembers(context, cells, *part) for part in (("fit", inside), ("reference", train))
-        ]
+        reference = BestMembers(context, cells, train, None)
+        parts = [BestMembers(context, cells, inside, reference), reference]
     searched = [part.searched for part in parts if part.searched]
     lead = lead_of_search(searched, [part.on for part in parts]) if len(searched) == 2 else 0.0
 

@@ -158,10 +158,10 @@ class Host:
         }
 
     @property
-    def drawing_threads(self) -> int:
-        """A small sweep's figures take no longer than MLflow, and leave a core for it."""
-        spare = len(self.schedule.plan.config.cells) < 100
-        return max(1, min(4, (self.workflow.resource_settings.cores or 1) - spare))
+    def drawing(self) -> tuple[int, int]:
+        """The report's threads and workers. It forks them after MLflow has used the last core."""
+        cores = self.workflow.resource_settings.cores or 1
+        return max(1, min(4, cores - 1)), min(4, cores)
 
     def on_start(self) -> None:
         stop_on_signals(self.schedule.plan, self.workflow.local_exec)

@@ -37,6 +37,7 @@ _STYLE: dict[Any, Any] = {
     **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 3),
     "axes.prop_cycle": cycler(color=sns.color_palette("colorblind")),
     "axes.linewidth": 0.6,
+    "axes.titley": 1.0,  # a place that is left open is searched for at every draw
     "figure.labelsize": 8,
     "savefig.dpi": 200,
     "pdf.fonttype": 42,
@@ -133,6 +134,8 @@ class Facets(sns.FacetGrid):
         for ax, title in zip(self.axes, titles, strict=True):
             ax.set_title(title)
             ax.tick_params(labelbottom=True)
+            for axis in (ax.xaxis, ax.yaxis):
+                axis.set_label_coords(0.5, 0.5)  # it is empty, and needs no search either
         self.figure.supxlabel(x)
         self.figure.supylabel(y)
         return with_legend(self.figure)

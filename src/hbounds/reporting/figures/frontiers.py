@@ -68,14 +68,14 @@ def _draw(data: pd.DataFrame) -> Figure:
         grid.axes[0].plot([], label=line)  # so that the legend lists the bounds first
     for ax, part in grid:
         for line, points in part.groupby("line", sort=False):
-            x, y = points[_X].clip(left, right), points[_Y].clip(lower=_LEAST)
+            x, y = points[_X].to_numpy().clip(left, right), points[_Y].to_numpy().clip(_LEAST)
             if line in shades:
                 ax.plot(x, y, "o", color=shades[line], markersize=2.5, label=line, zorder=3)
             elif line == _FRONTIER:
                 ax.plot(x, y, "k", marker="|", linewidth=0.9, label=line)
             else:
                 style = {"color": canvas.COLOURS[line], "linewidth": widths.get(line, 1.1)}
-                ax.plot(x, y.clip(upper=top), label=line, **style)
+                ax.plot(x, y.clip(max=top), label=line, **style)
         logarithmic(ax, "xy")
         ax.xaxis.set_major_locator(LogLocator(numticks=4))
     grid.set(xlim=(left / 1.5, 1.5 * right), ylim=(_LEAST / 1.5, 1.2 * top))
