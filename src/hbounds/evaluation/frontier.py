@@ -34,7 +34,8 @@ def worst_members(
     some = some if some.mass.any() else on[on.mass.any(-1)]
     found = _climbed(best, losses, some, level.float(), len(levels))
     if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
-        least = estimated_risks(best, losses, on)[:, 1]
+        least = estimated_risks(best[:: len(levels)], losses[:: len(levels)], on)[:, 1]
+        least = least.repeat_interleave(len(levels))
         for _ in range(2):
             excess = estimated_risks(found, losses, on)[:, 1] - least
             _towards_(found, best, 1 - (level / excess.maximum(level)).sqrt().nan_to_num(0.0))

@@ -22,11 +22,11 @@ from hbounds.losses.terms import soft_minimum_
 from hbounds.theory.target import ZERO_ONE
 from hbounds.training.rates import score_scale
 
-# Steps, and the rate as a share of the default. The second round is for an interval left wide.
-_ROUNDS, _NARROW = ((200, 0.5), (1200, 2.0)), 0.05
+_STEPS, _MORE_STEPS = 200, 1200  # the second round is for an interval that is left wide
+_NARROW, _MOST_WORK = 0.05, 2 * 10**8  # the latter in attacked values, over that round's steps
 _BURN_IN = 0.25  # of the steps
 _RIVALS = 4  # the attacks on a pair are kept apart by which of so many rivals they favour
-_MOST_VALUES, _FEW_VALUES = 2**24, 2**19  # in the attacks on all pairs; for a second round
+_MOST_VALUES = 2**24  # in the attacks on all pairs
 _MOST_TERMS = 2**22  # of the further rows, each of which has a c × c Hessian
 
 
@@ -39,8 +39,10 @@ def mixed_fit(loss: Loss, on: Distribution, model: Stack, budget: int) -> Certif
     """The `model` fitted further, with a certificate from `budget` more rows than points."""
     usual = model.default_rate(on.hypothesis, on.x.shape[1]) * score_scale(loss, on.outputs)
     best, budget = None, min(budget, _MOST_TERMS // on.outputs**2)
-    for steps, rate in _ROUNDS:
-        pursuit = Pursuit(model, [loss], on, [rate * usual])
+    more = min(_MORE_STEPS, _MOST_WORK // (int(on.mass.count_nonzero()) * on.x.shape[1]))
+    for steps in (_STEPS, more) if more > 2 * _STEPS else (_STEPS,):
+        # A higher rate finds the better model, but its attacks take longer to average out.
+        pursuit = Pursuit(model, [loss], on, [usual * 2 * max(0.25, (steps / _MORE_STEPS) ** 2)])
         sums, risk = _attacks(pursuit, steps)
         if not sums.isfinite().all():
             break
@@ -53,7 +55,7 @@ def mixed_fit(loss: Loss, on: Distribution, model: Stack, budget: int) -> Certif
         if best and best.lower > found.lower:
             found = replace(found, lower=best.lower, tilts=best.tilts)
         best = found
-        if risk - best.lower < max(_NARROW * risk, 10 * WIDTH) or pursuit.z.numel() > _FEW_VALUES:
+        if risk - best.lower < max(_NARROW * risk, 10 * WIDTH):
             break
     return best
 

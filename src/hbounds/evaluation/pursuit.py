@@ -89,7 +89,7 @@ class Pursuit:
         probe, ball = self.stack.probe(self.x, self.threat.radii), self.threat.ball(self.x)
         last, rival = probe(self.z), self.own.roll(1 + (turn + 1) % (self.own.shape[-1] - 1), -1)
         worst = self.values(last[0])
-        for at, back in (last, probe(ball.steepest(probe(self.z)[1](rival - self.own)))):
+        for at, back in (last, probe(ball.steepest(last[1](rival - self.own)))):
             value = self.values(probe(z := ball.steepest(back(self._ascent(at))))[0])
             self.z.lerp_(z, value.clone().gt_(worst))
             worst = worst.fmax(value)

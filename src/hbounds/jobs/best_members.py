@@ -37,7 +37,10 @@ class BestMembers:
     ) -> None:
         """Given the `reference`, they start from its members and give the ends of R*."""
         self.context, self.on, self.first, self.certifies = context, on, cells[0], bool(reference)
-        self.settings, self.starts = context.config.evaluation, reference.models if reference else {}
+        self.settings, self.starts = (
+            context.config.evaluation,
+            reference.models if reference else {},
+        )
         name = self.name = "fit" if reference else "reference"
         key = name, on.hypothesis, on.threat.gamma, self.first.target
         if key not in context.searches:

@@ -25,7 +25,7 @@ def predict(scores: Tensor) -> Tensor:
     import torch
 
     scores = scores if isinstance(scores, torch.Tensor) else torch.as_tensor(scores)
-    return scores.shape[-1] - 1 - scores.flip(-1).argmax(-1)
+    return scores.shape[-1] - 1 - scores.flip(-1).max(-1).indices  # far quicker than argmax
 
 
 def is_label(scores: Tensor, labels: Tensor) -> Tensor:
