@@ -15,6 +15,7 @@ from hbounds.settings import (
     takes,
     whole,
 )
+from hbounds.training.options import TrainingSettings
 
 _CERTIFY = ("certify", "certify_points", "branches", "milp_programs", "milp_nodes")
 _ATTACK = ("attack_steps", "restarts", "queries", *_CERTIFY)
@@ -42,7 +43,9 @@ class EvaluationSettings:
     milp_nodes: int = key(whole(1), "for each of them", 200)
     best_in_class: bool = key(flag, "fit R* and the reference; else use the best model", True)
     fit_points: int | None = key(whole(1), "fit R* on a seeded subsample of this size")
-    fit_steps: int | None = key(whole(1), "of that fit; else 50 passes, within 600 to 6,000")
+    fit_steps: int | None = key(
+        whole(1), "of the reference and of that fit; else as in training, and ⅔ of it"
+    )
     starts: int = key(whole(0), "random ones, of the search for the target's R*; 0 omits it", 16)
     frontier: tuple[float, ...] = key(
         _levels, "its levels of surrogate estimation error; `[]` omits it", (0.001, 0.01, 0.1, 0.3)
@@ -67,6 +70,11 @@ class EvaluationSettings:
 
     def attack_alone(self) -> "EvaluationSettings":
         return EvaluationSettings(self.attack_steps, self.restarts, False, queries=self.queries)
+
+    def fit_training(self, rows: int, warm: bool) -> TrainingSettings:
+        """More attack steps find no lower risks. A `warm` fit starts from the reference."""
+        usual = TrainingSettings().steps_for(rows) * (2 if warm else 3) // 3
+        return TrainingSettings(steps=self.fit_steps or usual, attack_steps=3)
 
     def fit_identity(self, gamma: float) -> dict[str, Any]:
         keys = _FIT + _FIT_UNDER_ATTACK if gamma else _FIT

@@ -58,6 +58,10 @@ class Pursuit:
 
     def run(self, steps: int, slope: Slope, every: int = 1) -> None:
         """Descend against the `slope` in each pair's scores, and attack at one in so many steps."""
+
+        def weighted(scores: Tensor) -> Tensor:
+            return slope(scores, at) * self.mass[:, None]
+
         x = self.x
         for done in range(steps):
             if (fresh := not done % every) and self.threat.gamma:
@@ -65,8 +69,7 @@ class Pursuit:
                 x = self.threat.moved(self.x, self.z)
             falling = math.cos(math.pi / 2 * done / steps) ** 2
             at = Step(done, min(1.0, (done + 1) / (0.05 * steps)) * falling, fresh)
-            gradients = self.stack.gradients(x, lambda h: slope(h, at) * self.mass[:, None])
-            self._adam.step(gradients, len(self.mass), done + 1, at.share)
+            self._adam.step(self.stack.gradients(x, weighted), len(self.mass), done + 1, at.share)
 
     def settled(self, copies: int) -> Tensor:
         """The risks of members that come in runs of `copies`, attacked from several rivals."""

@@ -20,12 +20,10 @@ from hbounds.jobs.context import JobContext, in_less_room, learner
 from hbounds.jobs.resumable import train_to_end
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Examples
-from hbounds.training.options import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
 # A fit is wanted for its upper ends, and there is no bound to judge on it.
 UPPER_ENDS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
-_ATTACK_STEPS = 3  # of a fit's training. More find no lower risks
 _STRETCH = 1e4  # of scores in a set without norm bounds, after which a ρ-margin loss counts errors
 
 
@@ -54,9 +52,7 @@ class BestMembers:
         self.checkpoint = context.store.checkpoint(digest([name, ids]))
         self.models: dict[str, list[Any]] = {cell.id: [] for cell in trained}
         if not all(context.store.fit(fit_id).exists() for fit_id in ids):
-            training = TrainingSettings(steps=self.settings.fit_steps, attack_steps=_ATTACK_STEPS)
-            if reference and not training.steps:
-                training = replace(training, steps=2 * training.steps_for(len(on.x)) // 3)
+            training = self.settings.fit_training(len(on.x), warm=bool(reference))
             given = [one for _, one in learners], Examples(on.x, on.mass), on.threat, training
             trainer = Task(on.hypothesis, *given).trainer()
             train_to_end(trainer, self.checkpoint, context.config.resources.checkpoint_seconds, {})

@@ -171,15 +171,17 @@ def _npz_table(
 def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Table]:
     """The files are read together, so they agree on the first index and on the last."""
     streams, rows, width = [io.BytesIO() for _ in paths], 0, 0
+    cure = "use less data, or look for a stray feature index"
     for path, stream in zip(paths, streams, strict=True):
         with open_lines(path, spec.encoding) as lines:
             for row in filter(None, (line.partition("#")[0].strip() for line in lines)):
                 last = _LAST_INDEX.search(row[-100:])
                 rows, width = rows + 1, max(width, int(last[1]) if last else 1)
-                limits.check_values(rows, width, "use less data, or look for a stray feature index")
+                limits.check_values(rows, width, cure)
                 stream.write(row.encode() + b"\n")
         stream.seek(0)
     loaded = load_svmlight_files(streams)
+    limits.check_values(rows, loaded[0].shape[1], cure)  # an index may be out of order, or unusual
     return [
         joined(from_frame(as_frame(x.toarray()), path), from_array(y, path, limits))
         for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from hbounds.experiment.config.grid import VALIDATION_ROWS, Cell, Config
 from hbounds.hypotheses.size import Size
 from hbounds.training.objectives import PGD
-from hbounds.training.options import TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
         if gamma and settings.certify and cell.set.certified and not cell.set.closed_form:
             # A network the size of the default one on digits uses a tenth of both budgets.
             size = cell.set.width(shape.classes) * shape.features / 2048
-            spent = settings.branches * 1e-5 + settings.milp_programs * 0.05 * (cell.norm != 2)
+            spent = settings.branches * 4e-6 + settings.milp_programs * 0.02 * (cell.norm != 2)
             total += spent * size * min(1.0, 0.1 * size + 0.05)
     return total + _narrowing_seconds(config, cell, shape) * settings.certify
 
@@ -99,7 +98,7 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     if not (cell.gamma and cell.set.certified) or (cell.set.closed_form and shape.features <= 3):
         return 0.0
-    node = 4e-6 if cell.set.closed_form else 8e-6
+    node = 1e-6 if cell.set.closed_form else 3e-6
     width = shape.features + cell.set.width(shape.classes)
     return config.evaluation.loss_branches * node * (0.5 + width / 100)
 
@@ -107,20 +106,23 @@ def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     if not cell.set.batched:  # it has only meeting points
         return 1 + shape.test_rows * 1e-3
-    rows = min(shape.test_rows, config.evaluation.fit_points or shape.test_rows)
-    steps = config.evaluation.fit_steps or cell.training.steps_for(rows)
-    reference = config.evaluation.fit_steps or cell.training.steps_for(shape.train_rows)
-    fitted = replace(cell, training=TrainingSettings(attack_steps=3), objective=PGD)
-    total = _training_seconds(fitted, shape, rows, steps + reference)
+    settings, pairs = config.evaluation, shape.test_rows * shape.labels_per_point
+    rows = min(shape.test_rows, settings.fit_points or shape.test_rows)
+    fitted = replace(cell, training=settings.fit_training(shape.train_rows, False), objective=PGD)
+    steps = fitted.training.steps_for(0) + settings.fit_training(rows, True).steps_for(0)
+    total = _training_seconds(fitted, shape, rows, steps)
     if cell.set.unbounded():  # its share of the two searches, by the rows of all their steps
-        passes = 2 * 25_600 * (config.evaluation.starts + 32) * (4.5 if cell.gamma else 2.5)
+        passes = 2 * 25_600 * (settings.starts + 32) * (4.5 if cell.gamma else 2.5)
         total += (1 + passes * _pass_seconds(cell, shape)) / len(config.losses)
+        total += len(settings.frontier) * (0.07 + 2e-5 * pairs if cell.gamma else 0.02)
     if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
-        total += 0.2 + (1e-9 * rows * size**2 + 1e-9 * size**3) * (2.5 if cell.gamma else 1)
-    if cell.set.unbounded():  # the frontier
-        total += len(config.evaluation.frontier) * (0.1 if cell.gamma else 0.02)
+        total += 0.1 + 5e-10 * (rows + size) * size**2 * (4 if cell.gamma else 1)
+        if shape.labels_per_point > 1:  # the mixed attacks, or the set bound's options
+            total += pairs * (2e-6 * shape.features if cell.gamma else 3e-6 * shape.classes**2)
+    elif cell.gamma and shape.features <= 3:
+        total += 1e-4 * settings.meeting_points
     total += 60 * shape.test_rows * _pass_seconds(cell, shape)
-    return total + _narrowing_seconds(config, cell, shape)
+    return total + 1.5 * _narrowing_seconds(config, cell, shape)
 
 
 def curve_seconds(config: Config, cell: Cell, shape: Shape) -> float:

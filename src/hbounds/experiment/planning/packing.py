@@ -34,7 +34,7 @@ def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
         kind: [(cell, _seconds(kind, config, cell, shapes[cell.data_id])) for cell in cells]
         for kind, cells in _cells_by_kind(config, shapes).items()
     }
-    total = sum(seconds for items in work.values() for _, seconds in items)
+    total = sum(map(_total, work.values()))
     # More work gets both longer jobs and more of them. A GPU is dearer to start and to queue for.
     shortest = _SHORTEST * (8 if config.needs_gpu else 1)
     wanted = min(max(2 * math.sqrt(total), shortest), 60 * config.resources.job_minutes)
@@ -44,7 +44,7 @@ def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
             cells = [cell for cell, _ in members]
             runs = groupby(cells, lambda cell: cell.data_id)
             megabytes = max(cost.job_megabytes(config, [*run], shapes[key]) for key, run in runs)
-            ids, seconds = [cell.id for cell in cells], round(sum(s for _, s in members), 2)
+            ids, seconds = [cell.id for cell in cells], round(_total(members), 2)
             jobs[f"{kind}-{digest(ids)}"] = Job(kind, ids, seconds, megabytes)
     return jobs
 
@@ -81,20 +81,21 @@ def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[C
 
 def _cut(items: list[tuple[Cell, float]], wanted: float) -> list[list[tuple[Cell, float]]]:
     """Stacks stay whole where they fit in a job, since a wider stack is cheaper for each cell."""
-    jobs: list[list[tuple[Cell, float]]] = [[]]
-    filled = 0.0
-    stacks = defaultdict(list)
+    stacks, pieces = defaultdict(list), []
     for item in items:
         stacks[stack_key(item[0])].append(item)
     for stack in stacks.values():
-        pieces = max(1, round(sum(seconds for _, seconds in stack) / wanted))
-        size = math.ceil(len(stack) / pieces)
-        for first in range(0, len(stack), size):
-            piece = stack[first : first + size]
-            seconds = sum(seconds for _, seconds in piece)
-            if jobs[-1] and filled + seconds / 2 > wanted:
-                jobs.append([])
-                filled = 0.0
-            jobs[-1] += piece
-            filled += seconds
-    return jobs
+        size = math.ceil(len(stack) / max(1, round(_total(stack) / wanted)))
+        pieces += [stack[first : first + size] for first in range(0, len(stack), size)]
+    # An even number of equal jobs, so that no core of a small machine is left with the last one.
+    total, before = _total(items), 0.0
+    count = 2 * round(total / wanted / 2) if total > 1.5 * wanted else 1
+    jobs: dict[int, list[tuple[Cell, float]]] = defaultdict(list)
+    for piece in pieces:
+        jobs[int(count * (before + _total(piece) / 2) / total)] += piece
+        before += _total(piece)
+    return [*jobs.values()]
+
+
+def _total(items: list[tuple[Cell, float]]) -> float:
+    return sum(seconds for _, seconds in items)

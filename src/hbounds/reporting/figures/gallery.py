@@ -48,7 +48,8 @@ def save_figures(sweep: Sweep, folder: Path) -> list[Drawing]:
         for index in order:
             _save(index, folder)
     else:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        forking = multiprocessing.get_context("fork")
+        with ProcessPoolExecutor(workers, forking, os.nice, (5,)) as pool:  # MLflow goes first
             list(pool.map(_save, reversed(order), [folder] * len(order)))
     _take_stock(sweep.plan, folder, [drawing.name for drawing in _shared])
     return list(_shared)
