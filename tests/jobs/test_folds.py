@@ -6,6 +6,8 @@ from sklearn.metrics import balanced_accuracy_score
 import hbounds as hb
 from benchmarks.ranking import called_worse, least_squares, nearest_neighbour
 from hbounds.experiment.planning.planner import make_plan
+from hbounds.experiment.store.ownership import names_of
+from hbounds.experiment.store.prepared import Preparer, load_dataset
 from tests.sweeps import sweep, write_config
 
 
@@ -15,6 +17,27 @@ def table(folder):
     frame = pd.DataFrame({"x": 2.0 * y + rng.normal(size=83), "row": 1.5 * np.arange(83), "y": y})
     frame.to_csv(folder / "a.csv", index=False)
     return frame
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_folds_store_their_rows_once_and_load_as_they_were_prepared(tmp_path, gaps):
+    frame = table(tmp_path).assign(kind=np.resize([*"abc"], 83))
+    frame.assign(x=frame.x.mask(gaps & (frame.index % 9 == 0))).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    path = write_config(tmp_path, datasets={"a": {"path": "a.csv", "folds": 4}})
+    plan = make_plan(path)
+    shared = {plan.store.data_and_rows(key)[1].path for key in plan.datasets}
+    assert (len(shared) > 1) == gaps  # each fold fills a gap from its own rows
+    assert plan.store.names() <= names_of(plan)
+    min(shared).write_bytes(b"damaged")
+    make_plan(path)
+    for key, cell in plan.datasets.items():
+        loaded, fresh = (
+            load_dataset(plan.store, key),
+            Preparer(plan.config)(cell.dataset, cell.norm),
+        )
+        assert (loaded.train.x == fresh.train.x).all() and (loaded.train.p == fresh.train.p).all()
 
 
 def test_every_row_is_judged_once_by_a_model_that_never_saw_it(tmp_path):

@@ -89,7 +89,8 @@ class Dataset:
 
     An adversary adds `radii * z` to x, with ‖z‖ ≤ γ; `radii` is [d], and 0 for a fixed column.
     `clip`, if any, is [2, d]: the least and greatest value of each scaled feature.
-    `encoding` is the JSON from which raw rows are turned into x.
+    `encoding` is the JSON from which raw rows are turned into x. A fold that is newly prepared also
+    has the `whole` file's rows before scaling, and the places of its training rows among them.
     """
 
     train: Points
@@ -99,6 +100,7 @@ class Dataset:
     description: Description
     encoding: dict[str, Any]
     validation: Points | None = None
+    whole: tuple[Points, np.ndarray] | None = None
 
     def parted(self, rows: Points, validation: float = 0.0) -> "Dataset":
         """With these training `rows`, of which that share of each class is held out."""

@@ -22,7 +22,7 @@ from hbounds.data.preparation.pixels import as_images
 from hbounds.data.preparation.relabel import pooled, taught
 from hbounds.data.preparation.scaling import fit_scaling
 from hbounds.data.preparation.split import class_repeats, split
-from hbounds.data.raw import Raw
+from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
 
@@ -52,6 +52,7 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, R
     if spec.label_noise:
         train, test = noisy(train, spec.label_noise), noisy(test, spec.label_noise)
 
+    whole = _whole(parts, train, test) if spec.folds else None
     scaling = fit_scaling(
         train.stored, is_indicator(features), spec.scale, raw.white, norm, remarks
     )
@@ -102,7 +103,13 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, R
         "offset": scaling.offset.tolist(),
         "width": scaling.width.tolist(),
     }
-    return Dataset(train, test, radii, clip, description, encoding)
+    return Dataset(train, test, radii, clip, description, encoding, whole=whole)
+
+
+def _whole(parts: tuple[Rows, Rows], train: Points, test: Points) -> tuple[Points, np.ndarray]:
+    order = np.concatenate([part.features.index for part in parts]).argsort(stable=True)
+    both = Points(np.vstack([train.stored, test.stored]), np.vstack([train.p, test.p]))
+    return both[order], order.argsort()[: len(train)].astype(np.int32)
 
 
 def _extremes(points: Points) -> np.ndarray:

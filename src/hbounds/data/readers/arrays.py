@@ -181,7 +181,7 @@ def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Tab
                 stream.write(row.encode() + b"\n")
         stream.seek(0)
     loaded = load_svmlight_files(streams)
-    limits.check_values(rows, loaded[0].shape[1], cure)  # an index may be out of order, or unusual
+    limits.check_values(rows, loaded[0].shape[1], cure)  # an index may be spelt otherwise
     return [
         joined(from_frame(as_frame(x.toarray()), path), from_array(y, path, limits))
         for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True)

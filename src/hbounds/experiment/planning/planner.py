@@ -16,7 +16,7 @@ from hbounds.experiment.planning.packing import pack
 from hbounds.experiment.planning.trial import measured_sizes, try_out, with_reads
 from hbounds.experiment.store.migration import as_stored, as_trained, migrate, note_retraining
 from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import Preparer, description_of, packed
+from hbounds.experiment.store.prepared import Preparer, description_of, packed, store_dataset
 from hbounds.experiment.store.records import Record, Store
 from hbounds.files import write_text
 from hbounds.theory.setting import Setting
@@ -74,7 +74,7 @@ def _packed(store: Store, config: Config, shapes: dict[str, Shape]) -> Plan:
 
 def _borrow_curves(plan: Plan) -> None:
     """A calibration curve depends on the loss and the classes alone, so any sweep's will do."""
-    others = sorted(plan.root.parent.glob(f"*/{plan.store.folder.name}"))
+    others = sorted({*plan.root.parent.glob(f"*/{plan.store.folder.name}")} - {plan.store.folder})
     for job in (job for job in plan.jobs.values() if job.kind == "calibrate"):
         for cell in plan.unfinished(job):
             for record in plan.records(job.kind, cell):
@@ -88,11 +88,12 @@ def _examples(config: Config) -> list[Cell]:
 
 
 def _store_dataset(store: Store, prepared: Preparer, cell: Cell) -> None:
-    record, named, config = store.data(cell.data_id), cell.dataset, prepared.config
-    record.set_aside_if_damaged()
-    if record.exists():
+    records, named, config = store.data_and_rows(cell.data_id), cell.dataset, prepared.config
+    for record in records:
+        record.set_aside_if_damaged()
+    if all(record.exists() for record in records):
         return
-    record.write(*packed(data := prepared(named, cell.norm)))
+    store_dataset(store, cell.data_id, data := prepared(named, cell.norm))
     if not cell.given:
         lines = "".join(f"  {line}\n" for line in describe(data.description, config.gamma))
         text = f"Dataset {named.name}, scaled for the {cell.norm:g}-norm:\n{lines}"

@@ -19,7 +19,13 @@ from hbounds.evaluation.sampling import Sample
 from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset
 from hbounds.experiment.store.ownership import record_unclaimed, release_unclaimed
 from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import Preparer, downloads, load_dataset, packed
+from hbounds.experiment.store.prepared import (
+    Preparer,
+    downloads,
+    load_dataset,
+    packed,
+    store_dataset,
+)
 from hbounds.experiment.store.progress import claimed
 from hbounds.experiment.store.records import FORMAT, Store
 from hbounds.files import digest
@@ -49,7 +55,7 @@ def migrate(store: Store, config: Config) -> None:
                 renewed = {key: values[key] for key in ("description", "format")}
                 record.write(kept | renewed, arrays | stored)
                 continue
-            store.data(_read_anew(named, norm).data_id(norm)).write(values, arrays)
+            store_dataset(store, _read_anew(named, norm).data_id(norm), fresh)
             note(
                 f"dataset {named.name} is now read or split differently, so its cells are "
                 "trained anew; the earlier models stay in the store until they are pruned"

@@ -35,7 +35,7 @@ class Owner:
 
 def names_of(plan: Plan) -> set[str]:
     """All that the plan stores, or reads until then."""
-    paths = {plan.store.data(data_id).path for data_id in plan.datasets}
+    paths = {r.path for data_id in plan.datasets for r in plan.store.data_and_rows(data_id)}
     paths |= {plan.store.model(cell_id).path.parent for cell_id in plan.config.cells}
     for job in (job for job in plan.jobs.values() if job.kind != "run"):
         for cell in map(plan.config.cells.__getitem__, job.cells):

@@ -45,21 +45,39 @@ def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays = {"train_x": data.train.stored, "train_p": data.train.p, "reach": data.radii}
     arrays |= {"test_x": data.test.stored, "test_p": data.test.p}
     arrays |= {} if data.clip is None else {"clip": data.clip}
-    content = hashlib.sha256()
-    for array in arrays.values():
-        content.update(np.ascontiguousarray(array).data)
+    content = _sha256(*arrays.values())
     for part, points in (("train", data.train), ("test", data.test)):
         arrays |= {f"{part}_{n}": a for n in OPTIONAL if (a := getattr(points, n)) is not None}
     values = {
         "description": asdict(data.description),
         "encoding": data.encoding,
-        "sha256": content.hexdigest(),
+        "sha256": content,
         "majority_error": ZERO_ONE.constant_risk(data.test.p),
         "labels_per_point": np.count_nonzero(data.test.p) / len(data.test),
         "divisor": data.train.divisor,
         "format": FORMAT,
     }
     return values, arrays
+
+
+def _sha256(*arrays: np.ndarray) -> str:
+    content = hashlib.sha256()
+    for array in arrays:
+        content.update(np.ascontiguousarray(array).data)
+    return content.hexdigest()
+
+
+def store_dataset(store: Store, data_id: str, data: Dataset) -> None:
+    """Folds that encode their file alike share one record of its rows, and each scales its own."""
+    values, arrays = packed(data)
+    if data.whole:
+        whole, places = data.whole
+        values["rows"] = digest([_sha256(whole.stored, whole.p), whole.stored.shape])
+        if not (shared := store.data(values["rows"])).exists():
+            shared.write({}, {"x": whole.stored, "p": whole.p})
+        arrays["train_rows"] = places
+        del arrays["train_x"], arrays["train_p"]
+    store.data(data_id).write(values, arrays)
 
 
 def description_of(values: dict[str, Any]) -> Description:
@@ -75,6 +93,12 @@ def stored_descriptions(plan: Plan) -> dict[str, Description]:
 
 def load_dataset(store: Store, data_id: str) -> Dataset:
     values, arrays = store.data(data_id).read()
+    if "rows" in values:
+        whole, encoding = store.data(values["rows"]).read()[1], values["encoding"]
+        x, arrays["train_p"] = (whole[name][arrays["train_rows"]] for name in "xp")
+        arrays["train_x"] = (
+            x if x.dtype == np.uint8 else (x - encoding["offset"]) / encoding["width"]
+        )
     train, test = (_points(arrays, part, values.get("divisor", 1.0)) for part in ("train", "test"))
     described = description_of(values)
     return Dataset(train, test, arrays["reach"], arrays.get("clip"), described, values["encoding"])

@@ -128,6 +128,11 @@ class Store:
     def data(self, data_id: str) -> Record:
         return Record(self.folder / f"data/{data_id}.npz")
 
+    def data_and_rows(self, data_id: str) -> list[Record]:
+        """With any record of rows that it shares with other folds."""
+        shared = record.values().get("rows") if (record := self.data(data_id)).exists() else None
+        return [record, self.data(shared)] if shared else [record]
+
     def model(self, cell_id: str) -> Record:
         return Record(self.folder / f"cells/{cell_id}/model.npz")
 
