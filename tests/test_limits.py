@@ -64,7 +64,7 @@ FILES = {
     "one line": (lambda: bomb(b"a,b\n", b"1,"), "line 2: it is past the limit"),
     "an open quote": (lambda: bomb(b'a,b\n1,2\n3,"', b"x" * 4095 + b"\n"), "runs on"),
     "libsvm": (lambda: bomb(b"", b"1 3:1 90000:2.5\n"), "2,778 rows × 90,000 columns"),
-    "libsvm with a sign": (lambda: b"1 3:1 4:2\n0 3:1 +900000000:2\n", "2 rows × 900,000,000"),
+    "libsvm with a sign": (lambda: b"1 3:1 4:2\n" * 9999 + b"0 +90000:2\n", "10,000 rows × 90,000"),
     "npy": (lambda: bomb(npy_header(2**20, 512), b"\0"), "1,048,576 rows × 512 columns"),
     "npz": (lambda: zipped(npy_header(2**20, 512)), "1,048,576 rows × 512 columns"),
     "idx": (lambda: bomb(struct.pack(">HBBII", 0, 8, 2, 3, 3), b"\0"), "cannot be read as idx"),

@@ -1,4 +1,4 @@
-"""The population's risks and estimation errors, from the evaluation rows. docs/columns.md says why.
+"""The population's risks and estimation errors, from the evaluation rows. docs/proofs.md says why.
 
 R* lies between two fits that are both scored on those rows: one that was fitted to them, and so
 is too good, and the reference, which was fitted to the training rows.

@@ -119,7 +119,7 @@ def _raise_by_points_(
     slopes = pulled.sum(1) - (0 if tilts.loss.zero_sum else pulled.sum(2))
     soft = ((on.mass > 0).sum(-1) > 1).nonzero()[:, 0]
     for points in soft.split(max(1, _CHUNK // classes**3)) if len(soft) else ():
-        point, top = torch.cartesian_prod(points, torch.arange(classes).to(points)).T
+        point, top = torch.cartesian_prod(points, torch.arange(classes, device=p.device)).T
         problems = p[point], scale * slopes[point], starts[point, top], tilts.box
         wanted = partial(_could_lower, risks[points], least[points], total[points])
         found = tilted_minimum(tilts.loss, *problems, wanted, top)

@@ -31,6 +31,7 @@ class Auxiliary(Declaring):
     ramp: ClassVar[bool] = False  # it is the ρ-margin, with ρ its `scale`
     active_margin = 0.0  # at which Φ still slopes; an attack lowers safer margins to it
     scale: float | None = None  # the margin over which Φ does most of its falling
+    finite = derived(lambda self: self.solvable or self.ramp)  # at 0, where any other may be ∞
     by_hand = derived(lambda self: type(self).pull_ is not Auxiliary.pull_)
 
     def __call__(self, t: Tensor) -> Tensor:

@@ -83,7 +83,7 @@ class AdditiveLoss(FamilyLoss, keeps_declarations=True):
         return self.auxiliary(terms.where(~is_own, 0.0)).where(~is_own, 0.0).sum(-1)
 
     def of_rivals(self, terms: Tensor, own: Tensor) -> Tensor:
-        if not (self.solvable or self.ramp):  # any other Φ(0) may be infinite
+        if not self.auxiliary.finite:
             return self.of_terms(terms, own > 0)
         rivals = 1 - own
         return (self.auxiliary(terms * rivals) * rivals).sum(-1)

@@ -1,6 +1,7 @@
 """C*(x), the least conditional risk that a hypothesis set reaches at a point."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from hbounds.tensors import distinct_rows_of
 from hbounds.theory.setting import ScoreRange
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
+_REMEMBERED = 2**14  # values in a batch of problems whose answer is kept
 
 
 def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tuple[Tensor, Tensor]:
@@ -42,7 +44,12 @@ def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tup
     # One-hot labels make most rows the same problem.
     distinct, back, _ = distinct_rows_of(problems, len(p), classes)
     chunks = distinct.split(rows_at_once(loss, distinct[:, :-1]))
-    parts = [_solve(loss, rows[:, :-1].contiguous(), rows[:, -1]) for rows in chunks if len(rows)]
+    kept = loss.hand_derived and p.device.type == "cpu" and distinct.numel() <= _REMEMBERED
+    parts = [
+        _remembered(loss, classes, rows.numpy().tobytes()) if kept else _solve(loss, rows)
+        for rows in chunks
+        if len(rows)
+    ]
     lo, hi = (torch.cat(ends) for ends in zip(*parts or [Interval.exact(p[:, 0])], strict=True))
     return lo[back].reshape(shape), hi[back].reshape(shape)
 
@@ -72,7 +79,16 @@ def rounding_of(loss: Loss) -> float:
     return 1e-6 if loss.minimum_source == "supplied" else ROUNDING
 
 
-def _solve(loss: Loss, p: Tensor, box: Tensor) -> Interval:
+@lru_cache(maxsize=512)
+def _remembered(loss: Loss, classes: int, rows: bytes) -> Interval:
+    """Every complete set poses the same problems, at every γ."""
+    return _solve(
+        loss, torch.frombuffer(bytearray(rows), dtype=torch.float64).view(-1, classes + 1)
+    )
+
+
+def _solve(loss: Loss, rows: Tensor) -> Interval:
+    p, box = rows[:, :-1].contiguous(), rows[:, -1]
     lo, hi = loss.minimum(p, box)
     if hi.isinf().any():
         hi = hi.minimum(best_scores(loss, p, box)[1])

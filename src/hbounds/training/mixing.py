@@ -24,16 +24,20 @@ class _ByCell(Auxiliary):
     auxiliaries: tuple[Auxiliary, ...]
     sizes: tuple[int, ...]
 
-    solvable = derived(lambda self: all(phi.solvable or phi.ramp for phi in self.auxiliaries))
+    finite = derived(lambda self: all(phi.finite for phi in self.auxiliaries))
 
     def __call__(self, t: Tensor) -> Tensor:
         parts = zip(self.auxiliaries, t.split_with_sizes(self.sizes), strict=True)
         return torch.cat([phi(part).movedim(1, -1) for phi, part in parts]).movedim(-1, 1)
 
     def pull_(self, t: Tensor) -> Tensor:
-        for phi, part in zip(self.auxiliaries, t.split_with_sizes(self.sizes), strict=True):
-            phi.pull_(part)
-        return t
+        return _in_runs_([phi.pull_ for phi in self.auxiliaries], self.sizes, t)
+
+
+def _in_runs_(changes: Sequence[Callable], sizes: Sequence[int], values: Tensor) -> Tensor:
+    for change_, part in zip(changes, values.split_with_sizes(sizes), strict=True):
+        change_(part)
+    return values
 
 
 def _family(loss: Any) -> Any:
@@ -88,13 +92,8 @@ class StackAscent:
             rows = [(r.active_margin, r.least_shift, not loss.zero_sum) for r, loss in pairs]
             active_margin, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
             runs = [(pull_, len(list(run))) for pull_, run in groupby(rule.pull_ for rule in rules)]
-            self.pulls, self.sizes = zip(*runs, strict=True)
-            self.rule = AscentRule(self._pull_, active_margin, least_shift)
-
-    def _pull_(self, terms: Tensor) -> Tensor:
-        for pull_, part in zip(self.pulls, terms.split_with_sizes(self.sizes), strict=True):
-            pull_(part)
-        return terms
+            pulls, sizes = zip(*runs, strict=True)
+            self.rule = AscentRule(partial(_in_runs_, pulls, sizes), active_margin, least_shift)
 
     def for_labels(self, own: Tensor) -> Callable[[Tensor], Tensor]:
         if self.rule is None:
