@@ -44,7 +44,7 @@ class EvaluationSettings:
     best_in_class: bool = key(flag, "fit R* and the reference; else use the best model", True)
     fit_points: int | None = key(whole(1), "fit R* on a seeded subsample of this size")
     fit_steps: int | None = key(
-        whole(1), "of the reference and of that fit; else as in training, and ⅔ of it"
+        whole(1), "of the reference and of that fit; else as in training, and half of it"
     )
     starts: int = key(whole(0), "random ones, of the search for the target's R*; 0 omits it", 16)
     frontier: tuple[float, ...] = key(
@@ -72,9 +72,12 @@ class EvaluationSettings:
         return EvaluationSettings(self.attack_steps, self.restarts, False, queries=self.queries)
 
     def fit_training(self, rows: int, warm: bool) -> TrainingSettings:
-        """More attack steps find no lower risks. A `warm` fit starts from the reference."""
-        usual = TrainingSettings().steps_for(rows) * (2 if warm else 3) // 3
-        return TrainingSettings(steps=self.fit_steps or usual, attack_steps=3)
+        """A `warm` fit starts from the reference. Its risk is an end of R*, so it attacks more."""
+        usual = TrainingSettings()
+        steps = self.fit_steps or usual.steps_for(rows) // (1 + warm)
+        if warm:
+            return TrainingSettings(steps=steps, batch_size=2 * usual.batch_size, attack_steps=5)
+        return TrainingSettings(steps=steps, attack_steps=3)
 
     def fit_identity(self, gamma: float) -> dict[str, Any]:
         keys = _FIT + _FIT_UNDER_ATTACK if gamma else _FIT
