@@ -128,6 +128,11 @@ def test_a_loss_that_treats_labels_unequally_has_its_own_minimum_at_each_order_o
     assert found.tolist() == pytest.approx([2 * 0.3, 2 * 0.7], abs=1e-3)
 
 
+def test_an_attack_scores_a_subclass_by_its_own_function():
+    scores, own = torch.tensor([[0.0, 0.5], [0.0, 0.5]]), torch.eye(2)
+    assert Weighted(Hinge()).on_one_hot(scores, own).tolist() == [4 * 1.5, 0.5]
+
+
 def test_a_subclass_can_keep_its_parents_declarations():
     class Same(SumLoss, keeps_declarations=True):
         pass

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import cvxpy as cp
 import pytest
@@ -92,6 +93,13 @@ def test_a_convex_comp_sum_loss_is_certified():
 )
 def test_max_losses_under_attack(name, threat):
     check_against_cvxpy(name, distribution(Linear(8, 2), threat, hard=True))
+
+
+@pytest.mark.parametrize(("name", "gamma"), [("constrained/exp", 0.0), ("max/hinge", 0.05)])
+@pytest.mark.parametrize("kept", [[1, 0, 1], [0, 0, 0]])
+def test_features_that_are_always_zero(name, gamma, kept):
+    on = distribution(Linear(8, 2), Threat(math.inf, gamma), hard=True)
+    check_against_cvxpy(name, replace(on, x=on.x * torch.tensor(kept)))
 
 
 @pytest.mark.parametrize("name", ["constrained/hinge", "sum/hinge", "max/sq_hinge"])

@@ -54,7 +54,7 @@ def best_first(
     """Each row's upper end, [n], once at most `budget` more nodes are made.
 
     `split` gives the children that cover some nodes, and may raise `lower` [n] in place. Nodes are
-    split in the order of what they add to the width of Σ weights·supremum.
+    split in the order of what they add to the width of Σ weights·supremum, until that stalls.
     """
     closed, pool = torch.full_like(lower, -math.inf), nodes.doubled()
     pool.upper[len(nodes.row) :] = -math.inf  # which marks a free place
@@ -67,9 +67,8 @@ def best_first(
             ends = closed.scatter_reduce(0, pool.row, pool.upper, "amax").maximum(lower)
             before, width, review = width, float(weights @ (ends - lower)), 2 * spent
             room *= not before - width < _STALLED * total
-        gap = (pool.upper - lower.take(pool.row)).nan_to_num_(0.0, 0.0, 0.0) * weights.take(
-            pool.row
-        )
+        gap = (pool.upper - lower.take(pool.row)).nan_to_num_(0.0, 0.0, 0.0)
+        gap *= weights.take(pool.row)
         free = gap <= PRECISION * total / len(lower)
         if (kept := len(free) - int(free.sum())) > room:
             kept = max(0, room)

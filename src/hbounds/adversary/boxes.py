@@ -93,7 +93,7 @@ class BoxSearch:
         # Lower ends at each vertex, [vertices, n, c], with the boxes fastest in memory.
         slope, sides = slope.permute(2, 1, 0).contiguous(), boxes.high - boxes.low
         first = (slope * boxes.low.T[:, None]).sum(0).add_(height.T)
-        terms = self.corners @ slope.mul_(sides.T[:, None]).flatten(1)
+        terms = self.corners @ (slope * sides.T[:, None]).flatten(1)
         terms, own = terms.view(-1, *first.shape).add_(first).mT, points_fastest(own)
         upper, vertex = self.loss.of_rivals(terms, own).max(0)
         if not peaks_at_a_vertex(self.loss):

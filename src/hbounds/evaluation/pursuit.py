@@ -15,7 +15,7 @@ from hbounds.training.mixing import StackAscent, by_loss
 from hbounds.training.optimizer import StackAdam
 from hbounds.training.options import TrainingSettings
 
-_RIVALS = 9
+_TURNS = 9  # of the attack on a member at rest
 _NEGLIGIBLE = 1e-5  # of the whole mass
 
 
@@ -75,7 +75,7 @@ class Pursuit:
         """The risks of members that come in runs of `copies`, attacked from several rivals."""
         distinct = self.stack[::copies]
         few = Pursuit(distinct, self.losses[::copies], self.on, [0.0] * len(distinct))
-        for turn in range(min(_RIVALS, self.on.outputs + 1) if self.threat.gamma else 0):
+        for turn in range(min(_TURNS, self.on.outputs + 1) if self.threat.gamma else 0):
             few._attack(turn)
         self.z.copy_(few.z.repeat_interleave(copies, 0))
         return self.attacked_risks()
