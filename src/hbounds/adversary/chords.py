@@ -138,14 +138,11 @@ class ChordSearch:
 
     def _split(self, nodes: _Nodes) -> _Nodes:
         count, classes = len(nodes.row), self.own.shape[1]
-        term, unit = (
-            (nodes.choice < classes).nonzero()[:, 0],
-            (nodes.choice >= classes).nonzero()[:, 0],
-        )
-        terms, units = term * classes + nodes.choice[term], (unit, nodes.choice[unit] - classes)
+        of_term = nodes.choice < classes
+        term, unit = of_term.nonzero()[:, 0], (~of_term).nonzero()[:, 0]
+        terms, units = (term, nodes.choice[term]), (unit, nodes.choice[unit] - classes)
         nodes = nodes.doubled()
-        nodes.high[:count].put_(terms, nodes.at[term])
-        nodes.low[count:].put_(terms, nodes.at[term])
+        nodes.high[:count][terms] = nodes.low[count:][terms] = nodes.at[term]
         nodes.side[:count][units], nodes.side[count:][units] = 1, -1
         return self._bounded(nodes, _STEPS)
 

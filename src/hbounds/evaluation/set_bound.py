@@ -99,11 +99,10 @@ def _least_by_pairs(
     tied = on.mass * minimal_conditional_risk(loss, tie, box)[0]
     site, label = tilts.pulls.any(-1).nonzero().T
     pulls, values = points_fastest(tilts.pulls[site, label]), torch.zeros_like(tilts.pulls[..., 0])
-    pairs = site * on.outputs + label
     found, lead = {}, torch.full_like(tied, -math.inf)
     for multiple in _MULTIPLES:
-        least = least_with_pulls(tilts.loss, multiple * pulls).clamp(min=-1e200)
-        robust = tilts.to_pairs(values.put_(pairs, least))
+        values[site, label] = least_with_pulls(tilts.loss, multiple * pulls).clamp(min=-1e200)
+        robust = tilts.to_pairs(values)
         lead = lead.maximum((robust - tied) / multiple)
         if multiple in _SCALES:
             found[multiple] = robust, tied + multiple * lead

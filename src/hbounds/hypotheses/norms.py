@@ -168,12 +168,13 @@ class TaxicabBall(Ball):
 
     def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
         # Newton's method on the threshold rises to it from below, in a finite number of steps.
-        above, radius, kind = v.abs(), v.new_full((), self.radius), torch.finfo(v.dtype)
+        above, radius = v.abs(), v.new_full((), self.radius)
+        enough = self.radius * 8 * torch.finfo(v.dtype).eps
         for _ in range(v.shape[-1] + 3):
             excess = above.sum(-1, keepdim=True).sub_(radius).nan_to_num_(0.0)
-            if not float(excess.max()) > self.radius * 8 * kind.eps:
+            if not float(excess.max()) > enough:
                 break
-            rates = above.sign().mul_(ease).sum(-1, keepdim=True).clamp_(min=kind.tiny)
+            rates = _nonzero(above.sign().mul_(ease).sum(-1, keepdim=True))
             above.addcmul_(excess.relu_().div_(rates), ease, value=-1).relu_()
         return above.copysign_(v)
 

@@ -28,6 +28,10 @@ def predict(scores: Tensor) -> Tensor:
     return scores.shape[-1] - 1 - scores.flip(-1).max(-1).indices  # far quicker than argmax
 
 
+def centred(values: Tensor) -> Tensor:
+    return values - values.mean(-1, keepdim=True)
+
+
 def is_label(scores: Tensor, labels: Tensor) -> Tensor:
     """A mask that is true at each row's label."""
     return scores.lt(0).zero_().scatter_(-1, labels.long()[..., None], True)
@@ -183,7 +187,7 @@ class PlainLoss(Loss):
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.centred:
-            scores = scores - scores.mean(-1, keepdim=True)
+            scores = centred(scores)
         # Contiguous copies suit however the function was written, even if it works in place.
         rows = scores.reshape(-1, scores.shape[-1]).contiguous().clone()
         asked = labels.reshape(-1).long()

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 from hbounds.declarations import derived
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import Exponential, Hinge, Softplus
-from hbounds.losses.base import OUT_OF_PLAY, Loss, against_label_, rival_differences, widest
+from hbounds.losses.base import (
+    OUT_OF_PLAY,
+    Loss,
+    against_label_,
+    centred,
+    rival_differences,
+    widest,
+)
 from hbounds.losses.terms import AscentRule, FamilyLoss, TermLoss, soft_minimum_
 
 if TYPE_CHECKING:
@@ -129,16 +136,16 @@ class ConstrainedLoss(AdditiveLoss, keeps_declarations=True):
     scale = derived(lambda self: self.auxiliary.scale and 2 * self.auxiliary.scale)
 
     def terms(self, scores: Tensor, labels: Tensor) -> Tensor:
-        return -_centred(scores)
+        return -centred(scores)
 
     def weighted_terms(self, weights: Tensor, own: Tensor) -> Tensor:
-        return -_centred(weights)
+        return -centred(weights)
 
     def rival_terms(self, scores: Tensor, own: Tensor) -> Tensor:
         return (scores.mean(-1, keepdim=True) - scores).add_(own, alpha=OUT_OF_PLAY)
 
     def slope(self, scores: Tensor, own: Tensor) -> Tensor:
-        return _centred(self.auxiliary.pull_(self.rival_terms(scores, own)))
+        return centred(self.auxiliary.pull_(self.rival_terms(scores, own)))
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         from hbounds.losses.minima import closed_forms, solvers
@@ -197,7 +204,3 @@ def _unsolved(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:
 
 def _closest_(terms: Tensor) -> Tensor:
     return terms.le_(0)
-
-
-def _centred(values: Tensor) -> Tensor:
-    return values - values.mean(-1, keepdim=True)

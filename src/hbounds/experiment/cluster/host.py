@@ -159,7 +159,7 @@ class Host:
 
     @property
     def drawing(self) -> tuple[int, int]:
-        """The report's threads and workers. It forks them after MLflow has used the last core."""
+        """The report's threads and workers. MLflow is left a core, which it soon gives up."""
         cores = self.workflow.resource_settings.cores or 1
         return max(1, min(4, cores - 1)), min(4, cores)
 

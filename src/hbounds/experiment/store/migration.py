@@ -49,9 +49,8 @@ def migrate(store: Store, config: Config) -> None:
         prepared = Preparer(config)
         for named, norm in old:
             fresh, record = prepared(named, norm), store.data(named.data_id(norm))
-            values, arrays = packed(fresh)
             if _alike(load_dataset(store, named.data_id(norm)), fresh):
-                kept, stored = record.read()
+                (values, arrays), (kept, stored) = packed(fresh), record.read()
                 renewed = {key: values[key] for key in ("description", "format")}
                 record.write(kept | renewed, arrays | stored)
                 continue

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from hbounds.losses.base import centred
 from hbounds.losses.minima.curvature import expand_at, risks_at
 from hbounds.losses.terms import FamilyLoss
 
@@ -79,12 +80,12 @@ def tilted_minimum(
         return risk + (excess(s, rows).square() / (2 * width) - tilt[rows] * s).sum(-1)
 
     def offer(rows: Tensor) -> None:
-        s = _centred(scores[rows] - excess(scores[rows], rows))
+        s = centred(scores[rows] - excess(scores[rows], rows))
         upper = risks_at(loss, s, p[rows]) - (tilt[rows] * s).sum(-1)
         better = upper < best.upper[rows]
         best.upper[rows[better]], best.scores[rows[better]] = upper[better], s[better]
 
-    scores, far = _centred(start), torch.full_like(p[:, 0], math.inf)
+    scores, far = centred(start), torch.full_like(p[:, 0], math.inf)
     best = Tilted(-far, p.new_zeros(*p.shape, classes), 0 * p[:, 0], far, scores.clone())
     offer(torch.arange(len(p), device=p.device))
     for width in _WIDTHS:
@@ -94,7 +95,7 @@ def tilted_minimum(
             s, over = scores[rows], excess(scores[rows], rows) / width
             local = expand_at(loss, s, p[rows], width)
             slope = local.gradient()
-            left = _centred(slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True))
+            left = centred(slope - tilt[rows] + over - own[rows] * over.sum(-1, keepdim=True))
             spare = box * left.abs().sum(-1)
             lower = local.floor - (slope * s).sum(-1) - spare
             better = (lower > best.lower[rows]).nonzero()[:, 0]
@@ -109,7 +110,7 @@ def tilted_minimum(
                 break
             hessian = _with_penalty_(local.hessian(), (over > 0) / width, own[rows])[going]
             if loss.zero_sum:
-                hessian = _centred(_centred(hessian).mT)
+                hessian = centred(centred(hessian).mT)
             rows, s, left, before = rows[going], s[going], left[going], before[going]
             damping = left.abs().amax(-1, keepdim=True) / _LONGEST + 1e-13
             hessian.add_(1 / classes).diagonal(0, 1, 2).add_(damping)
@@ -126,7 +127,3 @@ def tilted_minimum(
                 if not len(todo := todo[~fell]):
                     break
     return best
-
-
-def _centred(values: Tensor) -> Tensor:
-    return values - values.mean(-1, keepdim=True)
