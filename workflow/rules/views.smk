@@ -74,7 +74,7 @@ rule report:
 
 rule publish_runs:
     input:
-        SWEEP.path("receipts", "tables"),
+        SWEEP.receipts(),
     output:
         SWEEP.path("receipts", "mlflow-runs"),
     log:

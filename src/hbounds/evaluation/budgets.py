@@ -56,7 +56,7 @@ class EvaluationSettings:
         whole(0), "rivals that the distribution bound solves for; 0 omits it", 9
     )
     mixed_attacks: int = key(
-        whole(0), "attacks beyond one for each point, for R*'s lower end", 2000
+        whole(0), "attacks beyond one for each point, for R*'s lower end", 4000
     )
     meeting_points: int = key(whole(0), "for each 2,048 points, for R*'s lower end", 6400)
     queries: int = key(whole(0), "without gradients, on your network", 100)

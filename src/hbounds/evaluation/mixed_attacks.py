@@ -55,7 +55,8 @@ def mixed_fit(loss: Loss, on: Distribution, model: Stack, budget: int) -> Certif
         if best and best.lower > found.lower:
             found = replace(found, lower=best.lower, tilts=best.tilts)
         best = found
-        if risk - best.lower < max(_NARROW * risk, 10 * WIDTH):
+        # Where the rows ran out, that is what keeps it wide.
+        if risk - best.lower < max(_NARROW * risk, 10 * WIDTH) or len(point) == len(on.x) + budget:
             break
     return best
 

@@ -56,16 +56,15 @@ def set_bound(loss: Loss, on: Distribution, tilts: Tilts) -> Envelope:
     if on.target.picks > 1:  # each label is taken by itself, as among the top k or not
         risks = torch.stack([0 * gain, gain], -1).flatten(0, 1)
     weights = np.full(len(risks), 1 / len(on.p))
-    starts = None if tilts.scores is None else tilts.scores[:, None].repeat(1, on.outputs, 1)
+    by_scale = {}
     for scale, (robust, broken) in _least_by_pairs(loss, on, tilts).items():
         total = broken.sum(-1, keepdim=True)
-        least = torch.cat([total - broken + robust, total], 1)[
-            :, : on.outputs + (on.threat.gamma > 0)
-        ]
+        by_scale[scale] = torch.cat([total - broken + robust, total], 1)[:, : risks.shape[1]]
         if on.target.picks > 1:
-            least = torch.stack([robust, broken], -1).flatten(0, 1)
-        elif starts is not None:
-            _raise_by_points_(least, risks, starts, on, tilts, scale)
+            by_scale[scale] = torch.stack([robust, broken], -1).flatten(0, 1)
+    if on.target.picks == 1 and tilts.scores is not None:
+        _raise_by_points_(by_scale, risks, on, tilts)
+    for scale, least in by_scale.items():
         floor = least.amin(-1, keepdim=True)
         options = Options(risks.cpu().numpy(), (least - floor).cpu().numpy(), weights)
         lines.append(
@@ -110,25 +109,50 @@ def _least_by_pairs(
 
 
 def _raise_by_points_(
-    least: Tensor, risks: Tensor, starts: Tensor, on: Distribution, tilts: Tilts, scale: float
+    by_scale: dict[float, Tensor], risks: Tensor, on: Distribution, tilts: Tilts
 ) -> None:
-    """Without an adversary a point's labels share their scores. The best become the `starts`."""
+    """Without an adversary a point's labels share their scores. Each scale starts from the last."""
     total, classes = on.mass.sum(-1, keepdim=True), on.outputs
+    if not len(soft := ((on.mass > 0).sum(-1) > 1).nonzero()[:, 0]):
+        return
+    assert tilts.scores is not None
     pulled = tilts.pulls * (p := on.mass / total)[..., None]
     slopes = pulled.sum(1) - (0 if tilts.loss.zero_sum else pulled.sum(2))
-    soft = ((on.mass > 0).sum(-1) > 1).nonzero()[:, 0]
-    for points in soft.split(max(1, _CHUNK // classes**3)) if len(soft) else ():
-        point, top = torch.cartesian_prod(points, torch.arange(classes, device=p.device)).T
-        problems = p[point], scale * slopes[point], starts[point, top], tilts.box
-        wanted = partial(_could_lower, risks[points], least[points], total[points])
-        found = tilted_minimum(tilts.loss, *problems, wanted, top)
-        starts[point, top] = found.scores
-        least[points] = least[points].maximum(total[points] * found.lower.view(-1, classes))
+    starts = tilts.scores[:, None].repeat(1, classes, 1)
+    for scale, least in by_scale.items():
+        behind = _behind(by_scale, risks, tilts.support)[scale]
+        for points in soft.split(max(1, _CHUNK // classes**3)):
+            point, top = torch.cartesian_prod(points, torch.arange(classes, device=p.device)).T
+            problems = p[point], scale * slopes[point], starts[point, top], tilts.box
+            wanted = partial(_could_lower, risks[points], least[points], total[points], behind)
+            found = tilted_minimum(tilts.loss, *problems, wanted, top)
+            starts[point, top] = found.scores
+            least[points] = least[points].maximum(total[points] * found.lower.view(-1, classes))
 
 
-def _could_lower(risks: Tensor, known: Tensor, total: Tensor, found: Tilted) -> Tensor:
-    """The options that hold a line above what is attained at their point. Most never do."""
+def _heights(risks: Tensor, least: Tensor) -> Tensor:
+    """Of each option's line at each of the `_SLOPES`, [slopes, n, options]."""
+    return risks - risks.new_tensor(_SLOPES)[:, None, None] * least
+
+
+def _behind(by_scale: dict[float, Tensor], risks: Tensor, support: float) -> dict[float, Tensor]:
+    """How far each scale's line at each slope is above another's, or above the worst risk."""
+    shifted = {scale: least - scale * support for scale, least in by_scale.items()}
+    floor = torch.stack([least.amin(-1).mean() for least in shifted.values()]).max()
+    heights = torch.stack([_heights(risks, m).amax(-1).mean(-1) for m in (floor, *shifted.values())])
+    return dict(zip(by_scale, heights[1:] - heights.amin(0), strict=True))
+
+
+def _could_lower(
+    risks: Tensor, known: Tensor, total: Tensor, behind: Tensor, found: Tilted
+) -> Tensor:
+    """The options that hold a line above what is attained at their point. Most never do.
+
+    A line counts while it could still become the lowest of its slope.
+    """
     lower, upper = (total * end.view_as(risks) for end in (found.lower, found.upper))
-    slopes = risks.new_tensor(_SLOPES)[:, None, None]
-    excess = risks - slopes * lower.maximum(known) - (risks - slopes * upper).amax(-1, True)
-    return (excess.amax(0) > _SLACK).flatten() & (excess.amax(-1).mean(-1).max() > _SLACK / 2)
+    attained = _heights(risks, upper).amax(-1, True)
+    excess = _heights(risks, lower.maximum(known)) - attained
+    gain = (_heights(risks, known).amax(-1, True) - attained).mean((1, 2))
+    counts = (gain > behind + _SLACK / 4) & (excess.amax(-1).mean(-1) > _SLACK / 2)
+    return (excess[counts] > _SLACK).any(0).flatten()

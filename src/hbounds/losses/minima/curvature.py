@@ -1,8 +1,10 @@
 """First and second derivatives of the convex losses' conditional risks, for Newton's method."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from hbounds.losses.base import OUT_OF_PLAY, against_label_
@@ -12,17 +14,34 @@ from hbounds.losses.terms import FamilyLoss, soft_minimum_
 class Pairs:
     """The pairs of a point and a label that have mass, from p [n, k] of the first k `classes`.
 
-    Each has a term for each rival, [pairs, c]. In memory the pairs run fastest.
+    Each has a term for each rival, [pairs, c]. In memory the pairs run fastest, label by label.
     """
 
     def __init__(self, p: Tensor, classes: int | None = None) -> None:
-        (self.point, self.label), self.shape = p.nonzero().T.contiguous(), p.shape
-        self.weight = p[self.point, self.label, None]
-        own = p.new_zeros(classes or p.shape[1], len(self.point))
-        self.own = own.scatter_(0, self.label[None], 1.0).T
+        self.p, self.shape, self.classes = p, p.shape, classes or p.shape[1]
+        self._dense = bool(p.all())  # then views do what otherwise takes indices
+        self.weight = (p.T.flatten() if self._dense else p[self.point, self.label])[:, None]
+
+    @cached_property
+    def _indices(self) -> Tensor:
+        return self.p.T.nonzero().T.contiguous()
+
+    label = property(lambda self: self._indices[0])
+    point = property(lambda self: self._indices[1])
+
+    @cached_property
+    def own(self) -> Tensor:
+        if self._dense:
+            eye = torch.eye(self.classes, self.shape[1], dtype=self.p.dtype, device=self.p.device)
+            return eye[..., None].expand(-1, -1, self.shape[0]).flatten(1).T
+        return self.p.new_zeros(self.classes, len(self.point)).scatter_(0, self.label[None], 1.0).T
 
     def terms(self, loss: FamilyLoss, scores: Tensor) -> Tensor:
         """From scores [n, c]. Zero-sum scores are taken as they are."""
+        if self._dense:
+            scores = scores.T.contiguous()
+            leading = scores[: self.shape[1]] * (not loss.zero_sum)
+            return (leading - scores[:, None]).flatten(1).T
         scores = scores.T.gather(1, self.point.expand(scores.shape[1], -1))
         return (-scores if loss.zero_sum else scores.gather(0, self.label[None]) - scores).T
 
@@ -32,13 +51,15 @@ class Pairs:
 
     def summed(self, values: Tensor) -> Tensor:
         """Over each point's labels, [pairs, m] -> [n, m]."""
+        if self._dense:
+            return values.T.unflatten(1, self.shape[::-1]).sum(1).T
         total = values.new_zeros(values.shape[1], self.shape[0])
         return total.scatter_add_(1, self.point.expand(len(total), -1), values.T).T
 
     def spread(self, values: Tensor) -> Tensor:
         """[pairs, m] -> [n, k, m], with 0 for the labels without mass."""
-        if len(values) == self.shape.numel():
-            return values.unflatten(0, self.shape)
+        if self._dense:
+            return values.unflatten(0, self.shape[::-1]).transpose(0, 1)
         return values.new_zeros(*self.shape, values.shape[1]).index_put_(
             (self.point, self.label), values
         )

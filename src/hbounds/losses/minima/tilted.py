@@ -91,7 +91,7 @@ def tilted_minimum(
     for width in _WIDTHS:
         rows = wanted(best).nonzero()[:, 0]
         before = value(scores[rows], rows, width)
-        for _ in range(_STEPS if len(rows) else 0):
+        for count in range(_STEPS if len(rows) else 0):
             s, over = scores[rows], excess(scores[rows], rows) / width
             local = expand_at(loss, s, p[rows], width)
             slope = local.gradient()
@@ -103,8 +103,9 @@ def tilted_minimum(
             for kept, found in zip(best, (lower, pulls, spare), strict=False):
                 kept.index_copy_(0, improved, found.index_select(0, better))
 
-            if (settled := spare < width / 100).any():
-                offer(rows[settled])
+            settled = spare < width / 100
+            if len(offered := rows if count % 3 == 2 else rows[settled]):
+                offer(offered)
             going = ~settled & wanted(best)[rows]
             if not going.any():
                 break

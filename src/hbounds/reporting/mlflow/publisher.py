@@ -15,7 +15,6 @@ from hbounds.files import write_text
 from hbounds.reporting.mlflow.database import artifact_location, connect
 from hbounds.reporting.mlflow.runs import VIEW, Run, cell_runs
 from hbounds.reporting.mlflow.updating import Updater, folder_of, remove
-from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.long_tables import long_tables
 
 log = logging.getLogger("hbounds")
@@ -33,9 +32,10 @@ def publish_job(plan: Plan, name: str) -> bool:
 
 
 def publish_cells(plan: Plan) -> bool:
-    runs = list(cell_runs(plan, load_results(plan.root), whole=True))
-    named = {_REPORT, *plan.config.cells}
-    return _publish(plan, lambda experiment: experiment.sync(runs, named=named)) and _is_whole(plan)
+    """From the store, so that it need not wait for the tables."""
+    whole = not any(plan.unfinished(job, earlier=True) for job in plan.jobs.values())
+    runs, named = list(cell_runs(plan, long_tables(plan), True)), {_REPORT, *plan.config.cells}
+    return _publish(plan, lambda experiment: experiment.sync(runs, named=named)) and whole
 
 
 def publish_report(plan: Plan) -> bool:
