@@ -157,7 +157,7 @@ def test_at_meeting_points_it_holds_for_any_function_on_a_line(name, weighted):
     """Functions that are linear between 200 knots, trained and then disturbed."""
     loss, gamma = OWN.get(name) or hb.loss(name), 0.06
     on = problem(1, Relu(), Threat(2.0, gamma), False, WEIGHTS if weighted else ZERO_ONE, weighted)
-    bounds = [set_bound(loss, on, tilts) for tilts in meeting_points.tilts(on, loss, 6400)]
+    bounds = [set_bound(loss, on, meeting_points.tilts(on, loss, 6400))]
     knots = torch.linspace(-0.1, 1.1, 200).double()
     # Every piece that meets a ball counts, so these risks are those of a slightly larger γ.
     near = ((knots - on.x).abs() < gamma + 1.2 / 199)[..., None]

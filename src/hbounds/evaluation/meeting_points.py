@@ -6,7 +6,6 @@ mirror ascent. The idea is that of Bhagoji, Cullina and Mittal (2019).
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -70,18 +69,18 @@ def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
     return max(ends)
 
 
-def tilts(on: Distribution, loss: Loss, points: int) -> Iterator[Tilts]:
-    """Those of the best scores at each meeting point. They cancel there, in any set."""
-    if (below := loss.minorant()) is None:
-        return
-    gap, cost = saturation(below, on.outputs)
-    for meeting in on.once(_meetings, points, on.weighted and not on.target.is_zero_one):
-        (total, p), box = meeting.mixes(), (on.outputs - 1) * gap
-        if p.numel() * on.outputs <= _MOST_TERMS:
-            found = tilted_minimum(below, p, 0 * p, 0 * p, box, _is_wide)
-            pulls = (found.pulls / p[..., None]).where(p[..., None] > 1e-200, 0.0)
-            sizes = float(total @ found.spare), float(total.sum()) * cost
-            yield Tilts(below, pulls, partial(meeting.to_pairs, on.mass), *sizes)
+def tilts(on: Distribution, loss: Loss, points: int) -> Tilts | None:
+    """Those of the best scores at each meeting point of the smooth split. They cancel there."""
+    meetings = on.once(_meetings, points, on.weighted and not on.target.is_zero_one)
+    if not meetings or (below := loss.minorant()) is None:
+        return None
+    (total, p), (gap, cost) = meetings[0].mixes(), saturation(below, on.outputs)
+    if p.numel() * on.outputs > _MOST_TERMS:
+        return None
+    found = tilted_minimum(below, p, 0 * p, 0 * p, (on.outputs - 1) * gap, _is_wide)
+    pulls = (found.pulls / p[..., None]).where(p[..., None] > 1e-200, 0.0)
+    sizes = float(total @ found.spare), float(total.sum()) * cost
+    return Tilts(below, pulls, partial(meetings[0].to_pairs, on.mass), *sizes)
 
 
 def _is_wide(found: Tilted) -> Tensor:

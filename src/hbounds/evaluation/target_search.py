@@ -78,11 +78,13 @@ def search_target(on: Distribution, starts: int) -> Searched | None:
     task = Task(hypothesis, learners, Examples(on.x, on.mass), on.threat, _FITTING)
     fits = task.trainer().finished()
     least, place = estimated_errors(fits, on).min(0)
-    if not on.threat.gamma and least <= on.target_minimum.lo.mean() + 1e-12:
+    if least <= on.target_minimum.lo.mean() + 1e-12:
         return Searched(fits[int(place)], fits[0])
-    # An adversary wipes out a narrow region before it can grow, so at first it is held back.
-    best = _descended(_random_members(on, starts), on, _EXPLORING, held_back=0.7)
-    return Searched(_descended(fits[[0, 0, 1, 1]].joined(best[[0] * 4]), on, _REFINING), fits[0])
+    members = fits[[0, 0, 1, 1]]
+    if drawn := _random_members(on, starts, fits):
+        # An adversary wipes out a narrow region before it can grow, so at first it is held back.
+        members = members.joined(_descended(drawn, on, _EXPLORING, held_back=0.7)[[0] * 4])
+    return Searched(_descended(members, on, _REFINING), fits[0])
 
 
 def lead_of_search(found: Sequence[Searched], parts: Sequence[Distribution]) -> float:
@@ -101,8 +103,12 @@ def lead_of_search(found: Sequence[Searched], parts: Sequence[Distribution]) -> 
     return max(0.0, float(np.average(by_part, weights=rows)))
 
 
-def _random_members(on: Distribution, count: int) -> Stack:
-    """The best of many, each of whose units is 0 at a point of its own."""
+def _random_members(on: Distribution, count: int, fits: Stack) -> Stack | None:
+    """The best of many, each of whose units is 0 at a point of its own.
+
+    With many features and classes chance finds nothing: none is then given, unless one gets a third
+    of the way from the best constant to the `fits`.
+    """
     clean = replace(on[:: math.ceil(len(on.x) / _SCREENED)], threat=replace(on.threat, gamma=0.0))
     shape = on.threat.norm, Geometry.of(on.x, on.outputs), [*range(many := _DRAWN * count)]
     members = on.hypothesis.stack_class().fresh(on.hypothesis, *shape, [False] * many)
@@ -113,6 +119,9 @@ def _random_members(on: Distribution, count: int) -> Stack:
         own *= _SIZE / (clean.x @ own.T).std(correction=0).clamp(min=1e-6)
         offsets.copy_(-(own * on.x[at]).sum(-1))
     risks = estimated_errors(members := members.exactly_inside(), clean)
+    fitted = estimated_errors(fits, clean).min()
+    if 3 * risks.min() > 2 * on.target.constant_risk(clean.p) + fitted:
+        return None
     return members[risks.argsort(stable=True)[:count].tolist()]
 
 
@@ -126,7 +135,7 @@ def _descended(
     trainer, best, least = task.trainer(), members[0], math.inf
     watched = on[:: math.ceil(len(on.x) / _WATCHED)].to(trainer.dtype)
     for step in range(trainer.steps + 1):
-        if step % (trainer.steps // _LOOKS) == 0:
+        if step % (trainer.steps // _LOOKS) == 0 and step >= held_back * trainer.steps:
             risks = estimated_errors(trainer.stack, watched)
             if (risk := float(risks.min())) < least:
                 best, least = trainer.stack[int(risks.argmin())].to(torch.float64), risk

@@ -29,7 +29,6 @@ from hbounds.interval import Interval
 from hbounds.jobs.best_members import UPPER_ENDS, BestMembers, is_finite
 from hbounds.jobs.context import JobContext, in_less_room
 from hbounds.losses.base import Loss
-from hbounds.theory.envelope import Envelope
 from hbounds.theory.minimal_risk import weighted_minimum
 
 _WITNESSES = replace(UPPER_ENDS, attack_steps=5, branches=0, loss_branches=5000)
@@ -85,12 +84,12 @@ def _found(context: JobContext, cell: Cell, parts: list[BestMembers]) -> tuple[d
     values["surrogate_met"] = meeting_points.surrogate_lower_end(on, loss, budget)
     values["target_met"] = on.once(meeting_points.target_lower_end, budget)
     _add_members(values, _of_constants(loss, on))
-    arrays, lines = dict[str, np.ndarray](), []
+    arrays, lines = dict[str, np.ndarray](), None
     for part in parts:
         model, certified = part.of(cell)
         if part.certifies and certified:  # the points left out add a risk of at least 0
             values["surrogate_lo"] = certified.lower * len(part.on.x) / len(on.x)
-            lines.append(over_all(set_bound(loss, part.on, certified.tilts), part.on, on))
+            lines = over_all(set_bound(loss, part.on, certified.tilts), part.on, on)
         if (
             part.certifies
             and settings.frontier
@@ -107,9 +106,10 @@ def _found(context: JobContext, cell: Cell, parts: list[BestMembers]) -> tuple[d
                 arrays[f"{side}_{part.name}"] = stacked(by_row)
         if part.searched and not part.certifies:
             arrays["target_search"] = stacked(part.for_target[0].by_row(sample)["target"])
-    if lines := lines or [set_bound(loss, on, t) for t in meeting_points.tilts(on, loss, budget)]:
-        least = Envelope.least_of(lines)
-        arrays["set_bound"] = np.stack([least.slopes, least.heights])
+    if not lines and (tilts := meeting_points.tilts(on, loss, budget)):
+        lines = set_bound(loss, on, tilts)
+    if lines:
+        arrays["set_bound"] = np.stack([lines.slopes, lines.heights])
     return values, arrays
 
 
