@@ -157,7 +157,7 @@ def test_at_meeting_points_it_holds_for_any_function_on_a_line(name, weighted):
     """Functions that are linear between 200 knots, trained and then disturbed."""
     loss, gamma = OWN.get(name) or hb.loss(name), 0.06
     on = problem(1, Relu(), Threat(2.0, gamma), False, WEIGHTS if weighted else ZERO_ONE, weighted)
-    bounds = [set_bound(loss, on, meeting_points.tilts(on, loss, 6400))]
+    bound = set_bound(loss, on, meeting_points.tilts(on, loss, 6400))
     knots = torch.linspace(-0.1, 1.1, 200).double()
     # Every piece that meets a ball counts, so these risks are those of a slightly larger γ.
     near = ((knots - on.x).abs() < gamma + 1.2 / 199)[..., None]
@@ -178,7 +178,7 @@ def test_at_meeting_points_it_holds_for_any_function_on_a_line(name, weighted):
     wins = members == members.amax(-1, keepdim=True)
     robust = (wins[:, None] | ~near_for_sure).all(-2)
     target = (on.target.stake(on.p) - (on.target.gain(on.p) * robust).sum(-1)).mean(-1).numpy()
-    allowed = np.min([bound(surrogate(members).numpy()) for bound in bounds], axis=0)
+    allowed = bound(surrogate(members).numpy())
     assert (target <= allowed).all() and allowed[0] < 0.95 * on.target.stake(on.p).mean()
 
 

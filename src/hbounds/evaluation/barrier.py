@@ -33,14 +33,9 @@ class Plane(NamedTuple):
 
 @dataclass
 class Memory:
-    """What one Newton step leaves to the next.
+    """What one Newton step leaves to the next. The `caution` grows when steps are cut short."""
 
-    Away from its corners a smoothed loss is nearly flat, and a step would go far too far. So the
-    last Hessian keeps a `share`, which grows when steps are cut short.
-    """
-
-    share: float = 0.0
-    hessian: Any = None
+    caution: float = 0.0
     duals: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -135,7 +130,7 @@ class Problem:
     def newton(self, theta: Tensor, width: float, memory: Memory) -> tuple[Tensor, float, Plane]:
         """The step, its decrement, and this iterate's plane."""
         of_weights, of_pairs = self._norms(width)
-        local = expand(self.loss, self.pairs, self._terms(theta, of_pairs), width)
+        local = expand(self.loss, self.pairs, self._terms(theta, of_pairs), width, memory.caution)
         gradient, floor = local.gradient().T @ self.x, local.floor.sum()
         if self.loss.zero_sum:  # each label's block is by itself
             bends = self.pairs.summed(local.diagonal).T
@@ -169,7 +164,6 @@ class Problem:
         tilt = gradient - common
         least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
         bound = float(floor - (gradient * theta).sum() - least) - self.cost
-        memory.hessian = hessian.lerp_(memory.hessian, memory.share) if memory.share else hessian
         step = -_newton_step(hessian, total - common)
         moves = {"weights": step[:, :-1], "offsets": self._offsets(step)}
         for name, (normal, bend) in norms.items():

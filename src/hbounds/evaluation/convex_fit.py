@@ -107,9 +107,9 @@ def _solved(
         step, decrement, plane = problem.newton(theta, width, memory)
         before, bound, proof = bound, plane.lower, plane if plane.lower > proof.lower else proof
         if (halvings := problem.halvings(theta, step, decrement, width)) is not None:
-            theta, fading = theta + step / 2**halvings, 0.5 if decrement > width / 100 else 0.15
-            grown = min(0.8, max(memory.share, 0.2) * 1.5**halvings)
-            memory.share = grown if halvings else memory.share * fading
+            theta, fading = theta + step / 2**halvings, 0.35 if decrement > width / 100 else 0.15
+            grown = min(0.8, max(memory.caution, 0.2) * 1.5**halvings)
+            memory.caution = grown if halvings else memory.caution * fading
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
         wanted = max(WIDTH, 0.15 * (attained - upper), upper - decide)
@@ -117,13 +117,13 @@ def _solved(
             break
         # The plane is tight only very near the minimizer, which is worth finding only at the end.
         # Any gradient that is left costs the plane W times as much, so a large W needs more steps.
-        polished, stage = polished + (decrement < 1e-11 and memory.share < 0.01), stage + 1
+        polished, stage = polished + (decrement < 1e-11 and memory.caution < 0.01), stage + 1
         stalled = polished > _POLISHING_STEPS and upper - bound > 0.8 * (upper - before)
         tight = stalled or (polished and upper - bound < 4 * width)
-        if (decrement < width / 10 if width > 2 * wanted else tight) or halvings is None:
+        if (decrement < width / 10 if width > wanted else tight) or halvings is None:
             if width < 1e-6:
                 break
             easy = stage <= 2 and not halvings
             width, polished, stage = width / (4 if easy else 2), 0, 0
-            memory.share = 0.0 if easy else 0.5
+            memory.caution = 0.2 if easy else 0.5
     return proof, upper, best

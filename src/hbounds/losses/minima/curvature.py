@@ -10,6 +10,8 @@ from torch import Tensor
 from hbounds.losses.base import OUT_OF_PLAY, against_label_
 from hbounds.losses.terms import FamilyLoss, soft_minimum_
 
+_REACH = 12  # widths
+
 
 class Pairs:
     """The pairs of a point and a label that have mass, from p [n, k] of the first k `classes`.
@@ -102,8 +104,14 @@ class Expansion:
         return hessian
 
 
-def expand(loss: FamilyLoss, pairs: Pairs, terms: Tensor, width: float = 0.0) -> Expansion:
-    """Expand `loss.smoothed(width)`; the plane lies below the solvable `loss` itself."""
+def expand(
+    loss: FamilyLoss, pairs: Pairs, terms: Tensor, width: float = 0.0, caution: float = 0.0
+) -> Expansion:
+    """Expand `loss.smoothed(width)`; the plane lies below the solvable `loss` itself.
+
+    A few widths from a corner that loss is flat, and a Newton step would run far past it. With
+    `caution`, up to 1, the Hessian alone feels each corner from afar.
+    """
     smooth = loss.smoothed(width)
     exact: Any = loss.auxiliary
     auxiliary: Any = smooth.auxiliary
@@ -111,8 +119,10 @@ def expand(loss: FamilyLoss, pairs: Pairs, terms: Tensor, width: float = 0.0) ->
 
     def line(t: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         anchor = exact.anchor(t, pull := auxiliary.exact_pull(t))
-        height = exact(anchor) + pull * (anchor - t)
-        return weight * height, weight * pull, weight * auxiliary.curvature(t)
+        height, bend = exact(anchor) + pull * (anchor - t), auxiliary.curvature(t)
+        if caution and auxiliary is not exact:
+            bend = bend.add(exact.smoothed(_REACH * width).curvature(t), alpha=3 * caution)
+        return weight * height, weight * pull, weight * bend
 
     if smooth.softness is None:
         height, pull, bend = line(terms, pairs.weight * rivals)
@@ -120,11 +130,15 @@ def expand(loss: FamilyLoss, pairs: Pairs, terms: Tensor, width: float = 0.0) ->
     least, shares = soft_minimum_(terms.add(pairs.own, alpha=OUT_OF_PLAY), smooth.softness)
     shares.mul_(rivals)
     height, pull, bend = line(least, pairs.weight)
+    pulls, spread = pull * shares, pull / smooth.softness
     if loss.margin_based:
         # The true minimum is at most the shares' mean of the terms, not at most the soft one.
         height = height - pull * ((shares * terms).sum(-1, keepdim=True) - least)
-    spread, floor = pull / smooth.softness, pairs.summed(height)[:, 0]
-    return Expansion(loss, pairs, floor, pull * shares, spread * shares, bend - spread, shares)
+        if caution:
+            afar = soft_minimum_(terms.add(pairs.own, alpha=OUT_OF_PLAY), _REACH * width)[1]
+            shares.lerp_(afar.mul_(rivals), caution / 8)
+    floor = pairs.summed(height)[:, 0]
+    return Expansion(loss, pairs, floor, pulls, spread * shares, bend - spread, shares)
 
 
 def risks_at(loss: FamilyLoss, scores: Tensor, p: Tensor) -> Tensor:
