@@ -76,7 +76,8 @@ def _ours(source: Path, folder: Path, config: dict, cores: int) -> tuple[float, 
         cores,
     ]
     usage = python(command, folder, PYTHONPATH=str(source / "src"))
-    published = (folder / "results/default/receipts/mlflow-runs").stat().st_mtime
+    receipts = (folder / "results/default/receipts" / name for name in ("tables", "mlflow-runs"))
+    published = max(receipt.stat().st_mtime for receipt in receipts)
     return published - file.stat().st_mtime, usage.seconds, usage.megabytes
 
 

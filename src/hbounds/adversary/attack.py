@@ -77,15 +77,23 @@ class Attack:
         return torch.searchsorted(self.cell.contiguous(), cells)
 
     @cached_property
+    def _even(self) -> bool:
+        return len(self._starts.diff().unique()) == 1
+
+    @cached_property
     def _lean(self) -> Stack:
         return self.models.to(torch.float32)
 
     def _stacked(self, rows: Tensor) -> Tensor:
         """[rows, k] -> [cells, most, k]. A model with fewer rows is filled up with others'."""
+        if self._even:
+            return rows.unflatten(0, (len(self.models), -1))
         places = torch.arange(int(self._starts.diff().max()), device=rows.device)
         return rows[(self._starts[:-1, None] + places) % len(rows)]
 
     def _in_rows(self, stacked: Tensor) -> Tensor:
+        if self._even:
+            return stacked.flatten(0, 1).contiguous()
         rows = torch.arange(len(self.cell), device=self.cell.device)
         return stacked[self.cell, rows - self._starts[self.cell]]
 

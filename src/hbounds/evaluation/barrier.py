@@ -1,8 +1,8 @@
 """A linear set's smoothed risk with a barrier, its Newton steps, and the planes below it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -61,10 +61,7 @@ class Problem:
         self.swing = self.W * float(self.primal.size(on.x.abs() + on.threat.gamma * radii).max())
         enough, self.cost, self.cap = self._bias_range()
         self.B = min(hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
-
-    @cached_property
-    def _lifted(self) -> Lifted:
-        return Lifted(self.x, self.p.shape[1])
+        self._lifted = Lifted(self.x, self.p.shape[1], torch.float32)
 
     def _bias_range(self) -> tuple[float, float, float]:
         """A bound on the biases, the most that it costs a member, and up to which risk."""
@@ -164,7 +161,12 @@ class Problem:
         tilt = gradient - common
         least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
         bound = float(floor - (gradient * theta).sum() - least) - self.cost
-        step = -_newton_step(hessian, total - common)
+        system = (
+            (_with_zero_sum, own) if own is hessian else (_whole, hessian.view(theta.numel(), -1))
+        )
+        step, ridged = _newton_step(*system, common - total)
+        if ridged and self._lifted.x.dtype != torch.float64:  # rounding hides the flat directions
+            self._lifted = Lifted(self.x, len(theta), torch.float64)
         moves = {"weights": step[:, :-1], "offsets": self._offsets(step)}
         for name, (normal, bend) in norms.items():
             memory.duals[name] = normal + bend.diagonal(0, -2, -1) * moves[name]
@@ -213,24 +215,26 @@ class Problem:
         hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(1).permute(1, 2, 0)
 
 
-def _newton_step(hessian: Tensor, gradient: Tensor) -> Tensor:
-    """From a whole Hessian, or else from each label's block and with a sum of zero."""
-    matrix = hessian if hessian.ndim == 3 else hessian.reshape(gradient.numel(), -1)
-    for ridge in (1e-13, 1e-10, 1e-7, 1e-4, 1.0):
-        matrix.diagonal(0, -2, -1).mul_(1 + ridge).add_(ridge * 1e-6)
-        if hessian.ndim == 3:
-            factors, failed = torch.linalg.cholesky_ex(matrix)
-            inverses = None if failed.any() else torch.cholesky_inverse(factors)
-            step = None if inverses is None else _with_zero_sum(inverses, gradient[..., None])
-        else:
-            step = solve_positive(matrix, gradient.reshape(-1, 1))
-        if step is not None:
-            return step.view_as(gradient)
-    return torch.zeros_like(gradient)
+def _newton_step(solve: Callable, hessian: Tensor, descent: Tensor) -> tuple[Tensor, bool]:
+    """And whether the Hessian needed more than the least ridge."""
+    for tries, ridge in enumerate((1e-13, 1e-10, 1e-7, 1e-4, 1.0)):
+        hessian.diagonal(0, -2, -1).mul_(1 + ridge).add_(ridge * 1e-6)
+        if (step := solve(hessian, descent)) is not None:
+            return step.view_as(descent), tries > 0
+    return torch.zeros_like(descent), True
 
 
-def _with_zero_sum(inverses: Tensor, gradient: Tensor) -> Tensor | None:
-    if (common := solve_positive(inverses.sum(0), (inverses @ gradient).sum(0))) is None:
+def _whole(hessian: Tensor, descent: Tensor) -> Tensor | None:
+    return solve_positive(hessian, descent.reshape(-1, 1))
+
+
+def _with_zero_sum(blocks: Tensor, descent: Tensor) -> Tensor | None:
+    """From each label's own block of the Hessian."""
+    factors, failed = torch.linalg.cholesky_ex(blocks)
+    if failed.any():
         return None
-    step = inverses @ (gradient - common)
+    inverses, descent = torch.cholesky_inverse(factors), descent[..., None]
+    if (common := solve_positive(inverses.sum(0), (inverses @ descent).sum(0))) is None:
+        return None
+    step = inverses @ (descent - common)
     return step - step.mean(0)

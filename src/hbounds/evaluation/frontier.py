@@ -36,9 +36,13 @@ def worst_members(
     if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
         least = estimated_risks(best[:: len(levels)], losses[:: len(levels)], on)[:, 1]
         least = least.repeat_interleave(len(levels))
+        over = list(range(len(found)))
         for _ in range(2):
-            excess = estimated_risks(found, losses, on)[:, 1] - least
+            risks = estimated_risks(found[over], [losses[i] for i in over], on)[:, 1]
+            excess = level.index_put((level.new_tensor(over).long(),), risks - least[over])
             _towards_(found, best, 1 - (level / excess.maximum(level)).sqrt().nan_to_num(0.0))
+            if not (over := (excess > 1.2 * level).nonzero()[:, 0].tolist()):
+                break
     return found.exactly_inside()
 
 

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import bisect
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from hbounds.evaluation.sampling import inflation, variance_of_mean
 
@@ -38,7 +37,7 @@ def paired_p_value(
         return min(1.0, pairs * 0.5 ** int(groups.max()))  # every group agrees: the sign test
     variances, freedoms = np.array(parts).T
     pooled = variances.sum() ** 2 / (variances**2 / freedoms).sum()  # Satterthwaite's freedom
-    among_pairs = pairs * 2 * float(stdtr(pooled, -mean / math.sqrt(variances.sum())))
+    among_pairs = pairs * 2 * float(scipy.special.stdtr(pooled, -mean / math.sqrt(variances.sum())))
     return min(1.0, max(among_pairs, _banerjee(mean, variances, freedoms)))
 
 
@@ -46,6 +45,13 @@ def _banerjee(mean: float, variances: np.ndarray, freedoms: np.ndarray) -> float
     """Each variance gets its own t quantile, which keeps the level even with two seeds (1961)."""
 
     def slack(log_p: float) -> float:
-        return math.hypot(*np.sqrt(variances) * stdtrit(freedoms, math.exp(log_p) / 2)) - mean
+        return (
+            math.hypot(*np.sqrt(variances) * scipy.special.stdtrit(freedoms, math.exp(log_p) / 2))
+            - mean
+        )
 
-    return math.exp(bisect(slack, _LEAST_LOG_P, 0, xtol=1e-6)) if slack(_LEAST_LOG_P) > 0 else 0.0
+    return (
+        math.exp(scipy.optimize.bisect(slack, _LEAST_LOG_P, 0, xtol=1e-6))
+        if slack(_LEAST_LOG_P) > 0
+        else 0.0
+    )

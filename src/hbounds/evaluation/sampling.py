@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+import scipy  # which loads `special` on first use, so that training does not wait for it
 
 from hbounds.interval import Interval
 from hbounds.theory.target import Target, balancing_weights
@@ -90,7 +90,7 @@ class Sample:
             return math.inf
         draws = self.groups.max() + 1
         span = np.abs(values - values.mean()).max() if span is None else span
-        quantile = stdtrit(draws - 1, 1 - self.level / 2)
+        quantile = scipy.special.stdtrit(draws - 1, 1 - self.level / 2)
         unseen = quantile * span / (2 * draws)
         variance = variance_of_mean(values, self.groups)
         return float(quantile * (math.sqrt(variance + unseen**2) + unseen))
@@ -112,7 +112,7 @@ class Sample:
 
     def _below(self, share: Any, draws: Any) -> Any:
         """How far below a share its Clopper–Pearson interval starts."""
-        start = betaincinv(draws * share, draws * (1 - share) + 1, self.level / 2)
+        start = scipy.special.betaincinv(draws * share, draws * (1 - share) + 1, self.level / 2)
         return share - np.nan_to_num(start)
 
     def balanced_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:

@@ -139,7 +139,9 @@ def _behind(by_scale: dict[float, Tensor], risks: Tensor, support: float) -> dic
     """How far each scale's line at each slope is above another's, or above the worst risk."""
     shifted = {scale: least - scale * support for scale, least in by_scale.items()}
     floor = torch.stack([least.amin(-1).mean() for least in shifted.values()]).max()
-    heights = torch.stack([_heights(risks, m).amax(-1).mean(-1) for m in (floor, *shifted.values())])
+    heights = torch.stack(
+        [_heights(risks, m).amax(-1).mean(-1) for m in (floor, *shifted.values())]
+    )
     return dict(zip(by_scale, heights[1:] - heights.amin(0), strict=True))
 
 

@@ -59,18 +59,22 @@ def network_rows(cell: Cell, shape: Shape) -> int:
     return max(1, min(2**20 // usual, 2**23 // shape.size(cell).width, shape.test_rows))
 
 
-def _training_seconds(cell: Cell, shape: Shape, rows: int, steps: int) -> float:
+def _training_seconds(cell: Cell, shape: Shape, rows: int) -> float:
     batch = rows / 10 if cell.set.tabular else cell.training.batch_size
-    start = 8e-6 if cell.set.batched and not cell.objective.traces else 1e-3
-    return steps * training_passes(cell) * (start + batch * _pass_seconds(cell, shape))
+    start = 7e-6 if cell.set.batched and not cell.objective.traces else 1e-3
+    step = training_passes(cell) * (start + 0.75 * batch * _pass_seconds(cell, shape))
+    labels = 1 if cell.gamma else min(shape.labels_per_point, 12)
+    return cell.training.steps_for(rows) * (step + cell.set.trained * (3e-5 + 4e-6 * labels))
 
 
 def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     if cell.given:
         return 0.01
     rows = shape.test_rows if cell.set.tabular else cell.train_size or shape.train_rows
-    total = _training_seconds(cell, shape, rows, cell.training.steps_for(rows))
+    total = _training_seconds(cell, shape, rows)
     total *= cell.training.candidates
+    if cell.set.closed_form and (work := rows * (shape.features * shape.classes) ** 2) <= 1e9:
+        total += 7e-11 * work  # the duality gap
     settings, sweep = config.evaluation, 2 * shape.test_rows * _pass_seconds(cell, shape)
     if cell.validated:  # one more attack, on the target alone
         held = min(cell.held_out * rows, max(shape.test_rows, VALIDATION_ROWS))
@@ -86,7 +90,7 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     for gamma in config.attacked_at(cell):
         attacks = 3 + (shape.labels_per_point if gamma == cell.gamma else 0)
         steps = 5 if cell.set.closed_form else settings.attack_steps * settings.restarts
-        total += 0.005 + sweep * (attacks * steps if gamma else shape.classes)
+        total += 0.005 + sweep * (attacks * steps if gamma else shape.labels_per_point + 3)
         if gamma and settings.certify and cell.set.certified and not cell.set.closed_form:
             # A network the size of the default one on digits uses a tenth of both budgets.
             size = cell.set.width(shape.classes) * shape.features / 2048
@@ -108,19 +112,22 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
         return 1 + shape.test_rows * 1e-3
     settings, pairs = config.evaluation, shape.test_rows * shape.labels_per_point
     rows = min(shape.test_rows, settings.fit_points or shape.test_rows)
-    fitted = replace(cell, training=settings.fit_training(shape.train_rows, False), objective=PGD)
-    steps = fitted.training.steps_for(0) + settings.fit_training(rows, True).steps_for(0)
-    total = _training_seconds(fitted, shape, rows, steps)
+    total = 0.0
+    for count, warm in ((shape.train_rows, False), (rows, True)):
+        fitted = replace(cell, training=settings.fit_training(count, warm), objective=PGD)
+        total += _training_seconds(fitted, shape, count)
     if cell.set.unbounded():  # its share of the two searches, by the rows of all their steps
-        passes = 2 * 25_600 * (settings.starts + 32) * (4.5 if cell.gamma else 2.5)
+        starts = settings.starts + 32 if shape.features * shape.classes < 100 else 20
+        passes = 2 * 25_600 * starts * (4.5 if cell.gamma else 2.5)
         total += (1 + passes * _pass_seconds(cell, shape)) / len(config.losses)
-        total += len(settings.frontier) * (0.07 + 2e-5 * pairs if cell.gamma else 0.02)
+        measured = (1e-5 + 100 * _pass_seconds(cell, shape)) * pairs
+        total += len(settings.frontier) * (0.05 + measured if cell.gamma else 0.02)
     if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
-        total += 0.1 + 5e-10 * (rows + size) * size**2 * (4 if cell.gamma else 1)
+        total += 0.1 + 2e-10 * (rows + size) * size**2 * (9 if cell.gamma else 1)
         if shape.labels_per_point > 1:  # the mixed attacks, or the set bound's options
-            total += pairs * (2e-6 * shape.features if cell.gamma else 3e-6 * shape.classes**2)
+            total += pairs * (8e-7 * shape.features if cell.gamma else 1.8e-6 * shape.classes**2)
     elif cell.gamma and shape.features <= 3:
-        total += 1e-4 * settings.meeting_points
+        total += 5e-5 * settings.meeting_points
     total += 60 * shape.test_rows * _pass_seconds(cell, shape)
     return total + 1.5 * _narrowing_seconds(config, cell, shape)
 

@@ -1,5 +1,6 @@
 """Cutting a grid into jobs that are worth queueing, yet many enough to share out."""
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Hashable
@@ -13,7 +14,7 @@ from hbounds.experiment.store.plan import Job
 from hbounds.files import digest
 from hbounds.theory.calibration.curve import MAX_CLASSES
 
-_SHORTEST = 15.0  # seconds; starting a job costs about three
+_SHORTEST = 20.0  # seconds; starting a job costs about two
 _MOST = 120  # jobs, roughly
 _GPU_SPEED, _NETWORK_PASS = 50, 0.01  # guesses: times a core's speed, and seconds
 _COSTS = {"run": cost.run_seconds, "fit": cost.fit_seconds, "calibrate": cost.curve_seconds}
@@ -88,12 +89,15 @@ def _cut(items: list[tuple[Cell, float]], wanted: float) -> list[list[tuple[Cell
         size = math.ceil(len(stack) / max(1, round(_total(stack) / wanted)))
         pieces += [stack[first : first + size] for first in range(0, len(stack), size)]
     # An even number of equal jobs, so that no core of a small machine is left with the last one.
-    total, before = _total(items), 0.0
+    total = _total(items)
     count = 2 * round(total / wanted / 2) if total > 1.5 * wanted else 1
-    jobs: dict[int, list[tuple[Cell, float]]] = defaultdict(list)
-    for piece in pieces:
-        jobs[int(count * (before + _total(piece) / 2) / total)] += piece
-        before += _total(piece)
+    loads, places = [(0.0, job) for job in range(count)], {}
+    for index in sorted(range(len(pieces)), key=lambda index: -_total(pieces[index])):
+        load, places[index] = loads[0]
+        heapq.heapreplace(loads, (load + _total(pieces[index]), places[index]))
+    jobs = defaultdict(list)
+    for index, piece in enumerate(pieces):
+        jobs[places[index]] += piece
     return [*jobs.values()]
 
 

@@ -1,5 +1,6 @@
 """Drawing and saving every figure of a sweep."""
 
+import io
 import json
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from matplotlib import pyplot
+from PIL import Image
 
 from hbounds.errors import InputError
 from hbounds.experiment.store.plan import Plan
@@ -39,20 +41,22 @@ _SOURCES = (
 _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 
 
-def save_figures(sweep: Sweep, folder: Path) -> list[Drawing]:
-    """As PDF and PNG, with their data and LaTeX, on as many cores as Snakemake gave the rule."""
+def save_figures(sweep: Sweep, folder: Path) -> tuple[list[Drawing], dict[str, bytes]]:
+    """As PDF and PNG, with their data and LaTeX, on as many cores as Snakemake gave the rule.
+
+    It gives them, and by name a small PNG of each.
+    """
     pyplot.switch_backend("agg")
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
     workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
     if workers == 1:
-        for index in order:
-            _save(index, folder)
+        images = [_save(index, folder) for index in order]
     else:
         forking = multiprocessing.get_context("fork")
         with ProcessPoolExecutor(workers, forking, os.nice, (5,)) as pool:  # MLflow goes first
-            list(pool.map(_save, reversed(order), [folder] * len(order)))
-    _take_stock(sweep.plan, folder, [drawing.name for drawing in _shared])
-    return list(_shared)
+            images = list(pool.map(_save, order, [folder] * len(order)))
+    _take_stock(sweep.plan, folder, names := [drawing.name for drawing in _shared])
+    return list(_shared), dict(zip(names, images, strict=True))
 
 
 def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
@@ -74,7 +78,7 @@ def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
         shutil.copy(folder / f"{name}.png", copies)
 
 
-def _save(index: int, folder: Path) -> None:
+def _save(index: int, folder: Path) -> bytes:
     with styled():
         figure, name = _shared[index].draw(), _shared[index].name
         for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
@@ -83,3 +87,7 @@ def _save(index: int, folder: Path) -> None:
     pyplot.close(figure)
     write_text(folder / f"{name}.csv", formats.as_csv(_shared[index].data))
     write_text(folder / f"{name}.tex", latex.figure(name, _shared[index].caption))
+    with Image.open(folder / f"{name}.png") as image:  # a palette takes a third of the space
+        reduced = image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    reduced.save(png := io.BytesIO(), "png")
+    return png.getvalue()

@@ -1,7 +1,6 @@
 """`report.html`: one file that needs no network."""
 
 import base64
-import io
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
-from PIL import Image
 
 from hbounds.data.describe import describe
 from hbounds.experiment.store.plan import Plan
@@ -26,7 +24,7 @@ from hbounds.reporting.prose import findings
 def write_report(plan: Plan) -> bool:
     """The figures and the page, from the tables. Whether those were whole."""
     sweep, folder = Sweep.of(plan), plan.root / "figures"
-    tables, drawings = sweep.tables, save_figures(sweep, folder)
+    tables, (drawings, images) = sweep.tables, save_figures(sweep, folder)
     partial, models = plan.root / "tables" / "PARTIAL.txt", model_rows.models(tables)
     note = partial.read_text("utf-8") if partial.exists() else ""
     readable = display.for_reading(tables)
@@ -54,7 +52,7 @@ def write_report(plan: Plan) -> bool:
         titles=display.TITLES,
         drawings=drawings,
         central=next((d for kind in kinds for d in drawings if d.name.startswith(kind)), None),
-        image=lambda name: _small(folder / f"{name}.png"),
+        images=images,
         library=_library,
         datasets=_datasets(plan),
         config_text=plan.config.text,
@@ -81,14 +79,6 @@ def _library(package: str, file: str) -> bytes:
     """A script or a style sheet that a package ships. Importing the package would take seconds."""
     spec: Any = find_spec(package)
     return (Path(spec.origin).parent / file).read_bytes()
-
-
-def _small(path: Path) -> bytes:
-    """A plot has few colours, and takes a third of the space with a palette."""
-    with Image.open(path) as image:
-        reduced = image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
-    reduced.save(png := io.BytesIO(), "png")
-    return png.getvalue()
 
 
 def _datasets(plan: Plan) -> dict[str, list[str]]:
