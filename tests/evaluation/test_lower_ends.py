@@ -11,7 +11,7 @@ import hbounds as hb
 from hbounds.adversary.threat import Threat
 from hbounds.evaluation import meeting_points
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
+from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fits
 from hbounds.hypotheses.sets import Linear, Relu
 from tests.convex import PHI
 from tests.models import NORMS, finished, normal, trainer_for
@@ -58,7 +58,7 @@ def test_both_lower_ends_stay_below_the_optimum_and_mixed_attacks_come_near(
     start = finished(trainer_for(hypothesis, [name], x, p, on.threat, steps=150, attack_steps=2))
     best = least_adversarial_risk(name, on)
     assert has_mixed_attacks(loss, on)
-    roomy, cramped = (mixed_fit(loss, on, start, budget).lower for budget in (2000, 5))
+    roomy, cramped = (mixed_fits([loss], on, start, budget)[0].lower for budget in (2000, 5))
     slack = 1e-3 if norm == 2 else 1e-6
     assert 0.97 * best <= roomy <= best + slack and cramped <= best + slack
     assert meeting_points.surrogate_lower_end(on, loss, 400) <= best + slack

@@ -15,7 +15,7 @@ from hbounds.evaluation import meeting_points
 from hbounds.evaluation.convex_fit import can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.frontier import worst_members
-from hbounds.evaluation.mixed_attacks import mixed_fit
+from hbounds.evaluation.mixed_attacks import mixed_fits
 from hbounds.evaluation.set_bound import over_all, set_bound
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
@@ -45,7 +45,7 @@ def certificate(loss, on):
     if can_certify(loss, on):
         return certified_fit(loss, on)
     start = random_model(on.hypothesis, on.x.shape[1], on.outputs, on.threat.norm, loss.zero_sum)
-    return mixed_fit(loss, on, start, 2000)
+    return mixed_fits([loss], on, start, 2000)[0]
 
 
 def members_around(best, loss, on):

@@ -6,8 +6,10 @@ close the gap are those of the adversary's best mixed strategy, which the attack
 iterates approach.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 import torch
 from torch import Tensor
@@ -26,39 +28,55 @@ _STEPS, _MORE_STEPS = 200, 1200  # the second round is for an interval that is l
 _NARROW, _MOST_WORK = 0.05, 2 * 10**8  # the latter in attacked values, over that round's steps
 _BURN_IN = 0.25  # of the steps
 _RIVALS = 4  # the attacks on a pair are kept apart by which of so many rivals they favour
-_MOST_VALUES = 2**24  # in the attacks on all pairs
+_MOST_VALUES, _AT_ONCE = 2**24, 2**18  # in the attacks on all pairs: of one loss, and of a stack
 _MOST_TERMS = 2**22  # of the further rows, each of which has a c × c Hessian
 
 
 def has_mixed_attacks(loss: Loss, on: Distribution) -> bool:
-    small = int(on.mass.count_nonzero()) * on.x.shape[1] <= _MOST_VALUES
+    small = _values(on) <= _MOST_VALUES
     return on.threat.gamma > 0 and small and can_certify(loss, _clean(on, on.x, on.mass))
 
 
-def mixed_fit(loss: Loss, on: Distribution, model: Stack, budget: int) -> Certified | None:
-    """The `model` fitted further, with a certificate from `budget` more rows than points."""
-    usual = model.default_rate(on.hypothesis, on.x.shape[1]) * score_scale(loss, on.outputs)
-    best, budget = None, min(budget, _MOST_TERMS // on.outputs**2)
-    more = min(_MORE_STEPS, _MOST_WORK // (int(on.mass.count_nonzero()) * on.x.shape[1]))
+def mixed_fits(
+    losses: Sequence[Loss], on: Distribution, models: Stack, budget: int
+) -> list[Certified | None]:
+    """The `models` fitted further, each with a certificate from `budget` more rows than points."""
+    budget, values = min(budget, _MOST_TERMS // on.outputs**2), _values(on)
+    usual = models.default_rate(on.hypothesis, on.x.shape[1])
+    best: list[Certified | None] = [None] * len(models)
+    wide, more = list(range(len(models))), min(_MORE_STEPS, _MOST_WORK // values)
     for steps in (_STEPS, more) if more > 2 * _STEPS else (_STEPS,):
         # A higher rate finds the better model, but its attacks take longer to average out.
-        pursuit = Pursuit(model, [loss], on, [usual * 2 * max(0.25, (steps / _MORE_STEPS) ** 2)])
-        sums, risk = _attacks(pursuit, steps)
-        if not sums.isfinite().all():
-            break
-        point, mixture = _mixture(on, pursuit, sums.double(), budget)
-        found = certified_fit(loss, mixture, risk)
-        tilts = replace(found.tilts, to_pairs=partial(_to_pairs, on, mixture, point), scores=None)
-        found = Certified(model := pursuit.stack.exactly_inside(), found.lower, risk, tilts)
-        if best and best.upper < found.upper:
-            found = replace(found, model=best.model, upper=best.upper)
-        if best and best.lower > found.lower:
-            found = replace(found, lower=best.lower, tilts=best.tilts)
-        best = found
-        # Where the rows ran out, that is what keeps it wide.
-        if risk - best.lower < max(_NARROW * risk, 10 * WIDTH) or len(point) == len(on.x) + budget:
-            break
+        rate, size = usual * 2 * max(0.25, (steps / _MORE_STEPS) ** 2), max(1, _AT_ONCE // values)
+        parts, wide = [wide[first : first + size] for first in range(0, len(wide), size)], []
+        for cells in parts:
+            own = [losses[cell] for cell in cells]
+            starts = [old.model if (old := best[cell]) else models[cell] for cell in cells]
+            rates = [rate * score_scale(loss, on.outputs) for loss in own]
+            pursuit = Pursuit(starts[0].joined(*starts[1:]), own, on, rates)
+            sums, risks = _attacks(pursuit, steps), pursuit.attacked_risks().tolist()
+            for at, cell in enumerate(cells):
+                if not sums[at].isfinite().all():
+                    continue
+                point, mixture = _mixture(on, pursuit, sums[at].double(), budget)
+                found = certified_fit(own[at], mixture, risks[at])
+                to_pairs = partial(_to_pairs, on, mixture, point)
+                tilts = replace(found.tilts, to_pairs=to_pairs, scores=None)
+                found = Certified(pursuit.stack[at].exactly_inside(), found.lower, risks[at], tilts)
+                best[cell] = found = _best_of(found, best[cell] or found)
+                # Where the rows ran out, that is what keeps it wide.
+                narrow = found.upper - found.lower < max(_NARROW * found.upper, 10 * WIDTH)
+                wide += [] if narrow or len(point) == len(on.x) + budget else [cell]
     return best
+
+
+def _values(on: Distribution) -> int:
+    return int(on.mass.count_nonzero()) * on.x.shape[1]
+
+
+def _best_of(*found: Certified) -> Certified:
+    above, below = min(found, key=attrgetter("upper")), max(found, key=attrgetter("lower"))
+    return Certified(above.model, below.lower, above.upper, below.tilts)
 
 
 def _to_pairs(on: Distribution, mixture: Distribution, point: Tensor, values: Tensor) -> Tensor:
@@ -66,27 +84,27 @@ def _to_pairs(on: Distribution, mixture: Distribution, point: Tensor, values: Te
     return torch.zeros_like(on.mass).index_add_(0, point, sent)
 
 
-def _attacks(pursuit: Pursuit, steps: int) -> tuple[Tensor, float]:
-    """For each pair and rival, the sums of pull·z and of the pull; and the last attacked risk."""
-    (pairs, features), own = pursuit.z.shape[1:], pursuit.own
-    sums = own.new_zeros(_RIVALS, features + 1, pairs)
-    gaps = rival_differences(pursuit.stack.scores(pursuit.x), own)[0]
+def _attacks(pursuit: Pursuit, steps: int) -> Tensor:
+    """For each cell, pair and rival, the sums of pull·z and of the pull."""
+    (cells, pairs, features), own = pursuit.z.shape, pursuit.own
+    sums = own.new_zeros(cells, _RIVALS, features + 1, pairs)
+    gaps = rival_differences(pursuit.stack.scores(pursuit.x), own)
     rank = gaps.argsort(-1).argsort(-1).clamp_(max=_RIVALS - 1)
-    ranked = one_hot(rank.T, _RIVALS).permute(2, 0, 1).contiguous().to(own)  # [rivals, c, pairs]
+    ranked = one_hot(rank, _RIVALS).permute(0, 3, 2, 1).contiguous().to(own)
 
     def watched(scores: Tensor, step: Step) -> Tensor:
         slope = pursuit.slopes(scores)
         if step.done > _BURN_IN * steps:
             # In proportion to the rate, the gradients add up to how far the model moved: nearly 0.
-            pull = step.share * (slope[0].abs().sum(-1) + 1e-6)
-            favoured = soft_minimum_(rival_differences(scores, own)[0], 0.0)[1]
-            pulls = (ranked * favoured.T).sum(1).mul_(pull)
-            sums[:, :-1].addcmul_(pulls[:, None], pursuit.z[0].T)
-            sums[:, -1].add_(pulls)
+            pull = step.share * (slope.abs().sum(-1) + 1e-6)
+            favoured = soft_minimum_(rival_differences(scores, own), 0.0)[1]
+            pulls = (ranked * favoured.mT[:, None]).sum(2).mul_(pull[:, None])
+            sums[:, :, :-1].addcmul_(pulls[:, :, None], pursuit.z.mT[:, None])
+            sums[:, :, -1].add_(pulls)
         return slope
 
     pursuit.run(steps, watched)
-    return sums.permute(2, 0, 1), float(pursuit.attacked_risks())
+    return sums.permute(0, 3, 1, 2)
 
 
 def _mixture(

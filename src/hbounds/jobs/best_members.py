@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 from hbounds.evaluation.budgets import EvaluationSettings
@@ -10,7 +10,7 @@ from hbounds.evaluation.convex_fit import Certified, can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.measuring import measure
-from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fit
+from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fits
 from hbounds.evaluation.risks import estimated_risks
 from hbounds.evaluation.target_search import search_target
 from hbounds.experiment.config.grid import Cell
@@ -46,7 +46,8 @@ class BestMembers:
             members = (one.stretched(on.hypothesis, False, _STRETCH) for one in found or ())
             context.searches[key] = found, [self.measured(member, None) for member in members]
         self.searched, self.for_target = context.searches[key]
-        trained = [cell for cell in cells if not self._is_solved(cell.loss.spec.build())]
+        self._losses = {cell.id: cell.loss.spec.build() for cell in cells}
+        trained = [cell for cell in cells if not self._is_solved(self._losses[cell.id])]
         learners = [(cell, one) for cell in trained for one in self._learners(cell)]
         ids = [cell.fit_id(self.settings) for cell in trained]
         self.checkpoint = context.store.checkpoint(digest([name, ids]))
@@ -74,7 +75,7 @@ class BestMembers:
 
     def of(self, cell: Cell) -> tuple[Stack, Certified | None]:
         """The best member for the cell's loss, and any certificate of its least risk here."""
-        loss, on = cell.loss.spec.build(), self.on
+        loss, on = self._losses[cell.id], self.on
         if cell.id not in self.models:
             fit = certified_fit(loss, on)
             return fit.model, fit
@@ -84,10 +85,18 @@ class BestMembers:
             model = model.joined(*others, self.searched.best).stretched(*shape)
             risks = estimated_risks(model, [loss] * len(model), on)[:, 1]
             return model[int(risks.nan_to_num(math.inf).argmin())], None
-        if self.certifies and self.settings.mixed_attacks and has_mixed_attacks(loss, on):
-            mixed = mixed_fit(loss, on, model, self.settings.mixed_attacks)
-            return mixed.model if mixed else model, mixed
-        return model, None
+        mixed = self._mixed.get(cell.id)
+        return mixed.model if mixed else model, mixed
+
+    @cached_property
+    def _mixed(self) -> dict[str, Certified | None]:
+        budget, losses = self.settings.mixed_attacks * self.certifies, self._losses
+        keys = [key for key in self.models if budget and has_mixed_attacks(losses[key], self.on)]
+        if not keys:
+            return {}
+        first, *others = (self.models[key][0] for key in keys)
+        found = mixed_fits([losses[key] for key in keys], self.on, first.joined(*others), budget)
+        return dict(zip(keys, found, strict=True))
 
     def measured(self, model: Stack, loss: Loss | None) -> Measurement | None:
         """On the evaluation rows, which blur a reference more than a small budget does."""

@@ -39,9 +39,10 @@ def pack(config: Config, shapes: dict[str, Shape]) -> dict[str, Job]:
     # More work gets both longer jobs and more of them. A GPU is dearer to start and to queue for.
     shortest = _SHORTEST * (8 if config.needs_gpu else 1)
     wanted = min(max(2 * math.sqrt(total), shortest), 60 * config.resources.job_minutes)
-    jobs = {}
+    wanted, jobs = max(wanted, total / _MOST), {}
+    curves = _total(work["calibrate"]) * (_total(work["calibrate"]) < wanted / 2)
     for kind, items in work.items():
-        for members in _cut(items, max(wanted, total / _MOST)) if items else ():
+        for members in _cut(items, wanted, curves * (kind == "fit")) if items else ():
             cells = [cell for cell, _ in members]
             runs = groupby(cells, lambda cell: cell.data_id)
             megabytes = max(cost.job_megabytes(config, [*run], shapes[key]) for key, run in runs)
@@ -80,8 +81,13 @@ def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[C
     return {"run": cells, "fit": list(fits.values()), "calibrate": list(curves.values())}
 
 
-def _cut(items: list[tuple[Cell, float]], wanted: float) -> list[list[tuple[Cell, float]]]:
-    """Stacks stay whole where they fit in a job, since a wider stack is cheaper for each cell."""
+def _cut(
+    items: list[tuple[Cell, float]], wanted: float, spare: float
+) -> list[list[tuple[Cell, float]]]:
+    """Stacks stay whole where they fit in a job, since a wider stack is cheaper for each cell.
+
+    One job is shorter by the `spare` seconds of a small one that will follow it.
+    """
     stacks, pieces = defaultdict(list), []
     for item in items:
         stacks[stack_key(item[0])].append(item)
@@ -91,7 +97,7 @@ def _cut(items: list[tuple[Cell, float]], wanted: float) -> list[list[tuple[Cell
     # An even number of equal jobs, so that no core of a small machine is left with the last one.
     total = _total(items)
     count = 2 * round(total / wanted / 2) if total > 1.5 * wanted else 1
-    loads, places = [(0.0, job) for job in range(count)], {}
+    loads, places = [(spare * (job == count - 1), job) for job in range(count)], {}
     for index in sorted(range(len(pieces)), key=lambda index: -_total(pieces[index])):
         load, places[index] = loads[0]
         heapq.heapreplace(loads, (load + _total(pieces[index]), places[index]))
