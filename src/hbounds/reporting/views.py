@@ -1,7 +1,9 @@
 """The views of the store, in the order in which they are built."""
 
+from contextlib import AbstractContextManager
 from importlib import import_module
 
+from hbounds.experiment.store.locks import locked
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import write_text
 
@@ -17,6 +19,17 @@ VIEWS = {
 def build_view(plan: Plan, view: str) -> None:
     """A view's function says whether the view is whole; if not, the next run builds it again."""
     module, function = VIEWS[view]
-    plan.receipt(view).unlink(missing_ok=True)
-    whole = getattr(import_module(f"hbounds.reporting.{module}"), function)(plan)
-    write_text(plan.receipt(view), plan.stamp(view) if whole else "partial")
+    with _building(plan, view):
+        plan.receipt(view).unlink(missing_ok=True)
+        whole = getattr(import_module(f"hbounds.reporting.{module}"), function)(plan)
+        write_text(plan.receipt(view), plan.stamp(view) if whole else "partial")
+
+
+def is_whole(plan: Plan, view: str) -> bool:
+    """If it is being built, this waits for that."""
+    with _building(plan, view):
+        return plan.receipt(view).exists() and plan.receipt(view).read_text() == plan.stamp(view)
+
+
+def _building(plan: Plan, view: str) -> AbstractContextManager[None]:
+    return locked(plan.receipt(f".{view}.lock"), wait=True)

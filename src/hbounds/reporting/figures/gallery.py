@@ -34,10 +34,9 @@ _SOURCES = (
     learning_curves.learning_curves,
     robustness_curves.robustness,
     handover.handover,
-    regions.regions,
     theory.calibration,
-    theory.definitions,
 )
+_WITH_TORCH = (regions.regions, theory.definitions)  # whose import the others need not wait for
 _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 
 
@@ -49,12 +48,12 @@ def save_figures(sweep: Sweep, folder: Path) -> tuple[list[Drawing], dict[str, b
     pyplot.switch_backend("agg")
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
     workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
-    if workers == 1:
-        images = [_save(index, folder) for index in order]
-    else:
-        forking = multiprocessing.get_context("fork")
-        with ProcessPoolExecutor(workers, forking, os.nice, (5,)) as pool:  # MLflow goes first
-            images = list(pool.map(_save, order, [folder] * len(order)))
+    forking = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(workers, forking, os.nice, (5,)) as pool:  # MLflow goes first
+        first = (pool.map if workers > 1 else map)(_save, order, [folder] * len(order))
+        _shared.extend(drawing for source in _WITH_TORCH for drawing in source(sweep))
+        last = [_save(index, folder) for index in range(len(order), len(_shared))]
+        images = [*first, *last]
     _take_stock(sweep.plan, folder, names := [drawing.name for drawing in _shared])
     return list(_shared), dict(zip(names, images, strict=True))
 

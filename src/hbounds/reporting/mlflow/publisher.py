@@ -15,7 +15,9 @@ from hbounds.files import write_text
 from hbounds.reporting.mlflow.database import artifact_location, connect
 from hbounds.reporting.mlflow.runs import VIEW, Run, cell_runs
 from hbounds.reporting.mlflow.updating import Updater, folder_of, remove
+from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.long_tables import long_tables
+from hbounds.reporting.views import is_whole
 
 log = logging.getLogger("hbounds")
 
@@ -32,10 +34,15 @@ def publish_job(plan: Plan, name: str) -> bool:
 
 
 def publish_cells(plan: Plan) -> bool:
-    """From the store, so that it need not wait for the tables."""
-    whole = not any(plan.unfinished(job, earlier=True) for job in plan.jobs.values())
-    runs, named = list(cell_runs(plan, long_tables(plan), True)), {_REPORT, *plan.config.cells}
-    return _publish(plan, lambda experiment: experiment.sync(runs, named=named)) and whole
+    """It opens MLflow while the tables are built, and reads the store itself if they are not."""
+
+    def work(experiment: _Experiment) -> None:
+        tables = load_results(plan.root) if is_whole(plan, "tables") else long_tables(plan)
+        runs = list(cell_runs(plan, tables, whole=True))
+        experiment.sync(runs, named={_REPORT, *plan.config.cells})
+
+    finished = not any(plan.unfinished(job, earlier=True) for job in plan.jobs.values())
+    return _publish(plan, work) and finished
 
 
 def publish_report(plan: Plan) -> bool:
@@ -45,7 +52,7 @@ def publish_report(plan: Plan) -> bool:
         experiment.sync([Run(_REPORT, "report: tables and figures", files=files)])
         experiment.purge({_REPORT})
 
-    return _publish(plan, work) and _is_whole(plan)
+    return _publish(plan, work) and is_whole(plan, "tables")
 
 
 def retract(plan: Plan, cell_ids: set[str]) -> None:
@@ -108,10 +115,6 @@ def _opened(plan: Plan) -> Iterator[_Experiment]:
         client = connect(tracking)
         experiment = _experiment(client, plan.config.name, tracking)
         yield _Experiment(Updater(client, tracking.database), experiment, _project(plan, tracking))
-
-
-def _is_whole(plan: Plan) -> bool:
-    return not (plan.root / "tables" / "PARTIAL.txt").exists()
 
 
 def _publish(plan: Plan, work: Callable[[_Experiment], None]) -> bool:
