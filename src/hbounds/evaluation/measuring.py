@@ -17,6 +17,7 @@ from hbounds.evaluation.risks import Resumed, Risks, copies_of, examined, straig
 from hbounds.hypotheses.stack import Stack
 from hbounds.interval import Interval
 from hbounds.losses.base import Loss
+from hbounds.tensors import distinct_rows
 from hbounds.theory.envelope import Envelope
 from hbounds.theory.minimal_risk import rounding_of
 from hbounds.theory.target import ZERO_ONE, balancing_weights
@@ -63,7 +64,7 @@ def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Su
         abstention_rate=float((~kept).double().mean()) if target.actions else None,
         kept_error=float(errors[kept].mean()) if target.actions and kept.any() else None,
         balanced_error=[max(0.0, float(stake - (recalled * e).mean())) for e in (possibly, surely)],
-        predicted_classes=len(np.unique(each.sort().values.cpu().numpy(), axis=0)),
+        predicted_classes=len(distinct_rows(each.sort().values.double())[0]),
         separates=bool((certain & (target.margin(risks.scores[cell], decision) > 0)).all()),
         least_range=on.least_ranges[0],
         least_positive_range=on.least_ranges[1],

@@ -14,6 +14,7 @@ from hbounds.training.options import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
 _LEAST_NOISE = 2**19
+_AT_ONCE = 2**16  # values that are drawn for one seed
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,12 @@ class Batch:
         def pick(values: Tensor) -> Tensor:
             return values.mT.index_select(0, streams).mT
 
-        start, weights = (
-            None if part is None else pick(part) for part in (self.start, self.weights)
-        )
-        return Batch(pick(self.x), pick(self.labels), start, weights, self.progress)
+        def shared(values: Tensor) -> Tensor:
+            return values.expand(len(streams), -1, -1) if len(values) == 1 else pick(values)
+
+        start = None if self.start is None else pick(self.start)  # which an attack overwrites
+        weights = None if self.weights is None else shared(self.weights)
+        return Batch(shared(self.x), shared(self.labels), start, weights, self.progress)
 
     def in_rows(self) -> "Batch":
         """With each point's features together in memory, as a user's network takes them."""
@@ -111,13 +114,24 @@ class Sampler:
         count = _LEAST_NOISE + 2 * math.prod(self._noise_shape)
         self._noise = torch.rand(count, generator=self._seeded(0, 1), device=self.device)
         self._orders: dict[int, tuple[int, Tensor]] = {}  # by seed: an epoch, and its rows
+        values = self.size * (examples.stored.shape[1] + classes)
+        self._at_once = 1 if settings.augment else max(1, min(32, _AT_ONCE // values))
+        self._ahead: dict[int, Batch] = {}
 
     def draw(self, step: int) -> Batch:
-        drawn = zip(*(self._draw(seed, step) for seed in self.sources), strict=True)
-        x, labels, noise, *weights = (torch.stack(part).to(self.dtype) for part in drawn)
-        labels = labels.gt_(noise[:, :1]).diff(dim=1) if self.draws_labels else labels
-        start = self.ball.spread(noise[:, 1:].mT) if self.ball.radius else None
-        return Batch(x.mT, labels.mT, start, weights[0].mT if weights else None)
+        if step not in self._ahead:
+            self._ahead = self._drawn(range(step, step + self._at_once))
+        return self._ahead[step]
+
+    def _drawn(self, steps: range) -> dict[int, Batch]:
+        """Small batches cost less in a run."""
+        drawn = zip(*(self._draw(seed, steps) for seed in self.sources), strict=True)
+        x, labels, noise, *weights = (torch.stack(part, 1).to(self.dtype) for part in drawn)
+        labels = labels.gt_(noise[:, :, :1]).diff(dim=2) if self.draws_labels else labels
+        none = [None] * len(steps)
+        starts = self.ball.spread(noise[:, :, 1:].mT) if self.ball.radius else none
+        parts = x.mT, labels.mT, starts, weights[0].mT if weights else none
+        return {step: Batch(*own) for step, *own in zip(steps, *parts, strict=True)}
 
     def _seeded(self, seed: int, count: int) -> torch.Generator:
         # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.
@@ -134,16 +148,19 @@ class Sampler:
             self._orders[seed] = epoch, order.repeat(1 + math.ceil(self.size / count))
         return self._orders[seed][1][place * self.size :][: self.size]
 
-    def _draw(self, seed: int, step: int) -> list[Tensor]:
-        source, rows = self.sources[seed], self._rows(seed, step)
-        x, count = source.examples.features(rows, self.dtype), math.prod(self._noise_shape)
-        first = zlib.crc32(b"%d %d" % (seed, step)) % (len(self._noise) - count)
+    def _draw(self, seed: int, steps: range) -> list[Tensor]:
+        source, count = self.sources[seed], math.prod(self._noise_shape)
+        rows = torch.cat([self._rows(seed, step) for step in steps])
+        firsts = (zlib.crc32(b"%d %d" % (seed, s)) % (len(self._noise) - count) for s in steps)
+        noise = torch.stack([self._noise[first : first + count] for first in firsts])
+        x = source.examples.features(rows, self.dtype)
         labels = (source.cumulative if self.draws_labels else source.p).index_select(0, rows)
         if self.settings.augment and self.shuffles and self.examples.image:
-            generator = self._seeded(seed, step + 1)
+            generator = self._seeded(seed, steps[0] + 1)
             x = _augmented(x, self.examples.image, self.settings.augment, generator)
-        weights = [source.weights.index_select(0, rows).T] if self.weighted else []
-        return [x.T, labels.T, self._noise[first : first + count].view(self._noise_shape), *weights]
+        weights = [source.weights.index_select(0, rows)] if self.weighted else []
+        x, labels, *weights = (t.unflatten(0, (len(steps), -1)).mT for t in (x, labels, *weights))
+        return [x, labels, noise.unflatten(1, self._noise_shape), *weights]
 
 
 def _augmented(
