@@ -161,10 +161,9 @@ class Problem:
         tilt = gradient - common
         least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
         bound = float(floor - (gradient * theta).sum() - least) - self.cost
-        system = (
-            (_with_zero_sum, own) if own is hessian else (_whole, hessian.view(theta.numel(), -1))
-        )
-        step, ridged = _newton_step(*system, common - total)
+        solve = _with_zero_sum if self.loss.zero_sum else _whole
+        matrix = hessian if self.loss.zero_sum else hessian.view(theta.numel(), -1)
+        step, ridged = _newton_step(solve, matrix, common - total)
         if ridged and self._lifted.x.dtype != torch.float64:  # rounding hides the flat directions
             self._lifted = Lifted(self.x, len(theta), torch.float64)
         moves = {"weights": step[:, :-1], "offsets": self._offsets(step)}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -102,13 +103,13 @@ class JobContext(DataContext):
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""
-        groups = defaultdict(list)
-        for cell in cells:
-            groups[stack_key(cell)].append(cell)
+        groups: dict[Any, dict[Any, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cell in cells:  # a loss takes one call for each run of its cells
+            groups[stack_key(cell)][cell.loss].append(cell)
         train, test = self.data.train, self.data.test
         shape = Shape(len(train), len(test), train.stored.shape[1], train.p.shape[1], 1.0)
         stacks = []
-        for group in groups.values():
+        for group in ([*chain(*by_loss.values())] for by_loss in groups.values()):
             each = member_bytes(group[0], shape) * group[0].training.candidates
             size = max(1, self.config.resources.stack_mb * 2**20 // each)
             stacks += [group[first : first + size] for first in range(0, len(group), size)]

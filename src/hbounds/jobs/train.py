@@ -28,6 +28,7 @@ from hbounds.training.trainer import Task, Trainer
 # Shares of the steps after which the curve gets a point.
 _SNAPSHOTS = (0.005, 0.015, 0.04, 0.1, 0.4, 0.8, 1.0)
 _CERTIFIED = EvaluationSettings(attack_steps=1, branches=0, milp_programs=0, loss_branches=0)
+_Drawn = tuple[int, int | None]  # what tells the samples of a stack apart
 
 
 def store_given(context: JobContext, cell: Cell) -> None:
@@ -46,13 +47,15 @@ def store_given(context: JobContext, cell: Cell) -> None:
 
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
     first, settings = cells[0], cells[0].training
-    parts = {seed: context.parted(cell) for seed, cell in {c.seed: c for c in cells}.items()}
+    parts = {key: context.parted(cell) for key, cell in {_drawn(c): c for c in cells}.items()}
+    samples = {key: context.examples(first, data.train) for key, data in parts.items()}
     learners = [
-        learner(cell, cell.seed, rate) for cell in cells for rate in cell.training.lr or [None]
+        replace(learner(cell, cell.seed, rate), sample=samples[_drawn(cell)])
+        for cell in cells
+        for rate in cell.training.lr or [None]
     ]
-    samples = {seed: context.examples(first, data.train) for seed, data in parts.items()}
     threat, usual = context.threat(first.gamma), _usual_examples(context, first)
-    trainer = Task(first.set, learners, usual, threat, settings, first.objective, samples).trainer()
+    trainer = Task(first.set, learners, usual, threat, settings, first.objective).trainer()
     history = _History(context, cells, parts, trainer)
     checkpoint = context.store.checkpoint(digest(history.notes["cells"]))
     every = context.config.resources.checkpoint_seconds
@@ -63,7 +66,7 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
         alive = [i for i in candidates if history.is_finite(i)]
         chosen = min(alive or candidates, key=ranks.__getitem__)
         values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
-        values |= {"steps": trainer.steps, "train_rows": len(parts[cell.seed].train)}
+        values |= {"steps": trainer.steps, "train_rows": len(parts[_drawn(cell)].train)}
         if alive:
             values |= {"status": "ok", **history.of(cell, chosen)}
         else:
@@ -71,6 +74,10 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
         arrays = model_arrays(trainer.stack[chosen].exactly_inside()) if alive else {}
         context.store.add_model(cell.id, values, arrays)
     checkpoint.path.unlink(missing_ok=True)
+
+
+def _drawn(cell: Cell) -> _Drawn:
+    return cell.seed, cell.train_size
 
 
 def _usual_examples(context: JobContext, cell: Cell) -> Examples:
@@ -82,17 +89,18 @@ class _History:
     """Estimates of a stack's risks as it trains. The `notes` are saved with each checkpoint."""
 
     def __init__(
-        self, context: JobContext, cells: list[Cell], parts: dict[int, Dataset], trainer: Trainer
+        self, context: JobContext, cells: list[Cell], parts: dict[_Drawn, Dataset], trainer: Trainer
     ) -> None:
         self.context, self.cell, self.parts, self.trainer = context, cells[0], parts, trainer
         self.losses = [one.loss for one in trainer.task.learners]
+        self.drawn = [_drawn(cell) for cell in cells for _ in range(cell.training.candidates)]
         self.marks = sorted({math.ceil(share * trainer.steps) for share in _SNAPSHOTS})
         self.notes: dict[str, Any] = {"cells": [c.id for c in cells], "curve": [], "training": []}
         # In a user's network each pair costs as much as a row of training.
         pairs = (1024 if self.cell.gamma else 8192) // (1 if self.cell.set.batched else 8)
         self.rows, self.test = self._sample(context.data.test, pairs)
         self._whole: dict[int, Distribution] = {}
-        self.train = {seed: self._sample(data.train, pairs)[1] for seed, data in parts.items()}
+        self.train = {key: self._sample(data.train, pairs)[1] for key, data in parts.items()}
 
     def _sample(self, points: Points, pairs: int) -> tuple[np.ndarray, Distribution]:
         """The rows that hold about so many pairs of a point and a possible label."""
@@ -108,26 +116,26 @@ class _History:
             self.notes["curve"].append([done, risks.tolist()])
         if done in self.marks[-3:]:
             models = trainer.stack if done == trainer.steps else trainer.averaged
-            self.notes["training"].append(self._by_seed(models, self.train)[:, 1].tolist())
+            self.notes["training"].append(self._by_part(models, self.train)[:, 1].tolist())
 
     def validation_risks(self) -> torch.Tensor:
-        held = {seed: data.validation for seed, data in self.parts.items() if data.validation}
-        return self._by_seed(self.trainer.stack, {s: self._sample(held[s], 8192)[1] for s in held})
+        held = {key: data.validation for key, data in self.parts.items() if data.validation}
+        return self._by_part(self.trainer.stack, {s: self._sample(held[s], 8192)[1] for s in held})
 
-    def _by_seed(self, models: Stack, parts: dict[int, Distribution]) -> torch.Tensor:
-        """Each model's risks on its own seed's part, [cells, 2]."""
+    def _by_part(self, models: Stack, parts: dict[_Drawn, Distribution]) -> torch.Tensor:
+        """Each model's risks on its own part, [cells, 2]."""
         risks = torch.zeros(len(models), 2, dtype=torch.float64, device="cpu")
-        for seed, on in parts.items():
-            own = [i for i, one in enumerate(self.trainer.task.learners) if one.seed == seed]
+        for key, on in parts.items():
+            own = [i for i, drawn in enumerate(self.drawn) if drawn == key]
             risks[own] = estimated_risks(models[own], [self.losses[i] for i in own], on).cpu()
         return risks
 
     def _minimizes(self, cell: Cell, index: int) -> bool | None:
         """By a duality gap, where the objective is the loss's risk alone and has one."""
-        settings, rows = cell.training, self.parts[cell.seed].train
+        settings, rows = cell.training, self.parts[_drawn(cell)].train
         if settings.weight_decay or settings.augment or (cell.gamma and cell.objective != PGD):
             return None
-        if not has_quick_gap(self.losses[index], self.train[cell.seed], len(rows)):
+        if not has_quick_gap(self.losses[index], self.train[_drawn(cell)], len(rows)):
             return None
         if (on := self._whole.get(id(rows))) is None:  # seeds with the same rows share its findings
             on = self._whole[id(rows)] = self.context.over(cell, cell.gamma, rows, slice(None))
@@ -135,7 +143,7 @@ class _History:
 
     def _covering(self, cell: Cell, index: int) -> Covering | None:
         """On a bounded set only ρ-margin losses have theorems. Balancing weights are a sample's."""
-        loss, rows, test = self.losses[index], self.parts[cell.seed].train, self.test
+        loss, rows, test = self.losses[index], self.parts[_drawn(cell)].train, self.test
         cover = cell.set.cover(test.x.shape[1], test.outputs)
         if not (cover and loss.ramp) or cell.target.name == "balanced":
             return None
@@ -160,7 +168,7 @@ class _History:
 
     def of(self, cell: Cell, index: int) -> dict[str, Any]:
         """The `curve` has rows of the step and the estimated target and surrogate regrets."""
-        one, mass = self.trainer.task.learners[index], self.train[cell.seed].mass
+        one, mass = self.trainer.task.learners[index], self.train[_drawn(cell)].mass
         risks = [risks[index] for risks in self.notes["training"]]
         risks = risks[-2:] if one.warm_start != one.loss else risks
         # A heuristic: late in training the risk no longer moved by much.

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,10 +14,10 @@ from hbounds.training.options import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
 _LEAST_NOISE = 2**19
-_AT_ONCE = 2**16  # values that are drawn for one seed
+_AT_ONCE = 2**16  # values that are drawn for one stream
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Examples:
     """Features `stored` [n, d] / `divisor`, which keeps images as bytes, and label weights [n, c].
 
@@ -34,11 +34,14 @@ class Examples:
         return (x if x.is_floating_point() else x.double().div_(self.divisor)).to(dtype)
 
 
+Stream = tuple[int, Examples]
+
+
 @dataclass(frozen=True)
 class Batch:
-    """For each distinct seed: points [seeds, n, d], labels [seeds, n, c] and a random start.
+    """For each stream: points [streams, n, d], labels [streams, n, c] and a random start.
 
-    `weights` [seeds, n, 1] are absent where all rows weigh the same.
+    `weights` [streams, n, 1] are absent where all rows weigh the same.
     """
 
     x: Tensor
@@ -48,7 +51,7 @@ class Batch:
     progress: float = 1.0  # the share of the steps that are done
 
     def for_cells(self, streams: Tensor) -> "Batch":
-        """With a leading axis of cells, given each cell's place among the seeds."""
+        """With a leading axis of cells, given each cell's place among the streams."""
 
         def pick(values: Tensor) -> Tensor:
             return values.mT.index_select(0, streams).mT
@@ -67,7 +70,7 @@ class Batch:
 
 
 class _Source:
-    """One seed's examples in the precision of training."""
+    """Examples in the precision of training."""
 
     def __init__(self, examples: Examples, dtype: torch.dtype) -> None:
         self.examples, self.total = examples, examples.mass.sum(-1, keepdim=True)
@@ -80,7 +83,7 @@ class _Source:
 class Sampler:
     """Draws `size` rows, each once in an epoch, or without a size gives every row in order.
 
-    A seed with one of the `samples` draws from that, in place of the `examples`. Where it
+    Each cell has a stream: a seed, and a sample that is like the `examples`. Where it
     `draws_labels`, each row gets a fresh one-hot label from its mass, so that one attack serves
     the row. Otherwise the labels are the mass itself.
     """
@@ -88,8 +91,7 @@ class Sampler:
     def __init__(
         self,
         examples: Examples,
-        samples: Mapping[int, Examples],
-        seeds: Sequence[int],
+        streams: Sequence[Stream],
         size: int | None,
         ball: Ball,
         settings: TrainingSettings,
@@ -98,12 +100,9 @@ class Sampler:
         self.dtype, self.device = getattr(torch, settings.dtype), examples.mass.device
         rows, classes = examples.mass.shape
         self.shuffles, self.size = size is not None, min(size or rows, rows)
-        common = _Source(examples, self.dtype)
-        self.sources = {
-            seed: _Source(samples[seed], self.dtype) if seed in samples else common
-            for seed in sorted(set(seeds))
-        }
-        self.streams = torch.tensor([[*self.sources].index(s) for s in seeds], device=self.device)
+        self.sources = {e: _Source(e, self.dtype) for e in {sample for _, sample in streams}}
+        self._places = {stream: place for place, stream in enumerate(dict.fromkeys(streams))}
+        self.streams = torch.tensor([self._places[one] for one in streams], device=self.device)
         self.weighted = any((s.total - 1).abs().max() > 1e-6 for s in self.sources.values())
         averages = not ball.radius and (size is None or classes <= AVERAGED_LABELS)
         one_hot = all((source.p.amax(-1) == 1).all() for source in self.sources.values())
@@ -113,7 +112,7 @@ class Sampler:
         self._noise_shape = 1 + (examples.stored.shape[1] if ball.radius else 0), self.size
         count = _LEAST_NOISE + 2 * math.prod(self._noise_shape)
         self._noise = torch.rand(count, generator=self._seeded(0, 1), device=self.device)
-        self._orders: dict[int, tuple[int, Tensor]] = {}  # by seed: an epoch, and its rows
+        self._orders: dict[Stream, tuple[int, Tensor]] = {}  # an epoch, and its rows
         values = self.size * (examples.stored.shape[1] + classes)
         self._at_once = 1 if settings.augment else max(1, min(32, _AT_ONCE // values))
         self._ahead: dict[int, Batch] = {}
@@ -125,32 +124,32 @@ class Sampler:
 
     def _drawn(self, steps: range) -> dict[int, Batch]:
         """Small batches cost less in a run."""
-        drawn = zip(*(self._draw(seed, steps) for seed in self.sources), strict=True)
+        drawn = zip(*(self._draw(stream, steps) for stream in self._places), strict=True)
         x, labels, noise, *weights = (torch.stack(part, 1).to(self.dtype) for part in drawn)
         labels = labels.gt_(noise[:, :, :1]).diff(dim=2) if self.draws_labels else labels
         none = [None] * len(steps)
         starts = self.ball.spread(noise[:, :, 1:].mT) if self.ball.radius else none
-        parts = x.mT, labels.mT, starts, weights[0].mT if weights else none
-        return {step: Batch(*own) for step, *own in zip(steps, *parts, strict=True)}
+        batches = map(Batch, x.mT, labels.mT, starts, weights[0].mT if weights else none)
+        return dict(zip(steps, batches, strict=True))
 
     def _seeded(self, seed: int, count: int) -> torch.Generator:
         # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.
         return self.generator.manual_seed((seed * 0x9E3779B1 + count) % 2**32)
 
-    def _rows(self, seed: int, step: int) -> Tensor:
+    def _rows(self, stream: Stream, step: int) -> Tensor:
         """An epoch's last batch is filled up with its first rows."""
-        count = len(self.sources[seed].p)
+        seed, count = stream[0], len(stream[1].mass)
         if not self.shuffles:
             return torch.arange(count, device=self.device)
         epoch, place = divmod(step, math.ceil(count / self.size))
-        if self._orders.get(seed, (-1,))[0] != epoch:
+        if self._orders.get(stream, (-1,))[0] != epoch:
             order = torch.randperm(count, generator=self._seeded(seed, -epoch), device=self.device)
-            self._orders[seed] = epoch, order.repeat(1 + math.ceil(self.size / count))
-        return self._orders[seed][1][place * self.size :][: self.size]
+            self._orders[stream] = epoch, order.repeat(1 + math.ceil(self.size / count))
+        return self._orders[stream][1][place * self.size :][: self.size]
 
-    def _draw(self, seed: int, steps: range) -> list[Tensor]:
-        source, count = self.sources[seed], math.prod(self._noise_shape)
-        rows = torch.cat([self._rows(seed, step) for step in steps])
+    def _draw(self, stream: Stream, steps: range) -> list[Tensor]:
+        seed, source, count = stream[0], self.sources[stream[1]], math.prod(self._noise_shape)
+        rows = torch.cat([self._rows(stream, step) for step in steps])
         firsts = (zlib.crc32(b"%d %d" % (seed, s)) % (len(self._noise) - count) for s in steps)
         noise = torch.stack([self._noise[first : first + count] for first in firsts])
         x = source.examples.features(rows, self.dtype)

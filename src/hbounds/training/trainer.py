@@ -1,8 +1,8 @@
 """The training loop: every cell of a stack, whatever its loss, in one batched program."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -34,13 +34,14 @@ class Learner:
     seed: int
     rate: float | None = None
     start: Stack | None = None  # in place of a fresh member
+    sample: Examples | None = None  # in place of the task's examples
 
 
 @dataclass(frozen=True)
 class Task:
     """What a trainer is given. The examples are on the device to train on.
 
-    A seed may train on a sample of its own. The `examples` then size the batches and steps.
+    Where learners have samples of their own, the `examples` still size the batches and steps.
     """
 
     hypothesis: HypothesisSet
@@ -49,7 +50,6 @@ class Task:
     threat: Threat
     settings: TrainingSettings
     objective: Objective = PGD
-    samples: Mapping[int, Examples] = field(default_factory=dict)
 
     def trainer(self) -> "Trainer":
         """The one that the set chooses."""
@@ -66,14 +66,15 @@ class Trainer:
         (rows, features), classes = examples.stored.shape, examples.mass.shape[1]
         seeds, losses = [one.seed for one in task.learners], [one.loss for one in task.learners]
         ball = BALLS[task.threat.norm](task.threat.gamma * task.objective.adversarial)
-        self.sampler = Sampler(examples, task.samples, seeds, self.batch_size, ball, settings)
+        streams = [(one.seed, one.sample or examples) for one in task.learners]
+        self.sampler = Sampler(examples, streams, self.batch_size, ball, settings)
         self.dtype, members = self.sampler.dtype, task.hypothesis.stack_class()
-        own = {seed: source.examples for seed, source in self.sampler.sources.items()}
-        shapes = {s: Geometry.of(e.stored, classes, e.divisor, e.image) for s, e in own.items()}
-        self.geometries = [shapes[seed] for seed in seeds]
+        own = {sample for _, sample in streams}
+        shapes = {e: Geometry.of(e.stored, classes, e.divisor, e.image) for e in own}
+        self.geometries = [shapes[sample] for _, sample in streams]
         fresh, *others = (
-            members.fresh(task.hypothesis, task.threat.norm, shapes[seed], [seed], [loss.zero_sum])
-            for seed, loss in zip(seeds, losses, strict=True)
+            members.fresh(task.hypothesis, task.threat.norm, shape, [seed], [loss.zero_sum])
+            for shape, seed, loss in zip(self.geometries, seeds, losses, strict=True)
         )
         self.stack = fresh.joined(*others).to(self.sampler.device, self.dtype)
         for model, start in zip(self.stack, (one.start for one in task.learners), strict=True):

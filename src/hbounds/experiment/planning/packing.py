@@ -25,7 +25,10 @@ def stack_key(cell: Cell) -> Hashable:
     warm_code = cell.loss.warm_start and cell.loss.warm_start.code
     alone = None if cell.set.batched else cell.id  # nothing is gained by waiting
     training = replace(cell.training, lr=None)  # each model has a rate of its own
-    shape = cell.data_id, cell.train_size, cell.set, cell.gamma, cell.objective, training
+    rows: Hashable = cell.train_size
+    if cell.train_size and not cell.held_out and cell.set.trainer == "minibatch":
+        rows = min(cell.train_size, training.batch_size), training.steps_for(cell.train_size)
+    shape = cell.data_id, rows, cell.held_out, cell.set, cell.gamma, cell.objective, training
     return *shape, cell.target, cell.weighted, cell.loss.spec.code, warm_code, alone
 
 
@@ -101,7 +104,7 @@ def _cut(
     for index in sorted(range(len(pieces)), key=lambda index: -_total(pieces[index])):
         load, places[index] = loads[0]
         heapq.heapreplace(loads, (load + _total(pieces[index]), places[index]))
-    jobs = defaultdict(list)
+    jobs: dict[int, list[tuple[Cell, float]]] = defaultdict(list)
     for index, piece in enumerate(pieces):
         jobs[places[index]] += piece
     return [*jobs.values()]
