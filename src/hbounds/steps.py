@@ -74,7 +74,8 @@ def main(path: str, step: str, name: str = "") -> int:
 
 if __name__ == "__main__":
     # The libraries' objects last as long as the process, and each collection would walk them all.
-    gc.set_threshold(20_000)
+    # A job's rare cycles can hold large tensors, so it collects sooner.
+    gc.set_threshold(20_000 if sys.argv[2] == "job" else 300_000)
     status = exit_status(lambda: main(*sys.argv[1:]))
     gc.freeze()
     sys.exit(status)

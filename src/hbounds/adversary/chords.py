@@ -18,7 +18,7 @@ from hbounds.adversary.pgd import Worst
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
 
-_ROOT_STEPS, _STEPS = 20, 4
+_ROOT_STEPS, _STEPS = 12, 4
 _ROUNDING = 1e-12
 
 
@@ -92,7 +92,7 @@ class ChordSearch:
         rivals = self.own.shape[1] - 1 if self.loss.margin_based else 1
         row = row[: budget // (2 * rivals)]
         if self.around.units and not self.loss.margin_based:
-            budget -= self._tighten(row, budget // 3)
+            budget -= self._tighten(row, budget // 5)
         counted, upper, beaten = self.counted[row], known[row], torch.full_like(known, -torch.inf)
         if self.loss.margin_based:  # the least term decides, so each rival is a search of its own
             index, rival = counted.nonzero().T
@@ -163,7 +163,7 @@ class ChordSearch:
         at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
         at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
         at_worst, at_z = (top - slope * (t - low) - self.phi(t) * nodes.counted for t in (at, here))
-        choice = torch.cat([2 * at_z + at_worst / 2, found.by_unit], -1).nan_to_num_(0.0).max(-1)[1]
+        choice = torch.cat([2 * at_z + at_worst, found.by_unit], -1).nan_to_num_(0.0).max(-1)[1]
         at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
         return replace(nodes.bounded_by(upper), y=found.y, z=found.z.float(), choice=choice, at=at)
 
