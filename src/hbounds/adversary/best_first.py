@@ -48,13 +48,21 @@ class Nodes:
 N = TypeVar("N", bound=Nodes)
 
 
+def _worth(gap: Tensor, row: Tensor, rows: int) -> Tensor:
+    """A row's end falls only once all its top nodes are split, so they share what that gains."""
+    top = gap.new_zeros(rows).scatter_reduce_(0, row, gap, "amax").take(row)
+    near = (gap / top).square_().square_().nan_to_num_(0.0)
+    crowd = gap.new_zeros(rows).index_add_(0, row, near).pow_(1.25).take(row)
+    return (gap * near / crowd).where(gap > 0, -1.0)
+
+
 def best_first(
     nodes: N, split: Callable[[N], N], lower: Tensor, weights: Tensor, budget: int
 ) -> Tensor:
     """Each row's upper end, [n], once at most `budget` more nodes are made.
 
     `split` gives the children that cover some nodes, and may raise `lower` [n] in place. Nodes are
-    split in the order of what they add to the width of Σ weights·supremum, until that stalls.
+    split in the order of their worth to the width of Σ weights·supremum, until that stalls.
     """
     closed, pool = torch.full_like(lower, -math.inf), nodes.doubled()
     pool.upper[len(nodes.row) :] = -math.inf  # which marks a free place
@@ -76,8 +84,10 @@ def best_first(
         closed.scatter_reduce_(0, pool.row, pool.upper.where(free, -math.inf), "amax")
         if not kept:
             return closed
-        taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4))
-        chosen = gap.topk(taken, sorted=False).indices
+        taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4, room // 12))
+        chosen = _worth(gap.masked_fill_(free, 0), pool.row, len(lower)).topk(taken, sorted=False)[
+            1
+        ]
         children, spent = split(pool[chosen]), spent + 2 * taken
         pool.upper.masked_fill_(free.index_fill_(0, chosen, True), -math.inf)
         if len(children.row) > int(free.sum()):

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from hbounds.hypotheses.norms import BALLS, MaxBall, TaxicabBall
 from hbounds.hypotheses.stack import Constraint, Geometry, Probe, Stack
-from hbounds.tensors import product
 
 
 def apply(weight: Tensor, x: Tensor, offset: Tensor | None = None) -> Tensor:
     """x·weightᵀ + offset: [cells, k, d] on [cells, n, d] gives [cells, n, k]."""
-    found = (product if x.dtype == torch.float64 else Tensor.bmm)(weight, x.mT).mT
-    return found if offset is None else found.add_(offset)
+    product = weight.bmm(x.mT).mT
+    return product if offset is None else product.add_(offset)
 
 
 class AffineStack(Stack):
