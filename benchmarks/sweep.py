@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -22,7 +23,8 @@ from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import load_dataset
 from hbounds.hypotheses.sets import Linear, Relu
 
-RELEASE, GRID, DEFAULT = "4a132bd", "benchmarks/grid.yaml", "config/config.yaml"
+RELEASE, GRID = "4a132bd", "benchmarks/grid.yaml"
+CONFIGS = {"lean": GRID, "full": GRID, "default": "config/config.yaml"}
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
 
@@ -34,16 +36,21 @@ def main() -> None:
         (released := Path(scratch) / "released").mkdir()
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-        for side, source in ((RELEASE, released), ("now", ROOT)):
-            grid, default = (yaml.safe_load((source / f).read_text()) for f in (GRID, DEFAULT))
-            lean, full, first = (Path(scratch) / f"{side}-{n}" for n in ("lean", "full", "first"))
-            to_mlflow, whole, _ = _ours(source, lean, grid | {"evaluation": PGD_ONLY}, cores)
-            _, everything, megabytes = _ours(source, full, grid, cores)
+        sides, swept = {RELEASE: released, "now": ROOT}, {}
+        # A machine's speed drifts, so the two sides of a ratio follow each other.
+        for (name, file), (side, source) in product(CONFIGS.items(), sides.items()):
+            config = yaml.safe_load((source / file).read_text())
+            config |= {"evaluation": PGD_ONLY} if name == "lean" else {}
+            swept[side, name] = _ours(source, Path(scratch) / f"{side}-{name}", config, cores)
+        for side in sides:
+            lean, full = (Path(scratch) / f"{side}-{name}" for name in ("lean", "full"))
+            to_mlflow, whole, _ = swept[side, "lean"]
+            _, everything, megabytes = swept[side, "full"]
             times[side] = {
                 "the grid by PGD alone, to tables and MLflow": to_mlflow,
                 "  with the figures and the report": whole,
                 "  with certificates, best-in-class fits and calibration": everything,
-                "its own default sweep": _ours(source, first, default, cores)[1],
+                "its own default sweep": swept[side, "default"][1],
             }
             cells = hb.load_results(lean / "results/default").cells
             errors[side] = (sample := cells.iloc[::EVERY]).target_risk_lo.to_numpy()

@@ -113,3 +113,13 @@ def test_on_a_line_it_nears_the_adversarial_bayes_error_from_below(seed):
     bayes = 1 - max(best.values()) / 25
     found = meeting_points.target_lower_end(Distribution(x, p, Relu(), Threat(2.0, gamma)), 6400)
     assert 0.9 * bayes <= found <= bayes + 1e-9 and found > float(1 - p.amax(-1).mean()) + 0.02
+
+
+def test_each_loss_of_a_stack_of_mixed_attacks_comes_near_its_own_optimum():
+    x, names = (2 * normal(16, 2)).sigmoid(), ["sum/hinge", "constrained/sq_hinge", "sum/sq_hinge"]
+    p = (9 * (x - 0.5) @ normal(2, 3, seed=1)).softmax(-1)
+    on = Distribution(x, p, Linear(8), Threat(math.inf, 0.08))
+    starts = finished(trainer_for(on.hypothesis, names, x, p, on.threat, steps=150, attack_steps=2))
+    for name, fit in zip(names, mixed_fits([*map(hb.loss, names)], on, starts, 2000), strict=True):
+        best = least_adversarial_risk(name, on)
+        assert 0.97 * best <= fit.lower <= best + 1e-6

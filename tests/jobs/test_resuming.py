@@ -15,6 +15,7 @@ import torch
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.errors import Terminated
+from hbounds.experiment.planning.packing import stack_key
 from hbounds.experiment.planning.planner import make_plan
 from hbounds.experiment.store.ownership import record_run
 from hbounds.experiment.store.records import FORMAT, Record
@@ -288,3 +289,18 @@ def test_a_calibration_curve_is_searched_once_for_an_output_folder(tmp_path):
     assert [str(cell.loss.spec) for cell in plan.unfinished(job)] == ["mae"]
     (own,), (kept,) = (one.store.folder.glob("curves/*") for one in (plan, first))
     assert Record(own).values() == Record(kept).values()
+
+
+def test_sizes_that_share_a_batch_share_a_stack_and_train_as_they_would_alone(tmp_path):
+    def swept(sizes):
+        (folder := tmp_path / str(sizes)).mkdir()
+        data = {"mix": {"source": "gaussian_mixture", "train_size": sizes, "eval_size": 100}}
+        training = {"steps": 40, "batch_size": 32, "dtype": "float64", "attack_steps": 2}
+        plan, tables = sweep(folder, datasets=data, training=training, **GRID)
+        stacks = {stack_key(cell) for cell in plan.config.cells.values()}
+        return len(stacks), tables.cells.set_index(["train_size", "loss", "seed"])
+
+    (stacks, together), (_, alone) = swept([20, 50, 300]), swept([300])
+    assert stacks == 2 and (together.train_rows == together.index.get_level_values(0)).all()
+    for column in ("training_risk", "surrogate_risk_lo"):
+        assert together[column][alone.index].tolist() == pytest.approx(alone[column].tolist())

@@ -24,8 +24,18 @@ from hbounds.cli import main
 from hbounds.reporting.mlflow import updating
 from hbounds.reporting.mlflow.publisher import publish_cells, publish_job, publish_report
 from hbounds.reporting.page.html import write_report
+from hbounds.reporting.views import build_view, is_whole
 from tests.browser import browser_page, needs_browser
-from tests.sweeps import ROOT, TINY, command, environment, mlflow_runs, sweep
+from tests.sweeps import (
+    ROOT,
+    TINY,
+    command,
+    environment,
+    mlflow_runs,
+    run_jobs,
+    sweep,
+    write_config,
+)
 
 
 @contextmanager
@@ -198,3 +208,18 @@ def test_a_local_database_gets_the_rows_that_mlflows_client_would_write(tmp_path
     client = partial(mlflow.MlflowClient, f"sqlite:///{tmp_path}/theirs/results/mlflow.db")
     monkeypatch.setattr(updating, "LocalWriter", lambda connection: client())
     assert rows(tmp_path / "theirs") == ours and all(ours.values())
+
+
+def test_runs_that_are_published_before_the_tables_are_those_published_after(tmp_path):
+    found = []
+    for early in (True, False):
+        (folder := tmp_path / str(early)).mkdir()
+        plan = run_jobs(write_config(folder, gamma=[0, 0.05]))
+        for view in ["mlflow-runs"] if early else ["tables", "mlflow-runs"]:
+            build_view(plan, view)
+        assert is_whole(plan, "mlflow-runs") and is_whole(plan, "tables") != early
+        runs = mlflow_runs(folder / "results/mlflow.db", "tiny")[1]
+        shown = {run.info.run_name: run.data.metrics | run.data.params for run in runs}
+        found.append(pd.DataFrame(shown).sort_index().sort_index(axis=1))
+    pd.testing.assert_frame_equal(*found)
+    assert found[0].shape[1] == 4

@@ -161,7 +161,9 @@ def test_a_stack_gets_each_losss_own_ascent_and_expected_slope(c):
 def test_labels_are_drawn_from_p():
     p = torch.tensor([[0.2, 0.0, 0.8, 0.0]])
     examples = Examples(torch.zeros(20_000, 1), p.expand(20_000, -1))
-    sampler = Sampler(examples, [(0, examples)], 20_000, Threat(2.0, 0.1).ball(p), TrainingSettings())
+    sampler = Sampler(
+        examples, [(0, examples)], 20_000, Threat(2.0, 0.1).ball(p), TrainingSettings()
+    )
     shares = sampler.draw(0).labels[0].mean(0)
     assert shares[1] == shares[3] == 0 and shares.sum() == 1 and abs(shares[0] - 0.2) < 0.01
 
