@@ -61,8 +61,8 @@ def network_rows(cell: Cell, shape: Shape) -> int:
 
 def _training_seconds(cell: Cell, shape: Shape, rows: int) -> float:
     batch = rows / 10 if cell.set.tabular else cell.training.batch_size
-    start = 7e-6 if cell.set.batched and not cell.objective.traces else 1e-3
-    step = training_passes(cell) * (start + 0.75 * batch * _pass_seconds(cell, shape))
+    start, share = (7e-6, 0.75) if cell.set.batched and not cell.objective.traces else (1e-3, 1)
+    step = training_passes(cell) * (start + share * batch * _pass_seconds(cell, shape))
     labels = 1 if cell.gamma else min(shape.labels_per_point, 12)
     return cell.training.steps_for(rows) * (step + cell.set.trained * (3e-5 + 4e-6 * labels))
 

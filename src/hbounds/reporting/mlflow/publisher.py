@@ -41,8 +41,7 @@ def publish_cells(plan: Plan) -> bool:
         runs = list(cell_runs(plan, tables, whole=True))
         experiment.sync(runs, named={_REPORT, *plan.config.cells})
 
-    finished = not any(plan.unfinished(job, earlier=True) for job in plan.jobs.values())
-    return _publish(plan, work) and finished
+    return _publish(plan, work) and _finished(plan)
 
 
 def publish_report(plan: Plan) -> bool:
@@ -52,7 +51,11 @@ def publish_report(plan: Plan) -> bool:
         experiment.sync([Run(_REPORT, "report: tables and figures", files=files)])
         experiment.purge({_REPORT})
 
-    return _publish(plan, work) and is_whole(plan, "tables")
+    return _publish(plan, work) and _finished(plan)
+
+
+def _finished(plan: Plan) -> bool:
+    return not any(plan.unfinished(job, earlier=True) for job in plan.jobs.values())
 
 
 def retract(plan: Plan, cell_ids: set[str]) -> None:
