@@ -103,10 +103,10 @@ def test_features_that_are_always_zero(name, gamma, kept):
 
 
 @pytest.mark.parametrize("name", ["constrained/hinge", "sum/hinge", "max/sq_hinge"])
-@pytest.mark.parametrize("W", [50, 10_000])
-def test_it_is_narrow_where_the_bound_on_the_weights_is_far_from_binding(name, W):
-    x = normal(100, 8, seed=3).sigmoid()
-    p = (4 * x @ normal(8, 5, seed=4) + normal(100, 5, seed=5)).softmax(-1)
+@pytest.mark.parametrize(("W", "seed"), [(10, 3), (50, 3), (10_000, 3), (10_000, 6), (10_000, 9)])
+def test_it_is_narrow_with_flat_directions_and_a_label_that_all_but_never_comes(name, W, seed):
+    x = normal(100, 8, seed=seed).sigmoid()
+    p = (4 * x @ normal(8, 5, seed=seed + 1) + normal(100, 5, seed=seed + 2)).softmax(-1)
     on, loss = Distribution(x, p, Linear(W), Threat(1.0, 0.0)), hb.loss(name)
     fit = certified_fit(loss, on)
     assert 0 <= loss.conditional_risk(on.scores(fit.model), p).mean() - fit.lower < 1e-3

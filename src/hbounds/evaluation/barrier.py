@@ -229,6 +229,9 @@ def _whole(hessian: Tensor, descent: Tensor) -> Tensor | None:
 
 def _with_zero_sum(blocks: Tensor, descent: Tensor) -> Tensor | None:
     """From each label's own block of the Hessian."""
+    # Where one label is all but flat, its inverse would round the others' away.
+    diagonal = blocks.diagonal(0, 1, 2)
+    diagonal += 1e-11 * diagonal.mean(0)
     factors, failed = torch.linalg.cholesky_ex(blocks)
     if failed.any():
         return None

@@ -109,7 +109,8 @@ def _solved(
         if (halvings := problem.halvings(theta, step, decrement, width)) is not None:
             theta, fading = theta + step / 2**halvings, 0.35 if decrement > width / 100 else 0.15
             grown = min(0.8, max(memory.caution, 0.2) * 1.5**halvings)
-            memory.caution = grown if halvings else memory.caution * fading
+            # Near the minimizer, caution would only hold up the way along flat directions.
+            memory.caution = grown if halvings and decrement > 1e-8 else memory.caution * fading
         if (risk := problem.risk(theta)) < upper:
             upper, best = risk, theta
         wanted = max(WIDTH, 0.15 * (attained - upper), upper - decide)
