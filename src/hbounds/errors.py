@@ -1,5 +1,6 @@
 """Errors that a user can mend, shown without a traceback."""
 
+import io
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +49,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
 def note(text: str) -> None:
     """Something that the user should hear, and need not act on."""
     print(f"note: {text}", file=sys.stderr)
+
+
+def escape_unprintable() -> None:
+    """Where the terminal's encoding has no γ, print an escape for it, as stderr does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -30,6 +30,14 @@ NAME = "it's a $weep & more"
 KILLS = int(os.environ.get("HBOUNDS_KILLS", "2"))
 
 
+def test_a_locale_without_greek_letters_fails_nothing(tmp_path):
+    path = write_config(tmp_path, gamma=[0.1], losses=["sum/exp"])
+    narrow = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    snakemake = ["snakemake", "--snakefile", ROOT / "Snakefile", "--cores", 2, "--configfile", path]
+    for words in (snakemake, ["hbounds", "report", path]):
+        assert r"\u03b3" in command(*words, cwd=tmp_path, **narrow)
+
+
 def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     grid = {"gamma": [0, "8/255"], "evaluation": LEAN}
     path = write_config(tmp_path, name=NAME, output="out é%20put", **grid)

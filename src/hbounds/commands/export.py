@@ -43,7 +43,7 @@ def _write(predictor: Predictor, folder: Path) -> None:
     values = {"cell": freeze(cell), "status": "ok", "format": FORMAT}
     Record(folder / MODEL).write(values, model_arrays(stack))
     for name, text in text_files(cell, predictor.preprocessing).items():
-        (folder / name).write_text(text)
+        (folder / name).write_text(text, "utf-8")
     tensors = {n.removeprefix(BUFFER): t[0] for n, t in stack.tensors().items() if t.numel()}
     save_file(
         {n: t.contiguous().clone() for n, t in tensors.items()}, folder / "weights.safetensors"

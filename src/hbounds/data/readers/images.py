@@ -158,7 +158,7 @@ def read_cifar(files: list[str], limits: Limits) -> Table:
     records = np.concatenate(parts)
     labels = pd.Series(records[:, 0], name="label")
     for listing in filter(Path.is_file, (Path(files[0]).parent / name for name in _CIFAR_NAMES)):
-        if labels.max() < len(names := listing.read_text().split()):
+        if labels.max() < len(names := listing.read_text("utf-8-sig").split()):
             labels = pd.Series(pd.Categorical.from_codes(labels, names, ordered=True), name="label")
             break
     table = replace(from_frame(labels.to_frame(), files[0]), declared=("label",))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import hbounds
-from hbounds.errors import InputError, under
+from hbounds.errors import InputError, escape_unprintable, under
 from hbounds.experiment.cluster.gpus import local_gpus
 from hbounds.experiment.cluster.slurm import watch_slurm
 from hbounds.experiment.cluster.stopping import stop_on_signals
@@ -168,4 +168,5 @@ class Host:
 
     def on_success(self) -> None:
         if WATCHED not in os.environ and self.schedule.plan.receipt("report").exists():
+            escape_unprintable()
             print(self.schedule.closing_words())

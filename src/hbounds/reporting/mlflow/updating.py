@@ -96,7 +96,7 @@ class Updater:
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, str):
             if (first := self._written.setdefault(content, path)) == path:
-                path.write_text(content)
+                path.write_text(content, "utf-8")
             else:
                 self._place(first, path)
         elif content.is_dir():
