@@ -85,9 +85,8 @@ def best_first(
         if not kept:
             return closed
         taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4, room // 12))
-        chosen = _worth(gap.masked_fill_(free, 0), pool.row, len(lower)).topk(taken, sorted=False)[
-            1
-        ]
+        worth = _worth(gap.masked_fill_(free, 0), pool.row, len(lower))
+        chosen = worth.topk(taken, sorted=False).indices
         children, spent = split(pool[chosen]), spent + 2 * taken
         pool.upper.masked_fill_(free.index_fill_(0, chosen, True), -math.inf)
         if len(children.row) > int(free.sum()):

@@ -45,13 +45,9 @@ def _banerjee(mean: float, variances: np.ndarray, freedoms: np.ndarray) -> float
     """Each variance gets its own t quantile, which keeps the level even with two seeds (1961)."""
 
     def slack(log_p: float) -> float:
-        return (
-            math.hypot(*np.sqrt(variances) * scipy.special.stdtrit(freedoms, math.exp(log_p) / 2))
-            - mean
-        )
+        quantiles = scipy.special.stdtrit(freedoms, math.exp(log_p) / 2)
+        return math.hypot(*np.sqrt(variances) * quantiles) - mean
 
-    return (
-        math.exp(scipy.optimize.bisect(slack, _LEAST_LOG_P, 0, xtol=1e-6))
-        if slack(_LEAST_LOG_P) > 0
-        else 0.0
-    )
+    if slack(_LEAST_LOG_P) > 0:
+        return math.exp(scipy.optimize.bisect(slack, _LEAST_LOG_P, 0, xtol=1e-6))
+    return 0.0
