@@ -22,7 +22,7 @@ from hbounds.reporting.tables.tightness import calibration_tables
 
 def table_files(plan: Plan) -> dict[str, str | bytes]:
     """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
-    unfinished = sum(bool(plan.unfinished(job, earlier=True)) for job in plan.jobs.values())
+    unfinished = plan.jobs_left()
     tables = long_tables(plan) | calibration_tables(plan)
     cells, bounds = tables["cells"], tables["bounds"]
     tables["summary"] = summaries.summary(as_methods(cells, cells, plan.config), bounds)

@@ -120,3 +120,7 @@ class Plan:
     def unfinished(self, job: Job, earlier: bool = False) -> list[Cell]:
         cells = (self.config.cells[cell_id] for cell_id in job.cells)
         return [c for c in cells if not all(map(Record.exists, self.records(job.kind, c, earlier)))]
+
+    def jobs_left(self) -> int:
+        """Ask before reading the store: a job that ends meanwhile may be missing from that."""
+        return sum(bool(self.unfinished(job, earlier=True)) for job in self.jobs.values())

@@ -41,7 +41,8 @@ def publish_cells(plan: Plan) -> bool:
         runs = list(cell_runs(plan, tables, whole=True))
         experiment.sync(runs, named={_REPORT, *plan.config.cells})
 
-    return _publish(plan, work) and _finished(plan)
+    finished = not plan.jobs_left()
+    return _publish(plan, work) and finished
 
 
 def publish_report(plan: Plan) -> bool:
@@ -51,11 +52,8 @@ def publish_report(plan: Plan) -> bool:
         experiment.sync([Run(_REPORT, "report: tables and figures", files=files)])
         experiment.purge({_REPORT})
 
-    return _publish(plan, work) and _finished(plan)
-
-
-def _finished(plan: Plan) -> bool:
-    return not any(plan.unfinished(job, earlier=True) for job in plan.jobs.values())
+    finished = not plan.jobs_left()
+    return _publish(plan, work) and finished
 
 
 def retract(plan: Plan, cell_ids: set[str]) -> None:
