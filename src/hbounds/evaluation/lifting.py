@@ -24,6 +24,7 @@ class Lifted:
 
     def __call__(self, by_point: Tensor) -> Tensor:
         weights = by_point[:, self.labels[0], self.labels[1]].T.contiguous().to(self.x)
+        weights = weights.hardshrink(torch.finfo(weights.dtype).tiny ** 0.75)  # no slow subnormals
         packed = by_point.new_zeros(len(weights) + by_point.shape[1], self.inputs.shape[1])
         apart, own = packed[: len(weights)], packed[len(weights) :]
         for first in range(0, len(self.x), self.rows):

@@ -49,7 +49,8 @@ class AffineStack(Stack):
         raise NotImplementedError
 
     def _first_layer_gradients(self, x: Tensor, slope: Tensor) -> dict[str, Tensor]:
-        return {"weight": slope.mT.bmm(x), "bias": slope.sum(1)}
+        narrow = x.shape[-1] < min(8, slope.shape[-1])  # MKL is slow at a product of few columns
+        return {"weight": x.mT.bmm(slope).mT if narrow else slope.mT.bmm(x), "bias": slope.sum(1)}
 
     def _first_layer_constraints(self, centred: bool) -> dict[str, Constraint]:
         balls = BALLS[BALLS[self.norm].dual_order](self.hypothesis.W), MaxBall(self.hypothesis.B)

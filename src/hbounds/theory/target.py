@@ -16,6 +16,8 @@ from hbounds.theory.setting import ScoreRange
 if TYPE_CHECKING:
     from torch import Tensor
 
+_FAR = 30  # a lead past which a soft decision's slopes would turn subnormal, and slow to work with
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -85,7 +87,8 @@ class Target:
 
     def wavering(self, scores: Tensor) -> Tensor:
         """How much a soft decision turns on each score, [..., n, outputs]."""
-        return scores.mT.softmax(-2).mT
+        turns = (scores - scores.amax(-1, keepdim=True)).clamp_(min=-_FAR).exp_()
+        return turns.div_(turns.sum(-1, keepdim=True))
 
     def soft_slopes(self, scores: Tensor, gain: Tensor) -> Tensor:
         """In the scores, of the risk of a decision that is soft at the scale of 1."""
@@ -175,7 +178,8 @@ class TopK(Target):
 
     def wavering(self, scores: Tensor) -> Tensor:
         lead = scores - scores.topk(self.picks + 1).values[..., -2:].mean(-1, keepdim=True)
-        return (2 * lead).sigmoid() * (-2 * lead).sigmoid()
+        tail = lead.abs_().mul_(-2).clamp_(min=-_FAR).sigmoid_()
+        return tail * (1 - tail)
 
     def best_constant(self, risks: Sequence[float]) -> float:
         return max(0.0, float(1 - sum(1 - risk for risk in sorted(risks)[: self.picks])))
