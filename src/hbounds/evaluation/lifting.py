@@ -31,7 +31,7 @@ class Lifted:
             apart += product(weights[:, first : first + self.rows], self._products(first))
         for labels in self.labels:
             own.index_add_(0, labels, apart, alpha=-1)
-        return packed.take(self.places)
+        return packed.view(-1).index_select(0, self.places.view(-1)).view_as(self.places)
 
     def _products(self, first: int) -> Tensor:
         if first == 0 and self._first is not None:

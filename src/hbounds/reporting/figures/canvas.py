@@ -1,11 +1,11 @@
-"""What all figures share: one look, and seaborn's facets under one legend."""
+"""What all figures share: one look, and panels under one legend."""
 
 import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
@@ -39,7 +39,7 @@ _STYLE: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.titley": 1.0,  # a place that is left open is searched for at every draw
     "figure.labelsize": 8,
-    "savefig.dpi": 200,
+    "figure.dpi": 200,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
@@ -103,39 +103,50 @@ class Sweep:
                 yield f"{slug(name)}-l{short(norm)}", f"{name} (ℓ{short(norm)})", rows
 
 
-class Facets(sns.FacetGrid):
-    """A panel of this `height` in inches for each of the `titles`, which label the data's rows."""
+class Facets:
+    """A panel of this `height` in inches for each of the `titles`, which label the data's rows.
+
+    They share the x axis, and with `sharey` both. Only the outer panels label a shared axis.
+    """
 
     def __init__(
-        self, data: pd.DataFrame, titles: Any, height: float = 1.3, columns: int = 4, **more: Any
+        self,
+        data: pd.DataFrame,
+        titles: Any,
+        height: float = 1.15,
+        columns: int = 4,
+        sharey: bool = False,
     ) -> None:
-        data = data.assign(panel=titles)
-        columns = min(columns, data.panel.nunique())
-        super().__init__(data, col="panel", col_wrap=columns, **{"sharey": False, **more})
-        rows = math.ceil(len(self.axes) / columns)
-        self.figure.set_size_inches(WIDTH, 0.6 + rows * height * (1.4 if columns <= 2 else 1))
-        self._rows, self._columns = rows, columns
-
-    def tight_layout(self, *_: Any, **__: Any) -> Self:
-        """seaborn would lay the figure out after every layer."""
-        return self
+        self._parts = dict(iter(data.assign(panel=titles).groupby("panel", sort=False)))
+        columns = min(columns, count := len(self._parts))
+        self._rows, self._columns = math.ceil(count / columns), columns
+        tall = self._rows * height * (1.4 if columns <= 2 else 1)
+        self.figure, self.axes = Figure(figsize=(WIDTH, 0.75 + tall)), list[Axes]()
+        places = self.figure.add_gridspec(self._rows, columns)
+        for place in range(count):
+            shared = (
+                dict.fromkeys(["sharex", "sharey"][: 1 + sharey], self.axes[0]) if place else {}
+            )
+            ax = self.figure.add_subplot(places[place], **shared)
+            left = not (sharey and place % columns)
+            ax.tick_params(labelbottom=place + columns >= count, labelleft=left)
+            self.axes.append(ax)
 
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
-        return zip(self.axes, (part for _, part in self.facet_data()), strict=True)
+        return zip(self.axes, self._parts.values(), strict=True)
 
     def finished(self, x: str, y: str = "") -> Figure:
-        self.set_axis_labels("", "")
         labels = self.axes[0].get_yticklabels()
         margin = max(0.6, 0.3 + max((_inches(label.get_text()) for label in labels), default=0))
         room = (WIDTH - margin) / self._columns - 0.04
-        titles = [wrapped(title, room) for title in self.col_names]
+        titles = [wrapped(title, room) for title in self._parts]
         extra = _LINE * max(title.count("\n") for title in titles) * self._rows
         self.figure.set_figheight(max(self.figure.get_figheight(), _inches(y) + 0.9) + extra)
         for ax, title in zip(self.axes, titles, strict=True):
             ax.set_title(title)
-            ax.tick_params(labelbottom=True)
             for axis in (ax.xaxis, ax.yaxis):
-                axis.set_label_coords(0.5, 0.5)  # it is empty, and needs no search either
+                axis.label.set_visible(False)
+                axis.set_label_coords(0.5, 0.5)  # so that no draw searches for its place
         self.figure.supxlabel(x)
         self.figure.supylabel(y)
         return with_legend(self.figure)

@@ -53,7 +53,7 @@ def _against(rows: pd.DataFrame) -> Figure:
         for kind, title in BOUNDS.items()
         if kind in kinds
     )
-    for ax, part in (grid := Facets(stacked, stacked.title, columns=len(kinds))):
+    for ax, part in (grid := Facets(stacked, stacked.title, columns=len(kinds), sharey=True)):
         part = part[part.bound_estimate.notna()]
         (x, left, right), (y, low, high) = (
             part[[f"{name}_estimate", f"{name}_lo", f"{name}_hi"]]
@@ -70,8 +70,8 @@ def _against(rows: pd.DataFrame) -> Figure:
         else:
             ax.text(0.95, 0.1, "none applies", transform=ax.transAxes, ha="right", color="0.4")
         ax.plot(*[[_LEAST / 2, 2 * top]] * 2, "k", linewidth=0.7, label="error = bound")
-        logarithmic(ax, "xy")
-        ax.set(xlim=(_LEAST / 1.4, 14 * top), ylim=(_LEAST / 1.4, 1.2 * top))
+    logarithmic(grid.axes[0], "xy")
+    grid.axes[0].set(xlim=(_LEAST / 1.4, 14 * top), ylim=(_LEAST / 1.4, 1.2 * top))
     return grid.finished("bound", "target estimation error")
 
 
@@ -93,11 +93,12 @@ def _splits(means: pd.DataFrame) -> Figure:
     titles = means.hypothesis_label + means.gamma.map("\nγ = {:.4g}".format)
     labels = [wrapped(name, 1.6) for name in losses]
     lines = len(losses) * max(label.count("\n") + 1 for label in labels)
-    for ax, part in (grid := Facets(means, titles, 0.13 * lines + 0.55, sharey=True)):
+    for ax, part in (grid := Facets(means, titles, 0.13 * lines + 0.4, sharey=True)):
         gap, error = part.target_gap_estimate, part[f"{_ERROR}_estimate"]
         places = pd.Index(losses).get_indexer(part.loss)
         ax.barh(places, gap, color="0.7", label="minimizability gap")
         ax.barh(places, error, left=gap, color=BLUE, label="estimation error")
         ax.hlines(places, part.target_regret_lo, part.target_regret_hi, "k", linewidth=0.7)
     grid.axes[0].set_yticks(range(len(losses)), labels)
-    return grid.set(ylim=(len(losses) - 0.4, -0.6), xlim=(0, None)).finished("target regret")
+    grid.axes[0].set(ylim=(len(losses) - 0.4, -0.6), xlim=(0, None))
+    return grid.finished("target regret")

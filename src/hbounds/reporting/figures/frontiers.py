@@ -63,7 +63,7 @@ def _draw(data: pd.DataFrame) -> Figure:
     trained = data.line[~curved].unique()
     shades = dict(zip(trained, sns.color_palette("crest", len(trained)), strict=True))
     widths = {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
-    grid = Facets(data, data.loss, 1.15, sharey=True)
+    grid = Facets(data, data.loss, 1.0, sharey=True)
     for line in (name for name in BOUNDS.values() if (data.line == name).any()):
         grid.axes[0].plot([], label=line)  # so that the legend lists the bounds first
     for ax, part in grid:
@@ -76,7 +76,7 @@ def _draw(data: pd.DataFrame) -> Figure:
             else:
                 style = {"color": canvas.COLOURS[line], "linewidth": widths.get(line, 1.1)}
                 ax.plot(x, y.clip(max=top), label=line, **style)
-        logarithmic(ax, "xy")
-        ax.xaxis.set_major_locator(LogLocator(numticks=4))
-    grid.set(xlim=(left / 1.5, 1.5 * right), ylim=(_LEAST / 1.5, 1.2 * top))
+    logarithmic(grid.axes[0], "xy")
+    grid.axes[0].xaxis.set_major_locator(LogLocator(numticks=4))
+    grid.axes[0].set(xlim=(left / 1.5, 1.5 * right), ylim=(_LEAST / 1.5, 1.2 * top))
     return grid.finished("surrogate estimation error", "target estimation error")

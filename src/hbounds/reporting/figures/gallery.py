@@ -9,7 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from matplotlib import pyplot
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from PIL import Image
 
 from hbounds.errors import InputError
@@ -45,7 +47,6 @@ def save_figures(sweep: Sweep, folder: Path) -> tuple[list[Drawing], dict[str, b
 
     It gives them, and by name a small PNG of each.
     """
-    pyplot.switch_backend("agg")
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
     workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
     forking = multiprocessing.get_context("fork")
@@ -80,13 +81,13 @@ def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
 def _save(index: int, folder: Path) -> bytes:
     with styled():
         figure, name = _shared[index].draw(), _shared[index].name
-        for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-            with atomic(folder / f"{name}.{kind}") as stream:
-                figure.savefig(stream, format=kind, metadata=metadata)
-    pyplot.close(figure)
+        with atomic(folder / f"{name}.png") as stream:
+            (canvas := FigureCanvasAgg(figure)).print_png(stream)
+        with atomic(folder / f"{name}.pdf") as stream:
+            FigureCanvasPdf(figure).print_figure(stream, metadata={"CreationDate": None})
     write_text(folder / f"{name}.csv", formats.as_csv(_shared[index].data))
     write_text(folder / f"{name}.tex", latex.figure(name, _shared[index].caption))
-    with Image.open(folder / f"{name}.png") as image:  # a palette takes a third of the space
-        reduced = image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    reduced = image.quantize(128, Image.Quantize.FASTOCTREE)  # which takes a third of the space
     reduced.save(png := io.BytesIO(), "png")
     return png.getvalue()

@@ -52,7 +52,8 @@ def _means(cells: pd.DataFrame) -> pd.DataFrame:
         for key, name in _LINES.items()
     ).astype(dict.fromkeys([*_PARTS, "train_size"], float))
     groups = lines.groupby(["loss", "line", "train_size"], sort=False)
-    return groups.agg(lambda values: values.mean(skipna=False)).dropna(how="all").reset_index()
+    means = groups.mean().where(groups.count().eq(groups.size(), axis=0))
+    return means.dropna(how="all").reset_index()
 
 
 def _draw(means: pd.DataFrame) -> Figure:
@@ -60,7 +61,13 @@ def _draw(means: pd.DataFrame) -> Figure:
     means = means.assign(**means[_PARTS].clip(_LEAST, 3 * top))
     # Two bounds can agree, so the one that is drawn first is the wider.
     sizes = dict.fromkeys(_COLOURS, 1.1) | {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
-    grid = Facets(means, means.loss, 1.15, sharey=True)
+    grid = Facets(means, means.loss, 1.0, sharey=True)
+    # Before anything is drawn, since each band would rescale every panel.
+    logarithmic(grid.axes[0], "xy")
+    ends = means.train_size.min() / 1.2, 1.2 * means.train_size.max()
+    grid.axes[0].set(xlim=ends, ylim=(_LEAST / 1.5, 4 * top))
+    ticks = np.sort(means.train_size.unique())[:: 1 + means.train_size.nunique() // 5]
+    grid.axes[0].set_xticks(ticks, [f"{size:.0f}" for size in ticks])
     for ax, part in grid:
         for line in sorted(part.line.unique(), key=lambda line: line != BOUNDS["theorem"]):
             band, colour = part[part.line == line].sort_values("train_size"), _COLOURS[line]
@@ -68,9 +75,4 @@ def _draw(means: pd.DataFrame) -> Figure:
             style = {"color": colour, "linewidth": sizes[line], "mec": "w", "mew": 0.75}
             if len(band := band[band.estimate.notna()]):
                 ax.plot(band.train_size, band.estimate, marker="o", label=line, **style)
-        logarithmic(ax, "xy")
-    ticks = np.sort(means.train_size.unique())[:: 1 + means.train_size.nunique() // 5]
-    grid.axes[0].set_xticks(ticks, [f"{size:.0f}" for size in ticks])
-    return grid.set(ylim=(_LEAST / 1.5, 4 * top)).finished(
-        "training rows", "target estimation error"
-    )
+    return grid.finished("training rows", "target estimation error")

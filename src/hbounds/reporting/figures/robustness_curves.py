@@ -50,6 +50,5 @@ def _robustness(rows: pd.DataFrame) -> Figure:
             ax.fill_between(
                 line.attack_gamma, *line[ends].T.to_numpy(), fc=colours[name], alpha=0.25
             )
-    return grid.set(ylim=(0, 1.03 * max(1.0, means[ends[1]].max()))).finished(
-        "γ attacked", "target risk"
-    )
+    grid.axes[0].set_ylim(0, 1.03 * max(1.0, means[ends[1]].max()))
+    return grid.finished("γ attacked", "target risk")
