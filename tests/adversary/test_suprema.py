@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.adversary import boxes, supremum
+from hbounds.adversary import best_first, boxes, supremum
 from hbounds.adversary.certifiers import certifier_of
 from hbounds.adversary.pgd import Worst
 from hbounds.adversary.threat import Threat
@@ -67,12 +67,46 @@ def test_every_method_contains_a_grid_and_closes_in_on_it(
     plain, found = ends(around, loss, rows, 0), ends(around, loss, rows, 1500)
     monkeypatch.setattr(boxes, "FEW_DIMENSIONS", 0)
     monkeypatch.setattr(boxes, "vertex_count", lambda around: math.inf)
+    monkeypatch.setattr(boxes, "at_crossings", lambda *given: None)
     by_chords = ends(around, loss, rows, 600)
     for lo, hi in (found, by_chords):
         assert (best <= hi + 1e-9 * (1 + hi)).all() and (hi <= plain.hi + 1e-12).all()
         assert (lo <= hi + 1e-9 * (1 + hi)).all()
     assert found.hi.mean() <= 1.02 * best.mean()
     assert "rho" in name or by_chords.hi.mean() <= 1.08 * best.mean()
+
+
+@pytest.mark.parametrize("name", [*NAMES[:6], "max/rho:rho=5"])
+@pytest.mark.parametrize("clip", [None, CLIP[:, :2]])
+def test_crossings_give_a_networks_supremum_in_two_dimensions(monkeypatch, name, clip):
+    threat, loss = Threat(math.inf, 0.7, None, clip), hb.loss(name)
+    _, rows, model = problem(Relu(12), threat, loss, features=2, rows=40)
+    weight, bias = model.parameters["weight"][0], model.parameters["bias"][0]
+    # A unit twice, one at a hair's angle to it, one along an axis, and a constant one.
+    weight[1], weight[2], weight[3, 0], weight[4] = -weight[0], weight[0] + 1e-13, 0, 0
+    bias[1], bias[2] = -bias[0], bias[0]
+    around = certifier_of(model).of(model, rows.x, threat)
+    exact = boxes.at_crossings(loss, around, rows.own, 10**4)
+    assert boxes.at_crossings(loss, around, rows.own, 1) is None
+    best = brute_force(model, threat, loss, rows, [torch.linspace(-1, 1, 101).double()] * 2)
+    assert (best <= exact + 1e-11 * (1 + exact)).all()
+    monkeypatch.setattr(boxes, "at_crossings", lambda *given: None)
+    monkeypatch.setattr(best_first, "PRECISION", 1e-9)
+    monkeypatch.setattr(best_first, "_STALLED", 0.0)
+    for end in ends(around, loss, rows, 10**5):
+        torch.testing.assert_close(end, exact, rtol=1e-6, atol=1e-6 * float(exact.mean()))
+
+
+def test_a_peak_inside_the_square_is_found():
+    # The margin is 1 + |x₁ − 0.1| + |x₂ + 0.2|, whose least value is at no side.
+    weight = torch.tensor([[1, 0], [-1, 0], [0, 1], [0, -1], [0, 0]])
+    parameters = {"weight": weight, "bias": torch.tensor([-0.1, 0.1, 0.2, -0.2, 1])}
+    parameters["outer"] = torch.tensor([[1] * 5, [0] * 5])
+    tensors = {name: value[None].double() for name, value in parameters.items()}
+    model = Relu(5).stack_class().of(Relu(5), math.inf, tensors, [False])
+    around = certifier_of(model).of(model, torch.zeros(1, 2).double(), Threat(math.inf, 0.5))
+    found = boxes.at_crossings(hb.loss("sum/exp"), around, torch.eye(1, 2).double(), 100)
+    assert float(found) == pytest.approx(math.exp(-1), rel=1e-14)
 
 
 @pytest.mark.parametrize("name", NAMES[:5])

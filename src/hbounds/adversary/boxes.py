@@ -1,10 +1,11 @@
-"""A loss's supremum from vertices: the ball's own, or in few dimensions those of small boxes."""
+"""A loss's supremum from vertices: the ball's, a network's pieces', or those of small boxes."""
 
 import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hbounds.adversary.best_first import Nodes, best_first
 from hbounds.adversary.certifiers.interface import Certifier
@@ -14,6 +15,7 @@ from hbounds.hypotheses.stack import points_fastest
 from hbounds.losses.terms import TermLoss
 
 FEW_DIMENSIONS = 3
+_PER_NODE = 2000  # values at crossings, which take about as long
 
 
 def peaks_at_a_vertex(loss: TermLoss) -> bool:
@@ -55,6 +57,40 @@ def at_vertices(loss: TermLoss, around: Certifier, own: Tensor) -> Tensor:
     worst = torch.full_like(own[:, 0], -math.inf)
     for z in vertices:
         worst = worst.maximum(loss.on_one_hot(around.scores(z), own))
+    return worst
+
+
+def at_crossings(loss: TermLoss, around: Certifier, own: Tensor, nodes: int) -> Tensor | None:
+    """In two dimensions under ℓ∞, the supremum itself, unless it costs more than so many `nodes`.
+
+    The creases cut the square into polygons, on each of which the scores are affine. So the loss
+    peaks where two lines cross, of the creases and the square's sides.
+    """
+    if not around.creases or len(moving := around.moving) != 2 or around.ball.order < math.inf:
+        return None
+    (offsets, weight), (low, high) = around.creases, (side[:, moving] for side in _box(around))
+    weight, sides = weight[:, moving], low.new_ones(2).diag().repeat(2, 1)
+    meets = (offsets + (low + high) / 2 @ weight.T).abs() < (high - low) / 2 @ weight.abs().T
+    meets, lines = pad(meets, (4, 0), value=True), 4 + len(weight)
+    if max(lines * int(meets.sum(-1).square().sum()), len(own) * lines**2) > _PER_NODE * nodes:
+        return None
+    lengths = torch.hypot(*weight.T)
+    offsets = torch.cat([-low, -high, offsets / lengths], -1)
+    normals, worst = torch.cat([sides, weight / lengths[:, None]]), own[:, 0] - math.inf
+    both = torch.triu_indices(lines, lines, 1, device=own.device)
+    # Along the first line of a pair, so that rounding leaves the point on both, at any angle.
+    first, second = normals[both]
+    along = first.flip(-1) * first.new_tensor([-1, 1])
+    cosine, sine = (first * second).sum(-1), (along * second).sum(-1)
+    for part in (meets.T[both[0]] & meets.T[both[1]]).nonzero().split(2**19 // lines + 1):
+        pair, row = part.T.contiguous()
+        a, b = (offsets.take(row * lines + line.take(pair)) for line in both)
+        distance = (a * cosine.take(pair) - b) / sine.take(pair)
+        at = (distance * along.T.gather(1, pair.expand(2, -1))).T - a[:, None] * first[pair]
+        inside = (at.clamp(low[row], high[row]) == at).all(-1).nonzero()[:, 0]
+        row, z = row[inside], at.new_zeros(len(inside), len(around.influence))
+        scores = points_fastest(around[row].scores(z.index_copy_(1, moving, at[inside])))
+        worst.scatter_reduce_(0, row, loss.on_one_hot(scores, points_fastest(own[row])), "amax")
     return worst
 
 

@@ -71,14 +71,18 @@ def narrowed(
     around: Certifier, loss: Any, own: Tensor, weight: Tensor, worst: Worst, nodes: int
 ) -> Interval:
     """Both ends, [n], from the `worst` that attacks found and at most so many `nodes`."""
+    exact_terms = around.exact and boxes.peaks_at_a_vertex(loss)
+    found: Tensor | None = None
+    if exact_terms and boxes.vertex_count(around) <= min(_MOST_VERTICES, 16 * nodes / len(own)):
+        found = boxes.at_vertices(loss, around, own)
+    elif boxes.peaks_at_a_vertex(loss):
+        found = boxes.at_crossings(loss, around, own, nodes)
+    if found is not None:
+        return Interval(found.maximum(worst.value), found)
     least = _term_ends(around, loss, own)
     upper = loss.of_terms(least, own > 0)
-    exact_terms = around.exact and boxes.peaks_at_a_vertex(loss)
     if not nodes:
         return Interval(worst.value, upper)
-    if exact_terms and boxes.vertex_count(around) <= min(_MOST_VERTICES, 16 * nodes / len(upper)):
-        found = boxes.at_vertices(loss, around, own)
-        return Interval(found.maximum(worst.value), found)
     if not exact_terms and len(around.moving) <= boxes.FEW_DIMENSIONS:
         upper = boxes.BoxSearch(loss, around, own, worst).upper_ends(
             upper, weight, int(nodes / around.cost)

@@ -117,6 +117,11 @@ class Certifier:
         """How many of the model's units can be split into an on and an off side."""
         return 0
 
+    @property
+    def creases(self) -> tuple[Tensor, Tensor] | None:
+        """Offsets [n, k] and weights [k, d], if the scores are affine in z between their zeros."""
+        return None
+
     def least(
         self, rows: Tensor, functions: Tensor, side: Tensor, y: Tensor, z: Tensor, steps: int
     ) -> Least:

@@ -17,6 +17,10 @@ class ReluCertifier(Relaxation):
     def units(self) -> int:
         return len(self.weight)
 
+    @property
+    def creases(self) -> tuple[Tensor, Tensor]:
+        return self.centre, self.weight
+
     def least(
         self, rows: Tensor, functions: Tensor, side: Tensor, y: Tensor, z: Tensor, steps: int
     ) -> Least:
