@@ -10,7 +10,7 @@ from torch import Tensor
 from hbounds.losses.base import OUT_OF_PLAY, against_label_
 from hbounds.losses.terms import FamilyLoss, soft_minimum_
 
-_REACH = 12  # widths
+_REACHES = 5, 25  # widths
 
 
 class Pairs:
@@ -110,7 +110,7 @@ def expand(
     """Expand `loss.smoothed(width)`; the plane lies below the solvable `loss` itself.
 
     A few widths from a corner that loss is flat, and a Newton step would run far past it. With
-    `caution`, up to 1, the Hessian alone feels each corner from afar.
+    `caution`, up to 1, the Hessian alone feels each corner from afar, as a logarithmic barrier would.
     """
     smooth = loss.smoothed(width)
     exact: Any = loss.auxiliary
@@ -121,7 +121,9 @@ def expand(
         anchor = exact.anchor(t, pull := auxiliary.exact_pull(t))
         height, bend = exact(anchor) + pull * (anchor - t), auxiliary.curvature(t)
         if caution and auxiliary is not exact:
-            bend = bend.add(exact.smoothed(_REACH * width).curvature(t), alpha=3 * caution)
+            for reach in _REACHES:
+                far = exact.smoothed(reach * width).curvature(t)
+                bend = bend.add(far, alpha=3 * caution / reach)
         return weight * height, weight * pull, weight * bend
 
     if smooth.softness is None:
@@ -135,8 +137,8 @@ def expand(
         # The true minimum is at most the shares' mean of the terms, not at most the soft one.
         height = height - pull * ((shares * terms).sum(-1, keepdim=True) - least)
         if caution:
-            afar = soft_minimum_(terms.add(pairs.own, alpha=OUT_OF_PLAY), _REACH * width)[1]
-            shares.lerp_(afar.mul_(rivals), caution / 8)
+            shares.addcdiv_(rivals, ((terms - least) / width).square_().add_(9), value=3 * caution)
+            shares.div_(shares.sum(-1, keepdim=True))
     floor = pairs.summed(height)[:, 0]
     return Expansion(loss, pairs, floor, pulls, spread * shares, bend - spread, shares)
 
