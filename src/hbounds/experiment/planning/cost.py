@@ -102,7 +102,8 @@ def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 def _narrowing_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     if not (cell.gamma and cell.set.certified) or (cell.set.closed_form and shape.features <= 3):
         return 0.0
-    node = 1e-6 if cell.set.closed_form else 3e-6
+    square = shape.features == 2 and cell.norm > 2  # where most losses take a network's crossings
+    node = 1e-6 if cell.set.closed_form or square else 3e-6
     width = shape.features + cell.set.width(shape.classes)
     return config.evaluation.loss_branches * node * (0.5 + width / 100)
 
@@ -123,7 +124,7 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
         measured = (1e-5 + 100 * _pass_seconds(cell, shape)) * pairs
         total += len(settings.frontier) * (0.05 + measured if cell.gamma else 0.02)
     if cell.set.closed_form and (size := shape.features * shape.classes) < 2000:
-        total += 0.1 + 2e-10 * (rows + size) * size**2 * (9 if cell.gamma else 1)
+        total += 0.05 + 2e-10 * (rows + size) * size**2 * (7 if cell.gamma else 1)
         if shape.labels_per_point > 1:  # the mixed attacks, or the set bound's options
             total += pairs * (8e-7 * shape.features if cell.gamma else 1.8e-6 * shape.classes**2)
     elif cell.gamma and shape.features <= 3:
