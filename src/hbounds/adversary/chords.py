@@ -19,7 +19,6 @@ from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
 
 _ROOT_STEPS, _STEPS = 12, 4
-_FIRST = 10_000  # nodes, past which one that takes those steps counts as one and a half
 _ROUNDING = 1e-12
 
 
@@ -107,9 +106,7 @@ class ChordSearch:
         units = upper.new_zeros(len(row), self.around.units).float()
         start = row, upper, self.low[row], self.high[row], counted, units, units.clone()
         roots = self._bounded(_Nodes(*start, self.worst.z[row].float(), row, upper), _ROOT_STEPS)
-        budget -= len(row)
-        budget -= max(0, budget - _FIRST) // 3 * (self.around.units > 0)
-        found = best_first(roots, self._split, self.worst.value, weights, budget)
+        found = best_first(roots, self._split, self.worst.value, weights, budget - len(row))
         return known.index_put((row,), found.maximum(beaten)[row])
 
     def _tighten(self, row: Tensor, most: int) -> int:
