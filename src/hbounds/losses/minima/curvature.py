@@ -110,7 +110,7 @@ def expand(
     """Expand `loss.smoothed(width)`; the plane lies below the solvable `loss` itself.
 
     A few widths from a corner that loss is flat, and a Newton step would run far past it. With
-    `caution`, up to 1, the Hessian alone feels each corner from afar, as a logarithmic barrier would.
+    `caution`, up to 1, the Hessian alone feels each corner from afar, as a barrier would.
     """
     smooth = loss.smoothed(width)
     exact: Any = loss.auxiliary

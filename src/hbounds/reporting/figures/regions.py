@@ -71,7 +71,7 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
         risk = target.conditional_risk(data.test.outcomes, decided[len(pixels) :]).mean()
         ax.text(0.5, -0.1, risk_phrase(cells.iloc[0], risk), transform=ax.transAxes, ha="center")
         ax.set_axis_off()
-    grid.axes[0].scatter(*x[:300].T, s=0.6, color="black", linewidths=0)
+    grid.axes[0].scatter(x[:300, 0], x[:300, 1], s=0.6, color="black", linewidths=0)
     for name, colour in zip(names[:12], colours, strict=False):
         grid.axes[0].plot([], "s", color=colour, alpha=0.6, label=name)
     return grid.finished("")
