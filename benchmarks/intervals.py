@@ -19,7 +19,7 @@ def main() -> None:
 
 
 def figures(results: Path) -> pd.Series:
-    """A width is (hi − lo)/hi, in the median over the convex sum, constrained and C-losses."""
+    """A width is (hi − lo)/hi: its median and mean over the `CONVEX` losses."""
     tables = hb.load_results(results)
     cells, bounds = tables.cells, tables.bounds
     proved = bounds[(bounds.standing == "proved") & (bounds.verdict != "not_applicable")]
@@ -28,7 +28,8 @@ def figures(results: Path) -> pd.Series:
 
     def width(name: str, dataset: str, *kinds: str) -> str:
         rows = attacked[(attacked.dataset == dataset) & attacked.kind.isin(kinds)]
-        return f"{(1 - rows[f'{name}_lo'] / rows[f'{name}_hi']).median():.2%}"
+        widths = 1 - rows[f"{name}_lo"] / rows[f"{name}_hi"]
+        return f"{widths.median():.2%}, {widths.mean():.2%}"
 
     risk, best = "surrogate_risk", "surrogate_best_in_class"
     mixture = cells[(cells.gamma > 0) & (cells.dataset == "mixture")]

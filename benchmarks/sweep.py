@@ -1,12 +1,16 @@
 """Whole sweeps, against one job for each cell and against the last release."""
 
+import compileall
 import json
 import os
+import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 import yaml
@@ -26,6 +30,7 @@ from hbounds.hypotheses.sets import Linear, Relu
 RELEASE, GRID = "4a132bd", "benchmarks/grid.yaml"
 CONFIGS = {"lean": GRID, "full": GRID, "default": "config/config.yaml"}
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
+ROUNDS = 3
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
 
 
@@ -36,33 +41,36 @@ def main() -> None:
         (released := Path(scratch) / "released").mkdir()
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-        sides, swept = {RELEASE: released, "now": ROOT}, {}
+        sides, swept = {RELEASE: released, "now": ROOT}, defaultdict(list)
+        for source in sides.values():  # or else one side may have bytecode and the other none
+            compileall.compile_dir(source / "src", quiet=1)
         # A machine's speed drifts, so the two sides of a ratio follow each other.
-        for (name, file), (side, source) in product(CONFIGS.items(), sides.items()):
-            config = yaml.safe_load((source / file).read_text())
+        for _, name, (side, source) in product(range(ROUNDS), CONFIGS, sides.items()):
+            config = yaml.safe_load((source / CONFIGS[name]).read_text())
             config |= {"evaluation": PGD_ONLY} if name == "lean" else {}
-            swept[side, name] = _ours(source, Path(scratch) / f"{side}-{name}", config, cores)
+            swept[side, name].append(_ours(source, Path(scratch) / f"{side}-{name}", config, cores))
         for side in sides:
             lean, full = (Path(scratch) / f"{side}-{name}" for name in ("lean", "full"))
-            to_mlflow, whole, _ = swept[side, "lean"]
-            _, everything, megabytes = swept[side, "full"]
+            to_mlflow, whole, _ = zip(*swept[side, "lean"], strict=True)
+            _, everything, megabytes = zip(*swept[side, "full"], strict=True)
             times[side] = {
                 "the grid by PGD alone, to tables and MLflow": to_mlflow,
                 "  with the figures and the report": whole,
                 "  with certificates, best-in-class fits and calibration": everything,
-                "its own default sweep": swept[side, "default"][1],
+                "its own default sweep": [taken for _, taken, _ in swept[side, "default"]],
             }
             cells = hb.load_results(lean / "results/default").cells
             errors[side] = (sample := cells.iloc[::EVERY]).target_risk_lo.to_numpy()
             widths[side] = figures(full / "results/default")
-            widths[side]["largest process, MB"] = round(megabytes)
+            widths[side]["largest process, MB"] = round(max(megabytes))
         usual, found = _baseline(Path(scratch) / "usual", lean / "results/default", sample, cores)
     usual *= len(cells) / len(sample)
     print(f"One job for each of {len(cells)} cells on {cores} cores takes {usual:.0f} s, ", end="")
-    print(f"scaled up from {len(sample)} of them. In seconds, and as ratios:")
-    table = pd.DataFrame(times)
+    print(f"scaled up from {len(sample)} of them. Median seconds, and ratios:")
+    rounds = pd.DataFrame(times)
+    table, gains = rounds.map(np.median), rounds[RELEASE].map(np.array) / rounds.now.map(np.array)
     ratios = (usual / table.iloc[:-1]).add_prefix("that over ")
-    table = table.join(ratios).assign(gain=table[RELEASE] / table.now)
+    table = table.join(ratios).assign(gains=gains.map(lambda each: each.round(2)))
     print(table.round(2).to_string(), pd.DataFrame(widths).to_string(), sep="\n\n")
     print("\nMean error at γ on the sample:")
     groups = found.assign(**errors).groupby([sample.gamma.to_numpy(), sample.kind.to_numpy()])
@@ -70,6 +78,7 @@ def main() -> None:
 
 
 def _ours(source: Path, folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (file := folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     command = [
