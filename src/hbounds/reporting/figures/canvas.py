@@ -124,10 +124,10 @@ class Facets:
         self.figure, self.axes = Figure(figsize=(WIDTH, 0.75 + tall)), list[Axes]()
         places = self.figure.add_gridspec(self._rows, columns)
         for place in range(count):
-            shared = (
-                dict.fromkeys(["sharex", "sharey"][: 1 + sharey], self.axes[0]) if place else {}
+            first = self.axes[0] if place else None
+            ax = self.figure.add_subplot(
+                places[place], sharex=first, sharey=first if sharey else None
             )
-            ax = self.figure.add_subplot(places[place], **shared)
             left = not (sharey and place % columns)
             ax.tick_params(labelbottom=place + columns >= count, labelleft=left)
             self.axes.append(ax)
