@@ -17,6 +17,12 @@ def product(a: Tensor, b: Tensor) -> Tensor:
         return torch.from_numpy(a.numpy() @ b.numpy())
 
 
+def argmax(values: Tensor) -> Tensor:
+    """Along the last axis."""
+    on_cpu = values.device.type == "cpu"
+    return torch.from_numpy(values.numpy().argmax(-1)) if on_cpu else values.argmax(-1)
+
+
 def solve_positive(matrix: Tensor, right: Tensor) -> Tensor | None:
     """matrix⁻¹·right by Cholesky's method, or nothing if the matrix is not positive definite."""
     if matrix.device.type != "cpu":

@@ -77,7 +77,11 @@ def at_crossings(loss: TermLoss, around: Certifier, own: Tensor, nodes: int) -> 
     lengths = torch.hypot(*weight.T)
     offsets = torch.cat([-low, -high, offsets / lengths], -1)
     normals, worst = torch.cat([sides, weight / lengths[:, None]]), own[:, 0] - math.inf
-    both = torch.triu_indices(lines, lines, 1, device=own.device)
+    # A point's labels are neighbouring rows, and the first finds the crossings for them all.
+    place = torch.cat([low, high, around.creases[0]], -1)
+    opens = pad((place[1:] != place[:-1]).any(-1), (1, 0), value=True)
+    labels = (point := opens.cumsum(0)).bincount()[point]
+    meets, both = meets & opens[:, None], torch.triu_indices(lines, lines, 1, device=own.device)
     # Along the first line of a pair, so that rounding leaves the point on both, at any angle.
     first, second = normals[both]
     along = first.flip(-1) * first.new_tensor([-1, 1])
@@ -90,7 +94,10 @@ def at_crossings(loss: TermLoss, around: Certifier, own: Tensor, nodes: int) -> 
         inside = (at.clamp(low[row], high[row]) == at).all(-1).nonzero()[:, 0]
         row, z = row[inside], at.new_zeros(len(inside), len(around.influence))
         scores = points_fastest(around[row].scores(z.index_copy_(1, moving, at[inside])))
-        worst.scatter_reduce_(0, row, loss.on_one_hot(scores, points_fastest(own[row])), "amax")
+        for turn in range(int(labels.max())):
+            some = row + turn % labels.take(row)
+            values = loss.on_one_hot(scores, points_fastest(own.index_select(0, some)))
+            worst.scatter_reduce_(0, some, values, "amax")
     return worst
 
 

@@ -17,6 +17,7 @@ from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.pgd import Worst
 from hbounds.interval import Interval
 from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
+from hbounds.tensors import argmax
 
 _ROOT_STEPS, _STEPS = 12, 4
 _ROUNDING = 1e-12
@@ -163,7 +164,7 @@ class ChordSearch:
         at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
         at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
         at_worst, at_z = (top - slope * (t - low) - self.phi(t) * nodes.counted for t in (at, here))
-        choice = torch.cat([2 * at_z + at_worst, found.by_unit], -1).nan_to_num_(0.0).max(-1)[1]
+        choice = argmax(torch.cat([2 * at_z + at_worst, found.by_unit], -1).nan_to_num_(0.0))
         at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
         return replace(nodes.bounded_by(upper), y=found.y, z=found.z.float(), choice=choice, at=at)
 

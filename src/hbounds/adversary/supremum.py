@@ -54,11 +54,11 @@ def _by_label(own: Tensor, loss: TermLoss) -> Iterator[tuple[int, Tensor, Tensor
         yield label, own[:, label].nonzero()[:, 0], loss.term_functions(eye[None, label])[0]
 
 
-def _term_ends(around: Certifier, loss: TermLoss, own: Tensor, sign: int = 1) -> Tensor:
-    """A certified lower end of each term, [n, c]; with the `sign` −1, an upper end."""
+def _term_ends(around: Certifier, loss: TermLoss, own: Tensor) -> Tensor:
+    """A certified lower end of each term, [n, c]."""
     terms = torch.empty_like(own)
     for _, rows, functions in _by_label(own, loss):
-        terms[rows] = sign * around[rows].lower_bounds(sign * functions)
+        terms[rows] = around[rows].lower_bounds(functions)
     return terms
 
 
@@ -91,7 +91,9 @@ def narrowed(
         least[better[0]] = least[better[0]].maximum(better[1])
         upper = loss.of_terms(least, own > 0)
     elif has_chords(loss):
-        ranges = Interval(least, _term_ends(around, loss, own, -1))
+        ranges = Interval(least, torch.empty_like(least))
+        for _, rows, functions in _by_label(own, loss):
+            ranges.hi[rows] = around[rows].upper_bounds(functions, least[rows])
         upper = ChordSearch(loss, around, own, ranges, worst).upper_ends(upper, weight, nodes)
     return Interval(worst.value, upper)
 

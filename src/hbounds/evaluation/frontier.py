@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.pursuit import Pursuit, Step
-from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.risks import rough_risks
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 
@@ -34,11 +34,11 @@ def worst_members(
     some = some if some.mass.any() else on[on.mass.any(-1)]
     found = _climbed(best, losses, some, level.float(), len(levels))
     if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
-        least = estimated_risks(best[:: len(levels)], losses[:: len(levels)], on)[:, 1]
+        least = rough_risks(best[:: len(levels)], losses[:: len(levels)], on)
         least = least.repeat_interleave(len(levels))
         over = list(range(len(found)))
         for _ in range(2):
-            risks = estimated_risks(found[over], [losses[i] for i in over], on)[:, 1]
+            risks = rough_risks(found[over], [losses[i] for i in over], on)
             excess = level.index_put((level.new_tensor(over).long(),), risks - least[over])
             _towards_(found, best, 1 - (level / excess.maximum(level)).sqrt().nan_to_num(0.0))
             if not (over := (excess > 1.2 * level).nonzero()[:, 0].tolist()):

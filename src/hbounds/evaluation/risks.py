@@ -192,6 +192,12 @@ def estimated_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> 
     return torch.cat(found)
 
 
+def rough_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Tensor:
+    """The surrogate's alone, [cells]. An attack is made in float32, at thrice the speed."""
+    dtype = torch.float32 if on.threat.gamma else on.x.dtype
+    return estimated_risks(models.to(dtype), losses, on.to(dtype))[:, 1]
+
+
 def _runs(losses: Sequence[Loss]) -> Iterator[tuple[Loss, slice]]:
     for loss, run in groupby(range(len(losses)), losses.__getitem__):
         cells = list(run)

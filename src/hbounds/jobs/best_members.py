@@ -11,7 +11,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.measurement import Measurement
 from hbounds.evaluation.measuring import measure
 from hbounds.evaluation.mixed_attacks import has_mixed_attacks, mixed_fits
-from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.risks import rough_risks
 from hbounds.evaluation.target_search import search_target
 from hbounds.experiment.config.grid import Cell
 from hbounds.files import digest
@@ -83,7 +83,7 @@ class BestMembers:
         if others:  # a ρ-margin loss only falls as the scores grow
             shape = cell.set, loss.zero_sum, _STRETCH
             model = model.joined(*others, self.searched.best).stretched(*shape)
-            risks = estimated_risks(model, [loss] * len(model), on)[:, 1]
+            risks = rough_risks(model, [loss] * len(model), on)
             return model[int(risks.nan_to_num(math.inf).argmin())], None
         mixed = self._mixed.get(cell.id)
         return mixed.model if mixed else model, mixed

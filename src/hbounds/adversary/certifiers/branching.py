@@ -35,9 +35,9 @@ class Relaxed:
     def of(cls, a: Tensor, chord: Tensor, lift: Tensor, side: Tensor) -> "Relaxed":
         """`side` is 1 for a unit that is split on, −1 for one split off, and otherwise 0."""
         # Products are several times quicker than masks.
-        on, off = side.clamp(min=0).to(a), side.clamp(max=0).neg_().to(a)
-        whole = 1 - on - off
-        against, helping = a.clamp(max=0).mul_(whole), a.clamp(min=0).mul_(whole)
+        on = (side := side.to(a)).relu()
+        whole, off = a.addcmul(a, side.abs(), value=-1), on - side
+        against, helping = whole.clamp(max=0), whole.relu_()
         least = (y := against * chord).addcmul(helping, chord.floor()).sub_(on, alpha=_FAR)
         most = y.addcmul_(helping, chord.ceil()).addcmul_(a, on).add_(off, alpha=_FAR)
         return cls(least, most, against.mul_(lift))
@@ -59,7 +59,7 @@ def improve(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32.
 
-    It gives both, and the units' inputs at z.
+    It gives both, and the units' inputs at z. It overwrites any that are in float32 already.
     """
     ball, features = near.ball.map(Tensor.float), near.weight.shape[1]
     weight, centre, least, most, y, z = (
@@ -71,10 +71,10 @@ def improve(
     balance = 4 * length / (a.square() @ sizes.square()).sqrt_().clamp_(min=1e-30)[:, None]
     z_step = (balance / near.coupling).float()
     y_step = (2 / near.coupling / balance / sizes**2).float()
-    y, pre = y.clamp_(min=least).clamp_(max=most), (z @ weight.T).add_(centre)
+    y, pre = y.clamp_(min=least).clamp_(max=most), centre.addmm(z, weight.T)
     for _ in range(steps):
-        z = ball.project_(torch.addcmul(z, y @ weight, z_step, value=-1))
-        before, pre = pre, (z @ weight.T).add_(centre)
+        z = ball.project_(z.addmm_(y * z_step, weight, alpha=-1))
+        before, pre = pre, centre.addmm(z, weight.T)
         y = y.addcmul_(before.lerp_(pre, 2.0), y_step).clamp_(min=least).clamp_(max=most)
     return y.nan_to_num_(0.0, 0.0, 0.0), z.nan_to_num_(0.0, 0.0, 0.0), pre
 

@@ -85,6 +85,10 @@ class Certifier:
         height, slope = self.planes(functions[None])
         return height - self.ball.support(-slope)
 
+    def upper_bounds(self, functions: Tensor, lower: Tensor) -> Tensor:
+        """Given their `lower` ones."""
+        return -self.lower_bounds(-functions)
+
     def lowest(self, functions: Tensor) -> tuple[Tensor, Tensor]:
         """For a function at each point, [n, c]: a lower bound, and the z where its plane is."""
         height, slope = (part[:, 0] for part in self.planes(functions[:, None]))

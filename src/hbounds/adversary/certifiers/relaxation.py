@@ -55,6 +55,13 @@ class Relaxation(Certifier):
             0, slopes.shape[:2]
         )
 
+    def upper_bounds(self, functions: Tensor, lower: Tensor) -> Tensor:
+        """The planes above and below are parallel, and a ball without a box is symmetric."""
+        if self.ball.box:
+            return super().upper_bounds(functions, lower)
+        chord, lift = self.chords
+        return lift.addcmul(chord, self.centre, value=2) @ (functions @ self.outer).T - lower
+
     @property
     def influence(self) -> Tensor:
         return self.first.influence
