@@ -78,7 +78,7 @@ def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesi
     attack = attack_on(model, threat, x)
     around, starts = attack.certifier(), [0 * x]
     upper = supremum.each_at_its_worst(around, loss, own)
-    starts += supremum._worst_points_of_terms(around, loss, own) if around.exact else []
+    starts += [supremum._worst_point_of_a_term(around, loss, own)] if around.exact else []
     lower = supremum.attained(replace(attack, restarts=8), loss, own, starts)
     sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
     assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()

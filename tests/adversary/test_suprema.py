@@ -97,6 +97,26 @@ def test_crossings_give_a_networks_supremum_in_two_dimensions(monkeypatch, name,
         torch.testing.assert_close(end, exact, rtol=1e-6, atol=1e-6 * float(exact.mean()))
 
 
+@pytest.mark.parametrize("clip", [None, CLIP[:, :2]])
+def test_labels_that_share_a_point_each_get_their_own_supremum(clip):
+    threat, loss = Threat(math.inf, 0.7, None, clip), hb.loss("sum/exp")
+    _, rows, model = problem(Relu(12), threat, loss, features=2, rows=6)
+    point = torch.arange(6).repeat_interleave(torch.tensor([4, 1, 2, 3, 1, 4]))
+    around = certifier_of(model).of(model, rows.x[point], threat)
+    own = torch.eye(4).double()[torch.arange(len(point)) % 4]
+    alone = [boxes.at_crossings(loss, around[[i]], own[[i]], 10**4) for i in range(len(point))]
+    torch.testing.assert_close(boxes.at_crossings(loss, around, own, 10**4), torch.cat(alone))
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("clip", [None, CLIP])
+def test_a_networks_upper_bounds_are_the_lower_ones_of_the_opposite_functions(norm, clip):
+    around, *_ = problem(Relu(6), Threat(norm, 0.4, None, clip), hb.loss("sum/exp"))
+    functions = normal(5, 4, seed=2)
+    upper = around.upper_bounds(functions, around.lower_bounds(functions))
+    torch.testing.assert_close(upper, -around.lower_bounds(-functions), rtol=0, atol=1e-12)
+
+
 def test_a_peak_inside_the_square_is_found():
     # The margin is 1 + |x₁ − 0.1| + |x₂ + 0.2|, whose least value is at no side.
     weight = torch.tensor([[1, 0], [-1, 0], [0, 1], [0, -1], [0, 0]])

@@ -29,16 +29,13 @@ class Nodes:
         index = index.nonzero()[:, 0] if index.dtype == torch.bool else index
         return type(self)(*(tensor.index_select(0, index) for tensor in self.tensors()))
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*map(torch.cat, zip(self.tensors(), other.tensors(), strict=True)))
-
     def put_(self, places: Tensor, more: Self) -> None:
         for old, new in zip(self.tensors(), more.tensors(), strict=True):
             old.index_copy_(0, places, new)
 
     def doubled(self) -> Self:
         """Two copies of every node: all the first ones, and then all the second ones."""
-        return self + self
+        return type(self)(*(torch.cat([tensor, tensor]) for tensor in self.tensors()))
 
     def bounded_by(self, upper: Tensor) -> Self:
         """An end that overflowed into NaN says nothing."""
@@ -61,7 +58,7 @@ def best_first(
 ) -> Tensor:
     """Each row's upper end, [n], once at most `budget` more nodes are made.
 
-    `split` gives the children that cover some nodes, and may raise `lower` [n] in place. Nodes are
+    `split` makes children of some `doubled` nodes, and may raise `lower` [n] in place. Nodes are
     split in the order of their worth to the width of Σ weights·supremum, until that stalls.
     """
     closed, pool = torch.full_like(lower, -math.inf), nodes.doubled()
@@ -87,7 +84,7 @@ def best_first(
         taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4, room // 12))
         worth = _worth(gap.masked_fill_(free, 0), pool.row, len(lower))
         chosen = worth.topk(taken, sorted=False).indices
-        children, spent = split(pool[chosen]), spent + 2 * taken
+        children, spent = split(pool[chosen.repeat(2)]), spent + 2 * taken
         pool.upper.masked_fill_(free.index_fill_(0, chosen, True), -math.inf)
         if len(children.row) > int(free.sum()):
             pool, free = pool.doubled(), torch.cat([free, torch.ones_like(free)])

@@ -121,10 +121,11 @@ class BoxSearch:
         return best_first(roots, self._split, self.worst.value, weights, budget)
 
     def _split(self, boxes: _Boxes) -> _Boxes:
-        widest = ((boxes.high - boxes.low) * self.sizes).argmax(-1, keepdim=True)
-        middle = ((boxes.low + boxes.high) / 2).gather(1, widest)
-        lower_halves = replace(boxes, high=boxes.high.scatter(1, widest, middle))
-        boxes = lower_halves + replace(boxes, low=boxes.low.scatter(1, widest, middle))
+        low, high = boxes.low[: (count := len(boxes.row) // 2)], boxes.high[:count]
+        widest = ((high - low) * self.sizes).argmax(-1, keepdim=True)
+        middle = ((low + high) / 2).gather(1, widest)
+        for side in (high, boxes.low[count:]):
+            side.scatter_(1, widest, middle)
         ball = self.around.ball
         nearest = torch.zeros_like(boxes.low).clamp(boxes.low, boxes.high)
         return self._bounded(boxes[ball.size(nearest)[:, 0] <= ball.radius * (1 + 1e-12)])

@@ -138,11 +138,10 @@ class ChordSearch:
         return self.loss.of_terms(least[:, None].expand(-1, 2), is_own)
 
     def _split(self, nodes: _Nodes) -> _Nodes:
-        count, classes = len(nodes.row), self.own.shape[1]
-        of_term = nodes.choice < classes
+        count, classes = len(nodes.row) // 2, self.own.shape[1]
+        of_term = nodes.choice[:count] < classes
         term, unit = of_term.nonzero()[:, 0], (~of_term).nonzero()[:, 0]
         terms, units = (term, nodes.choice[term]), (unit, nodes.choice[unit] - classes)
-        nodes = nodes.doubled()
         nodes.high[:count][terms] = nodes.low[count:][terms] = nodes.at[term]
         nodes.side[:count][units], nodes.side[count:][units] = 1, -1
         return self._bounded(nodes, _STEPS)

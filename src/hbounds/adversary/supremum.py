@@ -35,8 +35,8 @@ def supremum(
         return Interval.exact(torch.cat(ends))
     starts = [hint]
     if kind.exact:
-        points = [_worst_points_of_terms(around, loss, own[rows]) for rows, around, _ in models]
-        starts += torch.cat(points, 1)
+        points = [_worst_point_of_a_term(around, loss, own[rows]) for rows, around, _ in models]
+        starts.append(torch.cat(points))
     found = attained(attack, loss, own, starts)
     for rows, around, budget in models:
         if len(some := certify[rows].nonzero()[:, 0]):
@@ -130,12 +130,16 @@ def attained(attack: Attack, loss: Loss, own: Tensor, starts: list[Tensor]) -> W
     return worst
 
 
-def _worst_points_of_terms(around: Certifier, loss: TermLoss, own: Tensor) -> Tensor:
-    """For the few terms that can fall lowest, [starts, n, d]."""
-    points = own.new_empty(min(_TERM_STARTS, own.shape[1] - 1), len(own), len(around.influence))
+def _worst_point_of_a_term(around: Certifier, loss: TermLoss, own: Tensor) -> Tensor:
+    """Of those of the few terms that can fall lowest, the one with the largest loss, [n, d]."""
+    points = own.new_empty(len(own), len(around.influence))
     for label, rows, functions in _by_label(own, loss):
         bounds = (near := around[rows]).lower_bounds(functions)
         bounds[:, label] = math.inf
-        for start, term in enumerate(bounds.topk(len(points), largest=False).indices.T):
-            points[start, rows] = near.lowest(functions[term])[1]
+        terms = bounds.topk(min(_TERM_STARTS, len(functions) - 1), largest=False).indices
+        slopes = -near.planes(functions[None])[1][0]
+        z = torch.stack([near.ball.steepest(slopes.index_select(0, term)) for term in terms.T])
+        scores = torch.stack([*map(near.scores, z)])
+        best = loss.on_one_hot(scores, own[rows].expand_as(scores)).max(0).indices
+        points[rows] = z[best, torch.arange(len(rows), device=rows.device)]
     return points

@@ -193,7 +193,7 @@ def estimated_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> 
 
 
 def rough_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Tensor:
-    """The surrogate's alone, [cells]. An attack is made in float32, at thrice the speed."""
+    """The surrogate's alone, [cells]. Under an adversary it is worked in float32."""
     dtype = torch.float32 if on.threat.gamma else on.x.dtype
     return estimated_risks(models.to(dtype), losses, on.to(dtype))[:, 1]
 
