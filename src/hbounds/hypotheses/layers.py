@@ -188,8 +188,9 @@ class ReluStack(AffineStack, keeps_declarations=True):
 
 
 def _through(outer: Tensor, hidden: Tensor, slope: Tensor) -> Tensor:
-    """A slope in the scores, carried to the pre-activations. It overwrites `hidden`."""
-    return apply(outer.mT, slope).mul_(hidden.gt_(0))
+    """A slope in the scores, carried to the pre-activations by ReLU's own backward kernel."""
+    carried = apply(outer.mT, slope)
+    return torch.ops.aten.threshold_backward.grad_input(carried, hidden, 0, grad_input=carried)
 
 
 def _rising_at(x: Tensor, hypothesis: Any, norm: float) -> tuple[Tensor, float]:

@@ -14,7 +14,7 @@ from hbounds.training.options import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
 _LEAST_NOISE = 2**19
-_AT_ONCE = 2**16  # values that are drawn for one stream
+_AT_ONCE = 2**18  # values that are drawn for up to four streams
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,7 @@ class Sampler:
         count = _LEAST_NOISE + 2 * math.prod(self._noise_shape)
         self._noise = torch.rand(count, generator=self._seeded(0, 1), device=self.device)
         self._orders: dict[Stream, tuple[int, Tensor]] = {}  # an epoch, and its rows
-        values = self.size * (examples.stored.shape[1] + classes)
+        values = self.size * (examples.stored.shape[1] + classes) * min(4, len(self._places))
         self._at_once = 1 if settings.augment else max(1, min(32, _AT_ONCE // values))
         self._ahead: dict[int, Batch] = {}
 
