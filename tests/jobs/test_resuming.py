@@ -93,15 +93,7 @@ def test_edits_after_planning_cannot_reach_a_queued_job(tmp_path):
     (tmp_path / "mine.py").write_text("raise SystemExit")
     make_plan(write_config(tmp_path, training={"steps": 3}))
     # With none of the submitting host's libraries.
-    absent = [
-        "yaml",
-        "snakemake",
-        "mlflow",
-        "matplotlib",
-        "seaborn",
-        "tabulate",
-        "openpyxl",
-    ]
+    absent = ["yaml", "snakemake", "mlflow", "matplotlib", "tabulate", "openpyxl"]
     script = f"import sys; sys.modules.update(dict.fromkeys({absent})); "
     script += "from hbounds.steps import main; sys.exit(main(*sys.argv[1:]))"
     command(sys.executable, "-c", script, plan.path, "job", *plan.jobs, cwd=tmp_path)

@@ -9,17 +9,18 @@ from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
-import seaborn as sns
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
+from hbounds.reporting.figures.looks import BLUE, GREEN, ORANGE, PALETTE, PINK
 from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.wording import pieces
 from hbounds.reporting.results import load_results
@@ -32,18 +33,19 @@ from hbounds.theory.general import Function
 WIDTH = 5.5  # inches: a page's text width, at which the type is 7 to 8 points
 _LINE = 0.13  # inches
 _STYLE: dict[Any, Any] = {
-    **sns.plotting_context("paper", font_scale=0.8),
+    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7.7),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 7),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 3),
-    "axes.prop_cycle": cycler(color=sns.color_palette("colorblind")),
-    "axes.linewidth": 0.6,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
+    "lines.linewidth": 1.2,
     "axes.titley": 1.0,  # a place that is left open is searched for at every draw
     "figure.labelsize": 8,
     "figure.dpi": 200,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
-BLUE, ORANGE, GREEN, RED, PINK, *_ = sns.color_palette("colorblind")
 # By the start of their columns in `comparison`.
 BOUNDS = {
     "theorem": "theorem's bound",
@@ -128,8 +130,8 @@ class Facets:
             ax = self.figure.add_subplot(
                 places[place], sharex=first, sharey=first if sharey else None
             )
-            left = not (sharey and place % columns)
-            ax.tick_params(labelbottom=place + columns >= count, labelleft=left)
+            ax.xaxis.set_visible(place + columns >= count)
+            ax.yaxis.set_visible(not (sharey and place % columns))
             self.axes.append(ax)
 
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
@@ -149,17 +151,30 @@ class Facets:
                 axis.set_label_coords(0.5, 0.5)  # so that no draw searches for its place
         self.figure.supxlabel(x)
         self.figure.supylabel(y)
-        return with_legend(self.figure)
+        with_legend(self.figure)
+        for ax in self.axes:
+            _mark_hidden_ticks(ax)
+        return self.figure
+
+
+def _mark_hidden_ticks(ax: Axes) -> None:
+    """As one line of markers, which is far quicker than a tick for each."""
+    for axis, marker in ((ax.xaxis, TICKDOWN), (ax.yaxis, TICKLEFT)):
+        if ax.axison and not axis.get_visible():
+            (low, high), places = sorted(axis.get_view_interval()), axis.get_majorticklocs()
+            at = [place for place in places if low <= place <= high]
+            x, y = (at, [0] * len(at)) if axis is ax.xaxis else ([0] * len(at), at)
+            frame = getattr(ax, f"get_{axis.axis_name}axis_transform")()
+            style: Any = {"marker": marker, "mew": _STYLE["axes.linewidth"], "clip_on": False}
+            ax.add_artist(Line2D(x, y, linestyle="", color="k", transform=frame, **style))
 
 
 def with_legend(figure: Figure) -> Figure:
     """With one for all its panels, and laid out once for all formats."""
     keys: dict[str, Any] = {}
     for ax in figure.axes:
-        ax.legend_ = None
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
-            if not (isinstance(handle, Line2D) and str(handle.get_color()) == "w"):  # a subtitle
-                keys[wrapped(label, 1.35)] = handle
+            keys[wrapped(label, 1.35)] = handle
     lines = sum(sorted(key.count("\n") + 1 for key in keys)[::-3])
     figure.set_figheight(figure.get_figheight() + _LINE * max(0, lines - 2))
     figure.legend([*keys.values()], [*keys], loc="outside upper center", ncols=3)

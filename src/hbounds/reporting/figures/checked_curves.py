@@ -9,15 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hbounds.files import atomic
-from hbounds.reporting.figures.canvas import (
-    BLUE,
-    ORANGE,
-    WIDTH,
-    logarithmic,
-    styled,
-    with_legend,
-    wrapped,
-)
+from hbounds.reporting.figures.canvas import WIDTH, logarithmic, styled, with_legend, wrapped
+from hbounds.reporting.figures.looks import BLUE, ORANGE
 from hbounds.theory.general import Function
 
 

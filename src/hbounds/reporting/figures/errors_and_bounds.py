@@ -5,19 +5,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
-from hbounds.reporting.figures.canvas import (
-    BLUE,
-    BOUNDS,
-    ORANGE,
-    Drawing,
-    Facets,
-    Sweep,
-    logarithmic,
-    wrapped,
-)
+from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, wrapped
+from hbounds.reporting.figures.looks import BLUE, ORANGE
 
 _LEAST = 1e-3  # of a logarithmic axis
 _MODELS = {"a model": BLUE, "with a vacuous bound": ORANGE}
@@ -65,8 +56,10 @@ def _against(rows: pd.DataFrame) -> Figure:
         ax.hlines(y[some], left[some], right[some], "0.5", linewidth=0.4, alpha=0.3)
         ax.vlines(x[some], low[some], high[some], "0.5", linewidth=0.4, alpha=0.3)
         if len(x):
-            hues = np.take([*_MODELS], part.vacuous.astype(int))
-            sns.scatterplot(x=x, y=y, hue=hues, palette=_MODELS, linewidth=0.2, zorder=3, ax=ax)
+            names = np.take([*_MODELS], part.vacuous.astype(int))
+            ax.scatter(x, y, c=[_MODELS[n] for n in names], ec="w", linewidth=0.2, zorder=3)
+            for name in np.unique(names):
+                ax.plot([], "o", color=_MODELS[name], label=name)
         else:
             ax.text(0.95, 0.1, "none applies", transform=ax.transAxes, ha="right", color="0.4")
         ax.plot(*[[_LEAST / 2, 2 * top]] * 2, "k", linewidth=0.7, label="error = bound")

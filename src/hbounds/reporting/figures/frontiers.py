@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
@@ -61,7 +63,8 @@ def _draw(data: pd.DataFrame) -> Figure:
     left, right = (1e-4, 10.0) if pd.isna(left) else (left, right)
     top = 2 * max(1.0, data[~data.line.isin(BOUNDS.values())][_Y].max())
     trained = data.line[~curved].unique()
-    shades = dict(zip(trained, sns.color_palette("crest", len(trained)), strict=True))
+    darkening = colormaps["viridis"](np.linspace(0.85, 0.05, len(trained) + 2)[1:-1])
+    shades = dict(zip(trained, darkening, strict=True))
     widths = {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
     grid = Facets(data, data.loss, 1.0, sharey=True)
     for line in (name for name in BOUNDS.values() if (data.line == name).any()):
@@ -74,7 +77,7 @@ def _draw(data: pd.DataFrame) -> Figure:
             elif line == _FRONTIER:
                 ax.plot(x, y, "k", marker="|", linewidth=0.9, label=line)
             else:
-                style = {"color": canvas.COLOURS[line], "linewidth": widths.get(line, 1.1)}
+                style: Any = {"color": canvas.COLOURS[line], "linewidth": widths.get(line, 1.1)}
                 ax.plot(x, y.clip(max=top), label=line, **style)
     logarithmic(grid.axes[0], "xy")
     grid.axes[0].xaxis.set_major_locator(LogLocator(numticks=4))

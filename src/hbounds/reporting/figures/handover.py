@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep, slug
+from hbounds.reporting.figures.looks import coloured, dashed, mean_lines
 
 _PANELS = {
     "abstention_rate": "share handed over",
@@ -38,10 +38,8 @@ def handover(sweep: Sweep) -> Iterator[Drawing]:
 
 def _handover(rows: pd.DataFrame) -> Figure:
     long = rows.melt(_KEYS, list(_PANELS))
-    # The space keeps Matplotlib from hiding a name that starts with _.
-    long = long.assign(loss=" " + long.loss, set=" " + long.hypothesis_label)
-    style = {"hue": "loss", "hue_order": long.loss.unique(), "style": "set", "markers": True}
+    looks = {"loss": coloured(long.loss), "hypothesis_label": dashed(long.hypothesis_label)}
     for ax, part in (grid := Facets(long, long.variable.map(_PANELS), 1.8)):
-        sns.lineplot(part, x="handover_cost", y="value", errorbar=None, ax=ax, **style)
+        mean_lines(ax, part, "handover_cost", "value", **looks)
         ax.set_ylim(bottom=0)
     return grid.finished("cost of handing a row over")

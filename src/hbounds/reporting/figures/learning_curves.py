@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
+from hbounds.reporting.figures.looks import RED
 from hbounds.settings import short
 
 _LEAST = 1e-3  # of the logarithmic axis
@@ -17,7 +19,7 @@ _LINES = {
     **{f"{kind}_bound": name for kind, name in BOUNDS.items()},
     "finite": (_FINITE := "finite-sample bound"),
 }
-_COLOURS = {next(iter(_LINES.values())): "k", **canvas.COLOURS, _FINITE: canvas.RED}
+_COLOURS = {next(iter(_LINES.values())): "k", **canvas.COLOURS, _FINITE: RED}
 _PARTS = ["estimate", "lo", "hi"]
 
 
@@ -72,7 +74,7 @@ def _draw(means: pd.DataFrame) -> Figure:
         for line in sorted(part.line.unique(), key=lambda line: line != BOUNDS["theorem"]):
             band, colour = part[part.line == line].sort_values("train_size"), _COLOURS[line]
             ax.fill_between(band.train_size, band.lo, band.hi, fc=colour, alpha=0.18)
-            style = {"color": colour, "linewidth": sizes[line], "mec": "w", "mew": 0.75}
+            style: Any = {"color": colour, "linewidth": sizes[line], "mec": "w", "mew": 0.75}
             if len(band := band[band.estimate.notna()]):
                 ax.plot(band.train_size, band.estimate, marker="o", label=line, **style)
     return grid.finished("training rows", "target estimation error")

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from hbounds.experiment.store.prepared import load_dataset
+from hbounds.reporting.figures import looks
 from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep
 from hbounds.reporting.prose.wording import risk_phrase
 
@@ -61,7 +62,7 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     scores = [target.gain(np.vstack([p[KDTree(x).query(pixels)[1]], data.test.outcomes]))]
     scores += [model.scores(places)[0].detach() for model in models if model]
     names = [*(f"class {name}" for name in data.description.classes), *target.actions]
-    colours = np.array(sns.color_palette("colorblind" if len(names) <= 10 else "husl", len(names)))
+    colours = to_rgba_array(looks.colours(len(names)))[:, :3]
     titles = ["Bayes", *(cells.hypothesis_label + ": " + cells.loss)]
     grid = Facets(pd.DataFrame(index=titles), titles, 1.4)
     for ax, decided in zip(grid.axes, (target.decide(h).numpy() for h in scores), strict=True):

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep
+from hbounds.reporting.figures.looks import coloured, dashed, mean_lines
+
+_TRAINED = "trained at γ = {:.4g}"
 
 
 def robustness(sweep: Sweep) -> Iterator[Drawing]:
@@ -25,30 +27,15 @@ def robustness(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _robustness(rows: pd.DataFrame) -> Figure:
-    # The space keeps Matplotlib from hiding a name that starts with _.
-    rows = rows.assign(
-        set=" " + rows.hypothesis_label, trained=rows.gamma.map("trained at γ = {:.4g}".format)
-    )
+    rows = rows.assign(set=rows.hypothesis_label, trained=rows.gamma.map(_TRAINED.format))
     ends = ["target_risk_lo", "target_risk_hi"]
-    means = (
-        rows.groupby(["loss", "set", "trained", "attack_gamma"], sort=False)[ends]
-        .mean()
-        .reset_index()
-    )
-    colours = dict(
-        zip(sets := means.set.unique(), sns.color_palette("colorblind", len(sets)), strict=True)
-    )
-    style = {
-        "hue": "set",
-        "palette": colours,
-        "style": "trained",
-        "style_order": means.trained.unique(),
-    }
+    groups = rows.groupby(["loss", "set", "trained", "attack_gamma"], sort=False)
+    means = groups[ends].mean().reset_index()
+    colours, dashes = coloured(means.set), dashed(means.trained)
     for ax, part in (grid := Facets(means, means.loss, sharey=True)):
-        sns.lineplot(part, x="attack_gamma", y=ends[0], errorbar=None, marker="o", ax=ax, **style)
+        mean_lines(ax, part, "attack_gamma", ends[0], set=colours, trained=dashes)
         for (name, _), line in part.sort_values("attack_gamma").groupby(["set", "trained"]):
-            ax.fill_between(
-                line.attack_gamma, *line[ends].T.to_numpy(), fc=colours[name], alpha=0.25
-            )
+            band = line.attack_gamma, *line[ends].T.to_numpy()
+            ax.fill_between(*band, fc=colours[name]["color"], alpha=0.25)
     grid.axes[0].set_ylim(0, 1.03 * max(1.0, means[ends[1]].max()))
     return grid.finished("γ attacked", "target risk")

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from hbounds.losses.catalog import PAPER_AUXILIARIES
@@ -20,6 +19,7 @@ from hbounds.reporting.figures.canvas import (
     logarithmic,
     with_legend,
 )
+from hbounds.reporting.figures.looks import coloured, mean_lines
 from hbounds.theory.bounds import results_for
 from hbounds.theory.setting import Setting
 
@@ -120,17 +120,12 @@ def _lines(specs: list[LossSpec], value: Callable[[Any, Any], Any]) -> pd.DataFr
 def _definition(lines: pd.DataFrame, x: str, y: str, floor: float | None) -> Figure:
     left, right = (figure := Figure(figsize=(WIDTH, 2.5))).subplots(1, 2)
     # Two losses can share a bound, so each later line is thinner.
-    style = {
-        "x": "x",
-        "y": "y",
-        "hue": "loss",
-        "size": "loss",
-        "sizes": (0.9, 2.4),
-        "errorbar": None,
-    }
-    sns.lineplot(lines.query("standing == 'loss'"), ax=left, **style)
-    bounds = lines.query("standing != 'loss'")
-    sns.lineplot(bounds, style="standing", dashes=BOUND_LINES, ax=right, **style)
+    colours = coloured(lines.loss)
+    widths = zip(colours.items(), np.linspace(2.4, 0.9, len(colours)), strict=True)
+    losses = {name: look | {"linewidth": width} for (name, look), width in widths}
+    standings = {standing: {"dashes": dashes} for standing, dashes in BOUND_LINES.items()}
+    mean_lines(left, lines.query("standing == 'loss'"), "x", "y", loss=losses)
+    mean_lines(right, lines.query("standing != 'loss'"), "x", "y", loss=losses, standing=standings)
     if floor:
         right.axhline(floor, color="black", linestyle=":", label="floor for max/hinge")
     left.set(xlabel=x, ylabel=y, ylim=(0, 4))
