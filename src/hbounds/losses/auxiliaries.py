@@ -175,7 +175,8 @@ class Softplus(ConvexAuxiliary):
         return self.T * ((self.u - t) / self.T).logaddexp(t.new_zeros(()))
 
     def pull_(self, t: Tensor) -> Tensor:
-        return t.sub_(self.u).div_(-self.T).clamp_(min=-80).sigmoid_()
+        u, scale = _number(self.u, t.dtype), _number(-self.T, t.dtype)
+        return t.sub_(u).div_(scale).clamp_(min=-80).sigmoid_()
 
     def curvature(self, t: Tensor) -> Tensor:
         tail = ((t - self.u).abs() / -self.T).sigmoid()
@@ -203,7 +204,8 @@ class RhoMargin(Auxiliary):
         return (1 - t / self.rho).clamp(0, 1)
 
     def pull_(self, t: Tensor) -> Tensor:
-        return t.sub_(self.rho / 2).abs_().le_(self.rho / 2).div_(self.rho)
+        half = _number(self.rho / 2, t.dtype)
+        return t.sub_(half).abs_().le_(half).div_(_number(self.rho, t.dtype))
 
     def relaxed(self) -> Auxiliary:
         return Hinge(self.rho)
