@@ -48,7 +48,7 @@ class EvaluationSettings:
     )
     starts: int = key(whole(0), "random ones, of the search for the target's R*; 0 omits it", 16)
     frontier: tuple[float, ...] = key(
-        _levels, "its levels of surrogate estimation error; `[]` omits it", (0.001, 0.01, 0.1, 0.3)
+        _levels, "its levels of surrogate estimation error; `[]` omits it", (0.003, 0.03, 0.3)
     )
     calibrate: bool = key(flag, "search each loss's calibration curve, up to 100 classes", True)
     loss_branches: int = key(whole(0), "nodes that narrow a surrogate risk at γ > 0", 75_000)
