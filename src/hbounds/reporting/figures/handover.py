@@ -41,5 +41,5 @@ def _handover(rows: pd.DataFrame) -> Figure:
     looks = {"loss": coloured(long.loss), "hypothesis_label": dashed(long.hypothesis_label)}
     for ax, part in (grid := Facets(long, long.variable.map(_PANELS), 1.8)):
         mean_lines(ax, part, "handover_cost", "value", **looks)
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
     return grid.finished("cost of handing a row over")
