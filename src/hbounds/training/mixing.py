@@ -87,8 +87,9 @@ class StackAscent:
     def __init__(self, losses: Sequence[Loss], like: Tensor) -> None:
         self.losses, self.rule = losses, None
         # Equal losses share one rule, so that its pull is one call for all their cells.
-        distinct: dict[Loss, AscentRule] = {x: x.ascent_rule() for x in losses if has_terms(x)}
-        if len(rules := [distinct[loss] for loss in losses if loss in distinct]) == len(losses):
+        shared = {loss: loss.ascent_rule() for loss in set(losses) if has_terms(loss)}
+        rules = [shared[loss] for loss in losses if has_terms(loss)]
+        if len(rules) == len(losses):
             pairs = zip(rules, losses, strict=True)
             rows = [(r.active_margin, r.least_shift, not loss.zero_sum) for r, loss in pairs]
             active_margin, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]

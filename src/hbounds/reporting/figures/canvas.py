@@ -20,7 +20,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hbounds.experiment.store.plan import Plan
 from hbounds.files import digest
-from hbounds.reporting.figures.looks import BLUE, GREEN, ORANGE, PALETTE, PINK
+from hbounds.reporting.figures.looks import BLUE, GREEN, ORANGE, PALETTE, PINK, Looks
 from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.wording import pieces
 from hbounds.reporting.results import load_results
@@ -53,7 +53,13 @@ BOUNDS = {
     "set": "set bound",
     "conjecture": "your conjecture",
 }
-COLOURS = dict(zip(BOUNDS.values(), (ORANGE, BLUE, PINK, GREEN), strict=True))
+# Two bounds can agree, so the one that is drawn first is the wider.
+BOUND_LOOKS: Looks = {
+    BOUNDS["theorem"]: {"color": ORANGE, "linewidth": 2.4},
+    BOUNDS["distribution"]: {"color": BLUE, "linewidth": 1.7},
+    BOUNDS["set"]: {"color": PINK, "linewidth": 1.1},
+    BOUNDS["conjecture"]: {"color": GREEN, "linewidth": 1.1},
+}
 # A bound's line, by its standing.
 BOUND_LINES = {"proved": (), "refuted": (4, 2), "conjectured": (1, 1)}
 

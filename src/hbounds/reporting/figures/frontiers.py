@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,7 +64,6 @@ def _draw(data: pd.DataFrame) -> Figure:
     trained = data.line[~curved].unique()
     darkening = colormaps["viridis"](np.linspace(0.85, 0.05, len(trained) + 2)[1:-1])
     shades = dict(zip(trained, darkening, strict=True))
-    widths = {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
     grid = Facets(data, data.loss, 1.0, sharey=True)
     for line in (name for name in BOUNDS.values() if (data.line == name).any()):
         grid.axes[0].plot([], label=line)  # so that the legend lists the bounds first
@@ -77,8 +75,7 @@ def _draw(data: pd.DataFrame) -> Figure:
             elif line == _FRONTIER:
                 ax.plot(x, y, "k", marker="|", linewidth=0.9, label=line)
             else:
-                style: Any = {"color": canvas.COLOURS[line], "linewidth": widths.get(line, 1.1)}
-                ax.plot(x, y.clip(max=top), label=line, **style)
+                ax.plot(x, y.clip(max=top), label=line, **canvas.BOUND_LOOKS[line])
     logarithmic(grid.axes[0], "xy")
     grid.axes[0].xaxis.set_major_locator(LogLocator(numticks=4))
     grid.axes[0].set(xlim=(left / 1.5, 1.5 * right), ylim=(_LEAST / 1.5, 1.2 * top))

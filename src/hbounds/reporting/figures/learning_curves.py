@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
-from hbounds.reporting.figures.looks import RED
+from hbounds.reporting.figures.looks import RED, Looks
 from hbounds.settings import short
 
 _LEAST = 1e-3  # of the logarithmic axis
@@ -19,7 +18,11 @@ _LINES = {
     **{f"{kind}_bound": name for kind, name in BOUNDS.items()},
     "finite": (_FINITE := "finite-sample bound"),
 }
-_COLOURS = {next(iter(_LINES.values())): "k", **canvas.COLOURS, _FINITE: RED}
+_LOOKS: Looks = {
+    next(iter(_LINES.values())): {"color": "k", "linewidth": 1.1},
+    **canvas.BOUND_LOOKS,
+    _FINITE: {"color": RED, "linewidth": 1.1},
+}
 _PARTS = ["estimate", "lo", "hi"]
 
 
@@ -61,8 +64,6 @@ def _means(cells: pd.DataFrame) -> pd.DataFrame:
 def _draw(means: pd.DataFrame) -> Figure:
     top = 10 ** np.ceil(np.log10(max(1.0, means[means.line == means.line[0]].hi.max())))
     means = means.assign(**means[_PARTS].clip(_LEAST, 3 * top))
-    # Two bounds can agree, so the one that is drawn first is the wider.
-    sizes = dict.fromkeys(_COLOURS, 1.1) | {BOUNDS["theorem"]: 2.4, BOUNDS["distribution"]: 1.7}
     grid = Facets(means, means.loss, 1.0, sharey=True)
     # Before anything is drawn, since each band would rescale every panel.
     logarithmic(grid.axes[0], "xy")
@@ -72,9 +73,8 @@ def _draw(means: pd.DataFrame) -> Figure:
     grid.axes[0].set_xticks(ticks, [f"{size:.0f}" for size in ticks])
     for ax, part in grid:
         for line in sorted(part.line.unique(), key=lambda line: line != BOUNDS["theorem"]):
-            band, colour = part[part.line == line].sort_values("train_size"), _COLOURS[line]
-            ax.fill_between(band.train_size, band.lo, band.hi, fc=colour, alpha=0.18)
-            style: Any = {"color": colour, "linewidth": sizes[line], "mec": "w", "mew": 0.75}
+            band, look = part[part.line == line].sort_values("train_size"), _LOOKS[line]
+            ax.fill_between(band.train_size, band.lo, band.hi, fc=look["color"], alpha=0.18)
             if len(band := band[band.estimate.notna()]):
-                ax.plot(band.train_size, band.estimate, marker="o", label=line, **style)
+                ax.plot(band.train_size, band.estimate, "o-", mec="w", mew=0.75, label=line, **look)
     return grid.finished("training rows", "target estimation error")
