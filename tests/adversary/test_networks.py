@@ -49,6 +49,12 @@ def in_place(net, x):
     return y
 
 
+def assigned(net, x):
+    y = x.new_zeros(len(x), 3, 5, 5)
+    y[:, 0], y[:, 1:, ::2] = x[:, 1].relu(), net.conv(x)[:, :, :3]
+    return y.relu()
+
+
 MIDDLES = {
     "affine": lambda net, x: net.conv(x),
     "convolutions": lambda net, x: net.wide(net.conv(x.relu()).relu()).relu(),
@@ -66,6 +72,29 @@ MIDDLES = {
     "padding": lambda net, x: net.conv(
         F.pad(F.pad(x.relu(), (1, 0), value=-2), (1,) * 4, "reflect")
     ),
+    "circular padding": lambda net, x: net.conv(F.pad(x.relu(), (1, 2, 2, 0), "circular")).relu(),
+    "replicating padding": lambda net, x: F.max_pool2d(
+        net.conv(F.pad(x.relu(), (2, 1, 0, 1), "replicate")).relu(), 2
+    ),
+    "padding in one axis": lambda net, x: net.line(
+        F.pad(F.pad(x.relu().flatten(2), (2, 1), "reflect"), (0, 2), "replicate")
+    ).relu(),
+    "padding in three axes": lambda net, x: F.pad(
+        F.pad(x.relu()[:, None], (1, 0, 0, 1, 1, 0), "reflect"), (0, 1, 0, 0, 0, 1), "replicate"
+    ),
+    "padding with -inf": lambda net, x: F.max_pool2d(
+        F.pad(net.conv(x.relu()), (0, 1, 1, 0), value=-math.inf), 2
+    ),
+    "padding with the least float": lambda net, x: F.pad(
+        net.conv(x.relu()), (1, 0), value=torch.finfo(torch.float32).min
+    ).relu(),
+    "squeeze": lambda net, x: F.linear(
+        F.adaptive_avg_pool2d(x.relu(), 1).squeeze(), net.first.weight, net.first.bias
+    ).view(-1, 50),
+    "chunk": lambda net, x: torch.sub(*net.conv(x.relu()).chunk(2, 1)).relu(),
+    "split": lambda net, x: torch.cat([*x.relu().split(2, 2), *x.split([4, 1], 2)][::-2], 2),
+    "unbind": lambda net, x: torch.sub(*net.conv(x.relu()).unbind(1)).relu(),
+    "assignment": assigned,
     "last axis": lambda net, x: net.across(x.relu()).relu(),
     "dropout": lambda net, x: net.drop(x.relu()),
     "residual": lambda net, x: (net.conv(y := x.relu()).relu() - y + x).relu(),

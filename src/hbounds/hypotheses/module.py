@@ -132,7 +132,7 @@ class ModuleStack(Stack):
         """A cell's scores [n, c], as `network` computes them from rows [n, d]."""
         rows = self._blueprint(x.shape[-1]).inputs(x.to(dtype or x.dtype))
         with self.hypothesis.factory.blamed(f"makes a network that fails on {list(rows.shape)}"):
-            scores = network(rows).to(x.dtype)
+            scores = torch.atleast_2d(network(rows)).to(x.dtype)  # `squeeze` drops a batch of one
         return scores - scores.mean(-1, keepdim=True) if self.zero_sum[cell] else scores
 
     def scores(self, x: Tensor) -> Tensor:

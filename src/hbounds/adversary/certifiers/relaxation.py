@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 
 from hbounds.adversary.certifiers.interface import Certifier
 from hbounds.adversary.certifiers.linear import LinearCertifier, widest_row
+from hbounds.adversary.certifiers.network.operations import relu_chord
 from hbounds.adversary.threat import Threat
 from hbounds.interval import Interval
 from hbounds.tensors import product
@@ -74,7 +75,4 @@ class Relaxation(Certifier):
     @cached_property
     def chords(self) -> tuple[Tensor, Tensor]:
         """The slope and intercept of the line through a ReLU's two ends, [n, k] each."""
-        low, high = self.ranges()
-        low, high = low.clamp(max=0), high.clamp(min=0)
-        chord = high / (high - low).clamp(min=1e-300)
-        return chord, -low * chord
+        return relu_chord(self.ranges())

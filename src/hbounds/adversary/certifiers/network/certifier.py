@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hbounds.adversary.certifiers.interface import Certifier, Decided, Refined
+from hbounds.adversary.certifiers.network.decompositions import LOWEST
 from hbounds.adversary.certifiers.network.graph import CHUNK, Graph
 from hbounds.adversary.certifiers.network.relaxed import STEPS, Relaxed
 from hbounds.adversary.certifiers.network.tracing import Uncovered, traced
@@ -18,6 +19,11 @@ from hbounds.hypotheses.module import ModuleStack
 NODE = 2**22  # multiplications that count as one node of a budget
 _ROUNDING = {False: 1e-10, True: 1e-5}  # of the largest value, by whether any is in float32
 _MOST_JOINT = 2**24  # values of all steps and passes, for the slopes that are improved together
+
+
+def _largest(values: Tensor) -> Tensor:
+    """The largest magnitude in each row, without any padding that stands for −∞."""
+    return values.masked_fill(values == LOWEST, 0).flatten(1).abs().amax(1)
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,7 @@ class NetworkCertifier(Certifier):
         tensors = {name: tensor[0] for name, tensor in model.tensors().items()}
         graph = Graph.of(trace.steps(tensors, x), threat, x)
         for rows in x.split(max(1, CHUNK // graph.size)):
-            sizes.append(
-                torch.stack([v.flatten(1).abs().amax(1) for v in graph.values(rows)]).amax(0)
-            )
+            sizes.append(torch.stack([_largest(value) for value in graph.values(rows)]).amax(0))
         rounding = _ROUNDING[trace.single] * torch.cat(sizes)
         return cls(threat.ball(x), rounding, x, graph)
 

@@ -23,6 +23,17 @@ def dot(weights: Tensor, values: Tensor) -> Tensor:
     return torch.einsum("nki,ni->nk", weights.flatten(2), values.flatten(1))
 
 
+def relu_chord(given: Interval) -> tuple[Tensor, Tensor]:
+    """The slope and intercept of the line through ReLU's values at both ends of a range.
+
+    The slope lies in [0, 1] even where the ends are equal, or cross by a rounding step.
+    """
+    low = given.lo.clamp(max=0)
+    high = given.hi.clamp(min=0)
+    slope = high / (high - low).clamp(min=torch.finfo(low.dtype).tiny)
+    return slope, -low * slope
+
+
 class Operation:
     affine: ClassVar[bool] = False
 
@@ -107,21 +118,21 @@ class Relu(Operation):
     def backward(
         self, weights: Tensor, ranges: Sequence[Interval], slopes: Tensor | None
     ) -> tuple[Sequence[Tensor], Tensor]:
-        low, high = ranges[0].lo.clamp(max=0), ranges[0].hi.clamp(min=0)
-        chord = (high / (high - low).clamp(min=torch.finfo(low.dtype).tiny))[:, None]
-        under = self.nearest(ranges[0])
-        under = under if slopes is None else slopes.where(self.loose(ranges[0])[:, None], under)
-        against = weights.clamp(max=0)
-        return [(weights * under).addcmul_(against, chord - under)], dot(
-            against, -low * chord[:, 0]
-        )
+        (given,) = ranges
+        above, intercept = relu_chord(given)
+        below = self.nearest(given)
+        if slopes is not None:
+            below = slopes.where(self.loose(given)[:, None], below)
+        negative = weights.clamp(max=0)
+        on_inputs = (weights * below).addcmul_(negative, above[:, None] - below)
+        return [on_inputs], dot(negative, intercept)
 
 
 class MaxPool(Operation):
     """`windows` [outputs, size] has places in the flattened input, with its length for padding.
 
-    Below is the input with the highest lower end. Above is the chord of the larger of the input
-    with the highest upper end, and the next upper end.
+    Below is the input with the highest lower end. For the line above, let x be the input with the
+    highest upper end, and t at least every other input. The maximum is at most t + ReLU(x − t).
     """
 
     def __init__(self, windows: Tensor, shape: torch.Size) -> None:
@@ -139,17 +150,25 @@ class MaxPool(Operation):
     def backward(
         self, weights: Tensor, ranges: Sequence[Interval], slopes: Tensor | None
     ) -> tuple[Sequence[Tensor], Tensor]:
-        low, high = map(self._gathered, ranges[0])
-        top, best = high.max(-1, keepdim=True)
-        bottom, second = low.gather(-1, best), high.scatter(-1, best, -math.inf).amax(-1, True)
-        chord = (top - second.maximum(bottom)) / (top - bottom).clamp(
-            min=torch.finfo(top.dtype).tiny
-        )
+        (given,) = ranges
+        low = self._gathered(given.lo)
+        high = self._gathered(given.hi)
+        x_high, x_place = high.max(-1, keepdim=True)
+        x_low = low.gather(-1, x_place)
+        others = high.scatter(-1, x_place, -math.inf).amax(-1, keepdim=True)
+        t = others.maximum(x_low)
+        slope, lift = relu_chord(Interval(x_low - t, x_high - t))
+        intercept = t + lift - slope * t
+
         weights = weights.flatten(2).expand(len(low), -1, -1)
-        against, found = weights.clamp(max=0), ranges[0].lo.flatten(1)[:, None]
-        found = found.new_zeros(*weights.shape[:2], found.shape[2])
-        chosen = (weights - against, low.argmax(-1, keepdim=True)), (against * chord.mT, best)
-        for part, choice in chosen:
-            places = self.windows.expand(len(low), -1, -1).gather(-1, choice).mT
-            found = found.scatter_add(2, places.expand_as(part), part)
-        return [found.unflatten(2, ranges[0].lo.shape[1:])], dot(against, top * (1 - chord))
+        negative = weights.clamp(max=0)
+        from_below = self._scattered(weights - negative, low.argmax(-1, keepdim=True), given)
+        from_above = self._scattered(negative * slope.mT, x_place, given)
+        return [from_below + from_above], dot(negative, intercept)
+
+    def _scattered(self, weights: Tensor, chosen: Tensor, given: Interval) -> Tensor:
+        """Weights of the outputs [n, k, outputs], on the input that is `chosen` in each window."""
+        places = self.windows.expand(len(chosen), -1, -1).gather(-1, chosen).mT
+        shape = given.lo.shape[1:]
+        zeros = weights.new_zeros(*weights.shape[:2], shape.numel())
+        return zeros.scatter_add(2, places.expand_as(weights), weights).unflatten(2, shape)

@@ -6,7 +6,7 @@ The trace is on tensors without values, so code that looks at the data cannot be
 import logging
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from hbounds.adversary.certifiers.network.decompositions import DECOMPOSITIONS
 from hbounds.adversary.certifiers.network.operations import (
     Affine,
     MaxPool,
@@ -29,7 +30,8 @@ _REARRANGING = {
     *("view", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "permute", "transpose", "t"),
     *("expand", "slice", "select", "index", "index_select", "flip", "repeat", "cat", "stack"),
     *("mean", "sum", "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"),
-    *("constant_pad_nd", "reflection_pad2d", "replication_pad2d", "add"),
+    *("add", "slice_scatter", "select_scatter", "constant_pad_nd"),
+    *(f"{mode}_pad{axes}d" for mode in ("reflection", "replication") for axes in (1, 2, 3)),
 }
 _SUMS, _PRODUCTS = {"add", "sub", "rsub", "neg"}, {"mul", "mm", "bmm", "addmm"}
 _OF_THE_FIRST = {"div", "convolution"}
@@ -126,9 +128,15 @@ def traced(model: Stack, features: int) -> Trace:
     return found
 
 
-def _trace(model: Stack, features: int) -> Trace:
+def _recorded(function: Callable[..., Tensor], arguments: Sequence[Tensor]) -> GraphModule:
+    """The function's operations, with those that work in place written as pure ones."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    pure = torch.func.functionalize(function)
+    return make_fx(pure, DECOMPOSITIONS, "fake", _allow_non_fake_inputs=True)(*arguments)
+
+
+def _trace(model: Stack, features: int) -> Trace:
     tensors = {name: tensor[0].detach() for name, tensor in model.tensors().items()}
     function, names = model.function(features), tuple(tensors)
 
@@ -136,14 +144,16 @@ def _trace(model: Stack, features: int) -> Trace:
         return function(dict(zip(names, given, strict=True)), row).reshape(1, -1)
 
     row = next(iter(model.parameters.values())).new_zeros(1, features)
-    pure, quiet = torch.func.functionalize(of_row), logging.getLogger("torch._subclasses")
+    arguments = [row, *tensors.values()]
+    quiet = logging.getLogger("torch._subclasses")
     level = quiet.level
     try:
         quiet.setLevel(logging.CRITICAL)
         with torch.no_grad():
-            module = make_fx(pure, tracing_mode="fake", _allow_non_fake_inputs=True)(
-                row, *tensors.values()
-            )
+            module = _recorded(of_row, arguments)
+            # PyTorch's own circular padding, for one, works in place below the first pass's view.
+            if any(_name(node).endswith("_") for node in module.graph.nodes):
+                module = _recorded(module, arguments)
     except Exception as error:
         raise Uncovered("cannot be traced: it may branch on its data, or read it out") from error
     finally:
