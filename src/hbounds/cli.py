@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hbounds import __version__
-from hbounds.errors import escape_unprintable, exit_status
+from hbounds.errors import prepare_stdout, exit_status
 
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
 _TARGET = (
@@ -104,7 +104,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    escape_unprintable()
+    prepare_stdout()
     arguments = _parser().parse_args(argv)
     module = f"hbounds.commands.{arguments.command}"
     return exit_status(lambda: import_module(module).main(arguments))

@@ -51,10 +51,17 @@ def note(text: str) -> None:
     print(f"note: {text}", file=sys.stderr)
 
 
-def escape_unprintable() -> None:
-    """Where the terminal's encoding has no γ, print an escape for it, as stderr does."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+def prepare_stdout() -> None:
+    """Where the terminal's encoding has no γ, print an escape for it, as stderr does.
+
+    Under PYTHONUNBUFFERED, Python drops what a full disk does not take. A buffer raises instead.
+    """
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if isinstance(sys.stdout.buffer, io.RawIOBase):
+        buffer = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
+    sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -66,7 +73,9 @@ def is_out_of_memory(error: BaseException) -> bool:
 def exit_status(work: Callable[[], int | None]) -> int:
     """Run a command's `work`, and say why if it fails: 2 for bad input, 3 for anything else."""
     try:
-        return work() or 0
+        status = work() or 0
+        sys.stdout.flush()
+        return status
     except (InputError, OSError, Unsound) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 3

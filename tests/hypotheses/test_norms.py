@@ -40,6 +40,24 @@ def test_projection_support_and_least_size_agree_with_cvxpy(norm, clip):
         assert least.lo[row] - 1e-6 <= size <= least.hi[row] + 1e-6
 
 
+@pytest.mark.parametrize("method", ["nearest_by_sorting", "nearest_by_newton"])
+def test_the_taxicab_projection_in_an_optimizers_metric_agrees_with_cvxpy(method):
+    v = normal(6, 5) * torch.tensor([0, 0.05, 1, 1, 3, 30])[:, None]
+    ease, w = normal(6, 5, seed=1).exp(), cp.Variable(5)
+    found = getattr(BALLS[1.0](0.9), method)(v, ease)
+    for row in range(6):
+        distance = cp.sum(cp.square(w - v[row].numpy()) / ease[row].numpy())
+        cp.Problem(cp.Minimize(distance), [cp.norm(w, 1) <= 0.9]).solve(cp.CLARABEL)
+        assert found[row].numpy() == pytest.approx(w.value, abs=1e-4)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_off_the_cpu_a_projection_reads_no_value(norm):
+    """A tensor on the `meta` device has none to read."""
+    ball, v = BALLS[norm](1), torch.empty(4, 5, device="meta")
+    assert ball.nearest(v, v).shape == ball.project_(v).shape == (4, 5)
+
+
 def test_the_taxicab_projection_is_not_a_rescaling():
     assert BALLS[1.0](2).project_(torch.tensor([3.0, 1.0])).tolist() == [2, 0]
 

@@ -13,6 +13,7 @@ from hbounds.errors import InputError
 from hbounds.experiment.planning.planner import make_plan
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.jobs import tasks
+from hbounds.jobs.device import usable_gpus
 from hbounds.training.objectives import PGD, Ibp, Smooth, Trades
 from tests import gpu_jobs
 from tests.models import trainer_for
@@ -100,6 +101,18 @@ def test_a_gpu_that_is_asked_for_is_not_replaced_by_the_cpu(tmp_path, monkeypatc
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="sees no GPU"):
         run_jobs(write_config(tmp_path, resources={"gpu": True}))
+
+
+@pytest.mark.parametrize(
+    ("built", "usable"),
+    [("sm_75 sm_80 sm_100", [1]), ("sm_60 compute_90", [0, 2]), ("gfx90a", [0, 1, 2])],
+)
+def test_a_card_without_kernels_is_not_used(monkeypatch, built, usable):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", [(6, 1), (8, 6), (12, 0)].__getitem__)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
+    assert usable_gpus() == usable
 
 
 def test_a_gpu_gets_few_jobs_of_wide_stacks(tmp_path):

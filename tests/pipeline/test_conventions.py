@@ -84,3 +84,9 @@ def test_a_card_takes_one_job_at_a_time(tmp_path, option):
     said = command("hbounds", *words, cwd=tmp_path, status=3, CUDA_VISIBLE_DEVICES="98,99")
     assert 'local_gpu=Resource("local_gpu", 2)' in said
     assert re.search(r"resources:.* gpu=1, local_gpu=1", said)
+
+
+def test_jobs_do_not_queue_for_a_card_that_pytorch_cannot_use(tmp_path):
+    words = ["run", write_config(tmp_path, device="auto"), "--cores", 4, "--verbose", "--dry-run"]
+    said = command("hbounds", *words, cwd=tmp_path, CUDA_VISIBLE_DEVICES="98,99")
+    assert "mem_mb=" in said and "gpu=1" not in said

@@ -162,12 +162,30 @@ class TaxicabBall(Ball):
         return v.abs().sum(-1, keepdim=True)
 
     def project_(self, v: Tensor) -> Tensor:
-        if self.box is not None or v.is_cuda:  # a sort never waits on the device
+        if self.box is not None:
             return self._boxed(_shrunk(v, self._threshold(v)))
         return self.nearest(v, v.new_ones(()))
 
     def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
-        # Newton's method on the threshold rises to it from below, in a finite number of steps.
+        """Each coordinate shrinks by λ·`ease`, for the least λ that reaches the ball."""
+        # On a CPU, Newton's method is several times as fast. Elsewhere its test of convergence
+        # would make the host wait for the device.
+        return self.nearest_by_newton(v, ease) if v.is_cpu else self.nearest_by_sorting(v, ease)
+
+    def nearest_by_sorting(self, v: Tensor, ease: Tensor) -> Tensor:
+        """The coordinates that stay nonzero are those with the largest |v|/`ease`.
+
+        Taking the first k for them gives a λ that is too small, unless k is right.
+        """
+        sizes, ease = torch.broadcast_tensors(v.abs(), ease)
+        order = (sizes / _nonzero(ease)).argsort(-1, descending=True)
+        excess = sizes.gather(-1, order).cumsum(-1) - self.radius
+        rates = ease.gather(-1, order).cumsum(-1)
+        multiplier = (excess / _nonzero(rates)).amax(-1, keepdim=True).clamp(min=0)
+        return _shrunk(v, multiplier * ease)
+
+    def nearest_by_newton(self, v: Tensor, ease: Tensor) -> Tensor:
+        """Newton's method rises to λ from below, in a finite number of steps."""
         above, radius = v.abs(), v.new_full((), self.radius)
         enough = self.radius * 8 * torch.finfo(v.dtype).eps
         for _ in range(v.shape[-1] + 3):

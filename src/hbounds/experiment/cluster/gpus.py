@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 
 def local_gpus() -> int:
@@ -12,3 +13,10 @@ def local_gpus() -> int:
         return 0
     listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
     return sum(line.startswith("GPU ") for line in listed.stdout.splitlines())
+
+
+def pytorch_can_use_them() -> bool:
+    """A process of its own is asked, which takes some seconds."""
+    program = "from hbounds.jobs.device import usable_gpus; raise SystemExit(not usable_gpus())"
+    answer = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
+    return answer.returncode == 0

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import hbounds
-from hbounds.errors import InputError, escape_unprintable, under
-from hbounds.experiment.cluster.gpus import local_gpus
+from hbounds.errors import InputError, prepare_stdout, under
+from hbounds.experiment.cluster.gpus import local_gpus, pytorch_can_use_them
 from hbounds.experiment.cluster.slurm import watch_slurm
 from hbounds.experiment.cluster.stopping import stop_on_signals
 from hbounds.experiment.config.file import read_entries
@@ -141,12 +141,20 @@ class Host:
             "runtime": lambda wildcards, attempt: sweep.minutes(f"{kind}-{wildcards.id}", attempt),
         }
 
+    def _cards(self) -> int:
+        """How many of this machine's GPUs a local job would train on."""
+        config = self.schedule.plan.config
+        cards = 0 if config.device == "cpu" else local_gpus()
+        # Under `device: auto` a job falls back to the CPU. A conda job's PyTorch is not at hand.
+        may_fall_back = cards and not config.needs_gpu and self._python == [sys.executable]
+        return 0 if may_fall_back and not pytorch_can_use_them() else cards
+
     @cached_property
     def _gpu(self) -> dict[str, Any]:
         """What a training job asks for."""
         config = self.schedule.plan.config
         asked = int(config.needs_gpu or config.resources.gpu)
-        if config.device == "cpu" or not (cards := local_gpus()):
+        if not (cards := self._cards()):
             return {"gpu": 1} if asked else {}
 
         # The executor is known only once the rules are read. Locally, a card takes one job.
@@ -168,5 +176,5 @@ class Host:
 
     def on_success(self) -> None:
         if WATCHED not in os.environ and self.schedule.plan.receipt("report").exists():
-            escape_unprintable()
+            prepare_stdout()
             print(self.schedule.closing_words())

@@ -14,7 +14,7 @@ from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, log
 from hbounds.settings import short
 
 _X, _Y = "surrogate_estimation_error_estimate", "target_estimation_error_estimate"
-_FRONTIER, _LEAST = "frontier: the worst member found", 1e-3
+_FRONTIER, _LEAST = "frontier: the worst members found", 1e-3
 _SETUP, _LOSS = ["dataset", "norm", "hypothesis_label", "gamma"], ["loss_key", "weighted"]
 
 
@@ -72,8 +72,8 @@ def _draw(data: pd.DataFrame) -> Figure:
             x, y = points[_X].to_numpy().clip(left, right), points[_Y].to_numpy().clip(_LEAST)
             if line in shades:
                 ax.plot(x, y, "o", color=shades[line], markersize=2.5, label=line, zorder=3)
-            elif line == _FRONTIER:
-                ax.plot(x, y, "k", marker="|", linewidth=0.9, label=line)
+            elif line == _FRONTIER:  # no member was found between them, so no line joins them
+                ax.plot(x, y, "k+", markersize=4, markeredgewidth=0.8, label=line, zorder=4)
             else:
                 ax.plot(x, y.clip(max=top), label=line, **canvas.BOUND_LOOKS[line])
     logarithmic(grid.axes[0], "xy")

@@ -7,17 +7,19 @@ import pandas as pd
 from tabulate import tabulate
 
 
-def as_csv(frame: pd.DataFrame) -> str:
+def as_csv(frame: pd.DataFrame, header: bool = True) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     guarded = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool", "boolean"]):
         risky = [v for v in frame[name].unique() if isinstance(v, str) and _is_formula(v)]
         guarded[name] = frame[name].replace({value: "'" + value for value in risky})
-    return guarded.to_csv(index=False, lineterminator="\n")
+    return guarded.to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _is_formula(text: str) -> bool:
-    return text.startswith(("=", "+", "-", "@", "\t", "\r")) and not re.fullmatch(r"-[\d.]+", text)
+    """A signed number is none, and nor are signs without an operand, such as the class `+`."""
+    harmless = re.fullmatch(r"[-+][\d.]+([eE][-+]?\d+)?|[-+=@/]+", text)
+    return text.startswith(("=", "+", "-", "@", "\t", "\r")) and not harmless
 
 
 def as_workbook(frames: dict[str, pd.DataFrame]) -> bytes:
