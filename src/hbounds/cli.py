@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hbounds import __version__
-from hbounds.errors import prepare_stdout, exit_status
+from hbounds.errors import exit_status, prepare_stdout
 
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
 _TARGET = (
@@ -62,6 +62,8 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("cell", nargs="?", help="with a sweep's folder, an id from cells.csv")
     predict.add_argument("rows", type=Path, help="a table, an array, an image or a folder of them")
     predict.add_argument("--scores", action="store_true", help="add a column for each score")
+    predict.add_argument("--sheet", help="of a workbook that has several")
+    predict.add_argument("--decimal", choices=[".", ","], help="the mark, if it is in doubt")
 
     export = command("export", "write a cell's model to a folder that stands alone")
     export.add_argument("results", type=Path, help="a sweep's folder")

@@ -4,7 +4,7 @@ import io
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 
 
@@ -64,6 +64,15 @@ def prepare_stdout() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def _close_stdout_if_stuck() -> None:
+    """Python would try what is left in its buffer once more on exit, and change the status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch has a class for it on a GPU, and on a CPU only a message."""
     named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
@@ -78,6 +87,7 @@ def exit_status(work: Callable[[], int | None]) -> int:
         return status
     except (InputError, OSError, Unsound) as error:
         print(f"error: {error}", file=sys.stderr)
+        _close_stdout_if_stuck()
         return 2 if isinstance(error, InputError) else 3
     except KeyboardInterrupt:
         print("Interrupted; finished work is kept.", file=sys.stderr)

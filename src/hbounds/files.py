@@ -15,15 +15,19 @@ ID = "h" + "[0-9a-f]" * 15  # the glob of a `digest`
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
-    """A stream that becomes `path` once it is whole and on disk. Two writers are harmless."""
+def atomic(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A stream that becomes `path` once it is whole. Two writers are harmless.
+
+    Unless it is a mere copy, it must be `durable`: on the disk before it takes that name.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with scratch.open("w+b") as stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                os.fsync(stream.fileno())
         scratch.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

@@ -4,12 +4,15 @@ import io
 import json
 import pickle
 import re
+import runpy
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 from PIL import Image
 from safetensors.numpy import load_file
@@ -110,6 +113,69 @@ def test_bad_input_names_its_cause_and_loses_nothing(trained, tmp_path, capsys):
     assert [file.name for file in tmp_path.iterdir()] == ["short.csv"]
 
 
+NETWORKS = """
+import torch
+from torch import nn
+
+class Odd(nn.Module):
+    def __init__(self, features, classes):
+        super().__init__()
+        self.first = nn.Linear(features, 4)
+        self.twice = nn.Sequential(shared := nn.Linear(4, 4), nn.ReLU(), shared)
+        self.last = nn.Linear(4, classes)
+        self.centre = torch.full((features,), 0.5)
+
+    def forward(self, x):
+        return self.last(self.twice(self.first(x.view(len(x), -1) - self.centre)))
+
+class Random(Odd):
+    def __init__(self, features, classes):
+        super().__init__(features, classes)
+        self.centre = torch.rand(features)
+
+def odd(features, classes):
+    return Odd(features, classes)
+
+def random(features, classes):
+    return Random(features, classes)
+"""
+
+
+@pytest.mark.parametrize("factory", ["odd", "random"])
+def test_an_export_takes_any_batch_and_its_weights_load_into_the_factory(tmp_path, factory):
+    (tmp_path / "net.py").write_text(NETWORKS)
+    own = {"kind": "module", "factory": f"net.py:{factory}"}
+    keys = {"datasets": {"iris": {"source": "iris", "scale": "unit"}}, "losses": "logistic"}
+    plan, tables = sweep(tmp_path, hypotheses={"net": own}, **keys)
+    (cell,) = tables.cells.cell_id
+    folder = tmp_path / "model"
+    assert main(["export", str(plan.root), cell, str(folder)]) == 0
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
+    x, model = hb.load_data(plan.root, cell).test_x, hb.load_model(plan.root, cell)
+    program = torch.export.load(folder / "network.pt2").module()
+    for count in (1, 2, 4, 40):
+        torch.testing.assert_close(program(x[:count]), model(x[:count]))
+
+    given = own | {"weights": "model/weights.safetensors", "train": False}
+    plan, tables = sweep(tmp_path, hypotheses={"net": given}, seeds=7, **keys)
+    again = hb.load_model(plan.root, tables.cells.cell_id.item())
+    torch.testing.assert_close(again(x), model(x), atol=1e-5, rtol=1e-5)
+    if factory == "odd":
+        network = runpy.run_path(str(tmp_path / "net.py"))["odd"](4, 3).double()
+        network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
+        torch.testing.assert_close(network(x), model(x))
+
+
+def test_a_candidate_that_select_rejected_is_named_as_one(tmp_path, capsys):
+    sets = {"lin": {"kind": "linear", "W": [0.001, 30]}}
+    plan, tables = sweep(tmp_path, hypotheses=sets, select="W", losses="logistic")
+    assert sorted(tables.cells.selected) == [False, True]
+    for cell in tables.cells.itertuples():
+        assert main(["export", str(plan.root), cell.cell_id, str(tmp_path / cell.cell_id)]) == 0
+        said = capsys.readouterr().err
+        assert (f"`select` rejected in favour of {cell.chosen}" in said) != cell.selected
+
+
 def test_a_refit_reaches_the_minimizer_on_all_rows(tmp_path, capsys):
     from sklearn.datasets import load_iris
     from sklearn.linear_model import LogisticRegression
@@ -141,6 +207,17 @@ def test_image_files_and_arrays_get_the_same_classes(tmp_path, capsys):
     assert main(["export", str(plan.root), tables.cells.cell_id[0], str(tmp_path / "model")]) == 0
     found = predicted(capsys, tmp_path / "model", tmp_path / "images", "--scores")
     assert found.prediction.tolist() == [name.split("/")[-2] for name in found.file]
+    (tmp_path / "images/notes.txt").write_text("mine")
+    shutil.copy(tmp_path / "images/a red/00.png", tmp_path / "images/no suffix")
+    more = predicted(capsys, tmp_path / "model", tmp_path / "images")
+    assert more.prediction.tolist() == [*found.prediction, "a red"]
+    (tmp_path / "images/phone.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    assert main(["predict", str(tmp_path / "model"), str(tmp_path / "images")]) == 2
+    assert "phone.heic cannot be read as an image" in capsys.readouterr().err
+    encoded = [Path(name).read_bytes() for name in found.file]
+    pd.DataFrame({"image": encoded}).to_parquet(tmp_path / "images.parquet")
+    stored = predicted(capsys, tmp_path / "model", tmp_path / "images.parquet")
+    assert stored.prediction.tolist() == found.prediction.tolist()
     predictor, last = hb.load_predictor(tmp_path / "model"), np.stack(pictures)
     for array in (last, torch.tensor(last).permute(0, 3, 1, 2)):
         np.testing.assert_allclose(predictor.scores(array), found.filter(like="score_"))

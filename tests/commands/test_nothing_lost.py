@@ -1,6 +1,8 @@
 """No command deletes or overwrites what is not its own, and one that reports writes nothing."""
 
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from hbounds.cli import main
 from hbounds.errors import InputError
 from hbounds.experiment.config.file import read_entries
 from hbounds.experiment.planning.planner import make_plan
+from hbounds.experiment.store.migration import supersede
 from hbounds.experiment.store.ownership import record_run
 from hbounds.jobs.tasks import run_job
 from hbounds.reporting.page.html import write_report
@@ -65,10 +68,31 @@ def test_prune_spares_another_file_s_models_and_steps_over_strangers(tmp_path):
     assert all(map(Path.exists, theirs | kept | strangers)) and not any(map(Path.exists, dropped))
 
 
-@pytest.mark.parametrize("released", ["format_1", "format_2"])
+@pytest.mark.parametrize("released", ["format_1", "format_2", "format_3"])
 def test_looking_changes_nothing(tmp_path, monkeypatch, released):
     shutil.copytree(ROOT / "tests/experiment" / released, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     before, paths = contents(tmp_path), set(tmp_path.rglob("*"))
     assert main(["status", "config.yaml"]) == main(["prune", "config.yaml"]) == 0
     assert contents(tmp_path) == before and set(tmp_path.rglob("*")) == paths
+
+
+@pytest.mark.parametrize("released", ["format_2", "format_3"])
+@pytest.mark.parametrize("jobs", [0, 1])
+def test_prune_deletes_what_it_showed_after_an_upgrade_that_was_cut_off(
+    tmp_path, monkeypatch, capsys, released, jobs
+):
+    shutil.copytree(ROOT / "tests/experiment" / released, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    plan = make_plan(Path("config.yaml"))
+    supersede(plan)
+    record_run(plan)
+    for job in [job for job in plan.jobs.values() if plan.unfinished(job)][:jobs]:
+        run_job(plan, replace(job, cells=[plan.unfinished(job)[0].id]))
+    before = set(Path().rglob("cells/*/model.npz"))
+    assert main(["prune", "config.yaml"]) == 0
+    shown = re.search(r"To delete these (\d+) cell", capsys.readouterr().out)
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    deleted = before - set(Path().rglob("cells/*/model.npz"))
+    assert len(deleted) == (int(shown[1]) if shown else 0)
+    assert jobs or released == "format_3" or not deleted

@@ -29,7 +29,8 @@ def load_text(tmp_path, load):
         for name, content in (("train.csv", text), ("test.csv", test or text)):
             data = content if isinstance(content, bytes) else content.encode()
             (tmp_path / name).write_bytes(data)
-        return load(path="train.csv", test_path="test.csv", **{"scale": "none", **keys})
+        usual = {"scale": "none", "duplicates": "independent"}
+        return load(path="train.csv", test_path="test.csv", **usual | keys)
 
     return load_text
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 import pickle
 import struct
+import zipfile
 from pathlib import Path
 from urllib.error import URLError
 
@@ -9,6 +10,7 @@ import arff
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.datasets import dump_svmlight_file
 from sklearn.utils import Bunch
 
@@ -26,11 +28,23 @@ def write_arff(frame, path):
     path.write_text(arff.dumps({"relation": "r", "attributes": kinds, "data": rows}))
 
 
+def write_zipped_folder(frame, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.mkdir("data")
+        archive.writestr("data/a.parquet", frame.to_parquet())
+        archive.writestr("__MACOSX/data/._a.parquet", "resource fork")
+
+
 TABLE_WRITERS = {
     "a.tsv.gz": lambda frame, path: frame.to_csv(path, sep="\t", index=False),
     "a.data": lambda frame, path: frame.to_string(path, index=False),
     "a.xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1),
     "a.parquet": lambda frame, path: frame.to_parquet(path),
+    "a.feather": lambda frame, path: frame.to_feather(path),
+    "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "a.ndjson.gz": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "a.csv.zip": lambda frame, path: frame.to_csv(path, index=False),
+    "from a mac.zip": write_zipped_folder,
     "a.arff": write_arff,
     "a.npz": lambda frame, path: np.savez(path, **{k: v.tolist() for k, v in frame.items()}),
 }
@@ -38,6 +52,7 @@ ARRAY_WRITERS = {
     "named.npz": lambda x, y, path: np.savez(path, X=x, y=y),
     "unnamed.npz": lambda x, y, path: np.savez_compressed(path, x, y),
     "a.npy": lambda x, y, path: np.save(path, np.column_stack([x, y])),
+    "a.pt": lambda x, y, path: torch.save({"x": torch.tensor(x), "y": torch.tensor(y)}, path),
     "a.svm": lambda x, y, path: dump_svmlight_file(x, y, str(path), zero_based=False),
 }
 
@@ -55,7 +70,7 @@ def test_one_table_in_every_format(tmp_path, load, animals, name):
     TABLE_WRITERS[name](animals, tmp_path / name)
     data, reference = load(path=name, label="species"), load(path="a.csv")
     assert_same(data, reference)
-    assert data.encoding == reference.encoding
+    assert data.encoder.features == reference.encoder.features
 
 
 @pytest.mark.parametrize("name", ARRAY_WRITERS)
@@ -96,7 +111,7 @@ def test_images_as_idx_and_as_npz(tmp_path, load):
     data = load(path="x", labels_path="y", test_path="x", test_labels_path="y")
     assert np.array_equal(data.test.x, images.reshape(6, 6) / 255)
     assert np.array_equal(data.test.p.argmax(axis=1), labels)
-    assert_same(data, load(path="a.npz"))
+    assert_same(data, load(path="a.npz", duplicates="independent"))
     with pytest.raises(InputError, match="add `labels_path`"):
         load(path="x")
 
@@ -108,15 +123,54 @@ def test_a_label_array_may_hold_votes(tmp_path, load):
     assert data.description.classes == ("0", "1")
 
 
+class Touching:
+    """Unpickling it makes a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
 def test_nothing_is_unpickled(tmp_path, load, animals):
     np.savez(tmp_path / "a.npz", x=animals.to_numpy(), y=np.arange(60) % 2)
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(animals))
-    for name, message in (("a.npz", "Python objects"), ("a.pkl", "is a pickle")):
+    torch.save({"x": torch.zeros(60, 2), "y": Touching(tmp_path / "ran")}, tmp_path / "a.pt")
+    messages = {"a.npz": "Python objects", "a.pkl": "is a pickle", "a.pt": "more than tensors"}
+    for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             load(path=name)
+    assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", ["a.tsv.gz", "a.xlsx", "a.parquet", "a.npz", "a.arff"])
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.h5", b"\x89HDF\r\n\x1a\n\0", r"is HDF5.*python -c .*h5py.*a\.h5 \S*a\.npz"),
+        ("a.mat", b"MATLAB 7.3 MAT-file", "is HDF5"),
+        ("a.onnx", b"\x08\x09\x12\x07pytorch", r"is an ONNX model.*python -c .*a\.safetensors"),
+        ("a.json", b'[{"a": 1, "y": 2}]', "save it as JSON Lines"),
+        ("a.jsonl", b'{"a": 1, "y": 2}\n{"a": 1,\n', "cannot be read as jsonl"),
+    ],
+)
+def test_a_format_that_is_not_read_is_refused_by_name(tmp_path, load, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        load(path=name)
+
+
+def test_a_zip_of_several_tables_is_refused(tmp_path, load, animals):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("a.csv", "b.csv"):
+            archive.writestr(name, animals.to_csv())
+    with pytest.raises(InputError, match="several files; unpack it"):
+        load(path="a.zip")
+
+
+@pytest.mark.parametrize(
+    "name", ["a.tsv.gz", "a.xlsx", "a.parquet", "a.npz", "a.arff", "a.feather", "a.csv.zip"]
+)
 def test_a_file_cut_short_is_bad_input(tmp_path, load, animals, name):
     TABLE_WRITERS[name](animals, path := tmp_path / name)
     path.write_bytes(path.read_bytes()[:-12])

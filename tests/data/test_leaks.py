@@ -73,3 +73,101 @@ def test_the_last_column_is_not_learned_beside_one_named_as_the_label(saved, nam
         assert saved(frame).description.classes == ("a", "b", "c")
     except InputError as error:
         assert f"label: {name}" in str(error).replace('"', "").replace("'", "")
+
+
+def sorted_by_class(name, values, rows=200):
+    return noise(rows).assign(kind=np.repeat([*"ab"], rows // 2), **{name: values})
+
+
+RANDOM = np.random.default_rng(1)
+STEPS, SPARSE = RANDOM.integers(2, 9, 200).cumsum(), np.sort(RANDOM.choice(10**6, 200, False))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("id", [0, *range(199)]),
+        ("place", [0, *range(199)]),
+        ("id", [np.nan, *range(199)]),
+        ("OrderID", SPARSE),
+        ("name", [f"p{k}" for k in [0, *range(199)]]),
+    ],
+)
+def test_an_id_with_a_repeat_or_a_gap_is_dropped(saved, name, values):
+    data = saved(sorted_by_class(name, values), label="kind")
+    assert data.encoder.source.dropped == (name,) and name in data.description.warnings[0]
+
+
+def test_an_id_is_dropped_although_whole_rows_were_copied(saved):
+    frame = sorted_by_class("place", range(200))
+    assert saved(pd.concat([frame, frame[:100]]), label="kind").description.features == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "shuffled"),
+    [("case_no", STEPS, True), ("t", STEPS, True), ("t", SPARSE, False), ("t", -SPARSE, False)],
+)
+def test_whole_numbers_that_may_be_an_id_in_a_sorted_file_are_refused(
+    saved, name, values, shuffled
+):
+    frame = sorted_by_class(name, values)
+    frame = frame.sample(frac=1, random_state=0) if shuffled else frame
+    with pytest.raises(InputError, match=rf'`drop: \["{name}"\]`.*`keep_columns: \["{name}"\]`'):
+        saved(frame, label="kind")
+    assert saved(frame, label="kind", keep_columns=name).description.features == 4
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        RANDOM.uniform(0, 5000, 200).round(2),
+        RANDOM.integers(18, 90, 200),
+        RANDOM.integers(500, 3000, 200),
+        RANDOM.normal(50_000, 9000, 200).round(),
+        RANDOM.lognormal(11, 1, 200).round(),
+    ],
+)
+def test_a_measurement_that_sorts_the_file_is_kept(saved, values):
+    assert saved(sorted_by_class("t", np.sort(values)), label="kind").description.features == 4
+
+
+def test_sorted_whole_numbers_that_do_not_tell_the_class_are_kept(saved):
+    assert saved(noise(200).assign(t=STEPS), label="kind").description.features == 4
+
+
+@pytest.mark.parametrize("name", ["patient_id", "PatientID", "patient", "subject_no", "plant_id"])
+@pytest.mark.parametrize("spelt", [int, "P{}".format])
+def test_the_repeated_id_of_a_group_is_refused_until_a_key_says_what_it_is(saved, name, spelt):
+    frame = sorted_by_class(name, [spelt(k // 5) for k in range(200)])
+    with pytest.raises(InputError, match=rf'`group: "{name}"`.*`keep_columns: \["{name}"\]`'):
+        saved(frame, label="kind")
+    assert saved(frame, label="kind", group=name).description.features == 3
+    assert saved(frame, label="kind", keep_columns=name).description.features > 3
+    wards = saved(frame.assign(ward=np.arange(200) // 20), label="kind", group="ward")
+    assert wards.description.features == 3
+
+
+@pytest.mark.parametrize("spelling", ["{}.0", "0{}", " {} "])
+def test_a_group_is_the_same_however_the_test_file_spells_it(tmp_path, saved, spelling):
+    test = noise(30, seed=1).assign(u=[spelling.format(9 + k // 3) for k in range(30)])
+    test.to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(InputError, match="have rows of 9;"):
+        saved(noise(30).assign(u=np.arange(30) // 3), group="u", test_path="test.csv")
+
+
+def test_rows_that_the_test_file_repeats_leave_the_training_part(tmp_path, saved):
+    frame = noise(90).assign(w=np.arange(90) % 4)
+    frame[50:].astype({"w": float}).to_csv(tmp_path / "test.csv", index=False)
+    keys = {"test_path": "test.csv", "categorical": "w"}
+    data = saved(frame[:70], **keys)
+    assert (len(data.train), len(data.test), shared(data)) == (50, 40, set())
+    assert "took 20 rows out of training" in data.description.warnings[0]
+    assert len(saved(frame[:70], duplicates="independent", **keys).train) == 70
+    with pytest.raises(InputError, match="every training row has the features of a test row"):
+        saved(frame[60:], **keys)
+
+
+def test_few_possible_rows_repeat_in_the_test_file_by_chance(tmp_path, saved):
+    frame = noise(400).assign(u=lambda f: f.u > 0, v=lambda f: f.v > 0, w=lambda f: f.w > 0)
+    frame[300:].to_csv(tmp_path / "test.csv", index=False)
+    assert len(saved(frame[:300], test_path="test.csv").train) == 300

@@ -14,9 +14,9 @@ import scipy.io
 import scipy.sparse
 from sklearn.utils import Bunch
 
-from hbounds.data.preparation.encoding import encode
 from hbounds.data.readers import openml
 from hbounds.errors import InputError
+from tests.data.test_encoding import encoded
 
 X, Y = [[1, 0.5], [2, 1.5], [3, 2.5], [4, 3.5]], ["a", "b", "a", "b"]
 ROWS = "".join(f"{x[0]},{x[1]},{y}\n" for x, y in zip(X, Y, strict=True))
@@ -79,8 +79,8 @@ def test_a_class_or_category_named_na(load_text):
     arff = "@relation r\n@attribute from {NA,SA}\n@attribute to {EU,NA,SA}\n@data\n"
     for data in (load_text(arff + rows), load_text("from,to\n" + rows, keep="NA")):
         assert labels_of(data) == ["EU", "NA", "SA"]
-        assert data.encoding["features"][0]["categories"] == ["", "NA", "SA"]
-        assert encode(data.encoding, [["NA"], [None]]).tolist() == [[0, 1, 0], [1, 0, 0]]
+        assert data.encoder.features[0].categories == ("", "NA", "SA")
+        assert encoded(data.encoder, [["NA"], [None]]).tolist() == [[0, 1, 0], [1, 0, 0]]
     assert 'add `keep: ["NA"]`' in str(load_text("from,to\n" + rows).description.warnings)
 
 
@@ -164,12 +164,12 @@ def test_a_few_numbers_and_a_word_are_categories(load_text):
     data = load_text(
         "".join(f"{n},{'ab'[k // 6]},{'xyz'[k % 3]}\n" for k, n in enumerate(["more", 1, 2, 3] * 3))
     )
-    assert len(data.test) == 12 and data.encoding["features"][0]["categories"] == [
+    assert len(data.test) == 12 and data.encoder.features[0].categories == (
         "1",
         "2",
         "3",
         "more",
-    ]
+    )
 
 
 @pytest.mark.parametrize("x", [np.array(X), np.array(X).T, scipy.sparse.csc_matrix(X)])
@@ -204,7 +204,7 @@ def test_a_sparse_download_keeps_its_categories(load, monkeypatch):
         details={"name": "sparse"},
     )
     monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda **arguments: bunch)
-    assert load(openml="sparse").encoding["features"][0]["categories"] == ["blue", "green", "red"]
+    assert load(openml="sparse").encoder.features[0].categories == ("blue", "green", "red")
     bunch.target_names = []
     with pytest.raises(InputError, match="no single target"):
         load(openml="sparse")

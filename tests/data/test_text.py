@@ -125,7 +125,7 @@ def test_a_gap_on_the_first_line_is_no_title(load_text):
 
 def test_quoted_text_may_hold_separators_and_line_breaks(load_text):
     data = load_text('a,note,y\n1,"one, two\nthree, four, five",cat\n2,"say ""hi""",dog\n')
-    assert data.encoding["features"][1]["categories"] == ["one, two\nthree, four, five", 'say "hi"']
+    assert data.encoder.features[1].categories == ("one, two\nthree, four, five", 'say "hi"')
 
 
 def test_numeric_labels_sort_as_numbers_and_may_have_gaps(load_text):
@@ -155,15 +155,15 @@ def test_categorical_makes_categories_of_numbers(load_text):
 
 def test_accents_are_one_category_and_lookalikes_are_reported(load_text):
     data = load_text("a,town,y\n1,Zürich,a\n2,Zu\u0308rich,b\n3,zürich,a\n")
-    assert data.encoding["features"][1]["categories"] == ["Zürich", "zürich"]
+    assert data.encoder.features[1].categories == ("Zürich", "zürich")
     assert "look alike" in data.description.warnings[-1]
 
 
 def test_ids_are_reported(load_text):
     rows = "".join(f"{k},name{k},{k * 37 % 11},{k % 2}\n" for k in range(40))
     data = load_text("serial,who,legs,y\n" + rows)
-    assert [feature["name"] for feature in data.encoding["features"]] == ["legs"]
-    assert [w.split("'")[1] for w in data.description.warnings if "'" in w] == ["serial", "who"]
+    assert [feature.name for feature in data.encoder.features] == ["legs"]
+    assert "dropped as a row index or an id: 'serial', 'who';" in data.description.warnings[0]
 
 
 @pytest.mark.parametrize(

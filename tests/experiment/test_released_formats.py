@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+from scipy.spatial.distance import cdist
 from sklearn.metrics import balanced_accuracy_score
 
 import hbounds as hb
@@ -116,3 +118,45 @@ def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
     assert main(["prune", "config.yaml", "--delete"]) == 0
     kept = {path.parent.name for path in Path("stored").rglob("model.npz")}
     assert kept == set(cells.cell_id)
+
+
+@pytest.fixture
+def format_3(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "format_3", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return hb.load_results("stored")
+
+
+def test_format_3_comes_back_whole_with_no_work(format_3):
+    shutil.rmtree("stored/tables")
+    assert write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
+    rebuilt = hb.load_results("stored")
+    for name, table in format_3.items():
+        pd.testing.assert_frame_equal(rebuilt[name][table.columns], table, obj=name)
+
+
+def test_format_3s_models_and_export_take_rows_as_pandas_reads_them(format_3):
+    rows, cells = pd.read_csv("rows.csv"), format_3.cells.query("dataset == 'rows'").cell_id
+    for cell_id in cells:
+        with torch.no_grad():
+            evaluated = hb.load_model("stored", cell_id)(hb.load_data("stored", cell_id).test_x)
+        scores = hb.load_predictor("stored", cell_id).scores(rows)
+        assert cdist(evaluated, scores).min(axis=1).max() < 1e-9
+    exported = hb.load_predictor("exported").scores(rows)
+    assert (exported == hb.load_predictor("stored", cells[0]).scores(rows)).all()
+
+
+def test_format_3_retrains_only_the_dataset_whose_categories_it_erased(format_3, capsys):
+    before = stored_times(Path("stored"))
+    assert main(["status", "config.yaml"]) == 0
+    assert "certificate could be false" in capsys.readouterr().err
+    write_tables(run_jobs(Path("config.yaml")))
+    after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
+    assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
+    assert "dataset codes is now read or split differently" in capsys.readouterr().err
+    assert (cells.cell_id.isin(format_3.cells.cell_id) == (cells.dataset == "rows")).all()
+    evaluated_again = {path.parent.name for path in after.keys() - before.keys()}
+    kept = cells.query("dataset == 'rows'")
+    assert (kept.cell_id.isin(evaluated_again) == (kept.kind == "module")).all()
+    assert format_3.cells.query("dataset == 'codes'").clean_error.min() > 0.5
+    assert cells.query("dataset == 'codes'").clean_error.max() == 0

@@ -1,11 +1,13 @@
 """Choosing settings on the validation part."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import hbounds as hb
 from hbounds.experiment.config.file import read_config
+from hbounds.experiment.planning.planner import make_plan
 from hbounds.jobs.context import DataContext
 from hbounds.reporting.prose.findings import best_losses
 from tests.sweeps import LEAN, stored_times, sweep, write_config
@@ -87,3 +89,15 @@ def test_twenty_useless_candidates_do_not_flatter_a_method(tmp_path):
 def test_a_key_that_cannot_be_chosen_is_refused(tmp_path, changes, message):
     with pytest.raises(hb.InputError, match=message):
         read_config(write_config(tmp_path, **GRID | changes))
+
+
+def test_with_three_groups_one_validates_or_the_sweep_is_refused_before_any_job(tmp_path):
+    rows = pd.DataFrame({"x": np.arange(60) % 3 + np.arange(60) / 100, "site": np.arange(60) // 20})
+    rows.assign(label=np.arange(60) % 3).to_csv(tmp_path / "d.csv", index=False)
+    keys = {"hypotheses": {"lin": {"kind": "linear", "W": [1, 20]}}, "select": "W"}
+    keys |= {"datasets": {"d": {"path": "d.csv", "group": "site", "folds": 3}}}
+    cells = sweep(tmp_path, losses="logistic", **keys)[1].cells
+    assert set(cells.train_rows) == {20} and cells.validation_risk.notna().all()
+    rows.assign(label=rows.site).to_csv(tmp_path / "d.csv", index=False)
+    with pytest.raises(hb.InputError, match="40 training rows leave none to `select` on"):
+        make_plan(write_config(tmp_path, **keys))

@@ -102,7 +102,7 @@ def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
         expect(inside.locator("#reproduce")).to_be_in_viewport(timeout=30_000)
 
 
-def test_a_runs_model_takes_raw_rows_and_no_space(tmp_path, monkeypatch):
+def test_a_runs_model_takes_raw_rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (rows := (iris := load_iris(as_frame=True)).data).to_csv("rows.csv", index=False)
     plan, tables = sweep(tmp_path, datasets={"iris": {"source": "iris"}})
@@ -114,7 +114,6 @@ def test_a_runs_model_takes_raw_rows_and_no_space(tmp_path, monkeypatch):
     run, cells = runs[0], tables.cells.set_index("cell_id")
     cell_id, name = run.data.tags["cell_id"], "target_estimation_error_estimate"
     assert name not in early[0].data.metrics and run.data.metrics[name] == cells[name][cell_id]
-    assert plan.store.model(cell_id).path.stat().st_nlink == 2
 
     (script,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/outputs.md").read_text(), re.DOTALL
@@ -145,7 +144,7 @@ def test_runs_are_updated_in_place_and_stale_ones_say_so(tmp_path):
     assert kept.info.run_name == "sum/exp renamed lin ℓ∞ γ=0 seed 0"
     assert stale.data.tags["current"] == "false" and "not in the config" in stale.info.run_name
     (report,) = (tmp_path / "results/mlartifacts").rglob("report.html")
-    assert report.samefile(plan.root / "report.html")
+    assert report.read_bytes() == (plan.root / "report.html").read_bytes()
     assert main(["prune", str(tmp_path / "config.yaml"), "--delete"]) == 0
     assert client.get_run(ids["max/rho"]).info.lifecycle_stage == "deleted"
     assert len(list((tmp_path / "results/mlartifacts").rglob("model.npz"))) == 1

@@ -101,6 +101,8 @@ def test_the_figures_drop_no_point(reported):
     ]
     models = tables["cells"].query("dataset == @ODD and gamma == 0 and loss == 'sum/sq_hinge'")
     assert points == pytest.approx(list(models.surrogate_estimation_error_estimate.clip(1e-4, 10)))
+    found = [line for line in frontier.axes[0].lines if line.get_label().startswith("frontier")]
+    assert [line.get_linestyle() for line in found] == ["None"]  # nothing between the members
     for ax in curves.axes:
         (lo, hi), values = ax.get_ylim(), ax.lines[0].get_ydata()
         assert lo <= min(values) and max(values) <= hi and max(ax.lines[0].get_xdata()) == 1

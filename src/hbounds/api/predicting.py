@@ -1,7 +1,10 @@
 """A trained model on raw rows."""
 
 import json
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -10,13 +13,16 @@ import numpy as np
 import torch
 
 from hbounds.api.loading import Model, stored, usable
-from hbounds.data.preparation.encoding import encode
+from hbounds.data.encoder import Encoder
+from hbounds.data.new_rows.encoding import encode
+from hbounds.data.new_rows.given import as_table
+from hbounds.data.readers.table import Table
+from hbounds.data.remarks import Remarks
 from hbounds.errors import InputError
 from hbounds.experiment.config.grid import Cell
 from hbounds.experiment.store.exports import MODEL, PREPROCESSING, preprocessing_of
 from hbounds.experiment.store.models import stored_model
 from hbounds.experiment.store.records import Record
-from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.stack import Stack
 
 _ROWS = 1024  # that are scored at a time
@@ -35,13 +41,24 @@ class Predictor:
         """What each score stands for: the classes, and then any further actions."""
         return np.array(self.preprocessing["outputs"], dtype=object)
 
-    @torch.no_grad()
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder.from_json(self.preprocessing)
+
     def scores(self, rows: Any) -> np.ndarray:
         """[n, outputs]."""
-        x, model = torch.from_numpy(encode(self.preprocessing, self._flat(rows))), Model(self.stack)
-        if not len(x):
-            return np.empty((0, len(self.classes_)))
-        return torch.cat([model(part) for part in x.split(_ROWS)]).numpy()
+        remarks = Remarks()
+        batches = list(self.score_batches([as_table(rows, self.encoder.source)], remarks))
+        for remark in remarks.notes + remarks.warnings:
+            warnings.warn(remark, stacklevel=2)
+        return np.vstack(batches) if batches else np.empty((0, len(self.classes_)))
+
+    @torch.no_grad()
+    def score_batches(self, tables: Iterable[Table], remarks: Remarks) -> Iterator[np.ndarray]:
+        """Of one input that comes in several tables. It may be refused after the last."""
+        model = Model(self.stack)
+        for x in encode(self.encoder, tables, remarks):
+            yield torch.cat([model(part) for part in torch.from_numpy(x).split(_ROWS)]).numpy()
 
     def decision_function(self, rows: Any) -> np.ndarray:
         """The scores. Of two, as in scikit-learn, only the second's lead, [n]."""
@@ -58,20 +75,6 @@ class Predictor:
         return self.decide(self.scores(rows))
 
     __call__ = predict
-
-    def _flat(self, rows: Any) -> Any:
-        """Images may have their channels first, or last as Pillow gives them."""
-        if not self.preprocessing["image"] or np.ndim(rows) != 4:
-            return rows
-        image, rows = ImageShape(*self.preprocessing["image"]), np.asarray(rows)
-        first, last = rows.shape[1:] == image[:3], rows.shape[1:] == (*image[1:3], image.channels)
-        if not (first or last):
-            raise InputError(
-                f"the images are {list(rows.shape[1:])}; give [channels, height, width] = "
-                f"{list(image[:3])}"
-            )
-        moved = last and (image.interleaved or not first)
-        return image.flatten(np.moveaxis(rows, -1, 1) if moved else rows)
 
 
 def load_predictor(results: str | Path, cell_id: str | None = None) -> Predictor:

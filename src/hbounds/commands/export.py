@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import safetensors.torch
 import torch
-from safetensors.torch import save_file
 
-from hbounds.api.loading import Model
+from hbounds.api.exporting import NotExportable, exported_program, weights_of
 from hbounds.api.predicting import Predictor, load_predictor
+from hbounds.commands.selection import note_if_rejected
 from hbounds.errors import InputError, note
 from hbounds.experiment.config.frozen import freeze
 from hbounds.experiment.store.exports import MODEL, text_files
 from hbounds.experiment.store.models import model_arrays
 from hbounds.experiment.store.records import FORMAT, Record, Store
-from hbounds.hypotheses.stack import BUFFER
 from hbounds.jobs.refit import refitted
 
 
@@ -23,6 +23,7 @@ def main(arguments: Namespace) -> int:
     folder, predictor = arguments.folder, load_predictor(arguments.results, arguments.cell)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use; name a new or empty folder")
+    note_if_rejected(arguments.results, arguments.cell)
     folder.mkdir(parents=True, exist_ok=True)
     if arguments.refit:
         if "-" in arguments.cell:
@@ -42,21 +43,15 @@ def _write(predictor: Predictor, folder: Path) -> None:
     cell, stack = predictor.cell, predictor.stack
     values = {"cell": freeze(cell), "status": "ok", "format": FORMAT}
     Record(folder / MODEL).write(values, model_arrays(stack))
-    for name, text in text_files(cell, predictor.preprocessing).items():
+    for name, text in text_files(predictor.preprocessing).items():
         (folder / name).write_text(text, "utf-8")
-    tensors = {n.removeprefix(BUFFER): t[0] for n, t in stack.tensors().items() if t.numel()}
-    save_file(
-        {n: t.contiguous().clone() for n, t in tensors.items()}, folder / "weights.safetensors"
-    )
-    model = Model(stack).requires_grad_(False)
-    rows = torch.zeros(2, len(predictor.preprocessing["offset"]), dtype=torch.float64)
-    model(rows)  # a user's network is built on its first call, which must not be traced
+    features = len(predictor.encoder.offset)
+    # `save_file` would make it readable by its owner alone.
+    weights = safetensors.torch.save(weights_of(stack, features))
+    (folder / "weights.safetensors").write_bytes(weights)
     try:
-        program = torch.export.export(model, (rows,), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
-    except Exception as error:
+        torch.export.save(exported_program(stack, features), folder / "network.pt2")
+    except NotExportable as cause:
         if cell.set.batched:
             raise
-        cause = str(error).strip().partition("\n")[0]
         note(f"there is no network.pt2, as torch.export cannot follow your network: {cause}")
-    else:
-        torch.export.save(program, folder / "network.pt2")

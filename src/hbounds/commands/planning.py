@@ -23,4 +23,4 @@ def note_what_differs(plan: Plan) -> None:
         missing = sum(name.startswith("cells/") for name in owner.names - own)
         if missing and owner.overrides and owner.origin == plan.config.origin:
             note(f"this grid leaves out {missing:,} of the last run's cells; that was {owner}")
-    note_unchecked(plan.store, plan.config)
+    note_unchecked(plan)

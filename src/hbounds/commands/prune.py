@@ -3,16 +3,14 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from tabulate import tabulate
 
 from hbounds.commands.planning import plan_of
-from hbounds.data.remarks import counted
-from hbounds.experiment.config.file import read_entries
+from hbounds.data.remarks import counted, listed
 from hbounds.experiment.config.frozen import thaw
-from hbounds.experiment.planning.planner import make_plan
 from hbounds.experiment.store.migration import RETIRED
 from hbounds.experiment.store.ownership import names_of, other_owners
 from hbounds.experiment.store.plan import Plan
@@ -26,12 +24,10 @@ _MOST_LINES = 40
 
 
 def main(arguments: Namespace) -> int:
-    if not arguments.delete:
-        _prune(plan_of(arguments), delete=False)
-        return 0
-    plan = make_plan(arguments.config, read_entries(arguments.entries or ()), download=False)
-    with claimed(plan.root):
-        _prune(plan, delete=True)
+    plan = plan_of(arguments)
+    deleting = arguments.delete and plan.store.folder.exists()
+    with claimed(plan.root) if deleting else nullcontext():
+        _prune(plan, deleting)
     return 0
 
 
@@ -46,9 +42,10 @@ def _prune(plan: Plan, delete: bool) -> None:
     for owner in other_owners(plan):
         if kept := unnamed & owner.names:
             spare -= kept
+            cure = f"delete {owner.file}" if owner.file.exists() else "run the sweep"
             print(
                 f"Refusing to delete {_amount(kept)}, run by {owner}.\n"
-                f"  To give them up, delete {owner.file} and prune again."
+                f"  To give them up, {cure} and prune again."
             )
     if not spare:
         return
@@ -60,13 +57,15 @@ def _prune(plan: Plan, delete: bool) -> None:
     if not delete:
         print(f"Nothing was deleted. To delete these {what}, add --delete.")
         return
-    retract(plan, {folder.name for folder in cells})
+    registered = retract(plan, {folder.name for folder in cells})
     for file in files:
         file.unlink()
     for folder in cells:
         with suppress(OSError):  # it holds a file of someone else's
             folder.rmdir()
     print(f"Deleted {what}. The next run rebuilds the tables.")
+    if registered:
+        print(f"MLflow keeps the runs of {listed(registered)}, whose models are registered.")
 
 
 def _files(plan: Plan, name: str) -> list[Path]:

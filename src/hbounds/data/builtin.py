@@ -10,6 +10,7 @@ from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.raw import Raw, Rows, as_frame, numbered
 from hbounds.data.remarks import Remarks, listed
+from hbounds.data.source import Source
 from hbounds.hypotheses.images import ImageShape
 from hbounds.theory.witnesses import WITNESSES
 
@@ -29,16 +30,17 @@ def _bundled(spec: DatasetSpec, remarks: Remarks) -> Raw:
     if dropped := find("drop", spec.drop, columns[:-1]):
         remarks.notes.append(f"dropped as asked: {listed(dropped)}")
     classes = tuple(map(str, bunch.target_names))
-    return Raw(
-        train=Rows(bunch.data.drop(columns=dropped), np.eye(len(classes))[bunch.target]),
-        test=None,
-        classes=classes,
-        label_source="one-hot labels",
+    source = Source(
         columns=columns,
+        classes=classes,
         label_columns=columns[-1:],
+        dropped=tuple(dropped),
+        other_labels=numbered(len(classes)),
         white=16.0 if spec.source == "digits" else None,
         image=ImageShape(1, 8, 8) if spec.source == "digits" else None,
     )
+    rows = Rows(bunch.data.drop(columns=dropped), np.eye(len(classes))[bunch.target])
+    return Raw(rows, None, source, "one-hot labels")
 
 
 def _generated(spec: DatasetSpec, limits: Limits) -> Raw:
@@ -56,8 +58,7 @@ def _synthetic(train: Points, test: Points, label_source: str) -> Raw:
     return Raw(
         train=Rows(as_frame(train.x), train.p),
         test=Rows(as_frame(test.x), test.p),
-        classes=numbered(train.p.shape[1]),
+        source=Source(columns=numbered(train.x.shape[1]), classes=numbered(train.p.shape[1])),
         label_source=label_source,
-        columns=numbered(train.x.shape[1]),
         synthetic="synthetic",
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hbounds.data import strata
+from hbounds.data.encoder import Encoder
 from hbounds.hypotheses.images import ImageShape
 
 OPTIONAL = ("groups", "unpooled", "answers", "right")  # the arrays that `Points` may lack
@@ -89,7 +90,7 @@ class Dataset:
 
     An adversary adds `radii * z` to x, with ‖z‖ ≤ γ; `radii` is [d], and 0 for a fixed column.
     `clip`, if any, is [2, d]: the least and greatest value of each scaled feature.
-    `encoding` is the JSON from which raw rows are turned into x. A fold that is newly prepared also
+    The `encoder` turns raw rows into x. A fold that is newly prepared also
     has the `whole` file's rows before scaling, and the places of its training rows among them.
     """
 
@@ -98,12 +99,12 @@ class Dataset:
     radii: np.ndarray
     clip: np.ndarray | None
     description: Description
-    encoding: dict[str, Any]
+    encoder: Encoder
     validation: Points | None = None
     whole: tuple[Points, np.ndarray] | None = None
 
     def parted(self, rows: Points, validation: float = 0.0) -> "Dataset":
         """With these training `rows`, of which that share of each class is held out."""
-        if validation and (held := strata.held_out(rows.p, rows.groups, validation)).any():
+        if validation and (held := strata.validation_part(rows.p, rows.groups, validation)).any():
             return replace(self, train=rows[~held], validation=rows[held])
         return replace(self, train=rows)

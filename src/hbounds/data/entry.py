@@ -18,10 +18,12 @@ from hbounds.theory.witnesses import WITNESSES
 ColumnKey = str | int  # a name, or an index from 0
 
 BUNDLED = ("digits", "wine", "iris")
-_ARRAYS = ("npz", "npy", "idx", "cifar", "mat")
-FORMATS = ("csv", "spaces", "excel", "parquet", "arff", "libsvm", *_ARRAYS, "stata")
+_ARRAYS = ("npz", "npy", "idx", "cifar", "mat", "pt")
+_TABLES = ("csv", "spaces", "excel", "parquet", "feather", "jsonl", "arff", "libsvm", "stata")
+FORMATS = (*_TABLES, *_ARRAYS)
 GENERATED_TRAIN_SIZE = 4000
 GENERATED_EVAL_SIZE = 2000
+LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")  # left by file managers and editors
 
 _FILES = ("path", "test_path", "labels_path", "test_labels_path")
 _LABELS = ("label", "probabilities", "counts")
@@ -125,8 +127,7 @@ def files_under(folder: Path) -> list[Path]:
     """In order, without the hidden ones that file managers and editors leave."""
     walked = os.walk(folder, followlinks=True)
     found = (Path(top, name) for top, _, names in walked for name in names)
-    litter = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
-    return sorted(f for f in found if not any(map(litter.fullmatch, f.relative_to(folder).parts)))
+    return sorted(f for f in found if not any(map(LITTER.fullmatch, f.relative_to(folder).parts)))
 
 
 def _contents(path: Path) -> str:
@@ -180,7 +181,7 @@ class DatasetSpec:
     counts: tuple[ColumnKey, ...] = key(several(read_column), "votes: a column for each class", ())
     drop: tuple[ColumnKey, ...] = key(several(read_column), "columns to leave out", ())
     keep_columns: tuple[ColumnKey, ...] = key(
-        several(read_column), "columns that are features although they look like a row index", ()
+        several(read_column), "columns that are features although they look like an id", ()
     )
     class_order: str | tuple[str, ...] | None = key(
         _class_order, "of a model's scores: sorted as `text`, by `number`, or as listed"

@@ -33,3 +33,6 @@ class Limits:
 
     def check_classes(self, classes: int, cure: str = "use fewer classes") -> None:
         self.check("classes", classes, f"there are {classes:,} classes", cure)
+
+
+UNLIMITED = Limits(values=2**53)

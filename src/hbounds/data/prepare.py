@@ -11,17 +11,23 @@ import numpy as np
 from hbounds.data.builtin import built_in
 from hbounds.data.columns.interpret import interpret
 from hbounds.data.dataset import Dataset, Description, Points
+from hbounds.data.encoder import Encoder
+from hbounds.data.encoding import unscaled
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.generators import noisy
 from hbounds.data.limits import Limits
-from hbounds.data.preparation.encoding import is_indicator, owners, unscaled
-from hbounds.data.preparation.features import choose_features
+from hbounds.data.preparation.features import (
+    check_size,
+    fit_encoder,
+    remark_on_features,
+    require_known_categories,
+)
 from hbounds.data.preparation.grouping import grouped
 from hbounds.data.preparation.perturbation import clip_box, radii_of
 from hbounds.data.preparation.pixels import as_images
 from hbounds.data.preparation.relabel import pooled, taught
 from hbounds.data.preparation.scaling import fit_scaling
-from hbounds.data.preparation.split import class_repeats, split
+from hbounds.data.preparation.split import class_repeats, split, with_folds
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
@@ -32,7 +38,7 @@ def read(spec: DatasetSpec, limits: Limits, downloads: Path) -> tuple[Raw, Remar
     remarks = Remarks()
     raw = as_images(_load(spec, limits, downloads, remarks), spec)
     limits.check_classes(len(raw.classes))
-    return grouped(raw, spec, remarks), remarks
+    return with_folds(grouped(raw, spec, remarks), spec), remarks
 
 
 def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, Remarks]) -> Dataset:
@@ -41,11 +47,10 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, R
         spec = replace(spec, scale="none")
     raw, remarks = source[0], deepcopy(source[1])
     parts, repeats = split(raw, spec, remarks), class_repeats(raw, spec, remarks)
-    keep = bool(raw.white or raw.image) or raw.synthetic == "synthetic" or spec.scale == "none"
-    features = choose_features(parts[0].features, parts[1].features, keep, limits, remarks)
-    as_bytes = raw.white == 255 and spec.scale in ("unit", "range")
+    encoder, white = _fitted(raw, parts, spec, limits, remarks), raw.source.white
+    as_bytes = white == 255 and spec.scale in ("unit", "range")
     as_bytes = as_bytes and all((part.features.dtypes == np.uint8).all() for part in parts)
-    encode: Any = np.ascontiguousarray if as_bytes else partial(unscaled, features)
+    encode: Any = np.ascontiguousarray if as_bytes else partial(unscaled, encoder)
     train, test = (Points(encode(s.features), s.p, 1.0, s.groups, None, s.answers) for s in parts)
     if spec.labels == "teacher":
         train, test = taught(train, test)
@@ -53,14 +58,14 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, R
         train, test = noisy(train, spec.label_noise), noisy(test, spec.label_noise)
 
     whole = _whole(parts, train, test) if spec.folds else None
-    scaling = fit_scaling(
-        train.stored, is_indicator(features), spec.scale, raw.white, norm, remarks
-    )
+    scaling = fit_scaling(train.stored, encoder.is_indicator, spec.scale, white, norm, remarks)
+    offset, width = tuple(scaling.offset.tolist()), tuple(scaling.width.tolist())
+    encoder = replace(encoder, offset=offset, width=width)
     if as_bytes:
         train, test = (replace(part, divisor=float(scaling.width[0])) for part in (train, test))
-    for x in () if as_bytes else (train.x, test.x):
-        x -= scaling.offset
-        x /= scaling.width
+    else:
+        encoder.scale_(train.x)
+        encoder.scale_(test.x)
     test, changed = pooled(test)
     if changed:
         remarks.notes.append(
@@ -70,12 +75,12 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, R
     if test.groups is not None:
         groups = counted(len(np.unique(test.groups)), "independent group")
         remarks.notes.append(f"standard errors count the evaluation rows as {groups}")
-    radii = radii_of(spec, raw, features, scaling, remarks)
+    radii = radii_of(spec, encoder, remarks)
     clip = None
     if spec.clip:
         clip = clip_box(spec.clip, _extremes(train), _extremes(test), radii, scaling, remarks)
 
-    moves = zip(owners(features), (radii * scaling.width).tolist(), strict=True)
+    moves = zip(encoder.owners.tolist(), (radii * scaling.width).tolist(), strict=True)
     description = Description(
         train_rows=len(train),
         test_rows=len(test),
@@ -87,23 +92,31 @@ def prepare(spec: DatasetSpec, norm: float, limits: Limits, source: tuple[Raw, R
         notes=tuple(dict.fromkeys(remarks.notes)),
         warnings=tuple(dict.fromkeys(remarks.warnings)),
         units=tuple(dict(moves).items()),
-        shape=tuple(raw.image or ()) if len(radii) == raw.train.features.shape[1] else (),
+        shape=tuple(encoder.source.image or ()),
         repeats=repeats,
         order_in_doubt=raw.order_in_doubt,
     )
-    used = {*raw.train.features.columns, *raw.label_columns}
-    encoding = {
-        "columns": list(raw.columns),
-        "label_columns": list(raw.label_columns),
-        "dropped": [name for name in raw.columns if name not in used],
-        "classes": list(raw.classes),
-        "white": raw.white,
-        "decimal": raw.decimal,
-        "features": features,
-        "offset": scaling.offset.tolist(),
-        "width": scaling.width.tolist(),
-    }
-    return Dataset(train, test, radii, clip, description, encoding, whole=whole)
+    return Dataset(train, test, radii, clip, description, encoder, whole=whole)
+
+
+def _fitted(
+    raw: Raw, parts: tuple[Rows, Rows], spec: DatasetSpec, limits: Limits, remarks: Remarks
+) -> Encoder:
+    """The encoder of the training part, as yet without its scaling."""
+    train, test = (part.features for part in parts)
+    source = raw.source
+    has_pixels = bool(source.white or source.image)
+    keep_constant = has_pixels or raw.synthetic == "synthetic" or spec.scale == "none"
+    encoder = fit_encoder(source, train, keep_constant, remarks)
+    check_size(encoder, len(train) + len(test), limits)
+    if raw.test is not None:
+        require_known_categories(encoder, test)
+    remark_on_features(encoder, train, test, remarks)
+    if has_pixels and not encoder.categorical:
+        source = replace(source, pixel_range=(float(train.min().min()), float(train.max().max())))
+    if len(encoder.numeric) < train.shape[1]:  # the pixels that are left make no image
+        source = replace(source, image=None)
+    return replace(encoder, source=source)
 
 
 def _whole(parts: tuple[Rows, Rows], train: Points, test: Points) -> tuple[Points, np.ndarray]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hbounds.hypotheses.images import ImageShape
+from hbounds.data.source import Source
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,19 @@ class Rows:
 class Raw:
     train: Rows
     test: Rows | None  # None where the source has no split of its own
-    classes: tuple[str, ...]
+    source: Source
     label_source: str
-    columns: tuple[str, ...]  # all the source's columns in order, labels and dropped ones too
-    label_columns: tuple[str, ...] = ()
     synthetic: str = "real"
-    white: float | None = None  # for images, the value of the brightest possible pixel
-    decimal: str = "."
-    image: ImageShape | None = None
     order_in_doubt: bool = False  # the classes are folders that sort otherwise as text
+    folds: np.ndarray | None = None  # under cross-validation, the fold of each row
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.source.classes
+
+    @property
+    def parts(self) -> list[Rows]:
+        return [self.train] if self.test is None else [self.train, self.test]
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -33,5 +33,4 @@ def _generated(data: Dataset, spec: DatasetSpec, size: int, rng: np.random.Gener
     draw = GENERATORS[str(spec.source)]
     blocks = [draw(spec.layout, _BLOCK, rng) for _ in range(math.ceil(size / _BLOCK))]
     x, p = np.vstack([block.x for block in blocks]), np.vstack([block.p for block in blocks])
-    scaled = (x[:size] - data.encoding["offset"]) / data.encoding["width"]
-    return noisy(Points(scaled, p[:size]), spec.label_noise)
+    return noisy(Points(data.encoder.scale_(x[:size]), p[:size]), spec.label_noise)

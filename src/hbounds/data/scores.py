@@ -13,7 +13,7 @@ from hbounds.data.columns.kinds import numbers_in
 from hbounds.data.columns.labels import are_counts, distribution
 from hbounds.data.dataset import Points
 from hbounds.data.entry import DatasetSpec
-from hbounds.data.limits import Limits
+from hbounds.data.limits import UNLIMITED
 from hbounds.data.lookup import find
 from hbounds.data.raw import numbered
 from hbounds.data.readers.arrays import from_array
@@ -25,7 +25,6 @@ from hbounds.data.values import as_numbers, as_text
 from hbounds.errors import InputError, under
 
 # An audit has no config in which to raise a limit, and makes nothing larger than its inputs.
-_UNLIMITED = Limits(values=2**53)
 
 
 def read_target(given: Any) -> tuple[TargetSpec, list[Any]]:
@@ -112,13 +111,13 @@ def _table(given: Any, role: str, header: bool | None = None) -> Table:
     if isinstance(given, str | os.PathLike):
         if not Path(given).is_file():
             raise InputError(f"{role}: {given} is not a file; check the path")
-        table = read_file(os.fspath(given), DatasetSpec(header=header), _UNLIMITED, Remarks())[0]
+        table = read_file(os.fspath(given), DatasetSpec(header=header), UNLIMITED, Remarks())[0]
         if table.labels:
             raise InputError(f"{given} holds several arrays; save the {role} alone, as .npy")
     elif isinstance(given, pd.DataFrame | pd.Series):
         table = from_frame(pd.DataFrame(given), role)
     else:
-        table = from_array(_array(given, role), role, _UNLIMITED)
+        table = from_array(_array(given, role), role, UNLIMITED)
     if table.frame.empty:
         raise InputError(f"{table.origin} has no rows; give one for each point")
     if table.columns[0] == "Unnamed: 0" and len(table.columns) > 1:  # pandas' or R's row names

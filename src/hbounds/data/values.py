@@ -20,13 +20,28 @@ def is_numeric(column: pd.Series) -> bool:
     return is_numeric_dtype(column) and not is_bool_dtype(column)
 
 
+def declared_names(column: pd.Series) -> set[str]:
+    """The categories that its file lists, where the format has such a list."""
+    return {
+        name.strip() for name in getattr(column.dtype, "categories", ()) if isinstance(name, str)
+    }
+
+
+def with_mark(column: pd.Series, decimal: str) -> pd.Series:
+    """Python's own numbers print with a point, so beside decimal commas they are spelt out."""
+    if decimal == "." or isinstance(column.dtype, pd.StringDtype):
+        return column
+    is_number = [isinstance(cell, float | np.floating) for cell in column]
+    text = column.astype(TEXT)
+    return text.mask(np.array(is_number, dtype=bool), text.str.replace(".", decimal))
+
+
 def as_text(column: pd.Series, kept: Collection[str] = ()) -> pd.Series:
     """Any column as trimmed text, missing where it says so. 3.0 is spelt 3, and TRUE true.
 
     The `kept` texts, and a column's declared categories, stand for themselves even if they are NA.
     """
-    declared = getattr(column.dtype, "categories", ())
-    kept = {*kept, *(name.strip() for name in declared if isinstance(name, str))}
+    kept = {*kept, *declared_names(column)}
     text = column.astype(TEXT).str.strip()
     if text.str.contains(r"[^\x00-\x7f]").any():  # an accent may be a character of its own
         text = text.str.normalize("NFC").str.replace(_HARD_SPACE, " ", regex=True)

@@ -17,7 +17,7 @@ from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.size import Size
 from hbounds.hypotheses.stack import BUFFER, Geometry, Stack, converted
-from hbounds.hypotheses.weights import load_weights
+from hbounds.hypotheses.weights import buffers_of, load_weights
 from hbounds.usercode.source import Code
 
 # Empty parameters, whose shapes record the class count and the image that the network takes.
@@ -128,6 +128,24 @@ class ModuleStack(Stack):
         like = self.parameters[_CLASSES]
         return _cast(self._blueprint(features).build(), like.dtype, like.device)
 
+    def state_dict(self, features: int) -> dict[str, Tensor]:
+        """Of its first cell, as the factory's network names them: a shared layer has every name.
+
+        A tensor that PyTorch leaves out of one is added, unless the factory always makes the same.
+        """
+        blueprint = self._blueprint(features)
+        own = {name.removeprefix(BUFFER): tensor[0] for name, tensor in self.tensors().items()}
+        network, other = blueprint.build(0), blueprint.build(1)
+        named = dict(network.named_parameters()) | buffers_of(network)
+        name_of = {id(tensor): name for name, tensor in named.items() if name in own}
+        registered = network.state_dict(keep_vars=True)
+        state = {name: own[name_of[id(t)]] for name, t in registered.items() if id(t) in name_of}
+        for made in (network, other):
+            for name, tensor in buffers_of(made).items():
+                if name in own and not torch.equal(own[name].to(tensor), tensor):
+                    state[name] = own[name]
+        return state
+
     def run(self, network: Any, x: Tensor, cell: int, dtype: torch.dtype | None = None) -> Tensor:
         """A cell's scores [n, c], as `network` computes them from rows [n, d]."""
         rows = self._blueprint(x.shape[-1]).inputs(x.to(dtype or x.dtype))
@@ -212,17 +230,6 @@ def refuse_probabilities(name: str, output: Tensor) -> None:
         raise InputError(
             f"{name} returns probabilities, but a loss takes scores; remove its last softmax"
         )
-
-
-def buffers_of(network: nn.Module) -> dict[str, Tensor]:
-    """Registered or not: a plain tensor attribute is as much a part of the function."""
-    return dict(network.named_buffers()) | {
-        f"{path}.{name}".lstrip("."): value
-        for path, module in network.named_modules()
-        for name, value in vars(module).items()
-        # One with a gradient is worked out anew on each call, as under weight normalization.
-        if isinstance(value, Tensor) and not value.requires_grad
-    }
 
 
 def _cast(network: nn.Module, dtype: torch.dtype, device: Any = "cpu") -> nn.Module:

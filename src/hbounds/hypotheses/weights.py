@@ -13,20 +13,35 @@ import torch
 from torch import Tensor, nn
 
 from hbounds.errors import InputError
+from hbounds.unread_formats import refuse_hdf5_or_onnx
 
 State = dict[str, Tensor]
+
+
+def buffers_of(network: nn.Module) -> dict[str, Tensor]:
+    """Registered or not: a plain tensor attribute is as much a part of the function."""
+    return dict(network.named_buffers()) | {
+        f"{path}.{name}".lstrip("."): value
+        for path, module in network.named_modules()
+        for name, value in vars(module).items()
+        # One with a gradient is worked out anew on each call, as under weight normalization.
+        if isinstance(value, Tensor) and not value.requires_grad
+    }
 
 
 def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = None) -> None:
     """The one set of weights in the file, or under its `key`, that fits the network.
 
-    `file` is a path with the SHA-256 that it was planned with.
+    `file` is a path with the SHA-256 that it was planned with. It may also set those of the
+    network's buffers that a state dict leaves out.
     """
     path, sha256 = file
     content = Path(path).read_bytes()
     if hashlib.sha256(content).hexdigest() != sha256:
         raise InputError(f"{path} changed after the sweep was planned; run the sweep again")
+    refuse_hdf5_or_onnx(path, content[:16])
     own, found = network.state_dict(), {}
+    optional = {name: t for name, t in buffers_of(network).items() if name not in own}
     for nest, state in _states(_read(content, path), ""):
         starts = {n.removesuffix(end) for n in state for end in own if f".{n}".endswith(f".{end}")}
         for start in sorted(starts) or [""]:
@@ -40,7 +55,7 @@ def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = No
         if not under:
             raise InputError(f"weights_key: {path} has no {key!r}; it has {_names(list(found))}")
         found = {name: found[name] for name in under}
-    faults = {name: _faults(part, own) for name, (part, _) in found.items()}
+    faults = {name: _faults(part, own, optional) for name, (part, _) in found.items()}
     if not (fitting := [name for name in found if not faults[name]]):
         nearest = max(found, key=lambda name: len(found[name][0].keys() & own.keys()))
         raise InputError(f"{path} does not fit the factory's network: {faults[nearest]}")
@@ -55,6 +70,8 @@ def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = No
             f"under {name!r}, add `weights_key: {name}`"
         )
     network.load_state_dict(state, strict=False)
+    for name in optional.keys() & state.keys():
+        optional[name].copy_(state[name])
 
 
 def _states(value: Any, nest: str) -> Iterator[tuple[str, State]]:
@@ -66,18 +83,19 @@ def _states(value: Any, nest: str) -> Iterator[tuple[str, State]]:
             yield from _states(inner, f"{nest}{name}.")
 
 
-def _faults(state: State, own: State) -> str:
+def _faults(state: State, own: State, optional: State) -> str:
+    known = own | optional
     shapes = [
-        f"{key} ({list(state[key].shape)}, not {list(own[key].shape)})"
-        for key in own
-        if key in state and state[key].shape != own[key].shape
+        f"{key} ({list(state[key].shape)}, not {list(known[key].shape)})"
+        for key in known
+        if key in state and state[key].shape != known[key].shape
     ]
     # safetensors keeps one name of a tensor that has two, and old files lack batch norm's counter.
     loaded = {own[key].data_ptr() for key in own if key in state}
     lacking = [k for k in own if own[k].data_ptr() not in loaded and "num_batches_tracked" not in k]
     faults = {
         "it lacks": lacking,
-        "the network has no": [key for key in state if key not in own],
+        "the network has no": [key for key in state if key not in known],
         "it has another shape for": shapes,
     }
     return "; ".join(f"{fault} {_some(keys)}" for fault, keys in faults.items() if keys)

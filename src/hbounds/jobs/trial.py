@@ -40,13 +40,16 @@ def try_user_code(plan: Plan) -> None:
     shapes = {(key, outputs): described[key] for _, key, outputs in scored if key in described}
     for named in own_networks(config):
         with files_read(Path(named.set.factory.path).parent) as files:
-            whole = {}
+            whole, sizes = {}, {}
             for (data_id, outputs), data in shapes.items():
                 whole[data_id] = try_network(named.set, data.features, outputs, data.image)
                 blueprint = Blueprint.of(named.set.factory, data.features, outputs, data.image)
-                note_size(plan.store, named.set, data_id, size_of(blueprint))
+                sizes[data_id] = size_of(blueprint)
                 for objective in tracing_objectives(config)[:1] if named.set.train else ():
                     _require_graph(named, blueprint, objective)
+        # Only now, or the store's own files would count as read by the network.
+        for data_id, size in sizes.items():
+            note_size(plan.store, named.set, data_id, size)
         given = {Path(named.set.weights[0])} if named.set.weights else set()
         note_reads(plan.store, named.set, files - given)
         for data_id in (data_id for data_id in whole if not whole[data_id]):

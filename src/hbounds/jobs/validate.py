@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from hbounds.errors import InputError
 from hbounds.evaluation.measuring import measure
 from hbounds.experiment.config.grid import VALIDATION_ROWS, Cell
 from hbounds.jobs.context import JobContext, in_less_room
@@ -16,11 +15,8 @@ def validate(context: JobContext, cells: list[Cell]) -> None:
         if not (wanted := list(context.unmeasured(own, lambda c: c.validation_id(settings)))):
             continue
         (example, *_), records, models = zip(*wanted, strict=True)
-        if not (held := context.parted(example).validation):
-            raise InputError(
-                f"datasets.{example.dataset.key}: its classes or groups have too few training rows "
-                "to hold any out for `select`; give it more, or raise `training.validation`"
-            )
+        held = context.parted(example).validation
+        assert held  # the planner has checked that
         rows = held.sample(max(len(context.data.test), VALIDATION_ROWS))
         stack = models[0].joined(*models[1:]).to(context.device)
         work = partial(measure, stack, [], settings=settings.attack_alone())

@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hbounds.data.categories import category_codes, spellings
+from hbounds.data.columns.identifiers import id_columns
 from hbounds.data.columns.kinds import numbers_in, typed
 from hbounds.data.columns.labels import Labels, answers_in, are_counts, distribution, one_hot
-from hbounds.data.columns.row_index import index_columns
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find, likely_label
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.table import Table, decimal_mark
 from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.source import Source
 from hbounds.data.values import as_text
 from hbounds.errors import InputError, under, unknown
 
@@ -53,67 +55,62 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
 
     categorical = find("categorical", spec.categorical, first.columns)
     measured = [name for name in features + labels if name not in categorical]
-    decimal = spec.decimal or decimal_mark(first, measured)
+    decimal = spec.decimal or first.decimal or decimal_mark(first, measured)
     if decimal == ",":
         remarks.notes.append("numbers read with a decimal comma")
     frames = typed(tables, features, categorical, decimal, remarks, spec.keep)
-    if not (first.image or first.white):
-        frames = _without_index(frames, first, spec, remarks)
     if len(labels) == 1:
         declared = labels[0] in categorical
         found = one_hot(tables, labels[0], declared, decimal, spec.class_order, limits, remarks)
     else:
         found = _soft_labels(tables, labels, decimal, spec)
-    groups = _groups(tables, group[0]) if group else [None] * len(tables)
+    groups = _groups(tables, group[0], decimal) if group else [None] * len(tables)
     with under("target.defer.expert"):
         answers = [answers_in(t, experts, found.classes, spec, decimal) for t in tables]
     if experts:
         remarks.notes.append(f"an expert's answers, and no feature: {listed(experts)}")
-    train, *test = (Rows(*part) for part in zip(frames, found.p, groups, answers, strict=True))
-    return Raw(
-        train=train,
-        test=test[0] if test else None,
-        classes=found.classes,
-        label_source=found.source,
+    parts = [Rows(*part) for part in zip(frames, found.p, groups, answers, strict=True)]
+    if not (first.image or first.white):
+        ids = id_columns(parts, first, _stated_features(first, spec), remarks)
+        parts = [replace(part, features=part.features.drop(columns=ids)) for part in parts]
+    used = {*parts[0].features.columns, *labels}
+    source = Source(
         columns=first.columns,
+        classes=found.classes,
         label_columns=tuple(labels),
-        white=first.white,
+        dropped=tuple(name for name in first.columns if name not in used),
+        other_labels=tuple(old for old, _ in spec.rename),
         decimal=decimal,
+        separator=first.separator,
+        first_index=first.first_index,
         image=first.image,
-        order_in_doubt=found.order_in_doubt,
+        white=first.white,
     )
+    test = parts[1] if len(parts) > 1 else None
+    return Raw(parts[0], test, source, found.source, order_in_doubt=found.order_in_doubt)
 
 
-def _without_index(
-    frames: list[pd.DataFrame], table: Table, spec: DatasetSpec, remarks: Remarks
-) -> list[pd.DataFrame]:
+def _stated_features(table: Table, spec: DatasetSpec) -> set[str]:
     """A column that any key treats as a feature is one."""
     named = {"keep_columns": spec.keep_columns, "categorical": spec.categorical}
     named |= {"perturb": spec.perturb, "budget": tuple(column for column, _ in spec.budget)}
-    kept = {name for key, columns in named.items() for name in find(key, columns, table.columns)}
-    if not (index := [name for name in index_columns(frames) if name not in kept]):
-        return frames
-    keys = [name if table.named else int(name) for name in index]
-    cure = f"if it is a feature, add `keep_columns: {json.dumps(keys, ensure_ascii=False)}`"
-    if len(index) == frames[0].shape[1]:
-        raise InputError(f"{table.origin} has only a row index beside its labels; {cure}")
-    remarks.warnings.append(f"dropped as a row index: {listed(map(repr, index))}; {cure}")
-    return [frame.drop(columns=index) for frame in frames]
+    return {name for key, columns in named.items() for name in find(key, columns, table.columns)}
 
 
-def _groups(tables: list[Table], name: str) -> list[np.ndarray]:
-    """A number for each value of the column."""
-    texts = [as_text(table.frame[name]) for table in tables]
+def _groups(tables: list[Table], name: str, decimal: str) -> list[np.ndarray]:
+    """A number for each value of the column, however each table spells it."""
+    texts = [spellings(table.frame[name], decimal, ["None"]) for table in tables]
     for table, text in zip(tables, texts, strict=True):
         if text.isna().any():
             where = table.place(int(text.isna().argmax()))
             raise InputError(f"group: {where} has no value in {name!r}; fill it in")
-    if len(texts) > 1 and (shared := sorted(set(texts[0]) & set(texts[1]))):
+    train, test = np.split(category_codes(pd.concat(texts), decimal), [len(texts[0])])
+    if shared := sorted(set(texts[0][np.isin(train, test)])):
         raise InputError(
             f"group: both the training and the test part have rows of {listed(shared, 4)}; move "
             "each group to one part, or give all rows as one file"
         )
-    return np.split(pd.factorize(pd.concat(texts))[0], [len(texts[0])])[: len(texts)]
+    return [train, test][: len(texts)]
 
 
 def _label_columns(

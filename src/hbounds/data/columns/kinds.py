@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from hbounds.data.categories import spellings
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed
-from hbounds.data.values import as_numbers, as_text, is_numeric, matches, respelt
+from hbounds.data.values import TEXT, as_numbers, as_text, is_numeric, matches, respelt, with_mark
 from hbounds.errors import InputError
 
 # 12%, $3.50, 4 kg, <5 and (7.1): one-hot encoding these would quietly lose their order.
@@ -16,14 +17,29 @@ _DATE = r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}(?:[ T].*)?"
 
 def numbers_in(table: Table, name: str, decimal: str, cure: str) -> np.ndarray:
     """A column that must hold finite numbers, with NaN where one is missing."""
-    column = table.frame[name]
-    if pd.api.types.is_numeric_dtype(column):
-        numbers = column.to_numpy(dtype=float, na_value=np.nan)
-        words = np.zeros(len(column), dtype=bool)
+    return numbers_in_columns(table, [name], decimal, cure)[:, 0]
+
+
+def numbers_in_columns(table: Table, names: list[str], decimal: str, cure: str) -> np.ndarray:
+    """As `numbers_in`, [n, columns]. Their cells are read as one column, which is much faster."""
+    frame = table.frame[names]
+    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        numbers = frame.to_numpy(dtype=float, na_value=np.nan)
+        wrong = np.isinf(numbers)
     else:
-        numbers, words = as_numbers(as_text(column), decimal)
-    _refuse(table, name, words | np.isinf(numbers), cure)
+        cells = pd.concat([_cells(column, decimal) for _, column in frame.items()])
+        numbers, words = (a.reshape(len(names), -1).T for a in as_numbers(as_text(cells), decimal))
+        wrong = words | np.isinf(numbers)
+    for place in np.flatnonzero(wrong.any(axis=0)):
+        _refuse(table, names[place], wrong[:, place], cure)
     return numbers
+
+
+def _cells(column: pd.Series, decimal: str) -> pd.Series:
+    """A column as text that reads back as exactly its numbers."""
+    if pd.api.types.is_numeric_dtype(column):
+        column = pd.Series(column.to_numpy(dtype=float, na_value=np.nan))
+    return with_mark(column, decimal).astype(TEXT)
 
 
 def _refuse(table: Table, name: str, wrong: np.ndarray, cure: str) -> None:
@@ -52,7 +68,7 @@ def typed(
         )
         for table, columns in zip(tables, changed, strict=True):
             if numbers is None:
-                columns[name] = as_text(table.frame[name], kept).astype("category")
+                columns[name] = spellings(table.frame[name], decimal, kept).astype("category")
                 continue
             values = numbers if table is tables[0] else numbers_in(table, name, decimal, cure)
             if not is_numeric(table.frame[name]):  # pixels stay bytes until they are encoded
@@ -81,7 +97,7 @@ def _if_numeric(
             f"{table.origin}: column {name!r} holds lists or records; "
             "give each value a column of its own, or `drop` it"
         )
-    text = as_text(column)
+    text = as_text(with_mark(column, decimal))
     numbers, words = as_numbers(text, decimal)
     if words.any():
         quantities = words & matches(text, _QUANTITY) & ~matches(text, _DATE)

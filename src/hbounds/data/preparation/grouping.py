@@ -7,10 +7,12 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hbounds.data.categories import category_codes
 from hbounds.data.entry import DatasetSpec
-from hbounds.data.raw import Raw
+from hbounds.data.raw import Raw, Rows
 from hbounds.data.remarks import Remarks, counted
 from hbounds.data.values import is_numeric
+from hbounds.errors import InputError
 
 _COMMON_ROWS, _COMMON_SHARE = 20, 0.05  # a vector on both so many rows is a value, not a copy
 
@@ -22,11 +24,10 @@ def identical(rows: np.ndarray) -> np.ndarray:
 
 
 def grouped(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> Raw:
-    """With the copies of a row in one group."""
+    """With the copies of a row in one group, and none of a given test row left in training."""
     if raw.synthetic == "synthetic" or spec.duplicates == "independent":
         return raw
-    parts = [part for part in (raw.train, raw.test) if part is not None]
-    codes = _codes(pd.concat([part.features for part in parts]))
+    codes = _codes(pd.concat([part.features for part in raw.parts]), raw.source.decimal)
     vectors = identical(codes)
     copies = np.bincount(vectors)[vectors] > 1
     if spec.duplicates is None and (natural := copies & _natural(codes, vectors)).any():
@@ -43,24 +44,42 @@ def grouped(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> Raw:
             f"{counted(int(copies.sum()), 'row')} have the features of another, and stay in its "
             "part; `duplicates: independent` lets them fall in either"
         )
-    elif seen := int((copies[size:] & np.isin(vectors[size:], vectors[:size])).sum()):
-        remarks.warnings.append(
-            f"the test part has {counted(seen, 'row')} with the features of a training row"
-        )
-    given = np.concatenate([part.groups for part in parts]) if spec.group is not None else rows
+    given = rows if spec.group is None else np.concatenate([part.groups for part in raw.parts])
     groups = _linked(given, np.where(copies, vectors, len(rows) + rows))
+    train = replace(raw.train, groups=groups[:size])
     test = raw.test and replace(raw.test, groups=groups[size:])
-    return replace(raw, train=replace(raw.train, groups=groups[:size]), test=test)
+    if spec.path and spec.test_path == spec.path:  # as one does to measure given weights on a file
+        remarks.warnings.append(
+            "`test_path` is `path`, so a trained model's error is on its own rows"
+        )
+        return replace(raw, train=train, test=test)
+    in_test = copies[:size] & np.isin(vectors[:size], vectors[size:])
+    return replace(raw, train=_without(train, in_test, remarks), test=test)
 
 
-def _codes(frame: pd.DataFrame) -> np.ndarray:
-    """A number for each cell's value. Text that differs in every row will be no feature."""
+def _without(train: Rows, in_test: np.ndarray, remarks: Remarks) -> Rows:
+    if not in_test.any():
+        return train
+    if in_test.all():
+        raise InputError(
+            "every training row has the features of a test row; give a test part of other rows, "
+            "or to evaluate on the training rows, add `duplicates: independent`"
+        )
+    remarks.warnings.append(
+        f"took {counted(int(in_test.sum()), 'row')} out of training, since the test part repeats "
+        "their features; `duplicates: independent` keeps them"
+    )
+    return train[~in_test]
+
+
+def _codes(frame: pd.DataFrame, decimal: str) -> np.ndarray:
+    """A number for each cell's value."""
     if (frame.dtypes == np.uint8).all():
         return frame.to_numpy()
     codes = np.zeros(frame.shape, np.int32)
     for index, (_, column) in enumerate(frame.items()):
-        if is_numeric(column) or not column.is_unique or frame.shape[1] == 1:
-            codes[:, index] = pd.factorize(column)[0]
+        numeric = is_numeric(column)
+        codes[:, index] = pd.factorize(column)[0] if numeric else category_codes(column, decimal)
     return codes
 
 

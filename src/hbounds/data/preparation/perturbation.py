@@ -2,24 +2,24 @@
 
 import numpy as np
 
+from hbounds.data.encoder import Encoder
 from hbounds.data.entry import ColumnKey, DatasetSpec
 from hbounds.data.lookup import find
-from hbounds.data.preparation.encoding import Feature, is_indicator, owners
 from hbounds.data.preparation.scaling import Scaling
-from hbounds.data.raw import Raw
 from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.source import Source
 from hbounds.errors import InputError
 
 _ROUNDING = 1e-9
 
 
-def radii_of(
-    spec: DatasetSpec, raw: Raw, features: list[Feature], scaling: Scaling, remarks: Remarks
-) -> np.ndarray:
+def radii_of(spec: DatasetSpec, encoder: Encoder, remarks: Remarks) -> np.ndarray:
     """How far γ = 1 moves each feature, [d]. Once a key names columns, the others are fixed."""
-    owner, indicator = np.array(owners(features)), is_indicator(features)
-    perturbed = _feature_columns("perturb", spec.perturb, raw)
-    budgeted = _feature_columns("budget", tuple(column for column, _ in spec.budget), raw)
+    owner, indicator = encoder.owners, encoder.is_indicator
+    perturbed = _feature_columns("perturb", spec.perturb, encoder.source)
+    budgeted = _feature_columns(
+        "budget", tuple(column for column, _ in spec.budget), encoder.source
+    )
     radii = (np.isin(owner, perturbed) if perturbed or budgeted else ~indicator).astype(float)
     for name, (_, amount) in zip(budgeted, spec.budget, strict=True):
         if indicator[owner == name].any():
@@ -28,7 +28,7 @@ def radii_of(
             raise InputError(f"budget: {name!r} is given by both name and index; keep one")
         if perturbed and name not in perturbed and amount > 0:
             raise InputError(f"budget: {name!r} is not in `perturb`; add it there, or remove it")
-        radii[owner == name] = amount / scaling.width[owner == name]
+        radii[owner == name] = amount / np.array(encoder.width)[owner == name]
     if idle := [name for name in dict.fromkeys(perturbed + budgeted) if name not in owner]:
         remarks.warnings.append(f"not perturbed, since they were dropped: {listed(idle)}")
     if relaxed := dict.fromkeys(owner[indicator & (radii > 0)]):
@@ -44,10 +44,11 @@ def radii_of(
     return radii
 
 
-def _feature_columns(key: str, wanted: tuple[ColumnKey, ...], raw: Raw) -> list[str]:
-    names = find(key, wanted, raw.columns)
+def _feature_columns(key: str, wanted: tuple[ColumnKey, ...], source: Source) -> list[str]:
+    names = find(key, wanted, source.columns)
+    features = set(source.feature_columns)
     for name in names:
-        if name not in raw.train.features.columns:
+        if name not in features:
             raise InputError(f"{key}: {name!r} is a label or is in `drop`; remove it from `{key}`")
     return names
 

@@ -20,17 +20,17 @@ FLAT_IMAGES = {
 
 def as_images(raw: Raw, spec: DatasetSpec) -> Raw:
     """With its `image` and `white`, and with whole pixel values as bytes."""
-    count = raw.train.features.shape[1]
-    image = ImageShape(*spec.shape) if spec.shape else raw.image or FLAT_IMAGES.get(count)
+    count, source = raw.train.features.shape[1], raw.source
+    image = ImageShape(*spec.shape) if spec.shape else source.image or FLAT_IMAGES.get(count)
     if spec.shape and math.prod(spec.shape) != count:
         raise InputError(f"shape: {list(spec.shape)} is not the {count:,} feature columns")
-    parts = [part.features for part in (raw.train, raw.test) if part is not None]
+    parts = [part.features for part in raw.parts]
     if not image or math.prod(image[:3]) != count or not all(map(is_numeric, parts[0].dtypes)):
-        return replace(raw, image=None)
-    white = raw.white or _white(parts)
-    if white is None and not (spec.shape or raw.image):
+        return replace(raw, source=replace(source, image=None))
+    white = source.white or _white(parts)
+    if white is None and not (spec.shape or source.image):
         return raw  # as many columns as MNIST, by chance
-    raw = replace(raw, image=image, white=white)
+    raw = replace(raw, source=replace(source, image=image, white=white))
     if white != 255 or all((part.dtypes == np.uint8).all() for part in parts):
         return raw
     return replace(raw, train=_as_bytes(raw.train), test=raw.test and _as_bytes(raw.test))

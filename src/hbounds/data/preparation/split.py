@@ -1,5 +1,7 @@
 """The training and evaluation parts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hbounds.data import strata
@@ -13,14 +15,14 @@ def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:
     """Both parts. The training rows are shuffled, so that their first n are a random sample."""
     rng = np.random.default_rng(spec.seed)
     order = rng.permutation(len(raw.train))
-    if spec.folds:
-        held = _folds(raw, spec, order) == spec.fold
+    if raw.folds is not None:
+        held = raw.folds[order] == spec.fold
         remarks.notes.append(
             f"{spec.folds} stratified folds (seed {spec.seed}), each prepared from the others' rows"
         )
         return raw.train[rng.permutation(order[~held])], raw.train[np.sort(order[held])]
     if raw.test is None:
-        held = strata.held_out(*_shuffled(raw.train, order), spec.test_size)
+        held = strata.test_part(*_shuffled(raw.train, order), spec.test_size)
         if not held.any():
             raise InputError(
                 f"{_units(raw.train)} in {len(raw.classes)} classes leave none to evaluate on; "
@@ -57,11 +59,10 @@ def class_repeats(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[float,
 
     Nothing, if every fold holds every class.
     """
-    if not spec.folds or spec.labels == "teacher" or spec.label_noise:
+    if raw.folds is None or spec.labels == "teacher" or spec.label_noise:
         return ()
-    order = np.random.default_rng(spec.seed).permutation(len(raw.train))
-    fold, present = _folds(raw, spec, order), raw.train.p[order] > 0
-    holds = np.array([present[fold == index].any(axis=0) for index in range(spec.folds)])
+    present = raw.train.p > 0
+    holds = np.array([present[raw.folds == fold].any(axis=0) for fold in np.unique(raw.folds)])
     if holds.all():
         return ()
     rare = [raw.classes[k] for k in np.flatnonzero(~holds.all(axis=0))]
@@ -69,16 +70,18 @@ def class_repeats(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[float,
         f"some folds have no row of class {listed(rare)}; in a balanced error the other folds "
         "count it more, so that over all folds the classes weigh alike"
     )
-    rows = np.bincount(fold) @ holds
-    return tuple((len(order) / np.where(rows > 0, rows, np.inf)).tolist())
+    rows = np.bincount(raw.folds) @ holds
+    return tuple((len(raw.train) / np.where(rows > 0, rows, np.inf)).tolist())
 
 
-def _folds(raw: Raw, spec: DatasetSpec, order: np.ndarray) -> np.ndarray:
-    """The fold of each row in this `order`."""
-    assert spec.folds
+def with_folds(raw: Raw, spec: DatasetSpec) -> Raw:
+    """With the fold of each row, if the spec asks for folds."""
+    if not spec.folds:
+        return raw
     if raw.test is not None:
         raise InputError("folds: the data has a test part of its own; remove `folds`")
+    order = np.random.default_rng(spec.seed).permutation(len(raw.train))
     folds = strata.folds(*_shuffled(raw.train, order), spec.folds)
     if folds.max() + 1 < spec.folds:
         raise InputError(f"folds: {spec.folds} is more than the {_units(raw.train)}; lower it")
-    return folds
+    return replace(raw, folds=folds[order.argsort()])

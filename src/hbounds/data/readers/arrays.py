@@ -1,10 +1,13 @@
-"""Formats that hold arrays, not named columns: NPZ, NPY, MAT, IDX and LIBSVM."""
+"""Formats that hold arrays, not named columns: NPZ, NPY, MAT, PyTorch's, IDX and LIBSVM."""
 
 import io
 import math
+import pickle
 import re
 import struct
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -12,15 +15,15 @@ import pandas as pd
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatReadError
 from scipy.sparse import issparse
-from sklearn.datasets import load_svmlight_files
+from sklearn.datasets import load_svmlight_file, load_svmlight_files
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.parts import parts_of
 from hbounds.data.raw import as_frame
 from hbounds.data.readers.streams import open_bytes, open_lines
-from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.readers.table import BATCH_CELLS, Table, from_frame
+from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
@@ -109,10 +112,37 @@ def load_npz(path: str, limits: Limits) -> dict[str, np.ndarray]:
     with open_bytes(path) as stream, np.load(stream, allow_pickle=False) as archive:
         for member in archive.zip.namelist():
             if not member.endswith(".npy"):
-                raise ValueError("it is a zip archive of other files; unpack it")
+                raise ValueError(
+                    "it is a zip archive of several files; unpack it, or zip one table"
+                )
             with archive.zip.open(member) as inner:
                 _check_header(inner, limits)
         return {name: archive[name] for name in archive.files}
+
+
+def load_pt(path: str, limits: Limits) -> dict[str, np.ndarray]:
+    """PyTorch's restricted loader builds tensors and plain containers, and runs nothing."""
+    import torch
+
+    cure = 'save a dictionary of tensors, as in torch.save({"x": x, "y": y}, path)'
+    try:
+        with open_bytes(path) as stream:
+            loaded = torch.load(stream, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(f"{path} holds more than tensors, so it is not loaded; {cure}") from None
+    except RuntimeError as error:
+        raise ValueError(error) from None
+    named = loaded if isinstance(loaded, dict) else {"x": loaded}
+    tensors = {str(name): value for name, value in named.items() if torch.is_tensor(value)}
+    arrays = {}
+    for name, tensor in tensors.items():
+        if tensor.ndim:
+            limits.check_values(len(tensor), math.prod(tensor.shape[1:]))
+            tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+            arrays[name] = tensor.detach().to_dense().numpy()
+    if not arrays:
+        raise InputError(f"{path} holds no tensor of rows; {cure}")
+    return arrays
 
 
 def load_mat(path: str, limits: Limits) -> dict[str, np.ndarray]:
@@ -180,9 +210,36 @@ def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Tab
                 limits.check_values(rows, width, cure)
                 stream.write(row.encode() + b"\n")
         stream.seek(0)
-    loaded = load_svmlight_files(streams)
-    limits.check_values(rows, loaded[0].shape[1], cure)  # an index may be spelt otherwise
-    return [
-        joined(from_frame(as_frame(x.toarray()), path), from_array(y, path, limits))
-        for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True)
-    ]
+    loaded = load_svmlight_files(streams, zero_based=True)
+    first_index = 0 if any((x.indices == 0).any() for x in loaded[::2]) else 1
+    limits.check_values(rows, loaded[0].shape[1] - first_index, cure)  # an index may be spelt +7
+    tables = []
+    for path, x, y in zip(paths, loaded[::2], loaded[1::2], strict=True):
+        features = from_frame(as_frame(x[:, first_index:].toarray()), path)
+        labelled = joined(features, from_array(y, path, limits))
+        tables.append(replace(labelled, first_index=first_index))
+    return tables
+
+
+def libsvm_batches(
+    path: str, spec: DatasetSpec, first_index: int, width: int, remarks: Remarks
+) -> Iterator[Table]:
+    """The `width` features that a training file had. Any later one was 0 in all its rows."""
+    beyond = 0
+    with open_lines(path, spec.encoding) as lines:
+        while batch := "".join(islice(lines, max(1, BATCH_CELLS // width))):
+            x, _ = load_svmlight_file(io.BytesIO(batch.encode()), zero_based=True)
+            if x[:, :first_index].nnz:
+                raise InputError(
+                    f"{path} has the feature 0, but the training file counts from 1; "
+                    "count them alike"
+                )
+            end = first_index + width
+            beyond += int(np.count_nonzero(x[:, end:].getnnz(axis=1)))
+            x.resize(x.shape[0], end)
+            yield from_frame(as_frame(x[:, first_index:].toarray()), path)
+    if beyond:
+        remarks.warnings.append(
+            f"features past {end - 1}, which training never had, are ignored in "
+            + counted(beyond, "row")
+        )

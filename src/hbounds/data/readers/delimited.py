@@ -4,14 +4,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice, takewhile
 from typing import Any
 
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
-from hbounds.data.readers.layout import HEAD_ROWS, Line, from_grid
+from hbounds.data.readers.layout import HEAD_ROWS, Line, grid_batches
 from hbounds.data.readers.streams import LONGEST_LINE, open_lines
-from hbounds.data.readers.table import Table
+from hbounds.data.readers.table import Table, concatenated
 from hbounds.data.remarks import Remarks
 from hbounds.errors import InputError
 
@@ -24,6 +25,12 @@ _COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 
 
 def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
+    return concatenated(delimited_batches(path, spec, limits, remarks))
+
+
+def delimited_batches(
+    path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks, every_row: bool = False
+) -> Iterator[Table]:
     skip = spec.skip or 0
     with open_lines(path, spec.encoding) as stream:
         head = list(islice(stream, skip, skip + HEAD_ROWS))
@@ -33,10 +40,10 @@ def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remark
                 head[index] = line.replace('"', "")  # a comment's quote opens no field
         separator = _SPACES if spec.format == "spaces" else spec.sep or _sniff(head, spec)
         rows = _rows(chain(head, stream), separator, skip, path)
-        table = from_grid(rows, path, "line", spec, limits, remarks)
+        for table in grid_batches(rows, path, "line", spec, limits, remarks, every_row):
+            yield replace(table, separator=separator)
     split_by = "runs of spaces" if separator == _SPACES else repr(separator)
     remarks.notes.append(f"columns split by {split_by}")
-    return table
 
 
 def _refuse_orange(head: list[str], path: str) -> None:

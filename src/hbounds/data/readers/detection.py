@@ -21,25 +21,27 @@ from hbounds.data.lookup import find
 from hbounds.data.parts import parts_of
 from hbounds.data.readers import arrays, images
 from hbounds.data.readers.arff import read_arff
+from hbounds.data.readers.arrow import read_feather, read_parquet
 from hbounds.data.readers.delimited import read_delimited
-from hbounds.data.readers.parquet import read_parquet
+from hbounds.data.readers.json_lines import read_json_lines
 from hbounds.data.readers.sheets import read_excel
-from hbounds.data.readers.streams import open_bytes
+from hbounds.data.readers.streams import ZIP_MARK, open_bytes
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks
 from hbounds.data.values import counts_rows
 from hbounds.errors import InputError
+from hbounds.unread_formats import refuse_hdf5_or_onnx
 
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
 _NUMBER = re.compile(rb"[-+]?[.\d]+([eE][-+]?\d+)?")
 _PAIR = re.compile(rb"(qid|\d+):" + _NUMBER.pattern)
 _UNREAD = {
-    (b"MATLAB 7.3", b"\x89HDF"): "HDF5; from MATLAB, save it with -v7, or else as NPZ or Parquet",
-    (b'{"', b"[{", b"[\n", b"{\n"): "JSON; save the data as CSV or Parquet",
+    (b"[{", b"[\n", b"[\r", b"{\n", b"{\r"): "JSON; save it as JSON Lines, with one row to a line",
     (b"\xd0\xcf\x11\xe0",): "an old or encrypted Excel file; save it as .xlsx or CSV",
     tuple(bytes([128, n]) for n in range(2, 6)): "a pickle, which can run code; use Parquet or NPZ",
 }
 _MAGIC = {b"MATLAB 5": "mat", b"PAR1": "parquet", b"\x93NUMPY": "npy", b"<stata_dta>": "stata"}
+_MAGIC |= {b"ARROW1": "feather", b"FEA1": "feather", b'{"': "jsonl", b'{ "': "jsonl"}
 _MAGIC |= {bytes([0, 0, code]): "idx" for code in arrays.IDX_TYPES}
 # What the libraries raise for a damaged file, or one of another format.
 _DAMAGE = (
@@ -53,8 +55,8 @@ def read_tables(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Tab
     paths = [path for path in (spec.path, spec.test_path) if path]
     if Path(paths[0]).is_dir():
         tables = _read_folders(paths, spec, limits, remarks)
-    elif _format(paths[0], spec) == "libsvm":
-        with _reading(" or ".join(dict.fromkeys(paths)), "libsvm", spec):
+    elif format_of(paths[0], spec) == "libsvm":
+        with reading(" or ".join(dict.fromkeys(paths)), "libsvm", spec):
             tables = arrays.read_libsvm(paths, spec, limits)
     else:
         tables = [table for path in paths for table in read_file(path, spec, limits, remarks)]
@@ -75,7 +77,7 @@ def _read_folders(
             names = {file.name: file.name for file in sorted(folder.glob(f"[!.]*{suffix}"))}
             for part in parts_of(names, remarks) or [names]:
                 parts.append([str(folder / name) for name in part.values()])
-        with _reading(paths[0], suffix[1:], spec):
+        with reading(paths[0], suffix[1:], spec):
             if suffix == ".bin":
                 return [images.read_cifar(part, limits) for part in parts]
             return [read_parquet(part, spec, limits, remarks) for part in parts]
@@ -84,11 +86,11 @@ def _read_folders(
 
 def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> list[Table]:
     """The tables in a file: one, unless an NPZ archive has a training and a test part."""
-    name = _format(path, spec)
-    with _reading(path, name, spec):
+    name = format_of(path, spec)
+    with reading(path, name, spec):
         match name:
-            case "npz" | "mat":
-                load = arrays.load_npz if name == "npz" else arrays.load_mat
+            case "npz" | "mat" | "pt":
+                load = {"npz": arrays.load_npz, "mat": arrays.load_mat, "pt": arrays.load_pt}[name]
                 return arrays.from_arrays(load(path, limits), path, spec, limits, remarks)
             case "libsvm":
                 return arrays.read_libsvm([path], spec, limits)
@@ -98,8 +100,13 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
                 return [arrays.read_idx(path, limits)]
             case "parquet":
                 return [read_parquet([path], spec, limits, remarks)]
+            case "feather":
+                return [read_feather(path, spec, limits, remarks)]
+            case "jsonl":
+                return [read_json_lines(path, spec, limits)]
             case "stata":
-                return [from_frame(pd.read_stata(path), path)]
+                with open_bytes(path) as stream:
+                    return [from_frame(pd.read_stata(stream), path)]
             case "cifar":
                 return [images.read_cifar([path], limits)]
             case "arff":
@@ -110,7 +117,7 @@ def read_file(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) ->
 
 
 @contextmanager
-def _reading(path: str, name: str, spec: DatasetSpec) -> Iterator[None]:
+def reading(path: str, name: str, spec: DatasetSpec) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -127,18 +134,22 @@ def _reading(path: str, name: str, spec: DatasetSpec) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as {name}: {cause}; {cure}") from None
 
 
-def _format(path: str, spec: DatasetSpec) -> str:
+def format_of(path: str, spec: DatasetSpec) -> str:
     if spec.format:
         return spec.format
-    with _reading(path, "data", spec), open_bytes(path) as stream:
+    with reading(path, "data", spec), open_bytes(path) as stream:
         start = stream.read(1 << 16).removeprefix(codecs.BOM_UTF8)
-        if start.startswith(b"PK\x03\x04"):
+        if start.startswith(ZIP_MARK):
             with zipfile.ZipFile(stream) as archive:
-                return "excel" if "[Content_Types].xml" in archive.namelist() else "npz"
+                names = archive.namelist()
+            if any(name.endswith("/data.pkl") for name in names):
+                return "pt"
+            return "excel" if "[Content_Types].xml" in names else "npz"
     if path.endswith(".bin") and any(Path(path).stat().st_size % n == 0 for n in (3073, 3074)):
         return "cifar"  # whose batches have no mark of their own
     if path.endswith(".dta") and b"\0" in start:
         return "stata"  # which had none before 2013
+    refuse_hdf5_or_onnx(path, start)
     for magic, what in _UNREAD.items():
         if start.startswith(magic):
             raise InputError(f"{path} is {what}")
@@ -157,7 +168,7 @@ def _labels(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> T
     """A file of labels: one column, the one that `label` picks, or one for each class."""
     plain = DatasetSpec(encoding=spec.encoding, header=spec.header)
     table, column = read_file(path, plain, limits, Remarks())[0], spec.label
-    if column is None and len(table.columns) == 8 and _format(path, plain) == "idx":
+    if column is None and len(table.columns) == 8 and format_of(path, plain) == "idx":
         remarks.notes.append("the label is the first of the label file's 8 columns, as in QMNIST")
         column = 0
     if column is not None:

@@ -64,17 +64,26 @@ def _listing(folder: Path, remarks: Remarks) -> pd.DataFrame:
 def from_column(
     table: Table, encoded: list[str], spec: DatasetSpec, limits: Limits, remarks: Remarks
 ) -> Table:
-    """An image is a file's bytes, alone or in a record with its path. Other bytes stay a column."""
-    cells: Any = [c.get("bytes") if isinstance(c, dict) else c for c in table.frame[encoded[0]]]
-    try:
-        Image.open(io.BytesIO(cells[0]))
-    except (OSError, IndexError):
+    """The table as images with their labels, if one of the `encoded` columns holds images."""
+    if (pixels := pixels_in(table, encoded, spec, limits, remarks)) is None:
         return table
     others = [name for name in table.columns if name not in (*encoded, *spec.drop, spec.group)]
     wanted = spec.label_columns or [likely_label(others or ["label"], table.declared, table.origin)]
-    pixels = decoded(cells, list(map(table.place, range(len(cells)))), spec, limits, remarks)
     remarks.notes.append(f"images from column {encoded[0]!r}; other columns are not features")
     return _beside(pixels, table, find("label", wanted, table.columns), spec, limits)
+
+
+def pixels_in(
+    table: Table, encoded: list[str], spec: DatasetSpec, limits: Limits, remarks: Remarks
+) -> np.ndarray | None:
+    """An image is a file's bytes, alone or in a record with its path. Other bytes are none."""
+    column = table.frame[encoded[0]] if encoded else ()
+    cells: Any = [cell.get("bytes") if isinstance(cell, dict) else cell for cell in column]
+    try:
+        Image.open(io.BytesIO(cells[0]))
+    except (OSError, IndexError):
+        return None
+    return decoded(cells, list(map(table.place, range(len(cells)))), spec, limits, remarks)
 
 
 def _beside(
@@ -132,14 +141,20 @@ def _plain(image: Any, size: tuple[int, int] | None) -> np.ndarray:
 
 def resized(table: Table, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
     """Images that came as an array, at the spec's `image_size`."""
-    if (shape := table.image) and shape[1:3] == spec.image_size:
+    if table.image and table.image[1:3] == spec.image_size:
         return table
-    if not (shape and table.white == 255 and shape.channels in (1, 3) and table.labels):
+    if not table.labels:
+        raise InputError(f"image_size: {table.origin} holds no array of labelled images")
+    pixels = resized_pixels(table, spec, limits, remarks)
+    return replace(_beside(pixels, table, list(table.labels), spec, limits), source=())
+
+
+def resized_pixels(table: Table, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> np.ndarray:
+    if not ((shape := table.image) and table.white == 255 and shape.channels in (1, 3)):
         raise InputError(f"image_size: {table.origin} holds no array of grey or RGB bytes")
     rows = shape.unflatten(table.frame.iloc[:, : math.prod(shape[:3])].to_numpy(np.uint8))
     images = [Image.fromarray(i[0] if len(i) == 1 else i.transpose(1, 2, 0)) for i in rows]
-    pixels = decoded(images, [table.origin] * len(images), spec, limits, remarks)
-    return replace(_beside(pixels, table, list(table.labels), spec, limits), source=())
+    return decoded(images, [table.origin] * len(images), spec, limits, remarks)
 
 
 def read_cifar(files: list[str], limits: Limits) -> Table:

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import islice, tee
 from operator import eq
 
 import pandas as pd
@@ -12,7 +13,7 @@ import pyarrow as pa
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.raw import numbered
-from hbounds.data.readers.table import Table, distinct_names
+from hbounds.data.readers.table import BATCH_CELLS, Table, distinct_names
 from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.values import MISSING, NO_NUMBER, number_pattern
 from hbounds.errors import InputError
@@ -20,41 +21,97 @@ from hbounds.errors import InputError
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEAD_ROWS = 500
-_BATCH_CELLS = 500_000
 _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
 
 
-def from_grid(
+@dataclass(frozen=True)
+class _Layout:
+    names: list[str]
+    named: bool
+    short_header: bool
+    above: int  # the number of the last row above the body
+
+
+def grid_batches(
     rows: Iterable[Line],
     origin: str,
     unit: str,
     spec: DatasetSpec,
     limits: Limits,
     remarks: Remarks,
-) -> Table:
-    """The text columns in `rows`. Blank rows are passed over, and ragged ones refused."""
-    filled = (row for row in rows if any(map(str.strip, row[1])))
-    head = list(islice(filled, HEAD_ROWS))
+    every_row: bool = False,
+) -> Iterator[Table]:
+    """The text columns in `rows`, some rows at a time. A ragged row is refused.
+
+    One whose cells are all empty is passed over, unless `every_row` is wanted.
+    """
+    rows, ahead = tee(rows)
+    head = list(islice(filter(_is_filled, ahead), HEAD_ROWS))
+    del ahead  # which would otherwise hold on to every row
     if not head:
         raise InputError(f"{origin} holds no rows; check the file, and `skip`")
+    layout = _layout(head, origin, unit, spec, remarks, every_row)
+    width, where = len(layout.names), f"{origin}, {unit}"
+    below = (row for row in rows if row[0] > layout.above)
+    kept = _with_empty_rows(below, width, where) if every_row else filter(_is_filled, below)
+    body, count = _even(kept, width, where), 0
+    while batch := list(islice(body, max(1, BATCH_CELLS // width))):
+        count += len(batch)
+        limits.check_values(count, width, f"{origin} has at least these; use less data")
+        frame = _frame(batch, layout.names)
+        yield Table(
+            frame, origin, unit, layout.named, typed=False, short_header=layout.short_header
+        )
+    if not count:
+        raise InputError(f"{origin} has a header but no rows; check the file, and `header`")
+
+
+def _layout(
+    head: list[Line], origin: str, unit: str, spec: DatasetSpec, remarks: Remarks, every_row: bool
+) -> _Layout:
     width = _width(head)
-    if spec.header is not False and _heads_row_names(head, width):
+    short_header = spec.header is not False and _heads_row_names(head, width)
+    if short_header:
         head[0] = head[0][0], ["", *head[0][1]]
-    titles = _count_titles(head, width, spec) if spec.skip is None else 0
+    titles = head[: _count_titles(head, width, spec)] if spec.skip is None else []
+    number, cells = head[len(titles)]
+    named = _is_header(head[len(titles) :], width, spec) if spec.header is None else spec.header
+    if every_row and not named:  # a row with one value looks like a title
+        titles = [title for title in titles if not _fits(title[1], width)]
     if titles:
-        texts = (repr(" ".join(cells).strip()[:40]) for _, cells in head[:titles])
-        remarks.notes.append(f"skipped {counted(titles, unit)} above the table: {listed(texts, 3)}")
-    head = head[titles:]
-    named = _is_header(head, width, spec) if spec.header is None else spec.header
-    body = _even(chain(head, filled), width, f"{origin}, {unit}")
-    header = [cell.strip() for cell in next(body)[1]] if named else numbered(width)
+        texts = listed((repr(" ".join(title).strip()[:40]) for _, title in titles), 3)
+        remarks.notes.append(f"skipped {counted(len(titles), unit)} above the table: {texts}")
+    if spec.header is None:
+        found = f"{unit} {number} was read as the header"
+        remarks.notes.append(found if named else "no header was found")
+    if not named:
+        return _Layout(list(numbered(width)), False, False, titles[-1][0] if titles else 0)
+    header = [
+        cell.strip() for cell in next(_even([(number, cells)], width, f"{origin}, {unit}"))[1]
+    ]
     names = distinct_names(header)
     if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
         remarks.warnings.append(f"the header repeats a name; the copies are {listed(renamed)}")
-    if spec.header is None:
-        found = f"{unit} {head[0][0]} was read as the header"
-        remarks.notes.append(found if named else "no header was found")
-    return Table(_frame(body, names, origin, limits), origin, unit, named, typed=False)
+    return _Layout(names, True, short_header, number)
+
+
+def _is_filled(row: Line) -> bool:
+    return any(map(str.strip, row[1]))
+
+
+def _with_empty_rows(rows: Iterable[Line], width: int, where: str) -> Iterator[Line]:
+    """Separators alone are a row of missing values. A blank line is none."""
+    blank = None
+    for number, cells in rows:
+        if len(cells) < width and not _is_filled((number, cells)):
+            blank = number
+        elif blank and width == 1:
+            raise InputError(
+                f"{where} {blank} is blank, which in a file of one column may be a missing value; "
+                "write NA there, or delete it"
+            )
+        else:
+            yield number, cells
 
 
 def _width(head: list[Line]) -> int:
@@ -181,16 +238,9 @@ def _even(rows: Iterable[Line], width: int, where: str) -> Iterator[Line]:
         yield number, cells[:width]
 
 
-def _frame(body: Iterator[Line], names: list[str], origin: str, limits: Limits) -> pd.DataFrame:
+def _frame(rows: list[Line], names: list[str]) -> pd.DataFrame:
     """Gathers the cells in Arrow arrays, which take a tenth of the memory of Python's strings."""
-    numbers: list[int] = []
-    batches = []
-    while batch := list(islice(body, max(1, _BATCH_CELLS // len(names)))):
-        numbers += (number for number, _ in batch)
-        limits.check_values(len(numbers), len(names), f"{origin} has at least these; use less data")
-        columns = zip(*(cells for _, cells in batch), strict=True)
-        batches.append(pa.table([pa.array(column, pa.string()) for column in columns], names))
-    if not batches:
-        raise InputError(f"{origin} has a header but no rows; check the file, and `header`")
-    frame = pa.concat_tables(batches).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-    return frame.set_axis(numbers)
+    numbers, cells = zip(*rows, strict=True)
+    columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
+    frame = pa.table(columns, names).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    return frame.set_axis(list(numbers))

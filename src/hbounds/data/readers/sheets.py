@@ -1,6 +1,7 @@
 """A sheet of an Excel workbook."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import openpyxl
@@ -9,16 +10,19 @@ import pandas as pd
 from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
-from hbounds.data.readers.layout import from_grid
+from hbounds.data.readers.layout import grid_batches
 from hbounds.data.readers.streams import open_bytes
-from hbounds.data.readers.table import Table, decimal_mark, from_frame
+from hbounds.data.readers.table import Table, concatenated, decimal_mark, from_frame
 from hbounds.data.remarks import Remarks, listed
 from hbounds.errors import InputError, unknown
 
 _UNCALCULATED = "=formula in "
 
 
-def read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
+def read_excel(
+    path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks, every_row: bool = False
+) -> Table:
+    """Of several sheets the largest is read, unless `every_row` is wanted."""
     with open_bytes(path) as stream, pd.ExcelFile(stream, engine="openpyxl") as book:
         if spec.sheet not in (None, *book.sheet_names):
             raise unknown("sheet", spec.sheet, book.sheet_names)
@@ -27,6 +31,8 @@ def read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -
         name = max(sheets, key=lambda name: sheets[name].size)
         cells = _with_formulas(sheets[name], book.book[name], path)
     if sum(not sheet.empty for sheet in sheets.values()) > 1:
+        if every_row:
+            raise InputError(f"{path} has the sheets {listed(sheets)}; name one with --sheet")
         remarks.warnings.append(
             f"read {name!r}, the largest of the sheets {listed(sheets)}; `sheet` picks another"
         )
@@ -41,14 +47,14 @@ def read_excel(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -
         return text.replace(".", mark) if isinstance(cell, float) else text
 
     rows = ((i + 1, list(map(spelt, row))) for i, *row in cells.iloc[spec.skip or 0 :].itertuples())
-    table = from_grid(rows, path, "row", spec, limits, remarks)
+    table = concatenated(grid_batches(rows, path, "row", spec, limits, remarks, every_row))
     for _, column in table.frame.drop(columns=find("drop", spec.drop, table.columns)).items():
         for cell in column[column.str.startswith(_UNCALCULATED)][:1]:
             raise InputError(
                 f"{path}: the {cell[1:]} has no stored value; open the workbook in Excel or "
                 "LibreOffice and save it, or `drop` that column"
             )
-    return table
+    return replace(table, decimal=mark)
 
 
 def _with_formulas(cells: pd.DataFrame, stored: Any, path: str) -> pd.DataFrame:

@@ -1,26 +1,47 @@
-"""Opening a user's file, gzipped or not."""
+"""Opening a user's file, plain, gzipped or alone in a zip archive."""
 
 import gzip
 import io
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+from hbounds.data.entry import LITTER
 from hbounds.errors import InputError
 
 LONGEST_LINE = 50_000_000  # characters
+ZIP_MARK = b"PK\x03\x04"
 
 
 def open_bytes(path: str) -> IO[bytes]:
     with Path(path).open("rb") as stream:
-        zipped = stream.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if zipped else Path(path).open("rb")
+        start = stream.read(4)
+    if start.startswith(b"\x1f\x8b"):
+        return cast(IO[bytes], gzip.open(path))
+    if start == ZIP_MARK:
+        with zipfile.ZipFile(path) as archive:
+            names = members(archive)
+            if len(names) == 1 and not names[0].endswith(".npy"):  # which would make it NPZ
+                return archive.open(names[0])
+    return Path(path).open("rb")
+
+
+def members(archive: zipfile.ZipFile) -> list[str]:
+    """Its files, without those that file managers leave."""
+    names = (name for name in archive.namelist() if not name.endswith("/"))
+    return [name for name in names if not any(map(LITTER.fullmatch, name.split("/")))]
+
+
+def open_text(path: str, encoding: str) -> IO[str]:
+    """With any line ending as a newline, and without a byte order mark."""
+    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
 
 
 @contextmanager
 def open_lines(path: str, encoding: str) -> Iterator[Iterator[str]]:
-    """The text, with any line ending as a newline and without a byte order mark."""
+    """The lines of `open_text`, each of a limited length."""
 
     def lines() -> Iterator[str]:
         for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE + 1), ""), 1):
@@ -31,6 +52,5 @@ def open_lines(path: str, encoding: str) -> Iterator[Iterator[str]]:
                 )
             yield line
 
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
-    with io.TextIOWrapper(open_bytes(path), codec) as stream:
+    with open_text(path, encoding) as stream:
         yield lines()

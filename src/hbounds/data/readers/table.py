@@ -1,13 +1,15 @@
 """A file's contents as every reader hands them over."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from hbounds.data.values import OTHER_MARK, as_text, is_numeric, matches, number_pattern
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
+
+BATCH_CELLS = 500_000  # that are handled at a time, where a table is taken in batches
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Table:
     typed: bool = True  # the format tells text from numbers, as a text file does not
     declared: tuple[str, ...] = ()  # columns of classes, whose names and order the file records
     source: tuple[str, ...] = ()  # the file's own columns, where pixels have taken their place
+    separator: str | None = None  # of a text file
+    decimal: str | None = None  # the mark of its numbers, where the reader has settled it
+    first_index: int | None = None  # of a LIBSVM file's features
+    short_header: bool = False  # the header has no cell over the first column
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -34,6 +40,16 @@ class Table:
 
     def place(self, position: int) -> str:
         return f"{self.origin}, {self.unit} {self.frame.index[position]}"
+
+    def batches(self) -> Iterator["Table"]:
+        size = max(1, BATCH_CELLS // max(1, self.frame.shape[1]))
+        for start in range(0, len(self.frame), size):
+            yield replace(self, frame=self.frame.iloc[start : start + size])
+
+
+def concatenated(batches: Iterable[Table]) -> Table:
+    first, *others = batches
+    return replace(first, frame=pd.concat([table.frame for table in (first, *others)]))
 
 
 def from_frame(frame: pd.DataFrame, origin: str, labels: tuple[str, ...] = ()) -> Table:
@@ -56,21 +72,39 @@ def distinct_names(header: Iterable[object]) -> list[str]:
 
 def decimal_mark(table: Table, names: list[str]) -> str:
     """The mark that these columns' numbers show. One that only 1,234 shows is not guessed."""
-    texts = [as_text(column) for name in names if not is_numeric(column := table.frame[name])]
-    if not any(text.str.contains(",", regex=False).any() for text in texts):
-        return "."
-    only = {".": 0, ",": 0}
-    doubt = None
-    for text in texts:
-        fits = {mark: matches(text, number_pattern(mark)) for mark in only}
-        for mark in only:
-            only[mark] += int((fits[mark] & ~fits[OTHER_MARK[mark]]).sum())
-        either = fits["."] & fits[","] & matches(text, ".*,.*")
-        if doubt is None and either.any():
-            doubt = f"{table.place(row := int(either.argmax()))}: {text.iloc[row]!r}"
-    if doubt and not any(only.values()):
+    mark, doubt = shown_mark(table, names, ".")
+    if doubt:
         raise InputError(
             f'{doubt} may have a decimal comma or grouped thousands; add `decimal: ","` '
             'for the first, or `decimal: "."` for the second'
         )
-    return "," if only[","] > only["."] else "."
+    return mark
+
+
+def shown_mark(table: Table, names: list[str], usual: str) -> tuple[str, str]:
+    """The `usual` decimal mark, unless more numbers fit only the other.
+
+    If no number shows either, it also names the first cell that the two would read differently.
+    """
+    other = OTHER_MARK[usual]
+    only = {usual: 0, other: 0}
+    doubt = ""
+    texts = [_typed_text(column) for name in names if not is_numeric(column := table.frame[name])]
+    if not any(text.str.contains(other, regex=False).any() for text in texts):
+        return usual, doubt
+    for text in texts:
+        fits = {mark: matches(text, number_pattern(mark)) for mark in only}
+        for mark in only:
+            only[mark] += int((fits[mark] & ~fits[OTHER_MARK[mark]]).sum())
+        either = fits[usual] & fits[other] & matches(text, f".*[{other}].*")
+        if not doubt and either.any():
+            row = int(either.argmax())
+            doubt = f"{table.place(row)}: {text.iloc[row]!r}"
+    return other if only[other] > only[usual] else usual, "" if any(only.values()) else doubt
+
+
+def _typed_text(column: pd.Series) -> pd.Series:
+    """Without Python's own numbers, which show no mark."""
+    if column.dtype == object:
+        column = column.where([isinstance(cell, str) for cell in column])
+    return as_text(column)

@@ -27,8 +27,8 @@ from hbounds.training.objectives import PGD, Objective
 from hbounds.training.options import TrainingSettings, labels_of
 
 # Raise a stage's number when its results or its defaults change, so that stored ones are redone.
-# An earlier evaluation or fit is still sound, and is read until then.
-REVISIONS = {"data": 1, "model": 2, "evaluation": 4, "fit": 4, "curve": 1, "validation": 1}
+# An earlier evaluation or fit is read until then.
+REVISIONS = {"data": 1, "model": 2, "evaluation": 5, "fit": 5, "curve": 1, "validation": 1}
 VALIDATION_ROWS = 2000  # the most that `select` attacks, unless there are more evaluation rows
 _ZERO_ONE = TargetSpec()
 
@@ -172,15 +172,21 @@ class Cell:
         self, gamma: float, settings: EvaluationSettings, revision: int | None = None
     ) -> str:
         own = gamma == self.gamma
+        revision = self._last_change(revision or REVISIONS["evaluation"], gamma)
         if not own and (self.set.batched or not gamma):
             revision = 1  # only the target's risk is kept, which changed only for a user's network
         return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
+
+    def _last_change(self, revision: int, gamma: float) -> int:
+        """Revision 5 changed only the certificates of a user's network."""
+        return 4 if revision == 5 and (self.set.batched or not gamma) else revision
 
     def validation_id(self, settings: EvaluationSettings) -> str:
         return _id("validation", settings.attack_alone().identity(self.gamma, own=False))
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
+        revision = self._last_change(revision or REVISIONS["fit"], self.gamma)
         known = [] if revision == 1 else [self.loss.spec.knowledge()]
         keys = settings.fit_identity(self.gamma)
         return _id("fit", self.problem, warm_start, keys, *known, revision=revision)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,14 @@ from hbounds.experiment.planning.packing import pack
 from hbounds.experiment.planning.trial import measured_sizes, try_out, with_reads
 from hbounds.experiment.store.migration import as_stored, as_trained, migrate, note_retraining
 from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import Preparer, description_of, packed, store_dataset
+from hbounds.experiment.store.prepared import (
+    Preparer,
+    description_of,
+    encoder_of,
+    load_dataset,
+    packed,
+    store_dataset,
+)
 from hbounds.experiment.store.records import Record, Store
 from hbounds.files import write_text
 from hbounds.theory.setting import Setting
@@ -45,6 +53,7 @@ def plan_config(config: Config, origin: str, download: bool = True) -> Plan:
                 _store_dataset(store, prepared, cell)
             if (record := store.data(cell.data_id)).exists() and not cell.given:
                 _check_dataset(config, cell, record.values())
+                _check_validation_parts(store, config, cell)
             shapes[cell.data_id] = _shape(store, prepared, cell)
         for choice in config.losses:
             with under(f"losses: {choice.spec}: bound"):
@@ -121,12 +130,6 @@ def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
         rows = max(size or 0 for size in named.train_sizes)
         columns = max(data.features, len(data.classes))
         config.limits.check_values(rows, columns, "lower `train_size`")
-        least = min(size or data.train_rows for size in named.train_sizes)
-        if cell.validated and least * cell.held_out < 1:
-            raise InputError(
-                f"{least} training rows leave none to `select` on; give it more, or raise "
-                "`training.validation`"
-            )
         named.target.on(data.classes, np.eye(len(data.classes)))
         outputs = len(data.classes) + len(named.target.actions)
         for choice in config.losses_on(named):
@@ -140,11 +143,28 @@ def _check_dataset(config: Config, cell: Cell, values: dict[str, Any]) -> None:
         )
 
 
+def _check_validation_parts(store: Store, config: Config, example: Cell) -> None:
+    """`select` needs one for every seed and sample size."""
+    if not example.validated:
+        return
+    named, data = example.dataset, load_dataset(store, example.data_id)
+    shares = {training.validation for training in config.training}
+    for size, seed, share in product(named.train_sizes, config.seeds, shares):
+        rows = replace(example, train_size=size, seed=seed).sample(data)
+        if len(rows) * share < 1 or data.parted(rows, share).validation is None:
+            raise InputError(
+                f"datasets.{named.key}: {len(rows)} training rows leave none to `select` on, since "
+                "each class must keep some and a group is never divided; give it more rows or "
+                "groups, or raise `training.validation`"
+            )
+
+
 def _check_for_weights(name: str, scale_stated: bool, values: dict[str, Any]) -> None:
     """A file of weights says nothing of the inputs and the classes that it was trained on."""
-    data, widths = description_of(values), set(values["encoding"]["width"])
+    data, encoder = description_of(values), encoder_of(values)
+    widths = set(encoder.width)
     usual = widths == {1} or (data.image and widths == {255})
-    if not scale_stated and (any(values["encoding"]["offset"]) or not usual):
+    if not scale_stated and (any(encoder.offset) or not usual):
         pixels = "`scale: range` for bytes divided by 255, " if data.image else ""
         raise InputError(
             f"the weights of {name} would be given rescaled inputs; say what they were trained "

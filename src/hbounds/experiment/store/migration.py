@@ -3,10 +3,13 @@
 Format 1 misread some files, and kept no buffers of a user's network. Formats 1 and 2 let copies of
 a row and a saved index leak, did not say which config ran a cell, and kept no row's prediction.
 Their models, of revision 1, stopped short of the minimizer in a bounded set, and shared one sample.
+Formats 1 to 3 erased some categories, and let ids and a test part's rows into training; their
+certificates of a network with max pooling could be false.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ from hbounds.errors import note
 from hbounds.evaluation.measurement import Decisions, Measurement
 from hbounds.evaluation.sampling import Sample
 from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset
-from hbounds.experiment.store.ownership import record_unclaimed, release_unclaimed
+from hbounds.experiment.store.ownership import RECORDS_RUNS, record_unclaimed, release_unclaimed
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import (
     Preparer,
@@ -33,6 +36,7 @@ from hbounds.interval import Interval
 from hbounds.theory.target import Target
 
 RETIRED = ".format-1"  # the suffix of a model that is set aside
+_FIRST_REREADING = 3  # the first format that stored a dataset's new reading beside its old one
 _BLOCK = 2000  # rows
 
 
@@ -43,18 +47,18 @@ def migrate(store: Store, config: Config) -> None:
     if store.version == FORMAT and not old:
         return
     with claimed(config.root):
-        if store.version < FORMAT:
+        if store.version < RECORDS_RUNS:
             record_unclaimed(store)
-            store.stamp()
+        store.stamp()
         prepared = Preparer(config)
         for named, norm in old:
             fresh, record = prepared(named, norm), store.data(named.data_id(norm))
             if _alike(load_dataset(store, named.data_id(norm)), fresh):
                 (values, arrays), (kept, stored) = packed(fresh), record.read()
-                renewed = {key: values[key] for key in ("description", "format")}
+                renewed = {key: values[key] for key in ("description", "encoding", "format")}
                 record.write(kept | renewed, arrays | stored)
                 continue
-            store_dataset(store, _read_anew(named, norm).data_id(norm), fresh)
+            store_dataset(store, _read_in(FORMAT, named, norm).data_id(norm), fresh)
             note(
                 f"dataset {named.name} is now read or split differently, so its cells are "
                 "trained anew; the earlier models stay in the store until they are pruned"
@@ -65,8 +69,9 @@ def as_stored(store: Store, config: Config) -> Config:
     """With each dataset at its latest reading."""
 
     def latest(named: NamedDataset) -> NamedDataset:
-        for norm in config.norm:
-            if store.data((anew := _read_anew(named, norm)).data_id(norm)).path.exists():
+        for norm, version in product(config.norm, range(_FIRST_REREADING, FORMAT + 1)):
+            anew = _read_in(version, named, norm)
+            if store.data(anew.data_id(norm)).path.exists():
                 named = anew
         return named
 
@@ -119,17 +124,25 @@ def _unchecked(store: Store, config: Config) -> Iterator[tuple[NamedDataset, flo
                 yield named, norm
 
 
-def note_unchecked(store: Store, config: Config) -> None:
+def note_unchecked(plan: Plan) -> None:
+    store, config = plan.store, plan.config
     note_retraining(store, config)
+    networks = (cell for cell in config.cells.values() if not cell.set.batched)
+    if any([*plan.records("run", c)] != [*plan.records("run", c, earlier=True)] for c in networks):
+        note(
+            "your networks were evaluated by an earlier release, whose certificate could be false "
+            "with max pooling; the next run evaluates them again"
+        )
     for name in dict.fromkeys(named.name for named, _ in _unchecked(store, config)):
         note(
-            f"dataset {name} was prepared by an earlier release, which let repeated rows and saved "
-            "indexes leak; the next run reads it again, and retrains if it differs"
+            f"dataset {name} was prepared by an earlier release, which let some ids and repeated "
+            "rows leak, and erased some categories; the next run reads it again, and retrains if "
+            "it differs"
         )
 
 
-def _read_anew(named: NamedDataset, norm: float) -> NamedDataset:
-    return replace(named, readings=tuple((dict(named.readings) | {norm: FORMAT}).items()))
+def _read_in(version: int, named: NamedDataset, norm: float) -> NamedDataset:
+    return replace(named, readings=tuple((dict(named.readings) | {norm: version}).items()))
 
 
 def _alike(old: Dataset, new: Dataset) -> bool:

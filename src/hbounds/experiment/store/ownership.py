@@ -9,9 +9,10 @@ from pathlib import Path
 
 from hbounds.errors import InputError
 from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.records import FORMAT, Store
+from hbounds.experiment.store.records import Store
 from hbounds.files import digest, stored_json, write_text
 
+RECORDS_RUNS = 3  # the first format that says which config ran a record
 _UNCLAIMED = "earlier-release"
 
 
@@ -46,7 +47,7 @@ def names_of(plan: Plan) -> set[str]:
 def other_owners(plan: Plan) -> list[Owner]:
     """All but the last run of this very file with these very overrides."""
     store, config = plan.store, plan.config
-    if store.version < FORMAT:
+    if store.version < RECORDS_RUNS:
         return [Owner(_file(store, _UNCLAIMED), None, "", frozenset(store.names()))]
     owners = map(_read, sorted(store.folder.glob("runs/[!.]*.json")))
     return [o for o in owners if (o.origin, o.overrides) != (config.origin, config.overrides)]

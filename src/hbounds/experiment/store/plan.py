@@ -10,7 +10,7 @@ from typing import Any
 from hbounds import __version__
 from hbounds.experiment.config.frozen import freeze, thaw
 from hbounds.experiment.config.grid import REVISIONS, Cell, Config
-from hbounds.experiment.store.records import Record, Store
+from hbounds.experiment.store.records import FORMAT, Record, Store
 from hbounds.experiment.store.tracking import Tracking
 from hbounds.files import digest, stored_json, write_text
 
@@ -55,7 +55,8 @@ class Plan:
     @cached_property
     def content(self) -> dict[str, Any]:
         jobs = {name: asdict(job) for name, job in self.jobs.items()}
-        return {"version": __version__, "config": freeze(self.config), "jobs": jobs}
+        release = {"version": __version__, "format": FORMAT}  # so that an upgrade renews the views
+        return release | {"config": freeze(self.config), "jobs": jobs}
 
     @cached_property
     def id(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hbounds.data.dataset import OPTIONAL, Dataset, Description, Points
+from hbounds.data.encoder import Encoder
 from hbounds.errors import InputError, under
 from hbounds.experiment.config.frozen import thaw
 from hbounds.experiment.config.grid import Config, NamedDataset
@@ -50,7 +51,7 @@ def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays |= {f"{part}_{n}": a for n in OPTIONAL if (a := getattr(points, n)) is not None}
     values = {
         "description": asdict(data.description),
-        "encoding": data.encoding,
+        "encoding": data.encoder.to_json(),
         "sha256": content,
         "majority_error": ZERO_ONE.constant_risk(data.test.p),
         "labels_per_point": np.count_nonzero(data.test.p) / len(data.test),
@@ -85,6 +86,13 @@ def description_of(values: dict[str, Any]) -> Description:
     return Description(**{key: thaw(value) for key, value in values["description"].items()})
 
 
+def encoder_of(values: dict[str, Any]) -> Encoder:
+    """From a data record's values. Formats 1 to 3 kept what they knew of images beside it."""
+    as_bytes = values.get("divisor", 1) != 1
+    images = {"white": 255 if as_bytes else None, "image": values["description"].get("shape")}
+    return Encoder.from_json(images | values["encoding"])
+
+
 def stored_descriptions(plan: Plan) -> dict[str, Description]:
     """By data id, of the datasets that are prepared, leaving out the witnesses."""
     records = {key: plan.store.data(key) for key, cell in plan.datasets.items() if not cell.given}
@@ -93,15 +101,14 @@ def stored_descriptions(plan: Plan) -> dict[str, Description]:
 
 def load_dataset(store: Store, data_id: str) -> Dataset:
     values, arrays = store.data(data_id).read()
+    encoder = encoder_of(values)
     if "rows" in values:
-        whole, encoding = store.data(values["rows"]).read()[1], values["encoding"]
+        whole = store.data(values["rows"]).read()[1]
         x, arrays["train_p"] = (whole[name][arrays["train_rows"]] for name in "xp")
-        arrays["train_x"] = (
-            x if x.dtype == np.uint8 else (x - encoding["offset"]) / encoding["width"]
-        )
+        arrays["train_x"] = x if x.dtype == np.uint8 else encoder.scale_(x)
     train, test = (_points(arrays, part, values.get("divisor", 1.0)) for part in ("train", "test"))
     described = description_of(values)
-    return Dataset(train, test, arrays["reach"], arrays.get("clip"), described, values["encoding"])
+    return Dataset(train, test, arrays["reach"], arrays.get("clip"), described, encoder)
 
 
 def load_labels(store: Store, data_id: str) -> Points:

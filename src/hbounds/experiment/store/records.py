@@ -20,7 +20,7 @@ import numpy as np
 from hbounds.errors import InputError, note
 from hbounds.files import ID, atomic, stored_json, write_text
 
-FORMAT = 3
+FORMAT = 4
 _SEAL = 12  # bytes
 
 

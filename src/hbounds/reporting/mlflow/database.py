@@ -8,7 +8,7 @@ from typing import Any
 
 from hbounds.errors import InputError
 from hbounds.experiment.store.tracking import Tracking
-from hbounds.files import digest
+from hbounds.files import ID, digest
 from hbounds.reporting.mlflow.local import transaction
 
 # Read by MLflow when it is imported or connects. A user's own settings win.
@@ -19,7 +19,17 @@ ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 _FOLDER = "mlartifacts"
-_PLACES = {"experiments": "artifact_location", "runs": "artifact_uri"}
+_PLACES = [  # the tables and columns that hold a path
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+]
+_MOVE = """UPDATE {table}
+    SET {column} = :here || substr({column}, instr({column}, :tail) + length(:tail))
+    WHERE instr({column}, :tail) > 0 AND instr({column}, :here) != 1
+    AND ({column} LIKE 'file:%' OR {column} LIKE '/%')"""
 
 
 def connect(tracking: Tracking) -> Any:
@@ -47,7 +57,7 @@ def _client(tracking: Tracking) -> Any:
     from mlflow import MlflowClient, MlflowException
 
     try:
-        return MlflowClient(tracking.uri)
+        return MlflowClient(tracking.uri, registry_uri=tracking.uri)
     except MlflowException as error:
         if "out-of-date database schema" not in str(error):
             raise
@@ -60,13 +70,8 @@ def _client(tracking: Tracking) -> Any:
 
 def _follow_move(database: Path) -> None:
     """MLflow keeps absolute paths to artifacts, and has no call that changes them."""
-    here = (database.resolve().parent / _FOLDER).as_uri()
     with transaction(database) as connection:
-        found = connection.execute("SELECT experiment_id, artifact_location FROM experiments")
-        for experiment, old in found.fetchall():
-            folder, _, name = old.rpartition("/")
-            moved = folder != here and (database.parent / _FOLDER / name).is_dir()
-            for table, column in _PLACES.items() if moved and folder.endswith(_FOLDER) else ():
-                change = f"UPDATE {table} SET {column} = ? || substr({column}, ?)"
-                given = here, len(folder) + 1, experiment
-                connection.execute(f"{change} WHERE experiment_id = ?", given)
+        for folder in (database.resolve().parent / _FOLDER).glob(ID):
+            paths = {"tail": f"/{_FOLDER}/{folder.name}", "here": folder.as_uri()}
+            for table, column in _PLACES:
+                connection.execute(_MOVE.format(table=table, column=column), paths)

@@ -6,15 +6,18 @@ import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from hbounds.experiment.store.exports import FILES
 from hbounds.experiment.store.locks import locked
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.tracking import Tracking
 from hbounds.files import write_text
+from hbounds.reporting.mlflow.artifacts import Artifacts
 from hbounds.reporting.mlflow.database import artifact_location, connect
 from hbounds.reporting.mlflow.runs import VIEW, Run, cell_runs
-from hbounds.reporting.mlflow.updating import Updater, folder_of, remove
+from hbounds.reporting.mlflow.updating import Updater
 from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.long_tables import long_tables
 from hbounds.reporting.views import is_whole
@@ -23,6 +26,7 @@ log = logging.getLogger("hbounds")
 
 _KEY, _PROJECT, _REPORT = "hbounds.key", "hbounds.project", "report"
 _REPORT_FILES = ("tables", "figures", "report.html", "paper.zip")
+_MODEL_FILES = [f"model/{name}" for name in FILES]
 _ACTIVE, _DELETED = 1, 2  # MLflow's `ViewType`
 VIEW_KEY = "hbounds"
 
@@ -56,14 +60,22 @@ def publish_report(plan: Plan) -> bool:
     return _publish(plan, work) and finished
 
 
-def retract(plan: Plan, cell_ids: set[str]) -> None:
-    """Delete these cells' runs from a local database, with their links to the stored models."""
-    if (database := Tracking.of(plan.root.parent).database) and database.exists():
-        with _opened(plan) as experiment:
-            for run in experiment.runs():
-                if run.data.tags[_KEY] in cell_ids:
-                    experiment.updater.client.delete_run(run.info.run_id)
-            experiment.purge({_REPORT, *cell_ids})
+def retract(plan: Plan, cell_ids: set[str]) -> list[str]:
+    """Delete these cells' runs from a local database, with their copies of the models.
+
+    A run whose model is registered stays. The cells of those are returned.
+    """
+    database = Tracking.of(plan.root.parent).database
+    if not (database and database.exists()):
+        return []
+    with _opened(plan) as experiment:
+        runs = [run for run in experiment.runs() if run.data.tags[_KEY] in cell_ids]
+        registered = [run for run in runs if experiment.is_registered(run)]
+        for run in runs:
+            if run not in registered:
+                experiment.updater.client.delete_run(run.info.run_id)
+        experiment.purge({_REPORT, *cell_ids})
+    return [run.data.tags[_KEY] for run in registered]
 
 
 @dataclass(frozen=True)
@@ -93,6 +105,8 @@ class _Experiment:
             updater.writer.create_run(self.id, tags=tags, run_name=run.name)
         left = {run.key: run for run in wanted}
         for old in updater.writing(self.runs(key=key) if new else stored):
+            if old.data.tags[_KEY] != _REPORT and (artifacts := Artifacts.of(old)):
+                artifacts.adopt(_MODEL_FILES)
             own = left.pop(old.data.tags[_KEY], None)
             if named and old.data.tags[_KEY] not in named:
                 updater.mark_stale(old)
@@ -103,9 +117,24 @@ class _Experiment:
     def purge(self, keys: set[str]) -> None:
         """The files that hbounds gave to deleted runs, which MLflow keeps."""
         for run in self.runs(_DELETED):
-            if run.data.tags[_KEY] in keys and (folder := folder_of(run)):
-                for name in ("model", *_REPORT_FILES):
-                    remove(folder / name)
+            artifacts = Artifacts.of(run)
+            if artifacts and run.data.tags[_KEY] in keys and not self.is_registered(run):
+                artifacts.adopt(_MODEL_FILES)
+                artifacts.delete()
+
+    def is_registered(self, run: Any) -> bool:
+        """Whether a version in the model registry is loaded from this run's files."""
+        return any(run.info.run_id in origin for origin in self._origins)
+
+    @cached_property
+    def _origins(self) -> list[str]:
+        """Of each version: its run, and its source, which has a run's id if it is in its folder."""
+        origins, token = [], None
+        while True:
+            page = self.updater.client.search_model_versions(page_token=token)
+            origins += [f"{version.run_id} {version.source}" for version in page]
+            if not (token := page.token):
+                return origins
 
 
 @contextmanager

@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from hbounds.experiment.store.exports import MODEL, preprocessing_of, text_files
 from hbounds.experiment.store.plan import Plan
+from hbounds.reporting.mlflow.artifacts import Files
 from hbounds.reporting.prose.wording import result_name
 from hbounds.reporting.tables.rows import ENDS, ESTIMATES, HANDOVER, POPULATION
 from hbounds.reporting.tables.summaries import JUDGED
@@ -60,7 +60,7 @@ class Run:
     parameters: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     metrics: Metrics = field(default_factory=list)
-    files: Mapping[str, Path | str] = field(default_factory=dict)
+    files: Files = field(default_factory=dict)
 
 
 def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> Iterator[Run]:
@@ -97,7 +97,7 @@ def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> It
             own, files[MODEL] = plan.config.cells[key], plan.store.model(key).path
             if (shared := (own.data_id, own.target)) not in exports:
                 data = plan.store.data(own.data_id).values()
-                exports[shared] = text_files(own, preprocessing_of(own, data))
+                exports[shared] = text_files(preprocessing_of(own, data))
             files |= {} if own.set.tabular else exports[shared]
         parameters = {name: text for name, text in _texts(cell, _PARAMETERS).items() if text}
         files = {f"model/{name}": file for name, file in files.items()}

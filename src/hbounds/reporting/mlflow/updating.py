@@ -1,20 +1,20 @@
 """Bringing one of MLflow's runs up to date, and leaving what a user added to it."""
 
+import json
 import math
-import os
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from hbounds.files import digest
+from hbounds.reporting.mlflow.artifacts import Artifacts
 from hbounds.reporting.mlflow.local import RUN_NAME, LocalWriter, milliseconds, transaction
 from hbounds.reporting.mlflow.runs import CURRENT, Run
 
 T = TypeVar("T")
 _NAME, _FILES = "hbounds.name", "hbounds.files"
+_WRITTEN = "hbounds.tags"  # a digest of each tag's value, as hbounds last wrote it
+_OPTIONAL = ("reason", "selected", "chosen")  # tags that many runs lack, so a user may take them
 _STALE = "(not in the config) "
 _AT_ONCE = 200  # runs in a transaction, for which a reader may have to wait
 
@@ -24,7 +24,6 @@ class Updater:
 
     def __init__(self, client: Any, database: Path | None) -> None:
         self.client, self.writer, self.database = client, client, database
-        self._written: dict[str, Path] = {}  # by text, since many runs have the same
 
     def writing(self, items: Sequence[T]) -> Iterator[T]:
         """Each of them, with the `writer` ready for it."""
@@ -41,8 +40,8 @@ class Updater:
         from mlflow.entities import Dataset, DatasetInput
 
         run_id, had = old.info.run_id, old.data.params
-        tags = run.tags | {CURRENT: "true", _FILES: _stamp(run)} | _named(old, run.name)
-        if old.data.tags.get(_FILES) != tags[_FILES]:
+        tags, stamp = run.tags | {CURRENT: "true"}, _stamp(run)
+        if old.data.tags.get(_FILES) != stamp:
             self._store_files(old, run)
         changed = [name for name, text in run.parameters.items() if had.get(name, text) != text]
         if self.database:
@@ -57,6 +56,7 @@ class Updater:
             n for n, now in latest.items() if str(old.data.metrics.get(n, math.nan)) == str(now)
         }
         metrics = [metric for metric in run.metrics if metric[0] not in same]
+        tags = _sparing_the_users(old, tags) | {_FILES: stamp} | _named(old, run.name)
         self._log(old, metrics, {n: t for n, t in run.parameters.items() if n not in had}, tags)
         if old.info.status != "FINISHED":
             self.writer.set_terminated(run_id)
@@ -64,7 +64,7 @@ class Updater:
     def mark_stale(self, old: Any) -> None:
         if old.data.tags.get(CURRENT) != "false":
             name = _STALE + old.data.tags.get(_NAME, old.info.run_name)
-            self._log(old, [], {}, {CURRENT: "false"} | _named(old, name))
+            self._log(old, [], {}, _sparing_the_users(old, {CURRENT: "false"}) | _named(old, name))
 
     def _log(self, old: Any, metrics: list, parameters: dict, tags: dict[str, str]) -> None:
         from mlflow.entities import Metric, Param, RunTag
@@ -81,45 +81,34 @@ class Updater:
             self.writer.log_batch(old.info.run_id, *batch)
 
     def _store_files(self, old: Any, run: Run) -> None:
-        folder, run_id = folder_of(old), old.info.run_id
+        if artifacts := Artifacts.of(old):
+            artifacts.replace(run.files)
+            return
         for name, content in run.files.items():
-            if folder:
-                remove(folder / name)
-                self._place(content, folder / name)
-            elif isinstance(content, str):
-                self.client.log_text(run_id, content, name)
+            if isinstance(content, str):
+                self.client.log_text(old.info.run_id, content, name)
             else:
-                self.client.log_artifact(run_id, str(content), name.rpartition("/")[0] or None)
-
-    def _place(self, content: Path | str, path: Path) -> None:
-        """A second name for a file takes no space. No writer changes a file in place."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, str):
-            if (first := self._written.setdefault(content, path)) == path:
-                path.write_text(content, "utf-8")
-            else:
-                self._place(first, path)
-        elif content.is_dir():
-            for child in content.iterdir():
-                self._place(child, path / child.name)
-        else:
-            try:
-                os.link(content, path)
-            except OSError:  # another file system, or one without links
-                shutil.copyfile(content, path)
+                folder = name.rpartition("/")[0] or None
+                self.client.log_artifact(old.info.run_id, str(content), folder)
 
 
-def folder_of(run: Any) -> Path | None:
-    """Of its artifacts, if they are on this machine."""
-    place = urlparse(run.info.artifact_uri)
-    return Path(url2pathname(place.path)) if place.scheme == "file" else None
+def _sparing_the_users(old: Any, wanted: dict[str, str]) -> dict[str, str]:
+    """The `wanted` tags, except where the run's value is not the one that hbounds last wrote."""
+    had = old.data.tags
+    written = json.loads(had[_WRITTEN]) if _WRITTEN in had else _presumed(had, wanted)
+    free = {
+        name: text
+        for name, text in wanted.items()
+        if had.get(name, text) == text or digest(had[name]) == written.get(name)
+    }
+    written |= {name: digest(text) for name, text in free.items() if text}
+    return free | {_WRITTEN: json.dumps(written, sort_keys=True)}
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _presumed(had: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
+    """Earlier releases kept no record, and overwrote every tag that hbounds always writes."""
+    ours = (name for name in had if name not in _OPTIONAL or had[name] in ("True", "False"))
+    return {name: digest(had[name]) for name in ours if name in wanted}
 
 
 def _named(old: Any, name: str) -> dict[str, str]:

@@ -53,6 +53,8 @@ def table(name: str, readable: Readable, confidence: float) -> str:
 
 def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
     """One, or several if it is long. Rows of one setup come under one heading."""
+    if frame.empty:  # as is the population's, where a single group of rows was evaluated
+        return ""
     setup = [column.heading for column in KEY[:3] if column.heading in frame]
     body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
     headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]

@@ -1,0 +1,68 @@
+"""Which of the training file's columns each column of new rows is."""
+
+import numpy as np
+import pandas as pd
+
+from hbounds.data.columns.labels import SUM_TOLERANCE, are_counts
+from hbounds.data.encoder import Categorical, Encoder
+from hbounds.data.encoding import UNSEEN, places_in
+from hbounds.data.readers.table import Table
+from hbounds.data.remarks import counted, listed
+from hbounds.data.source import Source
+from hbounds.data.values import as_numbers, as_text
+from hbounds.errors import InputError
+
+
+def column_names(table: Table, encoder: Encoder) -> tuple[str, ...]:
+    """The training file's name for each column: by the table's own names, or else by place."""
+    if not table.named:
+        return _by_place(table, encoder.source)
+    needed = [feature.name for feature in encoder.features]
+    present = pd.Index(table.columns)
+    if absent := [name for name in needed if name not in present]:
+        raise InputError(
+            f"{table.origin}: the rows lack the column {listed(map(repr, absent))}; "
+            f"they have {listed(map(repr, present))}"
+        )
+    if repeated := sorted(set(needed) & set(present[present.duplicated()])):
+        raise InputError(f"{table.origin} has the column {listed(repeated)} twice; keep one")
+    return table.columns
+
+
+def _by_place(table: Table, source: Source) -> tuple[str, ...]:
+    """The rows may have the label columns or not, and the dropped columns or not."""
+    count, wanted = len(table.columns), source.feature_columns
+    left_out = [(), source.label_columns, source.dropped, source.label_columns + source.dropped]
+    layouts = {tuple(n for n in source.columns if n not in aside) for aside in map(set, left_out)}
+    wide_enough = sorted(names for names in layouts if len(names) == count)
+    cure = f"give {len(wanted)}, for {listed(wanted)}"
+    cure += ", or name the columns" if source.is_named else ""
+    if not wide_enough:
+        raise InputError(f"{table.origin}: a row has {counted(count, 'value')}; {cure}")
+    fitting = [names for names in wide_enough if _has_its_labels(table, names, source)]
+    if not fitting:
+        place = wide_enough[0].index(source.label_columns[0])
+        raise InputError(
+            f"{table.origin}: a row has {count} values, so column {place} would be the label, but "
+            f"it holds {listed(table.frame.iloc[:3, place])}; the columns may be shifted, so {cure}"
+        )
+    if len({tuple(names.index(name) for name in wanted) for names in fitting}) > 1:
+        either = " or ".join(f"({listed(names)})" for names in fitting)
+        raise InputError(f"{table.origin}: a row's {count} values may be {either}; {cure}")
+    return fitting[0]
+
+
+def _has_its_labels(table: Table, names: tuple[str, ...], source: Source) -> bool:
+    """Whether any label columns of this layout are empty, or mostly hold labels."""
+    frame = table.frame.set_axis(names, axis="columns")
+    texts = [as_text(frame[name]) for name in source.label_columns if name in names]
+    if all(text.isna().all() for text in texts):
+        return True
+    if len(texts) > 1:
+        weights = np.column_stack([as_numbers(text, source.decimal)[0] for text in texts])
+        sums_to_one = np.abs(weights.sum(axis=1) - 1) <= SUM_TOLERANCE
+        return bool((weights >= 0).all() and (are_counts(weights) or sums_to_one.all()))
+    known = (label.removesuffix(".") for label in source.classes + source.other_labels)
+    labels = Categorical("label", tuple(dict.fromkeys(known)))
+    found = texts[0].dropna().str.removesuffix(".")  # some test files end each label so
+    return bool(np.mean(places_in(labels, found, source.decimal) != UNSEEN) > 0.5)
