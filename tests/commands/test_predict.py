@@ -128,6 +128,8 @@ def test_mlflows_digits_model_takes_rows_and_images(models):
         ("single", 'mass\n1000\n""\n4000\n\n', "+ - oak", ""),
         ("first", "1000,0\n4000,0\n", "+ oak", ""),
         ("first", "oak,1000,0\n?,4000,0\n", "+ oak", ""),
+        ("first", "1000,0,\n4000,0,\n", "+ oak", ""),
+        ("plain", "1000,\n4000,\n", "+ oak", ""),
         ("booleans", "code,noise\n1,0\n0,0\n,0\n", "+ - oak", ""),
         ("from0", "0 1:1\n0 2:1 4:9\n", "1 2", "features past 3"),
         ("from1", "0 1:1\n0 2:1\n", "0 1", ""),
@@ -146,6 +148,9 @@ def test_each_row_gets_its_class(predict, model, text, classes, said):
         ("plain", "mass,noise\n1000,0,7\n4000,0,8\n", "the columns may be shifted"),
         ("plain", "mass;noise\n4,000;0\n", "--decimal"),
         ("none", "code,noise\nlow,0\nhigh,0\n", "column 'code' holds 'low', 'high', and none of"),
+        ("first", "oak,1000,\noak,4000,\n", "values may be"),
+        ("plain", 'mass,noise\n1.125,0\n"1,5",0\n', "but '1,5' is not"),
+        ("plain", '{"weight": 1000, "noise": 0}\n', "no line has the key 'mass'"),
         ("single", "mass\n1000\n\n4000\n", "line 3 is blank"),
         ("from1", "0 0:1\n0 1:1\n", "counts from 1"),
     ],
@@ -179,6 +184,21 @@ def test_batches_are_one_input(predict, tmp_path, monkeypatch, form):
         getattr(pd.DataFrame, form), tmp_path / "new", index=False, **lines
     )
     assert predict("none", None)[0] is None
+
+
+def test_each_shard_and_line_has_its_own_names(models, predict, tmp_path):
+    late_key = '{"noise": 0}\n' * 2000 + '{"other": 1, "mass": 4000}\n'
+    assert predict("plain", late_key)[0] == ["-"] * 2000 + ["oak"]
+    (tmp_path / "new").unlink()
+    (tmp_path / "new").mkdir()
+    pd.DataFrame({"mass": [1000], "noise": 0}).to_parquet(tmp_path / "new/0.parquet")
+    pd.DataFrame({"noise": 0, "other": 1, "mass": [4000]}).to_parquet(tmp_path / "new/1.parquet")
+    assert predict("plain", None)[0] == ["+", "oak"]
+
+
+def test_a_number_in_doubt_is_refused_in_any_batch(predict, monkeypatch):
+    monkeypatch.setattr("hbounds.data.readers.layout.BATCH_CELLS", 4)
+    assert "line 7: '4,000'" in predict("plain", "mass;noise\n" + "1;0\n" * 5 + "4,000;0\n")[1]
 
 
 def test_a_full_disk_is_a_failure_even_without_a_buffer(models, tmp_path):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from hbounds.data.encoder import Encoder
-from hbounds.data.new_rows.encoding import encode
+from hbounds.data.new_rows.batches import encode
 from hbounds.data.new_rows.given import as_table
 from hbounds.data.remarks import Remarks
 from hbounds.errors import InputError
@@ -175,3 +175,14 @@ def test_pixels_on_another_scale_are_refused(tmp_path, load, trained, given, acc
     else:
         with pytest.raises(InputError, match="the pixels run from"):
             encoded(encoder, given(images))
+
+
+def test_only_a_null_may_be_a_category_that_pandas_took_for_one(load_text):
+    encoder = load_text("from,y\nNA,a\nSA,b\n", keep="NA").encoder
+    rows = pd.DataFrame({"from": [np.nan, "NA", "", "?"]})
+    assert encoded(encoder, rows).tolist() == [[1, 0], [1, 0], [0, 0], [0, 0]]
+
+
+def test_a_category_matches_in_the_other_decimal_mark(load_text):
+    encoder = load_text("dose;x;y\n1,5;0,5;a\n2,5;1,5;b\n", categorical="dose").encoder
+    assert encoded(encoder, [["2.5", 1], ["1.5", 1]]).tolist() == [[0, 1, 1], [1, 0, 1]]

@@ -151,7 +151,7 @@ def test_nothing_is_unpickled(tmp_path, load, animals):
         ("a.mat", b"MATLAB 7.3 MAT-file", "is HDF5"),
         ("a.onnx", b"\x08\x09\x12\x07pytorch", r"is an ONNX model.*python -c .*a\.safetensors"),
         ("a.json", b'[{"a": 1, "y": 2}]', "save it as JSON Lines"),
-        ("a.jsonl", b'{"a": 1, "y": 2}\n{"a": 1,\n', "cannot be read as jsonl"),
+        ("a.jsonl", b'{"a": 1, "y": 2}\n{"a": 1,\n', "line 2: it is no JSON object"),
     ],
 )
 def test_a_format_that_is_not_read_is_refused_by_name(tmp_path, load, name, content, message):

@@ -89,6 +89,7 @@ STEPS, SPARSE = RANDOM.integers(2, 9, 200).cumsum(), np.sort(RANDOM.choice(10**6
         ("id", [0, *range(199)]),
         ("place", [0, *range(199)]),
         ("id", [np.nan, *range(199)]),
+        ("place", [*range(50), *range(1050, 1200)]),
         ("OrderID", SPARSE),
         ("name", [f"p{k}" for k in [0, *range(199)]]),
     ],
@@ -105,7 +106,15 @@ def test_an_id_is_dropped_although_whole_rows_were_copied(saved):
 
 @pytest.mark.parametrize(
     ("name", "values", "shuffled"),
-    [("case_no", STEPS, True), ("t", STEPS, True), ("t", SPARSE, False), ("t", -SPARSE, False)],
+    [
+        ("case_no", STEPS, True),
+        ("t", STEPS, True),
+        ("t", SPARSE, False),
+        ("t", -SPARSE, False),
+        ("t", np.repeat(SPARSE[:198], [2, 2] + [1] * 196), False),
+        ("t", np.r_[0:500:10, 9000:10500:10], True),
+        ("EmployeeNumber", SPARSE, True),
+    ],
 )
 def test_whole_numbers_that_may_be_an_id_in_a_sorted_file_are_refused(
     saved, name, values, shuffled
@@ -135,7 +144,9 @@ def test_sorted_whole_numbers_that_do_not_tell_the_class_are_kept(saved):
     assert saved(noise(200).assign(t=STEPS), label="kind").description.features == 4
 
 
-@pytest.mark.parametrize("name", ["patient_id", "PatientID", "patient", "subject_no", "plant_id"])
+@pytest.mark.parametrize(
+    "name", ["patient_id", "PatientID", "patient", "subject", "ID_patient", "record_no", "plant_id"]
+)
 @pytest.mark.parametrize("spelt", [int, "P{}".format])
 def test_the_repeated_id_of_a_group_is_refused_until_a_key_says_what_it_is(saved, name, spelt):
     frame = sorted_by_class(name, [spelt(k // 5) for k in range(200)])
@@ -155,6 +166,12 @@ def test_a_group_is_the_same_however_the_test_file_spells_it(tmp_path, saved, sp
         saved(noise(30).assign(u=np.arange(30) // 3), group="u", test_path="test.csv")
 
 
+def test_groups_that_are_codes_stay_apart(tmp_path, saved):
+    noise(30, seed=1).assign(u=["1.10", "2"] * 15).to_csv(tmp_path / "test.csv", index=False)
+    train = noise(30).assign(u=["1.1", "3"] * 15)
+    assert len(saved(train, group="u", categorical="u", test_path="test.csv").train) == 30
+
+
 def test_rows_that_the_test_file_repeats_leave_the_training_part(tmp_path, saved):
     frame = noise(90).assign(w=np.arange(90) % 4)
     frame[50:].astype({"w": float}).to_csv(tmp_path / "test.csv", index=False)
@@ -167,7 +184,9 @@ def test_rows_that_the_test_file_repeats_leave_the_training_part(tmp_path, saved
         saved(frame[60:], **keys)
 
 
-def test_few_possible_rows_repeat_in_the_test_file_by_chance(tmp_path, saved):
-    frame = noise(400).assign(u=lambda f: f.u > 0, v=lambda f: f.v > 0, w=lambda f: f.w > 0)
+@pytest.mark.parametrize("values", [2, 6, 12])
+def test_few_possible_rows_repeat_in_the_test_file_by_chance(tmp_path, saved, values):
+    frame = noise(400)
+    frame[[*"uvw"]] = np.random.default_rng(0).integers(0, values, (400, 3))
     frame[300:].to_csv(tmp_path / "test.csv", index=False)
     assert len(saved(frame[:300], test_path="test.csv").train) == 300

@@ -102,3 +102,14 @@ def test_a_users_files_and_tags_outlive_a_report(swept, tmp_path):
         assert [(folder / name).read_text() for name in mine] == ["mine"] * 3
         cells = (tmp_path / "results/tiny/tables/cells.csv").read_text()
         assert (folder / "tables/cells.csv").read_text() == cells
+
+
+def test_a_run_of_an_earlier_release_keeps_the_users_tags_and_gets_new_values(swept, tmp_path):
+    plan, client, run = swept
+    client.delete_tag(run.info.run_id, "hbounds.tags")
+    for name in ("reason", "chosen", "verdict"):
+        client.set_tag(run.info.run_id, name, "earlier")
+    assert publish_cells(sweep(tmp_path, losses="logistic")[0]) and publish_cells(plan)
+    tags = client.get_run(run.info.run_id).data.tags
+    assert (tags["reason"], tags["chosen"], tags["current"]) == ("earlier", "earlier", "true")
+    assert tags["verdict"] == run.data.tags["verdict"]

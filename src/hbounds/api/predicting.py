@@ -14,7 +14,7 @@ import torch
 
 from hbounds.api.loading import Model, stored, usable
 from hbounds.data.encoder import Encoder
-from hbounds.data.new_rows.encoding import encode
+from hbounds.data.new_rows.batches import encode
 from hbounds.data.new_rows.given import as_table
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hbounds.data.categories import NO_VALUE, canonical, spellings
 from hbounds.data.encoder import Categorical, Category, Encoder
-from hbounds.data.values import is_numeric
+from hbounds.data.values import OTHER_MARK, is_numeric
 from hbounds.errors import InputError
 
 UNSEEN = -1  # the place of a value that is none of the categories
@@ -38,15 +38,19 @@ def places_in(feature: Categorical, column: pd.Series, decimal: str) -> np.ndarr
     forms = [form_of.get(category, category) for category in feature.categories]
     shared = {form for form, count in Counter(forms).items() if count > 1}
     by_spelling = {category: place for place, category in enumerate(feature.categories)}
-    by_form = {form: place for place, form in enumerate(forms) if form not in shared}
+    unusable = shared | {NO_VALUE}  # an empty cell is not the category NA
+    by_form = {form: place for place, form in enumerate(forms) if form not in unusable}
 
     codes, distinct = pd.factorize(spellings(column, decimal, texts).fillna(NO_VALUE))
     places = []
-    for text, form in zip(distinct, canonical(distinct, decimal), strict=True):
+    readings = canonical(distinct, decimal), canonical(distinct, OTHER_MARK[decimal])
+    for text, form, with_other_mark in zip(distinct, *readings, strict=True):
         if is_numeric(column) and text != NO_VALUE and form in shared:
             raise InputError(
                 f"column {feature.name!r} holds the number {text}, which several of its codes "
                 "equal; give the column as text, as with `dtype=str` in pandas"
             )
-        places.append(by_spelling.get(text, by_form.get(form, UNSEEN)))
+        is_no_number = isinstance(form, str)
+        by_value = by_form.get(with_other_mark if is_no_number else form, UNSEEN)
+        places.append(by_spelling.get(text, by_value))
     return np.array(places, dtype=int)[codes]

@@ -47,8 +47,8 @@ def claimed_device(wanted: str) -> Iterator[torch.device]:
     usable = [] if wanted == "cpu" else usable_gpus()
     if wanted == "cuda" and not usable:
         raise InputError(
-            f"a GPU is asked for, but PyTorch {torch.__version__} sees no GPU here that it can "
-            "use; set `device: cpu`, or install a CUDA build that suits the card and its driver"
+            f"a GPU is asked for, but PyTorch {torch.__version__} sees no GPU here; "
+            "use `device: cpu`, or install a CUDA build that suits the card and its driver"
         )
     if not usable:
         yield torch.device("cpu")

@@ -19,15 +19,17 @@ MENTIONS_ID = re.compile(r"(?i:(^|[\W_])(id|index|unnamed)($|[\W_]))|[a-z]I[dD]$
 # What pandas, R and readr call an index that was saved without a name.
 _SAVED = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|level_0|row\.?names|\.\.\.1")
 _ID = re.compile(r"(?i:(.*[\W_])?id|index|idx)|.*[a-z]I[dD]")
+_PEOPLE = "(patient|participant|subject|person|user|customer|speaker)"
 _PERSON = re.compile(
-    r"(?i)(patient|participant)s?|(patient|participant|subject|person|user|customer|speaker)"
-    r"[\W_]?(id|no|nr|num|number|code)\.?"
+    rf"(?i)(patient|participant)s?|{_PEOPLE}[\W_]?(id|no|nr|num|number|code|key)\.?|id[\W_]?{_PEOPLE}"
 )
-# These may also name a quantity, as in `reynolds_number`.
+# These may also name a quantity or a category, as `reynolds_number` and `subject` do.
 _PERHAPS_ID = re.compile(
-    r"(?i)(.*[\W_])?(no|nr|num|number|#|serial|row|record|case|sample|key|code|ref)\.?|id[\W_].*"
+    r"(?i:(.*[\W_])?(no|nr|num|number|#|serial|accession|key|code|ref)\.?|id[\W_].*)"
+    rf"|(?i:(.*[\W_])?(row|record|case|sample|{_PEOPLE})(id|no)?)|.*[a-z](No|Nr|Num|Number|Key|Code)"
 )
 _NEARLY_UNIQUE = 0.9  # the share of distinct values that leaves an id some repeats
+_MOSTLY = 0.7  # of its steps that are one size in a counter; among draws, under 0.4 are
 _DEVIATIONS = 3  # beyond which a statistic is not put down to chance
 _MUCH_LESS = 0.2  # a factor that leaves room for some wrong labels
 
@@ -97,11 +99,24 @@ def _role(column: pd.Series, labels: np.ndarray, all_rows: int) -> Role:
     if _PERSON.fullmatch(name):
         return Role.ROW_ID if distinct == len(column) else Role.GROUP_ID
     if distinct < _NEARLY_UNIQUE * len(column):
-        grouping = _ID.fullmatch(name) and _repeats_share_a_class(column, labels)
-        return Role.GROUP_ID if grouping else Role.FEATURE
+        return _role_of_repeats(column, labels)
     if _ID.fullmatch(name) or not is_numeric(column):
         return Role.ROW_ID
     return _role_of_whole_numbers(column, labels, all_rows)
+
+
+def _role_of_repeats(column: pd.Series, labels: np.ndarray) -> Role:
+    """Of a column with many repeats. Only its name can raise a doubt."""
+    name, distinct = str(column.name), column.nunique()
+    # A few values under a name such as `error_code` are categories.
+    if not (_ID.fullmatch(name) or (_PERHAPS_ID.fullmatch(name) and distinct >= FEW_ROWS)):
+        return Role.FEATURE
+    if _repeats_share_a_class(column, labels):
+        return Role.GROUP_ID
+    mostly_unique = is_numeric(column) and 2 * distinct > len(column)
+    if mostly_unique and _sorts_by_class(labels[column.to_numpy().argsort()]):
+        return Role.ID_OR_MEASUREMENT
+    return Role.FEATURE
 
 
 def _role_of_whole_numbers(column: pd.Series, labels: np.ndarray, all_rows: int) -> Role:
@@ -109,20 +124,25 @@ def _role_of_whole_numbers(column: pd.Series, labels: np.ndarray, all_rows: int)
     values = column.to_numpy(dtype=float)
     order = values.argsort(stable=True)
     gaps = np.diff(values[order])
-    repeats = np.count_nonzero(gaps == 0)
-    tight = counts_rows(column.drop_duplicates(), all_rows)
-    if tight and (not repeats or _unevenness(gaps) < -_DEVIATIONS):
+    if counts_rows(column, all_rows) or np.mean(gaps == 1) > _MOSTLY:
         return Role.ROW_ID
     if not _sorts_by_class(labels[order]):
         return Role.FEATURE
     unevenness = _unevenness(gaps[np.diff(labels[order]) == 0])
-    if _PERHAPS_ID.fullmatch(str(column.name)) or unevenness < -_DEVIATIONS:
+    one_step = np.mean(gaps == np.median(gaps)) > _MOSTLY
+    if _PERHAPS_ID.fullmatch(str(column.name)) or one_step or unevenness < -_DEVIATIONS:
         return Role.ID_OR_MEASUREMENT
-    # The ids of a random sample of rows are uniform. Few measurements are, and they may repeat.
+    # The ids of a random sample of rows are uniform, as few measurements are.
     steps = np.diff(values)
     in_file_order = max(np.mean(steps > 0), np.mean(steps < 0)) >= _NEARLY_UNIQUE
-    like_a_sample = in_file_order and repeats <= 1 and unevenness < _DEVIATIONS
+    like_a_sample = in_file_order and unevenness < _DEVIATIONS and not _repeats_by_chance(gaps)
     return Role.ID_OR_MEASUREMENT if like_a_sample else Role.FEATURE
+
+
+def _repeats_by_chance(gaps: np.ndarray) -> bool:
+    """Whether values repeat about as often as n uniform draws from a span s do, n²/2s times."""
+    expected = len(gaps) ** 2 / (2 * gaps.sum())
+    return bool(expected >= 2 and np.count_nonzero(gaps == 0) >= max(2, expected / 3))
 
 
 def _unevenness(gaps: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Giving a table's columns their roles: labels, features, or dropped."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -64,7 +65,9 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
         found = one_hot(tables, labels[0], declared, decimal, spec.class_order, limits, remarks)
     else:
         found = _soft_labels(tables, labels, decimal, spec)
-    groups = _groups(tables, group[0], decimal) if group else [None] * len(tables)
+    groups: Sequence[np.ndarray | None] = [None] * len(tables)
+    if group:
+        groups = _groups(tables, group[0], None if group[0] in categorical else decimal)
     with under("target.defer.expert"):
         answers = [answers_in(t, experts, found.classes, spec, decimal) for t in tables]
     if experts:
@@ -97,14 +100,17 @@ def _stated_features(table: Table, spec: DatasetSpec) -> set[str]:
     return {name for key, columns in named.items() for name in find(key, columns, table.columns)}
 
 
-def _groups(tables: list[Table], name: str, decimal: str) -> list[np.ndarray]:
-    """A number for each value of the column, however each table spells it."""
-    texts = [spellings(table.frame[name], decimal, ["None"]) for table in tables]
+def _groups(tables: list[Table], name: str, decimal: str | None) -> list[np.ndarray]:
+    """A number for each value of the column, however it is spelt; without `decimal`, as a code."""
+    texts = [spellings(table.frame[name], decimal or ".", ["None"]) for table in tables]
     for table, text in zip(tables, texts, strict=True):
         if text.isna().any():
             where = table.place(int(text.isna().argmax()))
             raise InputError(f"group: {where} has no value in {name!r}; fill it in")
-    train, test = np.split(category_codes(pd.concat(texts), decimal), [len(texts[0])])
+    codes = (
+        category_codes(pd.concat(texts), decimal) if decimal else pd.factorize(pd.concat(texts))[0]
+    )
+    train, test = np.split(codes, [len(texts[0])])
     if shared := sorted(set(texts[0][np.isin(train, test)])):
         raise InputError(
             f"group: both the training and the test part have rows of {listed(shared, 4)}; move "

@@ -1,5 +1,7 @@
 """Which of the training file's columns each column of new rows is."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,10 +15,11 @@ from hbounds.data.values import as_numbers, as_text
 from hbounds.errors import InputError
 
 
-def column_names(table: Table, encoder: Encoder) -> tuple[str, ...]:
-    """The training file's name for each column: by the table's own names, or else by place."""
+def named_as_trained(table: Table, encoder: Encoder) -> Table:
+    """With the training file's names: its own if it has any, and otherwise by place."""
     if not table.named:
-        return _by_place(table, encoder.source)
+        names = _by_place(table, encoder.source)
+        return replace(table, frame=_under(names, table))
     needed = [feature.name for feature in encoder.features]
     present = pd.Index(table.columns)
     if absent := [name for name in needed if name not in present]:
@@ -26,15 +29,25 @@ def column_names(table: Table, encoder: Encoder) -> tuple[str, ...]:
         )
     if repeated := sorted(set(needed) & set(present[present.duplicated()])):
         raise InputError(f"{table.origin} has the column {listed(repeated)} twice; keep one")
-    return table.columns
+    return table
+
+
+def _under(names: tuple[str, ...], table: Table) -> pd.DataFrame:
+    return table.frame.iloc[:, : len(names)].set_axis(names, axis="columns")
 
 
 def _by_place(table: Table, source: Source) -> tuple[str, ...]:
-    """The rows may have the label columns or not, and the dropped columns or not."""
+    """The rows may have the label columns or not, and the dropped columns or not.
+
+    An empty last column may be a feature or a label that is missing, or only a last separator.
+    """
     count, wanted = len(table.columns), source.feature_columns
+    filled = count
+    while filled and _is_blank(table.frame.iloc[:, filled - 1]):
+        filled -= 1
     left_out = [(), source.label_columns, source.dropped, source.label_columns + source.dropped]
     layouts = {tuple(n for n in source.columns if n not in aside) for aside in map(set, left_out)}
-    wide_enough = sorted(names for names in layouts if len(names) == count)
+    wide_enough = sorted(names for names in layouts if filled <= len(names) <= count)
     cure = f"give {len(wanted)}, for {listed(wanted)}"
     cure += ", or name the columns" if source.is_named else ""
     if not wide_enough:
@@ -46,15 +59,20 @@ def _by_place(table: Table, source: Source) -> tuple[str, ...]:
             f"{table.origin}: a row has {count} values, so column {place} would be the label, but "
             f"it holds {listed(table.frame.iloc[:3, place])}; the columns may be shifted, so {cure}"
         )
-    if len({tuple(names.index(name) for name in wanted) for names in fitting}) > 1:
+    if len({tuple(pd.Index(names).get_indexer(wanted)) for names in fitting}) > 1:
         either = " or ".join(f"({listed(names)})" for names in fitting)
         raise InputError(f"{table.origin}: a row's {count} values may be {either}; {cure}")
     return fitting[0]
 
 
+def _is_blank(column: pd.Series) -> bool:
+    """Of a text file. A null that Python gives is a value."""
+    return bool(column.astype(str).str.strip().eq("").all())
+
+
 def _has_its_labels(table: Table, names: tuple[str, ...], source: Source) -> bool:
     """Whether any label columns of this layout are empty, or mostly hold labels."""
-    frame = table.frame.set_axis(names, axis="columns")
+    frame = _under(names, table)
     texts = [as_text(frame[name]) for name in source.label_columns if name in names]
     if all(text.isna().all() for text in texts):
         return True

@@ -25,6 +25,8 @@ from hbounds.data.source import Source
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
+_CHANCE_ROW = 4  # values, up to which a row such as 1, 2, 3 may well be data
+
 
 def image_files(path: Path, remarks: Remarks) -> list[Path]:
     """The image that `path` is, or those in that folder. Only text files are left out."""
@@ -90,6 +92,7 @@ def read_rows(path: Path, spec: DatasetSpec, encoder: Encoder, remarks: Remarks)
     for file in files:
         for table in _batches(str(file), keys, source, remarks):
             _refuse_short_header(table)
+            table = _without_numbered_header(table, source, remarks)
             table = replace(table, frame=table.frame.drop(columns=list(table.labels)), labels=())
             unnamed = table.columns == numbered(len(table.columns)) or not source.is_named
             named = table.named and not unnamed
@@ -105,7 +108,7 @@ def _batches(path: str, spec: DatasetSpec, source: Source, remarks: Remarks) -> 
             spec = replace(spec, decimal=spec.decimal or source.decimal)
             yield read_excel(path, spec, Limits(), remarks, every_row=True)
         elif name == "jsonl":
-            yield from json_batches(path, spec, UNLIMITED)
+            yield from json_batches(path, spec, UNLIMITED, [*map(str, spec.keep_columns)])
         elif name == "libsvm" and source.first_index is not None:
             width = len(source.columns) - len(source.label_columns)
             yield from libsvm_batches(path, spec, source.first_index, width, remarks)
@@ -129,11 +132,22 @@ def _resized(table: Table, spec: DatasetSpec, source: Source) -> Iterator[Table]
         yield _image_table(pixels, table.origin, source)
 
 
+def _without_numbered_header(table: Table, source: Source, remarks: Remarks) -> Table:
+    """pandas heads some columns of a file without names by their numbers, such as 1 to 13."""
+    numbers = source.feature_columns
+    at_top = not table.named and not table.typed and table.frame.index[0] == 1
+    if not (at_top and len(numbers) > _CHANCE_ROW and table.frame.iloc[0].tolist() == numbers):
+        return table
+    remarks.notes.append("line 1 holds the training columns' numbers, and is no row")
+    return replace(table, frame=table.frame.iloc[1:])
+
+
 def _refuse_short_header(table: Table) -> None:
     """R writes no name over its row names. But a field too many at a row's end looks the same."""
     if not table.short_header:
         return
     first = pd.to_numeric(table.frame.iloc[:, 0], errors="coerce")
+    # A row's name counts the rows, so it rises by 1 and stays below the number of its line.
     counts = (first.diff().iloc[1:] == 1).all() and first.iloc[0] < table.frame.index[0]
     if first.notna().any() and not counts:
         raise InputError(

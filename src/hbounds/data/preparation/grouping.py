@@ -54,7 +54,26 @@ def grouped(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> Raw:
         )
         return replace(raw, train=train, test=test)
     in_test = copies[:size] & np.isin(vectors[:size], vectors[size:])
+    if spec.duplicates is None and _overlap_by_chance(codes, size, int(in_test.sum())):
+        remarks.notes.append(
+            f"the test part repeats {counted(int(in_test.sum()), 'training row')}, as so few "
+            "values would by chance; `duplicates: copies` takes them out of training"
+        )
+        return replace(raw, train=train, test=test)
     return replace(raw, train=_without(train, in_test, remarks), test=test)
+
+
+def _overlap_by_chance(codes: np.ndarray, size: int, overlap: int) -> bool:
+    """Whether half as many of the first `size` rows recur later once each column is shuffled."""
+    if not overlap:
+        return False
+    shuffled = _shuffled(codes)
+    return 2 * int(np.isin(shuffled[:size], shuffled[size:]).sum()) >= overlap
+
+
+def _shuffled(codes: np.ndarray) -> np.ndarray:
+    """A number for each distinct row, after each column is shuffled on its own."""
+    return identical(np.random.default_rng(0).permuted(codes, axis=0))
 
 
 def _without(train: Rows, in_test: np.ndarray, remarks: Remarks) -> Rows:
@@ -87,7 +106,7 @@ def _natural(codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Marks the rows that would repeat even if none had been copied."""
     rows, repeats = len(vectors), len(vectors) - vectors.max() - 1
     if 2 * repeats > rows:
-        shuffled = identical(np.random.default_rng(0).permuted(codes, axis=0))
+        shuffled = _shuffled(codes)
         if 2 * (rows - shuffled.max() - 1) >= repeats:
             return np.ones(rows, bool)
     return np.bincount(vectors)[vectors] >= max(_COMMON_ROWS, _COMMON_SHARE * rows)

@@ -76,8 +76,9 @@ def _layout(
     titles = head[: _count_titles(head, width, spec)] if spec.skip is None else []
     number, cells = head[len(titles)]
     named = _is_header(head[len(titles) :], width, spec) if spec.header is None else spec.header
-    if every_row and not named:  # a row with one value looks like a title
-        titles = [title for title in titles if not _fits(title[1], width)]
+    if every_row and not named:
+        titles = [title for title in titles if not _fits(title[1], width)]  # or one value and gaps
+        width = _usual_length(head)  # an empty last cell may be a missing value
     if titles:
         texts = listed((repr(" ".join(title).strip()[:40]) for _, title in titles), 3)
         remarks.notes.append(f"skipped {counted(len(titles), unit)} above the table: {texts}")
@@ -114,10 +115,14 @@ def _with_empty_rows(rows: Iterable[Line], width: int, where: str) -> Iterator[L
             yield number, cells
 
 
+def _usual_length(head: list[Line]) -> int:
+    lengths = Counter(len(cells) for _, cells in head)
+    return max(lengths, key=lambda length: (lengths[length], length))
+
+
 def _width(head: list[Line]) -> int:
     """The usual number of cells, less any that a separator at the end of each row adds."""
-    lengths = Counter(len(cells) for _, cells in head)
-    width = max(lengths, key=lambda length: (lengths[length], length))
+    width = _usual_length(head)
     while width > 1 and not any("".join(cells[width - 1 : width]).strip() for _, cells in head):
         width -= 1
     return width

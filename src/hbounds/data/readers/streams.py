@@ -34,14 +34,9 @@ def members(archive: zipfile.ZipFile) -> list[str]:
     return [name for name in names if not any(map(LITTER.fullmatch, name.split("/")))]
 
 
-def open_text(path: str, encoding: str) -> IO[str]:
-    """With any line ending as a newline, and without a byte order mark."""
-    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
-
-
 @contextmanager
 def open_lines(path: str, encoding: str) -> Iterator[Iterator[str]]:
-    """The lines of `open_text`, each of a limited length."""
+    """The text, with any line ending as a newline and without a byte order mark."""
 
     def lines() -> Iterator[str]:
         for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE + 1), ""), 1):
@@ -52,5 +47,6 @@ def open_lines(path: str, encoding: str) -> Iterator[Iterator[str]]:
                 )
             yield line
 
-    with open_text(path, encoding) as stream:
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    with io.TextIOWrapper(open_bytes(path), codec) as stream:
         yield lines()

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from hbounds.data.values import OTHER_MARK, as_text, is_numeric, matches, number_pattern
+from hbounds.data.values import OTHER_MARK, TEXT, as_text, is_numeric, matches, number_pattern
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
@@ -70,41 +71,43 @@ def distinct_names(header: Iterable[object]) -> list[str]:
     return list(names)
 
 
-def decimal_mark(table: Table, names: list[str]) -> str:
-    """The mark that these columns' numbers show. One that only 1,234 shows is not guessed."""
-    mark, doubt = shown_mark(table, names, ".")
-    if doubt:
-        raise InputError(
-            f'{doubt} may have a decimal comma or grouped thousands; add `decimal: ","` '
-            'for the first, or `decimal: "."` for the second'
-        )
-    return mark
+@dataclass(frozen=True)
+class Marks:
+    """What some columns' numbers show of their decimal mark. Both are by the mark."""
+
+    only: dict[str, int]  # how many fit it alone
+    either: dict[str, str]  # the first that holds it and fits both, as 1,234 does, with its place
 
 
-def shown_mark(table: Table, names: list[str], usual: str) -> tuple[str, str]:
-    """The `usual` decimal mark, unless more numbers fit only the other.
-
-    If no number shows either, it also names the first cell that the two would read differently.
-    """
-    other = OTHER_MARK[usual]
-    only = {usual: 0, other: 0}
-    doubt = ""
+def marks_in(table: Table, names: list[str], usual: str) -> Marks:
+    """Nothing is counted unless a cell holds another mark than the `usual` one."""
     texts = [_typed_text(column) for name in names if not is_numeric(column := table.frame[name])]
-    if not any(text.str.contains(other, regex=False).any() for text in texts):
-        return usual, doubt
-    for text in texts:
-        fits = {mark: matches(text, number_pattern(mark)) for mark in only}
-        for mark in only:
-            only[mark] += int((fits[mark] & ~fits[OTHER_MARK[mark]]).sum())
-        either = fits[usual] & fits[other] & matches(text, f".*[{other}].*")
-        if not doubt and either.any():
-            row = int(either.argmax())
-            doubt = f"{table.place(row)}: {text.iloc[row]!r}"
-    return other if only[other] > only[usual] else usual, "" if any(only.values()) else doubt
+    cells = pd.concat(texts) if texts else pd.Series([], dtype=TEXT)
+    if not cells.str.contains(OTHER_MARK[usual], regex=False).any():
+        return Marks(dict.fromkeys(OTHER_MARK, 0), {})
+    cells = as_text(cells)
+    fits = {mark: matches(cells, number_pattern(mark)) for mark in OTHER_MARK}
+    only = {mark: int(np.sum(fits[mark] & ~fits[other])) for mark, other in OTHER_MARK.items()}
+    either = {}
+    for mark in OTHER_MARK:
+        for at in np.flatnonzero(fits["."] & fits[","] & matches(cells, f".*[{mark}].*"))[:1]:
+            either[mark] = f"{table.place(at % len(table.frame))}: {cells.iloc[at]!r}"
+    return Marks(only, either)
 
 
 def _typed_text(column: pd.Series) -> pd.Series:
     """Without Python's own numbers, which show no mark."""
     if column.dtype == object:
         column = column.where([isinstance(cell, str) for cell in column])
-    return as_text(column)
+    return column.astype(TEXT)
+
+
+def decimal_mark(table: Table, names: list[str]) -> str:
+    """The mark that these columns' numbers show. One that only 1,234 shows is not guessed."""
+    marks = marks_in(table, names, ".")
+    if "," in marks.either and not any(marks.only.values()):
+        raise InputError(
+            f"{marks.either[',']} may have a decimal comma or grouped thousands; add "
+            '`decimal: ","` for the first, or `decimal: "."` for the second'
+        )
+    return "," if marks.only[","] > marks.only["."] else "."

@@ -14,7 +14,6 @@ from hbounds.reporting.mlflow.runs import CURRENT, Run
 T = TypeVar("T")
 _NAME, _FILES = "hbounds.name", "hbounds.files"
 _WRITTEN = "hbounds.tags"  # a digest of each tag's value, as hbounds last wrote it
-_OPTIONAL = ("reason", "selected", "chosen")  # tags that many runs lack, so a user may take them
 _STALE = "(not in the config) "
 _AT_ONCE = 200  # runs in a transaction, for which a reader may have to wait
 
@@ -40,7 +39,7 @@ class Updater:
         from mlflow.entities import Dataset, DatasetInput
 
         run_id, had = old.info.run_id, old.data.params
-        tags, stamp = run.tags | {CURRENT: "true"}, _stamp(run)
+        tags, stamp = dict(run.tags), _stamp(run)
         if old.data.tags.get(_FILES) != stamp:
             self._store_files(old, run)
         changed = [name for name, text in run.parameters.items() if had.get(name, text) != text]
@@ -56,7 +55,8 @@ class Updater:
             n for n, now in latest.items() if str(old.data.metrics.get(n, math.nan)) == str(now)
         }
         metrics = [metric for metric in run.metrics if metric[0] not in same]
-        tags = _sparing_the_users(old, tags) | {_FILES: stamp} | _named(old, run.name)
+        tags = _sparing_the_users(old, tags)
+        tags |= {CURRENT: "true", _FILES: stamp} | _named(old, run.name)
         self._log(old, metrics, {n: t for n, t in run.parameters.items() if n not in had}, tags)
         if old.info.status != "FINISHED":
             self.writer.set_terminated(run_id)
@@ -64,7 +64,7 @@ class Updater:
     def mark_stale(self, old: Any) -> None:
         if old.data.tags.get(CURRENT) != "false":
             name = _STALE + old.data.tags.get(_NAME, old.info.run_name)
-            self._log(old, [], {}, _sparing_the_users(old, {CURRENT: "false"}) | _named(old, name))
+            self._log(old, [], {}, {CURRENT: "false"} | _named(old, name))
 
     def _log(self, old: Any, metrics: list, parameters: dict, tags: dict[str, str]) -> None:
         from mlflow.entities import Metric, Param, RunTag
@@ -95,7 +95,7 @@ class Updater:
 def _sparing_the_users(old: Any, wanted: dict[str, str]) -> dict[str, str]:
     """The `wanted` tags, except where the run's value is not the one that hbounds last wrote."""
     had = old.data.tags
-    written = json.loads(had[_WRITTEN]) if _WRITTEN in had else _presumed(had, wanted)
+    written = json.loads(had[_WRITTEN]) if _WRITTEN in had else _presumed(old, wanted)
     free = {
         name: text
         for name, text in wanted.items()
@@ -105,10 +105,14 @@ def _sparing_the_users(old: Any, wanted: dict[str, str]) -> dict[str, str]:
     return free | {_WRITTEN: json.dumps(written, sort_keys=True)}
 
 
-def _presumed(had: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
-    """Earlier releases kept no record, and overwrote every tag that hbounds always writes."""
-    ours = (name for name in had if name not in _OPTIONAL or had[name] in ("True", "False"))
-    return {name: digest(had[name]) for name in ours if name in wanted}
+def _presumed(old: Any, wanted: dict[str, str]) -> dict[str, str]:
+    """Earlier releases kept no record. Only a tag that many runs lack can be the user's."""
+    had, users = old.data.tags, set()
+    if had.get("selected") not in ("True", "False"):
+        users |= {"selected", "chosen"}
+    if old.data.params.get("kind") != "module":  # an upgrade changes only a network's reason
+        users.add("reason")
+    return {name: digest(had[name]) for name in (had.keys() & wanted.keys()) - users}
 
 
 def _named(old: Any, name: str) -> dict[str, str]:
