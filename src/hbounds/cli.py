@@ -64,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--scores", action="store_true", help="add a column for each score")
     predict.add_argument("--sheet", help="of a workbook that has several")
     predict.add_argument("--decimal", choices=[".", ","], help="the mark, if it is in doubt")
+    predict.add_argument("--encoding", help="of a text file, if it is not the training file's")
 
     export = command("export", "write a cell's model to a folder that stands alone")
     export.add_argument("results", type=Path, help="a sweep's folder")

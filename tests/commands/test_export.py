@@ -219,6 +219,6 @@ def test_image_files_and_arrays_get_the_same_classes(tmp_path, capsys):
     stored = predicted(capsys, tmp_path / "model", tmp_path / "images.parquet")
     assert stored.prediction.tolist() == found.prediction.tolist()
     predictor, last = hb.load_predictor(tmp_path / "model"), np.stack(pictures)
-    for array in (last, torch.tensor(last).permute(0, 3, 1, 2)):
+    for array in (last, [*map(Image.open, found.file)], torch.tensor(last).permute(0, 3, 1, 2)):
         np.testing.assert_allclose(predictor.scores(array), found.filter(like="score_"))
     assert json.loads((tmp_path / "model/preprocessing.json").read_text())["white"] == 255

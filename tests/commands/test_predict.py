@@ -147,6 +147,9 @@ def test_each_row_gets_its_class(predict, model, text, classes, said):
         ("plain", "0,1000,0.5\n1,4000,0.5\n", "the columns may be shifted"),
         ("plain", "mass,noise\n1000,0,7\n4000,0,8\n", "the columns may be shifted"),
         ("plain", "mass;noise\n4,000;0\n", "--decimal"),
+        ("plain", "mass;noise\n4.000;0\n", "--decimal"),
+        ("european", 'mass,noise\n"4,000",0\n', "--decimal"),
+        ("european", "mass,noise\n4.000,0\n", "--decimal"),
         ("none", "code,noise\nlow,0\nhigh,0\n", "column 'code' holds 'low', 'high', and none of"),
         ("first", "oak,1000,\noak,4000,\n", "values may be"),
         ("plain", 'mass,noise\n1.125,0\n"1,5",0\n', "but '1,5' is not"),
@@ -160,7 +163,9 @@ def test_rows_that_may_mean_something_else_are_refused(predict, model, text, sai
     assert found[0] is None and said in found[1]
 
 
-def test_options_settle_a_decimal_mark_and_a_sheet(predict, tmp_path):
+def test_options_settle_an_encoding_a_decimal_mark_and_a_sheet(predict, tmp_path):
+    (tmp_path / "new").write_text("mass,noise\n4000,0\n", "utf-16")
+    assert predict("plain", None, "--encoding", "utf-16")[0] == ["oak"]
     assert predict("plain", "mass;noise\n4,000;0\n", "--decimal", ".")[0] == ["oak"]
     with pd.ExcelWriter(tmp_path / "new.xlsx") as book:
         pd.DataFrame({"mass": [4000.125] * 3, "noise": 0}).to_excel(book, sheet_name="old")

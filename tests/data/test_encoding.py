@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from hbounds.data.encoder import Encoder
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.new_rows.batches import encode
 from hbounds.data.new_rows.given import as_table
 from hbounds.data.remarks import Remarks
@@ -13,7 +14,7 @@ from hbounds.errors import InputError
 
 
 def encoded(encoder, rows, remarks=None):
-    batches = encode(encoder, [as_table(rows, encoder.source)], remarks or Remarks())
+    batches = encode(encoder, [as_table(rows, DatasetSpec(), encoder.source)], remarks or Remarks())
     return np.vstack([np.empty((0, len(encoder.offset))), *batches])
 
 
@@ -32,6 +33,8 @@ def prepared(tmp_path, load, animals):
 SHAPES = {
     "frame": lambda frame: frame,
     "reordered": lambda frame: frame[["site", "mass", "length"]],
+    "an index": lambda frame: frame.set_index("mass"),
+    "records": lambda frame: frame.to_records(index=False),
     "dicts": lambda frame: frame.to_dict("records"),
     "dict of lists": lambda frame: frame.to_dict("list"),
     "whole rows": lambda frame: frame.to_numpy(),
@@ -72,6 +75,7 @@ def test_images_are_flattened(load):
     ("rows", "message"),
     [
         ([{"length": 1, "site": "west"}], "lack the column 'mass'"),
+        ("rows.csv", "is a path"),
         ([[1, 2]], "a row has 2 values; give 3"),
         ([[1, 2, "west"], [1]], "differ in length"),
         ([[1, "heavy", "west"]], "row 0: column 'mass' is mostly numbers, but 'heavy'"),
@@ -181,6 +185,8 @@ def test_only_a_null_may_be_a_category_that_pandas_took_for_one(load_text):
     encoder = load_text("from,y\nNA,a\nSA,b\n", keep="NA").encoder
     rows = pd.DataFrame({"from": [np.nan, "NA", "", "?"]})
     assert encoded(encoder, rows).tolist() == [[1, 0], [1, 0], [0, 0], [0, 0]]
+    encoded(load_text("from,y\nNA,a\n,b\nSA,a\n", keep="NA").encoder, rows, remarks := Remarks())
+    assert "keep_default_na=False" in remarks.warnings[0]
 
 
 def test_a_category_matches_in_the_other_decimal_mark(load_text):

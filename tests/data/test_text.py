@@ -79,6 +79,8 @@ def test_keys_override_the_sniffer(load_text, text, keys):
         (PLAIN + "1,inf,cat\n", {}, "line 6: column 'b'"),
         ("a,y\n5%,cat\n7%,dog\n", {"header": True}, "line 2: column 'a' is mostly numbers"),
         ("a;y\n1,234;cat\n5,678;dog\n", {}, "line 2: '1,234' may have a decimal comma"),
+        ("a;y\n600;cat\n1.884;dog\n", {}, "line 3: '1.884' may have a decimal point"),
+        ('// rows\n{"a": 1, "y": "cat"}\n', {}, "line 1: it is no JSON object"),
         ("1,2,kind\n" + BODY * 3, {}, "add `header: true` or `header: false`"),
         (PLAIN.replace("cat", "café").encode("cp1252"), {}, "`encoding: cp1252`"),
         (PLAIN, {"label": "Y"}, "label: unknown column 'Y'; did you mean 'y'"),

@@ -45,7 +45,7 @@ def test_a_registered_model_outlives_its_cell_and_a_move(swept, tmp_path, capsys
     mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/results/mlflow.db")
     mlflow.register_model(source.format(**dict(run.info)), "mine")
     assert main(["prune", str(write_config(tmp_path, losses="logistic")), "--delete"]) == 0
-    assert f"MLflow keeps the runs of {cell_id}" in capsys.readouterr().out
+    assert f"whose models are registered: {run.info.run_name}" in capsys.readouterr().out
     assert not plan.store.model(cell_id).exists()
     np.testing.assert_array_equal(registered_scores(tmp_path), expected)
 

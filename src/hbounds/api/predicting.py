@@ -48,8 +48,10 @@ class Predictor:
     def scores(self, rows: Any) -> np.ndarray:
         """[n, outputs]."""
         remarks = Remarks()
-        batches = list(self.score_batches([as_table(rows, self.encoder.source)], remarks))
-        for remark in remarks.notes + remarks.warnings:
+        rows = rows.detach().cpu() if torch.is_tensor(rows) else rows
+        table = as_table(rows, self.cell.dataset.spec, self.encoder.source)
+        batches = list(self.score_batches([table], remarks))
+        for remark in dict.fromkeys(remarks.notes + remarks.warnings):
             warnings.warn(remark, stacklevel=2)
         return np.vstack(batches) if batches else np.empty((0, len(self.classes_)))
 

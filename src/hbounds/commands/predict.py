@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbounds import settings
 from hbounds.api.predicting import Predictor, load_predictor
 from hbounds.commands.selection import note_if_rejected
-from hbounds.data.new_rows.files import image_files, read_images, read_rows
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.new_rows.files import read_rows
+from hbounds.data.new_rows.images import image_files, read_images
 from hbounds.data.remarks import Remarks
 from hbounds.errors import note
 from hbounds.reporting.paper.formats import as_csv
@@ -27,7 +30,8 @@ def main(arguments: Namespace) -> int:
     if arguments.cell:
         note_if_rejected(arguments.results, arguments.cell)
     spec = predictor.cell.dataset.spec
-    spec = replace(spec, sheet=arguments.sheet, decimal=arguments.decimal or spec.decimal)
+    given = {"decimal": arguments.decimal, "encoding": arguments.encoding}
+    spec = replace(spec, sheet=arguments.sheet, **settings.read(DatasetSpec, given, "predict"))
     remarks = Remarks()
     if files := image_files(arguments.rows, remarks):
         tables = read_images(files, spec, predictor.encoder.source)

@@ -65,7 +65,7 @@ def _prune(plan: Plan, delete: bool) -> None:
             folder.rmdir()
     print(f"Deleted {what}. The next run rebuilds the tables.")
     if registered:
-        print(f"MLflow keeps the runs of {listed(registered)}, whose models are registered.")
+        print(f"MLflow keeps the runs whose models are registered: {listed(registered)}.")
 
 
 def _files(plan: Plan, name: str) -> list[Path]:

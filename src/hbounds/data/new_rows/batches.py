@@ -13,7 +13,7 @@ from hbounds.data.encoding import unscaled
 from hbounds.data.new_rows.census import Census
 from hbounds.data.new_rows.columns import named_as_trained
 from hbounds.data.raw import as_frame
-from hbounds.data.readers.table import Table, marks_in
+from hbounds.data.readers.table import Table, doubtful_marks, marks_in
 from hbounds.data.remarks import Remarks
 from hbounds.data.source import Source
 from hbounds.data.values import OTHER_MARK
@@ -28,7 +28,7 @@ def encode(encoder: Encoder, tables: Iterable[Table], remarks: Remarks) -> Itera
     census = Census(encoder)
     for table in (batch for whole in tables for batch in whole.batches()):
         table = named_as_trained(_as_trained_images(table, encoder.source), encoder)
-        frame = _typed(table, encoder)
+        frame = _typed(table, encoder, remarks)
         census.add(frame, table.origin)
         yield encoder.scale_(unscaled(encoder, frame))
     census.conclude(remarks)
@@ -47,7 +47,7 @@ def _as_trained_images(table: Table, source: Source) -> Table:
     return replace(table, frame=as_frame(pixels).set_axis(table.frame.index))
 
 
-def _typed(table: Table, encoder: Encoder) -> pd.DataFrame:
+def _typed(table: Table, encoder: Encoder, remarks: Remarks) -> pd.DataFrame:
     """The encoder's numeric columns as numbers, and then its categorical ones."""
     names = [feature.name for feature in encoder.numeric]
     decimal = table.decimal or _decimal_mark(table, names, encoder.source)
@@ -55,27 +55,29 @@ def _typed(table: Table, encoder: Encoder) -> pd.DataFrame:
     numbers = pd.DataFrame(
         numbers_in_columns(table, names, decimal, cure), table.frame.index, names
     )
-    categories = [_with_lost_text(table.frame[one.name], one) for one in encoder.categorical]
+    categories = [
+        _with_lost_text(table.frame[one.name], one, remarks) for one in encoder.categorical
+    ]
     return pd.concat([numbers, *categories], axis="columns")
 
 
 def _decimal_mark(table: Table, names: list[str], source: Source) -> str:
     """The training file's, unless the numbers show the other."""
     usual, other = source.decimal, OTHER_MARK[source.decimal]
-    marks = marks_in(table, names, usual)
-    shown = other if marks.only[other] > marks.only[usual] else usual
-    if table.separator in (None, source.separator):
-        # A stray cell must not change what a number such as 1.250 has always meant.
-        return usual if marks.either else shown
-    if other in marks.either and not any(marks.only.values()):
+    saved_alike = table.separator in (None, source.separator)
+    doubtful = {other} if saved_alike else doubtful_marks(table, usual)
+    marks = marks_in(table, names, doubtful)
+    if saved_alike and marks.either:  # a stray cell must not change what 1.250 has always meant
+        return usual
+    if cell := marks.doubt(doubtful):
         raise InputError(
-            f"{marks.either[other]} may have a fraction or grouped thousands, and this file is "
-            "not saved as the training file was; name its decimal mark with --decimal"
+            f"{cell} may have a fraction or grouped thousands, and this file is not saved as the "
+            "training file was; name its decimal mark with --decimal"
         )
-    return shown
+    return other if marks.only[other] > marks.only[usual] else usual
 
 
-def _with_lost_text(column: pd.Series, feature: Categorical) -> pd.Series:
+def _with_lost_text(column: pd.Series, feature: Categorical, remarks: Remarks) -> pd.Series:
     """pandas reads a category such as NA as a null. If training had no other, that is what it was.
 
     An empty cell of a text file is no null.
@@ -86,4 +88,9 @@ def _with_lost_text(column: pd.Series, feature: Categorical) -> pd.Series:
     lost = [
         text for text, form in zip(texts, canonical(texts, "."), strict=True) if form == NO_VALUE
     ]
+    if len(lost) > 1:
+        remarks.warnings.append(
+            f"a null in column {feature.name!r} is taken as missing, but pandas also makes one of "
+            f"the category {lost[-1]!r}; read the file with `keep_default_na=False`"
+        )
     return column.astype(object).fillna(lost[0]) if len(lost) == 1 else column

@@ -48,8 +48,8 @@ def _by_place(table: Table, source: Source) -> tuple[str, ...]:
     left_out = [(), source.label_columns, source.dropped, source.label_columns + source.dropped]
     layouts = {tuple(n for n in source.columns if n not in aside) for aside in map(set, left_out)}
     wide_enough = sorted(names for names in layouts if filled <= len(names) <= count)
-    cure = f"give {len(wanted)}, for {listed(wanted)}"
-    cure += ", or name the columns" if source.is_named else ""
+    cure = f"give {counted(len(wanted), 'value')}, for the columns {listed(wanted)}"
+    cure += ", or name them" if source.is_named else ""
     if not wide_enough:
         raise InputError(f"{table.origin}: a row has {counted(count, 'value')}; {cure}")
     fitting = [names for names in wide_enough if _has_its_labels(table, names, source)]

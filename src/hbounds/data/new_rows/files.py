@@ -1,17 +1,16 @@
-"""A file or a folder of rows to predict, read in batches by the readers of a dataset's own."""
+"""A file of rows to predict, read in batches by the readers of a dataset's own."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from PIL import Image
 
 from hbounds.data.encoder import Encoder
-from hbounds.data.entry import DatasetSpec, files_under
+from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import UNLIMITED, Limits
-from hbounds.data.raw import as_frame, numbered
+from hbounds.data.new_rows.images import image_table
+from hbounds.data.raw import numbered
 from hbounds.data.readers import images
 from hbounds.data.readers.arrays import libsvm_batches
 from hbounds.data.readers.arrow import parquet_batches
@@ -19,56 +18,12 @@ from hbounds.data.readers.delimited import delimited_batches
 from hbounds.data.readers.detection import format_of, read_file, reading
 from hbounds.data.readers.json_lines import json_batches
 from hbounds.data.readers.sheets import read_excel
-from hbounds.data.readers.table import BATCH_CELLS, Table
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.readers.table import Table
+from hbounds.data.remarks import Remarks
 from hbounds.data.source import Source
 from hbounds.errors import InputError
-from hbounds.hypotheses.images import ImageShape
 
 _CHANCE_ROW = 4  # values, up to which a row such as 1, 2, 3 may well be data
-
-
-def image_files(path: Path, remarks: Remarks) -> list[Path]:
-    """The image that `path` is, or those in that folder. Only text files are left out."""
-    suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    suffixes -= {".h5", ".hdf"}  # which Pillow knows by name alone
-    if not path.is_dir():
-        return [path] if path.suffix.lower() in suffixes else []
-    files = files_under(path)
-    if not any(file.suffix.lower() in suffixes for file in files):
-        return []
-    texts = [file for file in files if file.suffix.lower() not in suffixes and _is_text(file)]
-    if texts:
-        names = listed((file.relative_to(path) for file in texts), 3)
-        remarks.warnings.append(f"left out {counted(len(texts), 'text file')}: {names}")
-    return sorted(set(files) - set(texts))
-
-
-def _is_text(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return b"\0" not in stream.read(1024)
-
-
-def read_images(files: list[Path], spec: DatasetSpec, source: Source) -> Iterator[Table]:
-    size = max(1, BATCH_CELLS // len(source.columns))
-    for start in range(0, len(files), size):
-        batch = files[start : start + size]
-        pixels = images.decoded(batch, batch, spec, Limits(), Remarks())
-        yield _image_table(pixels, str(batch[0]), source)
-
-
-def _image_table(pixels: np.ndarray, origin: str, source: Source) -> Table:
-    """Of decoded images [n, channels, height, width]. Grey ones are given the model's channels."""
-    if not (source.image and source.white):
-        raise InputError("the model was not trained on images; give a table or an array")
-    if (pixels.dtype == np.uint8) != (source.white == 255):
-        raise InputError(
-            f"{origin} has another bit depth than the training images, in which white is "
-            f"{source.white:g}; give an array of pixels on that scale"
-        )
-    if pixels.shape[1] == 1:
-        pixels = pixels.repeat(source.image.channels, axis=1)
-    return Table(as_frame(pixels), origin, named=False, image=ImageShape(*pixels.shape[1:]))
 
 
 def read_rows(path: Path, spec: DatasetSpec, encoder: Encoder, remarks: Remarks) -> Iterator[Table]:
@@ -115,7 +70,7 @@ def _batches(path: str, spec: DatasetSpec, source: Source, remarks: Remarks) -> 
         elif name == "parquet":
             for table, encoded in parquet_batches(path):
                 pixels = images.pixels_in(table, encoded, spec, Limits(), Remarks())
-                yield table if pixels is None else _image_table(pixels, path, source)
+                yield table if pixels is None else image_table(pixels, path, source)
         else:
             table, *others = read_file(path, spec, Limits(), remarks)
             if others:
@@ -129,7 +84,7 @@ def _resized(table: Table, spec: DatasetSpec, source: Source) -> Iterator[Table]
         return
     for batch in table.batches():
         pixels = images.resized_pixels(batch, spec, Limits(), Remarks())
-        yield _image_table(pixels, table.origin, source)
+        yield image_table(pixels, table.origin, source)
 
 
 def _without_numbered_header(table: Table, source: Source, remarks: Remarks) -> Table:

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
+from hbounds.data.entry import DatasetSpec
+from hbounds.data.new_rows.images import decoded_table
 from hbounds.data.raw import as_frame, numbered
 from hbounds.data.readers.table import Table
 from hbounds.data.source import Source
@@ -16,7 +20,13 @@ from hbounds.hypotheses.images import ImageShape
 _ORIGIN = "the input"
 
 
-def as_table(rows: Any, source: Source) -> Table:
+def as_table(rows: Any, spec: DatasetSpec, source: Source) -> Table:
+    if isinstance(rows, str | Path):
+        raise InputError(f"{rows!r} is a path; give the rows themselves, or use `hbounds predict`")
+    if pictures := _pictures(rows):
+        return decoded_table(pictures, _ORIGIN, spec, source)
+    if isinstance(rows, np.ndarray) and rows.dtype.names:
+        rows = pd.DataFrame(rows)
     if isinstance(rows, Mapping | pd.Series):
         columnar = all(np.ndim(value) == 1 for value in dict(rows).values())
         rows = pd.DataFrame(dict(rows) if columnar else [dict(rows)])
@@ -24,9 +34,19 @@ def as_table(rows: Any, source: Source) -> Table:
         rows = pd.DataFrame(list(rows))
     if not isinstance(rows, pd.DataFrame):
         return _from_array(rows, source)
+    if any(name in source.feature_columns and name not in rows for name in rows.index.names):
+        rows = rows.reset_index()
     names = tuple(str(name).strip() for name in rows.columns)
     frame = rows.set_axis(names, axis="columns").reset_index(drop=True)
     return Table(frame, _ORIGIN, named=names != numbered(len(names)))
+
+
+def _pictures(rows: Any) -> list[Image.Image]:
+    """Copies of Pillow's images, since decoding closes them."""
+    given = rows if isinstance(rows, list | tuple) else [rows]
+    if not all(isinstance(one, Image.Image) for one in given):
+        return []
+    return [picture.copy() for picture in given]
 
 
 def _from_array(rows: Any, source: Source) -> Table:

@@ -80,7 +80,7 @@ def remark_on_features(
             if missing := train[name].isna().sum() + test[name].isna().sum():
                 imputed.append(f"{name} ({missing:,})")
         else:
-            gap = ", one for missing or None" if NO_VALUE in feature.categories else ""
+            gap = ", one for empty, NA or None" if NO_VALUE in feature.categories else ""
             encoded.append(f"{name} ({feature.size:,}{gap})")
             places = places_in(feature, test[name], encoder.source.decimal)
             if new := np.count_nonzero(places == UNSEEN):

@@ -33,6 +33,7 @@ from hbounds.errors import InputError
 from hbounds.unread_formats import refuse_hdf5_or_onnx
 
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
+_JSON_OBJECT = re.compile(rb'\s*\{\s*"')
 _NUMBER = re.compile(rb"[-+]?[.\d]+([eE][-+]?\d+)?")
 _PAIR = re.compile(rb"(qid|\d+):" + _NUMBER.pattern)
 _UNREAD = {
@@ -41,7 +42,7 @@ _UNREAD = {
     tuple(bytes([128, n]) for n in range(2, 6)): "a pickle, which can run code; use Parquet or NPZ",
 }
 _MAGIC = {b"MATLAB 5": "mat", b"PAR1": "parquet", b"\x93NUMPY": "npy", b"<stata_dta>": "stata"}
-_MAGIC |= {b"ARROW1": "feather", b"FEA1": "feather", b'{"': "jsonl", b'{ "': "jsonl"}
+_MAGIC |= {b"ARROW1": "feather", b"FEA1": "feather"}
 _MAGIC |= {bytes([0, 0, code]): "idx" for code in arrays.IDX_TYPES}
 # What the libraries raise for a damaged file, or one of another format.
 _DAMAGE = (
@@ -158,6 +159,8 @@ def format_of(path: str, spec: DatasetSpec) -> str:
     if _ARFF.search(start):
         return "arff"
     lines = [line for line in start.splitlines() if line.strip() and not line.startswith(b"#")]
+    if any(map(_JSON_OBJECT.match, lines[:3])):
+        return "jsonl"
     rows = [line.partition(b"#")[0].split()[:20] for line in lines[:50]]
     sparse = bool(rows) and all(_NUMBER.fullmatch(row[0]) for row in rows[:1] if row)
     pairs = [bool(_PAIR.fullmatch(word)) for row in rows for word in row[1:]]

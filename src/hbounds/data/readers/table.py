@@ -78,12 +78,23 @@ class Marks:
     only: dict[str, int]  # how many fit it alone
     either: dict[str, str]  # the first that holds it and fits both, as 1,234 does, with its place
 
+    def doubt(self, doubtful: set[str]) -> str:
+        """A cell with one of these marks, unless any number shows which is the decimal one."""
+        cells = [cell for mark, cell in self.either.items() if mark in doubtful]
+        return cells[0] if cells and not any(self.only.values()) else ""
 
-def marks_in(table: Table, names: list[str], usual: str) -> Marks:
-    """Nothing is counted unless a cell holds another mark than the `usual` one."""
+
+def doubtful_marks(table: Table, usual: str) -> set[str]:
+    """Those that may group thousands. Beside semicolons a point may, and beside commas a comma."""
+    suggested = {";": ",", ",": "."}.get(table.separator or "", usual)
+    return {OTHER_MARK[usual], OTHER_MARK[suggested]}
+
+
+def marks_in(table: Table, names: list[str], doubtful: set[str]) -> Marks:
+    """Nothing is counted unless a cell holds one of the `doubtful` marks."""
     texts = [_typed_text(column) for name in names if not is_numeric(column := table.frame[name])]
     cells = pd.concat(texts) if texts else pd.Series([], dtype=TEXT)
-    if not cells.str.contains(OTHER_MARK[usual], regex=False).any():
+    if not any(cells.str.contains(mark, regex=False).any() for mark in doubtful):
         return Marks(dict.fromkeys(OTHER_MARK, 0), {})
     cells = as_text(cells)
     fits = {mark: matches(cells, number_pattern(mark)) for mark in OTHER_MARK}
@@ -104,10 +115,12 @@ def _typed_text(column: pd.Series) -> pd.Series:
 
 def decimal_mark(table: Table, names: list[str]) -> str:
     """The mark that these columns' numbers show. One that only 1,234 shows is not guessed."""
-    marks = marks_in(table, names, ".")
-    if "," in marks.either and not any(marks.only.values()):
+    doubtful = doubtful_marks(table, ".")
+    marks = marks_in(table, names, doubtful)
+    if cell := marks.doubt(doubtful):
+        mark = "comma" if "," in marks.either else "point"
         raise InputError(
-            f"{marks.either[',']} may have a decimal comma or grouped thousands; add "
-            '`decimal: ","` for the first, or `decimal: "."` for the second'
+            f"{cell} may have a decimal {mark} or grouped thousands; name the decimal mark, with "
+            '`decimal: ","` or `decimal: "."`'
         )
     return "," if marks.only[","] > marks.only["."] else "."

@@ -63,7 +63,7 @@ def publish_report(plan: Plan) -> bool:
 def retract(plan: Plan, cell_ids: set[str]) -> list[str]:
     """Delete these cells' runs from a local database, with their copies of the models.
 
-    A run whose model is registered stays. The cells of those are returned.
+    A run whose model is registered stays. The names of those are returned.
     """
     database = Tracking.of(plan.root.parent).database
     if not (database and database.exists()):
@@ -75,7 +75,7 @@ def retract(plan: Plan, cell_ids: set[str]) -> list[str]:
             if run not in registered:
                 experiment.updater.client.delete_run(run.info.run_id)
         experiment.purge({_REPORT, *cell_ids})
-    return [run.data.tags[_KEY] for run in registered]
+    return [run.info.run_name for run in registered]
 
 
 @dataclass(frozen=True)
