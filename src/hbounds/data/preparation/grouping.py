@@ -48,27 +48,29 @@ def grouped(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> Raw:
     groups = _linked(given, np.where(copies, vectors, len(rows) + rows))
     train = replace(raw.train, groups=groups[:size])
     test = raw.test and replace(raw.test, groups=groups[size:])
-    if spec.path and spec.test_path == spec.path:  # as one does to measure given weights on a file
-        remarks.warnings.append(
-            "`test_path` is `path`, so a trained model's error is on its own rows"
-        )
-        return replace(raw, train=train, test=test)
     in_test = copies[:size] & np.isin(vectors[:size], vectors[size:])
-    if spec.duplicates is None and _overlap_by_chance(codes, size, int(in_test.sum())):
-        remarks.notes.append(
-            f"the test part repeats {counted(int(in_test.sum()), 'training row')}, as so few "
-            "values would by chance; `duplicates: copies` takes them out of training"
-        )
-        return replace(raw, train=train, test=test)
-    return replace(raw, train=_without(train, in_test, remarks), test=test)
+    if in_test.any() and _is_leak(in_test, codes, spec, remarks):
+        train = _without(train, in_test, remarks)
+    return replace(raw, train=train, test=test)
 
 
-def _overlap_by_chance(codes: np.ndarray, size: int, overlap: int) -> bool:
-    """Whether half as many of the first `size` rows recur later once each column is shuffled."""
-    if not overlap:
+def _is_leak(in_test: np.ndarray, codes: np.ndarray, spec: DatasetSpec, remarks: Remarks) -> bool:
+    """Whether the training rows that the test part repeats are there neither by wish nor chance."""
+    if spec.path and spec.test_path == spec.path:  # as one does to measure given weights on a file
+        remarks.warnings.append("`test_path` is `path`, so the errors are on the training rows")
         return False
+    if spec.duplicates == "copies":
+        return True
+    size, overlap = len(in_test), int(in_test.sum())
     shuffled = _shuffled(codes)
-    return 2 * int(np.isin(shuffled[:size], shuffled[size:]).sum()) >= overlap
+    by_chance = np.isin(shuffled[:size], shuffled[size:]).sum()
+    if 2 * by_chance < overlap:
+        return True
+    remarks.notes.append(
+        f"the test part repeats {counted(overlap, 'training row')}, as so few values would by "
+        "chance; `duplicates: copies` takes them out of training"
+    )
+    return False
 
 
 def _shuffled(codes: np.ndarray) -> np.ndarray:
@@ -77,8 +79,6 @@ def _shuffled(codes: np.ndarray) -> np.ndarray:
 
 
 def _without(train: Rows, in_test: np.ndarray, remarks: Remarks) -> Rows:
-    if not in_test.any():
-        return train
     if in_test.all():
         raise InputError(
             "every training row has the features of a test row; give a test part of other rows, "
