@@ -22,12 +22,16 @@ IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
 CORRECTED = re.compile("standard_error|p_value|balanced_error|tightness")
 
 
+def opened(name, folder, monkeypatch):
+    """The stored tables, with a copy of their sweep as the working folder."""
+    shutil.copytree(Path(__file__).parent / name, folder, dirs_exist_ok=True)
+    monkeypatch.chdir(folder)
+    return hb.load_results("stored")
+
+
 @pytest.fixture
 def released(tmp_path, monkeypatch):
-    """The stored tables, with a copy of their sweep as the working folder."""
-    shutil.copytree(Path(__file__).parent / "format_1", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return hb.load_results("stored")
+    return opened("format_1", tmp_path, monkeypatch)
 
 
 def test_every_model_still_predicts(released):
@@ -75,9 +79,7 @@ def test_running_it_again_says_why_it_retrains_and_keeps_the_old_models(released
 
 @pytest.fixture
 def format_2(tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).parent / "format_2", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return hb.load_results("stored")
+    return opened("format_2", tmp_path, monkeypatch)
 
 
 def test_format_2_comes_back_whole_with_no_work(format_2):
@@ -122,9 +124,7 @@ def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
 
 @pytest.fixture
 def format_3(tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).parent / "format_3", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return hb.load_results("stored")
+    return opened("format_3", tmp_path, monkeypatch)
 
 
 def test_format_3_comes_back_whole_with_no_work(format_3):

@@ -39,8 +39,10 @@ def exported_program(stack: Stack, features: int) -> torch.export.ExportedProgra
         with patch("builtins.len", _symbolic_len), warnings.catch_warnings(action="ignore"):
             # Before PyTorch 2.8 the default is `strict`, which cannot follow a `Model`.
             program = torch.export.export(model, (rows,), dynamic_shapes=shapes, strict=False)
-        for other in (_rows(count, features) for count in _CHECKED_ROWS):
-            torch.testing.assert_close(program.module()(other), model(other), rtol=1e-4, atol=1e-5)
+        exported = program.module()
+        for count in _CHECKED_ROWS:
+            other = _rows(count, features)
+            torch.testing.assert_close(exported(other), model(other), rtol=1e-4, atol=1e-5)
     except Exception as error:
         raise NotExportable(str(error).strip().partition("\n")[0]) from error
     return program

@@ -7,8 +7,8 @@ import torch
 
 from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
-from hbounds.hypotheses.module import Blueprint, ModuleStack, buffers_of, refuse_probabilities
-from hbounds.hypotheses.weights import load_weights
+from hbounds.hypotheses.module import Blueprint, ModuleStack, refuse_probabilities
+from hbounds.hypotheses.weights import buffers_of, load_weights
 from hbounds.usercode.row_function import require_row_function
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hbounds.hypotheses.module import ModuleStack, buffers_of
+from hbounds.hypotheses.module import ModuleStack
+from hbounds.hypotheses.weights import buffers_of
 from hbounds.training.batches import Batch
 from hbounds.training.options import TrainingSettings
 

@@ -29,7 +29,7 @@ _PERHAPS_ID = re.compile(
     rf"|(?i:(.*[\W_])?(row|record|case|sample|{_PEOPLE})(id|no)?)|.*[a-z](No|Nr|Num|Number|Key|Code)"
 )
 _NEARLY_UNIQUE = 0.9  # the share of distinct values that leaves an id some repeats
-_MOSTLY = 0.7  # of its steps that are one size in a counter; among draws, under 0.4 are
+_MOSTLY = 0.7  # the share of a counter's steps that have one size, far more than among draws
 _DEVIATIONS = 3  # beyond which a statistic is not put down to chance
 _MUCH_LESS = 0.2  # a factor that leaves room for some wrong labels
 
@@ -45,30 +45,38 @@ def id_columns(
     parts: list[Rows], table: Table, kept: Collection[str], remarks: Remarks
 ) -> list[str]:
     """The columns of the training part to drop. One that only the user can settle is refused."""
-    train, all_rows = parts[0], sum(map(len, parts))
-    if train.features.shape[1] > 1:  # a copy of a whole row repeats its id too
-        train = train[~train.features.duplicated().to_numpy()]
+    train = parts[0]
+    suspects = [n for n, column in train.features.items() if n not in kept and _may_be_id(column)]
+    if not suspects:
+        return []
+    all_rows = sum(map(len, parts))
+    feature_count = train.features.shape[1]
+    if feature_count > 1:  # a copy of a whole row repeats its id too
+        copies = train.features.duplicated().to_numpy()
+        train = train[~copies] if copies.any() else train
     labels = train.p.argmax(axis=1)
     dropped = []
-    for name in (name for name in train.features if name not in kept):
+    for name in suspects:
         column = train.features[name]
         role = _role(column, labels, all_rows)
+        key = _key(name, table)
         if role is Role.GROUP_ID and not _within_groups(column, train.groups):
             raise InputError(
                 f"column {name!r} repeats like the id of a group of rows, which a split would "
-                f"divide; add `group: {_keys([name], table)[1:-1]}` to keep each group whole, or "
-                f"if it is a feature, `keep_columns: {_keys([name], table)}`"
+                f"divide; add `group: {key}` to keep each group whole, or "
+                f"if it is a feature, `keep_columns: [{key}]`"
             )
         if role is Role.ID_OR_MEASUREMENT:
             raise InputError(
                 f"column {name!r} sorts the rows by class, as an id would in a sorted file; add "
-                f"`drop: {_keys([name], table)}`, or if it is a measurement, "
-                f"`keep_columns: {_keys([name], table)}`"
+                f"`drop: [{key}]`, or if it is a measurement, "
+                f"`keep_columns: [{key}]`"
             )
         if role is not Role.FEATURE:
             dropped.append(name)
-    cure = f"if it is a feature, add `keep_columns: {_keys(dropped, table)}`"
-    if len(dropped) == train.features.shape[1]:
+    keys = ", ".join(_key(name, table) for name in dropped)
+    cure = f"if it is a feature, add `keep_columns: [{keys}]`"
+    if len(dropped) == feature_count:
         raise InputError(f"{table.origin} has only a row index or an id beside its labels; {cure}")
     if dropped:
         names = listed(map(repr, dropped))
@@ -76,9 +84,17 @@ def id_columns(
     return dropped
 
 
-def _keys(names: list[str], table: Table) -> str:
-    """The columns as a config lists them."""
-    return json.dumps([name if table.named else int(name) for name in names], ensure_ascii=False)
+def _key(name: str, table: Table) -> str:
+    """The column as a config names it."""
+    return json.dumps(name, ensure_ascii=False) if table.named else name
+
+
+def _may_be_id(column: pd.Series) -> bool:
+    """Numbers with fractions are none, unless their name says that they are a saved index."""
+    if _SAVED.fullmatch(str(column.name)) or not is_numeric(column):
+        return True
+    values = column.to_numpy(dtype=float, na_value=0.0)
+    return bool((values == values.round()).all())
 
 
 def _within_groups(column: pd.Series, groups: np.ndarray | None) -> bool:
@@ -92,9 +108,10 @@ def _role(column: pd.Series, labels: np.ndarray, all_rows: int) -> Role:
     name = str(column.name)
     if _SAVED.fullmatch(name):
         return Role.ROW_ID
-    labels, column = labels[column.notna().to_numpy()], column.dropna()
+    labels = labels[column.notna().to_numpy()]
+    column = column.dropna()
     distinct = column.nunique()
-    if len(column) < FEW_ROWS or distinct < 2 or (is_numeric(column) and (column % 1).any()):
+    if len(column) < FEW_ROWS or distinct < 2:
         return Role.FEATURE
     if _PERSON.fullmatch(name):
         return Role.ROW_ID if distinct == len(column) else Role.GROUP_ID
@@ -140,7 +157,10 @@ def _role_of_whole_numbers(column: pd.Series, labels: np.ndarray, all_rows: int)
 
 
 def _repeats_by_chance(gaps: np.ndarray) -> bool:
-    """Whether values repeat about as often as n uniform draws from a span s do, n²/2s times."""
+    """Whether values repeat about as often as n uniform draws from a span s do, n²/2s times.
+
+    An id may have a repeat by mistake, so it takes two, and a third of the expected number.
+    """
     expected = len(gaps) ** 2 / (2 * gaps.sum())
     return bool(expected >= 2 and np.count_nonzero(gaps == 0) >= max(2, expected / 3))
 

@@ -67,7 +67,7 @@ def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: R
         found = _soft_labels(tables, labels, decimal, spec)
     groups: Sequence[np.ndarray | None] = [None] * len(tables)
     if group:
-        groups = _groups(tables, group[0], None if group[0] in categorical else decimal)
+        groups = _groups(tables, group[0], decimal, declared=group[0] in categorical)
     with under("target.defer.expert"):
         answers = [answers_in(t, experts, found.classes, spec, decimal) for t in tables]
     if experts:
@@ -100,16 +100,16 @@ def _stated_features(table: Table, spec: DatasetSpec) -> set[str]:
     return {name for key, columns in named.items() for name in find(key, columns, table.columns)}
 
 
-def _groups(tables: list[Table], name: str, decimal: str | None) -> list[np.ndarray]:
-    """A number for each value of the column, however it is spelt; without `decimal`, as a code."""
-    texts = [spellings(table.frame[name], decimal or ".", ["None"]) for table in tables]
+def _groups(tables: list[Table], name: str, decimal: str, declared: bool) -> list[np.ndarray]:
+    """A number for each value of the column. Only `declared` categories differ by spelling."""
+    mark = "." if declared else decimal
+    texts = [spellings(table.frame[name], mark, kept=["None"]) for table in tables]
     for table, text in zip(tables, texts, strict=True):
         if text.isna().any():
             where = table.place(int(text.isna().argmax()))
             raise InputError(f"group: {where} has no value in {name!r}; fill it in")
-    codes = (
-        category_codes(pd.concat(texts), decimal) if decimal else pd.factorize(pd.concat(texts))[0]
-    )
+    cells = pd.concat(texts)
+    codes = pd.factorize(cells)[0] if declared else category_codes(cells, decimal)
     train, test = np.split(codes, [len(texts[0])])
     if shared := sorted(set(texts[0][np.isin(train, test)])):
         raise InputError(

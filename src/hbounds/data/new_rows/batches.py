@@ -56,7 +56,7 @@ def _typed(table: Table, encoder: Encoder, remarks: Remarks) -> pd.DataFrame:
         numbers_in_columns(table, names, decimal, cure), table.frame.index, names
     )
     categories = [
-        _with_lost_text(table.frame[one.name], one, remarks) for one in encoder.categorical
+        _nulls_as_category(table.frame[one.name], one, remarks) for one in encoder.categorical
     ]
     return pd.concat([numbers, *categories], axis="columns")
 
@@ -77,7 +77,7 @@ def _decimal_mark(table: Table, names: list[str], source: Source) -> str:
     return other if marks.only[other] > marks.only[usual] else usual
 
 
-def _with_lost_text(column: pd.Series, feature: Categorical, remarks: Remarks) -> pd.Series:
+def _nulls_as_category(column: pd.Series, feature: Categorical, remarks: Remarks) -> pd.Series:
     """pandas reads a category such as NA as a null. If training had no other, that is what it was.
 
     An empty cell of a text file is no null.

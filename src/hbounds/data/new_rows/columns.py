@@ -11,7 +11,7 @@ from hbounds.data.encoding import UNSEEN, places_in
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import counted, listed
 from hbounds.data.source import Source
-from hbounds.data.values import as_numbers, as_text
+from hbounds.data.values import as_numbers, as_text, is_numeric
 from hbounds.errors import InputError
 
 
@@ -19,7 +19,7 @@ def named_as_trained(table: Table, encoder: Encoder) -> Table:
     """With the training file's names: its own if it has any, and otherwise by place."""
     if not table.named:
         names = _by_place(table, encoder.source)
-        return replace(table, frame=_under(names, table))
+        return replace(table, frame=_renamed(table, names))
     needed = [feature.name for feature in encoder.features]
     present = pd.Index(table.columns)
     if absent := [name for name in needed if name not in present]:
@@ -32,7 +32,8 @@ def named_as_trained(table: Table, encoder: Encoder) -> Table:
     return table
 
 
-def _under(names: tuple[str, ...], table: Table) -> pd.DataFrame:
+def _renamed(table: Table, names: tuple[str, ...]) -> pd.DataFrame:
+    """Its first columns, under these names."""
     return table.frame.iloc[:, : len(names)].set_axis(names, axis="columns")
 
 
@@ -66,13 +67,13 @@ def _by_place(table: Table, source: Source) -> tuple[str, ...]:
 
 
 def _is_blank(column: pd.Series) -> bool:
-    """Of a text file. A null that Python gives is a value."""
-    return bool(column.astype(str).str.strip().eq("").all())
+    """Whether every cell is empty text. Nulls, as Python gives them, are missing values instead."""
+    return not is_numeric(column) and bool(column.astype(str).str.strip().eq("").all())
 
 
 def _has_its_labels(table: Table, names: tuple[str, ...], source: Source) -> bool:
     """Whether any label columns of this layout are empty, or mostly hold labels."""
-    frame = _under(names, table)
+    frame = _renamed(table, names)
     texts = [as_text(frame[name]) for name in source.label_columns if name in names]
     if all(text.isna().all() for text in texts):
         return True
@@ -83,4 +84,5 @@ def _has_its_labels(table: Table, names: tuple[str, ...], source: Source) -> boo
     known = (label.removesuffix(".") for label in source.classes + source.other_labels)
     labels = Categorical("label", tuple(dict.fromkeys(known)))
     found = texts[0].dropna().str.removesuffix(".")  # some test files end each label so
-    return bool(np.mean(places_in(labels, found, source.decimal) != UNSEEN) > 0.5)
+    is_label = places_in(labels, found, source.decimal) != UNSEEN
+    return bool(is_label.sum() > (~is_label).sum())

@@ -149,9 +149,10 @@ def _check_validation_parts(store: Store, config: Config, example: Cell) -> None
         return
     named, data = example.dataset, load_dataset(store, example.data_id)
     shares = {training.validation for training in config.training}
-    for size, seed, share in product(named.train_sizes, config.seeds, shares):
+    for size, seed in product(named.train_sizes, config.seeds):
         rows = replace(example, train_size=size, seed=seed).sample(data)
-        if len(rows) * share < 1 or data.parted(rows, share).validation is None:
+        too_few = len(rows) * min(shares) < 1
+        if too_few or any(data.parted(rows, share).validation is None for share in shares):
             raise InputError(
                 f"datasets.{named.key}: {len(rows)} training rows leave none to `select` on, since "
                 "each class must keep some and a group is never divided; give it more rows or "

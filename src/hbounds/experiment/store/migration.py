@@ -19,7 +19,7 @@ from hbounds.data.entry import BUNDLED, GENERATED_TRAIN_SIZE
 from hbounds.errors import note
 from hbounds.evaluation.measurement import Decisions, Measurement
 from hbounds.evaluation.sampling import Sample
-from hbounds.experiment.config.grid import REVISIONS, Config, NamedDataset
+from hbounds.experiment.config.grid import REVISIONS, Cell, Config, NamedDataset
 from hbounds.experiment.store.ownership import RECORDS_RUNS, record_unclaimed, release_unclaimed
 from hbounds.experiment.store.plan import Plan
 from hbounds.experiment.store.prepared import (
@@ -128,7 +128,7 @@ def note_unchecked(plan: Plan) -> None:
     store, config = plan.store, plan.config
     note_retraining(store, config)
     networks = (cell for cell in config.cells.values() if not cell.set.batched)
-    if any([*plan.records("run", c)] != [*plan.records("run", c, earlier=True)] for c in networks):
+    if any(_has_earlier_evaluation(plan, cell) for cell in networks):
         note(
             "your networks were evaluated by an earlier release, whose certificate could be false "
             "with max pooling; the next run evaluates them again"
@@ -139,6 +139,11 @@ def note_unchecked(plan: Plan) -> None:
             "rows leak, and erased some categories; the next run reads it again, and retrains if "
             "it differs"
         )
+
+
+def _has_earlier_evaluation(plan: Plan, cell: Cell) -> bool:
+    """Whether a record of an earlier revision stands in for one that the cell lacks."""
+    return list(plan.records("run", cell, earlier=True)) != list(plan.records("run", cell))
 
 
 def _read_in(version: int, named: NamedDataset, norm: float) -> NamedDataset:

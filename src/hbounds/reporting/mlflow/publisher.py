@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from hbounds.experiment.store.exports import FILES
@@ -68,14 +68,15 @@ def retract(plan: Plan, cell_ids: set[str]) -> list[str]:
     database = Tracking.of(plan.root.parent).database
     if not (database and database.exists()):
         return []
+    kept = []
     with _opened(plan) as experiment:
-        runs = [run for run in experiment.runs() if run.data.tags[_KEY] in cell_ids]
-        registered = [run for run in runs if experiment.is_registered(run)]
-        for run in runs:
-            if run not in registered:
+        for run in (run for run in experiment.runs() if run.data.tags[_KEY] in cell_ids):
+            if experiment.is_registered(run):
+                kept.append(run.info.run_name)
+            else:
                 experiment.updater.client.delete_run(run.info.run_id)
         experiment.purge({_REPORT, *cell_ids})
-    return [run.info.run_name for run in registered]
+    return kept
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,13 @@ class _Experiment:
 
     def runs(self, view: int = _ACTIVE, key: str = "") -> list[Any]:
         """Ours. Where a run names no project, a cell's id shows it to be so; a report's cannot."""
-        found, token, only = [], None, key and f"tags.`{_KEY}` = '{key}'"
-        while True:
-            page = self.updater.client.search_runs([self.id], only, view, page_token=token)
-            for run in (run for run in page if _KEY in run.data.tags):
+        only = key and f"tags.`{_KEY}` = '{key}'"
+        found = []
+        for run in _all_pages(partial(self.updater.client.search_runs, [self.id], only, view)):
+            if _KEY in run.data.tags:
                 usual = "" if run.data.tags[_KEY] == _REPORT else self.project
                 found += [run] if run.data.tags.get(_PROJECT, usual) == self.project else []
-            if not (token := page.token):
-                return found
+        return found
 
     def sync(self, wanted: list[Run], only_new: bool = False, named: Collection[str] = ()) -> None:
         """Given all the keys that are `named`, the other runs are marked."""
@@ -124,17 +124,22 @@ class _Experiment:
 
     def is_registered(self, run: Any) -> bool:
         """Whether a version in the model registry is loaded from this run's files."""
-        return any(run.info.run_id in origin for origin in self._origins)
+        run_id = run.info.run_id  # a source in the run's folder has it in its path
+        return any(run_id == one.run_id or run_id in one.source for one in self._model_versions)
 
     @cached_property
-    def _origins(self) -> list[str]:
-        """Of each version: its run, and its source, which has a run's id if it is in its folder."""
-        origins, token = [], None
-        while True:
-            page = self.updater.client.search_model_versions(page_token=token)
-            origins += [f"{version.run_id} {version.source}" for version in page]
-            if not (token := page.token):
-                return origins
+    def _model_versions(self) -> list[Any]:
+        return list(_all_pages(self.updater.client.search_model_versions))
+
+
+def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    """The results of one of the client's searches, which come a page at a time."""
+    token = None
+    while True:
+        page = search(page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
 
 @contextmanager

@@ -96,11 +96,9 @@ def _sparing_the_users(old: Any, wanted: dict[str, str]) -> dict[str, str]:
     """The `wanted` tags, except where the run's value is not the one that hbounds last wrote."""
     had = old.data.tags
     written = json.loads(had[_WRITTEN]) if _WRITTEN in had else _presumed(old, wanted)
-    free = {
-        name: text
-        for name, text in wanted.items()
-        if had.get(name, text) == text or digest(had[name]) == written.get(name)
-    }
+    changed = {name for name in had.keys() & wanted.keys() if had[name] != wanted[name]}
+    users = {name for name in changed if digest(had[name]) != written.get(name)}
+    free = {name: text for name, text in wanted.items() if name not in users}
     written |= {name: digest(text) for name, text in free.items() if text}
     return free | {_WRITTEN: json.dumps(written, sort_keys=True)}
 

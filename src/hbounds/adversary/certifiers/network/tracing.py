@@ -151,7 +151,8 @@ def _trace(model: Stack, features: int) -> Trace:
         quiet.setLevel(logging.CRITICAL)
         with torch.no_grad():
             module = _recorded(of_row, arguments)
-            # PyTorch's own circular padding, for one, works in place below the first pass's view.
+            # Some of PyTorch's own operations, such as circular padding, unfold into in-place ones
+            # only as they are recorded. A second pass makes those pure too.
             if any(_name(node).endswith("_") for node in module.graph.nodes):
                 module = _recorded(module, arguments)
     except Exception as error:
