@@ -9,13 +9,13 @@ import time
 import torch
 from tabulate import tabulate
 
+from hbounds.calibration.claims import Consistency, Inequality
+from hbounds.calibration.refutation import refute
+from hbounds.calibration.search import Search, calibrate
 from hbounds.losses.base import Loss, PlainLoss
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import results_for
-from hbounds.theory.calibration.claims import Consistency, Inequality
-from hbounds.theory.calibration.refutation import refute
-from hbounds.theory.calibration.search import Search, calibrate
 from hbounds.theory.setting import Setting
 
 SWEPT = [*(f"{f}/{a}" for f in PAPER_FAMILIES for a in PAPER_AUXILIARIES), "logistic"]

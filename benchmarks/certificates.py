@@ -14,8 +14,8 @@ from torch import nn
 
 import hbounds as hb
 from benchmarks.clock import ROOT, python
-from hbounds.adversary.certifiers.network.certifier import NetworkCertifier
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
+from hbounds.certificates.crown.certifier import NetworkCertifier
 from hbounds.hypotheses.recognition import as_member
 
 DATA = ROOT.parent / "shared" / "data"

@@ -19,14 +19,14 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
+from hbounds.best_in_class.convex_fit import certified_fit
+from hbounds.config.parsing import parse_config
 from hbounds.data.generators import Layout, gaussian_mixture
-from hbounds.evaluation.convex_fit import certified_fit
 from hbounds.evaluation.distribution import Distribution
-from hbounds.experiment.config.parsing import parse_config
-from hbounds.experiment.planning.planner import plan_config
 from hbounds.hypotheses.sets import Linear
-from hbounds.jobs.tasks import run_job
+from hbounds.pipeline.jobs.tasks import run_job
+from hbounds.pipeline.planning.planner import plan_config
 from hbounds.reporting.tables.long_tables import long_tables
 
 SMOOTH = ["logistic", "c_loss", "coherence", "*/exp", "*/sq_hinge", "*/logistic"]

@@ -10,18 +10,18 @@ from pyautoattack import AutoAttack
 
 import hbounds as hb
 from benchmarks.clock import seconds
-from hbounds.adversary.threat import Threat
 from hbounds.api.loading import Model
-from hbounds.data.entry import DatasetSpec
+from hbounds.attacks.threat import Threat
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare, read
-from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.data.spec import DatasetSpec
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.measuring import measure
+from hbounds.evaluation.measure import measure
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import Relu
 from hbounds.losses.catalog import LOSSES
 from hbounds.training.batches import Examples
-from hbounds.training.options import TrainingSettings
+from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
 

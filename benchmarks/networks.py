@@ -13,12 +13,12 @@ import hbounds as hb
 from benchmarks.clock import ROOT
 from benchmarks.usual import network_loop
 from examples.convnet import small
-from hbounds.experiment.config.file import read_config
-from hbounds.experiment.planning.planner import plan_config
-from hbounds.experiment.store.models import stored_model
-from hbounds.jobs.context import JobContext
-from hbounds.jobs.device import keep_freed_memory
-from hbounds.jobs.train import train_stack
+from hbounds.config.file import read_config
+from hbounds.pipeline.jobs.context import JobContext
+from hbounds.pipeline.jobs.device import keep_freed_memory
+from hbounds.pipeline.jobs.train import train_stack
+from hbounds.pipeline.planning.planner import plan_config
+from hbounds.store.models import stored_model
 
 GAMMA, SHAPE, SEEDS, STEPS = 0.1, (1, 28, 28), [0, 1, 2], 150
 _QUICK = {"queries": 0, "restarts": 1, "attack_steps": 10}

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray as Array
 
-from hbounds.evaluation.paired_test import paired_p_value
+from hbounds.analysis.paired_test import paired_p_value
+from hbounds.core.interval import Interval
 from hbounds.evaluation.sampling import Sample
-from hbounds.interval import Interval
-from hbounds.theory.target import ZERO_ONE
+from hbounds.targets.base import ZERO_ONE
 
 Learner = Callable[[Array, Array, Array], Array]
 CLASSES, FEATURES, FOLDS = 3, 6, (2, 3, 5, 10)

@@ -20,8 +20,8 @@ import pandas as pd
 import torch
 import yaml
 
-from hbounds.experiment.planning.planner import make_plan
-from hbounds.jobs.tasks import run_job
+from hbounds.pipeline.jobs.tasks import run_job
+from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 
 from benchmarks.clock import ROOT, Usage, python
-from hbounds.experiment.store.plan import Plan
+from hbounds.store.plan import Plan
 
 _MIXTURE = {"source": "gaussian_mixture", "size": 200, "eval_size": 500}
 _LEAN = {"best_in_class": False, "calibrate": False}
@@ -98,5 +98,5 @@ def _many_cells(folder: Path, datasets: int, trained: Plan) -> dict[tuple[str, s
             shutil.copyfile(original.path, record.path)
     usages["planned once stored"] = _snakemake(folder, grid, "-n")
     for name, step in (("tabulated", "tables"), ("reported", "report")):
-        usages[name] = python(["-m", "hbounds.steps", plan.path, step], folder)
+        usages[name] = python(["-m", "hbounds.cli.steps", plan.path, step], folder)
     return {(f"{len(plan.config.cells):,} cells", name): one for name, one in usages.items()}

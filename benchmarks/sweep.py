@@ -19,13 +19,13 @@ import hbounds as hb
 from benchmarks.clock import ROOT, python, seconds
 from benchmarks.intervals import figures
 from benchmarks.usual import loop
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
+from hbounds.config.grid import Cell
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.measuring import measure
-from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import load_dataset
+from hbounds.evaluation.measure import measure
 from hbounds.hypotheses.sets import Linear, Relu
+from hbounds.store.plan import Plan
+from hbounds.store.prepared import load_dataset
 
 RELEASE, GRID = "4a132bd", "benchmarks/grid.yaml"
 CONFIGS = {"lean": GRID, "full": GRID, "default": "config/config.yaml"}

@@ -12,15 +12,15 @@ import torch
 import hbounds as hb
 from benchmarks.clock import seconds
 from benchmarks.usual import loop
-from hbounds.adversary.threat import Threat
-from hbounds.experiment.config.parsing import parse_config
-from hbounds.experiment.planning.planner import plan_config
+from hbounds.attacks.threat import Threat
+from hbounds.config.parsing import parse_config
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.jobs.context import JobContext
-from hbounds.jobs.device import keep_freed_memory
-from hbounds.jobs.train import train_stack
+from hbounds.pipeline.jobs.context import JobContext
+from hbounds.pipeline.jobs.device import keep_freed_memory
+from hbounds.pipeline.jobs.train import train_stack
+from hbounds.pipeline.planning.planner import plan_config
 from hbounds.training.batches import Examples
-from hbounds.training.options import TrainingSettings
+from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task, Trainer, without_autograd
 
 SHAPES = ((2, 0), (2, 32), (64, 0), (64, 64), (784, 0), (784, 128))

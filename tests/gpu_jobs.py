@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hbounds.experiment.config.parsing import parse_config
-from hbounds.experiment.planning.planner import plan_config
-from hbounds.jobs.tasks import run_job
+from hbounds.config.parsing import parse_config
+from hbounds.pipeline.jobs.tasks import run_job
+from hbounds.pipeline.planning.planner import plan_config
 from hbounds.reporting.tables.long_tables import long_tables
 
 ROOT = Path(__file__).parents[1]

@@ -7,17 +7,17 @@ from pathlib import Path
 import torch
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
-from hbounds.data.entry import DatasetSpec
+from hbounds.attacks.threat import Threat
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare, read
-from hbounds.evaluation.budgets import EvaluationSettings
-from hbounds.evaluation.measuring import measure
+from hbounds.data.spec import DatasetSpec
+from hbounds.evaluation.measure import measure
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.catalog import LOSSES
 from hbounds.training.batches import Examples
 from hbounds.training.objectives import PGD
-from hbounds.training.options import TrainingSettings
+from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
 TERMWISE = [name for name in LOSSES if hb.loss(name).termwise]

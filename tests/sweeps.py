@@ -8,8 +8,8 @@ from pathlib import Path
 import yaml
 
 import hbounds as hb
-from hbounds.experiment.planning.planner import make_plan
-from hbounds.jobs.tasks import run_job
+from hbounds.pipeline.jobs.tasks import run_job
+from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
 
 ROOT = Path(__file__).parents[1]

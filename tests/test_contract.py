@@ -8,11 +8,12 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.adversary.certifiers import CERTIFIERS, certifier_of
-from hbounds.adversary.threat import Threat
-from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.attacks.threat import Threat
+from hbounds.certificates.catalog import CERTIFIERS, certifier_of
+from hbounds.core.usercode.source import LiveCode
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.lemmas import minimum_is_attained
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.layers import LinearStack, ReluStack, apply
 from hbounds.hypotheses.sets import KINDS, AllFunctions, HypothesisSet, Linear, Module, Relu
 from hbounds.hypotheses.stack import Geometry
@@ -20,9 +21,8 @@ from hbounds.losses.auxiliaries import Hinge
 from hbounds.losses.base import Loss, PlainLoss, margin
 from hbounds.losses.catalog import LOSSES
 from hbounds.losses.families import SumLoss
-from hbounds.theory.target import Target
+from hbounds.targets.base import Target
 from hbounds.training.trainer import TRAINERS
-from hbounds.usercode.source import LiveCode
 from tests.models import NORMS, measured, normal, random_model
 from tests.sweeps import sweep
 

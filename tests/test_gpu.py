@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
-from hbounds.evaluation.budgets import EvaluationSettings
-from hbounds.evaluation.convex_fit import certified_fit
+from hbounds.attacks.threat import Threat
+from hbounds.best_in_class.convex_fit import certified_fit
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.jobs.device import claimed_device
+from hbounds.pipeline.jobs.device import claimed_device
 from tests import gpu_jobs
 from tests.models import NORMS, TERMWISE, finished, measured, normal, random_model, trainer_for
 

@@ -18,10 +18,10 @@ from scipy.special import logsumexp
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.experiment.config.file import read_config
-from hbounds.experiment.planning.planner import make_plan
-from hbounds.experiment.store.ownership import is_recorded, record_run
-from hbounds.experiment.store.plan import Plan
+from hbounds.config.file import read_config
+from hbounds.pipeline.planning.planner import make_plan
+from hbounds.store.ownership import is_recorded, record_run
+from hbounds.store.plan import Plan
 from tests.sweeps import environment, sweep, write_config
 
 

@@ -9,7 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Loss": "losses.base",
     "audit": "api.auditing",
     "check": "api.checking",

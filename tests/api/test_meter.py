@@ -1,9 +1,9 @@
 import sys
 
 from hbounds.api.meter import Meter, showing
-from hbounds.experiment.planning.planner import make_plan
-from hbounds.files import write_text
-from hbounds.jobs.tasks import run_job
+from hbounds.core.files import write_text
+from hbounds.pipeline.jobs.tasks import run_job
+from hbounds.pipeline.planning.planner import make_plan
 from tests.sweeps import LEAN, write_config
 
 

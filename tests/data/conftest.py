@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hbounds.data.entry import read_dataset
 from hbounds.data.limits import Limits
 from hbounds.data.prepare import prepare, read
+from hbounds.data.spec import read_dataset
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hbounds.core.errors import InputError
 from hbounds.data.encoder import Encoder
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.new_rows.batches import encode
 from hbounds.data.new_rows.given import as_table
 from hbounds.data.remarks import Remarks
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 
 
 def encoded(encoder, rows, remarks=None):

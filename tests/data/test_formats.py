@@ -14,7 +14,7 @@ import torch
 from sklearn.datasets import dump_svmlight_file
 from sklearn.utils import Bunch
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
 
 RNG = np.random.default_rng(0)
 COLOUR, LABELS = RNG.integers(0, 256, (6, 3, 32, 32), np.uint8), np.array([0, 0, 1, 1, 2, 2])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
 
 
 @pytest.fixture

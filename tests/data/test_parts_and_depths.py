@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
 
 
 def write_images(folder, names, dtype=np.uint8, top=255, suffix="png"):

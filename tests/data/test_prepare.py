@@ -6,10 +6,10 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
+from hbounds.core.errors import InputError
 from hbounds.data.describe import describe
 from hbounds.data.limits import Limits
 from hbounds.data.preparation.relabel import TEACHER_PENALTY
-from hbounds.errors import InputError
 
 SMALL = "a,b,site,y\n0,10,n,cat\n2,50,s,dog\n4,30,n,dog\n"
 

@@ -14,8 +14,8 @@ import scipy.io
 import scipy.sparse
 from sklearn.utils import Bunch
 
+from hbounds.core.errors import InputError
 from hbounds.data.readers import openml
-from hbounds.errors import InputError
 from tests.data.test_encoding import encoded
 
 X, Y = [[1, 0.5], [2, 1.5], [3, 2.5], [4, 3.5]], ["a", "b", "a", "b"]

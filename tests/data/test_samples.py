@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds.config.file import read_config
 from hbounds.data.generators import Layout, gaussian_mixture
-from hbounds.experiment.config.file import read_config
 from tests.sweeps import sweep, write_config
 
 MIXTURE = {"source": "gaussian_mixture", "eval_size": 100}

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 import torch
 
+from hbounds.core.errors import InputError
 from hbounds.data.scores import read_with_classes
-from hbounds.errors import InputError
 
 SCORES = [[0.5, -1.0, 2.0], [1.5, 0.25, 0.0]]
 NAMED = pd.DataFrame(SCORES, columns=["cat", "dog", "fox"])

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 import pytest
 
-from hbounds.data.entry import DatasetSpec, read_dataset
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
+from hbounds.data.spec import DatasetSpec, read_dataset
 
 
 def tupled(value):
@@ -64,6 +64,6 @@ def test_bad_keys_are_named(tmp_path, keys, message):
 
 
 def test_the_spec_imports_nothing_heavy():
-    code = "import sys, hbounds.data.entry, hbounds.data.limits; print(*sys.modules)"
+    code = "import sys, hbounds.data.spec, hbounds.data.limits; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "pandas", "sklearn"} & set(loaded)

@@ -3,8 +3,8 @@ import gzip
 import numpy as np
 import pytest
 
+from hbounds.core.errors import InputError
 from hbounds.data.describe import describe
-from hbounds.errors import InputError
 
 BODY = "1.5,-2.25,cat\n3.5,0.5,dog\n1200.75,7.5,cat\n4.5,8.5,dog\n"
 PLAIN = "a,b,y\n" + BODY

@@ -7,10 +7,10 @@ import torch
 from scipy.optimize import linprog
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
-from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.attacks.threat import Threat
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.predictions import options, worst_regret
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import LOSSES

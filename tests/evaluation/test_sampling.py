@@ -8,13 +8,13 @@ from scipy import stats
 
 import hbounds as hb
 from benchmarks import ranking
-from hbounds.evaluation.paired_test import paired_p_value
+from hbounds.analysis.paired_test import paired_p_value
+from hbounds.core.interval import Interval
 from hbounds.evaluation.sampling import Sample
-from hbounds.interval import Interval
 from hbounds.reporting.mlflow.runs import VIEW, cell_runs
 from hbounds.reporting.paper.display import for_reading
 from hbounds.reporting.prose import findings
-from hbounds.theory.target import ZERO_ONE, Target
+from hbounds.targets.base import ZERO_ONE, Target
 from tests.sweeps import sweep
 
 

@@ -4,7 +4,7 @@ import cvxpy as cp
 import pytest
 import torch
 
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
 from hbounds.hypotheses.norms import BALLS
 from tests.models import NORMS, normal
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.hypotheses.stack import Stack
 from tests.models import NORMS, normal, random_model, trainer_for

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import hbounds as hb
-from hbounds.experiment.cluster.host import host_of
-from hbounds.experiment.config.file import read_config, read_entries
+from hbounds.config.file import read_config, read_entries
+from hbounds.pipeline.cluster.host import host_of
 from tests.sweeps import ROOT, command, write_config
 
 PARENT = """

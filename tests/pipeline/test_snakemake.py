@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import hbounds as hb
-from hbounds.experiment.store.progress import claimed
 from hbounds.reporting.mlflow.publisher import publish_cells
 from hbounds.reporting.views import build_view
+from hbounds.store.progress import claimed
 from tests.sweeps import (
     LEAN,
     ROOT,

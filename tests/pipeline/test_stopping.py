@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from hbounds.experiment.planning.planner import make_plan
-from hbounds.experiment.store.progress import failures, is_running
+from hbounds.pipeline.planning.planner import make_plan
+from hbounds.store.progress import failures, is_running
 from tests.sweeps import ROOT, environment, write_config
 
 ROUNDS = int(os.environ.get("HBOUNDS_SIGNALS", "4"))

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from hbounds.experiment.planning.planner import make_plan
+from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.prose import findings, wording
 from hbounds.reporting.tables.ranking import FEW_SEEDS
 from hbounds.reporting.tabulate import write_tables

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.interval import Interval
+from hbounds.core.interval import Interval
 from hbounds.losses.catalog import LOSSES
-from hbounds.losses.minima.numerical import into_box
+from hbounds.losses.minimal_risk.numerical import into_box
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import BOUNDS, results_for
 from hbounds.theory.expression import parse_bound

@@ -10,15 +10,15 @@ import torch
 from sklearn.metrics import top_k_accuracy_score
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
-from hbounds.evaluation.convex_fit import certified_fit
+from hbounds.attacks.threat import Threat
+from hbounds.best_in_class.convex_fit import certified_fit
+from hbounds.best_in_class.set_bound import set_bound
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.predictions import options, worst_regret
-from hbounds.evaluation.set_bound import set_bound
 from hbounds.hypotheses.sets import Linear
 from hbounds.losses.base import PlainLoss
-from hbounds.theory.target import TopK
-from tests.evaluation.test_set_bound import members_around
+from hbounds.targets.base import TopK
+from tests.best_in_class.test_set_bound import members_around
 from tests.models import normal
 
 
@@ -128,7 +128,10 @@ def test_no_member_beats_the_set_bound(name, hard):
     p = torch.eye(3).double()[p.argmax(-1)] if hard else p
     on = Distribution(x, p, Linear(W=5), Threat(2.0, 0.0), TopK("top_k", picks=2))
     fit = certified_fit(loss, on)
-    scores, bound = on.scores(members_around(fit.model, loss, on)), set_bound(loss, on, fit.tilts)
+    scores, bound = (
+        on.scores(members_around(fit.model, loss, on)),
+        set_bound(loss, on, fit.certificate),
+    )
     errors = 1 - p.expand_as(scores).gather(-1, scores.topk(2).indices).sum(-1).mean(-1)
     risks = loss.conditional_risk(scores, p).mean(-1).numpy()
     assert (errors.numpy() <= bound(risks + 1e-9)).all()

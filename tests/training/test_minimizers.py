@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import Linear

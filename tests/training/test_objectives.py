@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
-from hbounds.errors import InputError
+from hbounds.attacks.threat import Threat
+from hbounds.core.errors import InputError
+from hbounds.core.usercode.source import UserCode
 from hbounds.hypotheses.sets import Linear, Module, Relu
 from hbounds.training.intervals import interval_gradients
 from hbounds.training.objectives import PGD, Clean, Ibp, Smooth, Trades, read_objectives
-from hbounds.usercode.source import UserCode
 from tests.models import finished, normal, random_model, trainer_for
 from tests.sweeps import LEAN, sweep
 

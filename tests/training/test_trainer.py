@@ -6,15 +6,15 @@ from sklearn.svm import LinearSVC
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import hbounds as hb
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import AllFunctions, Linear, Relu
 from hbounds.losses.base import PlainLoss, margin
 from hbounds.losses.catalog import PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.training.batches import Examples, Sampler
 from hbounds.training.mixing import StackAscent, over_labels
-from hbounds.training.options import TrainingSettings
 from hbounds.training.rates import score_scale
+from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 from tests.models import (
     NORMS,

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hbounds.adversary.threat import Threat
+from hbounds.analysis.assessment import Problem, assess
+from hbounds.attacks.threat import Threat
+from hbounds.core.errors import InputError, under
 from hbounds.data.scores import read_target, read_with_classes
-from hbounds.errors import InputError, under
-from hbounds.evaluation.assessment import Problem, assess
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
 from hbounds.hypotheses.free_scores import TableStack
 from hbounds.hypotheses.sets import AllFunctions
 from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.targets.base import ZERO_ONE
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.minimal_risk import tried
 from hbounds.theory.setting import Setting
-from hbounds.theory.target import ZERO_ONE
 
 _WORST_ROWS = 10
 

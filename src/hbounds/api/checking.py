@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from hbounds.calibration.claims import Claim, Consistency, Inequality
+from hbounds.calibration.constants import BestBound, growth
+from hbounds.calibration.curve import MAX_CLASSES, Point
+from hbounds.calibration.examination import Examination, Request, examine
+from hbounds.calibration.proof import SIMPLICES
+from hbounds.core.errors import InputError, under
+from hbounds.core.settings import checked, several, short, whole
+from hbounds.core.usercode.source import LiveCode
 from hbounds.data.targets import TargetSpec
-from hbounds.errors import InputError, under
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import UserFunction
-from hbounds.settings import checked, several, short, whole
-from hbounds.theory.calibration.claims import Claim, Consistency, Inequality
-from hbounds.theory.calibration.constants import BestBound, growth
-from hbounds.theory.calibration.curve import MAX_CLASSES, Point
-from hbounds.theory.calibration.examination import Examination, Request, examine
-from hbounds.theory.calibration.proof import SIMPLICES
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.loss_choice import LossChoice
-from hbounds.usercode.source import LiveCode
 
 _box = checked(lambda s: s > 0, "leaves no scores to search; use a number above 0, or inf")
 _epsilon = checked(lambda e: 1e-4 <= e <= 0.5, "is out of range; use 0.0001 to 0.5")

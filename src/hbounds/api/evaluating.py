@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hbounds import settings
-from hbounds.adversary.threat import Threat
+from hbounds.analysis.assessment import Problem, assess
+from hbounds.attacks.threat import Threat
+from hbounds.config.parsing import read_gamma, read_norm
+from hbounds.core import settings
+from hbounds.core.errors import InputError, under
 from hbounds.data.preparation.relabel import pooled
 from hbounds.data.scores import read_target, read_with_classes
-from hbounds.errors import InputError, under
-from hbounds.evaluation.assessment import Problem, assess
-from hbounds.evaluation.budgets import EvaluationSettings
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
-from hbounds.experiment.config.parsing import read_gamma, read_norm
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.recognition import as_member
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.theory.loss_choice import LossChoice

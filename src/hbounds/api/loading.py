@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from hbounds.errors import InputError
-from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.store.models import stored_member, stored_model
-from hbounds.experiment.store.prepared import load_dataset
-from hbounds.experiment.store.records import Record, Store
+from hbounds.config.grid import Cell
+from hbounds.core.errors import InputError
 from hbounds.hypotheses.stack import Stack, converted
+from hbounds.store.models import stored_member, stored_model
+from hbounds.store.prepared import load_dataset
+from hbounds.store.records import Record, Store
 
 
 class Model(nn.Module):

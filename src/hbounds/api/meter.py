@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from hbounds.experiment.store.plan import Plan
+from hbounds.store.plan import Plan
 
 _LINE_SECONDS = 30.0
 _START_SECONDS, _VIEW_SECONDS = 3.0, 0.05  # in the plan's estimated seconds: of a job, of a cell

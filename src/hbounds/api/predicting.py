@@ -13,17 +13,17 @@ import numpy as np
 import torch
 
 from hbounds.api.loading import Model, stored, usable
+from hbounds.config.grid import Cell
+from hbounds.core.errors import InputError
 from hbounds.data.encoder import Encoder
 from hbounds.data.new_rows.batches import encode
 from hbounds.data.new_rows.given import as_table
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks
-from hbounds.errors import InputError
-from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.store.exports import MODEL, PREPROCESSING, preprocessing_of
-from hbounds.experiment.store.models import stored_model
-from hbounds.experiment.store.records import Record
 from hbounds.hypotheses.stack import Stack
+from hbounds.store.exports import MODEL, PREPROCESSING, preprocessing_of
+from hbounds.store.models import stored_model
+from hbounds.store.records import Record
 
 _ROWS = 1024  # that are scored at a time
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hbounds.api.supervision import supervise
-from hbounds.errors import InputError, under, unknown
-from hbounds.experiment.config.parsing import parse_config
-from hbounds.experiment.planning.planner import make_plan, plan_config
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.progress import is_running
-from hbounds.settings import whole
+from hbounds.config.parsing import parse_config
+from hbounds.core.errors import InputError, under, unknown
+from hbounds.core.settings import whole
+from hbounds.pipeline.planning.planner import make_plan, plan_config
+from hbounds.store.plan import Plan
+from hbounds.store.progress import is_running
 
 if TYPE_CHECKING:
     from hbounds.reporting.results import Results
@@ -90,7 +90,8 @@ def snakefile() -> str:
 def pipeline() -> Path:
     """The folder of the Snakefile: the checkout's, or the copy that a wheel carries."""
     package = Path(str(files("hbounds")))
-    return package / "pipeline" if (package / "pipeline").exists() else package.parents[1]
+    installed = package / "pipeline"
+    return installed if (installed / "Snakefile").exists() else package.parents[1]
 
 
 def _profile(name: str) -> Path:

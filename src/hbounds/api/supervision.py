@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import psutil
 
 from hbounds.api.meter import Meter, showing
-from hbounds.experiment.cluster.host import WATCHED
-from hbounds.experiment.cluster.stopping import GRACE, forget_stops, kill_descendants
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.progress import failures
-from hbounds.signals import noting_signals
+from hbounds.core.signals import noting_signals
+from hbounds.pipeline.cluster.host import WATCHED
+from hbounds.pipeline.cluster.stopping import GRACE, forget_stops, kill_descendants
+from hbounds.store.plan import Plan
+from hbounds.store.progress import failures
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import numpy as np
 from sklearn import datasets
 
 from hbounds.data.dataset import Points
-from hbounds.data.entry import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
 from hbounds.data.generators import GENERATORS
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.raw import Raw, Rows, as_frame, numbered
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.source import Source
+from hbounds.data.spec import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
 from hbounds.hypotheses.images import ImageShape
 from hbounds.theory.witnesses import WITNESSES
 

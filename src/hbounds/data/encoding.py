@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.categories import NO_VALUE, canonical, spellings
 from hbounds.data.encoder import Categorical, Category, Encoder
 from hbounds.data.values import OTHER_MARK, is_numeric
-from hbounds.errors import InputError
 
 UNSEEN = -1  # the place of a value that is none of the categories
 _BLOCK_VALUES = 4_000_000  # that are imputed at a time, so that x is the only large array

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hbounds.core.errors import InputError
 from hbounds.data.dataset import Points
-from hbounds.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from hbounds.errors import InputError
-from hbounds.settings import key, whole
+from hbounds.core.errors import InputError
+from hbounds.core.settings import key, whole
 
 
 @dataclass(frozen=True)

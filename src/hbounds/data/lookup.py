@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from hbounds.data.entry import ColumnKey
+from hbounds.core.errors import InputError, under, unknown
 from hbounds.data.remarks import listed
-from hbounds.errors import InputError, under, unknown
+from hbounds.data.spec import ColumnKey
 
 _LABEL = re.compile(r"labels?|fine_labels?|targets?")
 _ABOUT_LABEL = re.compile(r"(.*[\W_])?labels?([\W_].*)?|targets?([\W_]names?)?")

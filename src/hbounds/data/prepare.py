@@ -13,7 +13,6 @@ from hbounds.data.columns.interpret import interpret
 from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.data.encoder import Encoder
 from hbounds.data.encoding import unscaled
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.generators import noisy
 from hbounds.data.limits import Limits
 from hbounds.data.preparation.features import (
@@ -31,6 +30,7 @@ from hbounds.data.preparation.split import class_repeats, split, with_folds
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.openml import download
 from hbounds.data.remarks import Remarks, counted
+from hbounds.data.spec import DatasetSpec
 
 
 def read(spec: DatasetSpec, limits: Limits, downloads: Path) -> tuple[Raw, Remarks]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hbounds.data.dataset import Dataset, Points
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.generators import GENERATORS, noisy
+from hbounds.data.spec import DatasetSpec
 
 _BLOCK = 1000  # rows that are generated at a time, so that a sample begins with every smaller one
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError, under
 from hbounds.data.columns.kinds import numbers_in
 from hbounds.data.columns.labels import are_counts, distribution
 from hbounds.data.dataset import Points
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import UNLIMITED
 from hbounds.data.lookup import find
 from hbounds.data.raw import numbered
@@ -20,9 +20,9 @@ from hbounds.data.readers.arrays import from_array
 from hbounds.data.readers.detection import read_file
 from hbounds.data.readers.table import Table, decimal_mark, from_frame
 from hbounds.data.remarks import Remarks, listed
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.targets import TargetSpec
 from hbounds.data.values import as_numbers, as_text
-from hbounds.errors import InputError, under
 
 # An audit has no config in which to raise a limit, and makes nothing larger than its inputs.
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.data.entry import ColumnKey, DatasetSpec, read_column
+from hbounds.core.errors import InputError, under, unknown
+from hbounds.core.settings import checked, mapping, number, one_of, several, short, whole
 from hbounds.data.limits import Limits
 from hbounds.data.remarks import Remarks, listed
-from hbounds.errors import InputError, under, unknown
-from hbounds.settings import checked, mapping, number, one_of, several, short, whole
-from hbounds.theory.target import Target, TopK
+from hbounds.data.spec import ColumnKey, DatasetSpec, read_column
+from hbounds.targets.base import Target, TopK
 
 FORMS = (
     "balanced, {weights: {CLASS: W}}, {costs: FILE}, {abstain: COST}, "

@@ -1,1 +1,1 @@
-"""Risks as intervals, best-in-class risks and verdicts."""
+"""A model's risks on a finite distribution, as intervals."""

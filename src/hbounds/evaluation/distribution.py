@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
+from hbounds.core.interval import Interval
+from hbounds.core.score_range import ScoreRange
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Stack
-from hbounds.interval import Interval
 from hbounds.losses.base import Loss, widest
+from hbounds.targets.base import ZERO_ONE, Target
 from hbounds.theory.minimal_risk import surrogate_minimum
-from hbounds.theory.setting import ScoreRange, Setting
-from hbounds.theory.target import ZERO_ONE, Target
+from hbounds.theory.setting import Setting
 
 T = TypeVar("T")
 _CHUNK = 2**21  # values in the largest tensor of an evaluation; a GPU takes 8 times as many

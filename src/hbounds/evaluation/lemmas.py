@@ -2,8 +2,8 @@
 
 import torch
 
-from hbounds.adversary.attack import Attack, Budget
-from hbounds.adversary.robustness import robustness
+from hbounds.certificates.attack import Attack, Budget
+from hbounds.certificates.robustness import robustness
 from hbounds.evaluation.distribution import Distribution
 
 _POINTS = 6

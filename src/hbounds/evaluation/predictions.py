@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from hbounds.core.tensors import distinct_rows, distinct_rows_of
 from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
-from hbounds.losses.minima.numerical import best_scores, levelled
+from hbounds.losses.minimal_risk.numerical import best_scores, levelled
 from hbounds.losses.spec import LossSpec
-from hbounds.tensors import distinct_rows, distinct_rows_of
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized, rows_at_once

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hbounds.adversary.attack import Attack, Budget
-from hbounds.adversary.certifiers import certifier_of
-from hbounds.adversary.pgd import pgd
-from hbounds.adversary.robustness import robustness
-from hbounds.adversary.supremum import supremum
-from hbounds.errors import Unsound
-from hbounds.evaluation.budgets import EvaluationSettings
+from hbounds.attacks.pgd import pgd
+from hbounds.certificates.attack import Attack, Budget
+from hbounds.certificates.catalog import certifier_of
+from hbounds.certificates.robustness import robustness
+from hbounds.certificates.supremum import supremum
+from hbounds.core.errors import Unsound
+from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack, points_fastest
-from hbounds.interval import Interval
 from hbounds.losses.base import Loss, is_label, margin_ascent, rival_differences
 from hbounds.training.mixing import StackAscent
 

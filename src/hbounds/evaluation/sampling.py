@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy  # which loads `special` on first use, so that training does not wait for it
 
-from hbounds.interval import Interval
-from hbounds.theory.target import Target, balancing_weights
+from hbounds.core.interval import Interval
+from hbounds.targets.base import Target, balancing_weights
 
 
 class ConfidenceInterval(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
 from hbounds.hypotheses.stack import Constraint, Geometry, Stack
 
 

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
+from hbounds.core.usercode.source import Code
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.size import Size
 from hbounds.hypotheses.stack import BUFFER, Geometry, Stack, converted
 from hbounds.hypotheses.weights import buffers_of, load_weights
-from hbounds.usercode.source import Code
 
 # Empty parameters, whose shapes record the class count and the image that the network takes.
 _CLASSES, _IMAGE = "hbounds_classes", "hbounds_image"

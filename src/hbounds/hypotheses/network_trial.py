@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
+from hbounds.core.usercode.row_function import require_row_function
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.module import Blueprint, ModuleStack, refuse_probabilities
 from hbounds.hypotheses.weights import buffers_of, load_weights
-from hbounds.usercode.row_function import require_row_function
 
 
 def try_network(hypothesis: Any, features: int, classes: int, image: ImageShape | None) -> bool:

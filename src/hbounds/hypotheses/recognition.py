@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
+from hbounds.core.usercode.row_function import require_row_function
+from hbounds.core.usercode.source import LiveCode
 from hbounds.hypotheses.module import ModuleStack, copied, refuse_probabilities, require_tensor
 from hbounds.hypotheses.sets import HypothesisSet, Linear, Module, Relu
 from hbounds.hypotheses.stack import Geometry, Stack
-from hbounds.usercode.row_function import require_row_function
-from hbounds.usercode.source import LiveCode
 
 _IDLE = (nn.Identity, nn.Dropout)  # in eval mode
 

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from hbounds.declarations import Declaring, derived
-from hbounds.settings import checked, flag, key, off_default, text, whole
+from hbounds.core.declarations import Declaring, derived
+from hbounds.core.settings import checked, flag, key, off_default, text, whole
 
 if TYPE_CHECKING:
     from hbounds.hypotheses.stack import Stack

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hbounds.declarations import Declaring
+from hbounds.core.declarations import Declaring
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.norms import Ball
 
@@ -174,8 +174,10 @@ class Stack(Declaring):
         with torch.enable_grad():
             leaves = {name: p.detach().requires_grad_() for name, p in self.parameters.items()}
             scores = replace(self, parameters=leaves).scores(x)
-        pulls = slope(scores.detach())
-        found = torch.autograd.grad(scores, [*leaves.values()], pulls, materialize_grads=True)
+        score_gradients = slope(scores.detach())
+        found = torch.autograd.grad(
+            scores, [*leaves.values()], score_gradients, materialize_grads=True
+        )
         return dict(zip(leaves, found, strict=True))
 
     @classmethod

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hbounds.errors import InputError
-from hbounds.unread_formats import refuse_hdf5_or_onnx
+from hbounds.core.errors import InputError
+from hbounds.core.unread_formats import refuse_hdf5_or_onnx
 
 State = dict[str, Tensor]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from hbounds.declarations import Declaring, derived
+from hbounds.core.declarations import Declaring, derived
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hbounds.declarations import Declaring, derived
-from hbounds.interval import Interval
+from hbounds.core.declarations import Declaring, derived
+from hbounds.core.interval import Interval
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,9 +52,9 @@ def rival_differences(scores: Tensor, own: Tensor) -> Tensor:
     return ((scores * own).sum(-1, keepdim=True) - scores).add_(own, alpha=OUT_OF_PLAY)
 
 
-def against_label_(pulls: Tensor, own: Tensor) -> Tensor:
+def against_label_(multipliers: Tensor, own: Tensor) -> Tensor:
     """Turn the pull on each difference h_y − h_y' into the slope in the scores, in place."""
-    return pulls.addcmul_(own, pulls.sum(-1, keepdim=True), value=-1)
+    return multipliers.addcmul_(own, multipliers.sum(-1, keepdim=True), value=-1)
 
 
 def margin_ascent(scores: Tensor, own: Tensor) -> Tensor:

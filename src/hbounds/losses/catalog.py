@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from hbounds.core.settings import checked, magnitude, whole
 from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, SquaredHinge
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SoftmaxLoss, SumLoss
 from hbounds.losses.terms import FamilyLoss, TermLoss
 from hbounds.losses.top_k import AverageTopKHinge, TopKHinge
-from hbounds.settings import checked, magnitude, whole
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hbounds.declarations import derived
-from hbounds.interval import Interval
+from hbounds.core.declarations import derived
+from hbounds.core.interval import Interval
 from hbounds.losses.auxiliaries import Exponential, Hinge, Softplus
 from hbounds.losses.base import (
     OUT_OF_PLAY,
@@ -64,7 +64,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
         return MaxLoss(super().smoothed(width).auxiliary, self.temperature or width)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
-        from hbounds.losses.minima import closed_forms, solvers
+        from hbounds.losses.minimal_risk import closed_forms, solvers
 
         if self.margin_based and (self.solvable or self.ramp):
             return Interval.exact(closed_forms.max_family(self.auxiliary, p, box))
@@ -105,8 +105,8 @@ class AdditiveLoss(FamilyLoss, keeps_declarations=True):
     def _below_cap(self, scores: Tensor, own: Tensor) -> Tensor:
         """For a capped Φ: it spends little on terms that are at the cap already."""
         place = self.rival_terms(scores, own).div_(self.auxiliary.scale or 1.0).sub_(0.7)
-        pulls = place.square_().add_(0.5).reciprocal_()
-        return pulls if self.zero_sum else against_label_(pulls, own)
+        multipliers = place.square_().add_(0.5).reciprocal_()
+        return multipliers if self.zero_sum else against_label_(multipliers, own)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class SumLoss(AdditiveLoss, keeps_declarations=True):
         return against_label_(self.auxiliary.pull_(rival_differences(scores, own)), own)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
-        from hbounds.losses.minima import closed_forms, solvers
+        from hbounds.losses.minimal_risk import closed_forms, solvers
 
         if self.scale and (self.ramp or self.auxiliary == Hinge()):
             p = p[:, : widest(p) + 1] if box.isinf().all() else p  # the rest sink out of play
@@ -148,7 +148,7 @@ class ConstrainedLoss(AdditiveLoss, keeps_declarations=True):
         return centred(self.auxiliary.pull_(self.rival_terms(scores, own)))
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
-        from hbounds.losses.minima import closed_forms, solvers
+        from hbounds.losses.minimal_risk import closed_forms, solvers
 
         auxiliary: Any = self.auxiliary
         if self.ramp:
@@ -170,7 +170,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
     convex = derived(lambda self: self.q < 0)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
-        from hbounds.losses.minima import solvers
+        from hbounds.losses.minimal_risk import solvers
 
         return solvers.softmax_power(self.q, p, box)
 
@@ -197,7 +197,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
 
 
 def _unsolved(loss: FamilyLoss, p: Tensor, box: Tensor) -> Interval:
-    from hbounds.losses.minima.ellipsoid import convex_minimum
+    from hbounds.losses.minimal_risk.ellipsoid import convex_minimum
 
     return convex_minimum(loss, p, box) if loss.convex else Loss.minimum(loss, p, box)
 

@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hbounds.errors import InputError, under, unknown
+from hbounds.core.errors import InputError, under, unknown
+from hbounds.core.settings import number, one_of, several, short
+from hbounds.core.usercode.source import LiveCode, UserCode
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary, PlainAuxiliary
 from hbounds.losses.base import DECLARABLE, Loss, PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
 from hbounds.losses.user import UserFunction
-from hbounds.settings import number, one_of, several, short
-from hbounds.usercode.source import LiveCode, UserCode
 
 LossLike = str | Callable[..., Any]  # a LOSS string, a `Loss` or a plain function
 _SPECS: dict[int, "LossSpec"] = {}  # by the id of what each built, which `_build` keeps alive

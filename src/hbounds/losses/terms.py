@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from hbounds.declarations import derived
+from hbounds.core.declarations import derived
 from hbounds.losses.auxiliaries import Auxiliary
 from hbounds.losses.base import (
     OUT_OF_PLAY,

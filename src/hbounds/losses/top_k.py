@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hbounds.errors import InputError
-from hbounds.interval import Interval
+from hbounds.core.errors import InputError
+from hbounds.core.interval import Interval
 from hbounds.losses.auxiliaries import Softplus
 from hbounds.losses.base import Loss, differences, is_label
 from hbounds.losses.families import MaxLoss

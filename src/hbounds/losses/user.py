@@ -7,9 +7,9 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
+from hbounds.core.usercode.source import Code
 from hbounds.losses.base import DECLARABLE, Loss
-from hbounds.usercode.source import Code
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -95,7 +95,7 @@ def try_out(loss: Loss, code: Code, classes: int) -> None:
     """Refuse a loss that gives NaN or no gradient on ordinary scores, or is not as it declares."""
     import torch
 
-    from hbounds.usercode.row_function import require_row_function
+    from hbounds.core.usercode.row_function import require_row_function
 
     count = 1 + min(8 * classes, 2**23 // classes)
     scores = torch.randn(count, classes, generator=torch.Generator().manual_seed(0))

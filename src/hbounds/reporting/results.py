@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from hbounds.errors import InputError
-from hbounds.experiment.store.records import Store
+from hbounds.core.errors import InputError
+from hbounds.store.records import Store
 
 
 class Results(dict[str, pd.DataFrame]):

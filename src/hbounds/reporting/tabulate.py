@@ -7,9 +7,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from hbounds import __version__
-from hbounds.experiment.config.frozen import freeze
-from hbounds.experiment.store.plan import Plan
-from hbounds.files import atomic, write_text
+from hbounds.config.frozen import freeze
+from hbounds.core.files import atomic, write_text
 from hbounds.reporting.paper import display, formats, latex
 from hbounds.reporting.prose.findings import Finding, about_sweep, answer, partial_note
 from hbounds.reporting.prose.naming import renamed
@@ -18,6 +17,7 @@ from hbounds.reporting.tables import summaries
 from hbounds.reporting.tables.long_tables import long_tables
 from hbounds.reporting.tables.selection import as_methods
 from hbounds.reporting.tables.tightness import calibration_tables
+from hbounds.store.plan import Plan
 
 
 def table_files(plan: Plan) -> dict[str, str | bytes]:

@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 from importlib import import_module
 
-from hbounds.experiment.store.locks import locked
-from hbounds.experiment.store.plan import Plan
-from hbounds.files import write_text
+from hbounds.core.files import write_text
+from hbounds.store.locks import locked
+from hbounds.store.plan import Plan
 
 # Imported when used, since each takes seconds to import what the others do not need.
 VIEWS = {

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.errors import InputError, unknown
+from hbounds.core.errors import InputError, unknown
 from hbounds.theory.general import Function
 from hbounds.theory.inverses import comp_sum
 

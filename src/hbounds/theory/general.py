@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.interval import Interval
+from hbounds.core.interval import Interval
 
 # Added to the surrogate regret, since some bounds are equalities that rounding could break.
 TOLERANCE = 1e-9

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.settings import short
+from hbounds.core.settings import short
 
 # Dense near both ends, where a Ψ may be flat or steep.
 _KNOTS = np.concatenate([[0.0], 1 / (1 + np.exp(np.linspace(30, -30, 6001))), [1.0]])

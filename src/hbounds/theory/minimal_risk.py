@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hbounds.errors import InputError
-from hbounds.interval import ROUNDING, Interval
+from hbounds.core.errors import InputError
+from hbounds.core.interval import ROUNDING, Interval
+from hbounds.core.score_range import ScoreRange
+from hbounds.core.tensors import distinct_rows_of
 from hbounds.losses.base import Loss, widest
-from hbounds.losses.minima.numerical import best_scores
+from hbounds.losses.minimal_risk.numerical import best_scores
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import try_out
-from hbounds.tensors import distinct_rows_of
-from hbounds.theory.setting import ScoreRange
 
 _CHUNK = 2**20  # values in one [rows, c, c] tensor
 _REMEMBERED = 2**14  # values in a batch of problems whose answer is kept

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.norms import Ball
-from hbounds.training.options import TrainingSettings
+from hbounds.training.settings import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
 _LEAST_NOISE = 2**19

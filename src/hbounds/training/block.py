@@ -8,11 +8,11 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from hbounds.adversary.certifiers import certifier_of
-from hbounds.adversary.certifiers.linear import worst_margin
-from hbounds.adversary.pgd import Ascent, pgd
-from hbounds.adversary.quantized import quantized_pgd, repays
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.bfloat16 import quantized_pgd, repays
+from hbounds.attacks.pgd import Ascent, pgd
+from hbounds.attacks.threat import Threat
+from hbounds.certificates.catalog import certifier_of
+from hbounds.certificates.linear import worst_margin
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import AVERAGED_LABELS, Batch, Sampler

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
-from hbounds.adversary.certifiers.network.graph import Graph
-from hbounds.adversary.certifiers.network.tracing import traced
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
+from hbounds.certificates.crown.graph import Graph
+from hbounds.certificates.crown.tracing import traced
 from hbounds.hypotheses.stack import Stack
 
 
@@ -34,6 +34,6 @@ def interval_gradients(
             terms = vmap(least_terms)(tensors, x, functions)
         rivals = terms * (1 - own)
         scores = own * zero_sum * rivals.sum(-1, keepdim=True) - rivals
-        pulls = slope(scores.detach())
-    found = torch.autograd.grad(scores, [*leaves.values()], pulls, materialize_grads=True)
+        score_gradients = slope(scores.detach())
+    found = torch.autograd.grad(scores, [*leaves.values()], score_gradients, materialize_grads=True)
     return dict(zip(leaves, found, strict=True))

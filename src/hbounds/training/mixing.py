@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hbounds.declarations import derived
+from hbounds.core.declarations import derived
 from hbounds.losses.auxiliaries import Auxiliary
 from hbounds.losses.base import OUT_OF_PLAY, Loss
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SumLoss
@@ -94,8 +94,10 @@ class StackAscent:
             rows = [(r.active_margin, r.least_shift, not loss.zero_sum) for r, loss in pairs]
             active_margin, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
             runs = [(pull_, len(list(run))) for pull_, run in groupby(rule.pull_ for rule in rules)]
-            pulls, sizes = zip(*runs, strict=True)
-            self.rule = AscentRule(partial(_in_runs_, pulls, sizes), active_margin, least_shift)
+            multipliers, sizes = zip(*runs, strict=True)
+            self.rule = AscentRule(
+                partial(_in_runs_, multipliers, sizes), active_margin, least_shift
+            )
 
     def for_labels(self, own: Tensor) -> Callable[[Tensor], Tensor]:
         if self.rule is None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from hbounds.hypotheses.module import ModuleStack
 from hbounds.hypotheses.weights import buffers_of
 from hbounds.training.batches import Batch
-from hbounds.training.options import TrainingSettings
+from hbounds.training.settings import TrainingSettings
 
 
 class LiveNetwork:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
-from hbounds import settings
-from hbounds.errors import InputError
+from hbounds.core import settings
+from hbounds.core.errors import InputError
 from hbounds.losses.spec import split
 
 if TYPE_CHECKING:

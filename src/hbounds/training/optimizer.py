@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hbounds.hypotheses.stack import Geometry, Stack
-from hbounds.training.options import TrainingSettings
+from hbounds.training.settings import TrainingSettings
 
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
 _SPIKE = 2.0  # times the recent norm, past which a gradient is cut

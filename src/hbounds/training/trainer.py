@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from hbounds.adversary.threat import Threat
+from hbounds.attacks.threat import Threat
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Geometry, Stack
@@ -18,8 +18,8 @@ from hbounds.training.block import Block, blocks
 from hbounds.training.network import LiveNetwork
 from hbounds.training.objectives import PGD, Objective
 from hbounds.training.optimizer import OPTIMIZERS
-from hbounds.training.options import TrainingSettings
 from hbounds.training.rates import score_scale
+from hbounds.training.settings import TrainingSettings
 
 WARM_SHARE = 0.6  # of the steps, spent on the warm-start loss
 _SGD_RATE = 0.05

@@ -9,11 +9,11 @@ from enum import Enum, auto
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.raw import Rows
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.values import FEW_ROWS, counts_rows, is_numeric
-from hbounds.errors import InputError
 
 MENTIONS_ID = re.compile(r"(?i:(^|[\W_])(id|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
 # What pandas, R and readr call an index that was saved without a name.

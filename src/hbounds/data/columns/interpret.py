@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError, under, unknown
 from hbounds.data.categories import category_codes, spellings
 from hbounds.data.columns.identifiers import id_columns
 from hbounds.data.columns.kinds import numbers_in, typed
 from hbounds.data.columns.labels import Labels, answers_in, are_counts, distribution, one_hot
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find, likely_label
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.readers.table import Table, decimal_mark
 from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.source import Source
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import as_text
-from hbounds.errors import InputError, under, unknown
 
 
 def interpret(tables: list[Table], spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Raw:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.categories import spellings
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.values import TEXT, as_numbers, as_text, is_numeric, matches, respelt, with_mark
-from hbounds.errors import InputError
 
 # 12%, $3.50, 4 kg, <5 and (7.1): one-hot encoding these would quietly lose their order.
 _QUANTITY = r"[-+<>≤≥~(']?\s*(?:[$€£¥]|[A-Z]{3} )?\s*[-+]?[0-9][0-9.,]*(?:\s*[%$€£¥)]|\s+\pL{1,3})?"

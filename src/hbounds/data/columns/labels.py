@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError, under
+from hbounds.core.settings import short
 from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed, lookalikes
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import as_numbers, as_text, respelt
-from hbounds.errors import InputError, under
-from hbounds.settings import short
 
 # Enough for three probabilities that were rounded to two decimals.
 SUM_TOLERANCE = 0.015

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.categories import NO_VALUE, canonical
 from hbounds.data.columns.kinds import numbers_in_columns
 from hbounds.data.encoder import Categorical, Encoder
@@ -17,7 +18,6 @@ from hbounds.data.readers.table import Table, doubtful_marks, marks_in
 from hbounds.data.remarks import Remarks
 from hbounds.data.source import Source
 from hbounds.data.values import OTHER_MARK
-from hbounds.errors import InputError
 
 
 def encode(encoder: Encoder, tables: Iterable[Table], remarks: Remarks) -> Iterator[np.ndarray]:

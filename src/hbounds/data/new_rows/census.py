@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.categories import spellings
 from hbounds.data.encoder import Encoder
 from hbounds.data.encoding import UNSEEN, places_in
 from hbounds.data.remarks import Remarks, counted, listed
-from hbounds.errors import InputError
 
 _EXAMPLES = 4  # of a column's unseen values, in a message
 # Dark images and noisy ones must pass. The usual scales, 1, 16 and 255, differ by 16 or more.

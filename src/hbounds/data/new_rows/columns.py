@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.columns.labels import SUM_TOLERANCE, are_counts
 from hbounds.data.encoder import Categorical, Encoder
 from hbounds.data.encoding import UNSEEN, places_in
@@ -12,7 +13,6 @@ from hbounds.data.readers.table import Table
 from hbounds.data.remarks import counted, listed
 from hbounds.data.source import Source
 from hbounds.data.values import as_numbers, as_text, is_numeric
-from hbounds.errors import InputError
 
 
 def named_as_trained(table: Table, encoder: Encoder) -> Table:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.encoder import Encoder
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import UNLIMITED, Limits
 from hbounds.data.new_rows.images import image_table
 from hbounds.data.raw import numbered
@@ -21,7 +21,7 @@ from hbounds.data.readers.sheets import read_excel
 from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks
 from hbounds.data.source import Source
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 
 _CHANCE_ROW = 4  # values, up to which a row such as 1, 2, 3 may well be data
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
 from hbounds.data.new_rows.images import decoded_table
 from hbounds.data.raw import as_frame, numbered
 from hbounds.data.readers.table import Table
 from hbounds.data.source import Source
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 from hbounds.hypotheses.images import ImageShape
 
 _ORIGIN = "the input"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from hbounds.data.entry import DatasetSpec, files_under
+from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.raw import as_frame
 from hbounds.data.readers.table import BATCH_CELLS, Table
 from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.source import Source
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec, files_under
 from hbounds.hypotheses.images import ImageShape
 
 

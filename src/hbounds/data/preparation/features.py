@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.categories import NO_VALUE, canonical, spellings
 from hbounds.data.columns.identifiers import MENTIONS_ID
 from hbounds.data.encoder import Categorical, Encoder, Feature, Numeric
@@ -11,7 +12,6 @@ from hbounds.data.limits import Limits
 from hbounds.data.remarks import Remarks, listed, lookalikes
 from hbounds.data.source import Source
 from hbounds.data.values import FEW_ROWS, is_numeric
-from hbounds.errors import InputError
 
 
 def fit_encoder(

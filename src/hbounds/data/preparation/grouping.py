@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hbounds.core.errors import InputError
 from hbounds.data.categories import category_codes
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.remarks import Remarks, counted
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import is_numeric
-from hbounds.errors import InputError
 
 _COMMON_ROWS, _COMMON_SHARE = 20, 0.05  # a vector on both so many rows is a value, not a copy
 

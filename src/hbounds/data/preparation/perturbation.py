@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hbounds.core.errors import InputError
 from hbounds.data.encoder import Encoder
-from hbounds.data.entry import ColumnKey, DatasetSpec
 from hbounds.data.lookup import find
 from hbounds.data.preparation.scaling import Scaling
 from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.source import Source
-from hbounds.errors import InputError
+from hbounds.data.spec import ColumnKey, DatasetSpec
 
 _ROUNDING = 1e-9
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
 from hbounds.data.raw import Raw, Rows
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import is_numeric
-from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
 FLAT_IMAGES = {

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hbounds.core.errors import InputError
 from hbounds.data.remarks import Remarks
-from hbounds.errors import InputError
 
 
 @dataclass(frozen=True)

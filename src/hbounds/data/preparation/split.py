@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from hbounds.core.errors import InputError
 from hbounds.data import strata
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.raw import Raw, Rows
 from hbounds.data.remarks import Remarks, listed
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 
 
 def split(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> tuple[Rows, Rows]:

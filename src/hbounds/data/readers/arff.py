@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 import arff
 import pandas as pd
 
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.readers.streams import open_lines
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks
+from hbounds.data.spec import DatasetSpec
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _COMMENT = re.compile(rf"({_QUOTED})|(?<![^\s,}}])%.*")

@@ -17,14 +17,14 @@ from scipy.io.matlab import MatReadError
 from scipy.sparse import issparse
 from sklearn.datasets import load_svmlight_file, load_svmlight_files
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.parts import parts_of
 from hbounds.data.raw import as_frame
 from hbounds.data.readers.streams import open_bytes, open_lines
 from hbounds.data.readers.table import BATCH_CELLS, Table, from_frame
 from hbounds.data.remarks import Remarks, counted, listed
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 from hbounds.hypotheses.images import ImageShape
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

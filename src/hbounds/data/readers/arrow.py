@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import feather
 
-from hbounds.data.entry import DatasetSpec
 from hbounds.data.limits import Limits
 from hbounds.data.readers import images
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import BATCH_CELLS, Table, distinct_names, from_frame
 from hbounds.data.remarks import Remarks
+from hbounds.data.spec import DatasetSpec
 
 _BATCH_IMAGES = 256
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from itertools import chain, islice, takewhile
 from typing import Any
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.readers.layout import HEAD_ROWS, Line, grid_batches
 from hbounds.data.readers.streams import LONGEST_LINE, open_lines
 from hbounds.data.readers.table import Table, concatenated
 from hbounds.data.remarks import Remarks
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 
 _SPACES = " "
 _SAMPLE_LINES = 50

@@ -15,7 +15,8 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 import pyarrow as pa
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
+from hbounds.core.unread_formats import refuse_hdf5_or_onnx
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.parts import parts_of
@@ -28,9 +29,8 @@ from hbounds.data.readers.sheets import read_excel
 from hbounds.data.readers.streams import ZIP_MARK, open_bytes
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import counts_rows
-from hbounds.errors import InputError
-from hbounds.unread_formats import refuse_hdf5_or_onnx
 
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
 _JSON_OBJECT = re.compile(rb'\s*\{\s*"')

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from hbounds.data.entry import DatasetSpec, files_under
+from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find, likely_label
 from hbounds.data.parts import parts_of
@@ -18,7 +18,7 @@ from hbounds.data.readers.arrays import from_array, joined
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.remarks import Remarks, counted, listed
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec, files_under
 from hbounds.hypotheses.images import ImageShape
 
 _CIFAR_PIXELS = 3 * 32 * 32

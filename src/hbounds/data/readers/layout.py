@@ -10,13 +10,13 @@ from operator import eq
 import pandas as pd
 import pyarrow as pa
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.raw import numbered
 from hbounds.data.readers.table import BATCH_CELLS, Table, distinct_names
 from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import MISSING, NO_NUMBER, number_pattern
-from hbounds.errors import InputError
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 

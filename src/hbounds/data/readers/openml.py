@@ -14,10 +14,10 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn import datasets
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.errors import InputError
+from hbounds.data.spec import DatasetSpec
 
 _ALIASES = {"mnist": "mnist_784", "cifar-10": "CIFAR_10", "cifar10": "CIFAR_10"}
 TIMEOUT = 30.0  # seconds of silence

@@ -7,14 +7,14 @@ from typing import Any
 import openpyxl
 import pandas as pd
 
-from hbounds.data.entry import DatasetSpec
+from hbounds.core.errors import InputError, unknown
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find
 from hbounds.data.readers.layout import grid_batches
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, concatenated, decimal_mark, from_frame
 from hbounds.data.remarks import Remarks, listed
-from hbounds.errors import InputError, unknown
+from hbounds.data.spec import DatasetSpec
 
 _UNCALCULATED = "=formula in "
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from hbounds.data.entry import LITTER
-from hbounds.errors import InputError
+from hbounds.core.errors import InputError
+from hbounds.data.spec import LITTER
 
 LONGEST_LINE = 50_000_000  # characters
 ZIP_MARK = b"PK\x03\x04"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from hbounds.core.errors import InputError
 from hbounds.data.values import OTHER_MARK, TEXT, as_text, is_numeric, matches, number_pattern
-from hbounds.errors import InputError
 from hbounds.hypotheses.images import ImageShape
 
 BATCH_CELLS = 500_000  # that are handled at a time, where a table is taken in batches

@@ -18,15 +18,15 @@ from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from hbounds.experiment.store.plan import Plan
-from hbounds.files import digest
+from hbounds.core.files import digest
+from hbounds.core.settings import short
 from hbounds.reporting.figures.looks import BLUE, GREEN, ORANGE, PALETTE, PINK, Looks
 from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.wording import pieces
 from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.selection import as_methods
 from hbounds.reporting.tables.summaries import largest_samples
-from hbounds.settings import short
+from hbounds.store.plan import Plan
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function
 

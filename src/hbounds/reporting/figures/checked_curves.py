@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hbounds.files import atomic
+from hbounds.core.files import atomic
 from hbounds.reporting.figures.canvas import WIDTH, logarithmic, styled, with_legend, wrapped
 from hbounds.reporting.figures.looks import BLUE, ORANGE
 from hbounds.theory.general import Function

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+from hbounds.core.settings import short
 from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
-from hbounds.settings import short
 
 _X, _Y = "surrogate_estimation_error_estimate", "target_estimation_error_estimate"
 _FRONTIER, _LEAST = "frontier: the worst members found", 1e-3

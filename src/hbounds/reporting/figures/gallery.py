@@ -14,9 +14,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from PIL import Image
 
-from hbounds.errors import InputError
-from hbounds.experiment.store.plan import Plan
-from hbounds.files import atomic, sha256, stored_json, write_text
+from hbounds.core.errors import InputError
+from hbounds.core.files import atomic, sha256, stored_json, write_text
 from hbounds.reporting.figures import (
     errors_and_bounds,
     frontiers,
@@ -28,6 +27,7 @@ from hbounds.reporting.figures import (
 )
 from hbounds.reporting.figures.canvas import Drawing, Sweep, styled
 from hbounds.reporting.paper import formats, latex
+from hbounds.store.plan import Plan
 
 _SOURCES = (
     errors_and_bounds.against_bounds,

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hbounds.core.settings import short
 from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
 from hbounds.reporting.figures.looks import RED, Looks
-from hbounds.settings import short
 
 _LEAST = 1e-3  # of the logarithmic axis
 _LINES = {

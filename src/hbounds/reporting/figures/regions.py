@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from hbounds.experiment.store.prepared import load_dataset
 from hbounds.reporting.figures import looks
 from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep
 from hbounds.reporting.prose.wording import risk_phrase
+from hbounds.store.prepared import load_dataset
 
 _PIXELS = 120
 _SHOWN = ["cell_id", "hypothesis_label", "loss", "clean_error", "target_risk_lo"]
@@ -43,7 +43,7 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     import torch
     from scipy.spatial import KDTree
 
-    from hbounds.experiment.store.models import stored_model
+    from hbounds.store.models import stored_model
 
     data, cell = (
         load_dataset(sweep.plan.store, data_id),

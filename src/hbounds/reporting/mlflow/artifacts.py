@@ -10,7 +10,7 @@ from typing import Any, Self
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from hbounds.files import atomic, sha256, stored_json
+from hbounds.core.files import atomic, sha256, stored_json
 
 Files = Mapping[str, Path | str]  # by the artifact's name: a file, a folder, or a text
 _BEING_WRITTEN = ""  # in place of a checksum, so that a call that is cut off can be finished

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hbounds.errors import InputError
-from hbounds.experiment.store.tracking import Tracking
-from hbounds.files import ID, digest
+from hbounds.core.errors import InputError
+from hbounds.core.files import ID, digest
 from hbounds.reporting.mlflow.local import transaction
+from hbounds.store.tracking import Tracking
 
 # Read by MLflow when it is imported or connects. A user's own settings win.
 ENVIRONMENT = {

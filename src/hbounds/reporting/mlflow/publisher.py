@@ -9,11 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from hbounds.experiment.store.exports import FILES
-from hbounds.experiment.store.locks import locked
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.tracking import Tracking
-from hbounds.files import write_text
+from hbounds.core.files import write_text
 from hbounds.reporting.mlflow.artifacts import Artifacts
 from hbounds.reporting.mlflow.database import artifact_location, connect
 from hbounds.reporting.mlflow.runs import VIEW, Run, cell_runs
@@ -21,6 +17,10 @@ from hbounds.reporting.mlflow.updating import Updater
 from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.long_tables import long_tables
 from hbounds.reporting.views import is_whole
+from hbounds.store.exports import FILES
+from hbounds.store.locks import locked
+from hbounds.store.plan import Plan
+from hbounds.store.tracking import Tracking
 
 log = logging.getLogger("hbounds")
 

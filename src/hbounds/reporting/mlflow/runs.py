@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from hbounds.experiment.store.exports import MODEL, preprocessing_of, text_files
-from hbounds.experiment.store.plan import Plan
 from hbounds.reporting.mlflow.artifacts import Files
 from hbounds.reporting.prose.wording import result_name
 from hbounds.reporting.tables.rows import ENDS, ESTIMATES, HANDOVER, POPULATION
 from hbounds.reporting.tables.summaries import JUDGED
+from hbounds.store.exports import MODEL, preprocessing_of, text_files
+from hbounds.store.plan import Plan
 from hbounds.theory.bounds import OWN_BOUNDS, SET_BOUND
 
 Metrics = list[tuple[str, float, int]]

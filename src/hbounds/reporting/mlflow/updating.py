@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hbounds.files import digest
+from hbounds.core.files import digest
 from hbounds.reporting.mlflow.artifacts import Artifacts
 from hbounds.reporting.mlflow.local import RUN_NAME, LocalWriter, milliseconds, transaction
 from hbounds.reporting.mlflow.runs import CURRENT, Run
 
 T = TypeVar("T")
-_NAME, _FILES = "hbounds.name", "hbounds.files"
+_NAME, _FILES = "hbounds.name", "hbounds.core.files"
 _WRITTEN = "hbounds.tags"  # a digest of each tag's value, as hbounds last wrote it
 _STALE = "(not in the config) "
 _AT_ONCE = 200  # runs in a transaction, for which a reader may have to wait

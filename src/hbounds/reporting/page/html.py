@@ -9,16 +9,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from hbounds.core.files import stored_json, write_text
 from hbounds.data.describe import describe
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import stored_descriptions
-from hbounds.files import stored_json, write_text
 from hbounds.reporting.figures.canvas import Sweep
 from hbounds.reporting.figures.gallery import save_figures
 from hbounds.reporting.page import model_rows
 from hbounds.reporting.paper import display
 from hbounds.reporting.paper.archive import write_archive
 from hbounds.reporting.prose import findings
+from hbounds.store.plan import Plan
+from hbounds.store.prepared import stored_descriptions
 
 
 def write_report(plan: Plan) -> bool:

@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from hbounds.files import atomic
+from hbounds.core.files import atomic
 from hbounds.reporting.paper import latex
 
 ARCHIVE = "paper.zip"

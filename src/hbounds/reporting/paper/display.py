@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.core.settings import short
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import (
     estimated,
@@ -22,7 +23,6 @@ from hbounds.reporting.tables.entrant import ACCURACIES
 from hbounds.reporting.tables.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.reporting.tables.rows import SETUP
 from hbounds.reporting.tables.summaries import BLAMED, JUDGED
-from hbounds.settings import short
 from hbounds.theory.bounds import DISTRIBUTION_BOUND, SET_BOUND
 
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from hbounds.data.remarks import counted
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import stored_descriptions
 from hbounds.reporting.prose.wording import CAUSES, dataset_name, result_name, risk_phrase, threat
 from hbounds.reporting.tables.entrant import CONSTANT
 from hbounds.reporting.tables.summaries import JUDGED, largest_samples
+from hbounds.store.plan import Plan
+from hbounds.store.prepared import stored_descriptions
 from hbounds.theory.bounds import OWN_BOUNDS
 
 _FEW_ROWS = 500

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from hbounds.experiment.config.grid import Config
-from hbounds.experiment.config.methods import loss_name, set_name
+from hbounds.config.grid import Config
+from hbounds.config.methods import loss_name, set_name
 from hbounds.training.objectives import PGD
 
 _COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "loss"}

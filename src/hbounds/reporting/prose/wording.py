@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hbounds.settings import short
+from hbounds.core.settings import short
 from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 
 _BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}

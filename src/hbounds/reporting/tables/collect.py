@@ -5,18 +5,18 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
-from hbounds.errors import Unsound
-from hbounds.evaluation.assessment import conclude
-from hbounds.evaluation.measurement import Measurement
+from hbounds.analysis.assessment import conclude
+from hbounds.config.grid import Cell
+from hbounds.config.methods import Method, set_name
+from hbounds.core.errors import Unsound
+from hbounds.evaluation.results import Measurement
 from hbounds.evaluation.sampling import Sample
-from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.config.methods import Method, set_name
-from hbounds.experiment.store.migration import measurement
-from hbounds.experiment.store.plan import Plan
-from hbounds.experiment.store.prepared import description_of, load_labels
-from hbounds.experiment.store.progress import failures
 from hbounds.reporting.tables.outcome import Outcome
 from hbounds.reporting.tables.selection import choose
+from hbounds.store.migration import measurement
+from hbounds.store.plan import Plan
+from hbounds.store.prepared import description_of, load_labels
+from hbounds.store.progress import failures
 
 
 def collect(plan: Plan, only: Collection[str] | None = None) -> Iterator[list[Outcome]]:

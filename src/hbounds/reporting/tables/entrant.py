@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.evaluation.measurement import Decisions, Measurement
-from hbounds.evaluation.paired_test import paired_p_value
+from hbounds.analysis.paired_test import paired_p_value
+from hbounds.core.interval import Interval
+from hbounds.evaluation.results import Decisions, Measurement
 from hbounds.evaluation.sampling import ConfidenceInterval, Sample, inflation
-from hbounds.interval import Interval
 from hbounds.reporting.tables.outcome import Outcome
 from hbounds.reporting.tables.rows import Row
 

@@ -5,9 +5,9 @@ from itertools import chain, groupby
 
 import pandas as pd
 
-from hbounds.experiment.store.plan import Plan
 from hbounds.reporting.tables import ranking, rows
 from hbounds.reporting.tables.collect import collect
+from hbounds.store.plan import Plan
 
 _COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows", "fold"]
 _SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from hbounds.evaluation.assessment import Assessment, Member
-from hbounds.evaluation.measurement import Measurement
+from hbounds.analysis.assessment import Assessment, Member
+from hbounds.config.grid import Cell
+from hbounds.config.methods import Method
+from hbounds.core.interval import Interval
+from hbounds.evaluation.results import Measurement
 from hbounds.evaluation.sampling import Sample
-from hbounds.experiment.config.grid import Cell
-from hbounds.experiment.config.methods import Method
-from hbounds.interval import Interval
 from hbounds.theory.finite_sample import Covering
 
 

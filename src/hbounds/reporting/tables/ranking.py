@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hbounds.evaluation.measurement import BASES
+from hbounds.evaluation.results import BASES
 from hbounds.evaluation.sampling import Sample
 from hbounds.reporting.tables.entrant import ACCURACIES, Entrant
 from hbounds.reporting.tables.outcome import Outcome

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from hbounds.evaluation.verdicts import Verdict
+from hbounds.analysis.verdicts import Verdict
 from hbounds.reporting.tables.outcome import Outcome
 
 Row = dict[str, Any]

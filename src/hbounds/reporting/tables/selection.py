@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.config.grid import Config
+from hbounds.config.methods import Method, candidate
 from hbounds.data.remarks import counted
-from hbounds.experiment.config.grid import Config
-from hbounds.experiment.config.methods import Method, candidate
 from hbounds.reporting.tables.outcome import Outcome
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hbounds.experiment.store.plan import Plan
+from hbounds.calibration.claims import Inequality
+from hbounds.calibration.curve import Curve
 from hbounds.reporting.tables.rows import Row
-from hbounds.theory.calibration.claims import Inequality
-from hbounds.theory.calibration.curve import Curve
+from hbounds.store.plan import Plan
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.setting import Setting
 

@@ -1,1 +1,0 @@
-"""Perturbation sets, attacks and certificates."""

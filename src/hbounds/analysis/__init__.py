@@ -1,0 +1,1 @@
+"""From measured risks to estimation errors, verdicts and statements about the population."""

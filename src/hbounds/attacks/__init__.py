@@ -1,0 +1,1 @@
+"""Threat models, and the attacks that give a robust risk its lower end."""

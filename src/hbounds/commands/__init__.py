@@ -1,1 +1,0 @@
-"""The subcommands of `hbounds`. Each module has `main(arguments)`, giving the exit status."""

@@ -1,1 +1,0 @@
-"""From a config to cells and jobs, and the store of finished work."""

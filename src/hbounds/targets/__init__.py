@@ -1,0 +1,1 @@
+"""The target losses, by which a model is judged."""

@@ -1,0 +1,184 @@
+import json
+import math
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import torch
+
+import hbounds as hb
+from hbounds.calibration.claims import Inequality
+from hbounds.calibration.proof import _first, _measured, prove
+from hbounds.calibration.search import calibrate
+from hbounds.cli import main
+from hbounds.losses.spec import LossSpec
+from hbounds.theory.bounds import results_for
+from hbounds.theory.setting import Setting
+
+CONVEX = [
+    *("sum/sq_hinge", "sum/exp", "sum/logistic", "logistic", "c_loss", "coherence"),
+    *("constrained/hinge", "constrained/sq_hinge", "constrained/exp", "gce", "mae"),
+]
+AUXILIARIES = """
+import torch
+def hinge(t): return (1 - t).relu()
+def squared(t): return (1 - t).relu() ** 2
+def soft(t): return (-t).relu() + (-t.abs()).exp().log1p()  # autograd gives it no slope at 0
+def overflows(t): return t.exp().log1p() - t
+def raised(t): return 2 + (-t).exp()
+def sigmoid(t): return torch.sigmoid(-t)
+def weighted(h, y):
+    return torch.nn.functional.cross_entropy(h, y, h.new_tensor([1, 5, 2]), reduction="none")
+"""
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(AUXILIARIES)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", CONVEX)
+def test_true_bounds_are_proved_and_none_that_is_false_by_more_than_epsilon(name):
+    """The prover alone, without the search that would refute the false ones first."""
+    loss, epsilon = hb.loss(name), 0.02
+    setting, curve = Setting(3, LossSpec(name).parameters), calibrate(loss, 3, quick=True)
+    t, r = np.array([(x.target_regret, x.surrogate_regret) for x in curve.points]).T
+    bounds = [b for b in results_for(name, setting) if b.standing(setting) == "proved"]
+    for transform in (bound.transform(setting) for bound in bounds):
+        proof = prove(loss, math.inf, Inequality.gamma_form(transform).psi, curve, epsilon)
+        assert (proof.epsilon, proof.reason) == (epsilon, "")
+        # Scaled down until some point of the curve is just over ε above it.
+        share = ((t - 1.02 * epsilon) / transform(r)).max()
+        claim = Inequality.gamma_form(lambda r, f=transform, k=share: k * f(r))
+        proof = prove(loss, math.inf, claim.psi, curve, epsilon, 20_000)
+        assert proof.reason and (proof.epsilon or 1) >= 1.02 * epsilon
+
+
+@pytest.mark.parametrize("classes", [2, 3, 5])
+def test_the_first_simplices_cover_every_sorted_p_and_bound_its_regret(classes):
+    rng, simplices = np.random.default_rng(0), _first(classes, 0.01)
+    t, r, excess = _measured(hb.loss("logistic"), math.inf, simplices)
+    for p in rng.dirichlet(np.full(classes, 0.5), 200):
+        p[:-1] = np.sort(p[:-1])[::-1]
+        if p[0] - p[-1] >= 0.01:
+            shares = np.array([np.linalg.solve(simplex.T, p) for simplex in simplices])
+            (inside,) = np.flatnonzero((shares >= 0).all(-1))
+            assert shares[inside] @ t[inside] == pytest.approx(p[0] - p[-1])
+            h = cp.Variable(classes)
+            least = cp.Problem(cp.Minimize(cp.log_sum_exp(h) - p @ h), [h <= h[-1]])
+            if rng.random() < 0.1:
+                regret = least.solve(cp.CLARABEL) + p @ np.log(p)
+                assert shares[inside] @ r[inside] - excess[inside] <= regret + 1e-6
+
+
+def test_the_three_answers_and_their_exit_statuses(capsys):
+    def ask(*words):
+        status = main(["check", "logistic", "--classes", "3", "--prove", "--json", *words])
+        found = json.loads(capsys.readouterr().out)
+        return status, found["verdict"], found["epsilon"]
+
+    assert ask("--bound", "sqrt(2*r)") == (0, "proved", 0.01)
+    assert ask("--psi", "t**2/2", "--epsilon", "0.05") == (0, "proved", 0.05)
+    assert ask("--bound", "sqrt(1.9*r)") == (1, "refuted", None)
+    status, verdict, reached = ask("--bound", "sqrt(2*r)", "--simplices", "200")
+    assert (status, verdict) == (0, "not_refuted") and 0.01 < reached < 1
+
+
+def test_a_bound_that_is_not_concave_is_proved_only_if_it_holds_on_mixtures():
+    assert hb.check("logistic", 3, "sqrt(2*r) + 9*r**2", prove=True)["verdict"] == "proved"
+    found = hb.check("constrained/hinge", 3, "max(r, 4*r - 1)", prove=True)
+    assert found["verdict"] == "proved"
+    loss = hb.loss("logistic")
+    dented = Inequality.gamma_form(lambda r: np.where(r < 0.3, np.minimum(2 * r, 0.25) ** 0.5, 1))
+    assert "not concave" in prove(loss, math.inf, dented.psi, calibrate(loss, 3), 0.01).reason
+
+
+@pytest.mark.parametrize(
+    "bound", ["min(sqrt(2*r), max(0, 1000 - r))", "sqrt(2*r)*min(1, abs(r-0.3)*200)"]
+)
+def test_a_bound_with_a_dip_is_not_proved(bound):
+    assert hb.check("logistic", 2, bound, prove=True)["verdict"] != "proved"
+
+
+def test_nothing_is_proved_from_a_least_risk_that_is_not_a_number(monkeypatch):
+    loss = hb.loss("logistic")
+    curve = calibrate(loss, 2)
+    monkeypatch.setattr(
+        "hbounds.calibration.proof.minimal_conditional_risk",
+        lambda loss, p, box: (math.nan * p[:, 0], p[:, 0]),
+    )
+    assert "not finite" in prove(loss, math.inf, lambda t: 1000 * t, curve, 0.01).reason
+
+
+def test_the_box_enters_as_s():
+    assert hb.check("max/hinge", 2, "r/min(1, 2*S)", box=0.25, prove=True)["verdict"] == "proved"
+    assert hb.check("max/rho", 3, "r/min(1, 2.2*S)", box=0.25)["verdict"] == "refuted"
+
+
+@pytest.mark.usefixtures("mine")
+@pytest.mark.parametrize("family", ["max", "sum", "constrained"])
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("hinge", "hinge"),
+        ("squared", "sq_hinge"),
+        ("soft", "logistic"),
+        ("raised", "exp"),
+        ("overflows", "logistic"),
+    ],
+)
+def test_a_convex_auxiliary_gets_the_least_risk_of_its_built_in_twin(family, name, twin):
+    loss = hb.loss(f"{family}/mine.py:{name}", declares="convex")
+    for p in (
+        [[0.5, 0.5], [0.9, 0.1], [1, 0]],
+        [[0.4, 0.3, 0.2, 0.1], [0.7, 0.3, 0, 0], [0.25] * 4],
+    ):
+        p, box = torch.tensor(p * 3), torch.tensor([0, 0.3, math.inf]).repeat_interleave(3)
+        lo, hi = hb.minimal_conditional_risk(loss, p, box)
+        least, most = hb.minimal_conditional_risk(f"{family}/{twin}", p, box)
+        more = 2 * (name == "raised") * (1 if family == "max" else p.shape[1] - 1)
+        assert (lo <= most + more + 1e-12).all() and (hi >= least + more - 1e-12).all()
+        assert (hi - lo).max() < 1e-7
+
+
+@pytest.mark.usefixtures("mine")
+def test_a_users_loss_is_proved_or_told_why_not():
+    found = hb.check("constrained/mine.py:squared", 3, "sqrt(2*r)", prove=True)
+    assert found["verdict"] == "proved" and "convex" in found["notes"][0]
+    found = hb.check("sum/mine.py:sigmoid", 3, "10*r", prove=True)
+    assert found["verdict"] == "not_refuted" and "not convex near" in found["notes"][0]
+    assert "certified C*" in found["proof"]["reason"] and found["epsilon"] is None
+    with pytest.raises(hb.InputError, match="declared convex, but is not near"):
+        hb.loss("sum/mine.py:sigmoid", declares="convex")
+
+
+def test_the_best_constant_and_its_growth(tmp_path):
+    found = hb.check("sum/sq_hinge", "2,3,5", plot=tmp_path / "curves.png")
+    assert found["kappa"] == "(c+2)/4"
+    assert [x["best_bound"]["kappa"] for x in found["checks"]] == pytest.approx(
+        [1, 1.25, 1.75], 2e-3
+    )
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+    found = hb.check("mae", [2, 3, 4])
+    assert (found["kappa"], found["checks"][0]["best_bound"]["form"]) == ("c", "kappa*r")
+    assert hb.check("sum/hinge", 3)["best_bound"] is None
+
+
+@pytest.mark.usefixtures("mine")
+def test_a_loss_with_class_weights_is_consistent_for_those_weights_alone(capsys):
+    assert "--target" in hb.check("mine.py:weighted", 3)["notes"][0]
+    found = hb.check("mine.py:weighted", 3, target={"weights": [1, 5, 2]})
+    assert (found["verdict"], found["floor"]) == ("not_refuted", 0)
+    # At t = 5 the label is surely 1, and a tie with it costs 5 log 2.
+    assert found["curve"][-1]["surrogate_regret"] == pytest.approx(5 * math.log(2), 1e-4)
+    # Unweighted, labels 0 and 1 tie at p = (½, ½), where predicting 0 costs (5 − 1)/2.
+    found = hb.check("logistic", 3, target={"weights": {1: 5}}, weighted=False)
+    assert found["verdict"] == "refuted" and found["floor"] == pytest.approx(2, abs=0.02)
+    costs = {"costs": [[0, 1, 4], [1, 0, 1], [10, 1, 0]]}
+    found = hb.check("logistic", 3, "sqrt(2*r)", target=costs)
+    exec(found["reproduce"])
+    assert "Z·Γ(r/Z)" in found["notes"][0]
+    t, r = map(float, capsys.readouterr().out.split())
+    assert t > (2 * r) ** 0.5 and r == pytest.approx(found["witness"]["surrogate_regret"])
+    assert hb.check("logistic", 3, "sqrt(2*19*r)", target=costs)["verdict"] == "not_refuted"

@@ -1,0 +1,162 @@
+"""A sweep stored in a released format opens, whole, and is not computed again."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+from sklearn.metrics import balanced_accuracy_score
+
+import hbounds as hb
+from hbounds.cli import main
+from hbounds.config.file import read_config
+from hbounds.pipeline.planning.planner import stored_plan
+from hbounds.reporting.tabulate import write_tables
+from tests.sweeps import LEAN, run_jobs, stored_times
+
+IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
+# Statistics that earlier releases had wrong.
+CORRECTED = re.compile("standard_error|p_value|balanced_error|tightness")
+
+
+def opened(name, folder, monkeypatch):
+    """The stored tables, with a copy of their sweep as the working folder."""
+    shutil.copytree(Path(__file__).parent / name, folder, dirs_exist_ok=True)
+    monkeypatch.chdir(folder)
+    return hb.load_results("stored")
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    return opened("format_1", tmp_path, monkeypatch)
+
+
+def test_every_model_still_predicts(released):
+    rows = pd.DataFrame({"length": [2.0, 13.0, 24.0], "site": ["north", "south", "north"]})
+    assert len(released.cells) == 8
+    for cell_id in released.cells.cell_id:
+        assert hb.load_predictor("stored", cell_id)(rows).tolist() == ["cat", "dog", "fox"]
+
+
+def test_its_tables_come_back_whole_with_no_work(released):
+    plan = stored_plan(read_config(Path("config.yaml")), "config.yaml")
+    shutil.rmtree("stored/tables")
+    assert write_tables(plan)
+    rebuilt = hb.load_results("stored")
+    bounds, summary = (rebuilt[n].query(IN_FORMAT_1) for n in ("bounds", "summary"))
+    rebuilt["bounds"] = bounds.replace(
+        {"reason": {"no theorem speaks of this loss": "no result speaks of this loss"}}
+    )
+    rebuilt["summary"], rebuilt["tightness"] = summary, rebuilt.tightness.query(IN_FORMAT_1)
+    # Format 1 counted the lemmas as checks without making one.
+    released["theorems"] = released.theorems[~released.theorems.theorem.str.startswith("Lemma")]
+    rebuilt["theorems"] = rebuilt.theorems.query(IN_FORMAT_1)
+    for name, table in released.items():
+        same = [column for column in table if column not in ("standard_error", "p_value")]
+        pair = (frame[same].reset_index(drop=True) for frame in (rebuilt[name], table))
+        pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
+
+
+def without_fits():
+    """The copy of the config, with the same cells and less to evaluate."""
+    path = Path("config.yaml")
+    path.write_text(path.read_text().replace("{fit_steps: 20}", str(LEAN)))
+    return path
+
+
+def test_running_it_again_says_why_it_retrains_and_keeps_the_old_models(released, capsys):
+    before = stored_times(Path("stored"))
+    write_tables(run_jobs(without_fits()))
+    assert before.items() < stored_times(Path("stored")).items()
+    said = capsys.readouterr().err
+    assert "read or split differently" in said and "now reaches the minimizer" in said
+    assert set(hb.load_results("stored").cells.cell_id).isdisjoint(released.cells.cell_id)
+    test_every_model_still_predicts(released)
+
+
+@pytest.fixture
+def format_2(tmp_path, monkeypatch):
+    return opened("format_2", tmp_path, monkeypatch)
+
+
+def test_format_2_comes_back_whole_with_no_work(format_2):
+    shutil.rmtree("stored/tables")
+    assert write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
+    rebuilt = hb.load_results("stored")
+    for name, table in format_2.items():
+        same = [column for column in table if not CORRECTED.search(column)]
+        # What was undecided may now be an estimate.
+        rows = ~table.eq("undecided").any(axis=1) & (table.get("undecided", 0) == 0)
+        now = rebuilt[name].loc[rows, same].astype(table[same].dtypes)
+        pd.testing.assert_frame_equal(now, table.loc[rows, same], obj=name)
+    assert set(rebuilt.bounds.basis[format_2.bounds.verdict == "undecided"]) == {"estimate"}
+    certified = rebuilt.cells.error_basis == "certified"
+    assert rebuilt.cells.balanced_error[certified].equals(format_2.cells.balanced_error[certified])
+    for cell in format_2.cells.itertuples():
+        assert hb.load_model("stored", cell.cell_id).training is False
+
+
+def test_what_is_worked_back_from_stored_regrets_is_what_the_models_predict(format_2):
+    write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
+    for cell in hb.load_results("stored").cells.query("gamma == 0").itertuples():
+        rows = hb.load_data("stored", cell.cell_id)
+        predicted = hb.load_model("stored", cell.cell_id)(rows.test_x).argmax(1)
+        recall = balanced_accuracy_score(rows.test_p.argmax(1), predicted)
+        assert cell.balanced_error == pytest.approx(1 - recall)
+
+
+def test_format_2_keeps_its_models_until_they_are_pruned(format_2):
+    before = stored_times(Path("stored"))
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    assert main(["run", str(without_fits()), "--cores", "2", "--until", "tabulate"]) == 0
+    after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
+    assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
+    assert (
+        len(cells) == len(format_2.cells) and not cells.cell_id.isin(format_2.cells.cell_id).any()
+    )
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    kept = {path.parent.name for path in Path("stored").rglob("model.npz")}
+    assert kept == set(cells.cell_id)
+
+
+@pytest.fixture
+def format_3(tmp_path, monkeypatch):
+    return opened("format_3", tmp_path, monkeypatch)
+
+
+def test_format_3_comes_back_whole_with_no_work(format_3):
+    shutil.rmtree("stored/tables")
+    assert write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
+    rebuilt = hb.load_results("stored")
+    for name, table in format_3.items():
+        pd.testing.assert_frame_equal(rebuilt[name][table.columns], table, obj=name)
+
+
+def test_format_3s_models_and_export_take_rows_as_pandas_reads_them(format_3):
+    rows, cells = pd.read_csv("rows.csv"), format_3.cells.query("dataset == 'rows'").cell_id
+    for cell_id in cells:
+        with torch.no_grad():
+            evaluated = hb.load_model("stored", cell_id)(hb.load_data("stored", cell_id).test_x)
+        scores = hb.load_predictor("stored", cell_id).scores(rows)
+        assert cdist(evaluated, scores).min(axis=1).max() < 1e-9
+    exported = hb.load_predictor("exported").scores(rows)
+    assert (exported == hb.load_predictor("stored", cells[0]).scores(rows)).all()
+
+
+def test_format_3_retrains_only_the_dataset_whose_categories_it_erased(format_3, capsys):
+    before = stored_times(Path("stored"))
+    assert main(["status", "config.yaml"]) == 0
+    assert "certificate could be false" in capsys.readouterr().err
+    write_tables(run_jobs(Path("config.yaml")))
+    after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
+    assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
+    assert "dataset codes is now read or split differently" in capsys.readouterr().err
+    assert (cells.cell_id.isin(format_3.cells.cell_id) == (cells.dataset == "rows")).all()
+    evaluated_again = {path.parent.name for path in after.keys() - before.keys()}
+    kept = cells.query("dataset == 'rows'")
+    assert (kept.cell_id.isin(evaluated_again) == (kept.kind == "module")).all()
+    assert format_3.cells.query("dataset == 'codes'").clean_error.min() > 0.5
+    assert cells.query("dataset == 'codes'").clean_error.max() == 0
