@@ -30,7 +30,7 @@ ROUNDING = 1e-6  # by which two sound intervals may miss each other
 
 MIXTURE = {"source": "gaussian_mixture", "spread": [0.6, 1.4, 0.9], "size": 300, "eval_size": 150}
 DIGITS = {"source": "digits", "train_size": 300, "eval_size": 80, "clip": [0, 1]}
-TRIAGE = {"path": str(EXAMPLES / "triage.csv"), "label": "label", "eval_size": 150}
+TRIAGE = {"path": "examples/triage.csv", "label": "label", "eval_size": 150}
 LINEAR = {"kind": "linear", "W": 10}
 RELU = {"kind": "relu", "hidden": 8, "W": 10, "Lambda": 10}
 SHORT = {"fit_steps": 150, "starts": 4, "calibrate": False, "loss_branches": 10_000}
@@ -78,7 +78,7 @@ SWEEPS = {
     },
     "network": {
         "datasets": {"digits": DIGITS | {"eval_size": 30}},
-        "hypotheses": {"conv": {"kind": "module", "factory": f"{EXAMPLES}/convnet.py:plain"}},
+        "hypotheses": {"conv": {"kind": "module", "factory": "examples/convnet.py:plain"}},
         "losses": ["logistic"],
         "objective": ["pgd", "ibp"],
         "gamma": [0.03],
@@ -98,7 +98,7 @@ SWEEPS = {
     "curves": {
         "datasets": {"mixture": MIXTURE},
         "hypotheses": {"all": {"kind": "all"}},
-        "losses": ["sum/exp", "max/hinge", "gce", "coherence", f"{EXAMPLES}/my_loss.py:brier"],
+        "losses": ["sum/exp", "max/hinge", "gce", "coherence", "examples/my_loss.py:brier"],
         "evaluation": SHORT | {"calibrate": True},
     },
 }
@@ -106,7 +106,7 @@ SWEEPS = {
 
 def record(folder: Path, names: list[str]) -> None:
     torch.set_num_threads(1)
-    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copytree(EXAMPLES, folder / "examples", dirs_exist_ok=True)
     for name in names or SWEEPS:
         shutil.rmtree(folder / name, ignore_errors=True)
         config = {"name": name, "output": str(folder), "training": {"steps": 150}}
