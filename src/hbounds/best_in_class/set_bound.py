@@ -1,8 +1,6 @@
 """The set's own bound, from a dual certificate of R*. docs/proofs.md has the proof."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from hbounds.best_in_class.dual_certificate import DualCertificate
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import points_fastest
 from hbounds.losses.base import Loss
 from hbounds.losses.minimal_risk.tilted import Tilted, least_with_multipliers, tilted_minimum
-from hbounds.losses.terms import FamilyLoss
 from hbounds.theory.envelope import Envelope, Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 
@@ -27,26 +25,6 @@ _SCALES = [_MULTIPLES[place] for place in (-13, -11, -3)]  # about 1, 0.9 and 0.
 _CHUNK = 2**21  # values in one [rows, c, c] tensor
 _SLOPES = np.geomspace(0.3, 30, 9)  # of the lines whose heights steer the solving
 _SLACK = 0.005  # that more solving could take off a point's target risk
-
-
-@dataclass(frozen=True)
-class DualCertificate:
-    """`multipliers` [sites, c, c] on each label's terms, at sites within the balls.
-
-    `to_pairs` weighs values [sites, c] by the mass that each point sends there, and gives [n, c].
-    In the mean over the points, no member's pulled terms add up to more than the `support`.
-    Or else that holds for a stand-in that loses at most `cost` more, and without an adversary
-    decides alike. Nothing is claimed of a member whose risk is above the `cap`.
-    """
-
-    loss: FamilyLoss
-    multipliers: Tensor
-    to_pairs: Callable[[Tensor], Tensor]
-    support: float
-    cost: float
-    cap: float = math.inf
-    scores: Tensor | None = None  # of the best member, where the sites are the points themselves
-    box: float = math.inf  # of those members' centred scores
 
 
 def set_bound(loss: Loss, on: Distribution, certificate: DualCertificate) -> Envelope:
