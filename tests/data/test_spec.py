@@ -50,7 +50,7 @@ def test_a_generators_identity_does_not_depend_on_its_train_sizes(tmp_path):
         ({"source": "iris", "dim": 5}, "`dim` has no effect on a bundled set"),
         ({"source": "iris", "train_size": [5, 0]}, r"d.train_size\[1\]"),
         ({"source": "iris", "clip": [1, 0]}, "d.clip: .* is not a range"),
-        ({"source": "iris", "budget": {"a": -1}}, "d.budget: a: -1 is out of range"),
+        ({"source": "iris", "budget": {"a": -1}}, "d.budget.a: -1 is out of range"),
         ({"source": "witness"}, "needs a `name`"),
         ({"path": "absent.csv"}, "d.path: .*absent.csv does not exist"),
         ({"path": "a", "label": 0, "counts": [1, 2]}, "exclude each other"),

@@ -9,6 +9,7 @@ dependencies:
       - numpy==2.4.6
       - pandas==3.1.2
       - pyarrow==26.0.1
+      - pydantic==2.14.4
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - torch==2.13.0

@@ -12,7 +12,6 @@ import yaml
 from hbounds.config.grid import Config
 from hbounds.config.parsing import parse_config
 from hbounds.core.errors import InputError, under
-from hbounds.core.settings import mapping
 
 _DEEPEST, _MOST_REPEATED = 50, 100_000
 
@@ -103,7 +102,7 @@ def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
                 "is not a config, which is a YAML mapping such as "
                 "datasets: {mine: {path: table.csv}}; `hbounds init` writes one"
             )
-        entries = {"name": None, **mapping(loaded), **(overrides or {})}
+        entries = {"name": None, **(loaded or {}), **(overrides or {})}
         if entries["name"] is None:
             entries["name"] = path.stem
         text = yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -7,12 +7,14 @@ from dataclasses import astuple, dataclass
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from hbounds.config.resources import Resources
+from hbounds.config.top_level_types import Confidence, Gamma, Norm, OutputFolder, SweepName
 from hbounds.core.errors import InputError
 from hbounds.core.files import digest
-from hbounds.core.settings import off_default
+from hbounds.core.settings import Stage, identity_of, key
+from hbounds.core.validation import CountOrZero, NoneOrSeveral, Several, Switch, Text, one_of
 from hbounds.data.dataset import Dataset, Points
 from hbounds.data.limits import Limits
 from hbounds.data.samples import training_sample
@@ -160,8 +162,8 @@ class Cell:
     @cached_property
     def id(self) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
-        unused = () if self.gamma else ("attack_steps", "half_precision")
-        own = [self.train_size, self.seed, off_default(self.training, *unused), warm_start]
+        training = identity_of(self.training, attacked=self.gamma > 0)
+        own = [self.train_size, self.seed, training, warm_start]
         more = [] if self.objective == PGD else [str(self.objective)]
         revision = self.revision if self.trained else 1
         more += ["drawn"] if self.dataset.draws_labels and revision > 1 else []
@@ -182,18 +184,23 @@ class Cell:
         return 4 if revision == 5 and (self.set.batched or not gamma) else revision
 
     def validation_id(self, settings: EvaluationSettings) -> str:
-        return _id("validation", settings.attack_alone().identity(self.gamma, own=False))
+        stage = Stage.EVALUATION | Stage.VALIDATION
+        return _id("validation", settings.attack_alone().identity(stage, self.gamma))
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
         warm_start = self.loss.warm_start and self.loss.warm_start.identity()
         revision = self._last_change(revision or REVISIONS["fit"], self.gamma)
         known = [] if revision == 1 else [self.loss.spec.knowledge()]
-        keys = settings.fit_identity(self.gamma)
+        keys = settings.identity(Stage.FIT, self.gamma)
         return _id("fit", self.problem, warm_start, keys, *known, revision=revision)
 
-    def curve_id(self, classes: int) -> str:
+    def curve_id(self, classes: int, settings: EvaluationSettings | None = None) -> str:
         outputs = classes + len(self.target.actions)
-        return _id("curve", self.loss.spec.identity(), self.loss.spec.knowledge(), outputs)
+        parts = [self.loss.spec.identity(), self.loss.spec.knowledge(), outputs]
+        keys = settings.identity(Stage.CURVE, gamma=0.0) if settings else {}
+        if keys:
+            parts.append(keys)
+        return _id("curve", *parts)
 
     @property
     def gapless(self) -> bool:
@@ -205,36 +212,77 @@ class Cell:
 def _evaluation_id(
     gamma: float, own: bool, settings: EvaluationSettings, knowledge: Any, revision: int | None
 ) -> str:
-    return _id("evaluation", gamma, settings.identity(gamma, own), knowledge, revision=revision)
+    stage = Stage.EVALUATION | Stage.SURROGATE if own else Stage.EVALUATION
+    return _id("evaluation", gamma, settings.identity(stage, gamma), knowledge, revision=revision)
 
 
 @dataclass(frozen=True)
 class Config:
-    """The fields are the config's top-level keys; docs/config.md explains them."""
+    """A checked config. Its keys are the config's top-level ones; docs/config.md explains them.
 
-    name: str
-    output: str
-    datasets: tuple[NamedDataset, ...]
-    hypotheses: tuple[NamedHypothesis, ...]
-    losses: tuple[LossChoice, ...]
-    norm: tuple[float, ...]
-    gamma: tuple[float, ...]
-    seeds: tuple[int, ...]
-    witnesses: bool
-    device: str
-    training: tuple[TrainingSettings, ...]
-    evaluation: EvaluationSettings
-    resources: Resources
-    limits: Limits
+    A top-level key enters ids only by way of a field of `Cell`.
+    """
+
+    name: SweepName = key(
+        "sweep",
+        "names its folder and its MLflow experiment; in a file, it defaults to the file's name",
+        enters=Stage.NONE,
+    )
+    output: OutputFolder = key(
+        "results",
+        "a folder, from the working one; it also holds MLflow and downloads",
+        enters=Stage.NONE,
+    )
+    datasets: tuple[NamedDataset, ...] = key((), "each under a name", axis=True, nested=True)
+    hypotheses: tuple[NamedHypothesis, ...] = key((), "each under a name", axis=True, nested=True)
+    losses: tuple[LossChoice, ...] = key(
+        (), "names, or entries with options", axis=True, nested=True
+    )
+    objective: tuple[Objective, ...] = key(
+        (PGD,), "names, or entries with a weight", axis=True, nested=True
+    )
+    norm: Several[Norm] = key(
+        (math.inf,), "the norm of the adversary's ball: `inf`, 2 or 1", axis=True
+    )
+    gamma: Several[Gamma] = key((0.0,), "the adversary's radius, on the scaled features", axis=True)
+    seeds: Several[CountOrZero] = key(
+        (0,), "of the training sample, initial weights and batches", axis=True
+    )
+    select: NoneOrSeveral[Text] = key(
+        (),
+        "keys of a set, loss, objective or `training`, whose listed values are chosen among on the "
+        "validation part",
+    )
+    confidence: Confidence = key(
+        0.95, "the level of the population's intervals and the ranking", enters=Stage.NONE
+    )
+    witnesses: Switch = key(False, "add the counterexamples as cells of their own")
+    device: Annotated[str, one_of("auto", "cpu", "cuda")] = key(
+        "auto", "`auto` takes a GPU where there is one", enters=Stage.NONE
+    )
+    # Each is an axis, a name on it, and what is shown.
+    display_names: tuple[tuple[str, str, str], ...] = key(
+        (), "for the report: `{losses: {max/rho: ρ-margin}}`", enters=Stage.NONE, nested=True
+    )
+    training: tuple[TrainingSettings, ...] = key(
+        (TrainingSettings(),), "how models are trained", nested=True
+    )
+    evaluation: EvaluationSettings = key(
+        EvaluationSettings(), "the budgets of attacks, certificates and fits", nested=True
+    )
+    resources: Resources = key(
+        Resources(), "how work is cut up and run", enters=Stage.NONE, nested=True
+    )
+    limits: Limits = key(
+        Limits(), "sizes past which a sweep is refused", enters=Stage.NONE, nested=True
+    )
+
+    # These are no keys.
     text: str = ""  # the config as YAML, for the report
-    display_names: tuple[tuple[str, str, str], ...] = ()  # an axis, a name on it, and what is shown
-    objective: tuple[Objective, ...] = (PGD,)
     origin: str = ""  # its file, from the sweep's folder
     overrides: str = ""  # those of `--config`, as JSON
     reads: tuple[tuple[str, str], ...] = ()  # each file that a user's code opens, and its SHA-256
-    confidence: float = 0.95
     revision: int = 1  # of its cells' training
-    select: tuple[str, ...] = ()
 
     @property
     def root(self) -> Path:

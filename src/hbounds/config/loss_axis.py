@@ -1,36 +1,53 @@
-"""The config's `losses`: names, wildcards and parameter lists, fanned out."""
+"""The config's `losses`. An entry gives one loss for each name and combination of its lists."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
 
 from hbounds.core.errors import InputError, under, unknown
-from hbounds.core.settings import combinations, flag, non_negative, one_of, several, text
+from hbounds.core.settings import Stage, combinations, key, keys_of, read
 from hbounds.core.usercode.capture import capture
 from hbounds.core.usercode.source import LiveCode
+from hbounds.core.validation import NonNegative, Several, Switch, Text, validate
 from hbounds.losses.base import DECLARABLE
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
-from hbounds.losses.spec import LossSpec, split
+from hbounds.losses.spec import Declarations, LossLike, LossSpec, split
 from hbounds.theory.loss_choice import LossChoice
 
 
-def _text_or_function(value: object) -> Any:
-    return value if callable(value) else text(value)
+def _text_or_function(value: object) -> LossLike:
+    return value if callable(value) else validate(Text, value)
 
 
-OPTIONS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "name": (_text_or_function, "a built-in loss, `file.py:function` or `sum/file.py:auxiliary`"),
-    "weighted": (several(flag), "axis: weigh it by the target's gains; else if it is built in"),
-    "warm_start": (_text_or_function, "the loss of the first 60% of the steps"),
-    "bound": (text, "a conjectured Γ, in `r` and `c`, judged on all its cells, also at γ > 0"),
-    "epsilon": (non_negative, "added to the conjectured bound"),
-    "zero_sum": (flag, "centre the scores before your function sees them"),
-    "minimal_risk": (_text_or_function, "a function that gives your loss's C*"),
-    "declares": (several(one_of(*DECLARABLE)), "`convex`, `non_negative` or `order_preserving`"),
-}
+TextOrFunction = Annotated[LossLike, PlainValidator(_text_or_function, json_schema_input_type=str)]
+
+
+@dataclass(frozen=True)
+class LossOptions:
+    """The keys of an entry of `losses`, apart from the loss's own parameters.
+
+    They become fields of `LossSpec` and `LossChoice`, and enter ids only through those.
+    """
+
+    name: TextOrFunction = key("", "a built-in loss, `file.py:function` or `sum/file.py:auxiliary`")
+    weighted: Several[Switch] = key(
+        (), "weigh it by the target's gains; by default, only if it is built in", axis=True
+    )
+    warm_start: TextOrFunction | None = key(None, "the loss of the first 60% of the steps")
+    bound: Text | None = key(
+        None,
+        "a conjectured Γ, in `r` and `c`, judged on all its cells, also at γ > 0",
+        enters=Stage.NONE,
+    )
+    epsilon: NonNegative = key(0.0, "added to the conjectured bound", enters=Stage.NONE)
+    zero_sum: Switch = key(False, "centre the scores before your function sees them")
+    minimal_risk: TextOrFunction | None = key(None, "a function that gives your loss's C*")
+    declares: Declarations = key((), "what is true of your loss")
 
 
 def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:
@@ -42,74 +59,85 @@ def read_losses(given: object, folder: Path) -> tuple[LossChoice, ...]:
         with under(f"losses[{index}]"):
             for choice in _fan_out(entry, folder):
                 _add(chosen, choice)
-    # Two functions can have one name, as lambdas do, and the tables tell losses apart by it.
-    seen: dict[str, dict[str, int]] = defaultdict(dict)
-    for key, choice in chosen.items():
-        alike = seen[str(choice.spec)]
-        if (count := alike.setdefault(repr(choice.spec.identity()), len(alike) + 1)) > 1:
-            spec = replace(choice.spec, name=f"{choice.spec.name}#{count}")
-            chosen[key] = replace(choice, spec=spec)
-    return tuple(chosen.values())
+    return tuple(_with_distinct_names(chosen.values()))
 
 
 def _add(chosen: dict[str, LossChoice], choice: LossChoice) -> None:
     """A loss named twice is one loss; the entry with options is the one that counts."""
-    key = repr((choice.spec.identity(), choice.is_weighted))
-    earlier = chosen.get(key)
-    if earlier is None or earlier == LossChoice(earlier.spec, weighted=earlier.weighted):
-        chosen[key] = choice
-    elif choice not in (earlier, LossChoice(choice.spec, weighted=choice.weighted)):
+    identity = repr((choice.spec.identity(), choice.is_weighted))
+    earlier = chosen.get(identity)
+    if earlier is None or not _has_options(earlier):
+        chosen[identity] = choice
+    elif _has_options(choice) and choice != earlier:
         raise InputError(f"{choice.spec} is listed twice with different options; keep one")
 
 
-def _fan_out(entry: object, folder: Path) -> list[LossChoice]:
+def _has_options(choice: LossChoice) -> bool:
+    return choice != LossChoice(choice.spec, weighted=choice.weighted)
+
+
+def _with_distinct_names(choices: Iterable[LossChoice]) -> Iterator[LossChoice]:
+    """Tables tell losses apart by name, so a second function of one name becomes `name#2`."""
+    identities_by_name: dict[str, list[Any]] = defaultdict(list)
+    for choice in choices:
+        identities = identities_by_name[str(choice.spec)]
+        identity = repr(choice.spec.identity())
+        if identity not in identities:
+            identities.append(identity)
+        number = identities.index(identity) + 1
+        name = choice.spec.name if number == 1 else f"{choice.spec.name}#{number}"
+        yield replace(choice, spec=replace(choice.spec, name=name))
+
+
+def _fan_out(entry: object, folder: Path) -> Iterator[LossChoice]:
     given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-    options: dict[str, Any] = {}
-    for key in given.keys() & OPTIONS:
-        with under(key):
-            options[key] = OPTIONS[key][0](given.pop(key))
-    if "name" not in options:
+    given_options = {name: given.pop(name) for name in keys_of(LossOptions) if name in given}
+    options = LossOptions(**read(LossOptions, given_options, place=""))
+    if not options.name:
         raise InputError("a loss needs a `name`, as in {name: c_loss, T: 0.5}")
-    pattern, inline = (options["name"], {}) if callable(options["name"]) else split(options["name"])
-    axes = {str(k): v if isinstance(v, list | tuple) else [v] for k, v in (inline | given).items()}
-    names = [pattern] if callable(pattern) else _expand(pattern)
-    built_in = [isinstance(name, str) and name in LOSSES for name in names]
-    if all(built_in):
-        known = {key for name in names for key in LOSSES[name].parameters}
-        for key in axes.keys() - known:
-            raise unknown(f"key for {pattern},", key, [*known, *OPTIONS])
-    for key in (key for key, values in axes.items() if not values):
-        raise InputError(f"{key}: the list is empty; give a value, or remove the key")
     warm_start = None
-    if "warm_start" in options:
+    if options.warm_start:
         with under("warm_start"):
-            warm_start = _for_jobs(LossSpec.parse(options["warm_start"], folder=folder))
-    choices = []
-    for name, is_built_in in zip(names, built_in, strict=True):
-        # Under a wildcard, `rho` goes to the losses that have one.
-        own = {k: v for k, v in axes.items() if not is_built_in or k in LOSSES[name].parameters}
-        for parameters in combinations(own, own):
-            facts = {
-                k: v for k, v in options.items() if k in ("zero_sum", "minimal_risk", "declares")
-            }
-            spec = LossSpec.parse(name, parameters, folder, **facts)
-            shared = _for_jobs(spec), warm_start, options.get("bound"), options.get("epsilon", 0.0)
-            choices += [LossChoice(*shared, form) for form in options.get("weighted", [None])]
-    return choices
+            warm_start = _for_jobs(LossSpec.parse(options.warm_start, folder=folder))
+
+    for name, parameters in _names_and_parameters(options.name, given):
+        spec = LossSpec.parse(
+            name,
+            parameters,
+            folder,
+            zero_sum=options.zero_sum,
+            minimal_risk=options.minimal_risk,
+            declares=options.declares,
+        )
+        choice = LossChoice(_for_jobs(spec), warm_start, options.bound, options.epsilon)
+        for weighted in options.weighted or [None]:
+            yield replace(choice, weighted=weighted)
 
 
-def _for_jobs(spec: LossSpec) -> LossSpec:
-    """With any live function written out, since a job is another process."""
-    if isinstance(spec.minimal_risk, LiveCode):
-        spec = replace(spec, minimal_risk=capture(spec.minimal_risk.function))
-    if not isinstance(spec.code, LiveCode):
-        return spec
-    loss = spec.build()
-    declares = tuple(claim for claim in DECLARABLE if getattr(loss, claim))
-    for key, value in spec.given:
-        if not isinstance(value, str | int | float):
-            raise InputError(f"{key}: {value!r} is no plain value; bind it with functools.partial")
-    return replace(spec, code=capture(spec.code.function), centred=loss.zero_sum, declares=declares)
+def _names_and_parameters(
+    loss: LossLike, given: Mapping[Any, Any]
+) -> Iterator[tuple[LossLike, dict[str, Any]]]:
+    """Each loss that a name with wildcards stands for, with each combination of its parameters."""
+    parameters = {str(name): value for name, value in given.items()}
+    for name, value in parameters.items():
+        if isinstance(value, list | tuple) and not value:
+            raise InputError(f"{name}: the list is empty; give a value, or remove the key")
+    if callable(loss):
+        yield from ((loss, values) for values in combinations(parameters, parameters))
+        return
+
+    pattern, inline = split(loss)
+    parameters = inline | parameters
+    names = _expand(pattern)
+    if all(name in LOSSES for name in names):
+        known = {parameter for name in names for parameter in LOSSES[name].parameters}
+        for stray in parameters.keys() - known:
+            raise unknown(f"key for {pattern},", stray, [*known, *keys_of(LossOptions)])
+    for name in names:
+        # Under a wildcard, `rho` goes only to the losses that have one.
+        accepted = LOSSES[name].parameters if name in LOSSES else parameters
+        own = {parameter: value for parameter, value in parameters.items() if parameter in accepted}
+        yield from ((name, values) for values in combinations(own, own))
 
 
 def _expand(pattern: str) -> list[str]:
@@ -118,4 +146,18 @@ def _expand(pattern: str) -> list[str]:
         return [pattern]
     families = PAPER_FAMILIES if family == "*" else [family]
     auxiliaries = PAPER_AUXILIARIES if auxiliary == "*" else [auxiliary]
-    return [f"{one}/{other}" for one, other in product(families, auxiliaries)]
+    return ["/".join(parts) for parts in product(families, auxiliaries)]
+
+
+def _for_jobs(spec: LossSpec) -> LossSpec:
+    """With any live function written out as source, since a job is another process."""
+    if isinstance(spec.minimal_risk, LiveCode):
+        spec = replace(spec, minimal_risk=capture(spec.minimal_risk.function))
+    if not isinstance(spec.code, LiveCode):
+        return spec
+    for name, value in spec.given:
+        if not isinstance(value, str | int | float):
+            raise InputError(f"{name}: {value!r} is no plain value; bind it with functools.partial")
+    loss = spec.build()
+    declares = tuple(claim for claim in DECLARABLE if getattr(loss, claim))
+    return replace(spec, code=capture(spec.code.function), centred=loss.zero_sum, declares=declares)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from hbounds.config.grid import Cell, Config
-from hbounds.core.settings import short
+from hbounds.core.settings import axes_of, short
 from hbounds.losses.spec import LossSpec
 
 
@@ -40,14 +40,14 @@ def loss_name(spec: LossSpec, select: Collection[str]) -> str:
 
 def candidate(cell: Cell, select: Collection[str]) -> str:
     """The cell's values of those keys, where it has them."""
-    values = [(key, getattr(cell.set, key)) for key in cell.set.axes]
+    values = [(key, getattr(cell.set, key)) for key in axes_of(cell.set)]
     values += [*cell.loss.spec.parameters.items(), *vars(cell.objective).items()]
     values += [("weighted", str(cell.loss.is_weighted).lower()), *cell.training.spelt().items()]
     return ", ".join(f"{key}={short(value)}" for key, value in values if key in select)
 
 
 def selectable(config: Config) -> set[str]:
-    keys = {key for named in config.hypotheses for key in named.set.axes}
+    keys = {key for named in config.hypotheses for key in axes_of(named.set)}
     keys |= {key for choice in config.losses for key in choice.spec.parameters}
     keys |= {key for objective in config.objective for key in vars(objective)}
     return keys | {"weighted", *config.training[0].spelt()}

@@ -2,19 +2,26 @@
 
 from dataclasses import dataclass
 
-from hbounds.core.settings import flag, key, positive, whole
+from hbounds.core.settings import Stage, key
+from hbounds.core.validation import Count, Positive, Switch
 
 
 @dataclass(frozen=True)
 class Resources:
-    """How work is cut up and run. None of it enters a stored id."""
+    """How work is cut up and run. It enters no stored id, so a key here must change no result."""
 
-    gpu: bool = key(flag, "ask for a GPU for each training job; `device: cuda` implies it", False)
-    threads: int = key(whole(1), "CPU threads for each job; small models gain nothing from more", 1)
-    job_minutes: float = key(
-        positive, "the longest job to aim for; exceeded to keep a sweep to about 120 jobs", 10.0
+    gpu: Switch = key(
+        False, "ask for a GPU for each training job; `device: cuda` implies it", enters=Stage.NONE
     )
-    stack_mb: int = key(whole(1), "memory for the models that train together", 512)
-    checkpoint_seconds: float = key(
-        positive, "between checkpoints; SIGTERM and Ctrl-C write one too", 60.0
+    threads: Count = key(
+        1, "CPU threads for each job; small models gain nothing from more", enters=Stage.NONE
+    )
+    job_minutes: Positive = key(
+        10.0,
+        "the longest job to aim for; exceeded to keep a sweep to about 120 jobs",
+        enters=Stage.NONE,
+    )
+    stack_mb: Count = key(512, "memory for the models that train together", enters=Stage.NONE)
+    checkpoint_seconds: Positive = key(
+        60.0, "time between checkpoints; SIGTERM and Ctrl-C write one too", enters=Stage.NONE
     )

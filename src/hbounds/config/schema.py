@@ -1,151 +1,197 @@
-"""The config's JSON Schema and its table of keys, both made from the settings themselves.
+"""The config's JSON Schema and its tables of keys, both made from the keys' declarations.
 
-`python -m hbounds.config.schema`, in a checkout, rewrites the two files that hold them.
+Pydantic gives each key's schema from its type. This file only puts the sections together.
+`python -m hbounds.config.schema`, in a checkout, rewrites the two files in `GENERATED`.
 """
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from hbounds.config.loss_axis import OPTIONS
-from hbounds.config.parsing import DEFAULTS, SECTIONS
-from hbounds.core.settings import flag, magnitude, one_or_list, schema_of, short, text, whole
-from hbounds.data.spec import DatasetSpec
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from hbounds.config.grid import Config
+from hbounds.config.loss_axis import LossOptions
+from hbounds.config.parsing import SECTIONS, USUAL_ENTRIES
+from hbounds.core.settings import Stage, keys_of, short, types_of
+from hbounds.core.validation import JsonSchema, Several, Text, one_of
+from hbounds.data.spec import CellKeys, DatasetSpec
+from hbounds.data.targets import TARGET_MEANING, TARGET_SCHEMA
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import KINDS
 from hbounds.losses.catalog import LOSSES
 from hbounds.training.objectives import OBJECTIVES
 
-Schema = dict[str, Any]
-_NUMBERS, _TEXT = one_or_list(schema_of(magnitude)), schema_of(text)
-_SEEDS, _SIZES = (one_or_list(schema_of(whole(least))) for least in (0, 1))
+Properties = dict[str, JsonSchema]  # the schema of each key, by its name
 
 
-def _keys(cls: Any) -> Schema:
-    keys = {}
-    for field in (field for field in fields(cls) if field.metadata):
-        key = schema_of(field.metadata["parse"])
-        if field.name in getattr(cls, "axes", ()) or cls in OBJECTIVES.values():
-            key = one_or_list(key)
-        keys[field.name] = key | {"description": field.metadata["meaning"]}
-        if field.default not in (None, ()):
-            keys[field.name]["default"] = "inf" if field.default == float("inf") else field.default
-    return keys
+class _WithoutNull(GenerateJsonSchema):
+    """A key whose default is None is left out to get it, so null need not be offered."""
+
+    def nullable_schema(self, schema: Any) -> JsonSchema:
+        return self.generate_inner(schema["schema"])
 
 
-def _object(keys: Schema, *required: str, closed: bool = True) -> Schema:
-    needs = {"required": list(required)} if required else {}
-    return {"type": "object", "properties": keys, "additionalProperties": not closed, **needs}
+def _schema_of(value_type: Any) -> JsonSchema:
+    return TypeAdapter(value_type).json_schema(schema_generator=_WithoutNull)
 
 
-def _as(meaning: str, schema: Schema) -> Schema:
-    return schema | {"description": meaning}
+def _one_or_list(schema: JsonSchema) -> JsonSchema:
+    as_list = {"type": "array", "items": schema}
+    is_already = any(option.get("type") == "array" for option in schema.get("anyOf", ()))
+    return schema if is_already else {"anyOf": [schema, as_list]}
 
 
-def _entries() -> dict[str, Schema]:
+def _object(properties: Properties, required: str | None = None, closed: bool = True) -> JsonSchema:
+    schema = {"type": "object", "properties": properties, "additionalProperties": not closed}
+    return schema | {"required": [required]} if required else schema
+
+
+def _by_name(schema: JsonSchema) -> JsonSchema:
+    return {"type": "object", "additionalProperties": schema}
+
+
+def _as_typed(default: Any) -> Any:
+    """A default as a config would spell it."""
+    if isinstance(default, tuple):
+        items = [_as_typed(item) for item in default]
+        return items[0] if len(items) == 1 else items
+    return "inf" if default == math.inf else default
+
+
+def _properties(cls: type, nested: Properties | None = None) -> Properties:
+    """The keys that `cls` declares. A nested key has its schema in `nested`, or is text."""
+    defaults = {field.name: field.default for field in fields(cls)}
+    properties = {}
+    for name, declared in keys_of(cls).items():
+        if declared.nested:
+            schema = (nested or {}).get(name) or _schema_of(Text)
+        else:
+            schema = _schema_of(types_of(cls)[name])
+            if declared.axis:
+                schema = _one_or_list(schema)
+            if defaults[name] not in (None, (), ""):
+                schema["default"] = _as_typed(defaults[name])
+        meaning = f"axis: {declared.meaning}" if declared.axis else declared.meaning
+        properties[name] = {"description": meaning} | schema
+    return properties
+
+
+def _dataset_properties() -> Properties:
+    target = TARGET_SCHEMA | {"description": TARGET_MEANING, "default": CellKeys.target}
+    return _properties(DatasetSpec) | _properties(CellKeys, {"target": target})
+
+
+def _variants_properties(name: str, meaning: str, classes: dict[str, Any]) -> Properties:
+    """Of an entry whose key `name` chooses one of the `classes`, each with keys of its own."""
+    properties = {name: {"description": meaning} | _schema_of(Annotated[str, one_of(*classes)])}
+    for cls in classes.values():
+        properties |= _properties(cls)
+    return properties
+
+
+def _loss_properties() -> Properties:
+    properties = _properties(LossOptions)
+    properties["name"]["examples"] = ["*/*", *LOSSES]
+    for entry in LOSSES.values():
+        for name, parameter in entry.parameters.items():
+            owners = [f"`{loss}`" for loss, other in LOSSES.items() if name in other.parameters]
+            described = {"description": f"axis: of {', '.join(owners)}"}
+            schema = _schema_of(Several[parameter.value_type])  # type: ignore[name-defined]
+            properties.setdefault(name, described | schema | {"default": parameter.default})
+    return properties
+
+
+def _parts() -> dict[str, Properties]:
     """The keys of each part of a config that has its own."""
-    numbers = {"type": ["number", "string", "array"]}
-    given = {"weights": {"type": ["object", "array"]}, "costs": {}, "abstain": numbers}
-    given = _object(given | {"defer": _object({"expert": numbers, "cost": {}}), "top_k": numbers})
-    dataset = _keys(DatasetSpec) | {
-        "train_size": _as("axis: each seed trains on a sample of so many rows", _SIZES),
-        "train_labels": _as(
-            "one label `drawn` for each row, as for generators, `teacher` and `label_noise`; or "
-            "its `exact` p(y|x), as for other data",
-            {"enum": ["drawn", "exact"]},
-        ),
-        "target": _as(
-            "`zero_one`, `balanced`, `{weights: {class: w}}`, `{costs: file}`, `{abstain: cost}`, "
-            "`{defer: {expert: column, cost: cost}}` or `{top_k: k}`",
-            {"anyOf": [{"enum": ["zero_one", "balanced"]}, given], "default": "zero_one"},
-        ),
-    }
-    hypothesis = {"kind": _as("of the set", {"enum": list(KINDS)})}
-    hypothesis |= {name: key for cls in KINDS.values() for name, key in _keys(cls).items()}
-    hypothesis |= {
-        "factory": _as("`file.py:function`, which makes a `module`'s network", _TEXT),
-        "weights": _as("a safetensors file or a saved state dict to start from", _TEXT),
-    }
-    loss = {name: _as(meaning, schema_of(parse)) for name, (parse, meaning) in OPTIONS.items()}
-    loss["name"] |= {"type": "string", "examples": ["*/*", *LOSSES]}
-    for key in dict.fromkeys(key for entry in LOSSES.values() for key in entry.parameters):
-        owners = [name for name, entry in LOSSES.items() if key in entry.parameters]
-        default = LOSSES[owners[0]].parameters[key].default
-        loss[key] = _as(f"axis: of `{'`, `'.join(owners)}`", _NUMBERS | {"default": default})
-    objective = {"name": _as("what training minimizes", {"enum": list(OBJECTIVES)})}
-    for cls in OBJECTIVES.values():
-        objective |= _keys(cls)
     return {
-        **{"datasets": dataset, "hypotheses": hypothesis, "losses": loss, "objective": objective},
-        **{name: _keys(cls) for name, cls in SECTIONS.items()},
+        "datasets": _dataset_properties(),
+        "hypotheses": _variants_properties("kind", "the kind of set", KINDS),
+        "losses": _loss_properties(),
+        "objective": _variants_properties("name", "what training minimizes", OBJECTIVES),
+        **{name: _properties(cls) for name, cls in SECTIONS.items()},
     }
 
 
-def config_schema() -> Schema:
-    parts = _entries()
+def _names_or_entries(examples: list[str], entry: JsonSchema) -> JsonSchema:
+    return _one_or_list({"anyOf": [{"type": "string", "examples": examples}, entry]})
 
-    def by_name(schema: Schema) -> Schema:
-        return {"type": "object", "additionalProperties": schema}
 
-    def listed(name: str, closed: bool) -> Schema:
-        plain = {"type": "string", "examples": parts[name]["name"].get("examples", [*OBJECTIVES])}
-        return one_or_list({"anyOf": [plain, _object(parts[name], "name", closed=closed)]})
-
-    names = dict.fromkeys(("datasets", "hypotheses", "losses"), by_name(_TEXT))
-    keys = {
-        "name": _as("of its folder and its MLflow experiment; else the file's name", _TEXT),
-        "output": _as("a folder, from the working one; it also holds MLflow and downloads", _TEXT),
-        "datasets": _as("axis: each under a name", by_name(_object(parts["datasets"]))),
-        "hypotheses": _as("axis: each under a name", by_name(_object(parts["hypotheses"], "kind"))),
-        "losses": _as("axis: names, or entries with options", listed("losses", False)),
-        "objective": _as("axis: names, or entries with a weight", listed("objective", True)),
-        "norm": _as("axis: of the adversary's ball, `inf`, 2 or 1", _NUMBERS),
-        "gamma": _as("axis: the adversary's radius, on the scaled features", _NUMBERS),
-        "seeds": _as("axis: of the training sample, initial weights and batches", _SEEDS),
-        "select": _as(
-            "keys of a set, loss, objective or `training`, whose listed values are chosen among on "
-            "the validation part",
-            one_or_list(_TEXT),
-        ),
-        "confidence": _as("of the population's intervals and the ranking", schema_of(magnitude)),
-        "witnesses": _as("add the counterexamples as cells of their own", schema_of(flag)),
-        "device": _as("`auto` takes a GPU where there is one", {"enum": ["auto", "cpu", "cuda"]}),
-        "display_names": _as("for the report: `{losses: {max/rho: ρ-margin}}`", _object(names)),
-        **{name: _as("see its own keys", _object(parts[name])) for name in SECTIONS},
+def config_schema() -> JsonSchema:
+    parts = _parts()
+    loss = _object(parts["losses"], required="name", closed=False)  # a user's takes any parameter
+    objective = _object(parts["objective"], required="name")
+    shown = dict.fromkeys(("datasets", "hypotheses", "losses"), _by_name(_schema_of(Text)))
+    nested = {
+        "datasets": _by_name(_object(parts["datasets"])),
+        "hypotheses": _by_name(_object(parts["hypotheses"], required="kind")),
+        "losses": _names_or_entries(["*/*", *LOSSES], loss),
+        "objective": _names_or_entries(list(OBJECTIVES), objective),
+        "display_names": _object(shown),
+        **{name: _object(parts[name]) for name in SECTIONS},
     }
-    keys = {k: v | ({"default": DEFAULTS[k]} if k in DEFAULTS else {}) for k, v in keys.items()}
-    dialect = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "An hbounds sweep"}
-    return dialect | _object(keys, "datasets")
+    for name, default in USUAL_ENTRIES.items():
+        nested[name]["default"] = default
+    heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "An hbounds sweep"}
+    return heading | _object(_properties(Config, nested), required="datasets")
 
 
 def schema_text() -> str:
     return json.dumps(config_schema(), indent=1, ensure_ascii=False) + "\n"
 
 
-def _table(keys: Schema) -> Iterator[str]:
-    yield "| Key | Default | Meaning |\n|---|---|---|"
-    for name, key in keys.items():
-        value = key.get("default", "")
-        default = json.dumps(value) if isinstance(value, bool | dict) else short(value)
-        default, meaning = default.replace('"', ""), key["description"].replace("|", "\\|")
-        if "enum" in key:
-            meaning += f". One of `{'`, `'.join(key['enum'])}`"
-        yield f"| `{name}` | {default and f'`{default}`'} | {meaning} |"
+def _choices(schema: JsonSchema) -> list[str]:
+    """The values of a key that takes only some words."""
+    first_option = schema.get("anyOf", [schema])[0]
+    return first_option.get("enum", [])
+
+
+def _row(name: str, schema: JsonSchema) -> str:
+    value = schema.get("default", "")
+    default = json.dumps(value) if isinstance(value, bool | dict | list) else short(value)
+    default = default.replace('"', "")
+    meaning = schema["description"].replace("|", "\\|")
+    unnamed = [choice for choice in _choices(schema) if f"`{choice}`" not in meaning]
+    if unnamed:
+        meaning += ". One of " + ", ".join(f"`{choice}`" for choice in _choices(schema))
+    return f"| `{name}` | {default and f'`{default}`'} | {meaning} |"
+
+
+def _table(properties: Properties) -> Iterator[str]:
+    yield "| Key | Default | Meaning |"
+    yield "|---|---|---|"
+    for name, schema in properties.items():
+        yield _row(name, schema)
+
+
+def _evaluation_table(properties: Properties) -> Iterator[str]:
+    """With a further column, for the stages whose stored records a change of the key sets aside."""
+    yield "| Key | Default | Meaning | A change redoes |"
+    yield "|---|---|---|---|"
+    for name, declared in keys_of(EvaluationSettings).items():
+        stages = ", ".join(str(stage.name).lower() for stage in Stage if stage in declared.enters)
+        condition = " at γ > 0" if declared.only_under_attack else ""
+        yield f"{_row(name, properties[name])} {stages or 'nothing'}{condition} |"
 
 
 def key_tables() -> str:
-    top = {name: key for name, key in config_schema()["properties"].items() if name not in SECTIONS}
+    properties = config_schema()["properties"]
+    top_level = {name: schema for name, schema in properties.items() if name not in SECTIONS}
     lines = [
         "# Config keys\n",
         "<!-- Made by `python -m hbounds.config.schema`. Do not edit. -->\n",
         "Only `datasets` is required. An axis takes one value or a list, and the grid is the",
         "product of all axes. The manual explains [data](../docs/data.md) and",
         "[models](../docs/config.md).\n",
-        *_table(top),
+        *_table(top_level),
     ]
-    for name, keys in _entries().items():
-        lines += [f"\n## `{name}`\n", *_table(keys)]
+    for name, part in _parts().items():
+        table = _evaluation_table if name == "evaluation" else _table
+        lines += [f"\n## `{name}`\n", *table(part)]
     return "\n".join(lines) + "\n"
 
 

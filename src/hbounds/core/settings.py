@@ -1,178 +1,182 @@
-"""Dataclass fields that know how to read and check their own config value."""
+"""Config keys. A section of the config is a frozen dataclass, and each key is one of its fields:
+
+    restarts: Count = key(1, "random starts of each attack", enters=Stage.EVALUATION)
+
+That line is the key's only declaration. Reading and checking it, the JSON Schema,
+`config/README.md` and the ids of stored records all follow from it. The types are in
+`core/validation.py`.
+
+A stored record is reused whenever its id is wanted again, so a key must enter the id of every
+record that it can change. It enters them all unless its declaration says otherwise: an omission
+costs time, and never gives a stale result. It enters only when it is off its default, so a new
+key leaves what is stored in use.
+"""
 
 import math
-import os
-import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import field, fields
-from fractions import Fraction
+from dataclasses import dataclass, field, fields
+from enum import Flag, auto
+from functools import cache
 from itertools import product
-from typing import Any, TypeVar
+from typing import Annotated, Any, get_type_hints
 
+from hbounds.core import validation
 from hbounds.core.errors import InputError, under, unknown
+from hbounds.core.validation import Entries, validate
 
-T = TypeVar("T")
-MOST_COMBINATIONS = 10_000  # of one entry's lists
-
-
-def key(parse: Callable[[Any], Any], meaning: str, default: Any = None) -> Any:
-    """A dataclass field that `read` fills from the config key of the same name."""
-    return field(default=default, metadata={"parse": parse, "meaning": meaning})
+MOST_COMBINATIONS = 10_000  # of the lists in one entry
 
 
-def takes(**schema: Any) -> Callable[[T], T]:
-    """Give a parser the JSON Schema of what it reads."""
+class Stage(Flag):
+    """The stages that read the `evaluation` section. Each stores records with ids of their own.
 
-    def described(parse: Any) -> Any:
-        parse.schema = schema
-        return parse
+    The other sections have no such choice. The keys of a dataset enter the id of its data, and
+    those of a set, an objective or `training` the id of the model; so do all that follow from them.
+    """
 
-    return described
-
-
-def schema_of(parse: Callable[[Any], Any]) -> dict[str, Any]:
-    return getattr(parse, "schema", {})
-
-
-def one_or_list(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"anyOf": [schema, {"type": "array", "items": schema}]}
+    NONE = 0  # the key changes how or whether work is done, and no stored number
+    EVALUATION = auto()  # a model's measurement, at each γ of the sweep
+    SURROGATE = auto()  # the part of it that is made only at the model's own γ: the surrogate risk
+    VALIDATION = auto()  # the target risk on the validation part, by which `select` chooses
+    FIT = auto()  # the best-in-class fit
+    CURVE = auto()  # a loss's calibration curve
+    ALL = EVALUATION | SURROGATE | VALIDATION | FIT | CURVE
 
 
-def read(cls: type[Any], given: object, place: str) -> dict[str, Any]:
-    """The checked keyword arguments of `cls` in the mapping `given`, at that `place`."""
-    parsers = {f.name: f.metadata["parse"] for f in fields(cls) if "parse" in f.metadata}
-    with under(place):
-        entries = mapping(given)
-        for name in entries:
-            if name not in parsers:
-                raise unknown("key", name, parsers)
+@dataclass(frozen=True)
+class Key:
+    """What is declared of a key besides its type and default. See `key`."""
+
+    meaning: str
+    axis: bool = False
+    enters: Stage = Stage.ALL
+    only_under_attack: bool = False
+    applies_to: tuple[str, ...] = ()
+    nested: bool = False
+
+
+def key(
+    default: Any,
+    meaning: str,
+    *,
+    axis: bool = False,
+    enters: Stage = Stage.ALL,
+    only_under_attack: bool = False,
+    applies_to: tuple[str, ...] = (),
+    nested: bool = False,
+) -> Any:
+    """A dataclass field that is filled from the config key of the same name.
+
+    Args:
+        default: its value where the config leaves it out.
+        meaning: its line in `config/README.md`.
+        axis: a list of values gives a cell for each.
+        enters: the stages whose results it can change, such as `Stage.SURROGATE | Stage.FIT`.
+        only_under_attack: it changes nothing at γ = 0, and so enters no id there.
+        applies_to: for a dataset's key, the kinds of source that take it; by default all.
+        nested: it holds keys of its own, so `read` leaves it to that section's reader.
+    """
+    declared = Key(meaning, axis, enters, only_under_attack, applies_to, nested)
+    return field(default=default, metadata={"key": declared})
+
+
+def keys_of(section: Any) -> dict[str, Key]:
+    """The keys of a section or its class, by name, in the order of their declaration."""
+    return {one.name: one.metadata["key"] for one in fields(section) if "key" in one.metadata}
+
+
+def axes_of(section: Any) -> list[str]:
+    return [name for name, declared in keys_of(section).items() if declared.axis]
+
+
+@cache
+def types_of(cls: type) -> dict[str, Any]:
+    """The annotated type of each of a section's keys."""
+    hints = get_type_hints(cls, include_extras=True)
+    return {name: hints[name] for name in keys_of(cls)}
+
+
+def refuse_unknown_keys(given: Iterable[object], known: Iterable[str], place: str) -> None:
+    known = list(known)
+    for name in given:
+        if name not in known:
+            error = unknown("key", name, known)
+            raise InputError(f"{place}: {error}") if place else error
+
+
+def read(cls: type, given: object, place: str) -> dict[str, Any]:
+    """The checked keyword arguments of the section `cls`, from the mapping at that `place`.
+
+    A key whose value is null counts as left out.
+    """
+    entries = validate(Entries, given, place)
+    keys = keys_of(cls)
+    refuse_unknown_keys(entries, keys, place)
     values = {}
     for name, value in entries.items():
         if value is not None:
-            with under(f"{place}.{name}"):
-                values[name] = parsers[name](value)
+            value_type = Any if keys[name].nested else types_of(cls)[name]
+            values[name] = validate(value_type, value, f"{place}.{name}")
     return values
 
 
-def off_default(section: Any, *ignored: str) -> dict[str, Any]:
-    """The fields that differ from their defaults: a field added later changes no stored id."""
-    values = ((f, getattr(section, f.name)) for f in fields(section) if f.name not in ignored)
-    return {f.name: value for f, value in values if value != f.default}
-
-
-def mapping(value: object) -> dict[Any, Any]:
-    if value is None:
-        return {}
-    if not isinstance(value, Mapping):
-        raise InputError(f"{reprlib.repr(value)} is not a mapping; write {{key: value, …}}")
-    return dict(value)
-
-
-def number(value: object) -> float:
-    """A number, also as YAML leaves `1e-3`, `inf` and `8/255`: in a string."""
-    spelt = "".join(str(value).split()).lower().replace("∞", "inf").replace(".inf", "inf")
-    try:
-        result = float(Fraction(spelt)) if "/" in spelt else float(spelt)
-    except (ValueError, ArithmeticError):
-        result = math.nan
-    if math.isnan(result):
-        raise InputError(f"{value!r} is not a number; write one like 0.05, 1e-3, 8/255 or inf")
-    return result + 0.0  # -0.0 would hash differently
-
-
-def checked(accept: Callable[[float], bool], complaint: str) -> Callable[[object], float]:
-    """A parser of the numbers that `accept` passes; any other gets `complaint`."""
-
-    @takes(type=["number", "string"])
-    def parse(value: object) -> float:
-        result = number(value)
-        if not accept(result):
-            raise InputError(f"{value} {complaint}")
-        return result
-
-    return parse
-
-
-positive = checked(lambda x: 0 < x < math.inf, "is out of range; use a finite number above 0")
-non_negative = checked(lambda x: 0 <= x < math.inf, "is out of range; use 0 or a number above it")
-# Training is in float32, where such a number's square neither overflows nor vanishes.
-magnitude = checked(lambda x: 1e-12 <= x <= 1e12, "is out of range; use 1e-12 to 1e12")
-magnitude_or_zero = checked(
-    lambda x: x == 0 or 1e-12 <= x <= 1e12, "is out of range; use 0, or 1e-12 to 1e12"
-)
-share = checked(lambda x: 0 <= x < 1, "is not a share; use a number from 0 up to, but below, 1")
-open_share = checked(lambda x: 0 < x < 1, "is not a share; use one above 0 and below 1, like 0.3")
-
-
-def whole(least: int, most: int | None = None) -> Callable[[object], int]:
-    span = f"from {least} to {most}" if most else f"of {least} or more"
-    complaint = f"is out of range; use a whole number {span}"
-    parse = checked(lambda x: least <= x <= (most or 2**53 - 1) and x.is_integer(), complaint)
-    limits = {"minimum": least, "maximum": most} if most else {"minimum": least}
-    return takes(type=["integer", "string"], **limits)(lambda value: int(parse(value)))
-
-
-@takes(type="boolean")
-def flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{value!r} is not a switch; write true or false")
-    return value
-
-
-@takes(type=["string", "number"])
-def text(value: object) -> str:
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
-        raise InputError(f"{value!r} is not text; write it in quotes")
-    return str(value)
-
-
-def one_of(*choices: str) -> Callable[[object], str]:
-    @takes(enum=list(choices))
-    def parse(value: object) -> str:
-        if value not in choices:
-            raise unknown("value", value, choices)
-        return str(value)
-
-    return parse
-
-
-def several(parse: Callable[[Any], T]) -> Callable[[object], tuple[T, ...]]:
-    """A parser of one value or a list of them, without repeats."""
-
-    @takes(**one_or_list(schema_of(parse)))
-    def parse_all(value: object) -> tuple[T, ...]:
-        values = value if isinstance(value, list | tuple) else [value]
-        if not values:
-            raise InputError("the list is empty; give a value, or remove the key")
-        return tuple(dict.fromkeys(parse(item) for item in values))
-
-    return parse_all
-
-
-def axis(parse: Callable[[Any], T], value: object, place: str) -> tuple[T, ...]:
-    """The distinct values of a grid axis; an error names the position in the list."""
-    if not isinstance(value, list | tuple) or not value:
-        with under(place):
-            return several(parse)(value)
-    values = []
-    for index, item in enumerate(value):
-        with under(f"{place}[{index}]"):
-            values.append(parse(item))
-    return tuple(dict.fromkeys(values))
+def read_each(cls: type, given: object, place: str, axes: Iterable[str]) -> list[dict[str, Any]]:
+    """As `read`, once for each combination of the values that are listed for the `axes`."""
+    entries = validate(Entries, given, place)
+    with under(place):
+        choices = combinations(entries, axes)
+    return [read(cls, choice, place) for choice in choices]
 
 
 def combinations(given: Mapping[str, Any], axes: Iterable[str]) -> list[dict[str, Any]]:
     """The entries once for each choice of a value from every list among the `axes`."""
-    lists = {k: v for k in axes if isinstance(v := given.get(k), list | tuple) and v}
-    if (count := math.prod(map(len, lists.values()))) > MOST_COMBINATIONS:
+    lists = {}
+    for name in axes:
+        values = given.get(name)
+        if isinstance(values, list | tuple) and values:
+            lists[name] = values
+    count = math.prod(len(values) for values in lists.values())
+    if count > MOST_COMBINATIONS:
         raise InputError(
             f"the lists of {', '.join(lists)} make {count:,} combinations, past the limit of "
             f"{MOST_COMBINATIONS:,}; shorten them"
         )
-    return [{**given, **dict(zip(lists, one, strict=True))} for one in product(*lists.values())]
+    choices = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+    return [{**given, **choice} for choice in choices]
+
+
+def identity_of(section: Any, stage: Stage = Stage.ALL, *, attacked: bool = True) -> dict[str, Any]:
+    """The section's part in the id of a record of that `stage`, at γ > 0 if `attacked`.
+
+    It holds each field that is off its default, unless the field is declared not to matter there.
+    """
+    values = {}
+    for one in fields(section):
+        declared = one.metadata.get("key", Key(meaning=""))
+        matters = declared.enters & stage and (attacked or not declared.only_under_attack)
+        value = getattr(section, one.name)
+        if matters and value != one.default:
+            values[one.name] = value
+    return values
 
 
 def short(value: object) -> str:
     """A setting as a user would type it, without losing digits."""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def checked(accept: Callable[[float], bool], complaint: str) -> Callable[[object], float]:
+    def parse(value: object) -> float:
+        if not accept(number := validation.read_number(value)):
+            raise InputError(f"{value} {complaint}")
+        return number
+
+    return parse
+
+
+def whole(least: int, most: int | None = None) -> Callable[[object], int]:
+    return lambda value: validate(Annotated[int, validation.whole(least, most)], value)
+
+
+def several(parse: Callable[[Any], Any]) -> Callable[[object], tuple[Any, ...]]:
+    return lambda value: tuple(dict.fromkeys(map(parse, validate(validation.Several[Any], value))))

@@ -1,21 +1,29 @@
 """Sizes past which a sweep is refused at once, instead of running out of memory or time."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from hbounds.core.errors import InputError
-from hbounds.core.settings import key, whole
+from hbounds.core.settings import Stage, key
+from hbounds.core.validation import Count, whole
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The config's `limits`."""
+    """The config's `limits`. It enters no stored id, so a key here must change no result."""
 
-    values: int = key(whole(1), "rows × encoded features, and rows × classes", 250_000_000)
-    classes: int = key(whole(2), "in a dataset", 1000)
-    cells: int = key(whole(1), "in a sweep", 200_000)
-    parameters: int = key(whole(1), "of one `linear` or `relu` model", 50_000_000)
-    activations: int = key(whole(1), "`batch_size` × (features + units)", 500_000_000)
-    trial_seconds: int = key(whole(1), "for the trial of your own losses and networks", 600)
+    values: Count = key(
+        250_000_000, "rows × encoded features, and rows × classes", enters=Stage.NONE
+    )
+    classes: Annotated[int, whole(2)] = key(1000, "classes in a dataset", enters=Stage.NONE)
+    cells: Count = key(200_000, "cells in a sweep", enters=Stage.NONE)
+    parameters: Count = key(
+        50_000_000, "parameters of one `linear` or `relu` model", enters=Stage.NONE
+    )
+    activations: Count = key(500_000_000, "`batch_size` × (features + units)", enters=Stage.NONE)
+    trial_seconds: Count = key(
+        600, "time for the trial of your own losses and networks", enters=Stage.NONE
+    )
 
     def check(self, name: str, amount: int, what: str, cure: str) -> None:
         """Refuse an `amount` past the limit `name`. `what` says what was counted."""
@@ -27,7 +35,8 @@ class Limits:
             )
 
     def check_values(self, rows: int, columns: int, cure: str = "use less data") -> None:
-        if (values := rows * columns) > self.values:
+        values = rows * columns
+        if values > self.values:  # readers call this for each row, so the text is made only here
             what = f"{rows:,} rows × {columns:,} columns are {values:,}"
             self.check("values", values, what, cure)
 

@@ -1,17 +1,40 @@
-"""One entry of the config's `datasets`, checked without reading the data."""
+"""One entry of the config's `datasets`, checked without reading the data.
+
+Each key of `DatasetSpec` enters the id of the prepared data, and through it every later id.
+"""
 
 import codecs
 import math
 import os
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from hbounds.core import settings
-from hbounds.core.errors import InputError, under, unknown
+from pydantic import AfterValidator, PlainValidator, ValidateAs
+
+from hbounds.core.errors import InputError, under
 from hbounds.core.files import digest, sha256
-from hbounds.core.settings import flag, key, one_of, several, takes, text, whole
+from hbounds.core.settings import identity_of, key, keys_of, read, refuse_unknown_keys, types_of
+from hbounds.core.validation import (
+    Count,
+    CountOrZero,
+    Entries,
+    Magnitude,
+    MagnitudeOrZero,
+    NoneOrSeveral,
+    OneOrList,
+    OpenShare,
+    Several,
+    Share,
+    Switch,
+    Text,
+    one_of,
+    read_number,
+    validate,
+    whole,
+)
 from hbounds.data.generators import GENERATORS, Layout
 from hbounds.theory.witnesses import WITNESSES
 
@@ -25,228 +48,255 @@ GENERATED_TRAIN_SIZE = 4000
 GENERATED_EVAL_SIZE = 2000
 LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")  # left by file managers and editors
 
-_FILES = ("path", "test_path", "labels_path", "test_labels_path")
-_LABELS = ("label", "probabilities", "counts")
-_THREAT = ("perturb", "budget", "clip")
-_OF_CELLS = ("train_size", "train_labels", "target")  # they leave the prepared data as it is
-_EVERYWHERE = ("seed", "eval_size", "label_noise", "labels", "scale", *_THREAT, *_OF_CELLS)
-_SPLIT = ("test_size", "folds")
-_CLASSES = ("keep", "rename", "class_order")
-_COLUMNS = ("drop", "keep_columns", "categorical", "group", "shape", *_CLASSES, *_EVERYWHERE)
-_READING = ("format", "sep", "decimal", "encoding", "header", "skip", "sheet")
-_KEYS = {
-    "a bundled set": ("source", *_SPLIT, "duplicates", "drop", *_EVERYWHERE),
-    "a generator": ("source", "classes", "dim", "separation", "spread", "size", *_EVERYWHERE),
-    "a witness": ("source", "name", "label_noise"),
-    "a download": ("openml", "version", "label", *_SPLIT, "duplicates", *_COLUMNS),
-    "a file": (*_FILES, *_READING, *_LABELS, *_SPLIT, "duplicates", "image_size", *_COLUMNS),
-}
+# The kinds of source, as messages name them. Each key says which of them it applies to.
+_FILE = ("a file",)
+_DOWNLOAD = ("a download",)
+_BUNDLED_SET = ("a bundled set",)
+_GENERATOR = ("a generator",)
+_WITNESS = ("a witness",)
+_WITH_COLUMNS = _FILE + _DOWNLOAD
+_WITH_FIXED_ROWS = _WITH_COLUMNS + _BUNDLED_SET
+NO_WITNESS = _WITH_FIXED_ROWS + _GENERATOR
+
+# An entry may give at most one key of each group.
+_EXCLUSIVE_KEYS = (
+    ("label", "probabilities", "counts"),
+    ("probabilities", "counts", "labels_path"),
+    ("probabilities", "counts", "class_order"),
+    ("test_path", "test_size", "folds"),
+    ("folds", "eval_size"),
+)
 
 
-@takes(type=["string", "number"])
-def read_column(value: object) -> ColumnKey:
-    return value if type(value) is int else text(value)
+def _column(value: object) -> ColumnKey:
+    return value if type(value) is int else validate(Text, value)
 
 
-@takes(type="object")
-def _budget(value: object) -> tuple[tuple[ColumnKey, float], ...]:
-    amounts = []
-    for column, amount in settings.mapping(value).items():
-        with under(str(column)):
-            amounts.append((read_column(column), settings.magnitude_or_zero(amount)))
+def _budget(amounts: dict[ColumnKey, float]) -> tuple[tuple[ColumnKey, float], ...]:
     if not amounts:
         raise InputError("it names no column; write {column: amount, …}, or remove the key")
-    return tuple(sorted(amounts, key=repr))
+    return tuple(sorted(amounts.items(), key=repr))
 
 
-@takes(type="object")
-def _renames(value: object) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted((text(old), text(new)) for old, new in settings.mapping(value).items()))
-
-
-@takes(type="array", minItems=2, maxItems=2)
-def read_clip(value: object) -> tuple[float, float]:
+def _clip(value: object) -> tuple[float, float]:
     if isinstance(value, list | tuple) and len(value) == 2:
-        lo, hi = map(settings.number, value)
+        lo, hi = map(read_number, value)
         if -math.inf < lo < hi < math.inf:
             return lo, hi
     raise InputError(f"{value!r} is not a range; write the least and greatest value, like [0, 1]")
 
 
-@takes(type="string")
-def _separator(value: object) -> str:
-    separator = {"tab": "\t", "\\t": "\t"}.get(text(value), text(value))
+def _separator(text: str) -> str:
+    separator = "\t" if text in ("tab", "\\t") else text
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(
-            f'{value!r} is not a separator; write one character in quotes, like ";" or "\\t", '
+            f'{text!r} is not a separator; write one character in quotes, like ";" or "\\t", '
             "or use `format: spaces` for runs of spaces"
         )
     return separator
 
 
-@takes(type="string")
-def _encoding(value: object) -> str:
+def _encoding(name: str) -> str:
     try:
-        "".encode(text(value))
+        "".encode(name)  # `codecs.lookup` alone would also take rot13 and its like
     except LookupError:
-        raise InputError(f"{value!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
-    return codecs.lookup(text(value)).name
+        raise InputError(f"{name!r} is not an encoding; try utf-8, utf-16 or cp1252") from None
+    return codecs.lookup(name).name
 
 
-@takes(type=["integer", "array"])
-def _image_size(value: object) -> tuple[int, ...]:
+def _image_size(value: object) -> tuple[int, int]:
     sides = value if isinstance(value, list | tuple) else [value, value]
     if len(sides) != 2:
         raise InputError(f"{value!r} is not a size; write a side, like 32, or [height, width]")
-    return tuple(map(whole(1), sides))
+    height, width = (validate(Count, side) for side in sides)
+    return height, width
 
 
-@takes(type="array", minItems=2, maxItems=3)
-def _shape(value: object) -> tuple[int, ...]:
+def _image_shape(value: object) -> tuple[int, ...]:
     if not isinstance(value, list | tuple) or len(value) not in (2, 3):
         raise InputError(f"{value!r} is not an image's shape; write [channels, height, width]")
-    return (1, *map(whole(1), value))[-3:]
+    sides = tuple(validate(Count, side) for side in value)
+    return sides if len(sides) == 3 else (1, *sides)
 
 
-@takes(anyOf=[{"enum": ["text", "number"]}, {"type": "array"}])
 def _class_order(value: object) -> str | tuple[str, ...]:
     if not isinstance(value, list | tuple):
-        return one_of("text", "number")(value)
-    names = tuple(str(name).lower() if isinstance(name, bool) else text(name) for name in value)
-    if len(set(names)) < max(2, len(names)):
+        return validate(Annotated[str, one_of("text", "number")], value)
+    # YAML reads the class names true and false as switches.
+    spelt = [str(name).lower() if isinstance(name, bool) else name for name in value]
+    names = tuple(validate(Text, name) for name in spelt)
+    if len(names) < 2 or len(set(names)) < len(names):
         raise InputError("list each class once")
     return names
 
 
-@takes(**settings.one_or_list({"type": ["number", "string"]}))
-def _spread(value: object) -> tuple[float, ...]:
-    return tuple(map(settings.magnitude, value if isinstance(value, list | tuple) else [value]))
-
-
-def files_under(folder: Path) -> list[Path]:
-    """In order, without the hidden ones that file managers and editors leave."""
-    walked = os.walk(folder, followlinks=True)
-    found = (Path(top, name) for top, _, names in walked for name in names)
-    return sorted(f for f in found if not any(map(LITTER.fullmatch, f.relative_to(folder).parts)))
-
-
-def _contents(path: Path) -> str:
-    if path.is_dir():
-        return digest([[str(f.relative_to(path)), _contents(f)] for f in files_under(path)])
-    return sha256(path)
+Column = Annotated[ColumnKey, PlainValidator(_column, json_schema_input_type=str | float)]
+DataFile = Annotated[Text, "a file or folder, which enters the id by its bytes"]
+Budget = Annotated[
+    tuple[tuple[ColumnKey, float], ...], ValidateAs(dict[Column, MagnitudeOrZero], _budget)
+]
+Renames = Annotated[
+    tuple[tuple[str, str], ...],
+    ValidateAs(dict[Text, Text], lambda renames: tuple(sorted(renames.items()))),
+]
+Clip = Annotated[
+    tuple[float, float], PlainValidator(_clip, json_schema_input_type=list[float | str])
+]
+ImageSize = Annotated[
+    tuple[int, int], PlainValidator(_image_size, json_schema_input_type=int | list[int])
+]
+ImageShape = Annotated[
+    tuple[int, int, int], PlainValidator(_image_shape, json_schema_input_type=list[int])
+]
+ClassOrder = Annotated[
+    str | tuple[str, ...], PlainValidator(_class_order, json_schema_input_type=str | list[Any])
+]
 
 
 @dataclass(frozen=True)
 class DatasetSpec:
     """Where a dataset comes from and how it is prepared. Plain values; see docs/data.md."""
 
-    source: str | None = key(
-        one_of(*BUNDLED, *GENERATORS, "witness"),
-        "a bundled set, a generator with an exact p(y|x), or `witness`",
+    # Where it comes from.
+    source: Annotated[str, one_of(*BUNDLED, *GENERATORS, "witness")] | None = key(
+        None, "a bundled set, a generator with an exact p(y|x), or `witness`"
     )
-    name: str | None = key(one_of(*WITNESSES), "which witness")
-    openml: str | None = key(text, "an OpenML name or id, downloaded once")
-    version: int = key(whole(1), "of the OpenML dataset", 1)
-    path: str | None = key(text, "a file, or a folder of images, shards or CIFAR's batches")
-    test_path: str | None = key(text, "the evaluation part")
-    labels_path: str | None = key(text, "labels in a file of their own, as with IDX")
-    test_labels_path: str | None = key(text, "the same for `test_path`")
+    name: Annotated[str, one_of(*WITNESSES)] | None = key(
+        None, "which witness", applies_to=_WITNESS
+    )
+    openml: Text | None = key(None, "an OpenML name or id, downloaded once")
+    version: Count = key(1, "the version of the OpenML dataset", applies_to=_DOWNLOAD)
+    path: DataFile | None = key(None, "a file, or a folder of images, shards or CIFAR's batches")
+    test_path: DataFile | None = key(None, "the evaluation part", applies_to=_FILE)
+    labels_path: DataFile | None = key(
+        None, "labels in a file of their own, as with IDX", applies_to=_FILE
+    )
+    test_labels_path: DataFile | None = key(None, "the same for `test_path`", applies_to=_FILE)
 
-    classes: int = key(whole(2), "of a generator", 3)
-    dim: int = key(whole(1), "a generator's features", 2)
-    separation: float = key(settings.magnitude, "between a generator's classes", 2.5)
-    spread: tuple[float, ...] = key(_spread, "of each Gaussian, in the order of the classes", ())
-    size: int = key(
-        whole(1),
-        "a generator's rows without `train_size`, and the reference's",
+    # What a generator draws.
+    classes: Annotated[int, whole(2)] = key(3, "a generator's classes", applies_to=_GENERATOR)
+    dim: Count = key(2, "a generator's features", applies_to=_GENERATOR)
+    separation: Magnitude = key(
+        2.5, "the distance between a generator's classes", applies_to=_GENERATOR
+    )
+    spread: Annotated[tuple[Magnitude, ...], OneOrList(keeps_repeats=True)] = key(
+        (), "the spread of each Gaussian, in the order of the classes", applies_to=_GENERATOR
+    )
+    size: Count = key(
         GENERATED_TRAIN_SIZE,
+        "a generator's rows without `train_size`, and the reference's",
+        applies_to=_GENERATOR,
     )
 
-    format: str | None = key(one_of(*FORMATS), "if it cannot be told from the contents")
-    sep: str | None = key(_separator, "the character between columns")
-    decimal: str | None = key(one_of(".", ","), "the decimal mark; the other may group thousands")
-    encoding: str = key(_encoding, "of a text file, such as `cp1252` or `utf-16`", "utf-8")
-    header: bool | None = key(flag, "whether the first row holds names; found if left out")
-    skip: int | None = key(whole(0), "lines to pass over at the top; found if left out")
-    sheet: str | None = key(text, "of a workbook; otherwise the largest")
-
-    label: str | int | None = key(
-        read_column, "the column of classes; otherwise one that is named so, or the last"
+    # How a file is read.
+    format: Annotated[str, one_of(*FORMATS)] | None = key(
+        None, "the file's format, if it cannot be told from the contents", applies_to=_FILE
     )
-    probabilities: tuple[ColumnKey, ...] = key(
-        several(read_column),
-        "soft labels: a column for each class, which sum to 1 within 0.015",
+    sep: Annotated[Text, AfterValidator(_separator)] | None = key(
+        None, "the character between columns", applies_to=_FILE
+    )
+    decimal: Annotated[str, one_of(".", ",")] | None = key(
+        None, "the decimal mark; the other may group thousands", applies_to=_FILE
+    )
+    encoding: Annotated[Text, AfterValidator(_encoding)] = key(
+        "utf-8", "a text file's encoding, such as `cp1252` or `utf-16`", applies_to=_FILE
+    )
+    header: Switch | None = key(
+        None, "whether the first row holds names; found if left out", applies_to=_FILE
+    )
+    skip: CountOrZero | None = key(
+        None, "lines to pass over at the top; found if left out", applies_to=_FILE
+    )
+    sheet: Text | None = key(None, "a workbook's sheet; otherwise the largest", applies_to=_FILE)
+
+    # Which columns are labels, and which are features.
+    label: Column | None = key(
+        None,
+        "the column of classes; otherwise one that is named so, or the last",
+        applies_to=_WITH_COLUMNS,
+    )
+    probabilities: Several[Column] = key(
+        (), "soft labels: a column for each class, which sum to 1 within 0.015", applies_to=_FILE
+    )
+    counts: Several[Column] = key((), "votes: a column for each class", applies_to=_FILE)
+    drop: NoneOrSeveral[Column] = key((), "columns to leave out", applies_to=_WITH_FIXED_ROWS)
+    keep_columns: Several[Column] = key(
+        (), "columns that are features although they look like an id", applies_to=_WITH_COLUMNS
+    )
+    class_order: ClassOrder | None = key(
+        None,
+        "the order of a model's scores: sorted as `text`, by `number`, or as listed",
+        applies_to=_WITH_COLUMNS,
+    )
+    categorical: Several[Column] = key(
+        (), "columns to read as categories although they hold numbers", applies_to=_WITH_COLUMNS
+    )
+    keep: Several[Text] = key(
         (),
-    )
-    counts: tuple[ColumnKey, ...] = key(several(read_column), "votes: a column for each class", ())
-    drop: tuple[ColumnKey, ...] = key(several(read_column), "columns to leave out", ())
-    keep_columns: tuple[ColumnKey, ...] = key(
-        several(read_column), "columns that are features although they look like an id", ()
-    )
-    class_order: str | tuple[str, ...] | None = key(
-        _class_order, "of a model's scores: sorted as `text`, by `number`, or as listed"
-    )
-    categorical: tuple[ColumnKey, ...] = key(
-        several(read_column), "columns to read as categories although they hold numbers", ()
-    )
-    labels: str = key(
-        one_of("given", "teacher"),
-        "`teacher` takes p(y|x) from a ridge logistic model of up to 10,000 training rows",
-        "given",
-    )
-    label_noise: float = key(
-        settings.share, "the share of each label's mass that is spread over the others", 0.0
-    )
-
-    seed: int = key(whole(0), "of the split and the evaluation rows, which all seeds share", 0)
-    test_size: float = key(
-        settings.open_share, "the share of each class held out, without a test file", 0.3
-    )
-    group: str | int | None = key(
-        read_column, "a column, such as the patient, whose rows are never split"
-    )
-    duplicates: str | None = key(
-        one_of("copies", "independent"),
-        "rows with identical features: `copies` are never split; found if left out",
-    )
-    eval_size: int | None = key(whole(1), "evaluate on a random subsample; a generator draws 2,000")
-
-    scale: str = key(
-        one_of("unit", "range", "standard", "quantile", "none"),
-        "of each numeric column; γ is measured after it",
-        "unit",
-    )
-    perturb: tuple[ColumnKey, ...] = key(
-        several(read_column),
-        "the only columns that the adversary moves; otherwise the numeric ones",
-        (),
-    )
-    budget: tuple[tuple[ColumnKey, float], ...] = key(
-        _budget, "`{column: amount}`: how far γ = 1 moves it, in the file's units", ()
-    )
-    clip: tuple[float, float] | None = key(
-        read_clip, "the range of scaled values that the adversary stays in"
-    )
-    image_size: tuple[int, int] | None = key(
-        _image_size, "scale and crop images to this side, or `[height, width]`"
-    )
-    shape: tuple[int, int, int] | None = key(
-        _shape, "`[channels, height, width]`, where the rows are images"
-    )
-    keep: tuple[str, ...] = key(
-        several(text),
         "texts that are classes or categories although they look missing, such as `NA`",
+        applies_to=_WITH_COLUMNS,
+    )
+    rename: Renames = key((), "`{old: new}`: labels to respell or merge", applies_to=_WITH_COLUMNS)
+    labels: Annotated[str, one_of("given", "teacher")] = key(
+        "given",
+        "`teacher` takes p(y|x) from a ridge logistic model of up to 10,000 training rows",
+        applies_to=NO_WITNESS,
+    )
+    label_noise: Share = key(0.0, "the share of each label's mass that is spread over the others")
+
+    # How the rows are split.
+    seed: CountOrZero = key(
+        0,
+        "the seed of the split and the evaluation rows, which all `seeds` share",
+        applies_to=NO_WITNESS,
+    )
+    test_size: OpenShare = key(
+        0.3, "the share of each class held out, without a test file", applies_to=_WITH_FIXED_ROWS
+    )
+    folds: Annotated[int, whole(2, 100)] | None = key(
+        None, "stratified cross-validation; each fold is a cell", applies_to=_WITH_FIXED_ROWS
+    )
+    group: Column | None = key(
+        None, "a column, such as the patient, whose rows are never split", applies_to=_WITH_COLUMNS
+    )
+    duplicates: Annotated[str, one_of("copies", "independent")] | None = key(
+        None,
+        "rows with identical features: `copies` are never split; found if left out",
+        applies_to=_WITH_FIXED_ROWS,
+    )
+    eval_size: Count | None = key(
+        None, "evaluate on a random subsample; a generator draws 2,000", applies_to=NO_WITNESS
+    )
+
+    # The features, and how the adversary may move them.
+    scale: Annotated[str, one_of("unit", "range", "standard", "quantile", "none")] = key(
+        "unit", "how each numeric column is scaled; γ is measured after it", applies_to=NO_WITNESS
+    )
+    perturb: Several[Column] = key(
         (),
+        "the only columns that the adversary moves; otherwise the numeric ones",
+        applies_to=NO_WITNESS,
     )
-    rename: tuple[tuple[str, str], ...] = key(
-        _renames, "`{old: new}`: labels to respell or merge", ()
+    budget: Budget = key(
+        (), "`{column: amount}`: how far γ = 1 moves it, in the file's units", applies_to=NO_WITNESS
     )
-    folds: int | None = key(whole(2, 100), "stratified cross-validation; each fold is a cell")
+    clip: Clip | None = key(
+        None, "the range of scaled values that the adversary stays in", applies_to=NO_WITNESS
+    )
+    image_size: ImageSize | None = key(
+        None, "scale and crop images to this side, or `[height, width]`", applies_to=_FILE
+    )
+    shape: ImageShape | None = key(
+        None, "`[channels, height, width]`, where the rows are images", applies_to=_WITH_COLUMNS
+    )
+
+    # These are no keys: they follow from `folds` and from the target.
     fold: int | None = None  # the one that is held out, from 0
     experts: tuple[ColumnKey, ...] = ()  # the columns of answers that its target defers to
 
     @property
     def layout(self) -> Layout:
+        """What a generator is told. One spread stands for that of every class."""
         spread = self.spread * self.classes if len(self.spread) == 1 else self.spread
         return Layout(self.classes, self.dim, self.separation, spread)
 
@@ -266,7 +316,9 @@ class DatasetSpec:
 
     @property
     def label_columns(self) -> tuple[ColumnKey, ...]:
-        return self.probabilities or self.counts or (() if self.label is None else (self.label,))
+        if self.label is not None:
+            return self.probabilities or self.counts or (self.label,)
+        return self.probabilities or self.counts
 
     @property
     def group_columns(self) -> tuple[ColumnKey, ...]:
@@ -274,81 +326,133 @@ class DatasetSpec:
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(path for name in _FILES if (path := getattr(self, name)))
+        paths = (getattr(self, name) for name in _FILE_KEYS)
+        return tuple(path for path in paths if path)
 
     def identity(self) -> dict[str, Any]:
         """What the store's ids hash. A file enters by its bytes, so moving it retrains nothing."""
-        values = settings.off_default(self)
-        values |= {name: _contents(Path(values[name])) for name in values.keys() & _FILES}
+        values = identity_of(self)
+        for name in values.keys() & _FILE_KEYS:
+            values[name] = _checksum(Path(values[name]))
         if self.needs_download:
             values["version"] = self.version
         return values
 
 
+_FILE_KEYS = [name for name, hint in types_of(DatasetSpec).items() if hint == DataFile | None]
+
+
+@dataclass(frozen=True)
+class CellKeys:
+    """The keys of a dataset's entry that leave the prepared data as it is, and change its cells.
+
+    `config/dataset_axis.py` turns them into fields of `NamedDataset`, which `Cell.id` hashes.
+    """
+
+    train_size: Several[Count] = key(
+        (), "each seed trains on a sample of so many rows", axis=True, applies_to=NO_WITNESS
+    )
+    train_labels: Annotated[str, one_of("drawn", "exact")] | None = key(
+        None,
+        "one label `drawn` for each row, as for generators, `teacher` and `label_noise`; or its "
+        "`exact` p(y|x), as for other data",
+        applies_to=NO_WITNESS,
+    )
+    target: Any = key("zero_one", "the target loss", applies_to=NO_WITNESS, nested=True)
+
+
+def read_cell_keys(given: object, place: str) -> CellKeys:
+    entries = validate(Entries, given, place)
+    own = {name: entries.get(name) for name in keys_of(CellKeys)}
+    return CellKeys(**read(CellKeys, own, place))
+
+
 def read_dataset(
-    given: object, key: str, folder: Path
+    given: object, place: str, folder: Path
 ) -> tuple[DatasetSpec, tuple[int | None, ...]]:
-    """The spec found at config `key`, and its `train_size` axis. Paths start from `folder`."""
-    with under(key):
-        entries = settings.mapping(given)
-        known = [*_OF_CELLS, *(field.name for field in fields(DatasetSpec) if field.metadata)]
-        for name in entries:
-            if name not in known:
-                raise unknown("key", name, known)
-    entries = {name: value for name, value in entries.items() if value is not None}
-    if entries.get("drop") == []:
-        del entries["drop"]
-    values = settings.read(DatasetSpec, {n: entries[n] for n in entries if n not in _OF_CELLS}, key)
-    with under(key):
-        _check_combination(entries)
-    for name in values.keys() & _FILES:
-        with under(f"{key}.{name}"):
+    """The spec at that `place` in the config, and its train sizes. Paths start from `folder`."""
+    entries = validate(Entries, given, place)
+    refuse_unknown_keys(entries, keys_of(CellKeys) | keys_of(DatasetSpec), place)
+    own = {name: value for name, value in entries.items() if name in keys_of(DatasetSpec)}
+    values = read(DatasetSpec, own, place)
+    sizes = read_cell_keys(entries, place).train_size
+
+    stated = [name for name in entries if entries[name] is not None and values.get(name) != ()]
+    with under(place):
+        _check_combination(stated, values.get("source"))
+    for name in values.keys() & _FILE_KEYS:
+        with under(f"{place}.{name}"):
             values[name] = _existing(folder / Path(values[name]).expanduser())
-    if len(spread := values.get("spread", [1])) not in (1, classes := values.get("classes", 3)):
-        raise InputError(
-            f"{key}.spread: it has {len(spread)} values; give one for each of {classes} classes"
-        )
-    if "train_size" not in entries:
-        return DatasetSpec(**values), (None,)
-    sizes = settings.axis(whole(1), entries["train_size"], f"{key}.train_size")
-    if values.get("source") in GENERATORS and values.get("labels") == "teacher":
+    if sizes and values.get("source") in GENERATORS and values.get("labels") == "teacher":
+        # A teacher labels only the stored rows, so the largest sample must be among them.
         values.setdefault("size", max(GENERATED_TRAIN_SIZE, *sizes))
-    return DatasetSpec(**values), sizes
+
+    spec = DatasetSpec(**values)
+    if len(spec.spread) not in (0, 1, spec.classes):
+        raise InputError(
+            f"{place}.spread: it has {len(spec.spread)} values; "
+            f"give one for each of {spec.classes} classes"
+        )
+    return spec, sizes or (None,)
+
+
+def _kind_of_source(stated: Collection[str], source: str | None) -> str:
+    if len({"source", "path", "openml"} & set(stated)) != 1:
+        raise InputError("give exactly one of source, path and openml, as in {source: digits}")
+    if "path" in stated:
+        return _FILE[0]
+    if "openml" in stated:
+        return _DOWNLOAD[0]
+    if source in BUNDLED:
+        return _BUNDLED_SET[0]
+    return _GENERATOR[0] if source in GENERATORS else _WITNESS[0]
+
+
+def _check_combination(stated: Collection[str], source: str | None) -> None:
+    """Refuse `stated` keys that would have no effect, or that contradict each other."""
+    kind = _kind_of_source(stated, source)
+    keys = keys_of(CellKeys) | keys_of(DatasetSpec)
+    for name in stated:
+        applies_to = keys[name].applies_to
+        if applies_to and kind not in applies_to:
+            raise InputError(f"`{name}` has no effect on {kind}; remove it")
+    if "spread" in stated and source not in ("gaussian_mixture", "no_majority"):
+        raise InputError(f"`spread` has no effect on {source}; remove it")
+    if source == "witness" and "name" not in stated:
+        raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
+    for group in _EXCLUSIVE_KEYS:
+        rivals = [name for name in group if name in stated]
+        if len(rivals) > 1:
+            raise InputError(f"`{rivals[0]}` and `{rivals[1]}` exclude each other; keep one")
+    needs_test_labels = "labels_path" in stated and "test_path" in stated
+    if needs_test_labels != ("test_labels_path" in stated):
+        raise InputError(
+            "`test_labels_path` goes with both `labels_path` and `test_path`; give all three"
+        )
 
 
 def _existing(path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist; name a file, relative to the config file")
-    usable = (p.is_dir() or p.suffix in (".bin", ".parquet") for p in path.glob("*"))
+    usable = (child.is_dir() or child.suffix in (".bin", ".parquet") for child in path.glob("*"))
     if path.is_dir() and not any(usable):
         raise InputError(f"{path} is a folder, but not of a folder for each class; name a file")
     return str(path.resolve())
 
 
-def _kind(entries: dict[str, Any]) -> str:
-    if sum(name in entries for name in ("source", "path", "openml")) != 1:
-        raise InputError("give exactly one of source, path and openml, as in {source: digits}")
-    if "source" not in entries:
-        return "a file" if "path" in entries else "a download"
-    if entries["source"] in BUNDLED:
-        return "a bundled set"
-    return "a generator" if entries["source"] in GENERATORS else "a witness"
+def files_under(folder: Path) -> list[Path]:
+    """In order, without the hidden ones that file managers and editors leave."""
+    found = []
+    for parent, _, names in os.walk(folder, followlinks=True):
+        for name in names:
+            file = Path(parent, name)
+            if not any(LITTER.fullmatch(part) for part in file.relative_to(folder).parts):
+                found.append(file)
+    return sorted(found)
 
 
-def _check_combination(entries: dict[str, Any]) -> None:
-    kind = _kind(entries)
-    for name in entries:
-        if name not in _KEYS[kind]:
-            raise InputError(f"`{name}` has no effect on {kind}; remove it")
-    if "spread" in entries and entries["source"] not in ("gaussian_mixture", "no_majority"):
-        raise InputError(f"`spread` has no effect on {entries['source']}; remove it")
-    if kind == "a witness" and "name" not in entries:
-        raise InputError(f"a witness needs a `name`; choose from {', '.join(WITNESSES)}")
-    soft = [(*_LABELS[1:], other) for other in ("labels_path", "class_order")]
-    for rivals in (_LABELS, *soft, ("test_path", *_SPLIT), ("folds", "eval_size")):
-        if len(both := [name for name in rivals if name in entries]) > 1:
-            raise InputError(f"`{both[0]}` and `{both[1]}` exclude each other; keep one")
-    if ("test_labels_path" in entries) != ("labels_path" in entries and "test_path" in entries):
-        raise InputError(
-            "`test_labels_path` goes with both `labels_path` and `test_path`; give all three"
-        )
+def _checksum(path: Path) -> str:
+    """Of a file's bytes, or of the names and bytes of a folder's files."""
+    if not path.is_dir():
+        return sha256(path)
+    return digest([[str(file.relative_to(path)), sha256(file)] for file in files_under(path)])

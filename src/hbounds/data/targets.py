@@ -5,25 +5,55 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator
 
 from hbounds.core.errors import InputError, under, unknown
-from hbounds.core.settings import checked, mapping, number, one_of, several, short, whole
+from hbounds.core.settings import short
+from hbounds.core.validation import Count, Entries, Range, Several, one_of, read_number, validate
 from hbounds.data.limits import Limits
 from hbounds.data.remarks import Remarks, listed
-from hbounds.data.spec import ColumnKey, DatasetSpec, read_column
+from hbounds.data.spec import Column, ColumnKey, DatasetSpec
 from hbounds.targets.base import Target, TopK
 
 FORMS = (
     "balanced, {weights: {CLASS: W}}, {costs: FILE}, {abstain: COST}, "
     "{defer: {expert: COLUMN, cost: COST}} or {top_k: K}"
 )
-_amount = checked(
-    lambda x: x == 0 or 1e-6 <= x <= 1e6, "is negative or out of range; use 0, or 1e-6 to 1e6"
+Amount = Annotated[
+    float, Range("is negative or out of range; use 0, or 1e-6 to 1e6", ge=1e-6, le=1e6, also=(0,))
+]
+Fee = Annotated[float, Range("is out of range; an error costs 1, so use 0 to 1", ge=0, le=1)]
+
+# All that the config's schema and its README say of the `target` key.
+TARGET_MEANING = (
+    "`zero_one`, `balanced`, `{weights: {class: w}}`, `{costs: file}`, `{abstain: cost}`, "
+    "`{defer: {expert: column, cost: cost}}` or `{top_k: k}`"
 )
-_fee = checked(lambda x: 0 <= x <= 1, "is out of range; an error costs 1, so use 0 to 1")
+_NUMBERS = {"type": ["number", "string", "array"]}
+TARGET_SCHEMA = {
+    "anyOf": [
+        {"enum": ["zero_one", "balanced"]},
+        {
+            "type": "object",
+            "properties": {
+                "weights": {"type": ["object", "array"]},
+                "costs": {},
+                "abstain": _NUMBERS,
+                "defer": {
+                    "type": "object",
+                    "properties": {"expert": _NUMBERS, "cost": {}},
+                    "additionalProperties": False,
+                },
+                "top_k": _NUMBERS,
+            },
+            "additionalProperties": False,
+        },
+    ]
+}
+
 # YAML reads these words as switches before they can be taken for class names.
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _LAYOUT = (
@@ -56,13 +86,14 @@ class TargetSpec:
         if not isinstance(given, Mapping):
             if not isinstance(given, str) or given in ("weights", *_UNATTACKED):
                 raise InputError(f"write {FORMS}")
-            return {"": cls(one_of("zero_one", "balanced")(given))}
+            return {"": cls(validate(Annotated[str, one_of("zero_one", "balanced")], given))}
         if len(given) != 1:
             raise InputError(f"give one key, as in {FORMS}")
         ((name, content),) = given.items()
-        with under(name := one_of("weights", *_UNATTACKED)(name)):
+        name = validate(Annotated[str, one_of("weights", *_UNATTACKED)], name)
+        with under(name):
             if name == "top_k":
-                ks = several(whole(1))(content)
+                ks = validate(Several[Count], content)
                 found = {f":k={k}": cls(name, (), (k,)) if k > 1 else cls() for k in ks}
             elif name in ("abstain", "defer"):
                 experts, fees = _deferrals(content) if name == "defer" else _abstentions(content)
@@ -152,18 +183,18 @@ class TargetSpec:
 
 
 def _abstentions(given: Any) -> tuple[tuple[ColumnKey, ...], list[tuple[float, ...]]]:
-    return (), [(fee,) for fee in several(_fee)(given)]
+    return (), [(fee,) for fee in validate(Several[Fee], given)]
 
 
 def _deferrals(given: Any) -> tuple[tuple[ColumnKey, ...], list[tuple[float, ...]]]:
     """The experts, and their costs for each value of the axis."""
-    entries = mapping(given)
+    entries = validate(Entries, given)
     for stray in entries.keys() - {"expert", "cost"}:
         raise unknown("key", stray, ["expert", "cost"])
     with under("expert"):
         if "expert" not in entries:
             raise InputError("name the column of the expert's answers, or list several")
-        experts = several(read_column)(entries["expert"])
+        experts = validate(Several[Column], entries["expert"])
 
     def fees(cost: Any) -> tuple[float, ...]:
         if isinstance(cost, Mapping):
@@ -171,18 +202,19 @@ def _deferrals(given: Any) -> tuple[tuple[ColumnKey, ...], list[tuple[float, ...
                 raise unknown("expert", stray, list(map(str, experts)))
             cost = [cost[expert] for expert in experts if expert in cost]
         if not isinstance(cost, list | tuple):
-            return (_fee(cost),) * len(experts)
+            return (validate(Fee, cost),) * len(experts)
         if len(cost) != len(experts):
             raise InputError(
                 f"give one cost for each of {listed(experts)}; to try several settings, list "
                 "such lists"
             )
-        return tuple(map(_fee, cost))
+        return validate(tuple[Fee, ...], cost)
 
     with under("cost"):
         cost = entries.get("cost", 0)
         flat = isinstance(cost, list | tuple) and all(map(np.isscalar, cost))
-        return experts, list(several(fees)([cost] if flat and len(experts) > 1 else cost))
+        listed_costs = [cost] if flat and len(experts) > 1 else cost
+        return experts, list(validate(Several[Annotated[Any, AfterValidator(fees)]], listed_costs))
 
 
 def _place(name: str, classes: Sequence[str]) -> int:
@@ -196,7 +228,7 @@ def _place(name: str, classes: Sequence[str]) -> int:
 
 def _spelling(name: str) -> str:
     with suppress(InputError):
-        return short(number(name))
+        return short(read_number(name))
     return _SWITCHES.get(name.lower(), name.lower())
 
 
@@ -209,7 +241,7 @@ def _weights(given: Any) -> tuple[tuple[str, ...], tuple[float, ...]]:
     values = []
     for name, weight in pairs:
         with under(str(name)):
-            values.append(_amount(weight))
+            values.append(validate(Amount, weight))
     return tuple(str(name) for name, _ in pairs) * named, tuple(values)
 
 
@@ -243,7 +275,7 @@ def _costs(given: Any, folder: Path) -> tuple[tuple[str, ...], tuple[tuple[float
     for y in rows:
         for k, name in zip(columns, names, strict=True):
             with under(f"row {true[y]!r}, column {name!r}"):
-                costs.append(_amount(frame.iat[y, k]))
+                costs.append(validate(Amount, frame.iat[y, k]))
     return tuple(names) * named, tuple(map(tuple, np.reshape(costs, (len(true), -1)).tolist()))
 
 

@@ -1,84 +1,152 @@
-"""The config's `evaluation` section."""
+"""The config's `evaluation` section: the budgets of attacks, certificates and fits.
 
-from dataclasses import dataclass
-from typing import Any
+To add a key, add a field below and run `python -m hbounds.config.schema`, which rewrites the schema
+and `config/README.md`. The key then enters the id of every evaluation, fit and calibration curve,
+so changing it redoes them all. Narrow that with `enters=` only if you are sure which stages read it
+(see `Stage`). Its default must give the results that are already stored; if it does not, raise that
+stage's number in `REVISIONS` (`config/grid.py`).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from hbounds.core.errors import InputError
-from hbounds.core.settings import (
-    flag,
-    key,
-    magnitude,
-    off_default,
-    one_or_list,
-    schema_of,
-    several,
-    takes,
-    whole,
-)
+from hbounds.core.settings import Stage, identity_of, key
+from hbounds.core.validation import Count, CountOrZero, Magnitude, NoneOrSeveral, Switch
 from hbounds.training.settings import TrainingSettings
 
-_CERTIFY = ("certify", "certify_points", "branches", "milp_programs", "milp_nodes")
-_ATTACK = ("attack_steps", "restarts", "queries", *_CERTIFY)
-_FIT = ("best_in_class", "fit_points", "fit_steps", "starts", "frontier")
-_FIT_UNDER_ATTACK = ("loss_branches", "mixed_attacks", "meeting_points")
-_MOST_LEVELS = 20
+_MOST_LEVELS = 20  # of the frontier; each is a search of its own
 
 
-@takes(**one_or_list(schema_of(magnitude)))
-def _levels(value: object) -> tuple[float, ...]:
-    levels = () if value in ([], ()) else tuple(sorted(several(magnitude)(value)))
+def _sorted_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
     if len(levels) > _MOST_LEVELS:
         raise InputError(f"has {len(levels)} levels; give at most {_MOST_LEVELS}")
-    return levels
+    return tuple(sorted(levels))
 
 
 @dataclass(frozen=True)
 class EvaluationSettings:
-    attack_steps: int = key(whole(1), "of each attack", 20)
-    restarts: int = key(whole(1), "for each label, and for each of the 9 closest rivals", 1)
-    certify: bool = key(flag, "a network's error, and spend `loss_branches`", True)
-    certify_points: int | None = key(whole(1), "certify only a seeded subsample of this size")
-    branches: int = key(whole(0), "nodes of the certificate of one model's error at one γ", 100_000)
-    milp_programs: int = key(whole(0), "mixed-integer programs for one model at one γ", 20)
-    milp_nodes: int = key(whole(1), "for each of them", 200)
-    best_in_class: bool = key(flag, "fit R* and the reference; else use the best model", True)
-    fit_points: int | None = key(whole(1), "fit R* on a seeded subsample of this size")
-    fit_steps: int | None = key(
-        whole(1), "of the reference and of that fit; else as in training, and half of it"
+    # Attacks, which give the lower end of an adversarial risk.
+    attack_steps: Count = key(
+        20,
+        "steps of each attack",
+        enters=Stage.EVALUATION | Stage.VALIDATION,
+        only_under_attack=True,
     )
-    starts: int = key(whole(0), "random ones, of the search for the target's R*; 0 omits it", 16)
-    frontier: tuple[float, ...] = key(
-        _levels, "its levels of surrogate estimation error; `[]` omits it", (0.003, 0.03, 0.3)
+    restarts: Count = key(
+        1,
+        "attacks for each label, and for each of the 9 closest rivals",
+        enters=Stage.EVALUATION | Stage.VALIDATION,
+        only_under_attack=True,
     )
-    calibrate: bool = key(flag, "search each loss's calibration curve, up to 100 classes", True)
-    loss_branches: int = key(whole(0), "nodes that narrow a surrogate risk at γ > 0", 75_000)
-    bound_labels: int = key(
-        whole(0), "rivals that the distribution bound solves for; 0 omits it", 9
+    queries: CountOrZero = key(
+        100,
+        "queries of the attack without gradients, on your network",
+        enters=Stage.EVALUATION | Stage.VALIDATION,
+        only_under_attack=True,
     )
-    mixed_attacks: int = key(
-        whole(0), "attacks beyond one for each point, for R*'s lower end", 4000
-    )
-    meeting_points: int = key(whole(0), "for each 2,048 points, for R*'s lower end", 6400)
-    queries: int = key(whole(0), "without gradients, on your network", 100)
 
-    def identity(self, gamma: float, own: bool) -> dict[str, Any]:
-        """What an evaluation at this γ depends on. The surrogate is measured at a model's `own`."""
-        keys = [*_ATTACK] if gamma else []
-        if own:
-            keys += ["bound_labels", "loss_branches"] if gamma else ["bound_labels"]
-        return {name: value for name, value in off_default(self).items() if name in keys}
+    # Certificates, which give its upper end.
+    certify: Switch = key(
+        True,
+        "certify a network's error, and spend `loss_branches`",
+        enters=Stage.EVALUATION,
+        only_under_attack=True,
+    )
+    certify_points: Count | None = key(
+        None,
+        "certify only a seeded subsample of this size",
+        enters=Stage.EVALUATION,
+        only_under_attack=True,
+    )
+    branches: CountOrZero = key(
+        100_000,
+        "nodes of the certificate of one model's error at one γ",
+        enters=Stage.EVALUATION,
+        only_under_attack=True,
+    )
+    milp_programs: CountOrZero = key(
+        20,
+        "mixed-integer programs for one model at one γ",
+        enters=Stage.EVALUATION,
+        only_under_attack=True,
+    )
+    milp_nodes: Count = key(
+        200,
+        "nodes of each mixed-integer program",
+        enters=Stage.EVALUATION,
+        only_under_attack=True,
+    )
+    loss_branches: CountOrZero = key(
+        75_000,
+        "nodes that narrow a surrogate risk at γ > 0",
+        enters=Stage.SURROGATE | Stage.FIT,
+        only_under_attack=True,
+    )
+
+    # The best-in-class risk R*.
+    best_in_class: Switch = key(
+        True, "fit R* and the reference; else use the best model", enters=Stage.FIT
+    )
+    fit_points: Count | None = key(
+        None, "fit R* on a seeded subsample of this size", enters=Stage.FIT
+    )
+    fit_steps: Count | None = key(
+        None,
+        "steps of the reference and of the fit of R*; else as in training, and half of that",
+        enters=Stage.FIT,
+    )
+    starts: CountOrZero = key(
+        16, "random starts of the search for the target's R*; 0 omits it", enters=Stage.FIT
+    )
+    frontier: Annotated[NoneOrSeveral[Magnitude], AfterValidator(_sorted_levels)] = key(
+        (0.003, 0.03, 0.3),
+        "the frontier's levels of surrogate estimation error; `[]` omits it",
+        enters=Stage.FIT,
+    )
+    mixed_attacks: CountOrZero = key(
+        4000,
+        "attacks beyond one for each point, for R*'s lower end",
+        enters=Stage.FIT,
+        only_under_attack=True,
+    )
+    meeting_points: CountOrZero = key(
+        6400,
+        "meeting points for each 2,048 points, for R*'s lower end",
+        enters=Stage.FIT,
+        only_under_attack=True,
+    )
+
+    # Bounds that are computed, where the others are cited.
+    bound_labels: CountOrZero = key(
+        9, "rivals that the distribution bound solves for; 0 omits it", enters=Stage.SURROGATE
+    )
+    calibrate: Switch = key(
+        True, "search each loss's calibration curve, up to 100 classes", enters=Stage.NONE
+    )
+
+    def identity(self, stage: Stage, gamma: float) -> dict[str, Any]:
+        """The keys that enter the id of a record of that stage at this γ, with their values."""
+        return identity_of(self, stage, attacked=gamma > 0)
+
+    def seen_by(self, stage: Stage) -> "EvaluationSettings":
+        """With every key that does not enter that stage's id back at its default."""
+        return type(self)(**identity_of(self, stage))
 
     def attack_alone(self) -> "EvaluationSettings":
-        return EvaluationSettings(self.attack_steps, self.restarts, False, queries=self.queries)
+        """The settings of a measurement on the validation part, which needs no certificates."""
+        return replace(self.seen_by(Stage.VALIDATION), certify=False)
 
     def fit_training(self, rows: int, warm: bool) -> TrainingSettings:
-        """A `warm` fit starts from the reference. Its risk is an end of R*, so it attacks more."""
-        usual = TrainingSettings()
-        steps = self.fit_steps or usual.steps_for(rows) // (1 + warm)
-        if warm:
-            return TrainingSettings(steps=steps, batch_size=2 * usual.batch_size, attack_steps=5)
-        return TrainingSettings(steps=steps, attack_steps=3)
+        """How the reference is trained on so many rows or, if `warm`, the fit that starts from it.
 
-    def fit_identity(self, gamma: float) -> dict[str, Any]:
-        keys = _FIT + _FIT_UNDER_ATTACK if gamma else _FIT
-        return {name: value for name, value in off_default(self).items() if name in keys}
+        The warm fit's risk is the upper end of R*, so it takes larger batches and attacks harder.
+        """
+        usual = TrainingSettings()
+        usual_steps = usual.steps_for(rows)
+        if not warm:
+            return TrainingSettings(steps=self.fit_steps or usual_steps, attack_steps=3)
+        steps = self.fit_steps or usual_steps // 2
+        return TrainingSettings(steps=steps, batch_size=2 * usual.batch_size, attack_steps=5)

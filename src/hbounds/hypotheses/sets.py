@@ -1,27 +1,42 @@
-"""The hypothesis sets, as a config names them. Nothing here imports PyTorch."""
+"""The hypothesis sets, as a config names them. Nothing here imports PyTorch.
+
+A set's fields are its config keys, and each enters the ids of the set's models and fits.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from hbounds.core.declarations import Declaring, derived
-from hbounds.core.settings import checked, flag, key, off_default, text, whole
+from hbounds.core.settings import identity_of, key
+from hbounds.core.validation import Count, Range, Switch, Text
 
 if TYPE_CHECKING:
     from hbounds.hypotheses.stack import Stack
 
-# Training is in float32, which holds no bound past these.
-_norm_bound = checked(
-    lambda x: 1e-12 <= x <= 1e30 or x == math.inf,
-    "is out of range; use 1e-12 to 1e30, or inf for no bound",
-)
-_bias_bound = checked(
-    lambda x: 1e-12 <= x <= 1e30 or x in (0, math.inf),
-    "is out of range; use 1e-12 to 1e30, 0 for no bias, or inf for no bound",
-)
-_ROWS = "the bound on each row of weights, in the norm conjugate to `norm`"
+# Training is in float32, which holds no finite bound much past these.
+NormBound = Annotated[
+    float,
+    Range(
+        "is out of range; use 1e-12 to 1e30, or inf for no bound",
+        ge=1e-12,
+        le=1e30,
+        also=(math.inf,),
+    ),
+]
+BiasBound = Annotated[
+    float,
+    Range(
+        "is out of range; use 1e-12 to 1e30, 0 for no bias, or inf for no bound",
+        ge=1e-12,
+        le=1e30,
+        also=(0, math.inf),
+    ),
+]
+_MEANING_OF_W = "the bound on each row of weights, in the norm conjugate to `norm`"
+_MEANING_OF_B = "the bound on each bias"
 
 
 @dataclass(frozen=True)
@@ -37,11 +52,10 @@ class HypothesisSet(Declaring):
         "unbounded",
         "cover",
     )
-    kind: ClassVar[str]
-    axes: ClassVar[tuple[str, ...]] = ()  # keys that take a list
+    kind: ClassVar[str]  # its name in a config
     # Whether a member has scores at the evaluation points only, and so is trained on them.
     tabular: ClassVar[bool] = False
-    # Whether R* is E C* at γ = 0, as it is when each point's scores are free.
+    # Whether the minimizability gap R* − E C* is 0 at γ = 0, as when each point's scores are free.
     gapless: ClassVar[bool] = False
     certifier: ClassVar[str] = "none"  # a key of `CERTIFIERS`
     trainer: ClassVar[str] = "minibatch"  # a key of `TRAINERS`
@@ -49,10 +63,24 @@ class HypothesisSet(Declaring):
     origin_range: ClassVar[float | None] = None
     trained: ClassVar[bool] = True  # otherwise a fresh member is already the model to measure
 
-    complete = derived(lambda self: self.origin_range == math.inf)
-    certified = derived(lambda self: self.certifier != "none")
-    closed_form = derived(lambda self: self.certifier == "linear")  # its worst margins are
-    batched = derived(lambda self: self.trainer != "network")  # a stack trains as one program
+    @property
+    def complete(self) -> bool:
+        """Whether its members reach every score vector at every point."""
+        return self.origin_range == math.inf
+
+    @property
+    def certified(self) -> bool:
+        return self.certifier != "none"
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether a member's worst margins over a ball have a closed form."""
+        return self.certifier == "linear"
+
+    @property
+    def batched(self) -> bool:
+        """Whether a stack of its members trains as one program."""
+        return self.trainer != "network"
 
     def score_range(self, size: Any) -> Any:
         """s(x) from a tensor of ‖x‖: the members' scores at x are exactly the box [−s, s]^c."""
@@ -79,39 +107,46 @@ class HypothesisSet(Declaring):
         return None
 
     def cover(self, features: int, classes: int) -> tuple[int, int] | None:
-        """Where all its parameters are bounded: their number, and that of the layers."""
+        """If all its parameters are bounded, their number and that of the layers.
+
+        The finite-sample bounds take a covering number from them.
+        """
         return None
 
     def identity(self) -> list[Any]:
-        return [self.kind, off_default(self)]
+        """Its part in the ids of stored records."""
+        return [self.kind, identity_of(self)]
 
     def stack_class(self) -> type[Stack]:
+        """The class that holds its members' parameters and computes their scores."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Linear(HypothesisSet):
-    """w_y·x + b_y, with ‖w_y‖q ≤ W and |b_y| ≤ B."""
+    """h(x, y) = w_y·x + b_y, with ‖w_y‖q ≤ W and |b_y| ≤ B."""
 
     kind = "linear"
-    axes = ("W", "B")
     certifier = "linear"
     origin_range = derived(lambda self: self.B)
 
-    W: float = key(_norm_bound, _ROWS, math.inf)
-    B: float = key(_bias_bound, "the bound on each bias", math.inf)
+    W: NormBound = key(math.inf, _MEANING_OF_W, axis=True)
+    B: BiasBound = key(math.inf, _MEANING_OF_B, axis=True)
 
     def score_range(self, size: Any) -> Any:
+        """s(x) = W‖x‖ + B."""
         return _times(self.W, size) + self.B
 
     def products(self, features: int, classes: int) -> int:
         return features * classes
 
     def cover(self, features: int, classes: int) -> tuple[int, int] | None:
-        return ((features + 1) * classes, 1) if math.isfinite(self.W + self.B) else None
+        if math.inf in (self.W, self.B):
+            return None
+        return (features + 1) * classes, 1
 
     def unbounded(self) -> Linear:
-        return Linear(B=self.B and math.inf)
+        return replace(self, W=math.inf, B=math.inf if self.B else 0.0)
 
     def stack_class(self) -> type[Stack]:
         from hbounds.hypotheses.layers import LinearStack
@@ -121,36 +156,40 @@ class Linear(HypothesisSet):
 
 @dataclass(frozen=True)
 class Relu(HypothesisSet):
-    """Σ_j u_yj (w_j·x + b_j)₊, with ‖u_y‖₁ ≤ Λ, ‖w_j‖q ≤ W and |b_j| ≤ B."""
+    """h(x, y) = Σ_j u_yj (w_j·x + b_j)₊, with ‖u_y‖₁ ≤ Λ, ‖w_j‖q ≤ W and |b_j| ≤ B."""
 
     kind = "relu"
-    axes = ("hidden", "W", "B", "Lambda")
     certifier = "relu"
     origin_range = derived(lambda self: self.Lambda * self.B if self.B else 0.0)
 
-    hidden: int = key(whole(1), "units", 32)
-    W: float = key(_norm_bound, _ROWS, math.inf)
-    B: float = key(_bias_bound, "the bound on each bias", math.inf)
-    Lambda: float = key(_norm_bound, "the bound on each label's output weights, in ℓ1", math.inf)
-    shared: bool = key(
-        flag, "otherwise each label has `hidden` units of its own, as in the paper", True
+    hidden: Count = key(32, "hidden units", axis=True)
+    W: NormBound = key(math.inf, _MEANING_OF_W, axis=True)
+    B: BiasBound = key(math.inf, _MEANING_OF_B, axis=True)
+    Lambda: NormBound = key(math.inf, "the bound on each label's output weights, in ℓ1", axis=True)
+    shared: Switch = key(
+        True, "the labels share the hidden units; otherwise each has its own, as in the paper"
     )
 
     def score_range(self, size: Any) -> Any:
-        return _times(self.Lambda, _times(self.W, size) + self.B)
+        """s(x) = Λ(W‖x‖ + B)."""
+        largest_unit = _times(self.W, size) + self.B
+        return _times(self.Lambda, largest_unit)
 
     def width(self, classes: int) -> int:
-        return self.hidden * (1 if self.shared else classes)
+        return self.hidden if self.shared else self.hidden * classes
 
     def products(self, features: int, classes: int) -> int:
         return self.width(classes) * (features + classes)
 
     def cover(self, features: int, classes: int) -> tuple[int, int] | None:
-        count = self.width(classes) * (features + 1) + self.hidden * classes
-        return (count, 2) if math.isfinite(self.W + self.B + self.Lambda) else None
+        if math.inf in (self.W, self.B, self.Lambda):
+            return None
+        first_layer = self.width(classes) * (features + 1)
+        second_layer = self.hidden * classes
+        return first_layer + second_layer, 2
 
     def unbounded(self) -> Relu:
-        return Relu(self.hidden, B=self.B and math.inf, shared=self.shared)
+        return replace(self, W=math.inf, B=math.inf if self.B else 0.0, Lambda=math.inf)
 
     def for_loss(self, zero_sum: bool) -> Relu:
         # Scores can be made to sum to zero only through units that the labels share.
@@ -167,7 +206,8 @@ class AllFunctions(HypothesisSet):
     """A free score vector for each evaluation point."""
 
     kind = "all"
-    tabular = gapless = True
+    tabular = True
+    gapless = True
     origin_range = math.inf
     trainer = "full_batch"
 
@@ -193,23 +233,37 @@ class Module(HypothesisSet):
     kind = "module"
     gapless = True
     origin_range = math.inf
-    certifier = trainer = "network"
+    certifier = "network"
+    trainer = "network"
     trained = derived(lambda self: self.train)
 
-    factory: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
-    weights: tuple[str, str] | None = None  # a file, and the SHA-256 of its bytes
-    train: bool = key(flag, "otherwise the given `weights` are only measured", True)
-    weights_key: str | None = key(
-        text, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
+    # A `UserCode`, or outside a sweep a `LiveCode`.
+    factory: Any = key(None, "`file.py:function`, which makes a `module`'s network", nested=True)
+    # A file, and the SHA-256 of its bytes.
+    weights: tuple[str, str] | None = key(
+        None, "a safetensors file or a saved state dict to start from", nested=True
+    )
+    train: Switch = key(True, "train the network; otherwise the given `weights` are only measured")
+    weights_key: Text | None = key(
+        None, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
     )
 
     def width(self, classes: int) -> int:
         return 10_000  # a guess
 
     def identity(self) -> list[Any]:
-        given = [self.weights[1], self.train] if self.weights else []
-        given += [] if self.weights_key is None else [self.weights_key]
-        return [self.kind, self.factory and self.factory.essence(), *given]
+        """The factory enters by its code and the weights by their bytes, wherever the files lie."""
+        parts = [self.kind, self.factory.essence() if self.factory else None]
+        if self.weights:
+            _, checksum = self.weights
+            parts += [checksum, self.train]
+        if self.weights_key is not None:
+            parts.append(self.weights_key)
+        rest = replace(self, factory=None, weights=None, train=True, weights_key=None)
+        further_keys = identity_of(rest)
+        if further_keys:
+            parts.append(further_keys)
+        return parts
 
     def stack_class(self) -> type[Stack]:
         from hbounds.hypotheses.module import ModuleStack

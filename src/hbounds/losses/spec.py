@@ -6,17 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from hbounds.core.errors import InputError, under, unknown
-from hbounds.core.settings import number, one_of, several, short
+from hbounds.core.errors import InputError, unknown
+from hbounds.core.settings import short
 from hbounds.core.usercode.source import LiveCode, UserCode
+from hbounds.core.validation import Several, one_of, read_number, validate
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary, PlainAuxiliary
 from hbounds.losses.base import DECLARABLE, Loss, PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
 from hbounds.losses.user import UserFunction
 
 LossLike = str | Callable[..., Any]  # a LOSS string, a `Loss` or a plain function
+Declarations = Several[Annotated[str, one_of(*DECLARABLE)]]
 _SPECS: dict[int, "LossSpec"] = {}  # by the id of what each built, which `_build` keeps alive
 
 
@@ -77,8 +79,7 @@ class LossSpec:
             least = LiveCode(minimal_risk)
         elif minimal_risk:
             least = UserCode.read(minimal_risk, folder)
-        with under("declares"):
-            claims = tuple(sorted(several(one_of(*DECLARABLE))(declares))) if declares else ()
+        claims = tuple(sorted(validate(Declarations, declares, "declares"))) if declares else ()
         return cls(name, tuple(values.items()), code, zero_sum, least, claims)
 
     def under(self, picks: int, actions: int) -> "LossSpec":
@@ -192,8 +193,7 @@ def _built_in_parameters(name: str, values: Mapping[str, Any]) -> tuple[tuple[st
     for key, value in values.items():
         if key not in known:
             raise unknown(f"parameter of {name},", key, known)
-        with under(key):
-            parsed[key] = known[key].parse(value)
+        parsed[key] = validate(known[key].value_type, value, key)
     return tuple((key, parsed[key]) for key in known if key in parsed)
 
 
@@ -202,7 +202,7 @@ def _user_value(key: str, value: object) -> Any:
         raise InputError(f"{key}: {value!r} is neither a number, a switch nor text; use one")
     if isinstance(value, str):
         with suppress(InputError):
-            return int(value) if re.fullmatch(r"[-+]?\d+(_\d+)*", value) else number(value)
+            return int(value) if re.fullmatch(r"[-+]?\d+(_\d+)*", value) else read_number(value)
     return value
 
 

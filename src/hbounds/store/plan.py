@@ -3,19 +3,27 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from hbounds import __version__
+import hbounds
 from hbounds.config.frozen import freeze, thaw
 from hbounds.config.grid import REVISIONS, Cell, Config
-from hbounds.core.files import digest, stored_json, write_text
+from hbounds.core.files import digest, sha256, stored_json, write_text
 from hbounds.store.records import FORMAT, Record, Store
 from hbounds.store.tracking import Tracking
 
 POINTER = ".pointer.json"
 PUBLISHED = ("mlflow-runs", "mlflow-files")  # the views that live in MLflow
+
+
+@cache
+def _source_digest() -> str:
+    """Of the package's code and templates. A view that other code built is out of date."""
+    package = Path(hbounds.__file__).parent
+    files = [path for path in package.rglob("*") if path.suffix in (".py", ".html", ".css", ".js")]
+    return digest({path.relative_to(package).as_posix(): sha256(path) for path in files})
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,10 @@ class Plan:
     @cached_property
     def content(self) -> dict[str, Any]:
         jobs = {name: asdict(job) for name, job in self.jobs.items()}
-        release = {"version": __version__, "format": FORMAT}  # so that an upgrade renews the views
+        release = {
+            "version": hbounds.__version__,
+            "format": FORMAT,
+        }  # so that an upgrade renews the views
         return release | {"config": freeze(self.config), "jobs": jobs}
 
     @cached_property
@@ -79,7 +90,7 @@ class Plan:
     def stamp(self, view: str) -> str:
         """What the receipt of a view holds while the view is current."""
         uri = Tracking.of(self.root.parent).uri if view in PUBLISHED else ""
-        return digest([self.id, uri]) if uri else self.id
+        return digest([self.id, _source_digest(), uri])
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"
@@ -114,7 +125,8 @@ class Plan:
         elif kind == "fit":
             yield newest("fit", store.fit, partial(cell.fit_id, settings))
         elif (data := store.data(cell.data_id)).exists():
-            yield store.curve(cell.curve_id(len(data.values()["description"]["classes"])))
+            classes = len(data.values()["description"]["classes"])
+            yield store.curve(cell.curve_id(classes, settings))
         else:
             yield data
 

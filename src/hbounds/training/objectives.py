@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from hbounds.core import settings
 from hbounds.core.errors import InputError
+from hbounds.core.settings import axes_of, identity_of, key, read_each, short
+from hbounds.core.validation import MagnitudeOrZero, Range, Text, one_of, validate
 from hbounds.losses.spec import split
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from hbounds.training.block import Block
 
 _RISING = 0.4  # of the steps
-_weight = settings.checked(lambda x: 0 <= x <= 1, "is not a share; use a number from 0 to 1")
+MixingWeight = Annotated[float, Range("is not a share; use a number from 0 to 1", ge=0, le=1)]
 
 
 class Objective:
@@ -40,7 +41,7 @@ class Objective:
         return ""
 
     def __str__(self) -> str:
-        given = ",".join(f"{k}={settings.short(v)}" for k, v in settings.off_default(self).items())
+        given = ",".join(f"{k}={short(v)}" for k, v in identity_of(self).items())
         return f"{self.name}:{given}" if given else self.name
 
 
@@ -87,7 +88,7 @@ class Trades(Regularized):
     """The penalty β·KL(softmax h(x) ‖ softmax h(x')) (Zhang and others, 2019)."""
 
     name = "trades"
-    beta: float = settings.key(settings.magnitude_or_zero, "the weight of TRADES' divergence", 6.0)
+    beta: MagnitudeOrZero = key(6.0, "the weight of TRADES' divergence", axis=True)
 
     def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         log_p, log_q = clean.log_softmax(-1), moved.log_softmax(-1)
@@ -101,7 +102,7 @@ class Smooth(Regularized):
     """The penalty ν·‖Δ(x') − Δ(x)‖₂, with Δ_j = h_y − h_j (Awasthi, Mao, Mohri and Zhong, 2023)."""
 
     name = "smooth"
-    nu: float = settings.key(settings.magnitude_or_zero, "the weight of the smooth penalty", 1.0)
+    nu: MagnitudeOrZero = key(1.0, "the weight of the smooth penalty", axis=True)
 
     def penalty_slopes(self, clean: Tensor, moved: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         change = ((moved - clean) * own).sum(-1, keepdim=True) - (moved - clean)
@@ -120,8 +121,8 @@ class Ibp(Objective):
 
     name, traces = "ibp", True
 
-    alpha: float = settings.key(
-        _weight, "the share of the intervals' loss; below 1 it attacks too", 1.0
+    alpha: MixingWeight = key(
+        1.0, "the share of the intervals' loss; below 1 it attacks too", axis=True
     )
 
     @property
@@ -163,7 +164,6 @@ def read_objectives(entry: object) -> list[Objective]:
     given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
     if "name" not in given:
         raise InputError("an objective needs a `name`, as in {name: trades, beta: 6}")
-    name, inline = split(settings.text(given.pop("name")))
-    cls = OBJECTIVES[settings.one_of(*OBJECTIVES)(name)]
-    combinations = settings.combinations(given := inline | given, given)
-    return [cls(**settings.read(cls, values, name)) for values in combinations]
+    name, inline = split(validate(Text, given.pop("name")))
+    cls = OBJECTIVES[validate(Annotated[str, one_of(*OBJECTIVES)], name)]
+    return [cls(**values) for values in read_each(cls, inline | given, name, axes_of(cls))]
