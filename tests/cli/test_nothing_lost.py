@@ -13,7 +13,7 @@ from hbounds.core.errors import InputError
 from hbounds.pipeline.jobs.tasks import run_job
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.page.html import write_report
-from hbounds.store.migration import supersede
+from hbounds.store.migration.unclaimed import supersede
 from hbounds.store.ownership import record_run
 from tests.sweeps import ROOT, command, sweep, write_config
 

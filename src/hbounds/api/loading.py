@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hbounds.config.grid import Cell
 from hbounds.core.errors import InputError
 from hbounds.hypotheses.stack import Stack, converted
+from hbounds.store.migration.datasets import training_rows
 from hbounds.store.models import stored_member, stored_model
 from hbounds.store.prepared import load_dataset
 from hbounds.store.records import Record, Store
@@ -65,7 +66,8 @@ def load_data(results: str | Path, cell_id: str) -> Data:
     """A cell's training rows, with any held out for validation, and its evaluation points."""
     store, cell, _ = stored(results, cell_id)
     data = load_dataset(store, cell.data_id)
-    train, test = cell.sample(data), data.test
+    train = training_rows(cell, data)
+    test = data.test
     train_x, train_p, test_x, test_p = map(torch.tensor, (train.x, train.p, test.x, test.p))
     return Data(train_x, train_p, test_x, test_p, data.description.classes)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from hbounds.api.supervision import supervise
 from hbounds.config.parsing import parse_config
 from hbounds.core.errors import InputError, under, unknown
-from hbounds.core.settings import whole
+from hbounds.core.validation import Count, validate
 from hbounds.pipeline.planning.planner import make_plan, plan_config
 from hbounds.store.plan import Plan
 from hbounds.store.progress import is_running
@@ -44,8 +44,7 @@ def run(
     from hbounds.reporting.results import load_results
 
     if cores is not None:
-        with under("cores"):
-            options = ["--cores", str(whole(1)(cores)), *options]
+        options = ["--cores", str(validate(Count, cores, "cores")), *options]
     if isinstance(config, Mapping):
         plan = plan_config(parse_config(config, Path()), "config")
     elif isinstance(config, str | os.PathLike):

@@ -5,7 +5,7 @@ from argparse import Namespace
 from hbounds.config.file import read_config, read_entries
 from hbounds.core.errors import note
 from hbounds.pipeline.planning.planner import stored_plan
-from hbounds.store.migration import note_unchecked
+from hbounds.store.migration.notes import note_unchecked
 from hbounds.store.ownership import other_owners
 from hbounds.store.plan import Plan
 

@@ -14,7 +14,8 @@ from hbounds.core.files import ID
 from hbounds.core.settings import short
 from hbounds.data.remarks import counted, listed
 from hbounds.reporting.mlflow.publisher import retract
-from hbounds.store.migration import RETIRED
+from hbounds.store.migration.unclaimed import unclaimed_owners
+from hbounds.store.migration.upgrade import RETIRED
 from hbounds.store.ownership import names_of, other_owners
 from hbounds.store.plan import Plan
 from hbounds.store.progress import claimed
@@ -39,7 +40,7 @@ def _prune(plan: Plan, delete: bool) -> None:
         print(f"{plan.root} stores nothing that the config does not name.")
         return
     spare = set(unnamed)
-    for owner in other_owners(plan):
+    for owner in other_owners(plan) + unclaimed_owners(plan.store):
         if kept := unnamed & owner.names:
             spare -= kept
             cure = f"delete {owner.file}" if owner.file.exists() else "run the sweep"

@@ -10,7 +10,7 @@ from pathlib import Path
 from hbounds.core.errors import InputError, Terminated, Unsound, exit_status
 from hbounds.core.files import write_text
 from hbounds.reporting.views import VIEWS, build_view
-from hbounds.store.migration import supersede
+from hbounds.store.migration.unclaimed import supersede
 from hbounds.store.ownership import is_recorded, record_run
 from hbounds.store.plan import Plan
 from hbounds.store.progress import STOPPED

@@ -1,4 +1,13 @@
-"""A checked config, the cells of its grid, and the ids under which their results are stored."""
+"""A checked config, the cells of its grid, and the ids under which their results are stored.
+
+A record's id is a hash of all that its content depends on, so finished work is found again under
+any config that asks for the same thing. Each id builds on those before it:
+
+    data  →  problem (with the set, loss, γ and target)  →  model  →  evaluation, validation
+                                                         →  fit
+
+An optional part is appended only where it applies, which keeps the ids of released stores.
+"""
 
 import math
 import re
@@ -28,26 +37,41 @@ from hbounds.theory.witnesses import WITNESSES
 from hbounds.training.objectives import PGD, Objective
 from hbounds.training.settings import TrainingSettings, labels_of
 
-# Raise a stage's number when its results or its defaults change, so that stored ones are redone.
-# An earlier evaluation or fit is read until then.
-REVISIONS = {"data": 1, "model": 2, "evaluation": 5, "fit": 5, "curve": 1, "validation": 1}
+# The revision of each kind of record enters its id. Raise it when the results or the defaults of
+# that kind change, so that stored ones are redone. A change to every evaluation raises all three of
+# their numbers, and one to every fit raises both.
+REVISIONS = {
+    "data": 1,
+    "model": 2,
+    "untrained model": 1,  # a witness, or a network whose weights are only measured
+    "evaluation": 4,
+    "evaluation at another gamma": 1,  # it holds only the target's risk
+    "evaluation of an attacked network": 5,  # a user's, at any γ > 0
+    "validation": 1,
+    "fit": 4,
+    "fit of an attacked network": 5,
+    "curve": 1,
+}
 VALIDATION_ROWS = 2000  # the most that `select` attacks, unless there are more evaluation rows
 _ZERO_ONE = TargetSpec()
 
 
-def _id(stage: str, *values: Any, revision: int | None = None) -> str:
-    return digest([stage, revision or REVISIONS[stage], *values])
+def record_id(stage: str, revision: int, *parts: Any) -> str:
+    """The id of a record whose content depends on the `parts`, which are plain JSON values."""
+    return digest([stage, revision, *parts])
 
 
 @dataclass(frozen=True)
 class NamedDataset:
+    """One dataset of the grid: an entry of `datasets`, at one of its targets and folds."""
+
     name: str
     spec: DatasetSpec
     train_sizes: tuple[int | None, ...]
     fingerprint: str  # of the spec with its files' bytes, taken when the config was read
     target: TargetSpec = _ZERO_ONE
-    scale_stated: bool = False
-    # By norm, where the store also holds an earlier, different reading: the format of this one.
+    scale_stated: bool = False  # whether the config names a `scale`, as given weights demand
+    # For each norm at which the store holds several readings of the data, which one is meant.
     readings: tuple[tuple[float, int], ...] = ()
     draws_labels: bool = False  # a training row gets one label from its p(y|x), once
 
@@ -62,31 +86,34 @@ class NamedDataset:
         """Its name in the config, without the value of a target's list."""
         return re.sub(r":(cost|k)=[-+\de.,]+$", "", self.name)
 
+    @property
+    def largest_train_size(self) -> int:
+        """0 if it has no `train_size`."""
+        return max(size or 0 for size in self.train_sizes)
+
     def data_id(self, norm: float) -> str:
-        return _data_id(self.fingerprint, norm, *(at for n, at in self.readings if n == norm))
+        readings = [reading for at_norm, reading in self.readings if at_norm == norm]
+        return _data_id(self.fingerprint, norm, *readings)
 
     def check_sizes(self, rows: int) -> None:
-        size = max(size or 0 for size in self.train_sizes)
+        size = self.largest_train_size
         if size > rows and not self.spec.is_endless:
-            key = f"datasets.{self.key}.train_size"
-            raise InputError(f"{key}: {size} is more than the {rows} training rows; lower it")
+            place = f"datasets.{self.key}.train_size"
+            raise InputError(f"{place}: {size} is more than the {rows} training rows; lower it")
 
 
 @dataclass(frozen=True)
 class NamedHypothesis:
+    """One set of the grid: an entry of `hypotheses`, at one combination of its lists."""
+
     name: str
     label: str  # the name, with the values of any keys that were lists
     set: HypothesisSet
 
 
-@cache
-def _data_id(*values: Any) -> str:
-    return _id("data", *values)
-
-
 @dataclass(frozen=True)
 class Cell:
-    """One point of the grid. A witness has `given` scores in place of training."""
+    """One point of the grid: one model, and the records that are stored of it."""
 
     dataset: NamedDataset
     train_size: int | None
@@ -96,48 +123,49 @@ class Cell:
     gamma: float
     seed: int
     training: TrainingSettings
-    given: tuple[float, ...] = ()
+    given: tuple[float, ...] = ()  # a witness's scores, in place of training
     objective: Objective = PGD
     revision: int = 1  # of its training
     training_label: str = ""  # the values of any keys of `training` that were lists
     validated: bool = False  # its config chooses among cells on the validation part
 
     @property
-    def trained(self) -> bool:
-        return self.set.trained and not self.given
-
-    @property
-    def held_out(self) -> float:
-        """The share of its sample that it does not train on."""
-        return self.training.validation if self.validated or self.training.candidates > 1 else 0.0
-
-    def sample(self, data: Dataset) -> Points:
-        """Its training rows, with any that are held out for validation."""
-        if self.revision == 1:
-            return data.train[: self.train_size]
-        named = self.dataset
-        return training_sample(data, named.spec, self.train_size, self.seed, named.draws_labels)
+    def set(self) -> HypothesisSet:
+        """The set in the form that this cell's loss is trained in."""
+        return self.hypothesis.set.for_loss(self.loss.spec.zero_sum)
 
     @property
     def target(self) -> TargetSpec:
         return self.dataset.target
 
     @property
+    def trained(self) -> bool:
+        return self.set.trained and not self.given
+
+    @property
     def weighted(self) -> bool:
         """Whether the target's gains change its loss."""
         return self.loss.is_weighted and self.target.weighs
 
+    @property
+    def gapless(self) -> bool:
+        """Whether R* is E C*, so that there is nothing to fit."""
+        return self.dataset.spec.source == "witness" or (self.set.gapless and not self.gamma)
+
+    @property
+    def held_out(self) -> float:
+        """The share of its sample that it does not train on."""
+        chooses = self.validated or self.training.candidates > 1
+        return self.training.validation if chooses else 0.0
+
+    def sample(self, data: Dataset) -> Points:
+        """Its training rows, with any that are held out for validation."""
+        named = self.dataset
+        return training_sample(data, named.spec, self.train_size, self.seed, named.draws_labels)
+
     def obstacle(self, gamma: float) -> str:
+        """Why its model cannot be evaluated at this γ, or nothing."""
         return self.set.obstacle(gamma) or self.target.obstacle(gamma)
-
-    @property
-    def data_id(self) -> str:
-        return self.dataset.data_id(self.norm)
-
-    @property
-    def set(self) -> HypothesisSet:
-        """The set in the form that this cell's loss is trained in."""
-        return self.hypothesis.set.for_loss(self.loss.spec.zero_sum)
 
     @property
     def skipped(self) -> str:
@@ -146,74 +174,100 @@ class Cell:
             return "kind `all` is trained on the evaluation points, so train_size does not apply"
         if reason := self.obstacle(self.gamma):
             return reason
-        return (
-            self.objective.obstacle(self.set, self.loss.built())
-            if self.gamma and self.trained
-            else ""
-        )
+        if self.gamma and self.trained:
+            return self.objective.obstacle(self.set, self.loss.built())
+        return ""
+
+    # The ids of its records.
+
+    @property
+    def data_id(self) -> str:
+        return self.dataset.data_id(self.norm)
 
     @cached_property
     def problem(self) -> str:
-        """What R* depends on: the cell without its seed, sample and training settings."""
-        identities = self.hypothesis.set.identity(), self.loss.spec.identity()
-        target = [astuple(self.target), self.weighted] if self.target != _ZERO_ONE else []
-        return digest([self.data_id, *identities, self.gamma, *target])
+        """A hash of what R* depends on: the cell without its seed, sample and training."""
+        parts = [self.data_id, self.hypothesis.set.identity(), self.loss.spec.identity()]
+        if self.target == _ZERO_ONE:
+            return digest([*parts, self.gamma])
+        return digest([*parts, self.gamma, astuple(self.target), self.weighted])
+
+    @property
+    def warm_start_identity(self) -> list[Any] | None:
+        return self.loss.warm_start.identity() if self.loss.warm_start else None
 
     @cached_property
     def id(self) -> str:
-        warm_start = self.loss.warm_start and self.loss.warm_start.identity()
-        training = identity_of(self.training, attacked=self.gamma > 0)
-        own = [self.train_size, self.seed, training, warm_start]
-        more = [] if self.objective == PGD else [str(self.objective)]
-        revision = self.revision if self.trained else 1
-        more += ["drawn"] if self.dataset.draws_labels and revision > 1 else []
-        more += ["validated"] if self.held_out and self.training.candidates == 1 else []
-        return _id("model", self.problem, self.given or own, *more, revision=revision)
+        """Of the cell, and of its model."""
+        settings = identity_of(self.training, attacked=self.gamma > 0)
+        training = [self.train_size, self.seed, settings, self.warm_start_identity]
+        parts = [self.problem, self.given or training]
+        if self.objective != PGD:
+            parts.append(str(self.objective))
+        if self.dataset.draws_labels and self.trained:
+            parts.append("drawn")
+        if self.held_out and self.training.candidates == 1:  # a list of `lr` is among the settings
+            parts.append("validated")
+        revision = self.revision if self.trained else REVISIONS["untrained model"]
+        return record_id("model", revision, *parts)
+
+    def evaluation_revision(self, gamma: float) -> int:
+        if gamma and not self.set.batched:
+            return REVISIONS["evaluation of an attacked network"]
+        return REVISIONS["evaluation" if gamma == self.gamma else "evaluation at another gamma"]
 
     def evaluation_id(
         self, gamma: float, settings: EvaluationSettings, revision: int | None = None
     ) -> str:
-        own = gamma == self.gamma
-        revision = self._last_change(revision or REVISIONS["evaluation"], gamma)
-        if not own and (self.set.batched or not gamma):
-            revision = 1  # only the target's risk is kept, which changed only for a user's network
-        return _evaluation_id(gamma, own, settings, self.loss.spec.knowledge(), revision)
-
-    def _last_change(self, revision: int, gamma: float) -> int:
-        """Revision 5 changed only the certificates of a user's network."""
-        return 4 if revision == 5 and (self.set.batched or not gamma) else revision
+        """Of its model's measurement at this γ, which is stored in the model's folder."""
+        stage = Stage.EVALUATION | Stage.SURROGATE if gamma == self.gamma else Stage.EVALUATION
+        revision = revision or self.evaluation_revision(gamma)
+        return _evaluation_id(revision, gamma, settings, stage, self.loss.spec.knowledge())
 
     def validation_id(self, settings: EvaluationSettings) -> str:
-        stage = Stage.EVALUATION | Stage.VALIDATION
-        return _id("validation", settings.attack_alone().identity(stage, self.gamma))
+        """Of its model's target risk on the validation part, stored in the same folder."""
+        keys = settings.attack_alone().identity(Stage.ALL, self.gamma)
+        return record_id("validation", REVISIONS["validation"], keys)
+
+    @property
+    def fit_revision(self) -> int:
+        is_attacked_network = self.gamma and not self.set.batched
+        return REVISIONS["fit of an attacked network" if is_attacked_network else "fit"]
 
     def fit_id(self, settings: EvaluationSettings, revision: int | None = None) -> str:
-        warm_start = self.loss.warm_start and self.loss.warm_start.identity()
-        revision = self._last_change(revision or REVISIONS["fit"], self.gamma)
-        known = [] if revision == 1 else [self.loss.spec.knowledge()]
-        keys = settings.identity(Stage.FIT, self.gamma)
-        return _id("fit", self.problem, warm_start, keys, *known, revision=revision)
+        """Of the best-in-class fit, which all cells of its `problem` share."""
+        return record_id(
+            "fit",
+            revision or self.fit_revision,
+            self.problem,
+            self.warm_start_identity,
+            settings.identity(Stage.FIT, self.gamma),
+            self.loss.spec.knowledge(),
+        )
 
     def curve_id(self, classes: int, settings: EvaluationSettings | None = None) -> str:
+        """Of its loss's calibration curve, on data with so many classes."""
         outputs = classes + len(self.target.actions)
         parts = [self.loss.spec.identity(), self.loss.spec.knowledge(), outputs]
         keys = settings.identity(Stage.CURVE, gamma=0.0) if settings else {}
         if keys:
             parts.append(keys)
-        return _id("curve", *parts)
+        return record_id("curve", REVISIONS["curve"], *parts)
 
-    @property
-    def gapless(self) -> bool:
-        """Whether R* is E C*, so that there is nothing to fit."""
-        return self.dataset.spec.source == "witness" or (self.set.gapless and not self.gamma)
+
+# The cells of a large grid share a few of these two ids, and ask for them again and again.
+
+
+@cache
+def _data_id(*parts: Any) -> str:
+    return record_id("data", REVISIONS["data"], *parts)
 
 
 @cache
 def _evaluation_id(
-    gamma: float, own: bool, settings: EvaluationSettings, knowledge: Any, revision: int | None
+    revision: int, gamma: float, settings: EvaluationSettings, stage: Stage, knowledge: Any
 ) -> str:
-    stage = Stage.EVALUATION | Stage.SURROGATE if own else Stage.EVALUATION
-    return _id("evaluation", gamma, settings.identity(stage, gamma), knowledge, revision=revision)
+    return record_id("evaluation", revision, gamma, settings.identity(stage, gamma), knowledge)
 
 
 @dataclass(frozen=True)
@@ -286,6 +340,7 @@ class Config:
 
     @property
     def root(self) -> Path:
+        """The sweep's folder."""
         return Path(self.output) / self.name
 
     @property
@@ -294,20 +349,20 @@ class Config:
 
     @property
     def size(self) -> int:
+        """The number of cells, without making them."""
         axes = (self.hypotheses, self.losses, self.norm, self.gamma, self.objective, self.seeds)
-        samples = sum(len(d.train_sizes) for d in self.datasets)
-        return samples * len(self.training) * math.prod(map(len, axes))
+        samples = sum(len(dataset.train_sizes) for dataset in self.datasets)
+        return samples * len(self.training) * math.prod(len(axis) for axis in axes)
 
     def check_models(self, features: int, classes: int) -> None:
         """Refuse a set or a batch that is past the `limits` at this shape of the data."""
+        largest_batch = max(training.batch_size for training in self.training)
         for named in self.hypotheses:
             if named.set.certified and named.set.batched:  # any other's size is a guess
                 count = named.set.products(features, classes)
                 what = f"hypotheses.{named.label}: a model has at least {count:,} parameters"
                 self.limits.check("parameters", count, what, "use a smaller one")
-            values = max(one.batch_size for one in self.training) * (
-                features + named.set.width(classes)
-            )
+            values = largest_batch * (features + named.set.width(classes))
             what = f"training.batch_size: in {named.label}, a batch takes {values:,} activations"
             self.limits.check("activations", values, what, "lower it")
 
@@ -321,26 +376,60 @@ class Config:
 
     def attacked_at(self, cell: Cell) -> list[float]:
         """The γ at which a cell's model is evaluated, its own first."""
-        others = [] if cell.given else [g for g in self.gamma if not cell.obstacle(g)]
-        return list(dict.fromkeys([cell.gamma, *others]))
+        if cell.given:
+            return [cell.gamma]
+        others = (gamma for gamma in self.gamma if gamma != cell.gamma)
+        return [cell.gamma, *(gamma for gamma in others if not cell.obstacle(gamma))]
 
     def losses_on(self, data: NamedDataset) -> list[LossChoice]:
+        """The losses as they meet that dataset's target."""
         return [choice.under(data.target.picks, len(data.target.actions)) for choice in self.losses]
 
     def grid(self) -> Iterator[Cell]:
-        trainings = list(zip(self.training, labels_of(self.training), strict=True))
-        for data, norm in product(self.datasets, self.norm):
-            outer = data.train_sizes, self.hypotheses, self.gamma, self.objective, trainings
-            cells = product(*outer, self.losses_on(data), self.seeds)
-            for size, named, gamma, goal, (training, label), loss, seed in cells:
-                how = training, (), goal, self.revision, label, bool(self.select)
-                yield Cell(data, size, named, loss, norm, gamma, seed, *how)
-        yield from self._witnesses()
+        """Every combination of the axes, and then any witnesses. Two may have the same id."""
+        labels = dict(zip(self.training, labels_of(self.training), strict=True))
+        for dataset, norm in product(self.datasets, self.norm):
+            combinations = product(
+                dataset.train_sizes,
+                self.hypotheses,
+                self.gamma,
+                self.objective,
+                labels.items(),
+                self.losses_on(dataset),
+                self.seeds,
+            )
+            for size, hypothesis, gamma, objective, (training, label), loss, seed in combinations:
+                yield Cell(
+                    dataset=dataset,
+                    train_size=size,
+                    hypothesis=hypothesis,
+                    loss=loss,
+                    norm=norm,
+                    gamma=gamma,
+                    seed=seed,
+                    training=training,
+                    objective=objective,
+                    revision=self.revision,
+                    training_label=label,
+                    validated=bool(self.select),
+                )
+        if self.witnesses:
+            yield from _witness_cells()
 
-    def _witnesses(self) -> Iterator[Cell]:
-        constants, unused = NamedHypothesis("witness", "witness", Linear()), TrainingSettings()
-        for name, witness in WITNESSES.items() if self.witnesses else ():
-            data = NamedDataset.of(f"witness:{name}", DatasetSpec("witness", name), (None,))
-            for loss in witness.losses:
-                choice, threat = LossChoice(LossSpec.parse(loss)), (math.inf, witness.gamma)
-                yield Cell(data, None, constants, choice, *threat, 0, unused, witness.scores)
+
+def _witness_cells() -> Iterator[Cell]:
+    """The paper's counterexamples. Each has constant scores, and is not trained."""
+    for name, witness in WITNESSES.items():
+        dataset = NamedDataset.of(f"witness:{name}", DatasetSpec("witness", name), (None,))
+        for loss in witness.losses:
+            yield Cell(
+                dataset=dataset,
+                train_size=None,
+                hypothesis=NamedHypothesis("witness", "witness", Linear()),
+                loss=LossChoice(LossSpec.parse(loss)),
+                norm=math.inf,
+                gamma=witness.gamma,
+                seed=0,
+                training=TrainingSettings(),
+                given=witness.scores,
+            )

@@ -152,10 +152,11 @@ def identity_of(section: Any, stage: Stage = Stage.ALL, *, attacked: bool = True
     """
     values = {}
     for one in fields(section):
-        declared = one.metadata.get("key", Key(meaning=""))
-        matters = declared.enters & stage and (attacked or not declared.only_under_attack)
         value = getattr(section, one.name)
-        if matters and value != one.default:
+        if value == one.default:
+            continue
+        declared = one.metadata.get("key", Key(meaning=""))  # a plain field enters every id
+        if declared.enters & stage and (attacked or not declared.only_under_attack):
             values[one.name] = value
     return values
 

@@ -1,100 +1,96 @@
-"""Which config last ran which of a store's records, so that pruning one spares the others'."""
+"""Which config last ran which of a store's records, so that pruning one spares the others'.
+
+Each config file has up to two files in `runs/`: for its last plain run, and for any later one with
+`--config`.
+"""
 
 import json
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from hbounds.core.errors import InputError
-from hbounds.core.files import digest, stored_json, write_text
+from hbounds.core.files import ID, digest, stored_json, write_text
+from hbounds.store.migration.stand_ins import readable_records
 from hbounds.store.plan import Plan
-from hbounds.store.records import Store
-
-RECORDS_RUNS = 3  # the first format that says which config ran a record
-_UNCLAIMED = "earlier-release"
 
 
 @dataclass(frozen=True)
 class Owner:
-    """A config's last run with `--config`, or its last without."""
+    """One run of a config, and the `names` of the records that it stores or reads."""
 
     file: Path
-    origin: str | None  # absent for what was stored before runs were recorded
-    overrides: str
     names: frozenset[str]
+    origin: str | None = None  # the config's file, from the sweep's folder
+    overrides: str = ""
+    plan_id: str = ""
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        cure = "restore it, or delete it and run each config of this name again"
+        with stored_json(file, cure) as content:
+            names = frozenset(content["names"])
+            return cls(file, names, content["origin"], content["overrides"], content["plan"])
+
+    def write(self) -> None:
+        content = {
+            "origin": self.origin,
+            "overrides": self.overrides,
+            "plan": self.plan_id,
+            "names": sorted(self.names),
+        }
+        write_text(self.file, json.dumps(content, indent=1))
 
     def __str__(self) -> str:
-        if self.origin is None:
-            return "an earlier release of hbounds"
         if not self.origin:
             return "a config that was given in Python"
-        path = os.path.relpath(self.file.parents[2].resolve() / self.origin)
+        sweep_folder = self.file.parents[2].resolve()
+        path = os.path.relpath(sweep_folder / self.origin)
         return f"{path} with --config {self.overrides}" if self.overrides else path
 
 
 def names_of(plan: Plan) -> set[str]:
-    """All that the plan stores, or reads until then."""
-    paths = {r.path for data_id in plan.datasets for r in plan.store.data_and_rows(data_id)}
-    paths |= {plan.store.model(cell_id).path.parent for cell_id in plan.config.cells}
-    for job in (job for job in plan.jobs.values() if job.kind != "run"):
-        for cell in map(plan.config.cells.__getitem__, job.cells):
-            paths |= {r.path for old in (False, True) for r in plan.records(job.kind, cell, old)}
-    return set(map(plan.store.name, paths))
+    """Of all that the plan stores, or reads until then. A cell's records go by their folder."""
+    store = plan.store
+    records = [record for data_id in plan.datasets for record in store.data_and_rows(data_id)]
+    for job in plan.jobs.values():
+        if job.kind == "run":
+            continue
+        for cell_id in job.cells:
+            cell = plan.config.cells[cell_id]
+            records += plan.records(job.kind, cell)
+            records += readable_records(plan, job.kind, cell)
+    paths = {record.path for record in records}
+    paths |= {store.model(cell_id).path.parent for cell_id in plan.config.cells}
+    return {store.name(path) for path in paths}
 
 
 def other_owners(plan: Plan) -> list[Owner]:
-    """All but the last run of this very file with these very overrides."""
-    store, config = plan.store, plan.config
-    if store.version < RECORDS_RUNS:
-        return [Owner(_file(store, _UNCLAIMED), None, "", frozenset(store.names()))]
-    owners = map(_read, sorted(store.folder.glob("runs/[!.]*.json")))
-    return [o for o in owners if (o.origin, o.overrides) != (config.origin, config.overrides)]
+    """All recorded runs but the last of this very file with these very overrides."""
+    this_run = (plan.config.origin, plan.config.overrides)
+    owners = [Owner.read(file) for file in sorted(plan.store.folder.glob(f"runs/{ID}.json"))]
+    return [owner for owner in owners if (owner.origin, owner.overrides) != this_run]
 
 
 def is_recorded(plan: Plan) -> bool:
-    file, later = _own(plan, bool(plan.config.overrides)), _own(plan, True)
-    current = False
-    with suppress(FileNotFoundError, InputError), stored_json(file) as content:
-        current = content["plan"] == plan.id  # one that is damaged is written anew
-    return current and (file == later or not later.exists())
+    """Whether this plan is the last that was run from its config file."""
+    overridden = bool(plan.config.overrides)
+    if not overridden and _file(plan, overridden=True).exists():
+        return False
+    try:
+        return Owner.read(_file(plan, overridden)).plan_id == plan.id
+    except (FileNotFoundError, InputError):  # one that is damaged is written anew
+        return False
 
 
 def record_run(plan: Plan) -> None:
-    config, names = plan.config, names_of(plan)
-    _write(_own(plan, bool(config.overrides)), names, config.origin, config.overrides, plan.id)
+    config = plan.config
+    file = _file(plan, overridden=bool(config.overrides))
+    Owner(file, frozenset(names_of(plan)), config.origin, config.overrides, plan.id).write()
     if not config.overrides:
-        _own(plan, True).unlink(missing_ok=True)
+        _file(plan, overridden=True).unlink(missing_ok=True)
 
 
-def release_unclaimed(plan: Plan, superseded: Callable[[], set[str]]) -> None:
-    if (unclaimed := _file(plan.store, _UNCLAIMED)).exists():
-        _write(unclaimed, _read(unclaimed).names - names_of(plan) - superseded())
-
-
-def record_unclaimed(store: Store) -> None:
-    """For a store that does not say whose its records are. A run then claims those it names."""
-    _write(_file(store, _UNCLAIMED), store.names())
-
-
-def _file(store: Store, name: str) -> Path:
-    return store.folder / "runs" / f"{name}.json"
-
-
-def _own(plan: Plan, overridden: bool) -> Path:
-    return _file(plan.store, digest([plan.config.origin, overridden]))
-
-
-def _write(
-    file: Path, names: Iterable[str], origin: str | None = None, overrides: str = "", plan: str = ""
-) -> None:
-    content = {"origin": origin, "overrides": overrides, "plan": plan, "names": sorted(names)}
-    write_text(file, json.dumps(content, indent=1))
-
-
-def _read(file: Path) -> Owner:
-    with stored_json(
-        file, "restore it, or delete it and run each config of this name again"
-    ) as content:
-        return Owner(file, content["origin"], content["overrides"], frozenset(content["names"]))
+def _file(plan: Plan, overridden: bool) -> Path:
+    return plan.store.folder / "runs" / f"{digest([plan.config.origin, overridden])}.json"

@@ -1,19 +1,21 @@
 """A frozen plan: the config, its jobs, and where the sweep's files lie."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import hbounds
 from hbounds.config.frozen import freeze, thaw
-from hbounds.config.grid import REVISIONS, Cell, Config
+from hbounds.config.grid import Cell, Config
 from hbounds.core.files import digest, sha256, stored_json, write_text
 from hbounds.store.records import FORMAT, Record, Store
 from hbounds.store.tracking import Tracking
 
+_STAND_INS = "hbounds.store.migration.stand_ins"
 POINTER = ".pointer.json"
 PUBLISHED = ("mlflow-runs", "mlflow-files")  # the views that live in MLflow
 
@@ -28,7 +30,11 @@ def _source_digest() -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """`run` trains and evaluates its cells; `fit` and `calibrate` take each as an example."""
+    """One process's work, with estimates of its time and memory.
+
+    Kind `run` trains and evaluates its cells. `fit` and `calibrate` make records that many cells
+    share, and list one cell for each.
+    """
 
     kind: str
     cells: list[str]
@@ -38,6 +44,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a job needs to know. `root` is the sweep's folder, and the jobs are by name."""
+
     root: Path
     config: Config
     jobs: dict[str, Job]
@@ -57,17 +65,18 @@ class Plan:
 
     def pointer(self) -> Path:
         """A config file that names this plan. Snakemake would merge and log the plan itself."""
-        write_text(path := self.path.with_suffix(POINTER), json.dumps({"plan": str(self.path)}))
+        path = self.path.with_suffix(POINTER)
+        write_text(path, json.dumps({"plan": str(self.path)}))
         return path
 
     @cached_property
     def content(self) -> dict[str, Any]:
-        jobs = {name: asdict(job) for name, job in self.jobs.items()}
-        release = {
+        return {
             "version": hbounds.__version__,
             "format": FORMAT,
-        }  # so that an upgrade renews the views
-        return release | {"config": freeze(self.config), "jobs": jobs}
+            "config": freeze(self.config),
+            "jobs": {name: asdict(job) for name, job in self.jobs.items()},
+        }
 
     @cached_property
     def id(self) -> str:
@@ -85,6 +94,7 @@ class Plan:
         return Store(self.root)
 
     def receipt(self, name: str) -> Path:
+        """The file that tells Snakemake that a job or a view is done."""
         return self.root / "receipts" / name
 
     def stamp(self, view: str) -> str:
@@ -107,33 +117,36 @@ class Plan:
     def records(self, kind: str, cell: Cell, earlier: bool = False) -> Iterator[Record]:
         """All that a job of this kind stores for a cell.
 
-        With `earlier`, a record of an earlier revision stands in for one that is missing.
+        For `run` that is the model, its evaluation at each γ, and any validation risk, in order.
         """
-        store, settings = self.store, self.config.evaluation
-
-        def newest(stage: str, record: Callable[[str], Record], name: Callable[..., str]) -> Record:
-            known = map(record, map(name, range(REVISIONS[stage], 0, -1) if earlier else ()))
-            return next(filter(Record.exists, known), None) or record(name())
-
+        if earlier:
+            yield from import_module(_STAND_INS).readable_records(self, kind, cell)
+            return
+        store = self.store
+        settings = self.config.evaluation
         if kind == "run":
             yield store.model(cell.id)
             for gamma in self.config.attacked_at(cell):
-                named = partial(cell.evaluation_id, gamma, settings)
-                yield newest("evaluation", partial(store.evaluation, cell.id), named)
+                yield store.evaluation(cell.id, cell.evaluation_id(gamma, settings))
             if cell.validated:
                 yield store.evaluation(cell.id, cell.validation_id(settings))
         elif kind == "fit":
-            yield newest("fit", store.fit, partial(cell.fit_id, settings))
-        elif (data := store.data(cell.data_id)).exists():
-            classes = len(data.values()["description"]["classes"])
-            yield store.curve(cell.curve_id(classes, settings))
+            yield store.fit(cell.fit_id(settings))
         else:
-            yield data
+            yield self._curve(cell)
 
-    def unfinished(self, job: Job, earlier: bool = False) -> list[Cell]:
+    def _curve(self, cell: Cell) -> Record:
+        """Its id needs the number of classes, so missing data stands for a missing curve."""
+        data = self.store.data(cell.data_id)
+        if not data.exists():
+            return data
+        classes = len(data.values()["description"]["classes"])
+        return self.store.curve(cell.curve_id(classes, self.config.evaluation))
+
+    def unfinished(self, job: Job) -> list[Cell]:
+        """The job's cells that lack a record."""
         cells = (self.config.cells[cell_id] for cell_id in job.cells)
-        return [c for c in cells if not all(map(Record.exists, self.records(job.kind, c, earlier)))]
+        return [cell for cell in cells if not all(map(Record.exists, self.records(job.kind, cell)))]
 
     def jobs_left(self) -> int:
-        """Ask before reading the store: a job that ends meanwhile may be missing from that."""
-        return sum(bool(self.unfinished(job, earlier=True)) for job in self.jobs.values())
+        return import_module(_STAND_INS).jobs_left(self)

@@ -1,4 +1,4 @@
-"""Where each cell of a plan stands."""
+"""Whether a sweep is running, and which of its jobs have failed."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ from hbounds.core.errors import InputError
 from hbounds.store.locks import is_locked, locked
 from hbounds.store.plan import Plan
 
-STOPPED, TERMINATED = "was stopped before its end", "stopped by SIGTERM"
+# Reasons in a job's failure file. The first is written at its start, and removed at its end.
+STOPPED = "was stopped before its end"
+TERMINATED = "stopped by SIGTERM"
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Failure:
 
 
 def claimed(root: Path) -> ExitStack:
-    """The lock that a running sweep holds, taken at once."""
+    """Take the lock that a running sweep holds. Closing the result frees it."""
     held = ExitStack()
     try:
         held.enter_context(locked(root / ".lock"))
@@ -33,8 +35,8 @@ def is_running(plan: Plan) -> bool:
 
 def failures(plan: Plan) -> dict[str, Failure]:
     """By job name. A job that has started and not ended counts only once the sweep is over."""
-    noted = {name: plan.failure(name) for name in plan.jobs}
-    reasons = {name: path.read_text("utf-8") for name, path in noted.items() if path.exists()}
+    files = {name: plan.failure(name) for name in plan.jobs}
+    reasons = {name: path.read_text("utf-8") for name, path in files.items() if path.exists()}
     running = bool(reasons) and is_running(plan)
     return {
         name: Failure(reason, plan.log(name))

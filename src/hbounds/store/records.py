@@ -7,7 +7,6 @@ The archive's comment seals it with a checksum of all that comes before.
 import json
 import os
 import struct
-import zipfile
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -19,20 +18,24 @@ import numpy as np
 
 from hbounds.core.errors import InputError, note
 from hbounds.core.files import ID, atomic, stored_json, write_text
+from hbounds.store.migration.unsealed import is_whole_archive
 
 FORMAT = 4
-_SEAL = 12  # bytes
+_SEAL_BYTES = len("crc:01234567")
+_BLOCK_BYTES = 2**22  # read at a time
 
 
 @dataclass(frozen=True)
 class Record:
+    """One file of the store, which may not be there yet."""
+
     path: Path
 
     def exists(self) -> bool:
         """Whether it is there and undamaged."""
         try:
-            found = self.path.stat()
-            return _is_sound(self.path, found.st_ino, found.st_size, found.st_ctime_ns)
+            status = self.path.stat()
+            return _is_undamaged(self.path, status.st_ino, status.st_size, status.st_ctime_ns)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return False
 
@@ -45,14 +48,17 @@ class Record:
         encoded = np.frombuffer(json.dumps(values).encode(), np.uint8)
         with atomic(self.path) as stream:
             np.savez(stream, values=encoded, **(arrays or {}))
-            size = stream.seek(-2, os.SEEK_END) + 2
-            stream.write(struct.pack("<H", _SEAL))  # the length of the archive's comment
-            stream.write(_seal(stream, size))
+            # An archive's last two bytes give the length of the comment that follows them.
+            stream.seek(-2, os.SEEK_END)
+            stream.write(struct.pack("<H", _SEAL_BYTES))
+            stream.write(_seal(stream, size=stream.tell()))
 
     def values(self) -> dict[str, Any]:
-        return self.read(only=())[0]
+        values, _ = self.read(only=())
+        return values
 
     def read(self, only: Collection[str] | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Its values and its arrays, or `only` the arrays of those names."""
         if self.path.exists() and not self.exists():
             raise OSError(f"{self.path} is damaged; running the sweep again recomputes it")
         with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
@@ -62,34 +68,28 @@ class Record:
 
 
 def _seal(stream: BinaryIO, size: int) -> bytes:
-    """Of the first `size` bytes."""
-    stream.seek(crc := 0)
-    while block := stream.read(min(2**22, size - stream.tell())):
-        crc = zlib.crc32(block, crc)
-    return b"crc:%08x" % crc
+    """The CRC-32 of the first `size` bytes, as text. The stream is left just past them."""
+    stream.seek(0)
+    checksum = 0
+    while block := stream.read(min(_BLOCK_BYTES, size - stream.tell())):
+        checksum = zlib.crc32(block, checksum)
+    return b"crc:%08x" % checksum
 
 
 @lru_cache(maxsize=4096)
-def _is_sound(path: Path, inode: int, size: int, changed: int) -> bool:
+def _is_undamaged(path: Path, inode: int, size: int, changed: int) -> bool:
+    """The file's inode, size and time are arguments so that a new file is checked anew."""
     with path.open("rb") as stream:
-        if _seal(stream, max(0, size - _SEAL)) == stream.read():
-            return True
-        # Where the seal is missing, each member has a checksum, and the end counts them.
-        try:
-            stream.seek(-22, os.SEEK_END)
-            mark, count = struct.unpack("<4s6xH10x", stream.read())
-            with zipfile.ZipFile(stream) as archive:
-                names = archive.namelist()
-                whole = mark == b"PK\x05\x06" and len(names) == count and "values.npy" in names
-                return whole and not archive.testzip()
-        except Exception:  # a flipped bit can make zipfile raise nearly anything
-            return False
+        seal = _seal(stream, max(0, size - _SEAL_BYTES))
+        return seal == stream.read() or is_whole_archive(stream)
 
 
 class Store:
+    """Where each record of one sweep lies. A format from a later release is refused."""
+
     def __init__(self, results: Path) -> None:
-        """The store of one sweep's folder. A format from a later release is refused."""
-        self.folder, self.version = results / "store", FORMAT
+        self.folder = results / "store"
+        self.version = FORMAT
         self._stamp = self.folder / "format.json"
         if self._stamp.exists():
             with stored_json(self._stamp, "restore it, or delete it") as content:
@@ -105,8 +105,9 @@ class Store:
         if self._stamp.exists():
             return
         root = self.folder.parent
-        files = (f for f in root.rglob("[!.]*") if not f.is_dir() or f.is_symlink())
-        if not self.names() and (other := next(files, None)) and not self._stamp.exists():
+        files = (path for path in root.rglob("[!.]*") if not path.is_dir() or path.is_symlink())
+        other = None if self.names() else next(files, None)
+        if other and not self._stamp.exists():  # another process may have stamped it meanwhile
             raise InputError(
                 f"{root} is not a sweep's folder, and holds files such as {other.relative_to(root)}"
                 "; give the sweep another `name` or `output`"
@@ -118,7 +119,7 @@ class Store:
         self.version = FORMAT
 
     def names(self) -> set[str]:
-        """Of each cell's folder and each other record, from the store's own."""
+        """The paths, within the store, of each cell's folder and of each other record."""
         patterns = [f"cells/{ID}", *(f"{kind}/{ID}.*" for kind in ("data", "fits", "curves"))]
         return {self.name(path) for pattern in patterns for path in self.folder.glob(pattern)}
 
@@ -129,8 +130,9 @@ class Store:
         return Record(self.folder / f"data/{data_id}.npz")
 
     def data_and_rows(self, data_id: str) -> list[Record]:
-        """With any record of rows that it shares with other folds."""
-        shared = record.values().get("rows") if (record := self.data(data_id)).exists() else None
+        """A data record, and any record of rows that it shares with other folds."""
+        record = self.data(data_id)
+        shared = record.values().get("rows") if record.exists() else None
         return [record, self.data(shared)] if shared else [record]
 
     def model(self, cell_id: str) -> Record:
@@ -149,11 +151,11 @@ class Store:
         return Record(self.folder / f"checkpoints/{stack_id}.npz")
 
     def checkpoints(self) -> list[Record]:
-        found = map(Record, sorted(self.folder.glob("checkpoints/*.npz")))
-        return [record for record in found if record.exists()]
+        records = map(Record, sorted(self.folder.glob("checkpoints/*.npz")))
+        return [record for record in records if record.exists()]
 
     def add_model(self, cell_id: str, values: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-        """The first writer wins, and evaluations left by a lost model go."""
+        """A model that is already there is kept. Evaluations of a lost one are removed."""
         record = self.model(cell_id)
         if not record.exists():
             for stale in record.path.parent.glob(f"{ID}.npz"):

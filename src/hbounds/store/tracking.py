@@ -35,7 +35,9 @@ class Tracking:
         """The SQLite file, if that is what it is."""
         from sqlalchemy import make_url
 
-        name = make_url(self.uri).database if self.uri.startswith("sqlite:///") else None
+        if not self.uri.startswith("sqlite:///"):
+            return None
+        name = make_url(self.uri).database
         if name and name.startswith("file:"):
             name = unquote(name.removeprefix("file:"))
         return Path(name) if name else None

@@ -16,7 +16,9 @@ from hbounds.data.describe import describe
 from hbounds.pipeline.planning.cost import UNKNOWN_SHAPE, Shape
 from hbounds.pipeline.planning.packing import pack
 from hbounds.pipeline.planning.trial import measured_sizes, try_out, with_reads
-from hbounds.store.migration import as_stored, as_trained, migrate, note_retraining
+from hbounds.store.migration.configs import as_stored, as_trained
+from hbounds.store.migration.notes import note_retraining
+from hbounds.store.migration.upgrade import migrate
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import (
     Preparer,

@@ -1,0 +1,32 @@
+"""All that knows a store of an earlier format. Nothing here deletes a record.
+
+Format 1 misread some files, did not seal its records, and kept no buffers of a user's network.
+Formats 1 and 2 let copies of a row and a saved index leak, did not say which config ran a cell, and
+kept no row's prediction. Their models, of revision 1, stopped short of the minimizer in a bounded
+set, and shared one sample.
+Formats 1 to 3 erased some categories, and let ids and a test part's rows into training; their
+certificates of a network with max pooling could be false.
+
+A command that only reports reads an old store as it is:
+
+- `configs`: which datasets and cells the store holds for a config;
+- `stand_ins`: the earlier evaluations and fits that are read until a run replaces them;
+- `unsealed`, `datasets` and `records`: an old record in the present form;
+- `notes`: what the user is told of it.
+
+A run brings the store up to date:
+
+- `upgrade`: it reads each dataset again, and stamps the present format;
+- `unclaimed`: the records whose config is not known, which `prune` spares.
+"""
+
+from importlib import import_module
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if name == "measurement":
+        return import_module(f"{__name__}.records").read_measurement
+    if name == "retire_partial_networks":
+        return import_module(f"{__name__}.upgrade").retire_partial_networks
+    raise AttributeError(name)

@@ -1,0 +1,27 @@
+"""The data and the training samples of earlier formats."""
+
+from typing import Any
+
+from hbounds.config.grid import Cell
+from hbounds.data.dataset import Dataset, Points
+
+
+def present_data_values(values: dict[str, Any]) -> dict[str, Any]:
+    """A data record's values, with what an earlier format left out or kept elsewhere.
+
+    Formats 1 to 3 kept what they knew of images beside the encoding, and not in it.
+    """
+    divisor = values.get("divisor", 1.0)
+    stored_as_bytes = divisor != 1
+    images = {
+        "white": 255 if stored_as_bytes else None,
+        "image": values["description"].get("shape"),
+    }
+    return values | {"divisor": divisor, "encoding": images | values["encoding"]}
+
+
+def training_rows(cell: Cell, data: Dataset) -> Points:
+    """Those of a stored cell. In revision 1, every seed took the first rows, with their p(y|x)."""
+    if cell.revision == 1:
+        return data.train[: cell.train_size]
+    return cell.sample(data)
