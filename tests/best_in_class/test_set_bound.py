@@ -15,7 +15,7 @@ from hbounds.best_in_class import meeting_points
 from hbounds.best_in_class.convex_fit import can_certify, certified_fit
 from hbounds.best_in_class.frontier import worst_members
 from hbounds.best_in_class.mixed_attacks import mixed_fits
-from hbounds.best_in_class.set_bound import over_all, set_bound
+from hbounds.best_in_class.set_bound import extended, set_bound
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
@@ -143,7 +143,7 @@ def test_it_says_much_and_a_broken_tilt_is_caught(name, kind):
 def test_a_certificate_of_some_points_gives_a_bound_for_all():
     loss, on = hb.loss("logistic"), PROBLEMS["weighted"](1, 2.0)
     fit = certified_fit(loss, on[:11])
-    bound = over_all(set_bound(loss, on[:11], fit.certificate), on[:11], on)
+    bound = extended(set_bound(loss, on[:11], fit.certificate), on[:11], on)
     target, surrogate = brute_risks(members_around(fit.model, loss, on), loss, on)
     assert (target <= bound(surrogate)).all() and bound(surrogate[0]) < on.target.stake(on.p).mean()
 

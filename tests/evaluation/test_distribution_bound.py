@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 import hbounds as hb
 from hbounds.attacks.threat import Threat
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.predictions import options, worst_regret
+from hbounds.evaluation.distribution_bound import options, worst_regret
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import PlainLoss

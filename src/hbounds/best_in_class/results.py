@@ -1,7 +1,7 @@
 """What a best-in-class fit found for one loss, set and γ. It holds NumPy values alone."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hbounds.core.interval import Interval
 from hbounds.theory.envelope import Envelope
@@ -34,6 +34,11 @@ class LeastRisk:
     reference: Interval | None = None
     searched: Interval | None = None
     search_lead: float = 0.0
+
+    def with_member(self, risk: Interval) -> "LeastRisk":
+        """With one more member tried."""
+        lowest = Interval(min(self.best_member.lo, risk.lo), min(self.best_member.hi, risk.hi))
+        return replace(self, best_member=lowest)
 
 
 @dataclass(frozen=True)

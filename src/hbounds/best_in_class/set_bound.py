@@ -1,143 +1,162 @@
-"""The set's own bound, from a dual certificate of R*. docs/proofs.md has the proof."""
+"""The set bound: no member's target risk is above a concave function of its surrogate risk.
+
+The distribution bound lets a model choose its scores at each point freely. A member of a set
+cannot: a dual certificate of R* gives multipliers a on the loss's terms t(h), and a number σ, with
+
+    mean ⟨a, t(h)⟩ ≤ σ    for every member h.
+
+So for any scale θ in (0, 1], R(h) + θσ is at least the mean of the Lagrangian ℓ + θ⟨a, t⟩, and that
+splits over the points. At a point the member takes one of the target's options k, such as
+predicting label k robustly. Let e_k be that option's target risk, and m_k a lower end of the
+Lagrangian under it. Then R(h) + θσ ≥ mean m_k(h), and so for every slope λ ≥ 0
+
+    target risk of h  ≤  λ (R(h) + θσ) + mean over the points of max_k (e_k − λ m_k).
+
+Each pair (θ, λ) is one line in R(h), and the bound is the least of the lines. Notice that it takes
+a risk to a risk, where the other bounds take a regret to a regret.
+
+This file finds m_k label by label, in closed form. Where a point has several labels and there is no
+adversary, `shared_scores.py` raises it further. docs/proofs.md has the whole proof.
+"""
 
 import math
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from hbounds.best_in_class.dual_certificate import DualCertificate
+from hbounds.best_in_class.shared_scores import with_shared_scores
 from hbounds.evaluation.distribution import Distribution
-from hbounds.hypotheses.stack import points_fastest
 from hbounds.losses.base import Loss
-from hbounds.losses.minimal_risk.tilted import Tilted, least_with_multipliers, tilted_minimum
+from hbounds.losses.minimal_risk.tilted import least_with_multipliers
 from hbounds.theory.envelope import Envelope, Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 
-# The multiples of the multipliers that are tried, falling. Just below 1, rounding cannot take one
-# past the steepest that its loss has.
-_MULTIPLES = [
-    math.exp(power - 1e-9) for power in (*np.geomspace(10, 0.5, 16), *np.arange(9, -13, -1) * 0.05)
-]
-_SCALES = [_MULTIPLES[place] for place in (-13, -11, -3)]  # about 1, 0.9 and 0.6
-_CHUNK = 2**21  # values in one [rows, c, c] tensor
-_SLOPES = np.geomspace(0.3, 30, 9)  # of the lines whose heights steer the solving
-_SLACK = 0.005  # that more solving could take off a point's target risk
+# Each multiple of the multipliers is smaller by this share. A multiplier may equal the loss's
+# steepest slope, and rounding must not take it past that, where ℓ° is −∞.
+_JUST_BELOW = 1e-9
+_VERY_LOW = -1e200  # stands for −∞, which a mass of 0 would turn into NaN
+_ROUNDING = 1e-13  # of a sum over the points, relative to its size
 
 
-def set_bound(loss: Loss, on: Distribution, certificate: DualCertificate) -> Envelope:
-    """Every member's target risk is at most this function of its surrogate risk."""
-    stake, gain = on.target.stake(on.p)[:, None], on.target.gain(on.p)
-    risks, lines = stake - pad(gain, (0, int(on.threat.gamma > 0))), []
-    if on.target.picks > 1:  # each label is taken by itself, as among the top k or not
-        risks = torch.stack([0 * gain, gain], -1).flatten(0, 1)
-    weights = np.full(len(risks), 1 / len(on.p))
+@dataclass(frozen=True)
+class SetBoundOptions:
+    """Any values give a true bound, and more of them a lower one. All are logarithms."""
+
+    # Of θ. Near R* the best scale is 1, and further from it a smaller one, whose Lagrangian is
+    # nearer to the loss itself. These three were found by trial.
+    log_scales: tuple[float, ...] = (0.0, -0.1, -0.5)
+    # Of the multiples u: closely spaced around the scales, and then up to e¹⁰ for the labels that
+    # the best member gets right by far, whose multipliers are tiny.
+    log_multiples: tuple[float, ...] = (*np.geomspace(10, 0.5, 16), *np.arange(9, -11, -1) / 20)
+
+
+OPTIONS = SetBoundOptions()
+
+
+@dataclass(frozen=True)
+class LabelLosses:
+    """Lower ends of each label's Lagrangian at one scale, times its mass. Both are [n, outputs]."""
+
+    in_any_case: Tensor
+    if_not_robust: Tensor
+
+
+def set_bound(
+    loss: Loss,
+    distribution: Distribution,
+    certificate: DualCertificate,
+    options: SetBoundOptions = OPTIONS,
+) -> Envelope:
+    """Lines, each of which takes any member's surrogate risk to an upper end of its target risk."""
+    target = distribution.target
+    points = len(distribution.p)
+    risks = target.option_risks(distribution.p, distribution.adversarial)  # e_k
+    lagrangians = {  # m_k, at each scale
+        scale: target.option_losses(one.in_any_case, one.if_not_robust, distribution.adversarial)
+        for scale, one in _label_losses(loss, distribution, certificate, options).items()
+    }
+    if target.takes_top_score and certificate.scores is not None:
+        lagrangians = with_shared_scores(lagrangians, risks, distribution, certificate)
+
+    by_scale = [
+        _lines(risks, least, points).shifted(-scale * certificate.support)
+        for scale, least in lagrangians.items()
+    ]
+    bound = Envelope.least_of(by_scale).shifted(-certificate.cost)
+    if certificate.cap == math.inf:
+        return bound
+
+    # The certificate says nothing of a member whose risk is above its cap, so each line is raised
+    # until it allows the worst target risk there.
+    worst = float(risks.amax(-1).sum()) / points
+    heights = np.maximum(bound.heights, worst - bound.slopes * certificate.cap)
+    return Envelope(bound.slopes, heights)
+
+
+def extended(bound: Envelope, part: Distribution, whole: Distribution) -> Envelope:
+    """The bound on all points, from that on a part. At the others a member may do its worst."""
+    stake_in_part = float(part.target.stake(part.p).sum())
+    stake = float(whole.target.stake(whole.p).sum())
+    totals = len(part.x) * bound.heights + (stake - stake_in_part) + _ROUNDING * stake
+    return Envelope(bound.slopes, totals / len(whole.x))
+
+
+def _lines(risks: Tensor, lagrangians: Tensor, points: int) -> Envelope:
+    """r ↦ λr + mean max_k (e_k − λ m_k), for each slope λ."""
+    # Each row's least m_k is taken out and put back, so that steep lines lose no digits to it.
+    cheapest = lagrangians.amin(-1, keepdim=True)
+    choices = Options(
+        target=risks.cpu().numpy(),
+        surrogate=(lagrangians - cheapest).cpu().numpy(),
+        weights=np.full(len(risks), 1 / points),
+    )
+    return choices.envelope().shifted(float(cheapest.sum()) / points)
+
+
+def _label_losses(
+    loss: Loss, distribution: Distribution, certificate: DualCertificate, options: SetBoundOptions
+) -> dict[float, LabelLosses]:
+    """At each scale θ. With ℓ°(a) = inf over t of ℓ(t) + ⟨a, t⟩, a label's Lagrangian is at least
+
+        A(θ) = its mean of ℓ°(θa) over the certificate's sites, in any case.
+
+    If the label is not robust, its loss is also at least ℓ₀, that of a tie. So it is at least any
+    mix of ℓ₀ and its loss at the sites. The weight θ/u on the sites, for any u ≥ θ, gives
+
+        B(θ) = ℓ₀ + θ · max over u of (A(u) − ℓ₀) / u.
+    """
+    tie = distribution.mass * _loss_of_tie(loss, distribution)
+    largest_ratio = torch.full_like(tie, -math.inf)
     by_scale = {}
-    for scale, (robust, broken) in _least_by_pairs(loss, on, certificate).items():
-        total = broken.sum(-1, keepdim=True)
-        by_scale[scale] = torch.cat([total - broken + robust, total], 1)[:, : risks.shape[1]]
-        if on.target.picks > 1:
-            by_scale[scale] = torch.stack([robust, broken], -1).flatten(0, 1)
-    if on.target.picks == 1 and certificate.scores is not None:
-        _raise_by_points_(by_scale, risks, on, certificate)
-    for scale, least in by_scale.items():
-        floor = least.amin(-1, keepdim=True)
-        options = Options(risks.cpu().numpy(), (least - floor).cpu().numpy(), weights)
-        lines.append(
-            options.envelope().shifted(float(floor.sum()) / len(on.p) - scale * certificate.support)
-        )
-    found = Envelope.least_of(lines).shifted(-certificate.cost)
-    if certificate.cap < math.inf:
-        worst = float(risks.amax(-1).sum()) / len(on.p)
-        heights = np.maximum(found.heights, worst - found.slopes * certificate.cap)
-        found = Envelope(found.slopes, heights)
-    return found
+    for log_multiple in sorted({*options.log_multiples, *options.log_scales}, reverse=True):
+        multiple = math.exp(log_multiple - _JUST_BELOW)
+        in_any_case = _least_at_sites(certificate, multiple)
+        largest_ratio = largest_ratio.maximum((in_any_case - tie) / multiple)
+        if log_multiple in options.log_scales:
+            by_scale[multiple] = LabelLosses(in_any_case, tie + multiple * largest_ratio)
+    return by_scale
 
 
-def over_all(found: Envelope, part: Distribution, whole: Distribution) -> Envelope:
-    """From the bound on a part of the points. At the others a member may do its worst, for free."""
-    inside, stake = (float(on.target.stake(on.p).sum()) for on in (part, whole))
-    heights = (len(part.x) * found.heights + (stake - inside) + 1e-13 * stake) / len(whole.x)
-    return Envelope(found.slopes, heights)
+def _least_at_sites(certificate: DualCertificate, multiple: float) -> Tensor:
+    """A(u): ℓ°(u·a) at the sites, weighed by the mass that each point sends there, [n, outputs]."""
+    has_multipliers = certificate.multipliers.any(-1)  # elsewhere ℓ°(0) = 0
+    multipliers = multiple * certificate.multipliers[has_multipliers]
+    least = torch.zeros_like(certificate.multipliers[..., 0])
+    least[has_multipliers] = least_with_multipliers(certificate.loss, multipliers)
+    return certificate.to_pairs(least.clamp(min=_VERY_LOW))
 
 
-def _least_by_pairs(
-    loss: Loss, on: Distribution, certificate: DualCertificate
-) -> dict[float, tuple[Tensor, Tensor]]:
-    """At each scale, each label's least tilted risk if it is robust, and if not, [n, outputs].
+def _loss_of_tie(loss: Loss, distribution: Distribution) -> Tensor:
+    """ℓ₀: the least loss of a label that is not robustly among those decided on.
 
-    A label that is not robust costs at least a tie's loss, and so at least any mix of that with
-    its loss at the sites.
+    Somewhere in its ball, as many rivals as the target picks score no lower. The loss is
+    order-preserving, so that costs at least the C* of these labels taken as equally likely.
     """
-    tie = pad(on.p.new_full((ties := on.target.picks + 1,), 1 / ties), (0, on.outputs - ties))
-    box = float(on.range_at(on.threat.greatest_size(on.x)).max())
-    tied = on.mass * minimal_conditional_risk(loss, tie, box)[0]
-    site, label = certificate.multipliers.any(-1).nonzero().T
-    multipliers, values = (
-        points_fastest(certificate.multipliers[site, label]),
-        torch.zeros_like(certificate.multipliers[..., 0]),
-    )
-    found, lead = {}, torch.full_like(tied, -math.inf)
-    for multiple in _MULTIPLES:
-        values[site, label] = least_with_multipliers(
-            certificate.loss, multiple * multipliers
-        ).clamp(min=-1e200)
-        robust = certificate.to_pairs(values)
-        lead = lead.maximum((robust - tied) / multiple)
-        if multiple in _SCALES:
-            found[multiple] = robust, tied + multiple * lead
-    return found
-
-
-def _raise_by_points_(
-    by_scale: dict[float, Tensor], risks: Tensor, on: Distribution, certificate: DualCertificate
-) -> None:
-    """Without an adversary a point's labels share their scores. Each scale starts from the last."""
-    total, classes = on.mass.sum(-1, keepdim=True), on.outputs
-    if not len(soft := ((on.mass > 0).sum(-1) > 1).nonzero()[:, 0]):
-        return
-    assert certificate.scores is not None
-    pulled = certificate.multipliers * (p := on.mass / total)[..., None]
-    slopes = pulled.sum(1) - (0 if certificate.loss.zero_sum else pulled.sum(2))
-    starts = certificate.scores[:, None].repeat(1, classes, 1)
-    for scale, least in by_scale.items():
-        behind = _behind(by_scale, risks, certificate.support)[scale]
-        for points in soft.split(max(1, _CHUNK // classes**3)):
-            point, top = torch.cartesian_prod(points, torch.arange(classes, device=p.device)).T
-            problems = p[point], scale * slopes[point], starts[point, top], certificate.box
-            wanted = partial(_could_lower, risks[points], least[points], total[points], behind)
-            found = tilted_minimum(certificate.loss, *problems, wanted, top)
-            starts[point, top] = found.scores
-            least[points] = least[points].maximum(total[points] * found.lower.view(-1, classes))
-
-
-def _heights(risks: Tensor, least: Tensor) -> Tensor:
-    """Of each option's line at each of the `_SLOPES`, [slopes, n, options]."""
-    return risks - risks.new_tensor(_SLOPES)[:, None, None] * least
-
-
-def _behind(by_scale: dict[float, Tensor], risks: Tensor, support: float) -> dict[float, Tensor]:
-    """How far each scale's line at each slope is above another's, or above the worst risk."""
-    shifted = {scale: least - scale * support for scale, least in by_scale.items()}
-    floor = torch.stack([least.amin(-1).mean() for least in shifted.values()]).max()
-    heights = torch.stack(
-        [_heights(risks, m).amax(-1).mean(-1) for m in (floor, *shifted.values())]
-    )
-    return dict(zip(by_scale, heights[1:] - heights.amin(0), strict=True))
-
-
-def _could_lower(
-    risks: Tensor, known: Tensor, total: Tensor, behind: Tensor, found: Tilted
-) -> Tensor:
-    """The options that hold a line above what is attained at their point. Most never do.
-
-    A line counts while it could still become the lowest of its slope.
-    """
-    lower, upper = (total * end.view_as(risks) for end in (found.lower, found.upper))
-    attained = _heights(risks, upper).amax(-1, True)
-    excess = _heights(risks, lower.maximum(known)) - attained
-    gain = (_heights(risks, known).amax(-1, True) - attained).mean((1, 2))
-    counts = (gain > behind + _SLACK / 4) & (excess.amax(-1).mean(-1) > _SLACK / 2)
-    return (excess[counts] > _SLACK).any(0).flatten()
+    tied = distribution.target.picks + 1
+    p = distribution.p.new_zeros(distribution.outputs)
+    p[:tied] = 1 / tied
+    lower, _ = minimal_conditional_risk(loss, p, box=float(distribution.far_range.max()))
+    return lower

@@ -16,7 +16,8 @@ from hbounds.core.validation import Count, Entries, Range, Several, one_of, read
 from hbounds.data.limits import Limits
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.spec import Column, ColumnKey, DatasetSpec
-from hbounds.targets.base import Target, TopK
+from hbounds.targets.base import Target
+from hbounds.targets.catalog import stored_target
 
 FORMS = (
     "balanced, {weights: {CLASS: W}}, {costs: FILE}, {abstain: COST}, "
@@ -142,44 +143,7 @@ class TargetSpec:
 
     def on(self, classes: Sequence[str], p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
         """For points with the label distributions p, whose class shares `balanced` evens out."""
-        if not self.values:
-            return Target.balanced(p, repeats) if self.name == "balanced" else Target()
-        with under(f"target: {self.name}"):
-            for name in set(self.actions) & set(classes):
-                raise InputError(f"{name!r} is both a class and an action; rename one")
-            if self.picks >= len(classes):
-                raise InputError(
-                    f"the top {self.picks} of {len(classes)} classes never err; lower it"
-                )
-            if self.name == "top_k":
-                return TopK(self.name, picks=self.picks)
-            if self.name == "abstain":
-                return Target.abstaining(len(classes), *self.values)
-            if self.name == "defer":
-                return Target.deferring(len(classes), self.actions, self.values)
-            places = self._places(classes)
-            if self.name == "weights":
-                weights = np.ones(len(classes))
-                weights[places] = self.values
-                target = Target.of_weights(self.name, weights)
-            else:
-                order = [*np.argsort(places), *range(len(places), len(self.values[0]))]
-                costs = np.array(self.values)[order[: len(places)]][:, order]
-                target = Target.of_costs(self.name, costs, self.actions)
-            if not target.gain(np.eye(len(classes))).any():
-                raise InputError("every prediction costs the same; make some errors cost more")
-        return target
-
-    def _places(self, classes: Sequence[str]) -> list[int]:
-        if not self.classes and len(self.values) != len(classes):
-            raise InputError(f"it has {len(self.values)} rows, for {len(classes)} classes")
-        places = [_place(name, classes) for name in self.classes[: len(self.values)] or classes]
-        if len(set(places)) < len(places):
-            raise InputError(f"{listed(self.classes)} name one class twice; keep one")
-        missing = [name for place, name in enumerate(classes) if place not in places]
-        if missing and self.name == "costs":
-            raise InputError(f"it lacks the class {listed(map(repr, missing))}; {_LAYOUT}")
-        return places
+        return stored_target(self.name, self.classes, self.values).on(classes, p, repeats)
 
 
 def _abstentions(given: Any) -> tuple[tuple[ColumnKey, ...], list[tuple[float, ...]]]:

@@ -11,15 +11,14 @@ from hbounds.certificates.robustness import masks_gradients
 from hbounds.core.interval import Interval
 from hbounds.core.tensors import distinct_rows
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.distribution_bound import options, worst_regret
 from hbounds.evaluation.lemmas import minimum_is_attained
-from hbounds.evaluation.predictions import options, worst_regret
 from hbounds.evaluation.results import Decisions, Measurement, Risk, Summary
 from hbounds.evaluation.risks import Resumed, Risks, copies_of, examined, straight
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.targets.base import ZERO_ONE, balancing_weights
-from hbounds.theory.envelope import Envelope
 from hbounds.theory.minimal_risk import rounding_of
 
 
@@ -27,7 +26,7 @@ from hbounds.theory.minimal_risk import rounding_of
 def measure(
     models: Stack,
     losses: Sequence[Loss],
-    on: Distribution,
+    distribution: Distribution,
     settings: EvaluationSettings,
     resumed: Resumed = straight,
 ) -> list[Measurement]:
@@ -35,60 +34,110 @@ def measure(
 
     Only a stack of one can be `resumed`.
     """
-    found = []
-    gains = None if on.target.is_zero_one else on.target.gain(on.p).sum(-1).cpu().numpy()
-    for cells in on.stacks(len(models), copies_of(on)):
-        risks = examined(models[cells], losses[cells], on, settings, resumed)
-        errors, robust = risks.target(on).numpy(), risks.robust.numpy()
-        for cell, decision in enumerate(risks.decision.cpu().numpy()):
-            decisions = Decisions(decision, Interval(*(end > 0 for end in robust[cell])))
-            summary = _summary(risks, cell, on, bool(losses))
-            target, surrogate, envelope = Risk.of(errors[cell], on.target_minimum), None, None
-            if losses:
-                own = losses[cells][cell], risks.surrogate[cell], on, settings.bound_labels
-                surrogate, envelope = _surrogate(*own)
-            found.append(Measurement(summary, decisions, target, surrogate, envelope, gains))
-    return found
+    measurements = []
+    for cells in distribution.stacks(len(models), copies_of(distribution)):
+        risks = examined(models[cells], losses[cells], distribution, settings, resumed)
+        for cell in range(len(risks.scores)):
+            loss = losses[cells][cell] if losses else None
+            measurements.append(_measurement(risks[cell], loss, distribution, settings))
+    return measurements
 
 
-def _summary(risks: Risks, cell: int, on: Distribution, with_lemmas: bool) -> Summary:
-    decision, (surely, possibly), target = risks.decision[cell], risks.robust[cell], on.target
-    shares, gain = on.once(_balanced_shares), target.gain(on.p)
-    stake, recalled = shares.sum(-1).mean(), target.of_taken(shares, decision)
-    certain = target.earned(on.p, decision) == (1 if target.is_zero_one else gain.sum(-1))
-    labels, each = target.labels(on.p), decision.reshape(len(decision), -1)
-    errors = 1 - ZERO_ONE.earned(labels, ZERO_ONE.decide(risks.scores[cell, :, : labels.shape[1]]))
-    kept = each[:, 0] < labels.shape[1]
-    return Summary(
+def _measurement(
+    risks: Risks, loss: Loss | None, distribution: Distribution, settings: EvaluationSettings
+) -> Measurement:
+    """Of one model."""
+    robust = risks.robust.numpy()
+    decisions = Decisions(risks.decision.cpu().numpy(), Interval(robust.lo > 0, robust.hi > 0))
+    measurement = Measurement(
+        summary=_summary(risks, distribution),
+        decisions=decisions,
+        target=Risk.of(risks.target(distribution).numpy(), distribution.target_minimum),
+        surrogate=None,
+        gains=distribution.once(_total_gains),
+    )
+    if loss is None:
+        return measurement
+
+    surrogate = _surrogate_risk(loss, risks.surrogate, distribution)
+    envelope = None
+    if settings.bound_labels:
+        choices = distribution.once(options, loss, settings.bound_labels)
+        envelope = choices.envelope(*surrogate.regret)
+    summary = replace(measurement.summary, minimum_attained=distribution.once(minimum_is_attained))
+    return replace(measurement, summary=summary, surrogate=surrogate, envelope=envelope)
+
+
+def _surrogate_risk(loss: Loss, conditional: Interval, distribution: Distribution) -> Risk:
+    """From its conditional risks [2, n]: under the pooled p, and under each row's own labels."""
+    # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
+    lower, upper = conditional.numpy()
+    known = Interval(np.fmax(lower, -np.inf), np.fmin(upper, np.inf))
+    largest_mass = float(distribution.mass.sum(-1).max())
+    rounding = rounding_of(loss) * max(1.0, largest_mass)
+    risk = Risk.of(known[0], distribution.minimum(loss), rounding)
+    return replace(risk, by_row=known[1])
+
+
+def _summary(risks: Risks, distribution: Distribution) -> Summary:
+    target = distribution.target
+    labels = target.labels(distribution.p)
+    classes = labels.shape[1]
+    predicted_labels = ZERO_ONE.decide(risks.scores[:, :classes])
+    errors = ZERO_ONE.conditional_risk(labels, predicted_labels)
+    actions = risks.decision.reshape(len(labels), -1)  # [n, picks]
+    distinct_decisions, _, _ = distinct_rows(actions.sort().values.double())
+
+    summary = Summary(
         clean_error=float(errors.mean()),
-        abstention_rate=float((~kept).double().mean()) if target.actions else None,
-        kept_error=float(errors[kept].mean()) if target.actions and kept.any() else None,
-        balanced_error=[max(0.0, float(stake - (recalled * e).mean())) for e in (possibly, surely)],
-        predicted_classes=len(distinct_rows(each.sort().values.double())[0]),
-        separates=bool((certain & (target.margin(risks.scores[cell], decision) > 0)).all()),
-        least_range=on.least_ranges[0],
-        least_positive_range=on.least_ranges[1],
-        minimum_attained=on.once(minimum_is_attained) if with_lemmas else None,
-        worst_regret=on.once(worst_regret),
-        masked_gradients=masks_gradients(risks.masked[cell]),
-        constant_risks=target.constant_risks(on.p),
-        weighted=on.weighted,
+        balanced_error=_balanced_error(risks, distribution),
+        predicted_classes=len(distinct_decisions),
+        separates=_separates(risks, distribution),
+        least_range=distribution.least_range,
+        least_positive_range=distribution.least_positive_range,
+        worst_regret=distribution.once(worst_regret),
+        masked_gradients=masks_gradients(risks.masked),
+        constant_risks=target.constant_risks(distribution.p),
+        weighted=distribution.weighted,
         uncovered=risks.uncovered,
+    )
+    if not target.actions:
+        return summary
+    handed_over = risks.decision >= classes
+    kept_error = None if handed_over.all() else float(errors[~handed_over].mean())
+    return replace(
+        summary, abstention_rate=float(handed_over.double().mean()), kept_error=kept_error
     )
 
 
-def _balanced_shares(on: Distribution) -> Tensor:
-    labels = on.target.labels(on.p)
-    weights = labels.new_tensor(balancing_weights(labels.cpu().numpy(), on.repeats))
-    return on.target.over_actions(labels * weights)
+def _balanced_error(risks: Risks, distribution: Distribution) -> list[float]:
+    """Both ends of the error with every class weighed equally."""
+    weights = distribution.once(_balanced_weights)
+    stake = weights.sum(-1).mean()
+    earned = distribution.target.of_taken(weights, risks.decision)
+    lower = stake - (earned * risks.robust.hi).mean()
+    upper = stake - (earned * risks.robust.lo).mean()
+    return [max(0.0, float(lower)), max(0.0, float(upper))]  # a perfect model's may round below 0
 
 
-def _surrogate(
-    loss: Loss, conditional: Interval, on: Distribution, labels: int
-) -> tuple[Risk, Envelope | None]:
-    # A user's loss may give NaN on scores that no trial met. Nothing is then known of the risk.
-    lo, hi = conditional.numpy()
-    ends = Interval(np.fmax(lo, -np.inf), np.fmin(hi, np.inf))
-    rounding = rounding_of(loss) * max(1.0, float(on.mass.sum(-1).max()))
-    risk = replace(Risk.of(ends[0], on.minimum(loss), rounding), by_row=ends[1])
-    return risk, on.once(options, loss, labels).envelope(*risk.regret) if labels else None
+def _separates(risks: Risks, distribution: Distribution) -> bool:
+    """Whether at every point the decision earns all that there is to gain, by a positive margin."""
+    target = distribution.target
+    earned = target.earned(distribution.p, risks.decision)
+    everything = 1 if target.is_zero_one else target.gain(distribution.p).sum(-1)
+    margins = target.margin(risks.scores, risks.decision)
+    return bool(((earned == everything) & (margins > 0)).all())
+
+
+def _balanced_weights(distribution: Distribution) -> Tensor:
+    """The balanced error's gains, [n, outputs]."""
+    labels = distribution.target.labels(distribution.p)
+    weights = balancing_weights(labels.cpu().numpy(), distribution.repeats)
+    return distribution.target.over_actions(labels * labels.new_tensor(weights))
+
+
+def _total_gains(distribution: Distribution) -> np.ndarray | None:
+    """Z at each point, by which a bound carries over to another target. For 0/1 it is left out."""
+    if distribution.target.is_zero_one:
+        return None
+    return distribution.target.gain(distribution.p).sum(-1).cpu().numpy()

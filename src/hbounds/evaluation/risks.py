@@ -48,6 +48,17 @@ class Risks:
     masked: Tensor
     uncovered: str = ""  # why the set's certifier does not cover the models
 
+    def __getitem__(self, cell: int) -> "Risks":
+        """One model's, without the axis of cells."""
+        return Risks(
+            scores=self.scores[cell],
+            decision=self.decision[cell],
+            robust=self.robust[cell],
+            surrogate=self.surrogate[cell],
+            masked=self.masked[cell],
+            uncovered=self.uncovered,
+        )
+
     def target(self, on: Distribution) -> Interval:
         lo, hi = self.robust
         return Interval(*(on.target.conditional_risk(on.p, self.decision, end) for end in (hi, lo)))
@@ -176,7 +187,10 @@ def estimated_errors(models: Stack, on: Distribution) -> Tensor:
                 points_fastest(is_label(scores, decision).to(x)),
                 part.probe(x, on.threat.radii),
             )
-            start, ascent = points_fastest(torch.zeros_like(x)), partial(margin_ascent, own=own)
+            start, ascent = (
+                points_fastest(torch.zeros_like(x)),
+                partial(_ascent, own),
+            )
             moved = probe(pgd(probe, ascent, on.threat.ball(x), start, _GLANCE_STEPS))[0]
             stands = rival_differences(moved, own).amin(-1) > 0
         found.append(on.target.conditional_risk(on.p, decision, stands).mean(1))
@@ -196,6 +210,10 @@ def rough_risks(models: Stack, losses: Sequence[Loss], on: Distribution) -> Tens
     """The surrogate's alone, [cells]. Under an adversary it is worked in float32."""
     dtype = torch.float32 if on.threat.gamma else on.x.dtype
     return estimated_risks(models.to(dtype), losses, on.to(dtype))[:, 1]
+
+
+def _ascent(own: Tensor, scores: Tensor) -> Tensor:
+    return margin_ascent(scores, own)
 
 
 def _runs(losses: Sequence[Loss]) -> Iterator[tuple[Loss, slice]]:

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds.best_in_class import fit
 from hbounds.evaluation import distribution, risks
-from hbounds.pipeline.jobs import fit
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.pipeline.planning.trial import measured_sizes
 from tests.sweeps import LEAN, ROOT, run_jobs, sweep, write_config
@@ -107,12 +107,12 @@ def fails_at(monkeypatch, module, name, call):
     return calls
 
 
-@pytest.mark.parametrize(("module", "name"), [(risks, "robustness"), (fit, "_found")])
+@pytest.mark.parametrize(("module", "name"), [(risks, "robustness"), (fit, "_before_frontier")])
 def test_an_evaluation_and_a_fit_go_on_where_they_stopped(tmp_path, monkeypatch, module, name):
     """With four chunks of rows, or four losses, and a stop at the third."""
     grid = {"resources": {"checkpoint_seconds": 1e-9}, "gamma": 0.03}
     if module is risks:
-        monkeypatch.setattr(distribution, "_CHUNK", 2**19 * 3 // 2)
+        monkeypatch.setattr(distribution, "_CPU_VALUES", 2**19 * 3 // 2)
         grid |= {
             "datasets": DIGITS,
             "hypotheses": network(tmp_path, "deep"),

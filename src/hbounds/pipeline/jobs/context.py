@@ -5,9 +5,9 @@ import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy
@@ -19,6 +19,7 @@ from hbounds.config.grid import Cell
 from hbounds.core.errors import is_out_of_memory
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.memory import in_less_room as in_less_room
 from hbounds.hypotheses.stack import Stack
 from hbounds.pipeline.planning.cost import Shape, member_bytes
 from hbounds.pipeline.planning.packing import stack_key
@@ -31,7 +32,6 @@ from hbounds.training.batches import Examples
 from hbounds.training.trainer import Learner
 
 log = logging.getLogger("hbounds")
-T = TypeVar("T")
 
 
 class DataContext:
@@ -87,8 +87,9 @@ class DataContext:
 class JobContext(DataContext):
     def __init__(self, plan: Plan, example: Cell, device: torch.device) -> None:
         super().__init__(plan.store, example, device)
-        self.plan, self.config = plan, plan.config
-        self.searches: dict[Any, Any] = {}  # for the target's R*, which every loss shares
+        self.plan = plan
+        self.config = plan.config
+        self.searches: dict[Any, dict] = defaultdict(dict)  # for the target's R*, by its problem
 
     def unmeasured(
         self, cells: Iterable[Cell], name: Callable[[Cell], str]
@@ -135,27 +136,14 @@ def learner(cell: Cell, seed: int, rate: float | None) -> Learner:
 
 def halving(work: Callable[[list[Cell]], None], cells: list[Cell]) -> None:
     """Do `work` on a stack; if memory runs out, on each half."""
-    if _fitted(partial(work, cells), last=len(cells) == 1) is None:
-        log.warning("out of memory with %d cells; halving the stack", len(cells))
-        halving(work, cells[: len(cells) // 2])
-        halving(work, cells[len(cells) // 2 :])
-
-
-def in_less_room(work: Callable[[Distribution], T], on: Distribution) -> T:
-    """Do `work` on a distribution; if memory runs out, on fewer points at a time."""
-    while (done := _fitted(partial(work, on), last=on.room < 1e-3)) is None:
-        log.warning("out of memory; evaluating half as many points at a time")
-        on = replace(on, room=on.room / 2)
-    return done[0]
-
-
-def _fitted(work: Callable[[], T], last: bool) -> tuple[T] | None:
-    """Its result, or nothing if it ran out of memory and this is not the `last` try."""
     try:
-        return (work(),)
+        return work(cells)
     except Exception as error:
-        if last or not is_out_of_memory(error):
+        if len(cells) == 1 or not is_out_of_memory(error):
             raise
     # Outside the handler, whose traceback would keep the failed attempt's tensors alive.
     torch.cuda.empty_cache()
-    return None
+    log.warning("out of memory with %d cells; halving the stack", len(cells))
+    middle = len(cells) // 2
+    halving(work, cells[:middle])
+    return halving(work, cells[middle:])

@@ -12,8 +12,9 @@ from hbounds.config.grid import Cell
 from hbounds.core.errors import InputError, Unsound
 from hbounds.core.files import digest, sha256
 from hbounds.evaluation.measure import measure
+from hbounds.evaluation.memory import in_less_room
 from hbounds.evaluation.risks import Resumed, copies_of, straight
-from hbounds.pipeline.jobs.context import JobContext, halving, in_less_room
+from hbounds.pipeline.jobs.context import JobContext, halving
 from hbounds.pipeline.jobs.device import claimed_device, keep_freed_memory
 from hbounds.pipeline.jobs.resumable import rows_to_do
 from hbounds.pipeline.jobs.train import store_given, train_stack
@@ -142,7 +143,7 @@ def _curve_tasks(
         except InputError as error:  # the sweep's own verdicts do not need the curve
             log.warning("no calibration curve for %s: %s", cell.loss.spec, error)
             curve = {}
-        context.store.curve(cell.curve_id(classes)).write(curve)
+        context.store.curve(cell.curve_id(classes, context.config.evaluation)).write(curve)
 
     for cell in cells:
         yield f"calibrating {cell.loss.spec} at {classes} classes", partial(store_curve, cell)

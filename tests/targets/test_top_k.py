@@ -14,10 +14,10 @@ from hbounds.attacks.threat import Threat
 from hbounds.best_in_class.convex_fit import certified_fit
 from hbounds.best_in_class.set_bound import set_bound
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.predictions import options, worst_regret
+from hbounds.evaluation.distribution_bound import options, worst_regret
 from hbounds.hypotheses.sets import Linear
 from hbounds.losses.base import PlainLoss
-from hbounds.targets.base import TopK
+from hbounds.targets.top_k import TopK
 from tests.best_in_class.test_set_bound import members_around
 from tests.models import normal
 

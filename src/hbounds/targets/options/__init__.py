@@ -1,0 +1,1 @@
+"""The options that each way of deciding has in the distribution bound. This needs PyTorch."""

@@ -1,0 +1,125 @@
+"""A target as a config names it, before the data's classes are known.
+
+To add a target, put a subclass of `TargetSpec` in a file of this folder. It needs a `name` and
+`build`; if it takes a value, also `form`, `value_type` and `read`. `abstain.py` is a short example.
+Then run `python -m hbounds.config.schema`, which rewrites the schema and `config/README.md`.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from hbounds.core.errors import InputError, under
+from hbounds.core.validation import Range
+from hbounds.targets.base import Target
+
+# From the path of a file, as the user gave it, to a data frame of its table.
+TableReader = Callable[[str | os.PathLike[str]], Any]
+
+Cost = Annotated[
+    float, Range("is negative or out of range; use 0, or 1e-6 to 1e6", ge=1e-6, le=1e6, also=(0,))
+]
+Fee = Annotated[float, Range("is out of range; an error costs 1, so use 0 to 1", ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a target is built for: the classes, and the label distributions p of some points.
+
+    Where the points are one fold of several, `repeats` says how often each class counts.
+    """
+
+    classes: Sequence[str]
+    p: np.ndarray
+    repeats: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """All that the user chose is in `values`, and in `classes` where they go by name.
+
+    These two and the `name` are stored, and enter a model's id. They hold numbers, texts and tuples
+    of them, and a subclass adds no field. The defaults below are those of a cost matrix.
+    """
+
+    classes: tuple[Any, ...] = ()
+    values: tuple[Any, ...] = ()
+
+    name: ClassVar[str]  # in a config, and in the tables' column `target`
+    form: ClassVar[str] = ""  # of its value, as messages show it; without one it is a bare name
+    value_type: ClassVar[Any] = Any  # what that value is checked against
+
+    quantity: ClassVar[str] = "mean cost"  # what the report calls its risk
+    is_rate: ClassVar[bool] = False  # the risk is a share of the rows, and is shown in percent
+    weighs: ClassVar[bool] = True  # a loss's weighted form differs from its plain one
+    is_zero_one: ClassVar[bool] = False
+    balances_classes: ClassVar[bool] = False  # its weights come from the sample's class shares
+    # An adversary is priced as if it turned a decision into the dearest one. That is the truth
+    # only where all wrong decisions cost the same, so a target must say that it is.
+    allows_adversary: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if added := set(vars(cls).get("__annotations__", ())) - set(TargetSpec.__annotations__):
+            raise TypeError(f"{cls.__name__} adds {sorted(added)}, which no id holds; use `values`")
+
+    @classmethod
+    def read(cls, value: Any, read_table: TableReader) -> dict[str, "TargetSpec"]:
+        """From the checked `value`, a target for each point of its axis, by a label like `k=5`.
+
+        Where there is only one, its label is not used.
+        """
+        if cls.form:
+            raise NotImplementedError(f"{cls.__name__} takes a value, and so needs `read`")
+        return {"": cls()}
+
+    @classmethod
+    def without_data(cls, value: Any) -> Any:
+        """The value as `hbounds check` reads it, which has no dataset."""
+        return value
+
+    def build(self, labels: Labels) -> Target:
+        raise NotImplementedError
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """Those past the labels, each of which has a score."""
+        return ()
+
+    @property
+    def experts(self) -> tuple[str | int, ...]:
+        """The data's columns that hold experts' answers."""
+        return ()
+
+    @property
+    def picks(self) -> int:
+        """How many of the highest scores make a decision."""
+        return 1
+
+    @property
+    def fee(self) -> float | None:
+        """What handing a row over costs, where a model may do that."""
+        return None
+
+    def obstacle(self, gamma: float) -> str:
+        """Why a cell at this γ cannot run, or nothing."""
+        if not gamma or self.allows_adversary:
+            return ""
+        return f"the target `{self.name}` has no bound under an adversary; use γ = 0"
+
+    def identity(self) -> tuple[Any, ...]:
+        return self.name, self.classes, self.values
+
+    def on(self, classes: Sequence[str], p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
+        """The target for these classes, and for points with the label distributions p."""
+        with under(f"target: {self.name}"):
+            for action in self.actions:
+                if action in classes:
+                    raise InputError(f"{action!r} is both a class and an action; rename one")
+            target = self.build(Labels(classes, p, repeats))
+            costs = target.costs
+            if costs is not None and not self.balances_classes and not np.ptp(costs, axis=1).any():
+                raise InputError("every prediction costs the same; make some errors cost more")
+        return target
