@@ -18,6 +18,7 @@ from hbounds.data.remarks import Remarks, listed
 from hbounds.data.spec import Column, ColumnKey, DatasetSpec
 from hbounds.targets.base import Target
 from hbounds.targets.catalog import stored_target
+from hbounds.targets.spec import TableReader
 
 FORMS = (
     "balanced, {weights: {CLASS: W}}, {costs: FILE}, {abstain: COST}, "
@@ -257,3 +258,8 @@ def _cost_file(path: Path) -> Any:
         numbers, _ = as_numbers(as_text(frame[name]), decimal)
         cells[name] = cells[name].where(np.isnan(numbers), numbers)
     return cells
+
+
+def table_reader(folder: Path = Path()) -> TableReader:
+    """For a target whose value is a file, named from this `folder`."""
+    return lambda name: _cost_file(folder / Path(name).expanduser())
