@@ -6,7 +6,7 @@ import torch
 
 import hbounds as hb
 from hbounds.api.loading import Model
-from hbounds.attacks.bfloat16 import quantized_pgd
+from hbounds.attacks.bfloat16 import bfloat16_probe
 from hbounds.attacks.pgd import Worst, pgd
 from hbounds.attacks.threat import Threat
 from hbounds.evaluation.distribution import Distribution
@@ -113,16 +113,17 @@ def test_a_flat_loss_does_not_hide_errors_from_the_attack():
 def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
     model, loss = digits_models("relu", NAMES, 0.1)[1].to(torch.float32), hb.loss(NAMES[1])
     x, own = (part.float()[None] for part in digits()[2:])
-    ball = (threat := Threat(math.inf, 0.1, clip=clip)).ball(x)
+    ball = Threat(math.inf, 0.1, clip=clip).ball(x)
     start = ball.spread(torch.rand(x.shape, generator=torch.Generator().manual_seed(0)))
 
     def ascent(scores):
         return loss.ascent(scores, own)
 
-    plain = pgd(model.probe(x, None), ascent, ball, start.clone(), 10)
-    tuned = quantized_pgd(model, x, threat, ascent, start.clone(), 10)
-    assert torch.equal(ball.project_(tuned.clone()), tuned)
+    plain = pgd(model.probe(x, None), ascent, ball, start, 10)
+    coarse = pgd(bfloat16_probe(model, x, None), ascent, ball, start, 10)
+    assert coarse.dtype == torch.float32 and not torch.equal(coarse, plain)
+    assert torch.equal(ball.project_(coarse.clone()), coarse)
     expected, found = (
-        float(loss.on_one_hot(model.scores(x + z), own).mean()) for z in (plain, tuned)
+        float(loss.on_one_hot(model.scores(x + z), own).mean()) for z in (plain, coarse)
     )
     assert found == pytest.approx(expected, rel=0.01)

@@ -37,6 +37,20 @@ class Recurrent(nn.Module):
 
 def recurrent(d, c):
     return Recurrent(c)
+
+class Skipping(nn.Module):
+    # In train mode it uses its second layer on its first call alone.
+
+    def __init__(self, d, c):
+        super().__init__()
+        self.first, self.second, self.calls = nn.Linear(d, c), nn.Linear(d, c), 0
+
+    def forward(self, x):
+        self.calls += self.training
+        return self.first(x) + (self.second(x) if self.calls <= 1 else 0)
+
+def skipping(d, c):
+    return Skipping(d, c)
 """
 X = normal(96, 3).sigmoid()
 P = torch.eye(3).double()[X.argmax(1)]
@@ -57,10 +71,10 @@ def smooth(clean, moved, y):
 
 
 @pytest.mark.parametrize(("objective", "formula"), [(Trades(), trades), (Smooth(), smooth)])
-def test_a_penalty_has_the_slopes_of_its_formula(objective, formula):
+def test_a_penalty_has_the_gradients_of_its_formula(objective, formula):
     clean, moved = (normal(9, 3, seed=seed).requires_grad_() for seed in (1, 2))
     expected = torch.autograd.grad(formula(clean, moved, P[:9].argmax(1)), [clean, moved])
-    torch.testing.assert_close(objective.penalty_slopes(clean, moved, P[:9]), expected)
+    torch.testing.assert_close(objective.penalty_gradients(clean, moved, P[:9]), expected)
 
 
 @pytest.mark.parametrize("hypothesis", [Linear(W=30), Relu(8, W=10, Lambda=20)])
@@ -100,11 +114,13 @@ def test_clean_training_ignores_gamma():
 def test_a_network_takes_the_steps_of_a_plain_loop_in_train_mode(tmp_path, optimizer):
     settings = {"optimizer": optimizer, "weight_decay": 0.01, "dtype": "float64", "batch_size": 32}
     trainer = trainer_for(network_set(tmp_path, "normed"), ["logistic"], X, P, epochs=4, **settings)
-    plain, rate = copy.deepcopy(trainer.networks[0].network), trainer.rates[0]
+    (live,) = trainer.optimizer.networks
+    plain = copy.deepcopy(live.network)
+    rate = live.rate
     kind = {"sgd": lambda *a, **k: torch.optim.SGD(*a, momentum=0.9, **k), "adam": torch.optim.Adam}
     update, seen = kind[optimizer](plain.parameters(), lr=rate, weight_decay=0.01), []
     for step in range(12):
-        batch = trainer.sampler.draw(step)
+        batch = trainer.batches.draw(trainer.schedule.at(step))
         update.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * step / 12)) / 2
         update.zero_grad()
         F.cross_entropy(plain(batch.x[0]), batch.labels[0]).backward()
@@ -113,6 +129,18 @@ def test_a_network_takes_the_steps_of_a_plain_loop_in_train_mode(tmp_path, optim
     assert trainer.steps == 12
     assert torch.equal(torch.cat(seen[:3]).sort().values, X[:, 0].sort().values)
     torch.testing.assert_close(finished(trainer).scores(X[None])[0], plain.eval()(X))
+
+
+def test_a_layer_that_a_step_does_not_use_stays_as_it_is(tmp_path):
+    trainer = trainer_for(network_set(tmp_path, "skipping"), ["logistic"], X, P, steps=5)
+    trainer.optimizer.networks[0].network.calls = 0
+    weight = trainer.stack.parameters["second.weight"]
+    fresh = weight.clone()
+    trainer.step()
+    after_its_use = weight.clone()
+    trainer.finished()
+    assert not torch.equal(after_its_use, fresh)
+    assert torch.equal(weight, after_its_use)
 
 
 def test_the_attack_leaves_batch_norm_alone(tmp_path):

@@ -11,9 +11,10 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import AllFunctions, Linear, Relu
 from hbounds.losses.base import PlainLoss, margin
 from hbounds.losses.catalog import PAPER_AUXILIARIES, PAPER_FAMILIES
-from hbounds.training.batches import Examples, Sampler
-from hbounds.training.mixing import StackAscent, over_labels
+from hbounds.training.batches import Examples, Sampler, Stream
+from hbounds.training.mixing import StackAscent, expected_loss_gradients
 from hbounds.training.rates import score_scale
+from hbounds.training.schedule import Schedule
 from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 from tests.models import (
@@ -136,14 +137,12 @@ def test_free_scores_reach_the_minimal_conditional_risk():
 
 
 @pytest.mark.parametrize("c", [3, 14])
-def test_a_stack_gets_each_losss_own_ascent_and_expected_slope(c):
+def test_a_stack_gets_the_ascent_and_the_expected_gradient_of_each_cells_loss(c):
     losses = [hb.loss(name) for name in (*NAMES, "coherence:T=0.5", "mae")]
     scores, p = 3 * normal(15, 9, c), normal(15, 9, c, seed=1).softmax(-1)
     own = torch.eye(c).double()[p.argmax(-1)]
-    ascents, slopes = (
-        StackAscent(losses, scores).for_labels(own)(scores),
-        over_labels(losses, p)(scores),
-    )
+    ascents = StackAscent(losses, scores).for_labels(own)(scores)
+    gradients = expected_loss_gradients(losses, scores, p)
     for index, loss in enumerate(losses):
         torch.testing.assert_close(ascents[index], loss.ascent(scores[index], own[index]))
         # It must really ascend: a small step along it raises the loss.
@@ -154,7 +153,7 @@ def test_a_stack_gets_each_losss_own_ascent_and_expected_slope(c):
         assert rise.min() >= 0 and rise.mean() > 1e-7
         h = scores[index].clone().requires_grad_()
         torch.testing.assert_close(
-            slopes[index], torch.autograd.grad(loss.conditional_risk(h, p[index]).sum(), h)[0]
+            gradients[index], torch.autograd.grad(loss.conditional_risk(h, p[index]).sum(), h)[0]
         )
 
 
@@ -162,9 +161,9 @@ def test_labels_are_drawn_from_p():
     p = torch.tensor([[0.2, 0.0, 0.8, 0.0]])
     examples = Examples(torch.zeros(20_000, 1), p.expand(20_000, -1))
     sampler = Sampler(
-        examples, [(0, examples)], 20_000, Threat(2.0, 0.1).ball(p), TrainingSettings()
+        examples, [Stream(0, examples)], 20_000, Threat(2.0, 0.1).ball(p), TrainingSettings()
     )
-    shares = sampler.draw(0).labels[0].mean(0)
+    shares = sampler.draw(Schedule(1).at(0)).labels[0].mean(0)
     assert shares[1] == shares[3] == 0 and shares.sum() == 1 and abs(shares[0] - 0.2) < 0.01
 
 

@@ -1,47 +1,59 @@
-"""Training's ℓ∞ PGD with the first layer's products in bfloat16, for CPUs that have it.
+"""The first layer's two products of an ℓ∞ attack in bfloat16, for CPUs that have that type.
 
-Only the gradient's signs are used, so it can be coarse. The perturbation itself stays exact: it
-is a whole number of small units, which also makes its updates cheaper than floating-point ones.
+An ℓ∞ step takes only the signs of the gradient, so a coarse gradient serves. The perturbation and
+the clean part of the scores stay in float32. Only training attacks this way, so no reported risk
+is computed in bfloat16.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from hbounds.attacks.pgd import Ascent, ascend
-from hbounds.attacks.threat import Threat
-from hbounds.hypotheses.stack import Stack
-
-_LEAST_WEIGHTS = 1024  # in a smaller first layer, the conversions cost more than they save
-_MOST_STEPS = 128  # so that bfloat16 holds every multiple of the unit exactly
+from hbounds.hypotheses.layers import AffineStack
+from hbounds.hypotheses.stack import Probe, Stack
 
 
-def repays(stack: Stack, x: Tensor, steps: int) -> bool:
-    if not stack.affine or x.dtype != torch.float32 or x.device.type != "cpu":
+@dataclass(frozen=True)
+class Bfloat16Options:
+    """In a smaller first layer, the conversions cost more than the products save. By trial."""
+
+    least_weights: int = 1024
+    least_features: int = 32
+
+
+OPTIONS = Bfloat16Options()
+
+
+def suits_bfloat16(stack: Stack, options: Bfloat16Options = OPTIONS) -> bool:
+    """Whether the attack is in ℓ∞, on a wide float32 first layer, on a CPU with AVX-512 BF16."""
+    if not stack.affine or not math.isinf(stack.norm):
         return False
-    native = getattr(torch.cpu, "get_capabilities", dict[str, bool])().get("avx512_bf16")
-    large = stack.parameters["weight"][0].numel() >= _LEAST_WEIGHTS and x.shape[-1] >= 32
-    return bool(native) and large and math.isinf(stack.norm) and steps <= _MOST_STEPS
+    weight = stack.parameters["weight"]
+    if weight.dtype != torch.float32 or not weight.is_cpu:
+        return False
+    _, units, features = weight.shape
+    if features < options.least_features or units * features < options.least_weights:
+        return False
+    # Older releases of PyTorch cannot say what the CPU has.
+    if not hasattr(torch.cpu, "get_capabilities"):
+        return False
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def quantized_pgd(
-    stack: Any, x: Tensor, threat: Threat, ascent: Ascent, start: Tensor, steps: int
-) -> Tensor:
-    """The steps of `pgd`, in units that divide both the ball's edge and the step."""
-    ball, radii = threat.ball(x), threat.radii
-    fineness = max(1, 64 // steps)
-    edge, stride = 2 * steps * fineness, 5 * fineness
-    unit = ball.radius / edge
-    box = ball.map(lambda side: (side / unit).round_().short()).box
-    whole = type(ball)(edge, box)
-    probe = stack.probe(x, x.new_full((), unit) if radii is None else unit * radii, torch.bfloat16)
+def bfloat16_probe(stack: Stack, x: Tensor, radii: Tensor | None) -> Probe:
+    """As `stack.probe(x, radii)`, with W·z and the gradient's product with W in bfloat16."""
+    assert isinstance(stack, AffineStack)
+    coarse_probe = stack.probe(x, radii, torch.bfloat16)
 
-    def by_sign(z: Tensor, gradient: Tensor) -> Tensor:
-        # A bfloat16 has the sign of the integer with the same bits.
-        return whole.project_(z.add_(gradient.view(torch.int16).sign_(), alpha=stride))
+    def probe(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        scores, coarse_backward = coarse_probe(z.bfloat16())
 
-    z = whole.project_(start.div_(unit).short())
-    z = ascend(lambda z: probe(z.bfloat16()), ascent, z, steps, by_sign)
-    return ball.project_(z.float().mul_(unit))
+        def backward(score_gradient: Tensor) -> Tensor:
+            return coarse_backward(score_gradient).to(z.dtype)
+
+        return scores, backward
+
+    return probe

@@ -1,86 +1,224 @@
 """The frontier: at each level of surrogate estimation error, the worst member that a search finds.
 
-From the best member it climbs a smoothed target, against a price on the surrogate risk that rises
-while that is above the level and falls while it is below.
+For a level ε and the best member h*, the problem is
+
+    maximize the target's risk of h,  subject to  R_ℓ(h) ≤ R_ℓ(h*) + ε.
+
+No valid bound can lie below a member that is found. The search starts at h*, and descends on the
+Lagrangian R_ℓ(h) − (the smoothed target's risk) / λ. The multiplier λ grows while the constraint is
+broken, and shrinks while it is slack. The answer is the worst iterate that met the constraint.
+
+The search proves nothing: its members are measured afterwards, like any other model.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from hbounds.best_in_class.adversarial_descent import AdversarialDescent, Step
+from hbounds.best_in_class.adversarial_descent import AdversarialDescent
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.risks import rough_risks
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
+from hbounds.training.batches import Batch
+from hbounds.training.block import Block, Gradients
+from hbounds.training.objectives import Objective
+from hbounds.training.optimizer import per_cell
 
-_STEPS = 100
-_MOST_VALUES = 2**16  # in one member's rows; past it, the search sees a sample of the points
-_RATE, _WIDTH, _PRICE = 0.2, 0.3, 0.5  # at a level of 1
+
+@dataclass(frozen=True)
+class FrontierOptions:
+    """All the numbers were found by trial."""
+
+    steps: int = 100
+    # One in so many steps attacks the members and reviews them, which costs more than a descent.
+    review_period: int = 2
+    adversarial_review_period: int = 3
+
+    # Near its minimum a risk is about quadratic, so a level ε lets the scores move by about √ε.
+    # These three are the values at ε = 1: the first two scale with √ε, and the third with 1/√ε.
+    rate: float = 0.2  # the peak rate, over the root mean square of the first layer's weights
+    smoothing: float = 0.3  # the width of the soft decision, over the spread of the scores
+    first_multiplier: float = 0.5
+    least_scale: float = 1e-3  # of those weights and that spread, so that a member at 0 can move
+
+    last_smoothing_share: float = 0.3  # the width falls with the rate, to this share of `smoothing`
+    multiplier_rate: float = 0.4  # the most by which a review changes log λ
+    # A loss that is flat on errors has no gradient to bring a member back within its level. A
+    # review moves such a member by this share of the way to its last answer.
+    retreat: float = 0.3
+
+    # Where one member's rows have more values than this, the search sees a sample of the points.
+    most_values: int = 2**16
+    # Its members are then checked on all points, and moved back towards h*: at most so many times,
+    # and a second time only if they were above their level by this factor.
+    corrections: int = 2
+    tolerated_excess: float = 1.2
+
+
+OPTIONS = FrontierOptions()
 
 
 @torch.no_grad()
 def worst_members(
-    best: Stack, losses: Sequence[Loss], on: Distribution, levels: Sequence[float]
+    best: Stack,
+    losses: Sequence[Loss],
+    distribution: Distribution,
+    levels: Sequence[float],
+    options: FrontierOptions = OPTIONS,
 ) -> Stack:
-    """For each of the `best` members in turn, one at each level above its risk."""
-    best = best[[cell for cell in range(len(best)) for _ in levels]]
-    losses = [loss for loss in losses for _ in levels]
-    level = on.x.new_tensor(levels).repeat(len(best) // len(levels)) * on.mass.sum(-1).mean()
-    values = int(on.mass.count_nonzero()) * (on.x.shape[1] + on.hypothesis.width(on.outputs))
-    some = on[:: math.ceil(values / _MOST_VALUES)]
-    some = some if some.mass.any() else on[on.mass.any(-1)]
-    found = _climbed(best, losses, some, level.float(), len(levels))
-    if len(some.x) < len(on.x):  # near its minimum a risk is about quadratic
-        least = rough_risks(best[:: len(levels)], losses[:: len(levels)], on)
-        least = least.repeat_interleave(len(levels))
-        over = list(range(len(found)))
-        for _ in range(2):
-            risks = rough_risks(found[over], [losses[i] for i in over], on)
-            excess = level.index_put((level.new_tensor(over).long(),), risks - least[over])
-            _towards_(found, best, 1 - (level / excess.maximum(level)).sqrt().nan_to_num(0.0))
-            if not (over := (excess > 1.2 * level).nonzero()[:, 0].tolist()):
-                break
+    """For each of the `best` members in turn, the worst member found at each of the levels.
+
+    A level is in units of a point's mean mass, which is 1 unless the loss is weighted.
+    """
+    copied = [member for member in range(len(best)) for _ in levels]
+    starts = best[copied]
+    start_losses = [losses[member] for member in copied]
+    mean_mass = distribution.mass.sum(-1).mean()
+    start_levels = distribution.x.new_tensor(levels).repeat(len(best)) * mean_mass
+
+    sample = _affordable_sample(distribution, options)
+    found = _searched(starts, start_losses, sample, start_levels.float(), options)
+    if len(sample.x) < len(distribution.x):
+        least_risks = rough_risks(best, losses, distribution)[copied]
+        _correct_(found, starts, start_losses, distribution, least_risks, start_levels, options)
     return found.exactly_inside()
 
 
-def _climbed(
-    best: Stack, losses: Sequence[Loss], on: Distribution, level: Tensor, copies: int
+def _affordable_sample(distribution: Distribution, options: FrontierOptions) -> Distribution:
+    """Evenly spaced points, or if none of those has mass, the points that do."""
+    pairs = int(distribution.mass.count_nonzero())
+    values_per_pair = distribution.x.shape[1] + distribution.hypothesis.width(distribution.outputs)
+    spacing = math.ceil(pairs * values_per_pair / options.most_values)
+    sample = distribution[::spacing]
+    return sample if sample.mass.any() else distribution[distribution.mass.any(-1)]
+
+
+def _searched(
+    starts: Stack,
+    losses: Sequence[Loss],
+    distribution: Distribution,
+    levels: Tensor,
+    options: FrontierOptions,
 ) -> Stack:
-    reach = (level / on.mass.sum(-1).mean().float()).sqrt()  # how far scores move, about
-    sizes = best.parameters["weight"].flatten(1).square().mean(1).sqrt().clamp(min=1e-3)
-    pursuit = AdversarialDescent(best, losses, on, (_RATE * reach * sizes).tolist())
-    gain = on.target.gain(on.p)[pursuit.point, pursuit.label].float()
-    spread = pursuit.stack.scores(pursuit.x).std(-1).mean(-1).clamp(min=1e-3)
-    width, price = (_WIDTH * reach * spread)[:, None, None], _PRICE / reach
-    worst, least_earned = best.to(torch.float64), torch.full_like(level, math.inf)
-    least = pursuit.settled(copies)
-    flat = level.new_tensor([not loss.convex for loss in losses]) > 0
+    """For each start, the worst iterate within its level."""
+    adversarial = distribution.threat.gamma > 0
+    period = options.adversarial_review_period if adversarial else options.review_period
+    descent = AdversarialDescent(starts, losses, distribution, attack_period=period)
+    descent.settle_adversary()
 
-    def slope(scores: Tensor, step: Step) -> Tensor:
-        if step.attacked:
-            over = ((pursuit.risks(scores) - least) / level - 1).nan_to_num(1.0)
-            ranks = scores.clone().ge_((scores * pursuit.own).sum(-1, keepdim=True)).sum(-1)
-            earned = ranks.le_(on.target.picks) @ gain
-            better = (over <= 0) & (earned < least_earned)
-            least_earned.copy_(earned.where(better, least_earned))
-            _towards_(worst, pursuit.stack, better)
-            price.mul_((0.4 * over.clamp(-1, 1)).exp())
-            # A loss that is flat on errors has no slope that would bring a member back.
-            _towards_(pursuit.stack, worst, 0.3 * (flat & (over > 0)))
-        narrowed = width * (0.3 + step.share)
-        errors = on.target.soft_slopes(scores / narrowed, pursuit.own)
-        errors *= (gain / pursuit.mass)[:, None] / (narrowed * price[:, None, None])
-        return pursuit.slopes(scores) - errors
+    mean_mass = distribution.mass.sum(-1).mean().float()
+    score_moves = (levels / mean_mass).sqrt()
+    weight_sizes = starts.parameters["weight"].flatten(1).square().mean(1).sqrt()
+    rates = options.rate * score_moves * weight_sizes.clamp(min=options.least_scale)
 
-    pursuit.run(_STEPS, slope, every=3 if on.threat.gamma else 2)
-    return worst
+    lagrangian = _Lagrangian(descent, starts, levels, score_moves, options)
+    descent.run(lagrangian, rates.tolist(), options.steps)
+    return lagrangian.worst
 
 
-def _towards_(models: Stack, others: Stack, share: Tensor) -> None:
-    """Move each by its `share` of the way, which stays within the set."""
-    for name, own in models.parameters.items():
-        other, part = others.parameters[name].to(own), share.to(own).view(-1, *[1] * (own.ndim - 1))
-        own.copy_(own.lerp(other, part).where(part > 0, own))
+class _Lagrangian(Objective):
+    """R_ℓ(h) − (the smoothed target's risk) / λ. It also tunes λ, and keeps the `worst` members."""
+
+    def __init__(
+        self,
+        descent: AdversarialDescent,
+        starts: Stack,
+        levels: Tensor,
+        score_moves: Tensor,
+        options: FrontierOptions,
+    ) -> None:
+        self.descent = descent
+        self.levels = levels
+        self.options = options
+        self.target = descent.distribution.target
+        gains = self.target.gain(descent.distribution.p)
+        self.pair_gains = gains[descent.pairs.point, descent.pairs.label].float()
+        self.least_risks = descent.risks(descent.attacked_scores())
+        self.has_flats = levels.new_tensor([not loss.convex for loss in descent.losses]).bool()
+
+        spreads = descent.clean_scores().std(-1).mean(-1).clamp(min=options.least_scale)
+        self.widths = options.smoothing * score_moves * spreads
+        self.multipliers = options.first_multiplier / score_moves
+        self.worst = starts.to(torch.float64)
+        self.least_earned = torch.full_like(levels, math.inf)
+
+    def gradients(self, block: Block, batch: Batch) -> Gradients:
+        def score_gradients(scores: list[Tensor]) -> list[Tensor]:
+            (attacked_scores,) = scores
+            if self.descent.adversary.attacks_at(batch.iteration):
+                self._review(attacked_scores, batch.labels)
+            of_surrogate = block.loss_gradient(batch, attacked_scores)
+            return [of_surrogate - self._target_gradient(attacked_scores, batch)]
+
+        return block.gradients(batch, [block.attacked(batch)], score_gradients)
+
+    def _target_gradient(self, scores: Tensor, batch: Batch) -> Tensor:
+        """That of the smoothed target's risk over λ, [cells, pairs, c]."""
+        width_share = self.options.last_smoothing_share + batch.iteration.rate_share
+        widths = self.widths[:, None, None] * width_share
+        gradient = self.target.soft_slopes(scores / widths, batch.labels)
+        # The block weighs each pair by its mass, but the target weighs it by its gain.
+        reweighting = (self.pair_gains / self.descent.pairs.mass)[:, None]
+        return gradient * (reweighting / (widths * self.multipliers[:, None, None]))
+
+    def _review(self, scores: Tensor, one_hot_labels: Tensor) -> None:
+        """Keep each member that is within its level and the worst so far, and update λ."""
+        stack = self.descent.stack
+        excess = self.descent.risks(scores) - self.least_risks
+        violation = (excess / self.levels - 1).nan_to_num(1.0)  # a diverged member is outside
+
+        earned = self._earned(scores, one_hot_labels)
+        is_worst = (violation <= 0) & (earned < self.least_earned)
+        self.least_earned = torch.where(is_worst, earned, self.least_earned)
+        _move_towards_(self.worst, stack, shares=is_worst.float())
+
+        log_change = self.options.multiplier_rate * violation.clamp(-1, 1)
+        self.multipliers = self.multipliers * log_change.exp()
+        is_stranded = self.has_flats & (violation > 0)
+        _move_towards_(stack, self.worst, shares=torch.where(is_stranded, self.options.retreat, 0))
+
+    def _earned(self, scores: Tensor, one_hot_labels: Tensor) -> Tensor:
+        """The gain of the pairs whose label is picked, [cells]: the less, the higher the risk."""
+        label_scores = (scores * one_hot_labels).sum(-1, keepdim=True)
+        ranks = (scores >= label_scores).sum(-1)
+        is_picked = ranks <= self.target.picks
+        return is_picked.float() @ self.pair_gains
+
+
+def _correct_(
+    found: Stack,
+    starts: Stack,
+    losses: Sequence[Loss],
+    distribution: Distribution,
+    least_risks: Tensor,
+    levels: Tensor,
+    options: FrontierOptions,
+) -> None:
+    """Move the members that exceed their level on all points back towards their start.
+
+    If the excess is quadratic in the distance, a share √(level / excess) of that distance is right.
+    """
+    to_check = list(range(len(found)))
+    for _ in range(options.corrections):
+        risks = rough_risks(found[to_check], [losses[i] for i in to_check], distribution)
+        excess = levels.clone()
+        excess[to_check] = risks - least_risks[to_check]
+        kept_shares = (levels / excess.maximum(levels)).sqrt().nan_to_num(0.0)
+        _move_towards_(found, starts, shares=1 - kept_shares)
+
+        to_check = (excess > options.tolerated_excess * levels).nonzero()[:, 0].tolist()
+        if not to_check:
+            break
+
+
+def _move_towards_(models: Stack, others: Stack, shares: Tensor) -> None:
+    """Move each model by its share [cells] of the way to the other. A convex set holds the way."""
+    for name, parameter in models.parameters.items():
+        share = per_cell(shares.to(parameter), like=parameter)
+        moved = parameter.lerp(others.parameters[name].to(parameter), share)
+        # A share of 0 must leave a model as it is, even if the other has diverged.
+        parameter.copy_(torch.where(share > 0, moved, parameter))

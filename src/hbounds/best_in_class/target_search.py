@@ -1,13 +1,20 @@
-"""A search for the member with the least target risk. It gives an upper end of the target's R*.
+"""A search for the member with the least target risk, which gives an upper end of the target's R*.
 
-Decisions do not depend on the size of the scores, so the search leaves the norm bounds out, and
-descends on the target smoothed at a falling share of the scores' own spread.
+Decisions do not depend on the size of the scores, so the search leaves the set's norm bounds out.
+It runs the usual `Trainer` up to three times:
+
+1. *fit* two surrogates;
+2. *explore* from the best of many random members, which can find regions that no surrogate favours;
+3. *refine* the fits and the best explored member.
+
+The last two descend on the target's risk with soft decisions, which harden as the steps go by, and
+keep the iterate that is best by the true target. The search proves nothing: its member is measured
+afterwards, like any other model.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,128 +26,238 @@ from hbounds.evaluation.risks import estimated_errors
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.losses.auxiliaries import Hinge, Softplus
 from hbounds.losses.families import MaxLoss, SumLoss
-from hbounds.targets.base import ZERO_ONE, Target
+from hbounds.targets.base import Target
 from hbounds.training.batches import Batch, Examples
-from hbounds.training.block import Block
-from hbounds.training.objectives import Objective
+from hbounds.training.block import Block, Gradients
+from hbounds.training.objectives import PGD, Objective
 from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 
-# Their attack is on the margin alone. Their scales set the first widths, and the rates.
-_MARGINS = [MaxLoss(Hinge(scale)) for scale in (0.2, 0.5, 0.1, 0.03)]
-_SURROGATES = (MaxLoss(Softplus(), 1.0), SumLoss(Hinge()))
-_WIDEST, _NARROWING = 0.4, 0.05  # the smoothing, as a share of the scores' spread, and its fall
-_SIZE = 1.0  # the spread of a random member's first layer
-_LOOKS = 10  # at the true target
-_FITTING = TrainingSettings(steps=200, batch_size=512, attack_steps=3, half_precision=False)
-_EXPLORING = replace(_FITTING, steps=100, batch_size=256, attack_steps=1)
-_REFINING = replace(_FITTING, steps=150, attack_steps=2)
-_WATCHED, _SCREENED = 5000, 500  # points
-_DRAWN = 16  # random members for each start
+_CROSS_ENTROPY = MaxLoss(Softplus(), 1.0)
+_SUM_HINGE = SumLoss(Hinge())
 
 
-@dataclass
-class _Smoothed(Objective):
-    """The target's risk at the attack's point, with decisions that are soft over some width."""
+def _stage(steps: int, batch_size: int, attack_steps: int) -> TrainingSettings:
+    return TrainingSettings(
+        steps=steps, batch_size=batch_size, attack_steps=attack_steps, half_precision=False
+    )
 
-    target: Target = ZERO_ONE
-    share: float = 1.0  # of each cell's first width
-    reach: float = 1.0  # the share of the attack that is made
 
-    def gradients(self, block: Block, batch: Batch) -> dict[str, Tensor]:
-        def slopes(scores: list[Tensor]) -> list[Tensor]:
-            first = [_WIDEST * (loss.scale or 1.0) for loss in block.losses]
-            width = self.share * batch.x.new_tensor(first)[:, None, None]
-            centred, own = scores[0] - scores[0].mean(-1, keepdim=True), batch.labels
-            unit = centred / centred.square().mean((1, 2), keepdim=True).sqrt().clamp(min=1e-12)
-            multipliers = self.target.soft_slopes(unit / width, own)
-            # Without the part that would only stretch the scores.
-            return [(multipliers - unit * (multipliers * unit).mean((1, 2), keepdim=True)) / width]
+_FITTING = _stage(steps=200, batch_size=512, attack_steps=3)
+_EXPLORING = _stage(steps=100, batch_size=256, attack_steps=1)
+_REFINING = _stage(steps=150, batch_size=512, attack_steps=2)
 
-        return block.gradients(batch, [batch.x.lerp(block.attacked(batch), self.reach)], slopes)
+
+@dataclass(frozen=True)
+class TargetSearchOptions:
+    """All the numbers were found by trial."""
+
+    fitting: TrainingSettings = _FITTING
+    exploring: TrainingSettings = _EXPLORING
+    refining: TrainingSettings = _REFINING
+
+    # The members of a descent take these in turn. A scale multiplies both the rate and the width.
+    scales: tuple[float, ...] = (0.2, 0.5, 0.1, 0.03)
+    first_width: float = 0.4  # of a soft decision at the scale 1, over the spread of the scores
+    narrowing: float = 0.05  # the last width over the first
+    # An adversary would wipe out a narrow region before it could grow. So in exploring, the attack
+    # grows from nothing over this share of the steps.
+    attack_ramp: float = 0.7
+
+    checks: int = 10  # how often a descent looks at the true target
+    checked_points: int = 5000  # on at most so many points
+    draws_per_start: int = 16  # random members, of which the best is explored
+    screened_points: int = 500  # on which they are compared
+    # With many features and classes, chance finds nothing. Exploring is left out unless a random
+    # member gets this share of the way from the best constant's risk to the fits'.
+    least_promise: float = 1 / 3
+
+
+OPTIONS = TargetSearchOptions()
 
 
 class Searched(NamedTuple):
-    """At any scale: the best member that was met, and the cross-entropy's fit."""
+    """Two members of the set without its norm bounds."""
 
-    best: Any
-    smooth: Any
+    best: Any  # the one with the least target risk that was met
+    smooth: Any  # the cross-entropy's fit
 
 
 @torch.no_grad()
-def search_target(on: Distribution, starts: int) -> Searched | None:
-    """From some surrogates' fits and so many random members, where the set offers a search."""
-    hypothesis = on.hypothesis.unbounded()
-    if not (hypothesis and starts and on.target.gain(on.p).any()):
+def search_target(
+    distribution: Distribution, starts: int, options: TargetSearchOptions = OPTIONS
+) -> Searched | None:
+    """Search from the surrogates' fits and from so many random `starts`.
+
+    It gives None if the set has no unbounded form, there are no starts, or no decision gains.
+    """
+    hypothesis = distribution.hypothesis.unbounded()
+    if not (hypothesis and starts and distribution.target.gain(distribution.p).any()):
         return None
-    on = replace(on, hypothesis=hypothesis, weighted=True, unpooled=None)
-    learners = [Learner(loss, loss, 0) for loss in _SURROGATES]
-    task = Task(hypothesis, learners, Examples(on.x, on.mass), on.threat, _FITTING)
-    fits = task.trainer().finished()
-    least, place = estimated_errors(fits, on).min(0)
-    if least <= on.target_minimum.lo.mean() + 1e-12:
-        return Searched(fits[int(place)], fits[0])
-    members = fits[[0, 0, 1, 1]]
-    if drawn := _random_members(on, starts, fits):
-        # An adversary wipes out a narrow region before it can grow, so at first it is held back.
-        members = members.joined(_descended(drawn, on, _EXPLORING, held_back=0.7)[[0] * 4])
-    return Searched(_descended(members, on, _REFINING), fits[0])
+    distribution = replace(distribution, hypothesis=hypothesis, weighted=True, unpooled=None)
+
+    learners = [Learner(loss, loss, seed=0) for loss in (_CROSS_ENTROPY, _SUM_HINGE)]
+    fits = _task(learners, distribution, options.fitting, PGD).trainer().finished()
+    cross_entropy_fit = fits[0]
+    risks = estimated_errors(fits, distribution)
+    if risks.min() <= distribution.target_minimum.lo.mean() + 1e-12:  # no function does better
+        return Searched(best=fits[int(risks.argmin())], smooth=cross_entropy_fit)
+
+    members = fits[[0, 0, 1, 1]]  # each fit at two of the scales
+    random_members = _promising_members(distribution, starts, fits, options)
+    if random_members is not None:
+        smoothed = _SmoothedTarget(distribution.target, options, options.attack_ramp)
+        explored = _best_iterate(random_members, distribution, options.exploring, smoothed)
+        members = members.joined(*[explored] * len(options.scales))
+
+    smoothed = _SmoothedTarget(distribution.target, options)
+    refined = _best_iterate(members, distribution, options.refining, smoothed)
+    return Searched(best=refined, smooth=cross_entropy_fit)
 
 
-def lead_of_search(found: Sequence[Searched], parts: Sequence[Distribution]) -> float:
-    """An estimate of how far the cross-entropy's best member is above the population's R*.
+def lead_of_search(
+    found: Sequence[Searched], parts: Sequence[Distribution], options: TargetSearchOptions = OPTIONS
+) -> float:
+    """An estimate of how far the cross-entropy's fit is above the population's R* of the target.
 
-    Each of two parts was searched. A search's lead is too large on its own rows and too small on
-    the other's. By the cube-root law (Kim and Pollard, 1990) the errors are as 3 to 1.
+    Each of two parts of the data was searched. A search's *lead* is the fit's risk less the best
+    member's. It is too large on the search's own rows, and too small on the other part's. By the
+    cube-root law (Kim and Pollard, 1990) these errors are as 3 to 1, so weights of 1 and 3 cancel
+    them.
     """
-    models, leads = found[0].smooth.joined(found[0].best, found[1].smooth, found[1].best), []
-    for part in parts:
-        some = part[:: math.ceil(len(part.x) / _WATCHED)]
-        risks = estimated_errors(models, some).view(2, 2).cpu().numpy()
-        leads.append(risks[:, 0] - risks[:, 1])
-    rows = [min(len(part.x), _WATCHED) for part in parts]
-    by_part = [(leads[own][own] + 3 * leads[own][1 - own]) / 4 for own in (0, 1)]
-    return max(0.0, float(np.average(by_part, weights=rows)))
+    estimates = []
+    for index, part in enumerate(parts):
+        rows = _at_most(options.checked_points, part)
+        lead_of_own_search = _lead(found[index], rows)
+        lead_of_other_search = _lead(found[1 - index], rows)
+        estimates.append((lead_of_own_search + 3 * lead_of_other_search) / 4)
+    sizes = [min(len(part.x), options.checked_points) for part in parts]
+    return max(0.0, float(np.average(estimates, weights=sizes)))
 
 
-def _random_members(on: Distribution, count: int, fits: Stack) -> Stack | None:
-    """The best of many, each of whose units is 0 at a point of its own.
+def _lead(searched: Searched, distribution: Distribution) -> float:
+    both = searched.smooth.joined(searched.best)
+    fit_risk, best_risk = estimated_errors(both, distribution).tolist()
+    return fit_risk - best_risk
 
-    With many features and classes chance finds nothing: none is then given, unless one gets a third
-    of the way from the best constant to the `fits`.
+
+@dataclass(frozen=True)
+class _SmoothedTarget(Objective):
+    """The target's risk at the attacked point, with soft decisions on standardized scores.
+
+    A cell's loss serves only to steer its attack and to give its scale. The attack grows from
+    nothing over the first share `attack_ramp` of the steps.
     """
-    clean = replace(on[:: math.ceil(len(on.x) / _SCREENED)], threat=replace(on.threat, gamma=0.0))
-    shape = on.threat.norm, Geometry.of(on.x, on.outputs), [*range(many := _DRAWN * count)]
-    members = on.hypothesis.stack_class().fresh(on.hypothesis, *shape, [False] * many)
-    members = members.to(on.x.device)
-    weight, bias = members.parameters["weight"], members.parameters["bias"]
-    rows = np.random.default_rng(0).integers(len(on.x), size=bias.shape)
-    for own, offsets, at in zip(weight, bias, rows, strict=True):
-        own *= _SIZE / (clean.x @ own.T).std(correction=0).clamp(min=1e-6)
-        offsets.copy_(-(own * on.x[at]).sum(-1))
-    risks = estimated_errors(members := members.exactly_inside(), clean)
-    fitted = estimated_errors(fits, clean).min()
-    if 3 * risks.min() > 2 * on.target.constant_risk(clean.p) + fitted:
+
+    target: Target
+    options: TargetSearchOptions
+    attack_ramp: float = 0.0
+
+    def gradients(self, block: Block, batch: Batch) -> Gradients:
+        progress = batch.iteration.progress
+        first_widths = [self.options.first_width * (loss.scale or 1.0) for loss in block.losses]
+        widths = self.options.narrowing**progress * batch.x.new_tensor(first_widths)[:, None, None]
+
+        def score_gradients(scores: list[Tensor]) -> list[Tensor]:
+            standardized = _standardized(scores[0])
+            gradient = self.target.soft_slopes(standardized / widths, batch.labels)
+            # The part along the scores would only stretch them, which changes no decision.
+            stretch = (gradient * standardized).mean((1, 2), keepdim=True)
+            return [(gradient - stretch * standardized) / widths]
+
+        x = block.attacked(batch)
+        if progress < self.attack_ramp:
+            x = batch.x.lerp(x, progress / self.attack_ramp)
+        return block.gradients(batch, [x], score_gradients)
+
+
+def _standardized(scores: Tensor) -> Tensor:
+    """Scores [cells, n, c] with a mean of 0 in each row, and a mean square of 1 in each cell."""
+    centred = scores - scores.mean(-1, keepdim=True)
+    spread = centred.square().mean((1, 2), keepdim=True).sqrt()
+    return centred / spread.clamp(min=1e-12)
+
+
+def _best_iterate(
+    members: Stack,
+    distribution: Distribution,
+    settings: TrainingSettings,
+    objective: _SmoothedTarget,
+) -> Stack:
+    """Descend from all the members, and give the one iterate that is best by the true target."""
+    options = objective.options
+    learners = []
+    for index, member in enumerate(members):
+        margin_loss = MaxLoss(Hinge(options.scales[index % len(options.scales)]))
+        learners.append(Learner(margin_loss, margin_loss, seed=0, start=member))
+    trainer = _task(learners, distribution, settings, objective).trainer()
+    checked_rows = _at_most(options.checked_points, distribution).to(trainer.dtype)
+
+    best = members[0]
+    least_risk = math.inf
+    for step in range(0, trainer.steps + 1, trainer.steps // options.checks):
+        trainer.advance_to(step)
+        if step < objective.attack_ramp * trainer.steps:
+            continue
+        risks = estimated_errors(trainer.stack, checked_rows)
+        if risks.min() < least_risk:
+            least_risk = float(risks.min())
+            best = trainer.stack[int(risks.argmin())].to(torch.float64)
+    return best
+
+
+def _promising_members(
+    distribution: Distribution, count: int, fits: Stack, options: TargetSearchOptions
+) -> Stack | None:
+    """The best `count` of many random members, without an adversary; None if none has promise."""
+    screened = _at_most(options.screened_points, distribution)
+    screened = replace(screened, threat=replace(distribution.threat, gamma=0.0))
+    members = _random_members(distribution, screened.x, options.draws_per_start * count)
+
+    risks = estimated_errors(members, screened)
+    constant_risk = distribution.target.constant_risk(screened.p)
+    fitted_risk = estimated_errors(fits, screened).min()
+    if constant_risk - risks.min() < options.least_promise * (constant_risk - fitted_risk):
         return None
     return members[risks.argsort(stable=True)[:count].tolist()]
 
 
-def _descended(
-    members: Stack, on: Distribution, settings: TrainingSettings, held_back: float = 0.0
-) -> Stack:
-    """The best iterate of all by the true target."""
-    losses, smoothed = [*islice(cycle(_MARGINS), len(members))], _Smoothed(on.target)
-    learners = [Learner(loss, loss, 0, start=m) for loss, m in zip(losses, members, strict=True)]
-    task = Task(on.hypothesis, learners, Examples(on.x, on.mass), on.threat, settings, smoothed)
-    trainer, best, least = task.trainer(), members[0], math.inf
-    watched = on[:: math.ceil(len(on.x) / _WATCHED)].to(trainer.dtype)
-    for step in range(trainer.steps + 1):
-        if step % (trainer.steps // _LOOKS) == 0 and step >= held_back * trainer.steps:
-            risks = estimated_errors(trainer.stack, watched)
-            if (risk := float(risks.min())) < least:
-                best, least = trainer.stack[int(risks.argmin())].to(torch.float64), risk
-        if step < trainer.steps:
-            smoothed.share = _NARROWING ** (step / trainer.steps)
-            smoothed.reach = min(1.0, step / trainer.steps / held_back) if held_back else 1.0
-            trainer.step()
-    return best
+def _random_members(distribution: Distribution, sample: Tensor, count: int) -> Stack:
+    """Each first layer has a spread of 1 on the `sample`, and each unit is 0 at a random point."""
+    hypothesis = distribution.hypothesis
+    geometry = Geometry.of(distribution.x, distribution.outputs)
+    seeds = list(range(count))
+    zero_sum = [False] * count
+    fresh = hypothesis.stack_class().fresh
+    members = fresh(hypothesis, distribution.threat.norm, geometry, seeds, zero_sum)
+    members = members.to(distribution.x.device)
+
+    weights = members.parameters["weight"]
+    biases = members.parameters["bias"]
+    zero_points = np.random.default_rng(0).integers(len(distribution.x), size=biases.shape)
+    for weight, bias, points in zip(weights, biases, zero_points, strict=True):
+        spread = (sample @ weight.T).std(correction=0)
+        weight /= spread.clamp(min=1e-6)
+        bias.copy_(-(weight * distribution.x[points]).sum(-1))
+    return members.exactly_inside()
+
+
+def _task(
+    learners: list[Learner],
+    distribution: Distribution,
+    settings: TrainingSettings,
+    objective: Objective,
+) -> Task:
+    return Task(
+        hypothesis=distribution.hypothesis,
+        learners=learners,
+        examples=Examples(distribution.x, distribution.mass),
+        threat=distribution.threat,
+        settings=settings,
+        objective=objective,
+    )
+
+
+def _at_most(points: int, distribution: Distribution) -> Distribution:
+    """So many evenly spaced points, or fewer."""
+    return distribution[:: math.ceil(len(distribution.x) / points)]

@@ -1,27 +1,34 @@
-"""Minibatches drawn on the device. A cell's depend on its seed, the step and the shape alone."""
+"""The rows that each training step sees.
+
+A *stream* is a seed and the examples that it draws from. Cells with the same stream, such as the
+losses of one seed, get the same batches, which are drawn once. A stream's batch depends only on its
+seed, the step and the shape, so a cell trains alike in any stack and after any interruption.
+"""
 
 import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.norms import Ball
+from hbounds.training.augmentation import augmented
+from hbounds.training.schedule import Iteration
 from hbounds.training.settings import TrainingSettings
 
 AVERAGED_LABELS = 12  # up to this many, averaging over soft labels costs little more than a draw
-_LEAST_NOISE = 2**19
-_AT_ONCE = 2**18  # values that are drawn for up to four streams
+_POOL_SIZE = 2**19  # random numbers: so many that two steps seldom take the same run
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Features `stored` [n, d] / `divisor`, which keeps images as bytes, and label weights [n, c].
+    """The features are `stored` [n, d] / `divisor`, which lets images stay bytes until needed.
 
-    A row's `mass` is its p(y|x), or for a weighted loss the gain of each label under the target.
+    A row's `mass` [n, c] is its p(y|x), or for a weighted loss each label's gain under the target.
     """
 
     stored: Tensor
@@ -29,63 +36,89 @@ class Examples:
     divisor: float = 1.0
     image: ImageShape | None = None
 
-    def features(self, rows: Tensor | slice, dtype: torch.dtype) -> Tensor:
-        x = self.stored[rows] if isinstance(rows, slice) else self.stored.index_select(0, rows)
-        return (x if x.is_floating_point() else x.double().div_(self.divisor)).to(dtype)
+    def features(self, rows: Tensor, dtype: torch.dtype) -> Tensor:
+        """The features of some rows, [len(rows), d]."""
+        x = self.stored.index_select(0, rows)
+        if not x.is_floating_point():
+            x = x.double() / self.divisor
+        return x.to(dtype)
 
 
-Stream = tuple[int, Examples]
+@dataclass(frozen=True)
+class Stream:
+    seed: int
+    examples: Examples
 
 
 @dataclass(frozen=True)
 class Batch:
-    """For each stream: points [streams, n, d], labels [streams, n, c] and a random start.
+    """One step's rows. The leading axis is the streams, or after `for_cells` the cells."""
 
-    `weights` [streams, n, 1] are absent where all rows weigh the same.
-    """
-
-    x: Tensor
-    labels: Tensor
-    start: Tensor | None
-    weights: Tensor | None = None
-    progress: float = 1.0  # the share of the steps that are done
+    iteration: Iteration
+    x: Tensor  # [·, n, d]
+    labels: Tensor  # [·, n, c]: one-hot, or the probabilities to average the loss over
+    start: Tensor | None = None  # [·, n, d]: a random perturbation for PGD to start from
+    weights: Tensor | None = None  # [·, n, 1]: absent where all rows weigh the same
 
     def for_cells(self, streams: Tensor) -> "Batch":
-        """With a leading axis of cells, given each cell's place among the streams."""
+        """The batch of each cell, given the index of each cell's stream."""
 
-        def pick(values: Tensor) -> Tensor:
-            return values.mT.index_select(0, streams).mT
+        def for_each(values: Tensor) -> Tensor:
+            if len(values) == 1:
+                return values.expand(len(streams), -1, -1)
+            return values.mT.index_select(0, streams).mT  # keeps the points fastest in memory
 
-        def shared(values: Tensor) -> Tensor:
-            return values.expand(len(streams), -1, -1) if len(values) == 1 else pick(values)
+        return Batch(
+            iteration=self.iteration,
+            x=for_each(self.x),
+            labels=for_each(self.labels),
+            start=None if self.start is None else for_each(self.start),
+            weights=None if self.weights is None else for_each(self.weights),
+        )
 
-        start = None if self.start is None else pick(self.start)  # which an attack overwrites
-        weights = None if self.weights is None else shared(self.weights)
-        return Batch(shared(self.x), shared(self.labels), start, weights, self.progress)
-
-    def in_rows(self) -> "Batch":
+    def contiguous(self) -> "Batch":
         """With each point's features together in memory, as a user's network takes them."""
         start = None if self.start is None else self.start.contiguous()
         return replace(self, x=self.x.contiguous(), start=start)
 
 
-class _Source:
-    """Examples in the precision of training."""
+class Batches(Protocol):
+    """Where a trainer gets its rows."""
 
-    def __init__(self, examples: Examples, dtype: torch.dtype) -> None:
-        self.examples, self.total = examples, examples.mass.sum(-1, keepdim=True)
-        self.weights = (self.total / self.total.mean().clamp(min=1e-30)).to(dtype)
-        self.p = (examples.mass / self.total).where(self.total > 0, 1 / examples.mass.shape[1])
-        cumulative = (p := self.p.to(dtype)).cumsum(-1)
-        self.p, self.cumulative = p, torch.cat([0 * p[:, :1], cumulative / cumulative[:, -1:]], -1)
+    def draw(self, iteration: Iteration) -> Batch: ...
+
+
+@dataclass(frozen=True)
+class _LabelDistribution:
+    """A row's mass as its weight [n, 1] times the probabilities `p` [n, c] of its labels."""
+
+    weights: Tensor  # with a mean of 1
+    p: Tensor
+    cumulative: Tensor  # [n, c + 1]: the running sums of p, from 0 to 1
+    weighted: bool  # whether any row's mass has a sum other than 1
+
+    @classmethod
+    def of(cls, mass: Tensor, dtype: torch.dtype) -> "_LabelDistribution":
+        total = mass.sum(-1, keepdim=True)
+        weights = total / total.mean().clamp(min=1e-30)
+        # A row without mass has the weight 0, so any p will do for it.
+        p = torch.where(total > 0, mass / total, 1 / mass.shape[1]).to(dtype)
+        sums = p.cumsum(-1)
+        cumulative = torch.cat([torch.zeros_like(p[:, :1]), sums / sums[:, -1:]], -1)
+        weighted = bool((total - 1).abs().max() > 1e-6)
+        return cls(weights.to(dtype), p, cumulative, weighted)
+
+    @property
+    def is_one_hot(self) -> bool:
+        return bool((self.p.amax(-1) == 1).all())
 
 
 class Sampler:
-    """Draws `size` rows, each once in an epoch, or without a size gives every row in order.
+    """Minibatches of `size` rows, each row once in an epoch; without a size, all rows in order.
 
-    Each cell has a stream: a seed, and a sample that is like the `examples`. Where it
-    `draws_labels`, each row gets a fresh one-hot label from its mass, so that one attack serves
-    the row. Otherwise the labels are the mass itself.
+    There is a stream for each cell, whose examples have the features and classes of `examples`.
+    Random starts lie in the `ball`. If it `draws_labels`, each row gets a fresh one-hot label from
+    its p, so that one attack serves the row. Otherwise the labels are p itself.
     """
 
     def __init__(
@@ -96,85 +129,104 @@ class Sampler:
         ball: Ball,
         settings: TrainingSettings,
     ) -> None:
-        self.examples, self.ball, self.settings = examples, ball, settings
-        self.dtype, self.device = getattr(torch, settings.dtype), examples.mass.device
         rows, classes = examples.mass.shape
-        self.shuffles, self.size = size is not None, min(size or rows, rows)
-        self.sources = {e: _Source(e, self.dtype) for e in {sample for _, sample in streams}}
-        self._places = {stream: place for place, stream in enumerate(dict.fromkeys(streams))}
-        self.streams = torch.tensor([self._places[one] for one in streams], device=self.device)
-        self.weighted = any((s.total - 1).abs().max() > 1e-6 for s in self.sources.values())
-        averages = not ball.radius and (size is None or classes <= AVERAGED_LABELS)
-        one_hot = all((source.p.amax(-1) == 1).all() for source in self.sources.values())
-        self.draws_labels = not averages or one_hot
-        self.generator = torch.Generator(self.device)
-        # Drawing takes 4 ns a number, so each seed's step takes a run of those drawn here.
-        self._noise_shape = 1 + (examples.stored.shape[1] if ball.radius else 0), self.size
-        count = _LEAST_NOISE + 2 * math.prod(self._noise_shape)
-        self._noise = torch.rand(count, generator=self._seeded(0, 1), device=self.device)
-        self._orders: dict[Stream, tuple[int, Tensor]] = {}  # an epoch, and its rows
-        values = self.size * (examples.stored.shape[1] + classes) * min(4, len(self._places))
-        self._at_once = 1 if settings.augment else max(1, min(32, _AT_ONCE // values))
-        self._ahead: dict[int, Batch] = {}
+        self.ball = ball
+        self.dtype: torch.dtype = getattr(torch, settings.dtype)
+        self.device = examples.mass.device
+        self.shuffles = size is not None
+        self.size = rows if size is None else min(size, rows)
+        self.image = examples.image
+        self.augment = settings.augment if self.shuffles else ()
 
-    def draw(self, step: int) -> Batch:
-        if step not in self._ahead:
-            self._ahead = self._drawn(range(step, step + self._at_once))
-        return self._ahead[step]
+        self.streams = list(dict.fromkeys(streams))
+        indices = [self.streams.index(stream) for stream in streams]
+        self.stream_of_cell = torch.tensor(indices, device=self.device)
 
-    def _drawn(self, steps: range) -> dict[int, Batch]:
-        """Small batches cost less in a run."""
-        drawn = zip(*(self._draw(stream, steps) for stream in self._places), strict=True)
-        x, labels, noise, *weights = (torch.stack(part, 1).to(self.dtype) for part in drawn)
-        labels = labels.gt_(noise[:, :, :1]).diff(dim=2) if self.draws_labels else labels
-        none = [None] * len(steps)
-        starts = self.ball.spread(noise[:, :, 1:].mT) if self.ball.radius else none
-        batches = map(Batch, x.mT, labels.mT, starts, weights[0].mT if weights else none)
-        return dict(zip(steps, batches, strict=True))
+        samples = {stream.examples for stream in streams}
+        self._labels = {one: _LabelDistribution.of(one.mass, self.dtype) for one in samples}
+        self.weighted = any(labels.weighted for labels in self._labels.values())
+        all_one_hot = all(labels.is_one_hot for labels in self._labels.values())
+        cheap_to_average = size is None or classes <= AVERAGED_LABELS
+        self.draws_labels = all_one_hot or ball.radius > 0 or not cheap_to_average
 
-    def _seeded(self, seed: int, count: int) -> torch.Generator:
-        # The CPU generator reads only the low 32 bits of its seed, so both numbers go there.
-        return self.generator.manual_seed((seed * 0x9E3779B1 + count) % 2**32)
+        self._generator = torch.Generator(self.device)
+        self._epoch_orders: dict[Stream, tuple[int, Tensor]] = {}
+        # A row needs one number for its label and, under an adversary, one for each feature.
+        self._numbers_per_row = 1 + (examples.stored.shape[1] if ball.radius else 0)
+        pool_size = _POOL_SIZE + 2 * self._numbers_per_row * self.size
+        self._pool = torch.rand(pool_size, generator=self._seeded(0, 1), device=self.device)
+
+    def draw(self, iteration: Iteration) -> Batch:
+        """The batch of every stream."""
+        x, labels, weights, uniform = [], [], [], []
+        for stream in self.streams:
+            rows = self._rows(stream, iteration.done)
+            distribution = self._labels[stream.examples]
+            table = distribution.cumulative if self.draws_labels else distribution.p
+            x.append(self._features(stream, rows, iteration.done))
+            labels.append(table.index_select(0, rows))
+            uniform.append(self._uniform(stream, iteration.done))
+            if self.weighted:
+                weights.append(distribution.weights.index_select(0, rows))
+
+        all_uniform = _stacked(uniform).to(self.dtype)
+        all_labels = _stacked(labels)
+        if self.draws_labels:
+            # The label is the one at which the running sum of p first exceeds a uniform number.
+            exceeds = all_labels > all_uniform[..., :1]
+            all_labels = exceeds.mT.to(self.dtype).diff(dim=1).mT
+        return Batch(
+            iteration=iteration,
+            x=_stacked(x),
+            labels=all_labels,
+            start=self.ball.spread(all_uniform[..., 1:]) if self.ball.radius else None,
+            weights=_stacked(weights) if self.weighted else None,
+        )
 
     def _rows(self, stream: Stream, step: int) -> Tensor:
-        """An epoch's last batch is filled up with its first rows."""
-        seed, count = stream[0], len(stream[1].mass)
+        """The indices of a step's rows. An epoch's last batch is filled up with its first rows."""
+        count = len(stream.examples.mass)
         if not self.shuffles:
             return torch.arange(count, device=self.device)
-        epoch, place = divmod(step, math.ceil(count / self.size))
-        if self._orders.get(stream, (-1,))[0] != epoch:
-            order = torch.randperm(count, generator=self._seeded(seed, -epoch), device=self.device)
-            self._orders[stream] = epoch, order.repeat(1 + math.ceil(self.size / count))
-        return self._orders[stream][1][place * self.size :][: self.size]
+        epoch, batch_in_epoch = divmod(step, math.ceil(count / self.size))
+        first = batch_in_epoch * self.size
+        return self._epoch_order(stream, epoch)[first : first + self.size]
 
-    def _draw(self, stream: Stream, steps: range) -> list[Tensor]:
-        seed, source, count = stream[0], self.sources[stream[1]], math.prod(self._noise_shape)
-        rows = torch.cat([self._rows(stream, step) for step in steps])
-        firsts = (zlib.crc32(b"%d %d" % (seed, s)) % (len(self._noise) - count) for s in steps)
-        noise = torch.stack([self._noise[first : first + count] for first in firsts])
-        x = source.examples.features(rows, self.dtype)
-        labels = (source.cumulative if self.draws_labels else source.p).index_select(0, rows)
-        if self.settings.augment and self.shuffles and self.examples.image:
-            generator = self._seeded(seed, steps[0] + 1)
-            x = _augmented(x, self.examples.image, self.settings.augment, generator)
-        weights = [source.weights.index_select(0, rows)] if self.weighted else []
-        x, labels, *weights = (t.unflatten(0, (len(steps), -1)).mT for t in (x, labels, *weights))
-        return [x, labels, noise.unflatten(1, self._noise_shape), *weights]
+    def _epoch_order(self, stream: Stream, epoch: int) -> Tensor:
+        """A permutation of the rows, repeated so that a last batch can run past its end."""
+        if stream in self._epoch_orders:
+            kept_epoch, order = self._epoch_orders[stream]
+            if kept_epoch == epoch:
+                return order
+        count = len(stream.examples.mass)
+        generator = self._seeded(stream.seed, -epoch)
+        permutation = torch.randperm(count, generator=generator, device=self.device)
+        order = permutation.repeat(1 + math.ceil(self.size / count))
+        self._epoch_orders[stream] = (epoch, order)
+        return order
+
+    def _features(self, stream: Stream, rows: Tensor, step: int) -> Tensor:
+        x = stream.examples.features(rows, self.dtype)
+        if self.augment and self.image:
+            return augmented(x, self.image, self.augment, self._seeded(stream.seed, step + 1))
+        return x
+
+    def _uniform(self, stream: Stream, step: int) -> Tensor:
+        """Numbers uniform on [0, 1), [size, numbers per row].
+
+        Drawing them afresh would be a large part of a linear model's step. They are a run of one
+        fixed pool instead, which begins at a hash of the seed and the step.
+        """
+        count = self._numbers_per_row * self.size
+        first = zlib.crc32(b"%d %d" % (stream.seed, step)) % (len(self._pool) - count)
+        return self._pool[first : first + count].view(self._numbers_per_row, self.size).T
+
+    def _seeded(self, seed: int, counter: int) -> torch.Generator:
+        """A generator for a pair of numbers: counters up to 0 shuffle, and the others augment."""
+        # The CPU's generator reads only the low 32 bits of its seed, so both are hashed into those.
+        return self._generator.manual_seed((seed * 0x9E3779B1 + counter) % 2**32)
 
 
-def _augmented(
-    x: Tensor, shape: ImageShape, kinds: Sequence[str], generator: torch.Generator
-) -> Tensor:
-    """Each image shifted by up to an eighth of its side, over zeros, and mirrored half the time."""
-    images, (count, device) = shape.unflatten(x), (len(x), x.device)
-    for axis, side in ((2, shape.height), (3, shape.width)):
-        most = max(1, side // 8) * ("crop" in kinds)
-        shift = torch.randint(-most, most + 1, (count, 1), generator=generator, device=device)
-        source = torch.arange(side, device=device) + shift
-        if axis == 3 and "flip" in kinds:
-            mirrored = torch.rand(count, 1, generator=generator, device=device) < 0.5
-            source = source.flip(1).where(mirrored, source)
-        source = source[:, None, :, None] if axis == 2 else source[:, None, None, :]
-        inside = source.clamp(0, side - 1)
-        images = images.gather(axis, inside.expand_as(images)) * (inside == source)
-    return shape.flatten(images)
+def _stacked(matrices: list[Tensor]) -> Tensor:
+    """Matrices [n, k] as [len(matrices), n, k], with the points fastest as a `Stack` wants them."""
+    return torch.stack([matrix.T for matrix in matrices]).mT

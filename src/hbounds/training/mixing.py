@@ -1,124 +1,118 @@
-"""Applying each cell's own loss inside one stack."""
+"""Each cell's own loss, applied inside a stack that mixes losses.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+Scores and labels are [cells, n, c], and there is a loss for each cell. Neighbouring cells with the
+same loss are served by one call.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from hbounds.core.declarations import derived
-from hbounds.losses.auxiliaries import Auxiliary
+from hbounds.attacks.pgd import Ascent
 from hbounds.losses.base import OUT_OF_PLAY, Loss
-from hbounds.losses.families import ConstrainedLoss, MaxLoss, SumLoss
 from hbounds.losses.terms import AscentRule, has_terms
 from hbounds.training.batches import AVERAGED_LABELS
 
-
-@dataclass(frozen=True)
-class _ByCell(Auxiliary):
-    """A different Φ for each run of cells, so that a family's other steps are done once."""
-
-    auxiliaries: tuple[Auxiliary, ...]
-    sizes: tuple[int, ...]
-
-    finite = derived(lambda self: all(phi.finite for phi in self.auxiliaries))
-
-    def __call__(self, t: Tensor) -> Tensor:
-        parts = zip(self.auxiliaries, t.split_with_sizes(self.sizes), strict=True)
-        return torch.cat([phi(part).movedim(1, -1) for phi, part in parts]).movedim(-1, 1)
-
-    def pull_(self, t: Tensor) -> Tensor:
-        return _in_runs_([phi.pull_ for phi in self.auxiliaries], self.sizes, t)
+T = TypeVar("T")
 
 
-def _in_runs_(changes: Sequence[Callable], sizes: Sequence[int], values: Tensor) -> Tensor:
-    for change_, part in zip(changes, values.split_with_sizes(sizes), strict=True):
-        change_(part)
-    return values
+def runs_of(items: Iterable[T]) -> Iterator[tuple[T, slice]]:
+    """Each run of equal neighbours, as its item and the slice that it fills."""
+    first = 0
+    for item, run in groupby(items):
+        stop = first + len(list(run))
+        yield item, slice(first, stop)
+        first = stop
 
 
-def _family(loss: Any) -> Any:
-    shared = type(loss) in (MaxLoss, SumLoss, ConstrainedLoss)
-    return (type(loss), loss.softness) if shared else loss
+def loss_values(losses: Sequence[Loss], scores: Tensor, one_hot_labels: Tensor) -> Tensor:
+    """ℓ(h, y), [cells, n, 1]."""
+    runs = [(loss.values, cells) for loss, cells in runs_of(losses)]
+    return _applied(runs, scores, one_hot_labels)
 
 
-@lru_cache(maxsize=64)
-def _merged(losses: tuple[Any, ...]) -> list[tuple[Loss, int]]:
-    """One loss for each run of cells of one family, and its length."""
-    merged = []
-    for run in (list(run) for _, run in groupby(losses, _family)):
-        kinds, sizes = zip(*((loss, len(list(same))) for loss, same in groupby(run)), strict=True)
-        if len(kinds) > 1:
-            each = _ByCell(tuple(loss.auxiliary for loss in kinds), sizes)
-            kinds = (replace(run[0], auxiliary=each),)
-        merged.append((kinds[0], len(run)))
-    return merged
+def loss_gradients(losses: Sequence[Loss], scores: Tensor, one_hot_labels: Tensor) -> Tensor:
+    """The gradient of ℓ(h, y) in the scores h, [cells, n, c]."""
+    runs = [(loss.slope, cells) for loss, cells in runs_of(losses)]
+    return _applied(runs, scores, one_hot_labels)
 
 
-def by_loss(
-    losses: Sequence[Loss], own: Tensor, method: str = "slope"
-) -> Callable[[Tensor], Tensor]:
-    """Each cell's slope at its scores, or its `values`, with one call for each family's run."""
-    return _by_run(_merged(tuple(losses)), own, method)
+def expected_loss_gradients(losses: Sequence[Loss], scores: Tensor, p: Tensor) -> Tensor:
+    """The gradient of Σ_y p_y·ℓ(h, y) in the scores h, [cells, n, c].
+
+    The rows are repeated once for each of a few labels at a time, which bounds the memory.
+    """
+    cells, rows, classes = p.shape
+    identity = torch.eye(classes, dtype=p.dtype, device=p.device)
+    # The work is on transposes, [cells, c, rows], to keep the points fastest in memory.
+    total = torch.zeros_like(scores.mT)
+    for first in range(0, classes, AVERAGED_LABELS):
+        labels = slice(first, first + AVERAGED_LABELS)
+        weights = p.mT[:, labels]
+        count = weights.shape[1]
+
+        one_hot_labels = identity[:, labels, None].expand(-1, -1, rows).flatten(1)
+        one_hot_labels = one_hot_labels.expand(cells, -1, -1)
+        repeated_scores = scores.mT.repeat(1, 1, count)
+        gradients = loss_gradients(losses, repeated_scores.mT, one_hot_labels.mT)
+
+        by_label = gradients.mT.unflatten(2, (count, rows))
+        total = total + (by_label * weights[:, None]).sum(2)
+    return total.mT
 
 
-def _by_run(
-    losses: Sequence[tuple[Loss, int]], own: Tensor, method: str
-) -> Callable[[Tensor], Tensor]:
-    runs = [(getattr(loss, method), size) for loss, size in losses]
-    if len(runs) == 1:
-        return partial(runs[0][0], own=own)
-    sizes = [size for _, size in runs]
-    owns = own.split_with_sizes(sizes)
-
-    def apply_all(scores: Tensor) -> Tensor:
-        pieces = zip(runs, scores.split_with_sizes(sizes), owns, strict=True)
-        return torch.cat([function(part, mask).mT for (function, _), part, mask in pieces]).mT
-
-    return apply_all
+def _applied(
+    runs: Sequence[tuple[Callable[[Tensor, Tensor], Tensor], slice]],
+    scores: Tensor,
+    one_hot_labels: Tensor,
+) -> Tensor:
+    """Each run's function of its cells' scores and labels, joined along the cells."""
+    parts = [function(scores[cells], one_hot_labels[cells]) for function, cells in runs]
+    if len(parts) == 1:
+        return parts[0]
+    return torch.cat([part.mT for part in parts]).mT  # keeps the points fastest in memory
 
 
 class StackAscent:
-    """Every cell's `Loss.ascent`. Most of its steps are common to all losses, and are done once."""
+    """Every cell's `Loss.ascent`, in the dtype and on the device of `like`.
+
+    An attack calls it at each of its steps, so it is the innermost loop of adversarial training.
+    Where every loss has terms, their ascents differ only in two numbers and in how a term is
+    weighed. One `AscentRule` then serves the whole stack, and does all else once.
+    """
 
     def __init__(self, losses: Sequence[Loss], like: Tensor) -> None:
-        self.losses, self.rule = losses, None
-        # Equal losses share one rule, so that its pull is one call for all their cells.
-        shared = {loss: loss.ascent_rule() for loss in set(losses) if has_terms(loss)}
-        rules = [shared[loss] for loss in losses if has_terms(loss)]
-        if len(rules) == len(losses):
-            pairs = zip(rules, losses, strict=True)
-            rows = [(r.active_margin, r.least_shift, not loss.zero_sum) for r, loss in pairs]
-            active_margin, least_shift, self.leads = like.new_tensor(rows).T[..., None, None]
-            runs = [(pull_, len(list(run))) for pull_, run in groupby(rule.pull_ for rule in rules)]
-            multipliers, sizes = zip(*runs, strict=True)
-            self.rule = AscentRule(
-                partial(_in_runs_, multipliers, sizes), active_margin, least_shift
-            )
+        self.runs = list(runs_of(losses))
+        self.shared_rule: AscentRule | None = None
+        rules = [loss.ascent_rule() for loss in losses if has_terms(loss)]
+        if len(rules) < len(losses):
+            return
 
-    def for_labels(self, own: Tensor) -> Callable[[Tensor], Tensor]:
-        if self.rule is None:
-            runs = [(loss, len(list(run))) for loss, run in groupby(self.losses)]
-            return _by_run(runs, own, "ascent")
-        return partial(self.rule.ascent, leading=own * self.leads, out_of_play=own * OUT_OF_PLAY)
+        def column(values: list[float]) -> Tensor:
+            return like.new_tensor(values)[:, None, None]
 
+        def weigh_terms_(terms: Tensor) -> Tensor:
+            for _, cells in self.runs:
+                rules[cells.start].pull_(terms[cells])
+            return terms
 
-def over_labels(losses: Sequence[Loss], p: Tensor) -> Callable[[Tensor], Tensor]:
-    """As `by_loss`, but averaged over the labels under p [cells, n, c]."""
-    cells, rows, classes = p.shape
-    eye = torch.eye(classes, dtype=p.dtype, device=p.device)
-    pieces = eye.split(AVERAGED_LABELS, 1), p.mT.split(AVERAGED_LABELS, 1)
+        active_margins = column([rule.active_margin for rule in rules])
+        least_shifts = column([rule.least_shift for rule in rules])
+        self.shared_rule = AscentRule(weigh_terms_, active_margins, least_shifts)
+        # A zero-sum loss's terms are −h_j, and any other's are h_y − h_j.
+        self.has_label_score = column([0.0 if loss.zero_sum else 1.0 for loss in losses])
 
-    def average(scores: Tensor) -> Tensor:
-        total = torch.zeros_like(scores.mT)
-        for labels, weights in zip(*pieces, strict=True):
-            count = labels.shape[1]
-            own = labels[..., None].expand(-1, -1, rows).flatten(1).expand(cells, -1, -1)
-            slopes = by_loss(losses, own.mT)(scores.mT.repeat(1, 1, count).mT)
-            total += slopes.mT.unflatten(2, (count, rows)).mul_(weights[:, None]).sum(2)
-        return total.mT
+    def for_labels(self, one_hot_labels: Tensor) -> Ascent:
+        """The ascent as a function of the scores alone."""
+        if self.shared_rule is None:
+            runs = [(loss.ascent, cells) for loss, cells in self.runs]
+            return partial(_applied, runs, one_hot_labels=one_hot_labels)
 
-    return average
+        rule = self.shared_rule
+        label_score_mask = one_hot_labels * self.has_label_score
+        out_of_play = one_hot_labels * OUT_OF_PLAY
+        return lambda scores: rule.ascent(scores, label_score_mask, out_of_play)

@@ -1,81 +1,153 @@
-"""A user's network, updated as a plain PyTorch loop would: in train mode, by torch.optim."""
+"""A user's networks, trained as a plain PyTorch loop would: one at a time, by torch.optim.
 
-from collections.abc import Callable
-from typing import Any
+A network is attacked in eval mode, through the stack, and updated in train mode, through a live
+`torch.nn.Module`. The two share their tensors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from hbounds.hypotheses.module import ModuleStack
+from hbounds.hypotheses.stack import Stack
 from hbounds.hypotheses.weights import buffers_of
 from hbounds.training.batches import Batch
+from hbounds.training.block import Block, Differentiable, Gradients, ScoreGradients
+from hbounds.training.optimizer import prefixed
+from hbounds.training.schedule import Iteration
 from hbounds.training.settings import TrainingSettings
 
 
 class LiveNetwork:
-    """One cell's network, which shares its tensors with the stack that attacks see in eval mode."""
+    """One cell's network in train mode, with its optimizer. The `stack` is that cell alone."""
 
     def __init__(
-        self, stack: Any, features: int, seed: int, rate: float, settings: TrainingSettings
-    ):
-        self.stack: ModuleStack = stack
-        self.rate, self.seed, self.settings = rate, seed, settings
+        self, stack: Stack, features: int, seed: int, rate: float, settings: TrainingSettings
+    ) -> None:
+        assert isinstance(stack, ModuleStack)
+        self.stack = stack
+        self.seed = seed
+        self.rate = rate
+        self.settings = settings
+
         self.network = stack.network(features).train()
+        self.trained: dict[str, Tensor] = {}
         for name, parameter in self.network.named_parameters():
             parameter.data = stack.parameters[name][0]
+            if parameter.requires_grad:
+                self.trained[name] = parameter
         for name, buffer in buffers_of(self.network).items():
             buffer.data = stack.buffers[name][0]
-        self.trained = {n: p for n, p in self.network.named_parameters() if p.requires_grad}
+
+        # torch.optim refuses an empty list, so a frozen network gives it a placeholder.
         parameters = list(self.trained.values()) or [stack.parameters["hbounds_classes"]]
         self.device = parameters[0].device
-        shared: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay}
-        self.optimizer: torch.optim.Optimizer
+        self.optimizer = self._new_optimizer(parameters)
+
+    def _new_optimizer(self, parameters: list[Tensor]) -> torch.optim.Optimizer:
+        """Its state exists before the first step, so that a checkpoint can be copied into it."""
+        settings = self.settings
+        optimizer: torch.optim.Optimizer
         if settings.optimizer == "sgd":
-            self.optimizer = torch.optim.SGD(parameters, momentum=settings.momentum, **shared)
+            moments = ["momentum_buffer"]
+            optimizer = torch.optim.SGD(
+                parameters, self.rate, settings.momentum, weight_decay=settings.weight_decay
+            )
         else:
-            self.optimizer = torch.optim.Adam(parameters, **shared)
-        # Made now and not on the first step, so that a checkpoint can be copied into it.
-        moments = ["momentum_buffer"] if settings.optimizer == "sgd" else ["exp_avg", "exp_avg_sq"]
+            moments = ["exp_avg", "exp_avg_sq"]
+            optimizer = torch.optim.Adam(parameters, self.rate, weight_decay=settings.weight_decay)
         for parameter in self.trained.values():
-            state = {name: torch.zeros_like(parameter) for name in moments}
-            self.optimizer.state[parameter] = state | {"step": torch.zeros((), device="cpu")}
+            state = {moment: torch.zeros_like(parameter) for moment in moments}
+            state["step"] = torch.zeros((), device="cpu")
+            optimizer.state[parameter] = state
+        return optimizer
 
     def precision(self) -> torch.autocast:
-        """bfloat16 has float32's range, so its gradients need no scaling."""
-        on_gpu = self.device.type == "cuda" and self.settings.dtype == "float32"
-        mixed = on_gpu and self.settings.half_precision and torch.cuda.is_bf16_supported(False)
-        return torch.autocast(self.device.type, torch.bfloat16, mixed, cache_enabled=False)
-
-    def gradients(
-        self, inputs: list[Tensor], slopes: Callable[[list[Tensor]], list[Tensor]]
-    ) -> dict[str, Tensor]:
-        """Each of the inputs is a batch of its own, as batch norm sees it."""
-        with torch.enable_grad():
-            scores = [self.stack.run(self.network, x[0], 0)[None] for x in inputs]
-        with torch.autocast(self.device.type, enabled=False):
-            weights = slopes([h.detach() for h in scores])
-        if not self.trained:
-            return {}
-        found = torch.autograd.grad(scores, list(self.trained.values()), weights, allow_unused=True)
-        pairs = zip(self.trained, found, strict=True)
-        return {name: gradient[None] for name, gradient in pairs if gradient is not None}
+        """On a GPU, bfloat16 if allowed. It has float32's range, so gradients need no scaling."""
+        allowed = self.settings.half_precision and self.settings.dtype == "float32"
+        on_gpu = self.device.type == "cuda"
+        enabled = allowed and on_gpu and torch.cuda.is_bf16_supported(False)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
     def reseed(self, step: int) -> None:
         """Dropout draws from the device's global generator, and must do so alike after a resume."""
-        on_cpu, cards = self.device.type != "cuda", torch.cuda.default_generators
-        source = torch.default_generator if on_cpu else cards[self.device.index]
-        source.manual_seed((self.seed * 0x85EBCA6B + step) % 2**32)
+        if self.device.type == "cuda":
+            generator = torch.cuda.default_generators[self.device.index]
+        else:
+            generator = torch.default_generator
+        generator.manual_seed((self.seed * 0x85EBCA6B + step + 1) % 2**32)  # a hash of both
 
-    def update(self, gradients: dict[str, Tensor], batch: Batch, share: float) -> None:
-        for name in gradients.keys() & self.trained.keys():
-            self.trained[name].grad = gradients[name][0].div_(batch.x.shape[1])
-        self.optimizer.param_groups[0]["lr"] = share * self.rate
+    def gradients(self, inputs: list[Tensor], score_gradients: ScoreGradients) -> Gradients:
+        """Each of the inputs [1, n, d] is a batch of its own, as batch norm sees it.
+
+        A parameter that the scores do not depend on gets no gradient.
+        """
+        with torch.enable_grad():
+            scores = [self.stack.run(self.network, x[0], 0)[None] for x in inputs]
+        with torch.autocast(self.device.type, enabled=False):
+            in_scores = score_gradients([one.detach() for one in scores])
+        if not self.trained:
+            return {}
+        parameters = list(self.trained.values())
+        found = torch.autograd.grad(scores, parameters, in_scores, allow_unused=True)
+        named = zip(self.trained, found, strict=True)
+        return {name: gradient[None] for name, gradient in named if gradient is not None}
+
+    def update(self, gradients: Gradients, rows: int, iteration: Iteration) -> None:
+        """One step of torch.optim on the mean gradient."""
+        for name, parameter in self.trained.items():
+            parameter.grad = gradients[name][0] / rows if name in gradients else None
+        self.optimizer.param_groups[0]["lr"] = iteration.rate_share * self.rate
         self.optimizer.step()
-        for name, buffer in buffers_of(self.network).items():  # a layer may replace its buffer
-            kept = self.stack.buffers.get(name, buffer)
-            if buffer.data_ptr() != kept.data_ptr():
-                buffer.data = kept[0].copy_(buffer)
+        self._share_buffers_again()
+
+    def _share_buffers_again(self) -> None:
+        """A layer may replace its buffer with a new tensor, which the stack would not see."""
+        for name, buffer in buffers_of(self.network).items():
+            shared = self.stack.buffers.get(name, buffer)
+            if buffer.data_ptr() != shared.data_ptr():
+                shared[0].copy_(buffer)
+                buffer.data = shared[0]
 
     def state(self) -> dict[str, Tensor]:
-        states = ((name, self.optimizer.state[p]) for name, p in self.trained.items())
-        return {f"{key}.{name}": t for name, state in states for key, t in state.items()}
+        """The optimizer's tensors, by reference."""
+        return {
+            f"{key}.{name}": tensor
+            for name, parameter in self.trained.items()
+            for key, tensor in self.optimizer.state[parameter].items()
+        }
+
+
+@dataclass(frozen=True)
+class NetworkBlock(Block):
+    """A block of one cell, whose gradients come from its live network."""
+
+    live: LiveNetwork = field(kw_only=True)
+
+    def objective_gradients(self, objective: Differentiable, drawn: Batch) -> Gradients:
+        batch = drawn.for_cells(self.streams).contiguous()
+        self.live.reseed(batch.iteration.done)
+        with self.live.precision():
+            return objective.gradients(self, batch)
+
+    def _backpropagated(self, inputs: list[Tensor], score_gradients: ScoreGradients) -> Gradients:
+        return self.live.gradients(inputs, score_gradients)
+
+
+@dataclass(frozen=True)
+class NetworkOptimizers:
+    """The optimizer of a stack of users' networks: each cell's own, in turn."""
+
+    networks: Sequence[LiveNetwork]
+
+    def step(self, by_block: Sequence[Gradients], rows: int, iteration: Iteration) -> None:
+        for network, gradients in zip(self.networks, by_block, strict=True):
+            network.update(gradients, rows, iteration)
+
+    def state(self) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = {}
+        for cell, network in enumerate(self.networks):
+            state |= prefixed(str(cell), network.state())
+        return state

@@ -1,134 +1,212 @@
-"""Optimizers for a stack, with a state and a learning rate for each cell."""
+"""Projected SGD and projected Adam for a stack, with a state and a learning rate for each cell.
+
+Every tensor here has a leading axis of cells, and no cell's update depends on another's.
+"""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from hbounds.hypotheses.stack import Geometry, Stack
-from hbounds.training.settings import TrainingSettings
+from hbounds.training.block import Gradients
+from hbounds.training.projection import ProjectedStep
+from hbounds.training.schedule import Iteration
 
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
-_SPIKE = 2.0  # times the recent norm, past which a gradient is cut
+
+class Optimizer(Protocol):
+    """What a trainer updates its stack with."""
+
+    def step(self, by_block: Sequence[Gradients], rows: int, iteration: Iteration) -> None:
+        """Update every cell, from each block's gradients, which are sums over so many `rows`."""
+
+    def state(self) -> dict[str, Tensor]:
+        """The tensors that a checkpoint must hold, by reference."""
 
 
 class StackSgd:
-    """With momentum and weight decay, as in torch.optim, and within the set.
-
-    A small call costs more than its arithmetic, so all of a cell's parameters share one row.
-    """
+    """m ← momentum·m + g, and θ ← Π(θ − rate·m), with g the mean gradient, as in torch.optim."""
 
     def __init__(
-        self, stack: Stack, rates: Tensor, geometries: list[Geometry], settings: TrainingSettings
+        self, stack: Stack, rates: Sequence[float], momentum: float, weight_decay: float
     ) -> None:
-        self.stack, self.settings, self.constraints = stack, settings, stack.constraints()
-        self.mean = self._joined(stack.parameters).zero_()
-        self.gradient, self.ease = self.mean.clone(), self.mean.clone()
-        self.rates = rates.to(self.mean)[:, None].repeat(1, self.mean.shape[1])
-        parts = stack.parameters, self._by_name(self.mean), self._by_name(self.ease)
-        self._parts = {n: torch.atleast_3d([part[n] for part in parts]) for n in stack.parameters}
-        self.multipliers = {
-            name: torch.zeros_like(self._parts[name][0][:, :1])
-            for name, constraint in (self.constraints or {}).items()
-            if constraint.centred and any(stack.zero_sum)
-        }
-        self.centring = rates.new_tensor(stack.zero_sum)[:, None, None]
+        self.stack = stack
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.peak_rates = _for_each_coordinate(stack, rates)
+        self.projected_step = ProjectedStep(stack)
+        self.velocities = _zeros_like(stack)
 
-    def _joined(self, tensors: dict[str, Tensor], out: Tensor | None = None) -> Tensor:
-        cells = len(self.stack)
-        return torch.cat([tensors[n].reshape(cells, -1) for n in self.stack.parameters], 1, out=out)
-
-    def _by_name(self, joined: Tensor) -> dict[str, Tensor]:
-        named = self.stack.parameters
-        parts = joined.split([p[0].numel() for p in named.values()], 1)
-        return {name: part.view_as(named[name]) for name, part in zip(named, parts, strict=True)}
-
-    def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
-        """The `count`-th update, from gradients summed over `rows`, at `share` of the peak rate."""
-        self._take(gradients, rows)
-        self.mean.mul_(self.settings.momentum).add_(self.gradient, alpha=1 / rows)
-        torch.mul(self.rates, share, out=self.ease)
-        self._move()
-
-    def _take(self, gradients: dict[str, Tensor], rows: int) -> None:
-        self._joined(gradients, self.gradient)
-        if decay := self.settings.weight_decay:
-            self.gradient.add_(self._joined(self.stack.parameters), alpha=rows * decay)
-
-    def _move(self) -> None:
-        """Against the `mean` times the `ease`, and back into the set in that same metric.
-
-        In any other metric the steps would come to rest short of the minimizer. A zero sum takes
-        one step of Dykstra's method, whose multiplier is kept: at rest, it is exact.
-        """
-        for name, (rows, mean, ease) in self._parts.items():
-            rows.addcmul_(mean, ease, value=-1)
-            if not self.constraints or name not in self.constraints:
-                continue
-            if (multiplier := self.multipliers.get(name)) is not None:
-                rows.addcmul_(multiplier, ease, value=-1)
-            if math.isfinite((ball := self.constraints[name].ball).radius):
-                rows.copy_(ball.nearest(rows, ease))
-            if multiplier is not None:
-                excess = rows.sum(1, True).mul_(self.centring).div_(ease.sum(1, True))
-                multiplier.add_(excess)
-                rows.addcmul_(excess, ease, value=-1)
-        if not self.constraints:
-            self.stack.project_()
+    def step(self, by_block: Sequence[Gradients], rows: int, iteration: Iteration) -> None:
+        gradients = _whole_gradients(self.stack, by_block, rows * self.weight_decay)
+        step_sizes = {}
+        for name, velocity in self.velocities.items():
+            velocity.mul_(self.momentum).add_(gradients[name], alpha=1 / rows)
+            step_sizes[name] = self.peak_rates[name] * iteration.rate_share
+        self.projected_step.take(self.velocities, step_sizes)
 
     def state(self) -> dict[str, Tensor]:
-        kinds = {"mean": self._by_name(self.mean), "multiplier": self.multipliers}
-        return {f"{kind}.{name}": t for kind, own in kinds.items() for name, t in own.items()}
+        multipliers = self.projected_step.multipliers
+        return prefixed("mean", self.velocities) | prefixed("multiplier", multipliers)
 
 
-class StackAdam(StackSgd):
-    """A first layer moves as if the features were centred and of unit range.
+@dataclass(frozen=True)
+class AdamOptions:
+    first_moment_decay: float = 0.9  # β₁, as Kingma and Ba have it
+    second_moment_decay: float = 0.99  # β₂: a shorter memory than their 0.999, for short runs
+    epsilon: float = 1e-6  # keeps the step finite where a gradient is 0
+    # A gradient's norm is cut to `spike_factor` times its recent norm, plus `spike_allowance`,
+    # which lets a norm of 0 grow again. A step weighs `recent_weight` in that norm. All by trial.
+    spike_factor: float = 2.0
+    spike_allowance: float = 1.0
+    recent_weight: float = 0.1
 
-    That changes the path, not the set or the objective, and spares most of the steps that
-    features on [0, 1] would otherwise cost. Centring needs a free bias.
+
+OPTIONS = AdamOptions()
+
+
+class StackAdam:
+    """Adam (Kingma and Ba, 2015), with spikes of the gradient clipped and each step projected.
+
+    A first layer W·x + b moves as if the features were centred and of unit range: W's rate is
+    divided by each feature's extent, and the bias that takes the step is b + W·centre. That changes
+    the path, but neither the set nor the objective, and it spares most of the steps that features
+    on [0, 1] would cost. Centring needs a bias without a bound.
     """
 
     def __init__(
-        self, stack: Stack, rates: Tensor, geometries: list[Geometry], settings: TrainingSettings
+        self,
+        stack: Stack,
+        rates: Sequence[float],
+        geometries: Sequence[Geometry],
+        weight_decay: float = 0.0,
+        options: AdamOptions = OPTIONS,
     ) -> None:
-        super().__init__(stack, rates, geometries, settings)
-        self.square = torch.zeros_like(self.mean)
-        self.usual = torch.zeros_like(self.mean[:, 0])  # the gradient's recent norm
-        self.centre, self._slopes = None, self._by_name(self.gradient)
+        self.stack = stack
+        self.weight_decay = weight_decay
+        self.options = options
+        self.peak_rates = _for_each_coordinate(stack, rates)
+        self.projected_step = ProjectedStep(stack)
+        self.first_moments = _zeros_like(stack)
+        self.second_moments = _zeros_like(stack)
+        self.recent_norm = next(iter(stack.parameters.values())).new_zeros(len(stack))
+        # A set that declares no constraints has only its Euclidean projection, which is the right
+        # one only if all coordinates have one step size.
+        self.shares_second_moment = stack.constraints() is None
+
+        self.centre: Tensor | None = None  # [cells, 1, d]
         if stack.affine:
-            pairs = (torch.stack([g.centre.to(rates), g.extent.to(rates)]) for g in geometries)
-            centre, extent = torch.stack([*pairs], 1)[:, :, None]
-            self._by_name(self.rates)["weight"].div_(extent)
-            self.centre = centre if math.isinf(stack.hypothesis.B) else None
+            weight = stack.parameters["weight"]
+            extent = torch.stack([geometry.extent.to(weight) for geometry in geometries])
+            centre = torch.stack([geometry.centre.to(weight) for geometry in geometries])
+            self.peak_rates["weight"] = self.peak_rates["weight"] / extent[:, None]
+            if math.isinf(stack.hypothesis.B):
+                self.centre = centre[:, None]
 
-    def step(self, gradients: dict[str, Tensor], rows: int, count: int, share: float) -> None:
-        self._take(gradients, rows)
-        if self.centre is not None:
-            weight, bias = self._parts["weight"][0], self._parts["bias"][0]
-            self._slopes["weight"].addcmul_(self._slopes["bias"][..., None], self.centre, value=-1)
-            bias.baddbmm_(weight, self.centre.mT)
-        self._clip(count)
-        squares = self.gradient.square()
-        if self.constraints is None:  # the set's own projection suits only one moment for all
-            squares = squares.mean(1, keepdim=True)
-        self.mean.lerp_(self.gradient, 1 - _MEAN_DECAY)
-        sizes = self.square.lerp_(squares, 1 - _SQUARE_DECAY).sqrt().add_(1e-6)
-        correction = math.sqrt(1 - _SQUARE_DECAY**count) / (1 - _MEAN_DECAY**count)
-        torch.div(self.rates, sizes, out=self.ease).mul_(share * correction)
-        self._move()
-        if self.centre is not None:
-            bias.baddbmm_(weight, self.centre.mT, alpha=-1)
+    def step(self, by_block: Sequence[Gradients], rows: int, iteration: Iteration) -> None:
+        gradients = _whole_gradients(self.stack, by_block, rows * self.weight_decay)
+        gradients = self._centred(gradients)
+        gradients = self._clipped(gradients, iteration)
+        self._update_moments(gradients)
+        step_sizes = self._step_sizes(iteration)
 
-    def _clip(self, count: int) -> None:
+        self._shift_bias(+1)
+        self.projected_step.take(self.first_moments, step_sizes)
+        self._shift_bias(-1)
+
+    def _centred(self, gradients: Gradients) -> Gradients:
+        """The gradients in the parameters (W, b + W·centre)."""
+        if self.centre is None:
+            return gradients
+        in_bias = gradients["bias"][..., None]
+        in_weight = gradients["weight"].addcmul(in_bias, self.centre, value=-1)
+        return gradients | {"weight": in_weight}
+
+    def _shift_bias(self, sign: int) -> None:
+        """b ← b ± W·centre."""
+        if self.centre is not None:
+            weight = self.stack.parameters["weight"]
+            bias = self.stack.parameters["bias"][..., None]
+            bias.baddbmm_(weight, self.centre.mT, alpha=sign)
+
+    def _clipped(self, gradients: Gradients, iteration: Iteration) -> Gradients:
         """One badly scored row can make an exponential loss's gradient huge, which kills units."""
-        size = torch.linalg.vector_norm(self.gradient, dim=1)
-        kept = size if count == 1 else size.minimum((_SPIKE * self.usual).add_(1))
-        self.usual.lerp_(kept, max(0.1, 1 / count))
-        self.gradient.mul_((kept / size).nan_to_num_(1.0)[:, None])
+        options = self.options
+        norm = torch.linalg.vector_norm(flattened(gradients), dim=1)
+        clipped_norm = norm
+        if iteration.done > 0:
+            limit = options.spike_factor * self.recent_norm + options.spike_allowance
+            clipped_norm = norm.minimum(limit)
+        # Over the first steps the recent norm is the plain mean.
+        self.recent_norm.lerp_(clipped_norm, max(options.recent_weight, 1 / (iteration.done + 1)))
+
+        factor = (clipped_norm / norm).nan_to_num(1.0)  # 0/0 where the gradient vanishes
+        return {name: per_cell(factor, like=one) * one for name, one in gradients.items()}
+
+    def _update_moments(self, gradients: Gradients) -> None:
+        squares = {name: gradient.square() for name, gradient in gradients.items()}
+        if self.shares_second_moment:
+            mean_square = flattened(squares).mean(1)
+            squares = {name: per_cell(mean_square, like=one) for name, one in squares.items()}
+        for name, gradient in gradients.items():
+            self.first_moments[name].lerp_(gradient, 1 - self.options.first_moment_decay)
+            self.second_moments[name].lerp_(squares[name], 1 - self.options.second_moment_decay)
+
+    def _step_sizes(self, iteration: Iteration) -> dict[str, Tensor]:
+        """rate / (√v + ε), corrected for the moments' start at 0."""
+        options = self.options
+        count = iteration.done + 1
+        first_correction = 1 - options.first_moment_decay**count
+        second_correction = 1 - options.second_moment_decay**count
+        factor = iteration.rate_share * (math.sqrt(second_correction) / first_correction)
+        return {
+            name: self.peak_rates[name] / (moment.sqrt() + options.epsilon) * factor
+            for name, moment in self.second_moments.items()
+        }
 
     def state(self) -> dict[str, Tensor]:
-        squares = {f"square.{name}": t for name, t in self._by_name(self.square).items()}
-        return super().state() | squares | {"usual": self.usual}
+        return {
+            **prefixed("mean", self.first_moments),
+            **prefixed("square", self.second_moments),
+            **prefixed("multiplier", self.projected_step.multipliers),
+            "usual": self.recent_norm,
+        }
 
 
-OPTIMIZERS = {"adam": StackAdam, "sgd": StackSgd}
+def flattened(tensors: dict[str, Tensor]) -> Tensor:
+    """All of each cell's values in one row, [cells, ·]."""
+    return torch.cat([tensor.reshape(len(tensor), -1) for tensor in tensors.values()], dim=1)
+
+
+def per_cell(values: Tensor, like: Tensor) -> Tensor:
+    """A value for each cell, [cells], shaped to broadcast against a tensor [cells, …]."""
+    return values.view(-1, *[1] * (like.ndim - 1))
+
+
+def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors under the names that they have in a checkpoint."""
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _whole_gradients(stack: Stack, by_block: Sequence[Gradients], decay: float) -> Gradients:
+    """The blocks' gradients joined along the cells, plus `decay` times the parameters."""
+    gradients = {}
+    for name, parameter in stack.parameters.items():
+        gradient = torch.cat([block[name] for block in by_block])
+        gradients[name] = gradient.add(parameter, alpha=decay) if decay else gradient
+    return gradients
+
+
+def _zeros_like(stack: Stack) -> dict[str, Tensor]:
+    return {name: torch.zeros_like(parameter) for name, parameter in stack.parameters.items()}
+
+
+def _for_each_coordinate(stack: Stack, rates: Sequence[float]) -> dict[str, Tensor]:
+    """Each cell's rate, repeated to the shape of each parameter."""
+    return {
+        name: per_cell(parameter.new_tensor(rates), like=parameter).expand_as(parameter)
+        for name, parameter in stack.parameters.items()
+    }

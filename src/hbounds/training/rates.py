@@ -1,37 +1,68 @@
-"""The size of the scores that a loss asks for, which scales the default learning rate."""
+"""The size of the scores that a loss asks for, by which the default learning rate is multiplied.
 
+A built-in loss declares that size as its `scale`. Any other is matched to the built-in loss that it
+resembles most, so that a function which equals a built-in loss trains at that loss's rate.
+"""
+
+from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
+from torch import Tensor
 
 from hbounds.losses.base import Loss
 from hbounds.losses.catalog import LOSSES
 from hbounds.losses.spec import LossSpec
 
-_STRETCHES = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 0.2)
+
+@dataclass(frozen=True)
+class MatchingOptions:
+    """The numbers were found by trial."""
+
+    rows: int = 512  # of random scores, on which two losses are compared
+    label_lead: float = 1.5  # added to the label's score, as in a model that is partly trained
+    log10_sizes: tuple[float, float] = (-1.0, 0.2)  # the rows' sizes range over these powers of 10
+    # A built-in loss is tried on the scores divided by each of these. Of equals, the first wins.
+    stretches: tuple[float, ...] = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 0.2)
+    least_correlation: float = 0.5  # below it nothing matches, and the scale is 1
+
+
+OPTIONS = MatchingOptions()
 
 
 def score_scale(loss: Loss, classes: int) -> float:
-    return loss.scale or _scale_of_nearest(loss, classes)
+    """The loss's declared scale, or else that of the built-in loss that it resembles most."""
+    return loss.scale or _matched_scale(loss, classes)
 
 
 @lru_cache(maxsize=256)
 @torch.no_grad()
-def _scale_of_nearest(loss: Loss, classes: int) -> float:
-    """Of the built-in loss, on stretched scores, whose values correlate best with this one's.
+def _matched_scale(loss: Loss, classes: int, options: MatchingOptions = OPTIONS) -> float:
+    """s·(the scale of ℓ), for the built-in ℓ(h/s, y) whose values correlate best with the loss."""
+    scores, labels = _trial_scores(classes, options)
+    values = loss(scores, labels).double()
+    built_in = [LossSpec(name).build() for name in LOSSES]
 
-    So the rate follows from the function: one that equals a built-in loss trains at its rate.
-    """
+    best_correlation = options.least_correlation
+    best_scale = 1.0
+    for stretch in options.stretches:
+        for known in built_in:
+            if not (known.termwise and known.scale):
+                continue
+            known_values = known(scores / stretch, labels)
+            correlation = float(torch.stack([values, known_values]).corrcoef()[0, 1])
+            if correlation > best_correlation + 1e-9:  # by more than rounding
+                best_correlation = correlation
+                best_scale = stretch * known.scale
+    return best_scale
+
+
+def _trial_scores(classes: int, options: MatchingOptions) -> tuple[Tensor, Tensor]:
+    """Fixed random scores [rows, classes] and labels [rows], on the CPU."""
     generator = torch.Generator().manual_seed(0)
-    scores = torch.randn(512, classes, generator=generator, dtype=torch.float64, device="cpu")
-    labels = torch.arange(len(scores), device="cpu") % classes
-    scores[range(len(scores)), labels] += 1.5
-    scores *= torch.logspace(-1, 0.2, len(scores), dtype=torch.float64, device="cpu")[:, None]
-    values, best, scale = loss(scores, labels).double(), 0.5, 1.0
-    known_losses = [known for name in LOSSES if (known := LossSpec(name).build()).termwise]
-    for stretch in _STRETCHES:
-        for known in known_losses:
-            match = torch.stack([values, known(scores / stretch, labels)]).corrcoef()[0, 1]
-            if known.scale and match > best + 1e-9:
-                best, scale = float(match), stretch * known.scale
-    return scale
+    rows = torch.arange(options.rows, device="cpu")
+    labels = rows % classes
+    scores = torch.randn(len(rows), classes, generator=generator, dtype=torch.float64, device="cpu")
+    scores[rows, labels] += options.label_lead
+    sizes = torch.logspace(*options.log10_sizes, len(rows), dtype=torch.float64, device="cpu")
+    return scores * sizes[:, None], labels

@@ -1,47 +1,73 @@
-"""The training loop: every cell of a stack, whatever its loss, in one batched program."""
+"""A task to train on, and how the one loop (`loop.py`) is set up for it."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar
-
-import torch
-from torch import Tensor
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from hbounds.attacks.threat import Threat
+from hbounds.certificates.catalog import certifier_of
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.losses.base import Loss
-from hbounds.training.batches import Batch, Examples, Sampler
-from hbounds.training.block import Block, blocks
-from hbounds.training.network import LiveNetwork
+from hbounds.training.adversaries import Adversary, ClosedFormAdversary, PgdAdversary
+from hbounds.training.batches import AVERAGED_LABELS, Examples, Sampler, Stream
+from hbounds.training.block import Block
+from hbounds.training.loop import Trainer
+from hbounds.training.mixing import runs_of
+from hbounds.training.network import LiveNetwork, NetworkBlock, NetworkOptimizers
 from hbounds.training.objectives import PGD, Objective
-from hbounds.training.optimizer import OPTIMIZERS
+from hbounds.training.optimizer import Optimizer, StackAdam, StackSgd
 from hbounds.training.rates import score_scale
+from hbounds.training.schedule import Schedule
 from hbounds.training.settings import TrainingSettings
 
-WARM_SHARE = 0.6  # of the steps, spent on the warm-start loss
-_SGD_RATE = 0.05
+
+@dataclass(frozen=True)
+class TrainerKind:
+    full_batch: bool = False  # every step sees every row, in order
+    live_networks: bool = False  # each cell is a user's network, which takes its step alone
+
+
+# By the name that a set declares as its `trainer`.
+TRAINERS = {
+    "minibatch": TrainerKind(),
+    "full_batch": TrainerKind(full_batch=True),
+    "network": TrainerKind(live_networks=True),
+}
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    sgd_rate: float = 0.05  # SGD's default peak rate: a usual one with momentum 0.9
+    # On a CPU, one tensor of a block's attack has at most so many values, so that a few of them
+    # stay in the cache.
+    block_values: int = 2**19
+    # The closed form looks at every pair of classes. Past so many, PGD costs less.
+    closed_form_classes: int = 100
+
+
+OPTIONS = TaskOptions()
 
 
 @dataclass(frozen=True)
 class Learner:
-    """One model to train. Without a `rate` it gets its set's default."""
+    """One model to train."""
 
     loss: Loss
-    warm_start: Loss
+    warm_start: Loss  # the loss of the first part of the schedule
     seed: int
-    rate: float | None = None
+    rate: float | None = None  # the peak rate, in place of the set's default
     start: Stack | None = None  # in place of a fresh member
     sample: Examples | None = None  # in place of the task's examples
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a trainer is given. The examples are on the device to train on.
+    """Some learners to train as one stack, on the device that the examples are on.
 
-    Where learners have samples of their own, the `examples` still size the batches and steps.
+    Where learners have samples of their own, the `examples` still size the batches and the steps.
     """
 
     hypothesis: HypothesisSet
@@ -50,154 +76,161 @@ class Task:
     threat: Threat
     settings: TrainingSettings
     objective: Objective = PGD
-
-    def trainer(self) -> "Trainer":
-        """The one that the set chooses."""
-        return TRAINERS[self.hypothesis.trainer](self)
-
-
-class Trainer:
-    """It brings `stack` from fresh members to trained ones, in `steps` calls of `step`."""
-
-    cells_in_block: ClassVar[int | None] = None
-
-    def __init__(self, task: Task) -> None:
-        self.task, settings, examples = task, task.settings, task.examples
-        (rows, features), classes = examples.stored.shape, examples.mass.shape[1]
-        seeds, losses = [one.seed for one in task.learners], [one.loss for one in task.learners]
-        ball = BALLS[task.threat.norm](task.threat.gamma * task.objective.adversarial)
-        streams = [(one.seed, one.sample or examples) for one in task.learners]
-        self.sampler = Sampler(examples, streams, self.batch_size, ball, settings)
-        self.dtype, members = self.sampler.dtype, task.hypothesis.stack_class()
-        own = {sample for _, sample in streams}
-        shapes = {e: Geometry.of(e.stored, classes, e.divisor, e.image) for e in own}
-        self.geometries = [shapes[sample] for _, sample in streams]
-        fresh, *others = (
-            members.fresh(task.hypothesis, task.threat.norm, shape, [seed], [loss.zero_sum])
-            for shape, seed, loss in zip(self.geometries, seeds, losses, strict=True)
-        )
-        self.stack = fresh.joined(*others).to(self.sampler.device, self.dtype)
-        for model, start in zip(self.stack, (one.start for one in task.learners), strict=True):
-            for name, parameter in start.parameters.items() if start else ():
-                model.parameters[name].copy_(parameter)
-        # A running mean of the iterates, whose risk shows progress without the steps' noise.
-        self.averaged = self.stack.to(self.dtype)
-        default = members.default_rate(task.hypothesis, features)
-        usual = [default * score_scale(loss, classes) for loss in losses]
-        usual = [_SGD_RATE] * len(losses) if settings.optimizer == "sgd" else usual
-        self.rates = [one.rate or rate for one, rate in zip(task.learners, usual, strict=True)]
-        self.steps, self.done = settings.steps_for(rows), 0
-        # For each cell: whether a slope was NaN although its weights were of an ordinary size.
-        self.nan_slope = torch.zeros(len(seeds), dtype=torch.bool, device=self.sampler.device)
-        self._trusted = fresh.affine and all(loss.minimum_source == "certified" for loss in losses)
-        shared = self.sampler, task.threat.to(self.dtype), self.cells_in_block
-        warm_starts = [one.warm_start for one in task.learners]
-        self._warm_blocks = [*blocks(self.stack, warm_starts, *shared)]
-        self._blocks = [*blocks(self.stack, losses, *shared)]
+    options: TaskOptions = OPTIONS
 
     @property
-    def batch_size(self) -> int | None:
-        return self.task.settings.batch_size
+    def losses(self) -> list[Loss]:
+        return [learner.loss for learner in self.learners]
 
-    @torch.no_grad()
-    def step(self) -> None:
-        progress = self.done / self.steps
-        drawn = replace(self.sampler.draw(self.done), progress=progress)
-        self.done += 1
-        share = min(1.0, self.done / (0.03 * self.steps)) * math.cos(math.pi / 2 * progress) ** 2
-        self._update(self._warm_blocks if progress < WARM_SHARE else self._blocks, drawn, share)
-        means, now = (stack.tensors().values() for stack in (self.averaged, self.stack))
-        for mean, value in zip(means, now, strict=True):
-            if mean.is_floating_point():
-                mean.lerp_(value, min(1.0, 20 / self.steps))
+    @cached_property
+    def rates(self) -> list[float]:
+        """Each learner's peak rate."""
+        return [learner.rate or self._default_rate(learner.loss) for learner in self.learners]
 
-    def finished(self) -> Stack:
-        while self.done < self.steps:
-            self.step()
-        return self.stack.exactly_inside()
+    def trainer(self) -> Trainer:
+        """A trainer at its first step, of the kind that the set declares."""
+        sampler = self._sampler()
+        stack = self._initial_stack().to(sampler.device, sampler.dtype)
+        self._copy_starts_into(stack)
 
-    def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
-        """One step of every cell, at this `share` of its peak rate."""
-        raise NotImplementedError
+        networks = self._live_networks(stack) if self._kind.live_networks else []
+        warm_starts = [learner.warm_start for learner in self.learners]
+        # Only a user's network or loss can be to blame for a NaN.
+        certified = all(loss.minimum_source == "certified" for loss in self.losses)
+        return Trainer(
+            stack=stack,
+            batches=sampler,
+            objective=self.objective,
+            blocks=self._blocks(stack, self.losses, sampler, networks),
+            warm_start_blocks=self._blocks(stack, warm_starts, sampler, networks),
+            optimizer=NetworkOptimizers(networks) if networks else self._stack_optimizer(stack),
+            schedule=Schedule(self.settings.steps_for(len(self.examples.stored))),
+            watches_for_nan=not (stack.affine and certified),
+        )
 
-    def _watch(self, cells: slice, gradients: dict[str, Tensor]) -> None:
-        """Divergence makes the weights or the slopes huge before anything becomes NaN."""
-        if gradients and not self._trusted:
-            slope = torch.cat([g.reshape(len(g), -1) for g in gradients.values()], 1)
-            sizes = [self.stack.parameters[n][cells].reshape(len(slope), -1) for n in gradients]
-            ordinary = (torch.cat(sizes, 1).abs().amax(1) < 100) & ~(slope.abs() > 1e6).any(1)
-            self.nan_slope[cells] |= slope.sum(1).isnan() & ordinary
+    @property
+    def _kind(self) -> TrainerKind:
+        return TRAINERS[self.hypothesis.trainer]
 
-    def state(self) -> dict[str, Tensor]:
-        """Every tensor that a checkpoint needs, by reference."""
-        stacks = {"parameter": self.stack, "averaged": self.averaged}
-        named = {f"{kind}.{n}": t for kind, s in stacks.items() for n, t in s.tensors().items()}
-        return named | {"nan_slope": self.nan_slope}
+    @property
+    def _features(self) -> int:
+        return self.examples.stored.shape[1]
 
+    @property
+    def _classes(self) -> int:
+        return self.examples.mass.shape[1]
 
-class MinibatchTrainer(Trainer):
-    """All cells take their step in one batched program."""
+    @property
+    def _streams(self) -> list[Stream]:
+        return [Stream(one.seed, one.sample or self.examples) for one in self.learners]
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        rates = torch.tensor(self.rates, dtype=self.dtype, device=self.sampler.device)
-        optimizer = OPTIMIZERS[task.settings.optimizer]
-        self.optimizer = optimizer(self.stack, rates, self.geometries, task.settings)
+    @cached_property
+    def _geometries(self) -> list[Geometry]:
+        """That of each learner's examples."""
+        samples = [stream.examples for stream in self._streams]
+        by_sample = {
+            sample: Geometry.of(sample.stored, self._classes, sample.divisor, sample.image)
+            for sample in set(samples)
+        }
+        return [by_sample[sample] for sample in samples]
 
-    def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
-        gradients, *others = found = [
-            self.task.objective.gradients(block, drawn.for_cells(block.streams)) for block in parts
+    def _default_rate(self, loss: Loss) -> float:
+        if self.settings.optimizer == "sgd":
+            return self.options.sgd_rate
+        rate = self.hypothesis.stack_class().default_rate(self.hypothesis, self._features)
+        return rate * score_scale(loss, self._classes)
+
+    def _sampler(self) -> Sampler:
+        radius = self.threat.gamma if self.objective.adversarial else 0.0
+        return Sampler(
+            examples=self.examples,
+            streams=self._streams,
+            size=None if self._kind.full_batch else self.settings.batch_size,
+            ball=BALLS[self.threat.norm](radius),
+            settings=self.settings,
+        )
+
+    def _initial_stack(self) -> Stack:
+        """A fresh member for each learner."""
+        fresh = self.hypothesis.stack_class().fresh
+        members = [
+            fresh(self.hypothesis, self.threat.norm, geometry, [one.seed], [one.loss.zero_sum])
+            for one, geometry in zip(self.learners, self._geometries, strict=True)
         ]
-        if others:
-            gradients = {name: torch.cat([part[name] for part in found]) for name in gradients}
-        self._watch(slice(None), gradients)
-        self.optimizer.step(gradients, drawn.x.shape[1], self.done, share)
+        return members[0].joined(*members[1:])
 
-    def state(self) -> dict[str, Tensor]:
-        return super().state() | self.optimizer.state()
+    def _copy_starts_into(self, stack: Stack) -> None:
+        for member, learner in zip(stack, self.learners, strict=True):
+            if learner.start is not None:
+                for name, parameter in learner.start.parameters.items():
+                    member.parameters[name].copy_(parameter)
 
-
-class FullBatchTrainer(MinibatchTrainer):
-    """Every step sees every row, in order."""
-
-    batch_size = None
-
-
-class NetworkTrainer(Trainer):
-    """A user's networks, one after another: attacked in eval mode, and updated in train mode."""
-
-    cells_in_block = 1
-
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        features = task.examples.stored.shape[1]
-        self.networks = [
-            LiveNetwork(self.stack[cell], features, one.seed, self.rates[cell], task.settings)
-            for cell, one in enumerate(task.learners)
+    def _live_networks(self, stack: Stack) -> list[LiveNetwork]:
+        return [
+            LiveNetwork(member, self._features, learner.seed, rate, self.settings)
+            for member, learner, rate in zip(stack, self.learners, self.rates, strict=True)
         ]
 
-    def _update(self, parts: list[Block], drawn: Batch, share: float) -> None:
-        for cell, (block, live) in enumerate(zip(parts, self.networks, strict=True)):
-            live.reseed(self.done)
-            block = replace(block, differentiate=live.gradients)
-            batch = drawn.for_cells(block.streams).in_rows()
-            with live.precision():
-                gradients = self.task.objective.gradients(block, batch)
-            self._watch(slice(cell, cell + 1), gradients)
-            live.update(gradients, batch, share)
+    def _stack_optimizer(self, stack: Stack) -> Optimizer:
+        settings = self.settings
+        if settings.optimizer == "sgd":
+            return StackSgd(stack, self.rates, settings.momentum, settings.weight_decay)
+        return StackAdam(stack, self.rates, self._geometries, settings.weight_decay)
 
-    def state(self) -> dict[str, Tensor]:
-        own = enumerate(live.state() for live in self.networks)
-        return super().state() | {f"{i}.{n}": t for i, state in own for n, t in state.items()}
+    def _blocks(
+        self, stack: Stack, losses: list[Loss], sampler: Sampler, networks: list[LiveNetwork]
+    ) -> list[Block]:
+        """The cells in order, cut into blocks that each have one kind of adversary."""
+        threat = self.threat.to(sampler.dtype)
+        adversary_classes = [self._adversary_class(stack, loss) for loss in losses]
+        most_cells = 1 if networks else self._most_cells_in_block(sampler)
+        blocks: list[Block] = []
+        for adversary_class, run in runs_of(adversary_classes):
+            for cells in _even_parts(run, most_cells):
+                adversary: Adversary | None = None
+                if sampler.ball.radius:
+                    adversary = adversary_class.of(stack[cells], losses[cells], self.settings)
+                block = Block(
+                    stack=stack[cells],
+                    losses=losses[cells],
+                    streams=sampler.stream_of_cell[cells],
+                    threat=threat,
+                    adversary=adversary,
+                    one_hot=sampler.draws_labels,
+                )
+                if networks:
+                    block = NetworkBlock(**vars(block), live=networks[cells.start])
+                blocks.append(block)
+        return blocks
+
+    def _adversary_class(self, stack: Stack, loss: Loss) -> type[PgdAdversary]:
+        plain_ball = self.threat.gamma > 0 and self.threat.clip is None
+        if plain_ball and self._classes <= self.options.closed_form_classes:
+            certifier = certifier_of(stack)
+            if certifier and certifier.has_closed_form(loss):
+                return ClosedFormAdversary
+        return PgdAdversary
+
+    def _most_cells_in_block(self, sampler: Sampler) -> int:
+        if sampler.device.type == "cuda":
+            return len(self.learners)
+        labels = 1 if sampler.draws_labels else min(self._classes, AVERAGED_LABELS)
+        units = self.hypothesis.width(self._classes)
+        values_per_row = max(self._features, units, self._classes * labels // 2)
+        return max(1, self.options.block_values // (values_per_row * sampler.size))
 
 
-TRAINERS: dict[str, type[Trainer]] = {
-    "minibatch": MinibatchTrainer,
-    "full_batch": FullBatchTrainer,
-    "network": NetworkTrainer,
-}
+def _even_parts(cells: slice, most: int) -> Iterator[slice]:
+    """As few slices of at `most` so many cells as cover these, and of about equal length."""
+    count = cells.stop - cells.start
+    length = math.ceil(count / math.ceil(count / most))
+    for first in range(cells.start, cells.stop, length):
+        yield slice(first, min(first + length, cells.stop))
 
 
 def without_autograd(hypothesis: HypothesisSet, losses: Iterable[Loss]) -> bool:
-    """Whether all slopes are worked by hand. Inference mode then halves a small call's cost."""
+    """Whether every gradient is worked by hand, so that a job can run in inference mode.
+
+    That mode halves the cost of a call on small tensors.
+    """
     return hypothesis.stack_class().affine and all(loss.hand_derived for loss in losses)

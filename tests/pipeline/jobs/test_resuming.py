@@ -22,7 +22,7 @@ from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
 from hbounds.store.ownership import record_run
 from hbounds.store.records import FORMAT, Record
-from hbounds.training.trainer import MinibatchTrainer
+from hbounds.training.loop import Trainer
 from tests.sweeps import LEAN, TINY, command, run_jobs, stored_times, sweep, write_config
 
 GRID = {"hypotheses": {"net": {"kind": "relu", "hidden": 8}}, "gamma": [0.05], "seeds": [0, 1]}
@@ -101,7 +101,7 @@ def test_edits_after_planning_cannot_reach_a_queued_job(tmp_path):
 
 
 def interrupt_at(monkeypatch, at, how):
-    plain, taken = MinibatchTrainer.step, []
+    plain, taken = Trainer.step, []
 
     def step(trainer):
         plain(trainer)
@@ -109,7 +109,7 @@ def interrupt_at(monkeypatch, at, how):
         if len(taken) == at:
             how()
 
-    monkeypatch.setattr(MinibatchTrainer, "step", step)
+    monkeypatch.setattr(Trainer, "step", step)
     return taken
 
 

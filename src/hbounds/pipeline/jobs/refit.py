@@ -1,4 +1,4 @@
-"""Training a cell once more, on its evaluation rows too."""
+"""Train a cell once more, on its evaluation rows too, for `hbounds export --refit`."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from hbounds.config.grid import Cell
 from hbounds.core.errors import InputError
-from hbounds.data.dataset import Points
+from hbounds.data.dataset import Dataset, Points
 from hbounds.hypotheses.stack import Stack
 from hbounds.pipeline.jobs.context import DataContext, learner
 from hbounds.pipeline.jobs.device import claimed_device
@@ -15,20 +15,39 @@ from hbounds.training.trainer import Task
 
 
 def refitted(store: Store, cell: Cell) -> tuple[Stack, int]:
-    """With the rate that the cell chose, and how many rows it took."""
+    """The model, trained at the rate that the cell chose, and the number of its rows."""
     if not cell.trained:
         raise InputError(f"cell {cell.id} is not trained by the sweep; leave out --refit")
+    rate = store.model(cell.id).values()["lr"]
     with claimed_device("auto") as device:
         context = DataContext(store, cell, device)
-        whole = replace(cell, train_size=None) if not cell.dataset.spec.is_endless else cell
-        train, test = whole.sample(context.data), context.data.test
-        labels = np.vstack([train.p, test.p if test.unpooled is None else test.unpooled])
-        given = [part.answers for part in (train, test) if part.answers is not None]
-        answers = np.vstack(given) if given else None
-        rows = Points(np.vstack([train.stored, test.stored]), labels, test.divisor, answers=answers)
-        one = learner(cell, cell.seed, store.model(cell.id).values()["lr"])
-        how = context.threat(cell.gamma), cell.training, cell.objective
-        model = Task(cell.set, [one], context.examples(cell, rows), *how).trainer().finished()
-    if not all(weights.isfinite().all() for weights in model.parameters.values()):
-        raise InputError(f"on all rows cell {cell.id} diverged; export one with a lower `lr`")
+        rows = _all_rows(cell, context.data)
+        task = Task(
+            hypothesis=cell.set,
+            learners=[learner(cell, cell.seed, rate)],
+            examples=context.examples(cell, rows),
+            threat=context.threat(cell.gamma),
+            settings=cell.training,
+            objective=cell.objective,
+        )
+        model = task.trainer().finished()
+    if not all(parameter.isfinite().all() for parameter in model.parameters.values()):
+        raise InputError(
+            f"cell {cell.id} diverged when trained on all rows; export one with a lower `lr`"
+        )
     return model.to("cpu"), len(rows)
+
+
+def _all_rows(cell: Cell, data: Dataset) -> Points:
+    """The training and the evaluation rows, each with its own label."""
+    # A generator has no last row, so there the cell's `train_size` stands.
+    if not cell.dataset.spec.is_endless:
+        cell = replace(cell, train_size=None)
+    train = cell.sample(data)
+    test = data.test
+    stored = np.vstack([train.stored, test.stored])
+    test_labels = test.p if test.unpooled is None else test.unpooled
+    labels = np.vstack([train.p, test_labels])
+    experts_answers = [part.answers for part in (train, test) if part.answers is not None]
+    answers = np.vstack(experts_answers) if experts_answers else None
+    return Points(stored, labels, test.divisor, answers=answers)

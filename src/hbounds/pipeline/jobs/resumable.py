@@ -1,48 +1,26 @@
-"""Running a trainer or an evaluation to its end, with progress messages and checkpoints."""
+"""Run a trainer or an evaluation to its end, with progress messages and checkpoints.
+
+The work's *state* is some named tensors, held by reference. A checkpoint is a copy of them, and
+resuming copies it back in place.
+"""
 
 import logging
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from hbounds.core.errors import Terminated
 from hbounds.core.signals import noting_signals
+from hbounds.evaluation.training_history import TrainingHistory
 from hbounds.store.progress import TERMINATED
 from hbounds.store.records import Record
-from hbounds.training.trainer import Trainer
+from hbounds.training.loop import Trainer
 
 log = logging.getLogger("hbounds")
-_REPORT_SECONDS = 15
-
-
-def rows_to_do(
-    checkpoint: Record, every: float, chunks: list[slice], state: dict[str, torch.Tensor]
-) -> Iterator[slice]:
-    """Those past the `checkpoint`, which restores the `state` and is renewed between them."""
-    done = _restored(checkpoint, state).get("rows", 0)
-    if done:
-        log.info("resuming at row %d", done)
-    saved = time.monotonic()
-    for rows in (slice(max(done, c.start), c.stop) for c in chunks if c.stop > done):
-        if time.monotonic() - saved > every:
-            checkpoint.write({"rows": rows.start}, _arrays(state))
-            log.info("row %d of about %d", rows.start, chunks[-1].stop)
-            saved = time.monotonic()
-        yield rows
-
-
-def _restored(checkpoint: Record, state: dict[str, torch.Tensor]) -> dict[str, Any]:
-    values, arrays = checkpoint.read() if checkpoint.exists() else ({}, {})
-    for name, array in arrays.items():
-        state[name].copy_(torch.from_numpy(array))
-    return values
-
-
-def _arrays(state: dict[str, torch.Tensor]) -> dict[str, Any]:
-    return {name: tensor.cpu().numpy() for name, tensor in state.items()}
+_REPORT_SECONDS = 15  # between two messages of progress
 
 
 def train_to_end(
@@ -50,33 +28,76 @@ def train_to_end(
     checkpoint: Record,
     every: float,
     notes: dict[str, Any],
-    after_step: Callable[[], None] = lambda: None,
+    history: TrainingHistory | None = None,
 ) -> None:
-    """Continue from `checkpoint`, if there is one. `notes` are JSON values saved along with it."""
+    """Train from the checkpoint, if there is one, and renew it `every` so many seconds.
+
+    The `notes` are JSON values to save with it. On SIGINT or SIGTERM it saves, and then raises.
+    """
     state = trainer.state()
-    if values := _restored(checkpoint, state):
-        trainer.done = values.pop("done")
-        notes.update(values)
+    saved = _restore(checkpoint, state)
+    if saved:
+        trainer.done = saved["done"]
+        if history:
+            history.restore(saved)
         log.info("resuming at step %d of %d", trainer.done, trainer.steps)
 
     def save() -> None:
-        checkpoint.write({**notes, "done": trainer.done}, _arrays(state))
+        estimates = history.saved() if history else {}
+        _save(checkpoint, {**notes, **estimates, "done": trainer.done}, state)
 
-    saved = reported = time.monotonic()
+    last_save = time.monotonic()
+    last_report = time.monotonic()
     with noting_signals() as signals:
         while trainer.done < trainer.steps and not signals:
             trainer.step()
-            after_step()
-            now = time.monotonic()
-            if now - reported > _REPORT_SECONDS:
+            if history:
+                history.record()
+            if time.monotonic() - last_report > _REPORT_SECONDS:
                 log.info("step %d of %d", trainer.done, trainer.steps)
-                reported = now
-            if now - saved > every:
+                last_report = time.monotonic()
+            if time.monotonic() - last_save > every:
                 save()
-                saved = time.monotonic()
+                last_save = time.monotonic()
         # Also at the end: a job killed while it stores the models must find the same stack again.
         save()
     if signal.SIGINT in signals:
         raise KeyboardInterrupt
     if signals:
         raise Terminated(f"{TERMINATED} at step {trainer.done}; a new run goes on from there")
+
+
+def rows_to_do(
+    checkpoint: Record, every: float, chunks: list[slice], state: dict[str, torch.Tensor]
+) -> Iterator[slice]:
+    """The chunks of rows that lie past the checkpoint, from which the `state` is restored.
+
+    Between two chunks, the checkpoint is renewed if it is older than `every` so many seconds.
+    """
+    done = _restore(checkpoint, state).get("rows", 0)
+    if done:
+        log.info("resuming at row %d", done)
+    last_save = time.monotonic()
+    for chunk in chunks:
+        if chunk.stop <= done:
+            continue
+        first = max(done, chunk.start)
+        if time.monotonic() - last_save > every:
+            _save(checkpoint, {"rows": first}, state)
+            log.info("row %d of about %d", first, chunks[-1].stop)
+            last_save = time.monotonic()
+        yield slice(first, chunk.stop)
+
+
+def _restore(checkpoint: Record, state: dict[str, torch.Tensor]) -> dict[str, Any]:
+    """Copy the checkpoint's arrays into the state, and give its other values; none if absent."""
+    if not checkpoint.exists():
+        return {}
+    values, arrays = checkpoint.read()
+    for name, array in arrays.items():
+        state[name].copy_(torch.from_numpy(array))
+    return values
+
+
+def _save(checkpoint: Record, values: dict[str, Any], state: dict[str, torch.Tensor]) -> None:
+    checkpoint.write(values, {name: tensor.cpu().numpy() for name, tensor in state.items()})

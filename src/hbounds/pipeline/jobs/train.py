@@ -1,186 +1,194 @@
-"""Train one stack of cells, and store each cell's model with its training curve."""
+"""Train one stack of cells, and store each cell's model with what is known of its training.
 
-import math
+A cell has one learner in the stack for each of its learning rates, and keeps the best of them.
+"""
+
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
-from hbounds.best_in_class.convex_fit import has_quick_gap, minimizes
+from hbounds.best_in_class.convergence import convergence_of
 from hbounds.config.frozen import freeze
 from hbounds.config.grid import Cell
 from hbounds.core.files import digest
 from hbounds.data.dataset import Dataset, Points
+from hbounds.evaluation import training_history
+from hbounds.evaluation.covering import covering_of, has_covering
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import estimated_risks, examined
-from hbounds.evaluation.settings import EvaluationSettings
-from hbounds.hypotheses.stack import Geometry, Stack
+from hbounds.evaluation.training_history import (
+    TrainingHistory,
+    affordable_pairs,
+    least_risks,
+    points_for_pairs,
+)
+from hbounds.evaluation.validation import quick_validation_scores
+from hbounds.hypotheses.stack import Geometry
 from hbounds.pipeline.jobs.context import JobContext, learner
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.models import model_arrays
-from hbounds.theory.finite_sample import Covering, independent_rows, ramp_constants
-from hbounds.training.batches import Examples
-from hbounds.training.objectives import PGD
-from hbounds.training.rates import score_scale
-from hbounds.training.trainer import Task, Trainer
+from hbounds.training.candidates import best_candidate
+from hbounds.training.trainer import Task
 
-# Shares of the steps after which the curve gets a point.
-_SNAPSHOTS = (0.005, 0.015, 0.04, 0.1, 0.4, 0.8, 1.0)
-_CERTIFIED = EvaluationSettings(attack_steps=1, branches=0, milp_programs=0, loss_branches=0)
-_Drawn = tuple[int, int | None]  # what tells the samples of a stack apart
+# A cell's seed and `train_size`. The cells of a stack that agree in them have the same rows.
+_SampleKey = tuple[int, int | None]
 
 
 def store_given(context: JobContext, cell: Cell) -> None:
-    """A model that needs no training: given weights, or a witness's constant scores."""
+    """Store a model that needs no training: a witness's constant scores, or given weights."""
     if cell.given:
         bias = np.array(cell.given)
         arrays = {"parameter.weight": np.zeros((len(bias), 1)), "parameter.bias": bias}
     else:
-        some = context.examples(cell, context.data.test[:2])
-        geometry = Geometry.of(some.stored, some.mass.shape[1], some.divisor, some.image)
-        shape = cell.norm, geometry, [cell.seed], [cell.loss.spec.zero_sum]
-        arrays = model_arrays(cell.set.stack_class().fresh(cell.set, *shape))
+        # A fresh member of such a set has the given weights, and needs the data only for its shape.
+        examples = context.examples(cell, context.data.test[:2])
+        classes = examples.mass.shape[1]
+        geometry = Geometry.of(examples.stored, classes, examples.divisor, examples.image)
+        fresh = cell.set.stack_class().fresh
+        model = fresh(cell.set, cell.norm, geometry, [cell.seed], [cell.loss.spec.zero_sum])
+        arrays = model_arrays(model)
     values = {"status": "ok", "steps": 0, "curve": [], "train_rows": 0}
     context.store.add_model(cell.id, {"cell": freeze(cell), **context.provenance, **values}, arrays)
 
 
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
-    first, settings = cells[0], cells[0].training
-    parts = {key: context.parted(cell) for key, cell in {_drawn(c): c for c in cells}.items()}
-    samples = {key: context.examples(first, data.train) for key, data in parts.items()}
-    learners = [
-        replace(learner(cell, cell.seed, rate), sample=samples[_drawn(cell)])
-        for cell in cells
-        for rate in cell.training.lr or [None]
-    ]
-    threat, usual = context.threat(first.gamma), _usual_examples(context, first)
-    trainer = Task(first.set, learners, usual, threat, settings, first.objective).trainer()
-    history = _History(context, cells, parts, trainer)
-    checkpoint = context.store.checkpoint(digest(history.notes["cells"]))
+    """Train the cells together, from their checkpoint if there is one, and store their models."""
+    run = _StackRun(context, cells)
+    cell_ids = [cell.id for cell in cells]
+    checkpoint = context.store.checkpoint(digest(cell_ids))
     every = context.config.resources.checkpoint_seconds
-    train_to_end(trainer, checkpoint, every, history.notes, history.snapshot)
-    ranks = history.validation_risks().tolist() if settings.candidates > 1 else [0] * len(cells)
-    for index, cell in enumerate(cells):
-        candidates = range(index * settings.candidates, (index + 1) * settings.candidates)
-        alive = [i for i in candidates if history.is_finite(i)]
-        chosen = min(alive or candidates, key=ranks.__getitem__)
-        values = {"cell": freeze(cell), **context.provenance, "lr": trainer.rates[chosen]}
-        values |= {"steps": trainer.steps, "train_rows": len(parts[_drawn(cell)].train)}
-        if alive:
-            values |= {"status": "ok", **history.of(cell, chosen)}
-        else:
-            values |= {"status": "diverged", "nan_slope": bool(trainer.nan_slope[chosen])}
-        arrays = model_arrays(trainer.stack[chosen].exactly_inside()) if alive else {}
-        context.store.add_model(cell.id, values, arrays)
+    train_to_end(run.trainer, checkpoint, every, {"cells": cell_ids}, run.history)
+    for index in run.chosen_learners():
+        run.store(index)
     checkpoint.path.unlink(missing_ok=True)
 
 
-def _drawn(cell: Cell) -> _Drawn:
+def _sample_key(cell: Cell) -> _SampleKey:
     return cell.seed, cell.train_size
 
 
-def _usual_examples(context: JobContext, cell: Cell) -> Examples:
-    """A sample that is the same whichever seeds share the stack."""
-    return context.examples(cell, context.parted(replace(cell, seed=0)).train)
+class _StackRun:
+    """A stack's trainer, with the rows that it needs. An `index` counts the stack's learners."""
 
+    def __init__(self, context: JobContext, cells: list[Cell]) -> None:
+        self.context = context
+        self.first = cells[0]  # for all that a stack's cells have in common
+        self.cell_of = [cell for cell in cells for _ in range(cell.training.candidates)]
+        self.parts: dict[_SampleKey, Dataset] = {}
+        for cell in cells:
+            if _sample_key(cell) not in self.parts:
+                self.parts[_sample_key(cell)] = context.parted(cell)
+        self._all_training_rows: dict[int, Distribution] = {}
 
-class _History:
-    """Estimates of a stack's risks as it trains. The `notes` are saved with each checkpoint."""
+        self.task = self._task(cells)
+        self.trainer = self.task.trainer()
 
-    def __init__(
-        self, context: JobContext, cells: list[Cell], parts: dict[_Drawn, Dataset], trainer: Trainer
-    ) -> None:
-        self.context, self.cell, self.parts, self.trainer = context, cells[0], parts, trainer
-        self.losses = [one.loss for one in trainer.task.learners]
-        self.drawn = [_drawn(cell) for cell in cells for _ in range(cell.training.candidates)]
-        self.marks = sorted({math.ceil(share * trainer.steps) for share in _SNAPSHOTS})
-        self.notes: dict[str, Any] = {"cells": [c.id for c in cells], "curve": [], "training": []}
-        # In a user's network each pair costs as much as a row of training.
-        pairs = (1024 if self.cell.gamma else 8192) // (1 if self.cell.set.batched else 8)
-        self.rows, self.test = self._sample(context.data.test, pairs)
-        self._whole: dict[int, Distribution] = {}
-        self.train = {key: self._sample(data.train, pairs)[1] for key, data in parts.items()}
-
-    def _sample(self, points: Points, pairs: int) -> tuple[np.ndarray, Distribution]:
-        """The rows that hold about so many pairs of a point and a possible label."""
-        size = max(32, round(pairs / (np.count_nonzero(points.p) / len(points))))
-        rows = points.sample(None if self.cell.set.tabular else size)
-        on = self.context.over(self.cell, self.cell.gamma, points, rows)
-        return rows, on.to(self.trainer.dtype)
-
-    def snapshot(self) -> None:
-        trainer, done = self.trainer, self.trainer.done
-        if done in self.marks:
-            risks = estimated_risks(trainer.stack, self.losses, self.test)
-            self.notes["curve"].append([done, risks.tolist()])
-        if done in self.marks[-3:]:
-            models = trainer.stack if done == trainer.steps else trainer.averaged
-            self.notes["training"].append(self._by_part(models, self.train)[:, 1].tolist())
-
-    def validation_risks(self) -> torch.Tensor:
-        held = {key: data.validation for key, data in self.parts.items() if data.validation}
-        return self._by_part(self.trainer.stack, {s: self._sample(held[s], 8192)[1] for s in held})
-
-    def _by_part(self, models: Stack, parts: dict[_Drawn, Distribution]) -> torch.Tensor:
-        """Each model's risks on its own part, [cells, 2]."""
-        risks = torch.zeros(len(models), 2, dtype=torch.float64, device="cpu")
-        for key, on in parts.items():
-            own = [i for i, drawn in enumerate(self.drawn) if drawn == key]
-            risks[own] = estimated_risks(models[own], [self.losses[i] for i in own], on).cpu()
-        return risks
-
-    def _minimizes(self, cell: Cell, index: int) -> bool | None:
-        """By a duality gap, where the objective is the loss's risk alone and has one."""
-        settings, rows = cell.training, self.parts[_drawn(cell)].train
-        if settings.weight_decay or settings.augment or (cell.gamma and cell.objective != PGD):
-            return None
-        if not has_quick_gap(self.losses[index], self.train[_drawn(cell)], len(rows)):
-            return None
-        if (on := self._whole.get(id(rows))) is None:  # seeds with the same rows share its findings
-            on = self._whole[id(rows)] = self.context.over(cell, cell.gamma, rows, slice(None))
-        return minimizes(self.trainer.stack[index].exactly_inside(), self.losses[index], on)
-
-    def _covering(self, cell: Cell, index: int) -> Covering | None:
-        """On a bounded set only ρ-margin losses have theorems. Balancing weights are a sample's."""
-        loss, rows, test = self.losses[index], self.parts[_drawn(cell)].train, self.test
-        cover = cell.set.cover(test.x.shape[1], test.outputs)
-        if not (cover and loss.ramp) or cell.target.name == "balanced":
-            return None
-        on = self.context.over(cell, cell.gamma, rows, slice(None))
-        model = self.trainer.stack[index].exactly_inside()
-        with torch.no_grad():
-            risk = float(examined(model, [loss], on, _CERTIFIED).surrogate.hi[0, 0].mean())
-        parts = on, self.context.distribution(cell, cell.gamma)
-        size = max(float(on.range_at(on.threat.greatest_size(part.x)).max()) for part in parts)
-        most, slope = ramp_constants(loss, on.outputs)
-        surest = np.pad(
-            np.eye(rows.p.shape[1]), ((0, 0), (0, on.target.experts)), constant_values=1
+        pairs = affordable_pairs(self.first.set, self.first.gamma)
+        self.curve_rows = self._sampled_rows(context.data.test, pairs)
+        train = {key: self._sample(part.train, pairs) for key, part in self.parts.items()}
+        self.history = TrainingHistory(
+            trainer=self.trainer,
+            losses=self.task.losses,
+            training_rows=[train[_sample_key(cell)] for cell in self.cell_of],
+            test_rows=self._sample(context.data.test, pairs),
         )
-        weight = float(on.target.mass(surest, cell.weighted).sum(-1).max())
-        draws = independent_rows(rows.groups, len(rows))
-        return Covering(risk, draws, cover[0], weight * most, weight * slope * cover[1] * size)
 
-    def is_finite(self, index: int) -> bool:
-        weights = self.trainer.stack[index].parameters.values()
-        risk = self.notes["training"][-1][index]
-        return math.isfinite(risk) and all(w.isfinite().all() for w in weights)
+    def _task(self, cells: list[Cell]) -> Task:
+        context = self.context
+        first = self.first
+        samples = {key: context.examples(first, part.train) for key, part in self.parts.items()}
+        learners = [
+            replace(learner(cell, cell.seed, rate), sample=samples[_sample_key(cell)])
+            for cell in cells
+            for rate in cell.training.lr or [None]
+        ]
+        # Seed 0's rows size the batches and steps, whichever seeds happen to share the stack.
+        sizing_rows = context.parted(replace(first, seed=0)).train
+        return Task(
+            hypothesis=first.set,
+            learners=learners,
+            examples=context.examples(first, sizing_rows),
+            threat=context.threat(first.gamma),
+            settings=first.training,
+            objective=first.objective,
+        )
 
-    def of(self, cell: Cell, index: int) -> dict[str, Any]:
-        """The `curve` has rows of the step and the estimated target and surrogate regrets."""
-        one, mass = self.trainer.task.learners[index], self.train[_drawn(cell)].mass
-        risks = [risks[index] for risks in self.notes["training"]]
-        risks = risks[-2:] if one.warm_start != one.loss else risks
-        # A heuristic: late in training the risk no longer moved by much.
-        scale = score_scale(one.loss, mass.shape[1]) * float(mass.sum(-1).mean())
-        settled = abs(risks[0] - risks[-1]) <= 0.05 * scale + 0.1 * abs(risks[-1])
-        on = self.context.distribution(cell, cell.gamma)
-        least = [end.hi[self.rows].mean() for end in (on.target_minimum, on.minimum(one.loss))]
-        curve = [[s, *np.fmax(0, np.subtract(at[index], least))] for s, at in self.notes["curve"]]
-        proved = self._minimizes(cell, index)
-        basis = "estimate" if proved is None else "duality gap"
-        verdict: dict[str, Any] = {"converged_basis": basis}
-        verdict["converged"] = settled if proved is None else proved
-        if covering := self._covering(cell, index):
-            verdict["covering"] = asdict(covering)
-        return {"training_risk": risks[-1], "curve": curve, **verdict}
+    def _sampled_rows(self, points: Points, pairs: int) -> np.ndarray:
+        """Those that hold about so many pairs of a point and a label. A table needs them all."""
+        return points.sample(None if self.first.set.tabular else points_for_pairs(pairs, points.p))
+
+    def _sample(self, points: Points, pairs: int) -> Distribution:
+        rows = self._sampled_rows(points, pairs)
+        distribution = self.context.over(self.first, self.first.gamma, points, rows)
+        return distribution.to(self.trainer.dtype)
+
+    def _whole(self, points: Points) -> Distribution:
+        """It is kept, so that seeds with the same rows share what is found out about their R*."""
+        if id(points) not in self._all_training_rows:
+            distribution = self.context.over(self.first, self.first.gamma, points, slice(None))
+            self._all_training_rows[id(points)] = distribution
+        return self._all_training_rows[id(points)]
+
+    def chosen_learners(self) -> list[int]:
+        """The index of each cell's best learner."""
+        count = len(self.cell_of)
+        candidates = self.first.training.candidates
+        if candidates == 1:
+            return list(range(count))
+
+        held_out = {}
+        for key, part in self.parts.items():
+            assert part.validation  # the planner has checked that
+            held_out[key] = self._sample(part.validation, training_history.OPTIONS.pairs)
+        scores = quick_validation_scores(
+            models=self.trainer.stack,
+            losses=self.task.losses,
+            rows=[held_out[_sample_key(cell)] for cell in self.cell_of],
+            diverged=[self.history.has_diverged(index) for index in range(count)],
+        )
+        return [
+            best_candidate({index: scores[index] for index in range(first, first + candidates)})
+            for first in range(0, count, candidates)
+        ]
+
+    def store(self, index: int) -> None:
+        """Store a learner's model as its cell's."""
+        cell = self.cell_of[index]
+        train = self.parts[_sample_key(cell)].train
+        values = {
+            "cell": freeze(cell),
+            **self.context.provenance,
+            "lr": self.task.rates[index],
+            "steps": self.trainer.steps,
+            "train_rows": len(train),
+        }
+        if self.history.has_diverged(index):
+            values["status"] = "diverged"
+            values["nan_slope"] = bool(self.trainer.had_nan_gradient[index])
+            arrays = {}
+        else:
+            values["status"] = "ok"
+            values |= self._findings(index, train)
+            arrays = model_arrays(self.trainer.stack[index].exactly_inside())
+        self.context.store.add_model(cell.id, values, arrays)
+
+    def _findings(self, index: int, train: Points) -> dict[str, Any]:
+        """What a model's record says of its training."""
+        cell = self.cell_of[index]
+        loss = self.task.losses[index]
+        test = self.context.distribution(cell, cell.gamma)
+        curve = self.history.curve(index, least_risks(test, loss, self.curve_rows))
+        convergence = convergence_of(self.task, self.history, index, partial(self._whole, train))
+        findings = {
+            "training_risk": self.history.late_training_risks(index)[-1],
+            "curve": [list(point) for point in curve],
+            "converged_basis": convergence.basis,
+            "converged": convergence.converged,
+        }
+        if has_covering(loss, test):
+            model = self.trainer.stack[index].exactly_inside()
+            all_rows = self.context.over(cell, cell.gamma, train, slice(None))
+            covering = covering_of(model, loss, all_rows, train.groups, test)
+            findings["covering"] = asdict(covering)
+        return findings
