@@ -13,7 +13,9 @@ from hbounds.config.grid import Config
 from hbounds.config.parsing import parse_config
 from hbounds.core.errors import InputError, under
 
-_DEEPEST, _MOST_REPEATED = 50, 100_000
+# No real config comes near these. Past them, a small file could exhaust the stack or the memory.
+_MOST_LEVELS = 50
+_MOST_REPEATED_VALUES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -25,34 +27,48 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, stream: Any) -> None:
         super().__init__(stream)
-        self._depth, self._nodes, self._repeated = 0, 0, 0
-        self._sizes: dict[Any, int] = {}  # of each finished node, with its aliases spelt out
+        self._depth = 0
+        self._values = 0  # so far, with every alias spelt out
+        self._repeated_values = 0  # those of them that aliases stand for
+        self._values_in: dict[Any, int] = {}  # each finished node
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        line, before = self.peek_event().start_mark.line + 1, self._nodes
-        is_alias = self.check_event(yaml.AliasEvent)
-        if self._depth >= _DEEPEST:
+        """As PyYAML's, within the limits."""
+        line = self.peek_event().start_mark.line + 1
+        if self._depth >= _MOST_LEVELS:
             raise InputError(
-                f"line {line}: it nests past the limit of {_DEEPEST} levels; flatten it"
+                f"line {line}: it nests past the limit of {_MOST_LEVELS} levels; flatten it"
             )
+        is_alias = self.check_event(yaml.AliasEvent)
+        values_before = self._values
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
-        size = self._sizes.get(node, _MOST_REPEATED + 1) if is_alias else 1
-        self._nodes, self._repeated = self._nodes + size, self._repeated + size * is_alias
-        if self._repeated > _MOST_REPEATED:
-            raise InputError(
-                f"line {line}: its aliases repeat values past the limit of {_MOST_REPEATED:,}; "
-                "do not put aliases inside what another one names"
-            )
-        self._sizes[node] = self._nodes - before
+        if is_alias:
+            self._count_alias(node, line)
+        else:
+            self._values += 1
+            self._values_in[node] = self._values - values_before
         return node
 
+    def _count_alias(self, node: Any, line: int) -> None:
+        is_inside_itself = node not in self._values_in
+        values = self._values_in.get(node, 0)
+        self._values += values
+        self._repeated_values += values
+        if is_inside_itself or self._repeated_values > _MOST_REPEATED_VALUES:
+            raise InputError(
+                f"line {line}: its aliases repeat values past the limit of "
+                f"{_MOST_REPEATED_VALUES:,}; do not put aliases inside what another one names"
+            )
+
     def as_typed(self, node: yaml.ScalarNode) -> Any:
+        """A number or a date, or its text if the value would lose the spelling."""
         if node.tag.endswith("timestamp"):
             return node.value
         value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
-        return value if str(value) == node.value or "x" in node.value else node.value
+        is_hexadecimal = "x" in node.value  # no key could read that from its text
+        return value if str(value) == node.value or is_hexadecimal else node.value
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -71,42 +87,48 @@ for _kind in ("int", "float", "timestamp"):
 
 def read_entries(entries: Iterable[str]) -> dict[str, Any]:
     """Those of `--config`, each KEY=VALUE with the value as in a config file."""
-    found: dict[str, Any] = {}
-    for key, sign, value in (entry.partition("=") for entry in entries):
-        if not (key and sign):
+    values: dict[str, Any] = {}
+    for entry in entries:
+        key, equals_sign, text = entry.partition("=")
+        if not key or not equals_sign:
             raise InputError("--config: write each entry as KEY=VALUE, as in seeds=[0,1]")
         try:
             with under(f"--config {key}"):
-                found[key] = value if key in ("name", "output") else yaml.load(value, _Loader)
+                values[key] = text if key in ("name", "output") else yaml.load(text, _Loader)
         except yaml.YAMLError:
-            found[key] = value  # such as */*
-    return found
+            values[key] = text  # such as */*
+    return values
 
 
 def read_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """The config in the file, with `overrides` in place of its top-level keys."""
     with under(f"{path} with --config" if overrides else str(path)):
-        try:
-            loaded = yaml.load(path.read_bytes(), _Loader)
-        except IsADirectoryError:
-            raise InputError("is a folder; give the sweep's YAML config") from None
-        except OSError as error:
-            raise InputError(f"{error.strerror}; `hbounds init` writes a config") from None
-        except yaml.YAMLError as error:
-            cure = 'indent with spaces, and put "*/*" and text with colons in quotes'
-            raise InputError(
-                f"is not valid YAML ({' '.join(str(error).split())}); {cure}"
-            ) from None
-        if loaded is not None and not isinstance(loaded, Mapping):
-            raise InputError(
-                "is not a config, which is a YAML mapping such as "
-                "datasets: {mine: {path: table.csv}}; `hbounds init` writes one"
-            )
-        entries = {"name": None, **(loaded or {}), **(overrides or {})}
+        entries = {"name": None, **_load(path), **(overrides or {})}
         if entries["name"] is None:
             entries["name"] = path.stem
-        text = yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, default_flow_style=None)
         config = parse_config(entries, path.parent)
-        origin = os.path.relpath(path.resolve(), config.root.resolve())
-        changes = json.dumps(dict(sorted(overrides.items())), default=str) if overrides else ""
-        return replace(config, text=text, origin=origin, overrides=changes)
+    return replace(
+        config,
+        text=yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, default_flow_style=None),
+        origin=os.path.relpath(path.resolve(), config.root.resolve()),
+        overrides=json.dumps(dict(sorted(overrides.items())), default=str) if overrides else "",
+    )
+
+
+def _load(path: Path) -> Mapping[str, Any]:
+    try:
+        loaded = yaml.load(path.read_bytes(), _Loader)
+    except IsADirectoryError:
+        raise InputError("is a folder; give the sweep's YAML config") from None
+    except OSError as error:
+        raise InputError(f"{error.strerror}; `hbounds init` writes a config") from None
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split())
+        cure = 'indent with spaces, and put "*/*" and text with colons in quotes'
+        raise InputError(f"is not valid YAML ({cause}); {cure}") from None
+    if loaded is not None and not isinstance(loaded, Mapping):
+        raise InputError(
+            "is not a config, which is a YAML mapping such as "
+            "datasets: {mine: {path: table.csv}}; `hbounds init` writes one"
+        )
+    return loaded or {}

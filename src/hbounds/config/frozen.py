@@ -16,26 +16,43 @@ from hbounds.theory.loss_choice import LossChoice
 from hbounds.training.objectives import OBJECTIVES
 from hbounds.training.settings import TrainingSettings
 
-# These names, and those of the `KINDS`, are part of the store's format.
-_CLASSES: dict[str, Any] = {
-    cls.__name__: cls
-    for cls in (
-        *(Config, Cell, NamedDataset, NamedHypothesis, LossChoice, LossSpec, UserCode, DatasetSpec),
-        *(TrainingSettings, EvaluationSettings, Resources, Limits, TargetSpec),
-        *OBJECTIVES.values(),
-    )
-}
+# The names of these classes and of their fields are part of the store's format, as are those of
+# the sets and the objectives. A stored value that lacks a field gets the field's default.
+_CLASSES = (
+    Cell,
+    Config,
+    DatasetSpec,
+    EvaluationSettings,
+    Limits,
+    LossChoice,
+    LossSpec,
+    NamedDataset,
+    NamedHypothesis,
+    Resources,
+    TargetSpec,
+    TrainingSettings,
+    UserCode,
+)
 
 
 def freeze(value: Any) -> Any:
+    """A dataclass becomes a mapping with its class's name under `type`, and a tuple a list."""
     if is_dataclass(value):
         frozen = {field.name: freeze(getattr(value, field.name)) for field in fields(value)}
         return {"type": type(value).__name__, **frozen}
-    return [freeze(item) for item in value] if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return [freeze(item) for item in value]
+    return value
 
 
 def thaw(value: Any) -> Any:
+    """The inverse of `freeze`."""
     if isinstance(value, dict):
-        classes = _CLASSES | {cls.__name__: cls for cls in KINDS.values()}
-        return classes[value["type"]](**{k: thaw(v) for k, v in value.items() if k != "type"})
-    return tuple(map(thaw, value)) if isinstance(value, list) else value
+        classes: dict[str, Any] = {
+            cls.__name__: cls for cls in (*_CLASSES, *KINDS.values(), *OBJECTIVES.values())
+        }
+        thawed = {name: thaw(item) for name, item in value.items() if name != "type"}
+        return classes[value["type"]](**thawed)
+    if isinstance(value, list):
+        return tuple(thaw(item) for item in value)
+    return value

@@ -56,7 +56,7 @@ _GENERATOR = ("a generator",)
 _WITNESS = ("a witness",)
 _WITH_COLUMNS = _FILE + _DOWNLOAD
 _WITH_FIXED_ROWS = _WITH_COLUMNS + _BUNDLED_SET
-NO_WITNESS = _WITH_FIXED_ROWS + _GENERATOR
+_ALL_BUT_WITNESS = _WITH_FIXED_ROWS + _GENERATOR
 
 # An entry may give at most one key of each group.
 _EXCLUSIVE_KEYS = (
@@ -240,7 +240,7 @@ class DatasetSpec:
     labels: Annotated[str, one_of("given", "teacher")] = key(
         "given",
         "`teacher` takes p(y|x) from a ridge logistic model of up to 10,000 training rows",
-        applies_to=NO_WITNESS,
+        applies_to=_ALL_BUT_WITNESS,
     )
     label_noise: Share = key(0.0, "the share of each label's mass that is spread over the others")
 
@@ -248,7 +248,7 @@ class DatasetSpec:
     seed: CountOrZero = key(
         0,
         "the seed of the split and the evaluation rows, which all `seeds` share",
-        applies_to=NO_WITNESS,
+        applies_to=_ALL_BUT_WITNESS,
     )
     test_size: OpenShare = key(
         0.3, "the share of each class held out, without a test file", applies_to=_WITH_FIXED_ROWS
@@ -265,23 +265,27 @@ class DatasetSpec:
         applies_to=_WITH_FIXED_ROWS,
     )
     eval_size: Count | None = key(
-        None, "evaluate on a random subsample; a generator draws 2,000", applies_to=NO_WITNESS
+        None, "evaluate on a random subsample; a generator draws 2,000", applies_to=_ALL_BUT_WITNESS
     )
 
     # The features, and how the adversary may move them.
     scale: Annotated[str, one_of("unit", "range", "standard", "quantile", "none")] = key(
-        "unit", "how each numeric column is scaled; γ is measured after it", applies_to=NO_WITNESS
+        "unit",
+        "how each numeric column is scaled; γ is measured after it",
+        applies_to=_ALL_BUT_WITNESS,
     )
     perturb: Several[Column] = key(
         (),
         "the only columns that the adversary moves; otherwise the numeric ones",
-        applies_to=NO_WITNESS,
+        applies_to=_ALL_BUT_WITNESS,
     )
     budget: Budget = key(
-        (), "`{column: amount}`: how far γ = 1 moves it, in the file's units", applies_to=NO_WITNESS
+        (),
+        "`{column: amount}`: how far γ = 1 moves it, in the file's units",
+        applies_to=_ALL_BUT_WITNESS,
     )
     clip: Clip | None = key(
-        None, "the range of scaled values that the adversary stays in", applies_to=NO_WITNESS
+        None, "the range of scaled values that the adversary stays in", applies_to=_ALL_BUT_WITNESS
     )
     image_size: ImageSize | None = key(
         None, "scale and crop images to this side, or `[height, width]`", applies_to=_FILE
@@ -316,9 +320,8 @@ class DatasetSpec:
 
     @property
     def label_columns(self) -> tuple[ColumnKey, ...]:
-        if self.label is not None:
-            return self.probabilities or self.counts or (self.label,)
-        return self.probabilities or self.counts
+        hard_labels = () if self.label is None else (self.label,)
+        return self.probabilities or self.counts or hard_labels
 
     @property
     def group_columns(self) -> tuple[ColumnKey, ...]:
@@ -350,15 +353,15 @@ class CellKeys:
     """
 
     train_size: Several[Count] = key(
-        (), "each seed trains on a sample of so many rows", axis=True, applies_to=NO_WITNESS
+        (), "each seed trains on a sample of so many rows", axis=True, applies_to=_ALL_BUT_WITNESS
     )
     train_labels: Annotated[str, one_of("drawn", "exact")] | None = key(
         None,
         "one label `drawn` for each row, as for generators, `teacher` and `label_noise`; or its "
         "`exact` p(y|x), as for other data",
-        applies_to=NO_WITNESS,
+        applies_to=_ALL_BUT_WITNESS,
     )
-    target: Any = key("zero_one", "the target loss", applies_to=NO_WITNESS, nested=True)
+    target: Any = key("zero_one", "the target loss", applies_to=_ALL_BUT_WITNESS, nested=True)
 
 
 def read_cell_keys(given: object, place: str) -> CellKeys:

@@ -19,19 +19,25 @@ from hbounds.losses.user import UserFunction
 
 LossLike = str | Callable[..., Any]  # a LOSS string, a `Loss` or a plain function
 Declarations = Several[Annotated[str, one_of(*DECLARABLE)]]
-_SPECS: dict[int, "LossSpec"] = {}  # by the id of what each built, which `_build` keeps alive
+# The spec of each loss that was built here, so that `hb.loss(...)` can be handed to a sweep. They
+# go by the loss's `id`, which stays unique because `_build` keeps every loss alive.
+_SPECS: dict[int, "LossSpec"] = {}
 
 
 @dataclass(frozen=True)
 class LossSpec:
-    """All that defines a loss, as plain values. `given` holds the parameters that were named."""
+    """All that defines a loss, as plain values.
+
+    A field that changes the loss's value belongs in `identity`, and one that changes only what is
+    known of the loss in `knowledge`. Stored ids hash nothing else of it.
+    """
 
     name: str
-    given: tuple[tuple[str, Any], ...] = ()
+    given: tuple[tuple[str, Any], ...] = ()  # the parameters that were named
     code: Any = None  # a `UserCode`, or outside a sweep a `LiveCode`
-    centred: bool = False
-    minimal_risk: Any = None
-    declares: tuple[str, ...] = ()
+    centred: bool = False  # a user's function is given scores that sum to zero
+    minimal_risk: Any = None  # code that gives its C*
+    declares: tuple[str, ...] = ()  # what the user says of it, among `DECLARABLE`
     actions: int = 0  # the last scores, whose labels a user's function is never asked about
 
     @classmethod
@@ -45,51 +51,42 @@ class LossSpec:
         declares: str | Sequence[str] = (),
     ) -> "LossSpec":
         """Read a loss, with further `parameters`. Files are relative to `folder`."""
-        options = zero_sum or minimal_risk or declares
-        if id(loss) in _SPECS and not (options or parameters):
+        is_plain = not (parameters or zero_sum or minimal_risk or declares)
+        if id(loss) in _SPECS and is_plain:
             return _SPECS[id(loss)]
-        code: Any
         if callable(loss):
-            code = LiveCode(loss)
-            name, values = str(code), dict(parameters or {})
-            if not all(isinstance(value, Hashable) for value in values.values()):
-                raise InputError(
-                    "a parameter is a list or the like; bind it with functools.partial"
-                )
-        elif not isinstance(loss, str):
-            raise InputError(f"{loss!r} is no loss; give a name such as 'logistic', or a function")
-        else:
+            spec = _of_function(loss, parameters or {})
+        elif isinstance(loss, str):
             name, inline = split(loss)
-            values, family = inline | dict(parameters or {}), _family(name)
-            if ".py" not in name and name not in LOSSES:
-                raise _unknown_loss(name)
-            if options if name in LOSSES else family and (zero_sum or minimal_risk):
-                raise InputError(
-                    "zero_sum and minimal_risk are for a whole loss of your own, and declares for "
-                    f"that or your own auxiliary, not {name}; remove them"
-                )
+            _check_name(name, describes_whole=bool(zero_sum or minimal_risk), declares=declares)
+            values = inline | dict(parameters or {})
             if name in LOSSES:
                 return cls(name, _built_in_parameters(name, values))
-            code = UserCode.read(name.removeprefix(f"{family}/") if family else name, folder)
+            spec = _of_file(name, values, folder)
             if isinstance(minimal_risk, str) and minimal_risk.isidentifier():
-                minimal_risk = f"{code.path}:{minimal_risk}"
-            values = {key: _user_value(key, value) for key, value in values.items()}
-        least: Any = None
+                minimal_risk = f"{spec.code.path}:{minimal_risk}"  # it is in the loss's own file
+        else:
+            raise InputError(f"{loss!r} is no loss; give a name such as 'logistic', or a function")
+
         if callable(minimal_risk):
-            least = LiveCode(minimal_risk)
+            spec = replace(spec, minimal_risk=LiveCode(minimal_risk))
         elif minimal_risk:
-            least = UserCode.read(minimal_risk, folder)
-        claims = tuple(sorted(validate(Declarations, declares, "declares"))) if declares else ()
-        return cls(name, tuple(values.items()), code, zero_sum, least, claims)
+            spec = replace(spec, minimal_risk=UserCode.read(minimal_risk, folder))
+        claims = validate(Declarations, declares, "declares") if declares else ()
+        return replace(spec, centred=zero_sum, declares=tuple(sorted(claims)))
 
     def under(self, picks: int, actions: int) -> "LossSpec":
-        """A top-k loss takes the target's k, unless it names its own."""
+        """As it meets a target that picks so many labels, and has so many further actions.
+
+        A top-k loss takes the target's k, unless it names its own.
+        """
         if self.built_in:
-            follows = picks > 1 and "k" in self.parameters and not self.given
-            return replace(self, given=(("k", picks),)) if follows else self
+            takes_k = picks > 1 and "k" in self.parameters and not self.given
+            return replace(self, given=(("k", picks),)) if takes_k else self
         return self if self.family else replace(self, actions=actions)
 
     def require(self, scores: int) -> None:
+        """Refuse a loss that is not defined on so many scores."""
         if self.built_in and self.parameters.get("k", 0) >= scores:
             raise InputError(f"{self}: k must be below the {scores} classes; lower it")
 
@@ -131,11 +128,11 @@ class LossSpec:
 
     def knowledge(self) -> Any:
         """What evaluations depend on besides the `identity`."""
-        least = self.minimal_risk and self.minimal_risk.essence()
-        return (least, *self.declares) if self.declares else least
+        minimal_risk = self.minimal_risk.essence() if self.minimal_risk else None
+        return (minimal_risk, *self.declares) if self.declares else minimal_risk
 
     def build(self) -> Loss:
-        """No user's code runs until the loss is called."""
+        """The loss itself. No user's code runs until it is called."""
         return _build(self)
 
     def load(self) -> Loss:
@@ -171,6 +168,37 @@ def split(text: str) -> tuple[str, dict[str, str]]:
     return name.strip(), {pair[1]: pair[2] for pair in pairs if pair}
 
 
+def _check_name(name: str, describes_whole: bool, declares: object) -> None:
+    """Refuse an unknown name, and options that would say more of a loss than its name leaves open.
+
+    `describes_whole` is whether `zero_sum` or `minimal_risk` was given.
+    """
+    is_built_in = name in LOSSES
+    if not is_built_in and ".py" not in name:
+        raise _unknown_loss(name)
+    is_wholly_own = not is_built_in and not _family(name)
+    if (describes_whole and not is_wholly_own) or (declares and is_built_in):
+        raise InputError(
+            "zero_sum and minimal_risk are for a whole loss of your own, and declares for "
+            f"that or your own auxiliary, not {name}; remove them"
+        )
+
+
+def _of_function(function: Callable[..., Any], parameters: Mapping[str, Any]) -> LossSpec:
+    if not all(isinstance(value, Hashable) for value in parameters.values()):
+        raise InputError("a parameter is a list or the like; bind it with functools.partial")
+    code = LiveCode(function)
+    return LossSpec(str(code), tuple(parameters.items()), code)
+
+
+def _of_file(name: str, parameters: Mapping[str, Any], folder: Path) -> LossSpec:
+    """From `file.py:function`, or `family/file.py:auxiliary`."""
+    family = _family(name)
+    code = UserCode.read(name.removeprefix(f"{family}/") if family else name, folder)
+    given = tuple((key, _user_value(key, value)) for key, value in parameters.items())
+    return LossSpec(name, given, code)
+
+
 def _unknown_loss(name: str) -> InputError:
     if "=" in name:
         return InputError(
@@ -198,6 +226,7 @@ def _built_in_parameters(name: str, values: Mapping[str, Any]) -> tuple[tuple[st
 
 
 def _user_value(key: str, value: object) -> Any:
+    """A parameter of a user's function. Text that spells a number is read as one."""
     if not isinstance(value, str | int | float):
         raise InputError(f"{key}: {value!r} is neither a number, a switch nor text; use one")
     if isinstance(value, str):
@@ -208,16 +237,20 @@ def _user_value(key: str, value: object) -> Any:
 
 @cache
 def _build(spec: LossSpec) -> Loss:
-    function, live = UserFunction(spec.code, dict(spec.given)), getattr(spec.code, "function", None)
-    if spec.code is None:
-        built = LOSSES[spec.name].build(**spec.parameters)
-    elif spec.family:
-        auxiliary = ConvexPlainAuxiliary if "convex" in spec.declares else PlainAuxiliary
-        built = FAMILIES[spec.family](auxiliary(function.as_auxiliary))
-    elif isinstance(live, Loss) and spec == LossSpec(spec.name, code=spec.code):
-        built = live
-    else:
-        least = spec.minimal_risk and UserFunction(spec.minimal_risk, dict(spec.given)).as_minimum
-        built = PlainLoss(function.as_loss, spec.centred, least, spec.declares, spec.actions)
+    built = _build_own(spec) if spec.code else LOSSES[spec.name].build(**spec.parameters)
     _SPECS[id(built)] = spec
     return built
+
+
+def _build_own(spec: LossSpec) -> Loss:
+    parameters = dict(spec.given)
+    function = UserFunction(spec.code, parameters)
+    if spec.family:
+        auxiliary = ConvexPlainAuxiliary if "convex" in spec.declares else PlainAuxiliary
+        return FAMILIES[spec.family](auxiliary(function.as_auxiliary))
+    live = getattr(spec.code, "function", None)
+    has_options = spec != LossSpec(spec.name, code=spec.code)
+    if isinstance(live, Loss) and not has_options:
+        return live
+    minimum = UserFunction(spec.minimal_risk, parameters).as_minimum if spec.minimal_risk else None
+    return PlainLoss(function.as_loss, spec.centred, minimum, spec.declares, spec.actions)

@@ -1,4 +1,9 @@
-"""The trial of a config's own code, and the files that the code was seen to read."""
+"""Trying a user's losses and networks before any job starts, and keeping what that showed.
+
+The trial itself is `pipeline/jobs/trial.py`, in a process of its own, which keeps PyTorch out of
+planning. It notes each network's size, and each file that the code reads. Those files' bytes then
+count as part of the code, so that changing one changes the ids.
+"""
 
 import json
 import os
@@ -19,88 +24,103 @@ from hbounds.core.errors import InputError, note
 from hbounds.core.files import digest, sha256, stored_json, write_text
 from hbounds.core.signals import noting_signals
 from hbounds.hypotheses.size import Size
+from hbounds.losses.spec import LossSpec
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 from hbounds.store.records import FORMAT, Store
+from hbounds.training.objectives import Objective
 
-_PATIENCE = 15  # seconds
+_SECONDS_BEFORE_NOTE = 15  # after which a user may think that the run hangs
 
 
-def own_losses(config: Config) -> list[Any]:
+def own_losses(config: Config) -> list[LossSpec]:
+    """Those with a user's code, also among the warm starts."""
     specs = (spec for choice in config.losses for spec in (choice.spec, choice.warm_start))
     return [spec for spec in specs if spec and spec.code]
 
 
 def own_networks(config: Config) -> list[Any]:
+    """The named sets of kind `module`."""
     return [named for named in config.hypotheses if hasattr(named.set, "factory")]
 
 
-def tracing_objectives(config: Config) -> list[Any]:
+def tracing_objectives(config: Config) -> list[Objective]:
     """Those that will need a network's graph."""
     return [objective for objective in config.objective if objective.traces and any(config.gamma)]
 
 
 def try_out(config: Config) -> None:
-    """In a process of its own, which keeps PyTorch out of this one."""
-    code = (*own_losses(config), *(named.set for named in own_networks(config)))
-    if not code:
+    """Run the trial, unless the same code has passed it in the same circumstances."""
+    if not own_losses(config) and not own_networks(config):
         return
-    plan = Plan(config.root, config, {})
-    tried = [freeze(code), list(stored_descriptions(plan)), str(Path.cwd()), FORMAT]
-    tried += [bool(tracing_objectives(config)), [len(d.target.actions) for d in config.datasets]]
-    tried += [[choice.is_weighted for choice in config.losses]]
-
-    def passed() -> Path:
-        return plan.receipt(f"trial-{digest([tried, with_reads(plan.store, config).reads])}")
-
-    if not passed().exists():
+    plan = Plan(config.root, config, jobs={})
+    if not _trial_receipt(plan).exists():
         plan.save()
         _run_trial(plan)
-        write_text(passed(), "")
+        write_text(_trial_receipt(plan), "")  # named anew, since the trial may have read new files
+
+
+def _trial_receipt(plan: Plan) -> Path:
+    """Its name hashes all that the trial's outcome depends on."""
+    config = plan.config
+    code = (*own_losses(config), *(named.set for named in own_networks(config)))
+    circumstances = [
+        freeze(code),
+        list(stored_descriptions(plan)),
+        str(Path.cwd()),
+        FORMAT,
+        bool(tracing_objectives(config)),
+        [len(dataset.target.actions) for dataset in config.datasets],
+        [choice.is_weighted for choice in config.losses],
+    ]
+    files_read = with_reads(plan.store, config).reads
+    return plan.receipt(f"trial-{digest([circumstances, files_read])}")
 
 
 def _run_trial(plan: Plan) -> None:
     """It ends itself at `limits.trial_seconds`, so it cannot outlast even a killed planner."""
-    command, said = [sys.executable, "-m", "hbounds.cli.steps", str(plan.path), "trial"], None
+    command = [sys.executable, "-m", "hbounds.cli.steps", str(plan.path), "trial"]
+    printed = None
     with (
         noting_signals() as signals,
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as trial,
     ):
-        for waited in count(1):
+        for seconds_waited in count(1):
             with suppress(subprocess.TimeoutExpired):
-                said = trial.communicate(timeout=1)[1]
-            if said is not None or signals:
+                _, printed = trial.communicate(timeout=1)
+            if printed is not None or signals:
                 break
-            if waited == _PATIENCE:
-                most = plan.config.limits.trial_seconds
-                note(f"your own code is still in its trial, which may take up to {most} seconds")
+            if seconds_waited == _SECONDS_BEFORE_NOTE:
+                limit = plan.config.limits.trial_seconds
+                note(f"your own code is still in its trial, which may take up to {limit} seconds")
         trial.kill()
-    for kind in signals:
+    for kind in signals:  # they were held back until the trial was gone
         signal.raise_signal(kind)
-    if said is None or trial.returncode:
-        raise InputError(_fault((said or "the trial was stopped").strip(), plan.config))
-    print(said, end="", file=sys.stderr)
+    if printed is None or trial.returncode:
+        raise InputError(_fault((printed or "the trial was stopped").strip(), plan.config))
+    print(printed, end="", file=sys.stderr)
 
 
-def _fault(said: str, config: Config) -> str:
-    """From what the trial printed. At its limit that is where each thread was, innermost first."""
-    if not (late := re.search(r"^Timeout \([\d:.]+\)!", said, re.MULTILINE)):
-        return said.removeprefix("error: ")
-    places = re.findall(r'File "(.*)", line (\d+)', said[late.end() :])
-    libraries = sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<"
-    own = next((f" at {f}, line {n}" for f, n in places if not f.startswith(libraries)), "")
+def _fault(printed: str, config: Config) -> str:
+    """The message for a failed trial.
+
+    At its time limit, `faulthandler` prints where each thread was, the innermost call first.
+    """
+    timeout = re.search(r"^Timeout \([\d:.]+\)!", printed, re.MULTILINE)
+    if not timeout:
+        return printed.removeprefix("error: ")
+    calls = re.findall(r'File "(.*)", line (\d+)', printed[timeout.end() :])
+    libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<")
+    places = [f" at {file}, line {line}" for file, line in calls if not file.startswith(libraries)]
+    place = places[0] if places else ""
     seconds = config.limits.trial_seconds
     return (
-        f"your code was still running{own} at the trial's limit of {seconds} seconds; mend it, "
+        f"your code was still running{place} at the trial's limit of {seconds} seconds; mend it, "
         f"or raise that with `limits: {{trial_seconds: {2 * seconds}}}`"
     )
 
 
-def note_reads(store: Store, subject: Any, files: Iterable[Path]) -> None:
-    """Of a loss's spec or a hypothesis set."""
-    listed = sorted(os.path.relpath(file, store.folder.resolve()) for file in files)
-    if listed or _listing(store, subject).exists():
-        write_text(_listing(store, subject), json.dumps(listed))
+# The sizes of networks.
 
 
 def note_size(store: Store, hypothesis: Any, data_id: str, size: Size) -> None:
@@ -111,7 +131,8 @@ def measured_sizes(store: Store, config: Config, data_id: str) -> dict[str, Size
     """By label, of the networks that a trial has run on this data."""
     sizes = {}
     for named in own_networks(config):
-        if (file := _size_file(store, named.set, data_id)).exists():
+        file = _size_file(store, named.set, data_id)
+        if file.exists():
             with stored_json(file) as content:
                 sizes[named.label] = Size(*content)
     return sizes
@@ -121,31 +142,44 @@ def _size_file(store: Store, hypothesis: Any, data_id: str) -> Path:
     return store.folder / "sizes" / f"{digest([hypothesis.factory.essence(), data_id])}.json"
 
 
+# The files that code reads. Its `subject` is a loss's spec or a hypothesis set.
+
+
+def note_reads(store: Store, subject: Any, files: Iterable[Path]) -> None:
+    names = sorted(os.path.relpath(file, store.folder.resolve()) for file in files)
+    listing = _listing(store, subject)
+    if names or listing.exists():
+        write_text(listing, json.dumps(names))
+
+
 def with_reads(store: Store, config: Config) -> Config:
     """With the bytes of each file that some code read in its trial as a part of that code."""
-    reads: dict[str, str] = {}
+    checksums: dict[str, str] = {}
 
-    def amended(subject: Any, field: str) -> Any:
-        code = getattr(subject, field, None)
-        if not (code and (listing := _listing(store, subject)).exists()):
+    def amended(subject: Any, code_field: str) -> Any:
+        code = getattr(subject, code_field, None)
+        if not code or not _listing(store, subject).exists():
             return subject
-        with stored_json(listing) as names:
-            files = [(store.folder / name).resolve() for name in names]
-        reads.update({str(file): _contents(file) for file in files if str(file) not in reads})
-        hashes = {*code.arrays, *(reads[str(file)] for file in files)}
-        return replace(subject, **{field: replace(code, arrays=tuple(sorted(hashes)))})
+        with stored_json(_listing(store, subject)) as names:
+            files = [str((store.folder / name).resolve()) for name in names]
+        for file in files:
+            if file not in checksums:
+                checksums[file] = _checksum(Path(file))
+        arrays = sorted({*code.arrays, *(checksums[file] for file in files)})
+        return replace(subject, **{code_field: replace(code, arrays=tuple(arrays))})
 
     losses = tuple(
-        replace(c, spec=amended(c.spec, "code"), warm_start=amended(c.warm_start, "code"))
-        for c in config.losses
+        replace(loss, spec=amended(loss.spec, "code"), warm_start=amended(loss.warm_start, "code"))
+        for loss in config.losses
     )
     sets = tuple(replace(named, set=amended(named.set, "factory")) for named in config.hypotheses)
-    return replace(config, losses=losses, hypotheses=sets, reads=tuple(sorted(reads.items())))
+    return replace(config, losses=losses, hypotheses=sets, reads=tuple(sorted(checksums.items())))
 
 
 def require_unchanged(config: Config) -> None:
+    """A job would otherwise store the results of a new file under the id of the old one."""
     for file, planned in config.reads:
-        if _contents(Path(file)) != planned:
+        if _checksum(Path(file)) != planned:
             raise InputError(f"{file} changed after the sweep was planned; run the sweep again")
 
 
@@ -153,5 +187,5 @@ def _listing(store: Store, subject: Any) -> Path:
     return store.folder / "reads" / f"{digest(subject.identity())}.json"
 
 
-def _contents(file: Path) -> str:
+def _checksum(file: Path) -> str:
     return sha256(file) if file.is_file() else "missing"
