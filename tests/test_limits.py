@@ -122,7 +122,7 @@ def test_ordinary_aliases_and_merges_are_read(tmp_path):
 
 
 @pytest.mark.parametrize("loss", ["logistic", "sum/sq_hinge", "sum/hinge"])
-def test_ten_thousand_classes_with_hard_labels(loss):
+def test_ten_thousand_classes_with_hard_labels_are_audited_exactly(loss):
     scores, labels = np.random.default_rng(0).normal(size=(20, 10_000)), np.arange(20) * 7
     own = scores[np.arange(20), labels]
     hinges = np.maximum(0, 1 - own[:, None] + scores)

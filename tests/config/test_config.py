@@ -20,15 +20,13 @@ def read(tmp_path, text, encoding="utf-8"):
 
 def test_only_datasets_is_required(tmp_path):
     config = read(tmp_path, DATA)
-    assert (config.name, config.norm, config.gamma, len(config.cells)) == (
-        "mine",
-        (math.inf,),
-        (0,),
-        24,
-    )
+    assert config.name == "mine"
+    assert config.norm == (math.inf,)
+    assert config.gamma == (0,)
+    assert len(config.cells) == 2 * 12  # both usual sets, with each of the paper's losses
 
 
-def test_numbers_that_yaml_leaves_as_text(tmp_path):
+def test_numbers_that_yaml_leaves_as_text_are_read(tmp_path):
     config = read(
         tmp_path,
         DATA + "gamma: [1e-3, 8/255, 0]\nnorm: [inf, 2]\nhypotheses: {h: {kind: linear, B: 1e1}}",
@@ -43,7 +41,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     assert read(tmp_path, text.replace("\n", "\r\n"), encoding) == read(tmp_path, text)
 
 
-def test_axes_fan_out(tmp_path):
+def test_each_list_gives_a_cell_for_each_of_its_values(tmp_path):
     config = read(
         tmp_path,
         """
@@ -97,6 +95,10 @@ losses:
         ("hypotheses: {h: {kind: relu, W: [1, 0]}}", "hypotheses.h.W: 0 is out of range"),
         ("hypotheses: {a: {kind: relu}, b: {kind: relu, W: inf}}", "is the same set as 'a'"),
         ("training: {step: 3}", "training: unknown key 'step'; did you mean 'steps'"),
+        ("training: {lr: [0.1, -1]}", r"training.lr\[1\]: -1 is out of range"),
+        ("objective: [pgd, 'trades:bta=1']", r"objective\[1\]: trades: .* did you mean 'beta'"),
+        ("select: hiden", "select: unknown key .* did you mean 'hidden'"),
+        ("text: a", "unknown key 'text'"),
         ("evaluation: {certify: maybe}", "evaluation.certify: 'maybe' is not a switch"),
         ("device: gpu", "device: unknown value 'gpu'"),
         ("name: ../up", "cannot name a folder"),
@@ -194,7 +196,7 @@ def test_an_empty_name_is_the_files_name(tmp_path):
     ],
     ids=["data", "long value", "comma", "other name"],
 )
-def test_a_newcomers_slip_gets_a_short_cure(tmp_path, text, cure):
+def test_a_common_mistake_gets_a_short_message_with_its_cure(tmp_path, text, cure):
     with pytest.raises(hb.InputError, match=cure) as error:
         read(tmp_path, text)
     assert len(str(error.value)) < 300

@@ -33,6 +33,17 @@ def test_identity_holds_bytes_and_settings_off_their_default(tmp_path):
     assert download.needs_download and not spec.needs_download
 
 
+@pytest.mark.parametrize("name", ["path", "test_path", "labels_path", "test_labels_path"])
+def test_each_file_enters_the_identity_by_its_bytes(tmp_path, name):
+    files = {key: key for key in ("path", "test_path", "labels_path", "test_labels_path")}
+    for file in files:
+        (tmp_path / file).write_text("before")
+    spec, _ = read_dataset(files, "d", tmp_path)
+    before = spec.identity()
+    (tmp_path / name).write_text("after")
+    assert spec.identity() != before
+
+
 def test_a_generators_identity_does_not_depend_on_its_train_sizes(tmp_path):
     small, large = (
         read_dataset({"source": "rings", "train_size": [10, most]}, "d", tmp_path)[0]
@@ -58,7 +69,7 @@ def test_a_generators_identity_does_not_depend_on_its_train_sizes(tmp_path):
         ({"path": "a", "encoding": "rot13"}, "not an encoding"),
     ],
 )
-def test_bad_keys_are_named(tmp_path, keys, message):
+def test_a_bad_entry_gets_its_key_and_cause(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         read_dataset(keys, "d", tmp_path)
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +14,12 @@ from sklearn.metrics import balanced_accuracy_score
 import hbounds as hb
 from hbounds.cli import main
 from hbounds.config.file import read_config
+from hbounds.config.frozen import thaw
 from hbounds.pipeline.planning.planner import stored_plan
 from hbounds.reporting.tabulate import write_tables
+from hbounds.store.migration.datasets import training_rows
+from hbounds.store.prepared import load_dataset
+from hbounds.store.records import Store
 from tests.sweeps import LEAN, run_jobs, stored_times
 
 IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
@@ -34,14 +39,14 @@ def released(tmp_path, monkeypatch):
     return opened("format_1", tmp_path, monkeypatch)
 
 
-def test_every_model_still_predicts(released):
+def test_every_model_of_format_1_still_predicts(released):
     rows = pd.DataFrame({"length": [2.0, 13.0, 24.0], "site": ["north", "south", "north"]})
     assert len(released.cells) == 8
     for cell_id in released.cells.cell_id:
         assert hb.load_predictor("stored", cell_id)(rows).tolist() == ["cat", "dog", "fox"]
 
 
-def test_its_tables_come_back_whole_with_no_work(released):
+def test_format_1_comes_back_whole_with_no_work(released):
     plan = stored_plan(read_config(Path("config.yaml")), "config.yaml")
     shutil.rmtree("stored/tables")
     assert write_tables(plan)
@@ -67,14 +72,14 @@ def without_fits():
     return path
 
 
-def test_running_it_again_says_why_it_retrains_and_keeps_the_old_models(released, capsys):
+def test_running_format_1_again_says_why_it_retrains_and_keeps_the_old_models(released, capsys):
     before = stored_times(Path("stored"))
     write_tables(run_jobs(without_fits()))
     assert before.items() < stored_times(Path("stored")).items()
     said = capsys.readouterr().err
     assert "read or split differently" in said and "now reaches the minimizer" in said
     assert set(hb.load_results("stored").cells.cell_id).isdisjoint(released.cells.cell_id)
-    test_every_model_still_predicts(released)
+    test_every_model_of_format_1_still_predicts(released)
 
 
 @pytest.fixture
@@ -99,13 +104,21 @@ def test_format_2_comes_back_whole_with_no_work(format_2):
         assert hb.load_model("stored", cell.cell_id).training is False
 
 
-def test_what_is_worked_back_from_stored_regrets_is_what_the_models_predict(format_2):
+def test_predictions_recovered_from_format_2s_regrets_agree_with_its_models(format_2):
     write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
     for cell in hb.load_results("stored").cells.query("gamma == 0").itertuples():
         rows = hb.load_data("stored", cell.cell_id)
         predicted = hb.load_model("stored", cell.cell_id)(rows.test_x).argmax(1)
         recall = balanced_accuracy_score(rows.test_p.argmax(1), predicted)
         assert cell.balanced_error == pytest.approx(1 - recall)
+
+
+def test_a_sample_of_revision_1_is_the_first_of_the_stored_rows(format_2):
+    store = Store(Path("stored"))
+    cell = thaw(store.model(format_2.cells.cell_id[0]).values()["cell"])
+    data = load_dataset(store, cell.data_id)
+    rows = training_rows(replace(cell, train_size=5), data)
+    assert rows.x.tolist() == data.train.x[:5].tolist()
 
 
 def test_format_2_keeps_its_models_until_they_are_pruned(format_2):

@@ -9,16 +9,16 @@ from typing import Any
 from hbounds.config.grid import NamedDataset
 from hbounds.core.errors import InputError, under
 from hbounds.data.spec import read_cell_keys, read_dataset
-from hbounds.data.targets import TargetSpec
+from hbounds.data.targets import table_reader
+from hbounds.targets.catalog import read_targets
 
 
 def read_datasets(entries: Mapping[str, Any], folder: Path) -> tuple[NamedDataset, ...]:
     found: dict[str, NamedDataset] = {}
     for name, entry in entries.items():
         for dataset in _fan_out(name, entry, folder):
-            content = repr(
-                (dataset.fingerprint, dataset.train_sizes, dataset.target, dataset.draws_labels)
-            )
+            target = dataset.target.identity()
+            content = repr((dataset.fingerprint, dataset.train_sizes, target, dataset.draws_labels))
             if content in found:
                 earlier = found[content].key
                 raise InputError(f"datasets.{name}: is the same data as {earlier!r}; keep one")
@@ -31,8 +31,8 @@ def _fan_out(name: str, entry: Any, folder: Path) -> Iterator[NamedDataset]:
     spec, sizes = read_dataset(entry, place, folder)
     cell_keys = read_cell_keys(entry, place)
     with under(f"{place}.target"):
-        targets = TargetSpec.axis(cell_keys.target, folder)
-        # The targets of one entry differ only in their cost or k, so they share their experts.
+        targets = read_targets(cell_keys.target, table_reader(folder))
+        # The targets of one entry differ only in a number, so they share their experts.
         spec = replace(spec, experts=next(iter(targets.values())).experts)
         if spec.experts and spec.source:
             raise InputError(f"defer: {spec.source} has no expert's answers; give a file")

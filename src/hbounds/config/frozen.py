@@ -8,10 +8,11 @@ from hbounds.config.resources import Resources
 from hbounds.core.usercode.source import UserCode
 from hbounds.data.limits import Limits
 from hbounds.data.spec import DatasetSpec
-from hbounds.data.targets import TargetSpec
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import KINDS
 from hbounds.losses.spec import LossSpec
+from hbounds.targets.catalog import stored_target
+from hbounds.targets.spec import TargetSpec
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.training.objectives import OBJECTIVES
 from hbounds.training.settings import TrainingSettings
@@ -29,16 +30,18 @@ _CLASSES = (
     NamedDataset,
     NamedHypothesis,
     Resources,
-    TargetSpec,
     TrainingSettings,
     UserCode,
 )
+_TARGET = "TargetSpec"  # the `type` of every target; its `name` tells its class
 
 
 def freeze(value: Any) -> Any:
     """A dataclass becomes a mapping with its class's name under `type`, and a tuple a list."""
     if is_dataclass(value):
         frozen = {field.name: freeze(getattr(value, field.name)) for field in fields(value)}
+        if isinstance(value, TargetSpec):
+            return {"type": _TARGET, "name": value.name, **frozen}
         return {"type": type(value).__name__, **frozen}
     if isinstance(value, tuple):
         return [freeze(item) for item in value]
@@ -48,11 +51,12 @@ def freeze(value: Any) -> Any:
 def thaw(value: Any) -> Any:
     """The inverse of `freeze`."""
     if isinstance(value, dict):
-        classes: dict[str, Any] = {
-            cls.__name__: cls for cls in (*_CLASSES, *KINDS.values(), *OBJECTIVES.values())
-        }
         thawed = {name: thaw(item) for name, item in value.items() if name != "type"}
-        return classes[value["type"]](**thawed)
+        if value["type"] == _TARGET:
+            return stored_target(**thawed)
+        classes = (*_CLASSES, *KINDS.values(), *OBJECTIVES.values())
+        by_name: dict[str, Any] = {cls.__name__: cls for cls in classes}
+        return by_name[value["type"]](**thawed)
     if isinstance(value, list):
         return tuple(thaw(item) for item in value)
     return value

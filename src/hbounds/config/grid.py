@@ -12,7 +12,7 @@ An optional part is appended only where it applies, which keeps the ids of relea
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
@@ -28,10 +28,11 @@ from hbounds.data.dataset import Dataset, Points
 from hbounds.data.limits import Limits
 from hbounds.data.samples import training_sample
 from hbounds.data.spec import DatasetSpec
-from hbounds.data.targets import TargetSpec
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import HypothesisSet, Linear
 from hbounds.losses.spec import LossSpec
+from hbounds.targets.spec import TargetSpec
+from hbounds.targets.zero_one import ZeroOneSpec
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.witnesses import WITNESSES
 from hbounds.training.objectives import PGD, Objective
@@ -53,7 +54,7 @@ REVISIONS = {
     "curve": 1,
 }
 VALIDATION_ROWS = 2000  # the most that `select` attacks, unless there are more evaluation rows
-_ZERO_ONE = TargetSpec()
+_ZERO_ONE = ZeroOneSpec()
 
 
 def record_id(stage: str, revision: int, *parts: Any) -> str:
@@ -84,7 +85,7 @@ class NamedDataset:
     @property
     def key(self) -> str:
         """Its name in the config, without the value of a target's list."""
-        return re.sub(r":(cost|k)=[-+\de.,]+$", "", self.name)
+        return re.sub(r":\w+=[-+\de.,]+$", "", self.name)
 
     @property
     def largest_train_size(self) -> int:
@@ -190,7 +191,7 @@ class Cell:
         parts = [self.data_id, self.hypothesis.set.identity(), self.loss.spec.identity()]
         if self.target == _ZERO_ONE:
             return digest([*parts, self.gamma])
-        return digest([*parts, self.gamma, astuple(self.target), self.weighted])
+        return digest([*parts, self.gamma, self.target.identity(), self.weighted])
 
     @property
     def warm_start_identity(self) -> list[Any] | None:
@@ -245,11 +246,11 @@ class Cell:
             self.loss.spec.knowledge(),
         )
 
-    def curve_id(self, classes: int, settings: EvaluationSettings | None = None) -> str:
+    def curve_id(self, classes: int, settings: EvaluationSettings) -> str:
         """Of its loss's calibration curve, on data with so many classes."""
         outputs = classes + len(self.target.actions)
         parts = [self.loss.spec.identity(), self.loss.spec.knowledge(), outputs]
-        keys = settings.identity(Stage.CURVE, gamma=0.0) if settings else {}
+        keys = settings.identity(Stage.CURVE, gamma=0.0)
         if keys:
             parts.append(keys)
         return record_id("curve", REVISIONS["curve"], *parts)

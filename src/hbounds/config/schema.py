@@ -20,10 +20,10 @@ from hbounds.config.parsing import SECTIONS, USUAL_ENTRIES
 from hbounds.core.settings import Stage, keys_of, short, types_of
 from hbounds.core.validation import JsonSchema, Several, Text, one_of
 from hbounds.data.spec import CellKeys, DatasetSpec
-from hbounds.data.targets import TARGET_MEANING, TARGET_SCHEMA
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import KINDS
 from hbounds.losses.catalog import LOSSES
+from hbounds.targets.catalog import forms, target_schema
 from hbounds.training.objectives import OBJECTIVES
 
 Properties = dict[str, JsonSchema]  # the schema of each key, by its name
@@ -82,7 +82,7 @@ def _properties(cls: type, nested: Properties | None = None) -> Properties:
 
 
 def _dataset_properties() -> Properties:
-    target = TARGET_SCHEMA | {"description": TARGET_MEANING, "default": CellKeys.target}
+    target = target_schema() | {"description": forms("`"), "default": CellKeys.target}
     return _properties(DatasetSpec) | _properties(CellKeys, {"target": target})
 
 

@@ -130,7 +130,7 @@ def _cells_by_kind(config: Config, shapes: dict[str, Shape]) -> dict[str, list[C
 
 def _has_curve(cell: Cell) -> bool:
     """The curve is for the 0/1 target, and carries over only to a loss's weighted form."""
-    return not cell.given and (cell.weighted or cell.target.name == "zero_one")
+    return not cell.given and (cell.weighted or cell.target.is_zero_one)
 
 
 def _cut(work: list[CellWork], job_seconds: float, spare_seconds: float) -> list[list[CellWork]]:
