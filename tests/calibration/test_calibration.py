@@ -15,7 +15,7 @@ import hbounds as hb
 from hbounds.calibration.claims import Consistency, Inequality
 from hbounds.calibration.curve import MAX_CLASSES, Curve, Point
 from hbounds.calibration.refutation import confirmed, refute
-from hbounds.calibration.search import Search, calibrate
+from hbounds.calibration.search import QUICK, ZeroOneSearch, calibrate
 from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import LOSSES
 from hbounds.losses.spec import LossSpec
@@ -35,7 +35,7 @@ INCONSISTENT |= {"average_top_k_hinge"}
 
 @cache
 def searched(name, c, box=math.inf):
-    return Search(hb.loss(name), c, box)
+    return ZeroOneSearch(hb.loss(name), c, box)
 
 
 def cross_entropy(scores, labels):
@@ -89,7 +89,7 @@ def test_three_printed_bounds_fall_from_three_classes(name, c):
 @pytest.mark.parametrize("c", [3, 10])
 def test_no_proved_bound_is_refuted_and_only_inconsistent_losses_have_a_floor(name, c):
     spec = LossSpec.parse(name)
-    search = searched(name, c) if c == 3 else Search(spec.build(), c, math.inf, quick=True)
+    search = searched(name, c) if c == 3 else ZeroOneSearch(spec.build(), c, math.inf, QUICK)
     setting = Setting.in_box(c, spec.parameters, math.inf)
     for bound in results_for(spec.name, setting):
         if bound.standing(setting) == "proved" and not bound.obstacle(setting):
@@ -163,7 +163,7 @@ def test_the_scale_of_a_loss_makes_no_floor(scale):
 
 
 def test_a_poor_numerical_minimum_is_corrected_and_refutes_nothing():
-    search = Search(PlainLoss(cross_entropy), 3, math.inf, quick=True)
+    search = ZeroOneSearch(PlainLoss(cross_entropy), 3, math.inf, QUICK)
     flat = (0.0, 0.0, 0.0)
     search.points.append(Point(0.35, 0.0, (0.55, 0.25, 0.2), flat, False, flat))
     assert confirmed(search, Consistency()) is None
@@ -175,7 +175,7 @@ def test_a_poor_numerical_minimum_is_corrected_and_refutes_nothing():
 def test_a_bound_that_fails_only_below_the_grid_is_refuted():
     # t²/2 < t/10000 needs t < 0.0002.
     witness = refute(
-        Search(hb.loss("logistic"), 3, math.inf), Inequality.gamma_form(lambda r: 1e4 * r)
+        ZeroOneSearch(hb.loss("logistic"), 3, math.inf), Inequality.gamma_form(lambda r: 1e4 * r)
     )
     assert 0 < witness.target_regret < 2e-4
 

@@ -8,8 +8,9 @@ import torch
 
 import hbounds as hb
 from hbounds.calibration.claims import Inequality
-from hbounds.calibration.proof import _first, _measured, prove
+from hbounds.calibration.proof import prove
 from hbounds.calibration.search import calibrate
+from hbounds.calibration.simplices import halved, initial_simplices, regret_bounds
 from hbounds.cli import main
 from hbounds.losses.spec import LossSpec
 from hbounds.theory.bounds import results_for
@@ -55,21 +56,28 @@ def test_true_bounds_are_proved_and_none_that_is_false_by_more_than_epsilon(name
         assert proof.reason and (proof.epsilon or 1) >= 1.02 * epsilon
 
 
+def least_logistic_regret(p):
+    """Of scores with the last label on top, by CVXPY."""
+    h = cp.Variable(len(p))
+    risk = cp.Problem(cp.Minimize(cp.log_sum_exp(h) - p @ h), [h <= h[-1]]).solve(cp.CLARABEL)
+    return risk + p @ np.log(p)
+
+
 @pytest.mark.parametrize("classes", [2, 3, 5])
-def test_the_first_simplices_cover_every_sorted_p_and_bound_its_regret(classes):
-    rng, simplices = np.random.default_rng(0), _first(classes, 0.01)
-    t, r, excess = _measured(hb.loss("logistic"), math.inf, simplices)
-    for p in rng.dirichlet(np.full(classes, 0.5), 200):
+def test_each_sorted_p_is_in_one_simplex_whose_linear_bound_is_below_its_regret(classes):
+    rng = np.random.default_rng(0)
+    simplices = halved(halved(initial_simplices(classes, least_t=0.01)))
+    bounds = regret_bounds(hb.loss("logistic"), math.inf, simplices)
+    for draw, p in enumerate(rng.dirichlet(np.full(classes, 0.5), 200)):
         p[:-1] = np.sort(p[:-1])[::-1]
-        if p[0] - p[-1] >= 0.01:
-            shares = np.array([np.linalg.solve(simplex.T, p) for simplex in simplices])
-            (inside,) = np.flatnonzero((shares >= 0).all(-1))
-            assert shares[inside] @ t[inside] == pytest.approx(p[0] - p[-1])
-            h = cp.Variable(classes)
-            least = cp.Problem(cp.Minimize(cp.log_sum_exp(h) - p @ h), [h <= h[-1]])
-            if rng.random() < 0.1:
-                regret = least.solve(cp.CLARABEL) + p @ np.log(p)
-                assert shares[inside] @ r[inside] - excess[inside] <= regret + 1e-6
+        if p[0] - p[-1] < 0.01:
+            continue
+        shares = np.array([np.linalg.solve(simplex.T, p) for simplex in simplices])
+        (inside,) = np.flatnonzero((shares >= 0).all(-1))
+        assert shares[inside] @ bounds.t[inside] == pytest.approx(p[0] - p[-1])
+        if draw % 10 == 0:
+            lower = shares[inside] @ bounds.r[inside] - bounds.interpolation_error[inside]
+            assert lower <= least_logistic_regret(p) + 1e-6
 
 
 def test_the_three_answers_and_their_exit_statuses(capsys):
@@ -105,7 +113,7 @@ def test_nothing_is_proved_from_a_least_risk_that_is_not_a_number(monkeypatch):
     loss = hb.loss("logistic")
     curve = calibrate(loss, 2)
     monkeypatch.setattr(
-        "hbounds.calibration.proof.minimal_conditional_risk",
+        "hbounds.calibration.simplices.minimal_conditional_risk",
         lambda loss, p, box: (math.nan * p[:, 0], p[:, 0]),
     )
     assert "not finite" in prove(loss, math.inf, lambda t: 1000 * t, curve, 0.01).reason

@@ -1,30 +1,36 @@
-"""`hb.check`: a counterexample to a bound or to consistency, or a proof of the bound."""
+"""`hb.check`: a counterexample to a bound or to consistency, or a proof of the bound.
+
+This file reads the user's arguments and writes the result as plain values, under the keys that
+docs/check.md lists. The mathematics is in `hbounds.calibration`.
+"""
 
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from hbounds.api.reproduction import reproduction
+from hbounds.calibration.best_bound import BestBound, kappa_formula
 from hbounds.calibration.claims import Claim, Consistency, Inequality
-from hbounds.calibration.constants import BestBound, growth
 from hbounds.calibration.curve import MAX_CLASSES, Point
-from hbounds.calibration.examination import Examination, Request, examine
+from hbounds.calibration.examination import CheckRequest, Examination, examine
 from hbounds.calibration.proof import SIMPLICES
 from hbounds.core.errors import InputError, under
-from hbounds.core.settings import checked, several, short, whole
-from hbounds.core.usercode.source import LiveCode
+from hbounds.core.validation import Count, Range, Several, validate, whole
 from hbounds.data.targets import TargetSpec
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import UserFunction
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.loss_choice import LossChoice
 
-_box = checked(lambda s: s > 0, "leaves no scores to search; use a number above 0, or inf")
-_epsilon = checked(lambda e: 1e-4 <= e <= 0.5, "is out of range; use 0.0001 to 0.5")
+_Classes = Annotated[int, whole(2, MAX_CLASSES)]
+_Box = Annotated[float, Range("leaves no scores to search; use a number above 0, or inf", gt=0)]
+_Epsilon = Annotated[float, Range("is out of range; use 0.0001 to 0.5", ge=1e-4, le=0.5)]
+_DEFAULT_EPSILON = 0.01
 _WORST_FIRST = ("refuted", "not_refuted", "proved")
 
 
@@ -50,43 +56,76 @@ def check(
     For several `classes`, each one's result is under `checks`.
     """
     listed = classes.split(",") if isinstance(classes, str) else classes
-    with under("--classes"):
-        counts = several(whole(2, MAX_CLASSES))(listed)
-    with under("--box"):
-        box = _box(box)
-    with under("--epsilon"):
-        if epsilon is not None and not prove:
-            raise InputError("it is the slack of a proof; add --prove")
-        slack = _epsilon(0.01 if epsilon is None else epsilon) if prove else None
-    with under("--simplices"):
-        budget = whole(1)(simplices)
-    with under("--plot"):
-        if plot is not None and Path(plot).suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise InputError(f"{plot} names no format; end it in .png, .pdf or .svg")
-    spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
-    spec, caveat = _as_convex(spec) if prove else (spec, "")
-    with under("--target"):
-        named = _target(target)
-        targets = [named.on(list(map(str, range(c))), np.eye(c)) for c in counts]
-    choice = LossChoice(spec, weighted=weighted).under(named.picks, len(named.actions))
-    spec, shared = choice.spec, (choice.is_weighted, slack, budget)
-    asked = [Request(c, box, one, *shared) for c, one in zip(counts, targets, strict=True)]
-    outputs = [c + len(named.actions) for c in counts]
-    claims = [_claim(bound, psi, {"S": box, **spec.parameters, "c": c}) for c in outputs]
-    found = [examine(spec, claim, one) for (claim, _), one in zip(claims, asked, strict=True)]
-    checks = [
-        _described(spec, x, claims[0][1], y, caveat) for x, y in zip(asked, found, strict=True)
-    ]
-    if plot is not None:
-        from hbounds.reporting.figures.checked_curves import save_curves
+    class_counts = validate(Several[_Classes], listed, "--classes")
+    half_width = validate(_Box, box, "--box")
+    proof_epsilon = _proof_epsilon(prove, epsilon)
+    budget = validate(Count, simplices, "--simplices")
+    plot_path = _plot_path(plot)
 
-        save_curves(Path(plot), checks, [getattr(claim, "psi", None) for claim, _ in claims])
+    spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
+    convexity_note = ""
+    if prove:
+        spec, convexity_note = _declared_convex(spec)
+    with under("--target"):
+        target_spec = _target(target)
+        targets = {c: target_spec.on([str(y) for y in range(c)], np.eye(c)) for c in class_counts}
+    choice = LossChoice(spec, weighted=weighted).under(target_spec.picks, len(target_spec.actions))
+    spec = choice.spec
+
+    requests = [
+        CheckRequest(
+            classes=c,
+            box=half_width,
+            target=targets[c],
+            weighted=choice.is_weighted,
+            epsilon=proof_epsilon,
+            simplices=budget,
+        )
+        for c in class_counts
+    ]
+    # All claims are parsed before any search starts, so that a mistake is reported at once.
+    claims = [_claim(bound, psi, spec, request) for request in requests]
+
+    statement = _statement(bound, psi)
+    checks = []
+    best_bounds = {}
+    for request, claim in zip(requests, claims, strict=True):
+        found = examine(spec, claim, request)
+        notes = _notes(spec, request, found, convexity_note)
+        checks.append(_as_json(spec, request, found, statement, notes))
+        best_bounds[request.classes] = BestBound.of(found.curve)
+
+    if plot_path is not None:
+        _plot(plot_path, checks, claims)
     if len(checks) == 1:
         return checks[0]
-    verdict = min((one["verdict"] for one in checks), key=_WORST_FIRST.index)
-    kappa = growth({c: BestBound.of(one.curve) for c, one in zip(counts, found, strict=True)})
-    whole_range = {"loss": str(spec), "classes": list(counts), "verdict": verdict}
-    return whole_range | {"kappa": kappa, "checks": checks}
+    return {
+        "loss": str(spec),
+        "classes": list(class_counts),
+        "verdict": min((one["verdict"] for one in checks), key=_WORST_FIRST.index),
+        "kappa": kappa_formula(best_bounds),
+        "checks": checks,
+    }
+
+
+# Reading the arguments
+
+
+def _proof_epsilon(prove: bool, epsilon: float | str | None) -> float | None:
+    """The ε of the proof, or None if none is asked for."""
+    if epsilon is None:
+        return _DEFAULT_EPSILON if prove else None
+    if not prove:
+        raise InputError("--epsilon: it is the slack of a proof; add --prove")
+    return validate(_Epsilon, epsilon, "--epsilon")
+
+
+def _plot_path(plot: str | os.PathLike[str] | None) -> Path | None:
+    if plot is None:
+        return None
+    if Path(plot).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--plot: {plot} names no format; end it in .png, .pdf or .svg")
+    return Path(plot)
 
 
 def _target(given: Any) -> TargetSpec:
@@ -100,128 +139,122 @@ def _target(given: Any) -> TargetSpec:
     return spec
 
 
-def _as_convex(spec: LossSpec) -> tuple[LossSpec, str]:
-    """To ask for a proof about one's own auxiliary is to put it forward as convex."""
-    if not (spec.code and spec.family):
+def _declared_convex(spec: LossSpec) -> tuple[LossSpec, str]:
+    """A user's auxiliary, declared convex if it is so on a grid, and a note that says which.
+
+    A proof needs a certified C*, which an auxiliary has only once it is declared convex.
+    """
+    if not spec.code or not spec.family:  # a built-in loss, or a whole one of the user's
         return spec, ""
-    spec.load()
-    if (where := UserFunction(spec.code, dict(spec.given)).bends_down()) is not None:
-        return spec, f"The auxiliary is not convex near t = {where:.2f}."
-    caveat = "A proof takes the auxiliary to be convex and non-increasing, as it is on a fine grid."
-    return replace(spec, declares=("convex",)), caveat
+    spec.load()  # which reports a function that cannot be called
+    concave_at = UserFunction(spec.code, dict(spec.given)).bends_down()
+    if concave_at is not None:
+        return spec, f"The auxiliary is not convex near t = {concave_at:.2f}."
+    note = "A proof takes the auxiliary to be convex and non-increasing, as it is on a fine grid."
+    return replace(spec, declares=("convex",)), note
 
 
-def _described(
-    spec: LossSpec, asked: Request, statement: str, found: Examination, caveat: str
-) -> dict[str, Any]:
-    curve, witness, proof, best = found.curve, found.witness, found.proof, BestBound.of(found.curve)
-    notes = [caveat] if caveat and not witness else []
-    if asked.target.is_zero_one and not found.search.symmetric:
-        notes.append(
-            "The loss treats the labels unequally. If it aims at class weights or costs, name "
-            "them with --target."
-        )
-    if proof and proof.epsilon and spec.minimal_risk:
+def _claim(bound: str | None, psi: str | None, spec: LossSpec, request: CheckRequest) -> Claim:
+    if bound is not None and psi is not None:
+        raise InputError("bound and psi are two forms of one claim; give one")
+    values = {"S": request.box, **spec.parameters, "c": request.outputs}
+    if bound is not None:
+        with under("--bound"):
+            return Inequality.gamma_form(parse_bound(bound, values))
+    if psi is not None:
+        with under("--psi"):
+            return Inequality.psi_form(parse_bound(psi, values, variable="t"))
+    return Consistency()
+
+
+# Writing the result
+
+
+def _statement(bound: str | None, psi: str | None) -> str:
+    if bound is not None:
+        return f"t ≤ {bound}"
+    if psi is not None:
+        return f"r ≥ {psi}"
+    return "consistency, that t ≤ Γ(r) for some Γ with Γ(0) = 0"
+
+
+def _notes(
+    spec: LossSpec, request: CheckRequest, found: Examination, convexity_note: str
+) -> list[str]:
+    """What the user should know in order to read the verdict rightly."""
+    notes = []
+    if convexity_note and not found.witness:
+        notes.append(convexity_note)
+    notes += found.search.notes()
+    if found.proof and found.proof.epsilon and spec.minimal_risk:
         notes.append(
             "The proof rests on your minimal_risk, and on the loss being order-preserving as "
             "declared. No search beat the first at any point that the proof uses."
         )
-    if witness and asked.weighted and asked.target.costs is not None:
+    if found.witness and request.weighs_by_gains:
         notes.append(
             "The claim is taken as typed, in the target's units. A bound Γ for the 0/1 target "
             "carries over to a weighted loss as t ≤ Z·Γ(r/Z), where Z is the sum of the gains at "
             "p. A sweep judges that form; to test it, leave out --target."
         )
+    return notes
 
-    def source(certified: bool) -> str:
+
+def _as_json(
+    spec: LossSpec, request: CheckRequest, found: Examination, statement: str, notes: list[str]
+) -> dict[str, Any]:
+    curve = found.curve
+    witness = found.witness
+    proof = found.proof
+    best_bound = BestBound.of(curve)
+
+    def minimum_source(certified: bool) -> str:
         return spec.build().minimum_source if certified else "numerical"
 
     return {
         "loss": str(spec),
-        "classes": asked.classes,
-        "box": asked.box if asked.box < math.inf else None,
-        "target": asked.target.name,
-        "weighted": asked.weighted,
+        "classes": request.classes,
+        "box": request.box if request.box < math.inf else None,
+        "target": request.target.name,
+        "weighted": request.weighted,
         "claim": statement,
         "verdict": found.verdict,
-        "epsilon": proof and proof.epsilon,
-        "proof": proof and {"simplices": proof.simplices, "reason": proof.reason},
+        "epsilon": proof.epsilon if proof else None,
+        "proof": {"simplices": proof.simplices, "reason": proof.reason} if proof else None,
         "floor": curve.floor,
         "exponent": curve.exponent,
-        "best_bound": best and asdict(best),
+        "best_bound": asdict(best_bound) if best_bound else None,
         "tightness": found.tightness,
         "fails_on_mixtures": found.fails_on_mixtures,
-        "minimal_risk": source((witness or curve).certified),
-        "curve_minimal_risk": source(curve.certified),
-        "witness": witness and _entry(witness, asked),
-        "reproduce": witness and _reproduction(witness, spec, asked),
+        "minimal_risk": minimum_source(witness.certified if witness else curve.certified),
+        "curve_minimal_risk": minimum_source(curve.certified),
+        "witness": _point_as_json(witness, request.classes) if witness else None,
+        "reproduce": reproduction(witness, spec, request) if witness else None,
         "curve": [
-            _entry(point, asked) | {"envelope": lowest}
+            _point_as_json(point, request.classes) | {"envelope": lowest}
             for point, lowest in zip(curve.points, curve.envelope, strict=True)
         ],
         "results": [asdict(result) for result in found.results],
-        "searched": found.search.extent(),
+        "searched": found.search.description(),
         "notes": notes,
     }
 
 
-def _claim(bound: str | None, psi: str | None, values: dict[str, Any]) -> tuple[Claim, str]:
-    if bound is not None and psi is not None:
-        raise InputError("bound and psi are two forms of one claim; give one")
-    if bound is not None:
-        with under("--bound"):
-            return Inequality.gamma_form(parse_bound(bound, values)), f"t ≤ {bound}"
-    if psi is not None:
-        with under("--psi"):
-            return Inequality.psi_form(parse_bound(psi, values, "t")), f"r ≥ {psi}"
-    return Consistency(), "consistency, that t ≤ Γ(r) for some Γ with Γ(0) = 0"
+def _point_as_json(point: Point, classes: int) -> dict[str, Any]:
+    entry: dict[str, Any] = {"p": list(point.p[:classes])}
+    expert_chances = point.p[classes:]
+    if expert_chances:
+        entry["expert_right"] = list(expert_chances)
+    return entry | {
+        "scores": list(point.scores),
+        "target_regret": point.target_regret,
+        "surrogate_regret": point.surrogate_regret,
+    }
 
 
-def _entry(point: Point, asked: Request) -> dict[str, Any]:
-    regrets = {key: getattr(point, key) for key in ("target_regret", "surrogate_regret")}
-    right = {"expert_right": list(point.p[asked.classes :])} if asked.target.experts else {}
-    return {"p": list(point.p[: asked.classes]), **right, "scores": list(point.scores), **regrets}
+def _plot(path: Path, checks: Sequence[dict[str, Any]], claims: Sequence[Claim]) -> None:
+    # Matplotlib is slow to import, and most checks draw nothing.
+    from hbounds.reporting.figures.checked_curves import save_curves
 
-
-def _reproduction(witness: Point, spec: LossSpec, asked: Request) -> str:
-    def tensor(values: tuple[float, ...]) -> str:
-        return f"torch.tensor([{', '.join(map(short, values))}], dtype=torch.float64)"
-
-    def named(code: Any, text: str) -> str:
-        """A live function goes by its name, which must be in scope where this is run."""
-        live = isinstance(code, LiveCode)
-        return str(code).replace("<lambda>", "function") if live else repr(text)
-
-    options = [named(spec.code, str(spec)), *(["zero_sum=True"] if spec.centred else [])]
-    if isinstance(spec.code, LiveCode):
-        options += [f"{key}={value!r}" for key, value in spec.given]
-    if spec.minimal_risk:
-        options.append(f"minimal_risk={named(spec.minimal_risk, str(spec.minimal_risk))}")
-    options += [f"declares={spec.declares!r}"] if spec.declares else []
-    lines = ["import torch, hbounds as hb", f"loss = hb.loss({', '.join(options)})"]
-    classes, target, gain, mass = asked.classes, asked.target, "p", "p"
-    lines += [f"p = {tensor(witness.p[:classes])}", f"scores = {tensor(witness.scores)}"]
-    if target.costs is not None:
-        right = f"torch.cat([p, {tensor(witness.p[classes:])}])" if target.experts else "p"
-        gain, gains = "q", target.gain(np.eye(len(witness.p))).tolist()
-        lines.append(f"q = {right} @ torch.tensor({gains}, dtype=torch.float64)")
-        mass = "q" if asked.weighted else "p"
-    if mass == "p" and target.actions and not spec.actions:
-        mass = f"torch.nn.functional.pad(p, (0, {len(target.actions)}))"
-
-    def risk(scores: str) -> str:
-        if spec.actions:
-            return f"loss({scores}.expand({classes}, -1), torch.arange({classes})) @ p"
-        return f"loss.conditional_risk({scores}, {mass})"
-
-    within = f", box={short(asked.box)}" if asked.box < math.inf else ""
-    least = f"hb.minimal_conditional_risk(loss, {mass}{within})[0]"
-    if mass == "q":
-        least = f"q.sum() * hb.minimal_conditional_risk(loss, q / q.sum(){within})[0]"
-    lines.append(f"least = {least if witness.certified else risk(tensor(witness.best_scores))}")
-    if (k := target.picks) > 1:
-        lines.append(f"top = scores.argsort(stable=True)[-{k}:]")
-        lines.append(f"t = p.topk({k}).values.sum() - p[top].sum()")
-    else:
-        lines.append(f"t = {gain}.max() - {gain}[hb.predict(scores)]")
-    return "\n".join([*lines, f"r = {risk('scores')} - least", "print(float(t), float(r))"])
+    psis = [claim.psi if isinstance(claim, Inequality) else None for claim in claims]
+    save_curves(path, checks, psis)

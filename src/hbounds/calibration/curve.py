@@ -1,4 +1,9 @@
-"""A calibration curve as plain values, which can be stored and read without PyTorch."""
+"""A calibration curve as plain values, which can be stored and read without PyTorch.
+
+The curve gives, for each target regret t, the least surrogate regret r of any scores that
+mispredict by t or more. It is the calibration function of Steinwart ("How to compare different
+loss functions and their risks", 2007). Records store these classes under their field names.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,30 +14,46 @@ from typing import Any
 import numpy as np
 
 MAX_CLASSES = 100
-# Below this target regret, a consistent loss's t² or t⁴ could pass for zero.
+# Below this target regret, a consistent loss's r = t² or t⁴ could pass for zero.
 LEAST_FLOOR = 0.02
+# The exponent is read from the target regrets up to this share of their range.
 _NEAR_ZERO = 0.02
 
 
 @dataclass(frozen=True)
 class Point:
-    """Under `p`, `scores` mispredict by `target_regret` or more, at that surrogate regret."""
+    """A label distribution and a score vector, with their two regrets.
+
+    Attributes:
+        target_regret: t. The scores mispredict by this much or more.
+        surrogate_regret: r, the scores' conditional risk less C*.
+        p: the labels' probabilities, followed by any experts' chances of being right.
+        scores: one for each label and further action.
+        certified: whether C* was known from below, so that r is not too low.
+        best_scores: the least risky scores that were found, whatever they predict.
+        doubt: how much higher r may be, where a numerical C* may lie at infinite scores.
+    """
 
     target_regret: float
     surrogate_regret: float
     p: tuple[float, ...]
     scores: tuple[float, ...]
-    certified: bool = True  # C* had a lower end, so the surrogate regret is not too low
-    best_scores: tuple[float, ...] = ()  # the least risky found, whatever they predict
-    doubt: float = 0.0  # how much higher the regret may be, where a numerical C* was still moving
+    certified: bool = True
+    best_scores: tuple[float, ...] = ()
+    doubt: float = 0.0
 
 
 @dataclass(frozen=True)
 class Curve:
-    """The least surrogate regret found for each target regret t, in rising order of t.
+    """The least surrogate regret found for each target regret.
 
-    `envelope` is the greatest convex function through the origin and under the points: the best Ψ.
-    Near 0 the curve grows as t to the `exponent`, unless it stays at 0 up to a positive `floor`.
+    Attributes:
+        points: in rising order of t.
+        envelope: at each point's t, the greatest convex function that passes through the origin
+            and under the points. It is the best Ψ.
+        exponent: near 0, r grows as t to this power. It is None where there is a floor.
+        floor: the largest t at which r = 0. A loss with a positive floor is inconsistent.
+        certified: whether every point is.
     """
 
     points: tuple[Point, ...]
@@ -43,48 +64,74 @@ class Curve:
 
     @classmethod
     def through(cls, found: Iterable[Point]) -> "Curve":
-        """The curve under all the points `found`, each of which also serves every smaller t."""
-        kept: list[Point] = []
-        for point in sorted(found, key=lambda x: (-x.target_regret, x.surrogate_regret)):
-            if kept and kept[-1].target_regret == point.target_regret:
-                continue
-            if kept and kept[-1].surrogate_regret < point.surrogate_regret:
-                point = replace(kept[-1], target_regret=point.target_regret)
-            kept.append(point)
-        points = tuple(reversed(kept))
-        floor = max((x.target_regret for x in points if x.surrogate_regret == 0), default=0.0)
-        floor = floor if floor >= LEAST_FLOOR else 0.0
-        exponent = None if floor else _exponent(points)
-        return cls(points, _envelope(points), exponent, floor, all(x.certified for x in points))
+        """The curve under all the points `found`."""
+        points = _running_minimum(found)
+        floor = _floor(points)
+        return cls(
+            points=points,
+            envelope=_convex_envelope(points),
+            exponent=None if floor else _exponent(points),
+            floor=floor,
+            certified=all(point.certified for point in points),
+        )
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Curve":
-        """The inverse of `dataclasses.asdict`, also after a passage through JSON."""
-        points = tuple(
-            Point(**{**x, **{key: tuple(x[key]) for key in ("p", "scores", "best_scores")}})
-            for x in stored["points"]
-        )
-        return cls(**{**stored, "points": points, "envelope": tuple(stored["envelope"])})
+        """The inverse of `dataclasses.asdict`, also after JSON has turned its tuples into lists."""
+        points = tuple(Point(**_with_tuples(point)) for point in stored["points"])
+        return cls(**_with_tuples(stored) | {"points": points})
 
 
-def _envelope(points: Sequence[Point]) -> tuple[float, ...]:
-    """At each t, the lowest chord between a point on its left and one on its right."""
-    t = np.array([0.0, *(x.target_regret for x in points)])
-    r = np.array([0.0, *(x.surrogate_regret for x in points)])
-    values = []
+def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+    }
+
+
+def _running_minimum(found: Iterable[Point]) -> tuple[Point, ...]:
+    """For each t, in rising order, the point of least r among those that reach t or more."""
+    from_the_right = sorted(found, key=lambda point: (-point.target_regret, point.surrogate_regret))
+    kept = from_the_right[:1]
+    for point in from_the_right[1:]:
+        last = kept[-1]
+        if point.target_regret == last.target_regret:
+            continue
+        if last.surrogate_regret < point.surrogate_regret:
+            kept.append(replace(last, target_regret=point.target_regret))
+        else:
+            kept.append(point)
+    return tuple(reversed(kept))
+
+
+def _floor(points: Sequence[Point]) -> float:
+    costless = [point.target_regret for point in points if point.surrogate_regret == 0]
+    floor = max(costless, default=0.0)
+    return floor if floor >= LEAST_FLOOR else 0.0
+
+
+def _convex_envelope(points: Sequence[Point]) -> tuple[float, ...]:
+    """At each t, the lowest chord from a point on its left to itself or to one on its right."""
+    t = np.array([0.0, *(point.target_regret for point in points)])
+    r = np.array([0.0, *(point.surrogate_regret for point in points)])
+    envelope = []
     for i in range(1, len(t)):
-        share = (t[i] - t[:i, None]) / (t[i:] - t[:i, None])
-        values.append(float(((1 - share) * r[:i, None] + share * r[i:]).min()))
-    return tuple(values)
+        left_t = t[:i, None]
+        left_r = r[:i, None]
+        share = (t[i] - left_t) / (t[i:] - left_t)  # [left, right]
+        chords = (1 - share) * left_r + share * r[i:]
+        envelope.append(float(chords.min()))
+    return tuple(envelope)
 
 
 def _exponent(points: Sequence[Point]) -> float | None:
-    """The median slope on logarithmic axes, which one point lost in rounding does not move."""
-    small = _NEAR_ZERO * max(1.0, points[-1].target_regret)
-    near = [x for x in points if x.target_regret <= small and x.surrogate_regret > 0]
-    slopes = [
-        math.log(b.surrogate_regret / a.surrogate_regret)
-        / math.log(b.target_regret / a.target_regret)
-        for a, b in pairwise(near)
+    """The median slope of log r against log t near 0, which one inexact point does not move."""
+    limit = _NEAR_ZERO * max(1.0, points[-1].target_regret)
+    near = [
+        point for point in points if point.target_regret <= limit and point.surrogate_regret > 0
     ]
+    slopes = []
+    for left, right in pairwise(near):
+        rise = math.log(right.surrogate_regret / left.surrogate_regret)
+        run = math.log(right.target_regret / left.target_regret)
+        slopes.append(rise / run)
     return float(np.median(slopes)) if slopes else None

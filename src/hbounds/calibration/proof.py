@@ -1,41 +1,46 @@
-"""A proof, up to ε and float64 rounding, that a bound holds for every distribution.
+"""Prove that a bound holds for every distribution, up to ε and float64's rounding.
 
-Let the last label be predicted, with the others sorted. Both the least risk of that prediction and
-C* are concave in p. On a simplex of distributions the first lies above its values' interpolant at
-the vertices. The second lies above its own by at most c times what it does at the centre. So the
-regret is above a linear function there, and a convex Ψ needs testing at the vertices alone.
+The claim is r ≥ Ψ(t − ε) at every point. It is proved by branch and bound over p:
+
+1. Replace Ψ by a convex, piecewise linear function. What that loses is its `slack`, a part of ε.
+   By Jensen's inequality, a convex bound at every point holds for every distribution too.
+2. Cover the p with simplices. On each, t is linear and r lies above a linear function, as
+   simplices.py shows. So r − Ψ(t − ε) lies above a concave function, whose least value is at a
+   vertex. The vertices thus give the least ε that is proved on the simplex.
+3. Halve the simplices whose ε is too large, until none is left or the budget is spent.
+
+docs/check.md lists all that a proof rests on.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy import ndarray as Array
-from torch import Tensor
 
 from hbounds.calibration.curve import Curve
-from hbounds.core.errors import InputError
-from hbounds.core.tensors import distinct_rows
+from hbounds.calibration.simplices import Unprovable, halved, initial_simplices, regret_bounds
 from hbounds.losses.base import Loss
-from hbounds.losses.minimal_risk.numerical import best_scores, levelled
 from hbounds.theory.general import Function
-from hbounds.theory.minimal_risk import minimal_conditional_risk, rounding_of
 
+# The default budget, which takes some seconds.
 SIMPLICES = 400_000
+# The simplices that are needed grow exponentially with the classes.
 MOST_CLASSES = 10
-_ROUNDING, _UNREACHED = 1e-13, 1e-3
-
-
-class _Unreached(Exception):
-    """A supplied C* may be too low, and no splitting would make up for that."""
+# Ψ is tabulated at so many steps of t within ε, so that tabulating loses about 1% of it.
+_STEPS_PER_EPSILON = 100
+_HUGE = 1e40  # stands for a Ψ of ∞ or NaN
 
 
 @dataclass(frozen=True)
 class Proof:
-    """t ≤ Γ(r) + `epsilon` was proved, if there is one. `reason` says why not with a smaller one.
+    """The outcome of an attempt.
 
-    `stuck_at` is a p at which no splitting can help.
+    Attributes:
+        epsilon: t ≤ Γ(r) + ε was proved with this ε, or with none if it is None.
+        simplices: how many were examined.
+        reason: why the ε that was asked for is not proved. It is empty if it is.
+        stuck_at: a p at which no splitting can help, and which may hold a counterexample.
     """
 
     epsilon: float | None
@@ -45,38 +50,61 @@ class Proof:
 
 
 @dataclass(frozen=True)
-class _Convex:
-    """A convex, piecewise linear Ψ, such that r ≥ Ψ(t) gives the claim within `slack`."""
+class ConvexPsi:
+    """A convex, piecewise linear Ψ through the origin, with its corners at `t` and `r`.
+
+    Wherever r ≥ Ψ(t), the user's claim holds with ε = `slack`.
+    """
 
     t: Array
     r: Array
     slack: float
 
     @classmethod
-    def under(cls, t: Array, r: Array, grid: Array, needed: Array) -> "_Convex":
-        """The envelope of the points (t, r), for a claim that allows `grid` from `needed` on."""
-        hull = [(0.0, 0.0)]
-        for x, y in zip(t[t > 0].tolist(), r[t > 0].tolist(), strict=True):
-            while len(hull) > 1:
-                (x0, y0), (x1, y1) = hull[-2:]
-                if (y1 - y0) * (x - x0) < (y - y0) * (x1 - x0):
-                    break
-                hull.pop()
-            hull.append((x, y))
-        t, r = np.array(hull).T
-        place = np.searchsorted(needed, np.interp(grid, t, r), "right") - 1
-        allowed = np.where(place >= 0, grid[place], 0.0)
-        return cls(t, r, max(0.0, float((grid[1:] - allowed[:-1]).max())))
+    def under(cls, t: Array, r: Array, grid: Array, needed: Array) -> "ConvexPsi":
+        """The convex envelope of the points (t, r), with its slack against a tabulated claim.
 
-    def epsilon(self, t: Array, r: Array) -> Array:
-        """The least ε with r ≥ Ψ(t − ε) on each simplex, from its vertices' values [n, c]."""
-        free = int((self.r == 0).sum()) - 1
-        allowed = np.interp(r, self.r[free:], self.t[free:], left=-np.inf)
-        return np.minimum((t - allowed).max(-1), t.max(-1) - self.t[free])
+        The claim allows the target regret grid[i] at a surrogate regret of needed[i] or more.
+        """
+        corners_t, corners_r = _lower_hull(t, r)
+        on_grid = np.interp(grid, corners_t, corners_r)
+        # The largest t that the claim allows at r = Ψ(grid[i]).
+        last_allowed = np.searchsorted(needed, on_grid, side="right") - 1
+        allowed = np.where(last_allowed >= 0, grid[last_allowed], 0.0)
+        # Within a step, t is at most its right end, and r at least Ψ at its left end.
+        slack = float((grid[1:] - allowed[:-1]).max())
+        return cls(corners_t, corners_r, max(0.0, slack))
+
+    def least_epsilon(self, t: Array, r: Array) -> Array:
+        """The least ε with r ≥ Ψ(t − ε) on each simplex, from t and r [n, vertices]."""
+        # Ψ is 0 up to this corner, and can be inverted from there on.
+        last_zero = np.count_nonzero(self.r == 0) - 1
+        allowed = np.interp(r, self.r[last_zero:], self.t[last_zero:], left=-np.inf)
+        from_vertices = (t - allowed).max(axis=-1)
+        # A regret is never negative, even where its linear lower bound is.
+        from_zero_regret = t.max(axis=-1) - self.t[last_zero]
+        return np.minimum(from_vertices, from_zero_regret)
 
 
-def obstacle(loss: Loss, classes: int) -> str:
-    """Why no proof can be tried, or nothing."""
+def prove(
+    loss: Loss, box: float, psi: Function, curve: Curve, epsilon: float, budget: int = SIMPLICES
+) -> Proof:
+    """Try to prove r ≥ `psi`(t − ε) for scores in [−box, box], with at most `budget` simplices.
+
+    `curve` is the loss's calibration curve, for the number of classes that is meant.
+    """
+    classes = len(curve.points[0].p)
+    reason = _obstacle(loss, classes)
+    if reason:
+        return Proof(None, reason=reason)
+    convex = _convex_psi(psi, curve, epsilon)
+    if convex is None:
+        return Proof(None, reason="Γ is not concave, and may fail on a mixture of two points")
+    return _branch_and_bound(loss, box, classes, convex, epsilon, budget)
+
+
+def _obstacle(loss: Loss, classes: int) -> str:
+    """Why no proof can be tried, or the empty string."""
     if loss.minimum_source == "numerical":
         return (
             "a proof needs a certified C*, as a built-in loss or a convex auxiliary has, or your "
@@ -84,99 +112,94 @@ def obstacle(loss: Loss, classes: int) -> str:
         )
     if not loss.order_preserving:
         return "a proof needs a loss that is declared order_preserving"
-    return f"a proof is tried at up to {MOST_CLASSES} classes" if classes > MOST_CLASSES else ""
+    if classes > MOST_CLASSES:
+        return f"a proof is tried at up to {MOST_CLASSES} classes"
+    return ""
 
 
-def prove(
-    loss: Loss, box: float, psi: Function, curve: Curve, epsilon: float, budget: int = SIMPLICES
+def _convex_psi(psi: Function, curve: Curve, epsilon: float) -> ConvexPsi | None:
+    """A convex Ψ that implies the claim and leaves half of ε for the simplices, or None.
+
+    The claim's own convex envelope is tried first. If the claim is far from convex, the envelope of
+    the loss's curve may still lie above it.
+    """
+    grid = np.linspace(0, 1, 1 + math.ceil(_STEPS_PER_EPSILON / epsilon))
+    finite = np.nan_to_num(psi(grid), nan=_HUGE).clip(0, _HUGE)
+    needed = np.maximum.accumulate(finite)
+
+    curve_t = np.array([point.target_regret for point in curve.points])
+    for t, r in [(grid, needed), (curve_t, np.array(curve.envelope))]:
+        convex = ConvexPsi.under(t, r, grid, needed)
+        if convex.slack <= epsilon / 2:
+            return convex
+    return None
+
+
+def _branch_and_bound(
+    loss: Loss, box: float, classes: int, psi: ConvexPsi, epsilon: float, budget: int
 ) -> Proof:
-    """That r ≥ `psi`(t − ε). The search's `curve` serves where `psi` is not convex."""
-    classes = len(curve.points[0].p)
-    if reason := obstacle(loss, classes):
-        return Proof(None, reason=reason)
-    grid = np.linspace(0, 1, 1 + math.ceil(100 / epsilon))
-    needed = np.maximum.accumulate(np.nan_to_num(psi(grid), nan=1e40).clip(0, 1e40))
-    found = np.array([x.target_regret for x in curve.points]), np.array(curve.envelope)
-    candidates = (_Convex.under(t, r, grid, needed) for t, r in ((grid, needed), found))
-    if not (convex := next((x for x in candidates if x.slack <= epsilon / 2), None)):
-        return Proof(None, reason="Γ is not concave, and may fail on a mixture of two points")
-    goal = epsilon - convex.slack
-    start = min(goal, 0.5 / classes)  # below it, t ≤ ε
-    simplices, count, reached = _first(classes, start), 0, start
-    inherited = np.ones(len(simplices))
+    """Steps 2 and 3. Each round examines one generation of simplices as a batch."""
+    goal = epsilon - psi.slack
+    # Where t ≤ goal there is nothing to prove. The second limit keeps the prism from being flat.
+    least_t = min(goal, 0.5 / classes)
+    simplices = initial_simplices(classes, least_t)
+    inherited = np.ones(len(simplices))  # what was proved of each one's parent; at first t ≤ 1
+    reached = least_t  # the largest ε of the regions that will not be split again
+    examined = 0
+
     while True:
-        count += len(simplices)
+        examined += len(simplices)
         try:
-            t, r, excess = _measured(loss, box, simplices)
-        except _Unreached as error:
-            return Proof(None, count, str(error))
-        if not (np.isfinite(r).all() and np.isfinite(excess).all()):
-            return Proof(None, count, "the loss's C* is not finite at every p")
-        own = np.minimum(convex.epsilon(t, r - excess[:, None]), inherited)
-        at_vertices = convex.epsilon(t.reshape(-1, 1), r.reshape(-1, 1))
+            bounds = regret_bounds(loss, box, simplices)
+        except Unprovable as error:
+            return Proof(None, examined, str(error))
+        lower_r = bounds.r - bounds.interpolation_error[:, None]
+        epsilons = np.minimum(psi.least_epsilon(bounds.t, lower_r), inherited)
+
+        # Splitting removes the interpolation error, but cannot mend a failure at a vertex.
+        at_vertices = psi.least_epsilon(bounds.t.reshape(-1, 1), bounds.r.reshape(-1, 1))
         if at_vertices.max() > goal:
-            worst = simplices.reshape(-1, classes)[at_vertices.argmax()]
-            reason = f"at p = {worst.round(4).tolist()}, C* alone does not show it"
-            reason += "" if loss.convex else "; for a loss that is not convex, it need not"
-            reached = max(reached, float(own.max()))
-            return Proof(reached + convex.slack, count, reason, tuple(worst.tolist()))
-        order = np.argsort(-own, kind="stable")
-        split = min(int((own > goal).sum()), (budget - count) // 2)
-        reached = float(own[order[max(0, split) :]].max(initial=reached))
-        if split <= 0:
-            reason = f"the budget of {budget:,} simplices ended" if reached > goal else ""
-            return Proof(reached + convex.slack if reason else epsilon, count, reason)
-        simplices, inherited = _halved(simplices[order[:split]]), np.tile(own[order[:split]], 2)
+            p = simplices.reshape(-1, classes)[at_vertices.argmax()]
+            reached = max(reached, float(epsilons.max()))
+            return Proof(reached + psi.slack, examined, _why_stuck(loss, p), tuple(p.tolist()))
+
+        failing = int(np.count_nonzero(epsilons > goal))
+        affordable = max(0, (budget - examined) // 2)
+        worst_first = np.argsort(-epsilons, kind="stable")
+        to_split, to_leave = np.split(worst_first, [min(failing, affordable)])
+        reached = float(epsilons[to_leave].max(initial=reached))
+        if len(to_split) == 0:
+            break
+        simplices = halved(simplices[to_split])
+        inherited = np.tile(epsilons[to_split], 2)
+
+    if reached > goal:
+        return Proof(reached + psi.slack, examined, f"the budget of {budget:,} simplices ended")
+    return Proof(epsilon, examined)
 
 
-def _first(classes: int, least: float) -> Array:
-    """The p with a target regret of `least` or more: a prism, as simplices [n, vertices, c]."""
-    sizes = np.arange(1, classes)[:, None]
-    uniform = (np.arange(classes) < sizes) / sizes
-    share = (1 + least) / (1 + 1 / sizes)
-    cut = share * uniform + (1 - share) * np.eye(classes)[-1]
-    return np.array([[*uniform[: i + 1], *cut[i:]] for i in range(classes - 1)])
+def _why_stuck(loss: Loss, p: Array) -> str:
+    reason = f"at p = {p.round(4).tolist()}, C* alone does not show it"
+    if not loss.convex:
+        reason += "; for a loss that is not convex, it need not"
+    return reason
 
 
-def _measured(loss: Loss, box: float, simplices: Array) -> tuple[Array, Array, Array]:
-    """At the vertices, t and r's linear part; and for each simplex what C* may add to that."""
-    count, classes, _ = simplices.shape
-    vertices = torch.from_numpy(simplices.reshape(-1, classes))
-    last = torch.full((len(vertices), 1), classes - 1)
-    rows = torch.cat([vertices, levelled(vertices, last), torch.from_numpy(simplices.mean(1))])
-    lo, hi = (end.numpy() for end in minimal_conditional_risk(loss, rows, box))
-    if loss.minimum_source == "supplied":
-        hi = _reached(loss, box, rows, lo)
-    least, predicting = lo[:-count].reshape(2, count, classes)
-    excess = classes * (hi[-count:] - least.mean(-1)) + _ROUNDING * (1 + np.abs(hi[-count:]))
-    return simplices[..., 0] - simplices[..., -1], predicting - least, excess
+def _lower_hull(t: Array, r: Array) -> tuple[Array, Array]:
+    """The corners of the lower convex hull of the origin and the points, which rise in t.
 
-
-def _reached(loss: Loss, box: float, rows: Tensor, supplied: Array) -> Array:
-    """The least risks that a search finds. They are upper ends of C*, and test a supplied one."""
-    distinct, back, _ = distinct_rows(rows.sort(descending=True).values)
-    parts = distinct.split(2**16 // rows.shape[1] ** 2)
-    found = torch.cat([best_scores(loss, p, 0 * p[:, 0] + box, 150)[1] for p in parts])[
-        back
-    ].numpy()
-    for row in np.flatnonzero(~(supplied <= found + rounding_of(loss)))[:1]:
-        raise InputError(
-            f"the minimal risk is given as {supplied[row]:.6g} at p = "
-            f"{rows[row].numpy().round(4).tolist()}, but some scores reach {found[row]:.6g}; "
-            "correct minimal_risk, or leave it out"
-        )
-    if (found - supplied).max() > _UNREACHED * (1 + np.abs(found).max()):
-        worst = rows[(found - supplied).argmax()].numpy().round(4).tolist()
-        raise _Unreached(f"no scores were found that come near your minimal_risk at p = {worst}")
-    return found
-
-
-def _halved(simplices: Array) -> Array:
-    """At the longest edge, measured in √p, since C* bends most near the faces."""
-    roots, rows = np.sqrt(simplices), np.arange(len(simplices))
-    lengths = np.square(roots[:, :, None] - roots[:, None]).sum(-1)
-    ends = np.unravel_index(lengths.reshape(len(rows), -1).argmax(-1), lengths.shape[1:])
-    halves = np.stack([simplices, simplices])
-    for half, end in zip(halves, ends, strict=True):
-        half[rows, end] = (simplices[rows, ends[0]] + simplices[rows, ends[1]]) / 2
-    return halves.reshape(-1, *simplices.shape[1:])
+    It is Andrew's monotone chain: a corner is dropped unless the slope rises at it.
+    """
+    hull = [(0.0, 0.0)]
+    for new_t, new_r in zip(t[t > 0].tolist(), r[t > 0].tolist(), strict=True):
+        while len(hull) > 1:
+            earlier_t, earlier_r = hull[-2]
+            last_t, last_r = hull[-1]
+            to_last = (last_r - earlier_r) * (new_t - earlier_t)
+            to_new = (new_r - earlier_r) * (last_t - earlier_t)
+            if to_last < to_new:  # the two slopes from the earlier corner, cross-multiplied
+                break
+            hull.pop()
+        hull.append((new_t, new_r))
+    corners = np.array(hull)
+    return corners[:, 0], corners[:, 1]

@@ -1,68 +1,108 @@
-"""From a search's points to a counterexample that has been rechecked, or to none."""
+"""From the points of a search to a counterexample that has been rechecked, or to none."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hbounds.calibration.claims import Claim, Inequality
 from hbounds.calibration.curve import Point
-from hbounds.calibration.recheck import measured, rechecked
+from hbounds.calibration.recheck import rechecked, remeasured
 from hbounds.calibration.rounding import roundings
-from hbounds.calibration.search import BaseSearch
-
-_KEPT = 0.95  # of the excess, by a witness in short numbers
-_LEAST_TARGET = 1e-5
-_MOST_UNSETTLED = 3
+from hbounds.calibration.search import TARGET_DECIMALS, CurveSearch
 
 
-def refute(search: BaseSearch, claim: Claim) -> Point | None:
-    """A counterexample to the claim. The search is extended and corrected on the way."""
+@dataclass(frozen=True)
+class RefutationOptions:
+    """Where no reason is given, the value was found by trial."""
+
+    # A bound may fail only between two values of t, or below the first. So the search gets so many
+    # rounds, each of so many new values, around the point where the bound is tightest.
+    rounds: int = 2
+    new_target_regrets: int = 6
+    # Below the first t, a round goes down by this factor,
+    downward_factor: float = 10.0
+    # but not below this, where r = t² is already under the judge's tolerance.
+    least_target_regret: float = 1e-5
+    # A recheck is slow. After so many have left a point's doubt, doubtful points get no more.
+    most_doubtful_rechecks: int = 3
+    # A witness in short numbers must keep this share of the exact one's excess,
+    kept_excess: float = 0.95
+    # and have at most so many decimals.
+    most_decimals: int = 7
+    # A witness at the edge of a floor survives no rounding, so the next worst points are tried too.
+    rounded_points: int = 8
+
+
+_OPTIONS = RefutationOptions()
+
+
+def refute(search: CurveSearch, claim: Claim) -> Point | None:
+    """A counterexample to the claim, in short numbers if possible, or None.
+
+    The search is extended and corrected on the way.
+    """
     witness = confirmed(search, claim)
     if isinstance(claim, Inequality):
-        for _ in range(2):
-            if witness is None:
-                search.add(_around_tightest(search, claim))
-                witness = confirmed(search, claim)
-    return witness and _shortened(search, claim, witness)
+        for _ in range(_OPTIONS.rounds):
+            if witness is not None:
+                break
+            search.add(_around_tightest(search, claim))
+            witness = confirmed(search, claim)
+    if witness is None:
+        return None
+    return _in_short_numbers(search, claim, witness)
 
 
-def _around_tightest(search: BaseSearch, claim: Inequality) -> list[float]:
-    points = search.curve().points
-    at = int(np.argmax([claim.tightness(point) for point in points]))
-    t = [point.target_regret for point in points]
-    left = t[at - 1] if at else max(t[0] / 10, _LEAST_TARGET)
-    between = np.geomspace(left, t[min(at + 1, len(t) - 1)], 7)[:-1]
-    return np.unique(between.round(9)).tolist()
+def confirmed(search: CurveSearch, claim: Claim) -> Point | None:
+    """The worst point that still refutes the claim after a recheck, or None.
 
-
-def confirmed(search: BaseSearch, claim: Claim) -> Point | None:
-    """The worst point that survives a recheck. Those that do not are put right."""
-    points = search.points
-    # A recheck may bring to rest a C* that the search left moving.
-    excess = [claim.excess(replace(point, doubt=0.0)) for point in points]
-    for index in sorted(range(len(points)), key=lambda i: -excess[i]):
-        if not excess[index]:
-            break
-        if points[index].doubt and search.unsettled >= _MOST_UNSETTLED:
+    A point that fails its recheck is replaced in the search by its corrected form.
+    """
+    # A doubtful point counts as a suspect, since a recheck may remove its doubt.
+    excess = [claim.excess(replace(point, doubt=0.0)) for point in search.points]
+    suspects = [index for index, amount in enumerate(excess) if amount > 0]
+    for index in sorted(suspects, key=lambda index: -excess[index]):
+        point = search.points[index]
+        if point.doubt and search.doubtful_rechecks >= _OPTIONS.most_doubtful_rechecks:
             continue
-        point = rechecked(search.oracle, points[index])
-        search.unsettled += bool(point.doubt)
-        if claim.excess(point):
+        point = rechecked(search.oracle, point)
+        if point.doubt:
+            search.doubtful_rechecks += 1
+        if claim.excess(point) > 0:
             return point
-        points[index] = point
+        search.points[index] = point
     return None
 
 
-def _shortened(search: BaseSearch, claim: Claim, witness: Point) -> Point:
-    oracle, needed = search.oracle, _KEPT * claim.excess(witness)
-    # A witness at the very edge of a floor survives no rounding, but its neighbours may.
-    near = sorted(search.curve().points, key=claim.excess, reverse=True)[:8]
-    sources = [witness, *(point for point in near if claim.excess(point) >= needed)]
-    for digits in range(1, 8):
-        rounded = [x for source in sources for x in roundings(source, digits, oracle)]
+def _around_tightest(search: CurveSearch, claim: Inequality) -> list[float]:
+    """Values of t between the two neighbours of the point where the bound is tightest."""
+    points = search.curve().points
+    t = [point.target_regret for point in points]
+    tightest = int(np.argmax([claim.tightness(point) for point in points]))
+    if tightest > 0:
+        left = t[tightest - 1]
+    else:
+        left = max(t[0] / _OPTIONS.downward_factor, _OPTIONS.least_target_regret)
+    right = t[min(tightest + 1, len(t) - 1)]
+    between = np.geomspace(left, right, _OPTIONS.new_target_regrets + 1)[:-1]
+    return np.unique(between.round(TARGET_DECIMALS)).tolist()
+
+
+def _in_short_numbers(search: CurveSearch, claim: Claim, witness: Point) -> Point:
+    """A witness with the fewest decimals that keeps most of this one's excess, or else this one."""
+    oracle = search.oracle
+    needed = _OPTIONS.kept_excess * claim.excess(witness)
+    worst = sorted(search.curve().points, key=claim.excess, reverse=True)[: _OPTIONS.rounded_points]
+    originals = [witness, *(point for point in worst if claim.excess(point) >= needed)]
+
+    for decimals in range(1, _OPTIONS.most_decimals + 1):
+        rounded = [new for point in originals for new in roundings(point, decimals, oracle)]
         if not rounded:
             continue
-        best = max(measured(oracle, rounded), key=claim.excess)
-        if claim.excess(best) >= needed and claim.excess(best := rechecked(oracle, best)) >= needed:
+        best = max(remeasured(oracle, rounded), key=claim.excess)
+        if claim.excess(best) < needed:
+            continue
+        best = rechecked(oracle, best)
+        if claim.excess(best) >= needed:
             return best
     return witness

@@ -1,141 +1,228 @@
-"""The calibration curve of any loss, found from its values alone."""
+"""The calibration curve of any loss under the 0/1 target, found from the loss's values alone.
+
+For each target regret t the search has up to four stages:
+
+1. Scan a family of distributions in each of several spaces. A space fixes which label is the
+   likeliest, which is predicted, and how many of the others have any probability.
+2. Zoom in on the best distribution, in the few spaces that did best.
+3. Polish the scores, and measure their regret against C*.
+4. With 4 to 12 classes, go on to distributions that are unequal on the other labels.
+
+It then adds values of t at the edge of any floor. Its random numbers have a fixed seed.
+"""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from numpy import ndarray as Array
 
 from hbounds.calibration.curve import MAX_CLASSES, Curve, Point
-from hbounds.calibration.distributions import Effort, neighbours, scan, zoom
-from hbounds.calibration.pairs import leading_pairs
+from hbounds.calibration.distributions import ScanOptions, neighbours, scan, zoom
+from hbounds.calibration.estimates import Estimates, least_for_each_t, ranks_for_each_t
+from hbounds.calibration.label_pairs import promising_spaces
 from hbounds.calibration.regret import RegretOracle
-from hbounds.calibration.space import MOST_UNGROUPED
-from hbounds.calibration.trials import Trials
+from hbounds.calibration.score_space import MOST_UNGROUPED, ScoreSpace
 from hbounds.core.errors import InputError
 from hbounds.losses.base import Loss
 
-_QUICK_TARGETS = (0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0)
-TARGETS = (
-    *(0.001, 0.002, 0.005),
-    *(i / 100 for i in range(1, 10)),
-    *(i / 40 for i in range(4, 8)),
-    *(i / 20 for i in range(4, 20)),
-    *(0.975, 1.0),
+# To which an added target regret is rounded, so that it is not added twice under two values.
+TARGET_DECIMALS = 9
+_FLOOR_PARTS = 5  # into which each round divides the gap that holds a floor's edge
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How hard the search works. The counts were found by trial."""
+
+    # They crowd towards 0, where the exponent and the best κ are read.
+    target_regrets: tuple[float, ...]
+    scan: ScanOptions
+    # For each t, stage 2 takes so many of the spaces.
+    zoomed_spaces: int
+    # The rounds of stage 4.
+    neighbour_rounds: int
+    # The rounds that narrow down the edge of a floor.
+    floor_rounds: int
+    # How many numbers of other labels with some probability are tried, above 12 classes,
+    support_sizes: int
+    # and for each pair of labels of a loss that treats them unequally. Otherwise all are tried.
+    asymmetric_support_sizes: int = 2
+    # Stage 4 polishes only the neighbours that lower the regret to this share of it.
+    least_improvement: float = 0.999
+
+
+# For `hbounds check`.
+THOROUGH = SearchOptions(
+    target_regrets=(
+        *(0.001, 0.002, 0.005),
+        *(i / 100 for i in range(1, 10)),
+        *(i / 40 for i in range(4, 8)),
+        *(i / 20 for i in range(4, 20)),
+        *(0.975, 1.0),
+    ),
+    scan=ScanOptions(precision=1e-6, steps=80, zooms=5),
+    zoomed_spaces=4,
+    neighbour_rounds=4,
+    floor_rounds=3,
+    support_sizes=6,
 )
-_ROUNDS = 4
+# For the curves that a sweep draws, one for each loss and number of classes.
+QUICK = SearchOptions(
+    target_regrets=(0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0),
+    scan=ScanOptions(precision=1e-4, steps=40, zooms=3),
+    zoomed_spaces=3,
+    neighbour_rounds=0,
+    floor_rounds=2,
+    support_sizes=3,
+)
 
 
 def calibrate(loss: Loss, classes: int, box: float = math.inf, quick: bool = False) -> Curve:
     """The curve over scores in [−box, box]. `quick` takes fewer values of t, and searches less."""
-    return Search(loss, classes, box, quick).curve()
+    return ZeroOneSearch(loss, classes, box, QUICK if quick else THOROUGH).curve()
 
 
-class BaseSearch:
+class CurveSearch(ABC):
     """Holds every point found so far, so that a caller can ask for more where they matter."""
 
-    oracle: RegretOracle
-    points: list[Point]
-    symmetric = False  # the loss and the target treat the labels alike
-    unsettled = 0  # rechecks that left a numerical C* moving
+    def __init__(self, oracle: RegretOracle) -> None:
+        self.oracle = oracle
+        self.points: list[Point] = []
+        # How many rechecks have failed to remove a point's doubt. See `refutation.confirmed`.
+        self.doubtful_rechecks = 0
 
-    def add(self, targets: Sequence[float]) -> None:
-        """Search at these target regrets."""
-        raise NotImplementedError
-
-    def extent(self) -> str:
-        """What was searched, in words."""
-        t = sorted({point.target_regret for point in self.points})
-        return f"{len(t)} target regrets from {t[0]:.2g} to {t[-1]:.2g}"
+    @abstractmethod
+    def add(self, target_regrets: Sequence[float]) -> None:
+        """Search at these values of t too."""
 
     def curve(self) -> Curve:
         return Curve.through(self.points)
 
-    def _find_floor(self, rounds: int) -> None:
+    def description(self) -> str:
+        """What was searched, in words."""
+        t = sorted({point.target_regret for point in self.points})
+        return f"{len(t)} target regrets from {t[0]:.2g} to {t[-1]:.2g}"
+
+    def notes(self) -> list[str]:
+        """Sentences for the user on what the search has learnt of the loss."""
+        return []
+
+    def _narrow_floor(self, rounds: int) -> None:
+        """Add values of t between the floor and the first t that has some surrogate regret."""
         for _ in range(rounds):
             curve = self.curve()
-            beyond = [x.target_regret for x in curve.points if x.target_regret > curve.floor]
+            searched = [point.target_regret for point in curve.points]
+            beyond = [t for t in searched if t > curve.floor]
             if not curve.floor or not beyond:
                 return
-            self.add(np.linspace(curve.floor, beyond[0], 6)[1:-1].round(9).tolist())
+            between = np.linspace(curve.floor, beyond[0], _FLOOR_PARTS + 1)[1:-1]
+            self.add(between.round(TARGET_DECIMALS).tolist())
 
 
-class Search(BaseSearch):
-    """Against the 0/1 target."""
+class ZeroOneSearch(CurveSearch):
+    """The search that the module describes. Constructing it runs it."""
 
-    def __init__(self, loss: Loss, classes: int, box: float, quick: bool = False) -> None:
+    def __init__(
+        self, loss: Loss, classes: int, box: float, options: SearchOptions = THOROUGH
+    ) -> None:
         if not 2 <= classes <= MAX_CLASSES:
             raise InputError(f"cannot search {classes} classes; use from 2 to {MAX_CLASSES}")
         if not box > 0:
             raise InputError(f"a box of {box:g} leaves no scores to search; use more than 0")
-        self.oracle = RegretOracle.of(loss, classes, box)
-        self.quick = quick
-        self.ungrouped = not quick and 3 < classes <= MOST_UNGROUPED
-        unit = self.oracle.unit
-        self._effort = Effort(1e-4 * unit, 40, 3) if quick else Effort(1e-6 * unit, 80, 5)
-        supports = 10 if classes <= MOST_UNGROUPED else 3 if quick else 6
+        super().__init__(RegretOracle.of(loss, classes, box))
+        self._options = options
+        self._scan_options = options.scan.scaled(self.oracle.loss_scale)
         self._spaces = [
-            space.regrouped(1, 1, others, classes - 2 - others)
-            for space in leading_pairs(self.oracle)
-            for others in _supports(classes, supports if space.symmetric else 2)
+            space.regrouped(1, 1, support, classes - 2 - support)
+            for space in promising_spaces(self.oracle)
+            for support in self._support_sizes(space)
         ]
-        self.points, self.symmetric = [], self._spaces[0].symmetric
-        self.add(_QUICK_TARGETS if quick else TARGETS, freely=self.ungrouped)
-        self._find_floor(2 if quick else 3)
+        self._symmetric = self._spaces[0].symmetric
+        # Up to 3 classes, the scanned family is already every distribution.
+        self._neighbour_rounds = options.neighbour_rounds if 3 < classes <= MOST_UNGROUPED else 0
 
-    def extent(self) -> str:
-        parts = [super().extent()]
-        if self.oracle.classes > 3:
-            counts = sorted({space.sizes[2] for space in self._spaces})
-            parts.append(
-                f"p with equal probability on {', '.join(map(str, counts))} of the other labels"
-                + (", then free p near the best and at random" if self.ungrouped else "")
-            )
-        else:
+        for estimates in self._best_in_family(options.target_regrets):
+            self.points += self._with_neighbours(estimates)
+        self._narrow_floor(options.floor_rounds)
+
+    def add(self, target_regrets: Sequence[float]) -> None:
+        """Search at these values of t too, without stage 4."""
+        for estimates in self._best_in_family(target_regrets):
+            self.points += estimates.points(self.oracle)
+
+    def description(self) -> str:
+        parts = [super().description()]
+        if self.oracle.classes <= 3:
             parts.append("p across the whole simplex")
-        if not self.symmetric:
+        else:
+            supports = sorted({space.sizes[2] for space in self._spaces})
+            listed = ", ".join(map(str, supports))
+            parts.append(f"p with equal probability on {listed} of the other labels")
+        if self._neighbour_rounds:
+            parts[-1] += ", then free p near the best and at random"
+        if not self._symmetric:
             pairs = len({space.labels for space in self._spaces})
             parts.append(f"the {pairs} most promising pairs of likeliest and predicted label")
         return "; ".join(parts)
 
-    def add(self, targets: Sequence[float], freely: bool = False) -> None:
-        """Search at these target regrets; `freely` goes on to p and scores without groups."""
-        t = np.array(targets)
-        scans = [scan(space, t, self._effort) for space in self._spaces]
-        ranks = np.argsort([trials.regret for trials, _ in scans], 0, "stable").argsort(0)
-        finalists: dict[tuple[int, ...], Trials] = {}
-        for (trials, place), rank in zip(scans, ranks, strict=True):
-            if (kept := rank < (3 if self.quick else 4)).any():
-                zoomed = zoom(trials[kept], place[kept], self._effort)
-                trials = self.oracle.polished(zoomed).ungrouped()
-                labels = trials.space.labels
-                finalists[labels] = finalists[labels] + trials if labels in finalists else trials
-        for trials in finalists.values():
-            points = self.oracle.points(trials)
-            self.points += self._roam(trials, points) if freely else points
+    def notes(self) -> list[str]:
+        if self._symmetric:
+            return []
+        return [
+            "The loss treats the labels unequally. If it aims at class weights or costs, name "
+            "them with --target."
+        ]
 
-    def _roam(self, trials: Trials, points: list[Point]) -> list[Point]:
+    def _support_sizes(self, space: ScoreSpace) -> list[int]:
+        """The numbers of other labels that get some probability, each in a space of its own."""
+        classes = self.oracle.classes
+        others = classes - 2
+        if others == 0:
+            return [0]
+        if not space.symmetric:
+            count = self._options.asymmetric_support_sizes
+        elif classes > MOST_UNGROUPED:
+            count = self._options.support_sizes
+        else:
+            return list(range(1, others + 1))
+        return np.unique(np.geomspace(1, others, count).round().astype(int)).tolist()
+
+    def _best_in_family(self, target_regrets: Sequence[float]) -> list[Estimates]:
+        """Stages 1 and 2 and the polish: ungrouped estimates, one batch for each pair of labels."""
+        t = np.array(target_regrets)
+        scans = [scan(space, t, self._scan_options) for space in self._spaces]
+        ranks = ranks_for_each_t(np.array([estimates.regret for estimates, _ in scans]))
+
+        by_pair: dict[tuple[int, ...], Estimates] = {}
+        for (scanned, positions), rank in zip(scans, ranks, strict=True):
+            kept = rank < self._options.zoomed_spaces
+            if not kept.any():
+                continue
+            zoomed = zoom(scanned[kept], positions[kept], self._scan_options)
+            polished = zoomed.polished(self.oracle).ungrouped()
+            labels = polished.space.labels
+            by_pair[labels] = by_pair[labels] + polished if labels in by_pair else polished
+        return list(by_pair.values())
+
+    def _with_neighbours(self, estimates: Estimates) -> list[Point]:
+        """The estimates as points, after stage 4. `points` and `estimates` keep the same rows."""
         rng = np.random.default_rng(0)
-        for _ in range(_ROUNDS):
-            rows = least_rows(points)
-            trials, points = trials[rows], [points[row] for row in rows]
-            new = self.oracle.restarted(neighbours(trials, rng))
-            new = new.descended(self._effort.precision * new.t**2, self._effort.steps).crossed()
-            standing = np.tile([x.surrogate_regret for x in points], len(new.t) // len(points))
-            if (promising := new.regret < 0.999 * standing).any():
-                new = self.oracle.polished(new[promising])
-                trials, points = trials + new, points + self.oracle.points(new)
+        points = estimates.points(self.oracle)
+        for _ in range(self._neighbour_rounds):
+            regrets = np.array([point.surrogate_regret for point in points])
+            best = least_for_each_t(estimates.t, regrets)
+            estimates = estimates[best]
+            points = [points[row] for row in best]
+
+            nearby = neighbours(estimates, rng).restarted()
+            precision = self._scan_options.precision * nearby.t**2
+            nearby = nearby.descended(precision, self._scan_options.steps)
+            to_beat = np.tile(regrets[best], len(nearby) // len(estimates))
+            improves = nearby.regret < self._options.least_improvement * to_beat
+            if improves.any():
+                polished = nearby[improves].polished(self.oracle)
+                estimates += polished
+                points += polished.points(self.oracle)
         return points
-
-
-def _supports(classes: int, most: int) -> list[int]:
-    """Up to `most` choices of how many of the other labels get some probability."""
-    others = classes - 2
-    if others <= most:
-        return list(range(1, others + 1)) or [0]
-    return np.unique(np.geomspace(1, others, most).round().astype(int)).tolist()
-
-
-def least_rows(points: list[Point]) -> Array:
-    order = np.argsort([x.surrogate_regret for x in points], kind="stable")
-    return order[np.unique([points[i].target_regret for i in order], return_index=True)[1]]

@@ -10,7 +10,15 @@ from hbounds.theory.setting import Setting
 
 @dataclass(frozen=True)
 class LossChoice:
-    """A loss, the one that its training starts on, and a user's conjectured Γ with its ε."""
+    """One entry of a config's `losses`.
+
+    Attributes:
+        spec: the loss.
+        warm_start: the loss that its training starts on, if it is another.
+        bound: the user's conjectured Γ, as text.
+        epsilon: the ε of that conjecture.
+        weighted: whether to weigh the labels by the target's gains, or None for the default.
+    """
 
     spec: LossSpec
     warm_start: LossSpec | None = None
@@ -20,22 +28,29 @@ class LossChoice:
 
     @property
     def is_weighted(self) -> bool:
-        """Whether it takes the target's gains. A user's own loss may have weights already."""
-        return bool(self.spec.built_in) if self.weighted is None else self.weighted
+        """By default only a built-in loss is weighted: a user's own may have weights already."""
+        if self.weighted is None:
+            return bool(self.spec.built_in)
+        return self.weighted
 
     def under(self, picks: int, actions: int) -> "LossChoice":
-        """As it meets a target with so many picks and further actions."""
-        actions *= not self.is_weighted
-        start = self.warm_start and self.warm_start.under(picks, actions)
-        return replace(self, spec=self.spec.under(picks, actions), warm_start=start)
+        """This choice for a target that picks so many labels, and has so many further actions."""
+        # A weighted loss takes each further action as one more label.
+        unlabelled_actions = 0 if self.is_weighted else actions
+        spec = self.spec.under(picks, unlabelled_actions)
+        warm_start = self.warm_start.under(picks, unlabelled_actions) if self.warm_start else None
+        return replace(self, spec=spec, warm_start=warm_start)
 
     def built(self) -> list[Loss]:
-        """The loss, and any warm start."""
+        """The loss, followed by its warm start if it has one."""
         return [spec.build() for spec in (self.spec, self.warm_start) if spec]
 
     def results(self, setting: Setting) -> list[Bound]:
-        """All that speaks of the loss, whether or not it applies."""
-        found = results_for(self.spec.built_in, setting)
-        found += [conjecture(self.bound, setting, self.epsilon)] if self.bound else []
-        found.append(distribution_bound(self.spec.build()))
-        return [*found, OF_THE_SET] if setting.set_bound else found
+        """Every result that speaks of the loss, whether or not its conditions are met."""
+        results = results_for(self.spec.built_in, setting)
+        if self.bound:
+            results.append(conjecture(self.bound, setting, self.epsilon))
+        results.append(distribution_bound(self.spec.build()))
+        if setting.set_bound:
+            results.append(OF_THE_SET)
+        return results

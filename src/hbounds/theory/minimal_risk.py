@@ -1,7 +1,12 @@
-"""C*(x), the least conditional risk that a hypothesis set reaches at a point."""
+"""The minimal conditional risk C*: the least that a hypothesis set can risk at one point.
+
+    C*(p) = inf over scores h in [−box, box]^c of  Σ_y p_y ℓ(h, y).
+
+Each loss says what it knows of C* in `Loss.minimum`: a closed form, a dual bound, or a user's
+formula. Where that gives no upper end, the risk of the best scores that a search finds is one.
+"""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -16,8 +21,11 @@ from hbounds.losses.minimal_risk.numerical import best_scores
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import try_out
 
-_CHUNK = 2**20  # values in one [rows, c, c] tensor
-_REMEMBERED = 2**14  # values in a batch of problems whose answer is kept
+_MOST_VALUES = 2**20  # in one of a solver's tensors, which keeps it to 8 MB
+_SUM_TOLERANCE = 1e-4  # by which a user's probabilities, perhaps in float32, may miss a sum of 1
+_SUM_ROUNDING = 1e-12  # by which float64 probabilities may miss it
+_SUPPLIED_ROUNDING = 1e-6  # of a user's formula for C*, which may pass through float32
+_TRIAL_DISTRIBUTIONS = 8  # on which such a formula is compared with a search
 
 
 def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tuple[Tensor, Tensor]:
@@ -27,72 +35,63 @@ def minimal_conditional_risk(loss: LossLike, p: Any, box: Any = math.inf) -> tup
     the best found, and the lower end is −∞, or 0 if it is declared non-negative.
     """
     loss = loss if isinstance(loss, Loss) else LossSpec.parse(loss).load()
-    p = torch.as_tensor(p, dtype=torch.float64).detach()
-    if p.ndim < 1 or p.shape[-1] < 2 or not (p >= 0).all() or ((p.sum(-1) - 1).abs() > 1e-4).any():
-        raise InputError("p: each row must be 2 or more probabilities, non-negative, with sum 1")
+    p = _as_probabilities(p)
     shape = p.shape[:-1]
-    box = torch.as_tensor(box, dtype=p.dtype, device=p.device).expand(shape).reshape(-1, 1)
+    box = torch.as_tensor(box, dtype=p.dtype, device=p.device).expand(shape)
     if not (box >= 0).all():
         raise InputError("box: a half-width cannot be negative; use inf for a complete set")
-    p = p.reshape(-1, classes := p.shape[-1])
-
-    def problems(rows: slice) -> Tensor:
-        some = p[rows] / p[rows].sum(-1, keepdim=True)
-        some = some.sort(descending=True).values if loss.order_preserving else some
-        return torch.cat([some, box[rows]], -1)
-
-    # One-hot labels make most rows the same problem.
-    distinct, back, _ = distinct_rows_of(problems, len(p), classes)
-    chunks = distinct.split(rows_at_once(loss, distinct[:, :-1]))
-    kept = loss.hand_derived and p.device.type == "cpu" and distinct.numel() <= _REMEMBERED
-    parts = [
-        _remembered(loss, classes, rows.numpy().tobytes()) if kept else _solve(loss, rows)
-        for rows in chunks
-        if len(rows)
-    ]
-    lo, hi = (torch.cat(ends) for ends in zip(*parts or [Interval.exact(p[:, 0])], strict=True))
-    return lo[back].reshape(shape), hi[back].reshape(shape)
-
-
-def rows_at_once(loss: Loss, p: Tensor) -> int:
-    """A solver may hold c × c values for each. A search takes only the labels that have mass."""
-    searched = loss.minimum_source == "numerical"
-    return max(1, _CHUNK // (p.shape[1] * (widest(p) if searched else p.shape[1])))
-
-
-def normalized(mass: Tensor) -> tuple[Tensor, Tensor]:
-    """Label weights [n, c] as their total, [n], times a distribution."""
-    total = mass.sum(-1, keepdim=True)
-    total = total.where((total - 1).abs() > 1e-12, 1.0)
-    return total[..., 0], (mass / total).masked_fill_(total == 0, 1 / mass.shape[-1])
+    if p.numel() == 0:
+        return p.new_empty(shape), p.new_empty(shape)
+    minimum = _solve_distinct_rows(loss, p.reshape(-1, p.shape[-1]), box.reshape(-1))
+    return minimum.lo.reshape(shape), minimum.hi.reshape(shape)
 
 
 def weighted_minimum(loss: Loss, mass: Tensor, box: Any) -> Interval:
-    """C* for label weights that need not sum to 1."""
+    """C* for label weights [n, c] that need not sum to 1. It is linear in their total."""
     total, p = normalized(mass)
-    ends = minimal_conditional_risk(loss, p, box)
-    return Interval(*((total * end).where(total > 0, 0.0) for end in ends))
+    lo, hi = minimal_conditional_risk(loss, p, box)
+    # Without any mass the risk is 0, even where an end is infinite.
+    has_mass = total > 0
+    return Interval(torch.where(has_mass, total * lo, 0.0), torch.where(has_mass, total * hi, 0.0))
+
+
+def surrogate_minimum(loss: Loss, mass: Tensor, ranges: ScoreRange) -> Interval:
+    """C* over a hypothesis set at each point, [n], of the loss or of its supremum over the ball.
+
+    The supremum is at least the loss at the ball's point nearest the origin, so C* over that
+    point's box, s_γ, is a lower end. An upper end is the risk of some member.
+    """
+    in_widest_box = weighted_minimum(loss, mass, ranges.over_ball.hi)
+    if ranges.constant is None:  # the set declares no range, so no member is known
+        return Interval(in_widest_box.lo, torch.full_like(in_widest_box.lo, math.inf))
+    if not ranges.adversarial or math.isinf(ranges.constant):
+        return in_widest_box
+    # No adversary can move a constant member. Under max/rho a member whose scores vary over the
+    # ball does as well, since the labels that it does not predict lose 1 in any case.
+    is_max_rho = loss.margin_based and loss.ramp
+    attained_box = ranges.over_ball.lo if is_max_rho else ranges.constant
+    return Interval(in_widest_box.lo, weighted_minimum(loss, mass, attained_box).hi)
+
+
+def normalized(mass: Tensor) -> tuple[Tensor, Tensor]:
+    """Label weights [n, c] as their total [n] and a distribution [n, c], uniform if it is 0."""
+    total = mass.sum(-1, keepdim=True)
+    total = torch.where((total - 1).abs() > _SUM_ROUNDING, total, 1.0)
+    p = torch.where(total == 0, 1 / mass.shape[-1], mass / total)
+    return total[..., 0], p
+
+
+def rows_at_once(loss: Loss, p: Tensor) -> int:
+    """How many rows of p [n, c] to give a solver in one call, so that its memory is bounded."""
+    classes = p.shape[1]
+    # A solver holds c values for each label, but a search skips the labels that have no mass.
+    labels = widest(p) if loss.minimum_source == "numerical" else classes
+    return max(1, _MOST_VALUES // (classes * labels))
 
 
 def rounding_of(loss: Loss) -> float:
-    """By how much a risk may fall short of C*. A user's formula may pass through float32."""
-    return 1e-6 if loss.minimum_source == "supplied" else ROUNDING
-
-
-@lru_cache(maxsize=512)
-def _remembered(loss: Loss, classes: int, rows: bytes) -> Interval:
-    """Every complete set poses the same problems, at every γ."""
-    return _solve(
-        loss, torch.frombuffer(bytearray(rows), dtype=torch.float64).view(-1, classes + 1)
-    )
-
-
-def _solve(loss: Loss, rows: Tensor) -> Interval:
-    p, box = rows[:, :-1].contiguous(), rows[:, -1]
-    lo, hi = loss.minimum(p, box)
-    if hi.isinf().any():
-        hi = hi.minimum(best_scores(loss, p, box)[1])
-    return Interval(lo, hi).checked("C*", rounding_of(loss))
+    """By how much a risk may fall short of this loss's C* without revealing a bug."""
+    return _SUPPLIED_ROUNDING if loss.minimum_source == "supplied" else ROUNDING
 
 
 def tried(spec: LossSpec, classes: int) -> Loss:
@@ -102,36 +101,66 @@ def tried(spec: LossSpec, classes: int) -> Loss:
     if spec.code:
         try_out(loss, spec.code, classes)
     if spec.minimal_risk:
-        _compare_minimum(spec, classes)
+        _try_supplied_minimum(spec, classes)
     return loss
 
 
-def _compare_minimum(spec: LossSpec, classes: int) -> None:
-    """Verdicts trust a supplied C*, so refuse one that plain search contradicts."""
-    loss = spec.build()
-    p = (
-        (2 * torch.randn(8, classes, generator=torch.Generator().manual_seed(0)))
-        .double()
-        .softmax(-1)
+def beaten_minimum(name: str, p: Any, supplied: float, reached: float) -> InputError:
+    """The error for a user's C*, called `name`, that lies above the risk of some scores at `p`."""
+    rounded = [round(float(probability), 4) for probability in p]
+    return InputError(
+        f"{name} gives {supplied:.6g} at p = {rounded}, but some scores reach {reached:.6g}; "
+        "correct minimal_risk, or leave it out"
     )
-    claimed = minimal_conditional_risk(loss, p)[0]
-    found = best_scores(loss, p, torch.full((len(p),), math.inf, dtype=p.dtype))[1]
-    if (wrong := claimed > found + 1e-6).any():
-        row = int(wrong.nonzero()[0, 0])
-        raise InputError(
-            f"{spec.minimal_risk} gives {claimed[row]:.6g} at p = "
-            f"{p[row].round(decimals=3).tolist()}, but some scores reach {found[row]:.6g}; "
-            "correct minimal_risk, or leave it out"
-        )
 
 
-def surrogate_minimum(loss: Loss, mass: Tensor, ranges: ScoreRange) -> Interval:
-    """C* of a loss, or of its supremum over the ball, [n]."""
-    widest = weighted_minimum(loss, mass, ranges.over_ball.hi)
-    if ranges.constant is None:
-        return Interval(widest.lo, torch.full_like(widest.lo, math.inf))
-    if not ranges.adversarial or math.isinf(ranges.constant):
-        return widest
-    # Only for max/rho is the other labels' loss capped, so that a sloping member costs nothing.
-    attained = ranges.over_ball.lo if loss.margin_based and loss.ramp else ranges.constant
-    return Interval(widest.lo, weighted_minimum(loss, mass, attained).hi)
+def _as_probabilities(given: Any) -> Tensor:
+    p = torch.as_tensor(given, dtype=torch.float64).detach()
+    has_labels = p.ndim >= 1 and p.shape[-1] >= 2
+    if not has_labels or not (p >= 0).all() or ((p.sum(-1) - 1).abs() > _SUM_TOLERANCE).any():
+        raise InputError("p: each row must be 2 or more probabilities, non-negative, with sum 1")
+    return p
+
+
+def _solve_distinct_rows(loss: Loss, p: Tensor, box: Tensor) -> Interval:
+    """C* for p [n, c] and box [n], with each distinct problem solved once.
+
+    Where the order of the labels does not matter, all one-hot rows are the same problem.
+    """
+
+    def problems(rows: slice) -> Tensor:
+        """Each row's probabilities followed by its box, [rows, c + 1]."""
+        probabilities = p[rows] / p[rows].sum(-1, keepdim=True)
+        if loss.order_preserving:
+            probabilities = probabilities.sort(descending=True).values
+        return torch.column_stack([probabilities, box[rows]])
+
+    distinct, index_of_row, _ = distinct_rows_of(problems, len(p), p.shape[1])
+    batches = distinct.split(rows_at_once(loss, distinct[:, :-1]))
+    minima = [_solve(loss, batch[:, :-1].contiguous(), batch[:, -1]) for batch in batches]
+    lo = torch.cat([minimum.lo for minimum in minima])
+    hi = torch.cat([minimum.hi for minimum in minima])
+    return Interval(lo, hi)[index_of_row]
+
+
+def _solve(loss: Loss, p: Tensor, box: Tensor) -> Interval:
+    lo, hi = loss.minimum(p, box)
+    if hi.isinf().any():
+        _, reached = best_scores(loss, p, box)
+        hi = torch.minimum(hi, reached)
+    return Interval(lo, hi).checked("C*", rounding_of(loss))
+
+
+def _try_supplied_minimum(spec: LossSpec, classes: int) -> None:
+    """Verdicts trust a user's C*, so refuse one that a search beats on a few random p."""
+    loss = spec.build()
+    generator = torch.Generator().manual_seed(0)
+    logits = 2 * torch.randn(_TRIAL_DISTRIBUTIONS, classes, generator=generator)
+    p = logits.double().softmax(-1)
+    supplied, _ = minimal_conditional_risk(loss, p)
+    _, reached = best_scores(loss, p, torch.full_like(supplied, math.inf))
+    beaten = supplied > reached + _SUPPLIED_ROUNDING
+    if beaten.any():
+        row = int(beaten.nonzero()[0, 0])
+        name = str(spec.minimal_risk)
+        raise beaten_minimum(name, p[row], float(supplied[row]), float(reached[row]))
