@@ -11,7 +11,7 @@ from tabulate import tabulate
 
 from hbounds.calibration.claims import Consistency, Inequality
 from hbounds.calibration.refutation import refute
-from hbounds.calibration.search import Search, calibrate
+from hbounds.calibration.search import ZeroOneSearch, calibrate
 from hbounds.losses.base import Loss, PlainLoss
 from hbounds.losses.catalog import LOSSES, PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.losses.spec import LossSpec
@@ -24,7 +24,7 @@ SWEPT = [*(f"{f}/{a}" for f in PAPER_FAMILIES for a in PAPER_AUXILIARIES), "logi
 def judge(spec: LossSpec, loss: Loss, classes: int) -> tuple[float, str, float]:
     """The floor, the verdict on each bound that applies, and the seconds for them all."""
     start = time.process_time()
-    search = Search(loss, classes, math.inf)
+    search = ZeroOneSearch(loss, classes, math.inf)
     refute(search, Consistency())
     setting = Setting.in_box(classes, spec.parameters, math.inf)
     verdicts = []

@@ -55,7 +55,7 @@ def check(
 
     For several `classes`, each one's result is under `checks`.
     """
-    listed = classes.split(",") if isinstance(classes, str) else classes
+    listed = classes.split(",") if isinstance(classes, str) and "," in classes else classes
     class_counts = validate(Several[_Classes], listed, "--classes")
     half_width = validate(_Box, box, "--box")
     proof_epsilon = _proof_epsilon(prove, epsilon)
