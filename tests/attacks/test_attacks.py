@@ -1,3 +1,5 @@
+"""Attacks against foolbox, certificates, and maxima that are known by hand."""
+
 import math
 
 import foolbox
@@ -7,10 +9,12 @@ import torch
 import hbounds as hb
 from hbounds.api.loading import Model
 from hbounds.attacks.bfloat16 import bfloat16_probe
-from hbounds.attacks.pgd import Worst, pgd
+from hbounds.attacks.pgd import Goal, Worst, adaptive_pgd, pgd
+from hbounds.attacks.random_search import random_search
 from hbounds.attacks.threat import Threat
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.settings import EvaluationSettings
+from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import Linear, Relu
 from tests.models import (
     NORMS,
@@ -28,8 +32,8 @@ NAMES = ("max/hinge", "sum/sq_hinge")
 
 
 def error(model, x, p, threat, **settings):
-    on = Distribution(x, p, model.hypothesis, threat)
-    return measured(model, None, on, EvaluationSettings(**settings)).target.risk
+    distribution = Distribution(x, p, model.hypothesis, threat)
+    return measured(model, None, distribution, EvaluationSettings(**settings)).target.risk
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -97,33 +101,85 @@ def test_every_loss_is_attacked_at_two_and_three_classes(c, norm, hypothesis):
     x, p = normal(8, 2), normal(8, c, seed=1).softmax(-1)
     for loss in map(hb.loss, TERMWISE):
         model = random_model(hypothesis, 2, c, norm, loss.zero_sum)
-        on = Distribution(x, p, hypothesis, Threat(norm, 0.5))
-        risk = measured(model, loss, on, EvaluationSettings(attack_steps=3)).surrogate.risk
-        assert loss.conditional_risk(on.scores(model)[0], p).mean() < risk.lo <= risk.hi < math.inf
+        distribution = Distribution(x, p, hypothesis, Threat(norm, 0.5))
+        risk = measured(
+            model, loss, distribution, EvaluationSettings(attack_steps=3)
+        ).surrogate.risk
+        assert (
+            loss.conditional_risk(distribution.scores(model)[0], p).mean()
+            < risk.lo
+            <= risk.hi
+            < math.inf
+        )
 
 
 def test_a_flat_loss_does_not_hide_errors_from_the_attack():
     model, (_, _, x, p) = digits_models("relu", NAMES, 0.1)[0], digits()
-    on = Distribution(x, p, model.hypothesis, Threat(math.inf, 0.1))
-    found = measured(model, hb.loss("max/rho", rho=1e-3), on, EvaluationSettings(certify=False))
+    distribution = Distribution(x, p, model.hypothesis, Threat(math.inf, 0.1))
+    found = measured(
+        model, hb.loss("max/rho", rho=1e-3), distribution, EvaluationSettings(certify=False)
+    )
     assert found.surrogate.risk.lo >= found.target.risk.lo > 0.15
 
 
 @pytest.mark.parametrize("clip", [None, torch.tensor([[0.0], [1.0]]).expand(2, 64)])
 def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
     model, loss = digits_models("relu", NAMES, 0.1)[1].to(torch.float32), hb.loss(NAMES[1])
-    x, own = (part.float()[None] for part in digits()[2:])
+    x, one_hot_labels = (part.float()[None] for part in digits()[2:])
     ball = Threat(math.inf, 0.1, clip=clip).ball(x)
     start = ball.spread(torch.rand(x.shape, generator=torch.Generator().manual_seed(0)))
 
     def ascent(scores):
-        return loss.ascent(scores, own)
+        return loss.ascent(scores, one_hot_labels)
 
     plain = pgd(model.probe(x, None), ascent, ball, start, 10)
     coarse = pgd(bfloat16_probe(model, x, None), ascent, ball, start, 10)
     assert coarse.dtype == torch.float32 and not torch.equal(coarse, plain)
     assert torch.equal(ball.project_(coarse.clone()), coarse)
     expected, found = (
-        float(loss.on_one_hot(model.scores(x + z), own).mean()) for z in (plain, coarse)
+        float(loss.on_one_hot(model.scores(x + z), one_hot_labels).mean()) for z in (plain, coarse)
     )
     assert found == pytest.approx(expected, rel=0.01)
+
+
+def quadratic_probe(peak):
+    """A model with the one score −‖z − peak‖²."""
+
+    def probe(z):
+        score = -(z - peak).square().sum(-1, keepdim=True)
+        return score, lambda score_gradient: -2 * score_gradient * (z - peak)
+
+    return probe
+
+
+def test_pgd_crosses_the_whole_ball_and_leaves_its_start_as_it_was():
+    ball = BALLS[math.inf](0.1)
+    start = torch.tensor([[-0.1, 0.1]])
+    last = pgd(quadratic_probe(torch.tensor([5.0, -5.0])), torch.ones_like, ball, start, 10)
+    assert torch.equal(last, torch.tensor([[0.1, -0.1]]))
+    assert torch.equal(start, torch.tensor([[-0.1, 0.1]]))
+
+
+def test_adaptive_pgd_finds_a_maximum_inside_the_ball():
+    peaks = 0.3 * normal(200, 3).tanh()
+    goal = Goal(lambda scores, _: scores[..., 0], lambda scores, _: torch.ones_like(scores))
+    start = torch.zeros_like(peaks)
+    worst = adaptive_pgd(quadratic_probe(peaks), goal, peaks, BALLS[2.0](1.0), start, 20)
+    assert (worst.z - peaks).norm(dim=1).max() < 0.01  # equal steps would be 0.125 long
+
+
+def test_random_search_finds_the_vertex_that_maximizes_a_linear_function():
+    weights = normal(20, 12)
+    generator = torch.Generator().manual_seed(0)
+    worst = random_search(
+        lambda z: (weights * z).sum(-1), BALLS[math.inf](0.1), weights, 400, generator
+    )
+    torch.testing.assert_close(worst.z, 0.1 * weights.sign())
+
+
+def test_a_row_with_several_offers_keeps_the_best():
+    worst = Worst(torch.zeros(3, 1), torch.tensor([0.0, 5.0, 0.0]))
+    offers = Worst(torch.tensor([[1.0], [2.0], [3.0]]), torch.tensor([4.0, 3.0, 2.0]))
+    worst.offer_at_(torch.tensor([0, 1, 0]), offers)
+    assert worst.value.tolist() == [4, 5, 0]
+    assert worst.z.flatten().tolist() == [1, 0, 0]

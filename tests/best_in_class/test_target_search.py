@@ -38,10 +38,10 @@ def brute_force(target, gamma):
     ("target", "gamma"),
     [(ZERO_ONE, 0.0), (ZERO_ONE, 0.03), (WEIGHTS, 0.0), (WEIGHTS, 0.03), (COSTS, 0.0)],
 )
-def test_it_comes_within_a_hundredth_of_brute_force(target, gamma):
-    on = Distribution(X, P, Linear(2, 0.5), Threat(math.inf, gamma), target)
-    member = search_target(on, 16).best.stretched(on.hypothesis, False, 1e4)
-    excess = measured(member, None, on).target.risk.hi - brute_force(target, gamma)
+def test_the_search_comes_within_a_hundredth_of_brute_force(target, gamma):
+    distribution = Distribution(X, P, Linear(2, 0.5), Threat(math.inf, gamma), target)
+    member = search_target(distribution, 16).best.stretched(distribution.hypothesis, False, 1e4)
+    excess = measured(member, None, distribution).target.risk.hi - brute_force(target, gamma)
     assert -1e-9 <= excess <= 0.01
 
 
@@ -59,7 +59,7 @@ def test_a_member_of_the_unbounded_set_decides_alike_within_the_bounds(bounded, 
             assert max(b.size(rows).max() / b.radius for rows, b in pairs) == pytest.approx(1)
 
 
-def test_zero_sum_losses_share_the_target_s_least_risk_and_rho_losses_start_from_it(tmp_path):
+def test_zero_sum_losses_share_the_least_target_risk_and_rho_losses_start_from_it(tmp_path):
     data = {"rings": {"source": "rings", "train_size": 60, "eval_size": 300, "size": 300}}
     grid = {"datasets": data, "losses": ["constrained/exp", "sum/hinge", "max/rho"]}
     cells = sweep(tmp_path, **grid, evaluation={"calibrate": False})[1].cells

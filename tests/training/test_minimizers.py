@@ -45,12 +45,12 @@ def test_every_convex_loss_reaches_its_minimum(norm, B):
 
 
 @pytest.mark.parametrize("norm", NORMS)
-def test_so_does_sgd_under_zero_sums(norm):
+def test_sgd_reaches_the_minimum_under_zero_sums(norm):
     for name, share in excess(Linear(0.3, 0.2), ["constrained/exp"], norm, optimizer="sgd"):
         assert -1e-6 < share < 0.002, name
 
 
-def test_so_does_a_set_that_declares_no_constraints(monkeypatch):
+def test_a_set_that_declares_no_constraints_reaches_its_minimum(monkeypatch):
     monkeypatch.setattr(LinearStack, "constraints", lambda self: None)
     monkeypatch.setattr(LinearStack, "affine", False)
     ((_, share),) = excess(Linear(0.5, 0.2), ["logistic"], math.inf)
@@ -58,7 +58,7 @@ def test_so_does_a_set_that_declares_no_constraints(monkeypatch):
 
 
 @pytest.mark.parametrize("norm", NORMS)
-def test_the_nearest_point_in_a_metric(norm):
+def test_the_projection_in_a_weighted_distance_agrees_with_cvxpy(norm):
     v, ease = 2 * normal(6, 8), normal(6, 8, seed=1).exp()
     w = cp.Variable((6, 8))
     distance = cp.sum(cp.multiply(cp.square(w - v.numpy()), 1 / ease.numpy()))

@@ -89,7 +89,7 @@ def test_every_objective_learns_with_every_kind_of_loss(hypothesis, objective):
 
 @pytest.mark.parametrize("name", ["sum/exp", "max/hinge", "constrained/sq_hinge"])
 @pytest.mark.parametrize("cells", [1, 2])
-def test_the_gradients_on_intervals_against_a_formula_by_hand(name, cells):
+def test_the_interval_gradients_equal_those_of_a_formula_by_hand(name, cells):
     loss, gamma = hb.loss(name), 0.05
     model = random_model(Relu(6), 3, 3, zero_sum=loss.zero_sum)
     w, b, u = (p[0].clone().requires_grad_() for p in model.parameters.values())
@@ -97,8 +97,14 @@ def test_the_gradients_on_intervals_against_a_formula_by_hand(name, cells):
     rows = -(u - u.mean(0)).expand(96, -1, -1) if loss.zero_sum else (P @ u)[:, None] - u
     terms = (rows.relu() * low[:, None] - (-rows).relu() * high[:, None]).sum(-1)
     expected = torch.autograd.grad(loss.of_terms(terms, P > 0).sum(), [w, b, u])
-    x, own, threat = X.expand(cells, -1, -1), P.expand(cells, -1, -1), Threat(math.inf, gamma)
-    found = interval_gradients(model[[0] * cells], x, own, threat, lambda h: loss.slope(h, own))
+    x, one_hot_labels, threat = (
+        X.expand(cells, -1, -1),
+        P.expand(cells, -1, -1),
+        Threat(math.inf, gamma),
+    )
+    found = interval_gradients(
+        model[[0] * cells], x, one_hot_labels, threat, lambda h: loss.slope(h, one_hot_labels)
+    )
     torch.testing.assert_close([gradient[-1] for gradient in found.values()], list(expected))
 
 

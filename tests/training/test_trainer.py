@@ -1,3 +1,5 @@
+"""What training achieves, and that a cell trains alike in any stack."""
+
 import math
 
 import pytest
@@ -37,8 +39,8 @@ def soft_data():
 
 
 def on_digits(model, gamma):
-    on = Distribution(*digits()[2:], model.hypothesis, Threat(math.inf, gamma))
-    return measured(model, None, on).target.risk
+    distribution = Distribution(*digits()[2:], model.hypothesis, Threat(math.inf, gamma))
+    return measured(model, None, distribution).target.risk
 
 
 @pytest.mark.parametrize("kind", ["linear", "relu"])
@@ -103,7 +105,7 @@ def test_a_diverging_cell_harms_no_other():
     torch.testing.assert_close(beside[0].parameters, alone.parameters, atol=1e-4, rtol=0)
 
 
-def test_the_exponential_loss_at_margin_minus_100_goes_on():
+def test_the_exponential_loss_recovers_from_a_margin_of_minus_100():
     x, p = torch.tensor([[-1.0], [1.0]]).double(), torch.eye(2).double()
     trainer = trainer_for(Linear(), ["max/exp", "sum/exp"], x, p, steps=1000)
     trainer.stack.parameters["weight"][:] = torch.tensor([[50.0], [-50.0]])
@@ -140,11 +142,13 @@ def test_free_scores_reach_the_minimal_conditional_risk():
 def test_a_stack_gets_the_ascent_and_the_expected_gradient_of_each_cells_loss(c):
     losses = [hb.loss(name) for name in (*NAMES, "coherence:T=0.5", "mae")]
     scores, p = 3 * normal(15, 9, c), normal(15, 9, c, seed=1).softmax(-1)
-    own = torch.eye(c).double()[p.argmax(-1)]
-    ascents = StackAscent(losses, scores).for_labels(own)(scores)
+    one_hot_labels = torch.eye(c).double()[p.argmax(-1)]
+    ascents = StackAscent(losses, scores).for_labels(one_hot_labels)(scores)
     gradients = expected_loss_gradients(losses, scores, p)
     for index, loss in enumerate(losses):
-        torch.testing.assert_close(ascents[index], loss.ascent(scores[index], own[index]))
+        torch.testing.assert_close(
+            ascents[index], loss.ascent(scores[index], one_hot_labels[index])
+        )
         # It must really ascend: a small step along it raises the loss.
         centred = scores[index] - scores[index].mean(-1, keepdim=True)
         step = ascents[index] - ascents[index].mean(-1, keepdim=True)

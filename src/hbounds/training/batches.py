@@ -158,7 +158,10 @@ class Sampler:
 
     def draw(self, iteration: Iteration) -> Batch:
         """The batch of every stream."""
-        x, labels, weights, uniform = [], [], [], []
+        x = []
+        labels = []
+        weights = []
+        uniform = []
         for stream in self.streams:
             rows = self._rows(stream, iteration.done)
             distribution = self._labels[stream.examples]

@@ -129,11 +129,11 @@ def test_a_gpu_gets_few_jobs_of_wide_stacks(tmp_path):
 def test_an_evaluation_that_runs_out_of_memory_takes_fewer_points_at_a_time(tmp_path, monkeypatch):
     measure, rooms = tasks.measure, []
 
-    def cramped(model, loss, on, **more):
-        rooms.append(on.room)
-        if on.room > 0.25:
+    def cramped(model, loss, distribution, **more):
+        rooms.append(distribution.room)
+        if distribution.room > 0.25:
             torch.empty(2**60, dtype=torch.uint8)
-        return measure(model, loss, on, **more)
+        return measure(model, loss, distribution, **more)
 
     monkeypatch.setattr(tasks, "measure", cramped)
     cells = sweep(tmp_path, losses=["logistic"])[1].cells

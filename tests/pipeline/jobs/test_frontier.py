@@ -103,7 +103,7 @@ def test_without_a_fit_a_vacuous_bound_says_to_turn_it_on(tmp_path):
     assert theorem.vacuous_because.tolist() == ["gap"] and len(plan.config.cells) == 1
 
 
-def test_the_covering_term_by_hand_and_the_rows_that_it_needs():
+def test_the_covering_term_and_the_rows_that_it_needs_match_values_by_hand():
     covering = Covering(0.1, 10_000, 9, 1, 2 * 100)
     by_hand = min(
         400 * eta + math.sqrt((9 * math.log(1 + 2 / eta) + math.log(20)) / 20_000)

@@ -274,7 +274,7 @@ def test_jobs_share_out_the_gpus(tmp_path):
         assert [first, *others, jobs.enter_context(device.seat("ab", tmp_path))] == [0, 1, 0, 1, 0]
 
 
-def test_asking_for_a_gpu_that_is_not_there(tmp_path, monkeypatch):
+def test_asking_for_a_gpu_that_is_not_there_is_an_input_error(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(hb.InputError, match="sees no GPU here; use `device: cpu`"):
         sweep(tmp_path, device="cuda")

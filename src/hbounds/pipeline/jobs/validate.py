@@ -3,8 +3,9 @@
 from functools import partial
 
 from hbounds.config.grid import VALIDATION_ROWS, Cell
+from hbounds.evaluation.memory import in_less_room
 from hbounds.evaluation.validation import validation_risks
-from hbounds.pipeline.jobs.context import JobContext, in_less_room
+from hbounds.pipeline.jobs.context import JobContext
 
 
 def validate(context: JobContext, cells: list[Cell]) -> None:
