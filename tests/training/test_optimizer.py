@@ -11,7 +11,7 @@ from hbounds.attacks.threat import Threat
 from hbounds.hypotheses.sets import Linear
 from hbounds.training.batches import Examples
 from hbounds.training.candidates import ValidationScore, best_candidate
-from hbounds.training.schedule import Schedule
+from hbounds.training.schedule import TrainingSchedule
 from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 from tests.models import normal, trainer_for
@@ -77,7 +77,7 @@ def test_adam_takes_the_steps_of_torch_optim_on_centred_features_of_unit_range()
 
 
 def test_the_rate_rises_linearly_and_then_falls_as_a_cosine():
-    shares = [Schedule(1000).at(done).rate_share for done in (0, 14, 500, 750)]
+    shares = [TrainingSchedule(1000).at(done).rate_share for done in (0, 14, 500, 750)]
     expected = [1 / 30, 0.5, 0.5, (1 - math.sqrt(0.5)) / 2]
     assert shares == pytest.approx(expected, rel=1e-3)
 

@@ -16,7 +16,7 @@ from hbounds.losses.catalog import PAPER_AUXILIARIES, PAPER_FAMILIES
 from hbounds.training.batches import Examples, Sampler, Stream
 from hbounds.training.mixing import StackAscent, expected_loss_gradients
 from hbounds.training.rates import score_scale
-from hbounds.training.schedule import Schedule
+from hbounds.training.schedule import TrainingSchedule
 from hbounds.training.settings import TrainingSettings
 from hbounds.training.trainer import Learner, Task
 from tests.models import (
@@ -167,7 +167,7 @@ def test_labels_are_drawn_from_p():
     sampler = Sampler(
         examples, [Stream(0, examples)], 20_000, Threat(2.0, 0.1).ball(p), TrainingSettings()
     )
-    shares = sampler.draw(Schedule(1).at(0)).labels[0].mean(0)
+    shares = sampler.draw(TrainingSchedule(1).at(0)).labels[0].mean(0)
     assert shares[1] == shares[3] == 0 and shares.sum() == 1 and abs(shares[0] - 0.2) < 0.01
 
 

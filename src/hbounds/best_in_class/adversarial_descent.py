@@ -26,7 +26,7 @@ from hbounds.training.loop import Trainer
 from hbounds.training.mixing import StackAscent, loss_values
 from hbounds.training.objectives import Objective
 from hbounds.training.optimizer import StackAdam
-from hbounds.training.schedule import Iteration, Schedule
+from hbounds.training.schedule import Iteration, TrainingSchedule
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class AdversarialDescent:
             objective=objective,
             blocks=[block],
             optimizer=StackAdam(self.stack, rates, [geometry] * cells),
-            schedule=Schedule(steps, warmup_share=self.options.warmup_share),
+            schedule=TrainingSchedule(steps, warmup_share=self.options.warmup_share),
         )
         trainer.advance_to(steps)
 

@@ -15,7 +15,7 @@ from hbounds.hypotheses.stack import Stack
 from hbounds.training.batches import Batches
 from hbounds.training.block import Block, Differentiable, Gradients
 from hbounds.training.optimizer import Optimizer, flattened, prefixed
-from hbounds.training.schedule import Schedule
+from hbounds.training.schedule import TrainingSchedule
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Trainer:
         objective: Differentiable,
         blocks: Sequence[Block],
         optimizer: Optimizer,
-        schedule: Schedule,
+        schedule: TrainingSchedule,
         warm_start_blocks: Sequence[Block] | None = None,
         watches_for_nan: bool = False,
         options: TrainerOptions = OPTIONS,

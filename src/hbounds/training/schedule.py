@@ -20,7 +20,7 @@ class Iteration:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingSchedule:
     steps: int
     # Adam's first estimates rest on few gradients, so the rate starts low. The share is by trial.
     warmup_share: float = 0.03

@@ -20,7 +20,7 @@ from hbounds.training.network import LiveNetwork, NetworkBlock, NetworkOptimizer
 from hbounds.training.objectives import PGD, Objective
 from hbounds.training.optimizer import Optimizer, StackAdam, StackSgd
 from hbounds.training.rates import score_scale
-from hbounds.training.schedule import Schedule
+from hbounds.training.schedule import TrainingSchedule
 from hbounds.training.settings import TrainingSettings
 
 
@@ -104,7 +104,7 @@ class Task:
             blocks=self._blocks(stack, self.losses, sampler, networks),
             warm_start_blocks=self._blocks(stack, warm_starts, sampler, networks),
             optimizer=NetworkOptimizers(networks) if networks else self._stack_optimizer(stack),
-            schedule=Schedule(self.settings.steps_for(len(self.examples.stored))),
+            schedule=TrainingSchedule(self.settings.steps_for(len(self.examples.stored))),
             watches_for_nan=not (stack.affine and certified),
         )
 
