@@ -1,242 +1,233 @@
-"""A linear set's smoothed risk with a barrier, its Newton steps, and the planes below it."""
+"""The barrier method for the problem of `linear_problem.py`.
+
+For a falling sequence of widths, Newton's method minimizes
+
+    smooth risk(θ) − (width / 2c) · Σ_y [ log(W − ‖w_y‖) + log(B² − b_y²) ]
+
+(Boyd and Vandenberghe, Convex Optimization, §11.3). The one `width` sets both the barrier's weight
+and how far the corners of the loss and the norms are rounded. Each minimizer is a member of the
+set, so its risk is an upper end of R*, and its multipliers prove a lower end. The two are about a
+width apart.
+
+The lower end is tight only very near the minimizer, since any gradient that is left costs it W
+times as much. So only the last widths are solved precisely. The earlier ones just provide a start.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from hbounds.best_in_class.hessian import Lifted
-from hbounds.best_in_class.set_bound import DualCertificate
+from hbounds.best_in_class.hessian import risk_hessian, zero_sum_hessian_blocks
+from hbounds.best_in_class.linear_problem import DualBound, LinearProblem, SmoothRisk
 from hbounds.best_in_class.smooth_norms import SmoothNorm
-from hbounds.core.tensors import product, solve_positive
-from hbounds.evaluation.distribution import Distribution
-from hbounds.hypotheses.norms import BALLS
-from hbounds.losses.minimal_risk.curvature import Expansion, Pairs, expand
-from hbounds.losses.minimal_risk.solvers import saturation
-from hbounds.losses.terms import FamilyLoss
+from hbounds.core import newton
 
-_CAP = 30  # times the risk of h = 0
+# Of one label's block of a Hessian, against the mean. The inverse of a flatter block would be so
+# large that adding it would round the others' inverses away.
+_LEAST_RELATIVE_CURVATURE = 1e-11
 
 
-class Plane(NamedTuple):
-    """From these multipliers at θ: a `lower` end of R*, after the set's `support` is paid for."""
+@dataclass(frozen=True)
+class BarrierOptions:
+    """The settings of the barrier method.
 
-    lower: float
-    theta: Tensor
-    pull: Tensor
-    support: float
-
-
-@dataclass
-class Memory:
-    """What one Newton step leaves to the next. The `caution` grows when steps are cut short."""
-
-    caution: float = 0.0
-    duals: dict[str, Tensor] = field(default_factory=dict)
-
-
-class Problem:
-    """θ is [c, d + 1], with the biases last. Risks are in the `unit` of a point's mean mass.
-
-    Unless they are `kept`, it leaves out the features that are always 0: no plane slopes there.
+    Attributes:
+        first_width: A fraction of the margin at which the losses bend, so that the first problem
+            is easy.
+        width_ratio: Of each width to the one before. A quarter takes more Newton steps in all.
+        last_width: The method gives up below this, where rounding starts to spoil the Hessian.
+        rough_share: A rough solve stops once a step would gain less than this share of the width.
+        precise_share: A precise one stops once the gradient costs less than this share of it.
+        max_newton_steps: In one solve. Only a safeguard.
+        step_range: Of a Newton step, in units of W. The barrier already has curvature in every
+            direction, so this adds next to no damping. More only slowed the method down.
+        norm_excess: The smooth norm in the constraints is up to this many widths above the true
+            one, in units of W. Found by trial.
     """
 
-    def __init__(self, loss: FamilyLoss, on: Distribution, kept: bool = False) -> None:
-        hypothesis: Any = on.hypothesis
-        self.unit = round(float(on.mass.sum(-1).mean()), 12)
-        self.loss, self.p, self.threat, self.W = loss, on.mass / self.unit, on.threat, hypothesis.W
-        self.used = on.x.any(0) | (kept or not on.x.any())
-        self.x = torch.cat(
-            [on.x[:, self.used], torch.ones_like(on.x[:, :1]) * (hypothesis.B > 0)], 1
+    first_width: float = 0.3
+    width_ratio: float = 1 / 3
+    last_width: float = 1e-6
+    rough_share: float = 0.1
+    precise_share: float = 0.1
+    max_newton_steps: int = 100
+    step_range: float = 100.0
+    norm_excess: float = 10.0
+
+    def widths(self) -> Iterator[float]:
+        width = self.first_width
+        while width >= self.last_width:
+            yield width
+            width *= self.width_ratio
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The best member found, `theta`, with its risk, `upper`, and the best lower `bound`."""
+
+    theta: Tensor
+    upper: float
+    bound: DualBound
+
+    @property
+    def lower(self) -> float:
+        return self.bound.lower
+
+    def improved(self, theta: Tensor, upper: float, bound: DualBound) -> "Solution":
+        """With each end replaced if the new one is better."""
+        best_bound = bound if bound.lower > self.lower else self.bound
+        if upper < self.upper:
+            return Solution(theta, upper, best_bound)
+        return Solution(self.theta, self.upper, best_bound)
+
+
+def minimize(
+    problem: LinearProblem, wanted_gap: Callable[[float], float], options: BarrierOptions
+) -> Solution:
+    """Narrow the interval around R* to the `wanted_gap`, which may depend on its upper end."""
+    theta = problem.zeros()
+    solution = Solution(theta, problem.risk(theta), problem.trivial_bound())
+    for width in options.widths():
+        objective = BarrierObjective(problem, width, options)
+        theta = objective.minimizer(theta, precisely=False)
+        if width <= wanted_gap(problem.risk(theta)):
+            theta = objective.minimizer(theta, precisely=True)
+        solution = solution.improved(theta, problem.risk(theta), objective.dual_bound(theta))
+        if solution.upper - solution.lower <= wanted_gap(solution.upper):
+            break
+    return solution
+
+
+@dataclass(frozen=True)
+class BarrierObjective(newton.NewtonProblem):
+    """The smooth risk plus the barrier, at one width.
+
+    Newton's method sees it as a batch of one problem, whose point is θ flattened, [1, c·(d + 1)].
+    """
+
+    problem: LinearProblem
+    width: float
+    options: BarrierOptions
+
+    def minimizer(self, start: Tensor, precisely: bool) -> Tensor:
+        """By Newton's method, from a θ at which the barrier is finite, [c, d + 1].
+
+        The minimizer at any greater width is such a θ, since the smooth norm falls with the width.
+        """
+        options = newton.NewtonOptions(
+            tolerance=self.options.precise_share * self.width,
+            max_steps=self.options.max_newton_steps,
+            step_range=self.options.step_range * self.problem.W,
         )
-        self.pairs = Pairs(self.p / len(self.p))
-        self.primal = BALLS[on.threat.norm]
-        self.dual = BALLS[self.primal.dual_order]
-        radii = torch.ones_like(on.x[0]) if on.threat.radii is None else on.threat.radii
-        self.radii = on.threat.gamma * radii[self.used]
-        self.swing = self.W * float(self.primal.size(on.x.abs() + on.threat.gamma * radii).max())
-        enough, self.cost, self.cap = self._bias_range()
-        self.B = min(hypothesis.B, enough) or 1.0  # at B = 0 the biases' column is 0
-        self._lifted = Lifted(self.x, self.p.shape[1], torch.float32)
+        if not precisely:
+            options = replace(options, least_decrement=self.options.rough_share * self.width)
+        return newton.minimize(self, start.view(1, -1), options).view_as(start)
 
-    def _bias_range(self) -> tuple[float, float, float]:
-        """A bound on the biases, the most that it costs a member, and up to which risk."""
-        classes, auxiliary = self.p.shape[1], self.loss.auxiliary
-        if not self.loss.zero_sum:
-            gap, cost = saturation(self.loss, classes)
-            return (classes - 1) * (gap + 2 * self.swing) / 2, cost, math.inf
-        # One bias above this takes the risk past the cap, and the zero sum holds up the rest.
-        rivals, height = 1 - float(self.p.mean(0).max()), self.p.new_ones(())
-        cap = _CAP * classes * float(auxiliary(0 * height))
-        while rivals * auxiliary(-height) < cap and height < 1e100:
-            height *= 2
-        return (classes - 1) * (float(height) + self.swing), 0.0, cap
+    def dual_bound(self, theta: Tensor) -> DualBound:
+        """The lower end of R* that the multipliers at θ prove."""
+        risk = SmoothRisk(self.problem, theta, self.width)
+        gradient = risk.gradient() + self._barrier_gradient(theta)
+        return risk.dual_bound(self._zero_sum_multiplier(gradient))
 
-    def _offsets(self, theta: Tensor) -> Tensor:
-        return (theta[:, None, :-1] - theta[None, :, :-1]) * self.radii
+    def select(self, rows: Tensor) -> Self:
+        """A batch of one has no smaller part."""
+        return self
 
-    def _terms(self, theta: Tensor, norm: SmoothNorm | None) -> Tensor:
-        terms = self.pairs.terms(self.loss, (theta @ self.x.T).T)
-        if not self.threat.gamma:
-            return terms
-        offsets = self._offsets(theta)
-        sizes = norm.value(offsets) if norm else self.dual.size(offsets)[..., 0]
-        return terms - (sizes @ self.pairs.own.T).T
+    def value(self, points: Tensor) -> Tensor:
+        theta = self._theta(points)
+        slacks = torch.cat([self._weight_slacks(theta), self._bias_slacks(theta)])
+        if not (slacks > 0).all():
+            return points.new_full((1,), math.inf)
+        risk = SmoothRisk(self.problem, theta, self.width).value()
+        return (risk - self._barrier_weight * slacks.log().sum()).view(1)
 
-    def _norms(self, width: float) -> tuple[SmoothNorm, SmoothNorm]:
-        """For the bound on the weights, and for the adversary's share of each margin."""
-        order = self.dual.order
-        return SmoothNorm(order, min(0.5 * self.W, 10 * self.W * width)), SmoothNorm(order, width)
+    def gradient(self, points: Tensor) -> Tensor:
+        theta = self._theta(points)
+        risk = SmoothRisk(self.problem, theta, self.width)
+        gradient = risk.gradient() + self._barrier_gradient(theta)
+        return (gradient - self._zero_sum_multiplier(gradient)).view_as(points)
 
-    def risk(self, theta: Tensor) -> float:
-        return float(self.pairs.risks(self.loss, self._terms(theta, None)).sum())
+    def hessian(self, points: Tensor) -> Tensor:
+        theta = self._theta(points)
+        hessian = risk_hessian(SmoothRisk(self.problem, theta, self.width))
+        labels = torch.arange(len(theta), device=theta.device)
+        hessian[labels, :, labels, :] += self._barrier_hessian_blocks(theta)
+        return hessian.reshape(1, theta.numel(), theta.numel())
 
-    def _room(self, theta: Tensor, norm: SmoothNorm) -> tuple[Tensor, Tensor]:
-        return self.W - norm.value(theta[:, :-1]), self.B**2 - theta[:, -1] ** 2
+    def optimality_gap(self, points: Tensor, gradient: Tensor) -> Tensor:
+        """σ of the gradient, which is about what stopping here costs the lower end."""
+        return self.problem.support(self._theta(gradient)).view(1)
 
-    def inside(self, theta: Tensor, width: float) -> Tensor:
-        """Shrunk until it is about as far from the edge as the barrier would keep it."""
-        for _ in range(200):
-            room, bias_room = self._room(theta, self._norms(width)[0])
-            if room.min() >= min(0.2, width) * self.W and bias_room.min() > 0:
-                return theta
-            theta = 0.97 * theta
-        return 0 * theta
+    def direction(self, points: Tensor, gradient: Tensor, options: newton.NewtonOptions) -> Tensor:
+        if not self.problem.loss.zero_sum:
+            return super().direction(points, gradient, options)
+        theta = self._theta(points)
+        blocks = zero_sum_hessian_blocks(SmoothRisk(self.problem, theta, self.width))
+        blocks = blocks + self._barrier_hessian_blocks(theta)
+        return _zero_sum_direction(blocks, self._theta(gradient), options).view_as(points)
 
-    def barrier(self, theta: Tensor, width: float) -> float:
-        of_weights, of_pairs = self._norms(width)
-        room = torch.cat(self._room(theta, of_weights))
-        if (room <= 0).any():
-            return math.inf
-        risk = self.pairs.risks(self.loss.smoothed(width), self._terms(theta, of_pairs)).sum()
-        return float(risk - width / len(room) * room.log().sum())
+    def _theta(self, points: Tensor) -> Tensor:
+        return points.view(-1, self.problem.x.shape[1])
 
-    def halvings(self, theta: Tensor, step: Tensor, decrement: float, width: float) -> int | None:
-        """How often the step must be halved to gain enough, if it ever does."""
-        start = self.barrier(theta, width)
-        for count in range(50):
-            value = self.barrier(theta + step / 2**count, width)
-            if value <= start - decrement / 2**count / 10 + 1e-14:
-                return count
-        return None
+    def _zero_sum_multiplier(self, gradient: Tensor) -> Tensor:
+        """The part of the gradient that is common to all labels, which a zero sum absorbs."""
+        if self.problem.loss.zero_sum:
+            return gradient.mean(0)
+        return torch.zeros_like(gradient[0])
 
-    def newton(self, theta: Tensor, width: float, memory: Memory) -> tuple[Tensor, float, Plane]:
-        """The step, its decrement, and this iterate's plane."""
-        of_weights, of_pairs = self._norms(width)
-        local = expand(self.loss, self.pairs, self._terms(theta, of_pairs), width, memory.caution)
-        gradient, floor = local.gradient().T @ self.x, local.floor.sum()
-        if self.loss.zero_sum:  # each label's block is by itself
-            bends = self.pairs.summed(local.diagonal).T
-            hessian = own = torch.stack([product(self.x.T * bend, self.x) for bend in bends])
-        else:
-            hessian = self._lifted(local.hessian())
-            own = hessian.diagonal(0, 0, 2).permute(2, 0, 1)
-        norms = {}
-        if self.threat.gamma:
-            offsets = self._offsets(theta)
-            norms["offsets"] = normal, _ = of_pairs.derivatives(
-                offsets, memory.duals.get("offsets")
-            )
-            pull = self.pairs.own.T @ local.pull
-            floor = floor + (pull * ((normal * offsets).sum(-1) - of_pairs.value(offsets))).sum()
-            self._add_adversary(local, pull, *norms["offsets"], gradient, hessian)
+    @property
+    def _barrier_weight(self) -> float:
+        """Each of the 2c constraints adds its weight to the duality gap, so all add a width."""
+        return self.width / (2 * self.problem.mass.shape[1])
 
-        weight = width / (2 * len(theta))
-        room, bias_room = self._room(theta, of_weights)
-        norms["weights"] = normal, bend = of_weights.derivatives(
-            theta[:, :-1], memory.duals.get("weights")
-        )
-        normal, bias = normal / room[:, None], theta[:, -1]
-        total = gradient + weight * torch.cat([normal, (2 * bias / bias_room)[:, None]], 1)
-        bend = bend / room[:, None, None] + normal[..., None] * normal[:, None]
-        own[:, :-1, :-1] += weight * bend
-        own[:, -1, -1] += weight * 2 * (self.B**2 + bias**2) / bias_room**2
+    @property
+    def _weight_norm(self) -> SmoothNorm:
+        """It is at least the true norm, so every iterate is in the set. θ = 0 is well inside."""
+        share_of_bound = min(0.5, self.options.norm_excess * self.width)
+        return SmoothNorm(self.problem.dual_norm, excess=share_of_bound * self.problem.W)
 
-        # On zero-sum models a vector common to all labels changes nothing: it is the multiplier.
-        common = total.mean(0) if self.loss.zero_sum else 0
-        tilt = gradient - common
-        least = self.W * self.primal.size(tilt[:, :-1]).sum() + self.B * tilt[:, -1].abs().sum()
-        bound = float(floor - (gradient * theta).sum() - least) - self.cost
-        solve = _with_zero_sum if self.loss.zero_sum else _whole
-        matrix = hessian if self.loss.zero_sum else hessian.view(theta.numel(), -1)
-        step, ridged = _newton_step(solve, matrix, common - total)
-        if ridged and self._lifted.x.dtype != torch.float64:  # rounding hides the flat directions
-            self._lifted = Lifted(self.x, len(theta), torch.float64)
-        moves = {"weights": step[:, :-1], "offsets": self._offsets(step)}
-        for name, (normal, bend) in norms.items():
-            memory.duals[name] = normal + bend.diagonal(0, -2, -1) * moves[name]
-        plane = Plane(bound, theta, local.pull, float(least))
-        return step, -float((step * (total - common)).sum()), plane
+    def _weight_slacks(self, theta: Tensor) -> Tensor:
+        """W − ‖w_y‖, [c]."""
+        return self.problem.W - self._weight_norm.value(theta[:, :-1])
 
-    def dual_certificate(self, plane: Plane) -> DualCertificate:
-        (_, theta, pull, support), weight = plane, self.pairs.weight
-        multipliers = self.pairs.spread((pull / weight).where(weight > 1e-200, 0.0))
-        sizes = self.unit * support, self.unit * self.cost, self.unit * self.cap
-        found = DualCertificate(self.loss, multipliers, (self.unit * self.p).mul, *sizes)
-        box = 2 * (self.swing + self.B)
-        return found if self.threat.gamma else replace(found, scores=self.x @ theta.T, box=box)
+    def _bias_slacks(self, theta: Tensor) -> Tensor:
+        """B² − b_y², [c]."""
+        return self.problem.bias.B**2 - theta[:, -1] ** 2
 
-    def _add_adversary(
-        self,
-        local: Expansion,
-        pull: Tensor,
-        normal: Tensor,
-        bend: Tensor,
-        gradient: Tensor,
-        hessian: Tensor,
-    ) -> None:
-        """Add the derivatives through the offsets γ‖w_y − w_j‖, given those of the norm."""
-        assert local.outer is not None and local.shares is not None
-        pairs, classes = self.pairs, len(normal)
-        eye = torch.eye(classes, dtype=normal.dtype, device=normal.device)
-        signs = eye[:, None] - eye  # [y, j, k]: how the term of y against j moves with label k
-        normal = pad(normal * self.radii, (0, 1))
-        jacobian = (signs[..., None] * normal[:, :, None]).reshape(classes**2, -1)
-        gradient += (pull.flatten() @ jacobian).view_as(gradient)
+    def _barrier_gradient(self, theta: Tensor) -> Tensor:
+        """[c, d + 1]."""
+        of_weights = self._weight_norm.gradient(theta[:, :-1]) / self._weight_slacks(theta)[:, None]
+        of_biases = 2 * theta[:, -1] / self._bias_slacks(theta)
+        return self._barrier_weight * torch.cat([of_weights, of_biases[:, None]], dim=1)
 
-        # Each pair's Hessian in its terms, [pairs, j, j'], summed with x and with 1 by label.
-        among = (local.outer * local.shares)[:, :, None] * local.shares[:, None]
-        among.diagonal(0, 1, 2).add_(local.diagonal)
-        x = pad(self.x, (0, 1), value=1.0)
-        rows = ((pairs.label == y).nonzero()[:, 0] for y in range(classes))
-        sums = torch.stack([x[pairs.point[own]].T @ among[own].flatten(1) for own in rows])
-        sums = sums.unflatten(2, (classes, classes))
-        mixed = torch.einsum("yaji,yik->kayj", sums[:, :-1], signs).reshape(-1, classes**2)
-        half = product(jacobian.T, torch.block_diag(*sums[:, -1]) / 2) - mixed
-        half = product(half, jacobian).view_as(hessian)
-        hessian.add_(half).add_(half.permute(2, 3, 0, 1))
-        bend = bend.mul((pull + pull.T)[..., None, None]).mul_(self.radii * self.radii[:, None])
-        hessian[:, :-1, :, :-1] -= bend.transpose(1, 2)
-        hessian.diagonal(0, 0, 2)[:-1, :-1] += bend.sum(1).permute(1, 2, 0)
+    def _barrier_hessian_blocks(self, theta: Tensor) -> Tensor:
+        """Each label's own block, [c, d + 1, d + 1]. The barrier does not couple two labels."""
+        weights = theta[:, :-1]
+        biases = theta[:, -1]
+        slacks = self._weight_slacks(theta)[:, None, None]
+        normals = self._weight_norm.gradient(weights)
+        outer = normals[:, :, None] * normals[:, None, :]
+        blocks = theta.new_zeros(*theta.shape, theta.shape[1])
+        blocks[:, :-1, :-1] = self._weight_norm.hessian(weights) / slacks + outer / slacks**2
+        blocks[:, -1, -1] = 2 * (self.problem.bias.B**2 + biases**2) / self._bias_slacks(theta) ** 2
+        return self._barrier_weight * blocks
 
 
-def _newton_step(solve: Callable, hessian: Tensor, descent: Tensor) -> tuple[Tensor, bool]:
-    """And whether the Hessian needed more than the least ridge."""
-    for tries, ridge in enumerate((1e-13, 1e-10, 1e-7, 1e-4, 1.0)):
-        hessian.diagonal(0, -2, -1).mul_(1 + ridge).add_(ridge * 1e-6)
-        if (step := solve(hessian, descent)) is not None:
-            return step.view_as(descent), tries > 0
-    return torch.zeros_like(descent), True
+def _zero_sum_direction(blocks: Tensor, gradient: Tensor, options: newton.NewtonOptions) -> Tensor:
+    """Newton's direction subject to Σ_y d_y = 0, for a Hessian with the `blocks` H_y alone.
 
-
-def _whole(hessian: Tensor, descent: Tensor) -> Tensor | None:
-    return solve_positive(hessian, descent.reshape(-1, 1))
-
-
-def _with_zero_sum(blocks: Tensor, descent: Tensor) -> Tensor | None:
-    """From each label's own block of the Hessian."""
-    # Where one label is all but flat, its inverse would round the others' away.
-    diagonal = blocks.diagonal(0, 1, 2)
-    diagonal += 1e-11 * diagonal.mean(0)
-    factors, failed = torch.linalg.cholesky_ex(blocks)
-    if failed.any():
-        return None
-    inverses, descent = torch.cholesky_inverse(factors), descent[..., None]
-    if (common := solve_positive(inverses.sum(0), (inverses @ descent).sum(0))) is None:
-        return None
-    step = inverses @ (descent - common)
-    return step - step.mean(0)
+    It is d_y = −H_y⁻¹(g_y − ν), where the multiplier ν solves (Σ H_y⁻¹) ν = Σ H_y⁻¹ g_y (Boyd and
+    Vandenberghe, §10.4.2). The gradient and the direction are [c, d + 1].
+    """
+    mean_diagonal = blocks.diagonal(dim1=1, dim2=2).mean(0)
+    blocks = blocks + _LEAST_RELATIVE_CURVATURE * mean_diagonal.diag()
+    gradient_size = gradient.abs().max().expand(len(blocks))
+    inverses = torch.cholesky_inverse(newton.damped_cholesky(blocks, gradient_size, options))
+    gradient = gradient[..., None]
+    multiplier, _ = torch.linalg.solve_ex(inverses.sum(0), (inverses @ gradient).sum(0))
+    direction = -(inverses @ (gradient - multiplier))[..., 0]
+    return direction - direction.mean(0)  # lest rounding errors add up to a nonzero sum

@@ -1,130 +1,165 @@
-"""The best linear model for a convex loss, with a lower end for R* by duality.
+"""The best linear model for a convex loss, with both ends of its risk R*.
 
-A barrier method minimizes the smoothed risk. At any iterate, the smoothed loss's slopes define a
-plane that lies below the true risk everywhere, and that plane's minimum over the set is known in
-closed form. So the lower end is valid however well the method converged.
+This is the entry to three files. `linear_problem.py` states the problem and derives its lower
+bound, `barrier.py` solves it, and `dual_certificate.py` holds the proof for the set bound to use. A
+convex loss that Newton's method cannot take as it is gets replaced by its `minorant`, which is
+nowhere above it, so that lower ends still hold.
 """
 
 import math
-from dataclasses import dataclass
-from operator import itemgetter
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from hbounds.best_in_class.barrier import Memory, Plane, Problem
-from hbounds.best_in_class.set_bound import DualCertificate
+from hbounds.best_in_class import barrier
+from hbounds.best_in_class.dual_certificate import DualCertificate
+from hbounds.best_in_class.linear_problem import LinearProblem
+from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 
-WIDTH = 3e-4  # the interval that is aimed for
-MOST_PARAMETERS = 2000
-_MOST_TERMS = 3 * 10**7
-_QUICK = 10**9
-_MOST_STEPS, _POLISHING_STEPS = 400, 3
+WIDTH = 3e-4  # of the interval that is aimed for, far below the sampling error of any risk
+
+
+@dataclass(frozen=True)
+class ConvexFitOptions:
+    """When a fit is attempted, and when it has done enough.
+
+    Attributes:
+        max_parameters: In θ. A Newton step takes time in the cube of their number.
+        max_values: In the largest array of a step, which is then 240 MB.
+        max_quick_work: Rows times squared parameters, the work of one Hessian, up to which a
+            certificate costs about as much as training does.
+        share_of_known_gap: If R* is only a step towards a bound on a risk that is known to be
+            higher, the interval need only be this share of the way up to it. Found by trial.
+        relative_excess: With `absolute_excess`, how far above R* the risk of a model may be for
+            it to count as a minimizer. The manual states both.
+        absolute_excess: It decides where R* is near 0.
+        barrier_options: The settings of the solver.
+    """
+
+    max_parameters: int = 2000
+    max_values: int = 3 * 10**7
+    max_quick_work: int = 10**9
+    share_of_known_gap: float = 0.15
+    relative_excess: float = 0.02
+    absolute_excess: float = 0.01
+    barrier_options: barrier.BarrierOptions = field(default_factory=barrier.BarrierOptions)
+
+
+OPTIONS = ConvexFitOptions()
 
 
 @dataclass(frozen=True)
 class Certified:
+    """A member of the set, with `lower` ≤ R*, which the `certificate` proves.
+
+    `upper` is the member's risk as the solver saw it, which for a minorant is a little low. It
+    steers searches; the upper end that is reported comes from measuring the `model`.
+    """
+
     model: Stack
     lower: float
     upper: float
     certificate: DualCertificate
 
 
-def can_certify(loss: Loss, on: Distribution) -> bool:
-    """Without a bound on W the plane has no minimum; past a size, Newton's method is too slow."""
-    (rows, features), classes = on.x.shape, on.outputs
-    hypothesis: Any = on.hypothesis
-    return (
-        hypothesis.closed_form
-        and hypothesis.stack_class() is LinearStack
-        and math.isfinite(hypothesis.W)
-        and loss.minorant() is not None
-        and (not on.threat.gamma or (loss.margin_based and on.threat.clip is None))
-        and classes * (features + 1) <= MOST_PARAMETERS
-        and rows * classes * max(features, classes ** (2 if on.threat.gamma else 1)) <= _MOST_TERMS
-        and int(on.mass.any(0).sum()) > loss.zero_sum
-    )
+def can_certify(loss: Loss, distribution: Distribution) -> bool:
+    """Whether `certified_fit` applies, and the problem is small enough for Newton's method."""
+    hypothesis: Any = distribution.hypothesis
+    if not (hypothesis.closed_form and hypothesis.stack_class() is LinearStack):
+        return False
+    if math.isinf(hypothesis.W):  # the support function would be infinite
+        return False
+    if loss.minorant() is None:  # the loss is not known to be convex
+        return False
+    threat = distribution.threat
+    if threat.gamma and not (loss.margin_based and threat.clip is None):
+        return False  # the worst loss over a ball has no closed form
+    # A zero-sum loss bounds a label's bias by the other labels' mass, so it needs two labels.
+    labels_needed = 2 if loss.zero_sum else 1
+    if int(distribution.mass.any(0).sum()) < labels_needed:
+        return False
+
+    rows, features = distribution.x.shape
+    classes = distribution.outputs
+    hessian_values = classes**2 if threat.gamma else classes  # for each point and label
+    largest_array = rows * classes * max(features, hessian_values)
+    parameters = classes * (features + 1)
+    return parameters <= OPTIONS.max_parameters and largest_array <= OPTIONS.max_values
 
 
 def has_quick_gap(loss: Loss, like: Distribution, rows: int) -> bool:
-    """Whether, on so many rows, a certificate costs about as little as training does."""
-    return can_certify(loss, like) and rows * (like.outputs * like.x.shape[1]) ** 2 <= _QUICK
+    """Whether `minimizes` is cheap on so many rows of a distribution `like` this one."""
+    weights = like.outputs * like.x.shape[1]
+    return can_certify(loss, like) and rows * weights**2 <= OPTIONS.max_quick_work
 
 
 @torch.no_grad()
-def minimizes(model: Stack, loss: Loss, on: Distribution) -> bool | None:
-    """Whether its risk is within 2% and 0.01 of the least in the set; None if that stays open."""
-    # An adversary can use the model's weights on any feature.
-    problem, known = Problem(loss.minorant(), on, on.threat.gamma > 0), on.once(_certificates, loss)
-    weight, bias = model.parameters["weight"][0], model.parameters["bias"].T
-    theta = torch.cat([weight[:, problem.used], bias], 1)
-    goal = 0.98 * problem.risk(theta) - 0.01
-    if not any(lower >= goal or upper < goal for lower, upper in known):
-        plane, upper, _ = _solved(problem, theta, decide=goal)
-        known.append((plane.lower, upper))
-    lowers, uppers = zip(*known, strict=True)
-    return True if max(lowers) >= goal else False if min(uppers) < goal else None
+def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0) -> Certified:
+    """The best member and both ends of R*, for a problem that `can_certify` accepts.
 
-
-def _certificates(on: Distribution, loss: Loss) -> list[tuple[float, float]]:
-    """The ends of R* that other models' checks have found."""
-    return []
-
-
-@torch.no_grad()
-def certified_fit(loss: Loss, on: Distribution, attained: float = 0.0) -> Certified:
-    """It stops at the `WIDTH`, or once that is a small part of the way up to a risk `attained`."""
-    problem = Problem(loss.minorant(), on)
-    start = on.x.new_zeros(on.outputs, problem.x.shape[1])
-    plane, upper, best = _solved(problem, start, attained / problem.unit)
-    weight = on.x.new_zeros(1, on.outputs, on.x.shape[1])
-    weight[..., problem.used] = best[:, :-1]
-    parameters = {"weight": weight, "bias": best[None, :, -1]}
-    model = LinearStack(on.hypothesis, on.threat.norm, parameters, (loss.zero_sum,))
-    ends = plane.lower * problem.unit, upper * problem.unit
-    return Certified(model.exactly_inside(), *ends, problem.dual_certificate(plane))
-
-
-def _solved(
-    problem: Problem, start: Tensor, attained: float = 0.0, decide: float = math.nan
-) -> tuple[Plane, float, Tensor]:
-    """The best plane, the least risk, and the θ that has it.
-
-    It also stops once the interval is on one side of the risk that it is to `decide`.
+    It stops once the ends are `WIDTH` apart. A caller whose own upper end, `attained`, is well
+    above this R* gains little from that precision, and gets a wider interval sooner.
     """
-    upper, best = min(((problem.risk(at), at) for at in (0 * start, start)), key=itemgetter(0))
-    width, memory, polished, stage = min(0.3, upper - decide), Memory(), 0, 0
-    theta, bound = problem.inside(best, width), -math.inf
-    proof = Plane(0.0, theta, 0 * problem.pairs.own, 0.0)
-    for _ in range(_MOST_STEPS):
-        if proof.lower >= decide or upper < decide:
-            break
-        step, decrement, plane = problem.newton(theta, width, memory)
-        before, bound, proof = bound, plane.lower, plane if plane.lower > proof.lower else proof
-        if (halvings := problem.halvings(theta, step, decrement, width)) is not None:
-            theta, fading = theta + step / 2**halvings, 0.35 if decrement > width / 100 else 0.15
-            grown = min(0.8, max(memory.caution, 0.2) * 1.5**halvings)
-            # Near the minimizer, caution would only hold up the way along flat directions.
-            memory.caution = grown if halvings and decrement > 1e-8 else memory.caution * fading
-        if (risk := problem.risk(theta)) < upper:
-            upper, best = risk, theta
-        wanted = max(WIDTH, 0.15 * (attained - upper), upper - decide)
-        if upper - proof.lower <= wanted:
-            break
-        # The plane is tight only very near the minimizer, which is worth finding only at the end.
-        # Any gradient that is left costs the plane W times as much, so a large W needs more steps.
-        polished, stage = polished + (decrement < 1e-11 and memory.caution < 0.01), stage + 1
-        stalled = polished > _POLISHING_STEPS and upper - bound > 0.8 * (upper - before)
-        tight = stalled or (polished and upper - bound < 4 * width)
-        if (decrement < width / 10 if width > wanted else tight) or halvings is None:
-            if width < 1e-6:
-                break
-            easy = stage <= 2 and not halvings
-            width, polished, stage = width / (4 if easy else 2), 0, 0
-            memory.caution = 0.2 if easy else 0.5
-    return proof, upper, best
+    problem = LinearProblem.of(loss.minorant(), distribution)
+
+    def wanted_gap(upper: float) -> float:
+        known_gap = attained / problem.unit - upper
+        return max(WIDTH, OPTIONS.share_of_known_gap * known_gap)
+
+    solution = barrier.minimize(problem, wanted_gap, OPTIONS.barrier_options)
+
+    weight = distribution.x.new_zeros(1, distribution.outputs, distribution.x.shape[1])
+    weight[..., problem.features] = solution.theta[:, :-1]
+    parameters = {"weight": weight, "bias": solution.theta[None, :, -1]}
+    norm = distribution.threat.norm
+    model = LinearStack(distribution.hypothesis, norm, parameters, (loss.zero_sum,))
+    return Certified(
+        model=model.exactly_inside(),
+        lower=problem.unit * solution.lower,
+        upper=problem.unit * solution.upper,
+        certificate=problem.certificate(solution.bound),
+    )
+
+
+@torch.no_grad()
+def minimizes(model: Stack, loss: Loss, distribution: Distribution) -> bool | None:
+    """Whether the model's risk is within 2% and 0.01 of R*, or None if that stays undecided.
+
+    It narrows the interval around R* only until that lies on one side of the threshold.
+    """
+    # An adversary can use the model's weights even on a feature that is always 0.
+    has_adversary = distribution.threat.gamma > 0
+    problem = LinearProblem.of(loss.minorant(), distribution, all_features=has_adversary)
+    weights = model.parameters["weight"][0][:, problem.features]
+    theta = torch.cat([weights, model.parameters["bias"].T], dim=1)
+    threshold = (1 - OPTIONS.relative_excess) * problem.risk(theta) - OPTIONS.absolute_excess
+
+    def verdict(lower: float, upper: float) -> bool | None:
+        if lower >= threshold:
+            return True
+        if upper < threshold:
+            return False
+        return None
+
+    def wanted_gap(upper: float) -> float:
+        """One that puts the lower end above the threshold, unless the upper is below it."""
+        return math.inf if upper < threshold else max(WIDTH, upper - threshold)
+
+    known_intervals = distribution.once(_known_intervals, loss)
+    for known in known_intervals:
+        known_verdict = verdict(known.lo, known.hi)
+        if known_verdict is not None:
+            return known_verdict
+    solution = barrier.minimize(problem, wanted_gap, OPTIONS.barrier_options)
+    known_intervals.append(Interval(solution.lower, solution.upper))
+    return verdict(solution.lower, solution.upper)
+
+
+def _known_intervals(distribution: Distribution, loss: Loss) -> list[Interval]:
+    """The intervals around R* that `minimizes` has found for other models, such as other seeds."""
+    return []

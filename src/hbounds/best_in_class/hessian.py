@@ -1,53 +1,86 @@
-"""From a risk's Hessian in each point's scores to its Hessian in a linear model's parameters."""
+"""Hessian assembly: from a risk's Hessian at each point to its Hessian in a linear model's θ.
+
+θ has a row for each of c labels, so its Hessian has a block [d + 1, d + 1] for each two labels.
+Adding one vector to every row of θ changes no difference of scores. So for a loss of those
+differences each row of blocks sums to 0, and the blocks for two different labels give all the rest.
+`linear_problem.py` has the notation.
+"""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from hbounds.core.tensors import product
-
-_MOST_BYTES = 2**27  # twice those of the products that are held at once
+from hbounds.best_in_class.linear_problem import SmoothRisk
 
 
-class Lifted:
-    """Σ_i H_i ⊗ x_i x_iᵀ, [c, d, c, d], from the H_i, [n, c, c], whose rows sum to 0.
+def risk_hessian(risk: SmoothRisk) -> Tensor:
+    """The smooth risk's Hessian, [c, d + 1, c, d + 1], for a loss of the scores' differences.
 
-    Both factors are symmetric, so a quarter of the entries give them all. The diagonal blocks come
-    from the others, in float64, so that those sums stay 0 in any `dtype`.
+    Without an adversary it is Σ_i H_i ⊗ x_i x_iᵀ, where H_i is the Hessian in the scores at x_i.
     """
+    classes, columns = risk.theta.shape
+    first, second = torch.triu_indices(classes, classes, offset=1, device=risk.theta.device)
+    weights = risk.smooth_loss.score_hessian()[:, first, second]
+    blocks = risk.problem.gram_matrices(weights.T)
+    if risk.problem.radii is not None:
+        blocks += _norm_blocks(risk, first, second)
 
-    def __init__(self, x: Tensor, classes: int, dtype: torch.dtype) -> None:
-        self.x, self.rows = x.to(dtype), max(1, _MOST_BYTES // dtype.itemsize // x.shape[1] ** 2)
-        self.inputs, by_input = _distinct(x.shape[1], 0, x.device)
-        self.labels, by_label = _distinct(classes, 1, x.device)
-        self.places = by_label[:, None, :, None] * self.inputs.shape[1] + by_input[:, None]
-        self._first: Tensor | None = None  # for most problems, all
-
-    def __call__(self, by_point: Tensor) -> Tensor:
-        weights = by_point[:, self.labels[0], self.labels[1]].T.contiguous().to(self.x)
-        weights = weights.hardshrink(torch.finfo(weights.dtype).tiny ** 0.75)  # no slow subnormals
-        packed = by_point.new_zeros(len(weights) + by_point.shape[1], self.inputs.shape[1])
-        apart, own = packed[: len(weights)], packed[len(weights) :]
-        for first in range(0, len(self.x), self.rows):
-            apart += product(weights[:, first : first + self.rows], self._products(first))
-        for labels in self.labels:
-            own.index_add_(0, labels, apart, alpha=-1)
-        return packed.view(-1).index_select(0, self.places.view(-1)).view_as(self.places)
-
-    def _products(self, first: int) -> Tensor:
-        if first == 0 and self._first is not None:
-            return self._first
-        part, (a, b) = self.x[first : first + self.rows].T, self.inputs
-        products = part.index_select(0, a).mul_(part.index_select(0, b)).T
-        self._first = products if first == 0 else self._first
-        return products
+    diagonal_blocks = blocks.new_zeros(classes, columns, columns)
+    diagonal_blocks.index_add_(0, first, blocks, alpha=-1)
+    diagonal_blocks.index_add_(0, second, blocks, alpha=-1)
+    labels = torch.arange(classes, device=first.device)
+    hessian = blocks.new_empty(classes, columns, classes, columns)
+    hessian[first, :, second, :] = blocks
+    hessian[second, :, first, :] = blocks
+    hessian[labels, :, labels, :] = diagonal_blocks
+    if risk.problem.radii is not None:
+        hessian += _attack_hessian(risk)
+    return hessian
 
 
-def _distinct(size: int, offset: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """A symmetric matrix's entries from a diagonal up, [2, m], and each entry's place among them.
+def zero_sum_hessian_blocks(risk: SmoothRisk) -> Tensor:
+    """A zero-sum loss's Hessian is block diagonal. These are its blocks, [c, d + 1, d + 1]."""
+    return risk.problem.gram_matrices(risk.smooth_loss.score_hessian_diagonal().T)
 
-    Any that are left out follow them.
+
+def _norm_blocks(risk: SmoothRisk, first: Tensor, second: Tensor) -> Tensor:
+    """The blocks that the terms' own curvature gives, for the labels `first` and `second`, [k].
+
+    The terms of y against j, and of j against y, both subtract ‖r ⊙ (w_y − w_j)‖. So its Hessian
+    enters with the sum of their multipliers. Returns [k, d + 1, d + 1].
     """
-    a, b = entries = torch.triu_indices(size, size, offset, device=device)
-    places = torch.arange(len(a), len(a) + size, device=device).diag()
-    places[a, b] = places[b, a] = torch.arange(len(a), device=device)
-    return entries, places
+    radii = risk.problem.radii
+    assert radii is not None
+    differences = risk.problem.weight_differences(risk.theta)[first, second]
+    norm_hessians = radii.outer(radii) * risk.smooth_norm.hessian(differences)
+    multipliers = risk.label_multipliers()
+    both_ways = multipliers[first, second] + multipliers[second, first]
+    return pad(-both_ways[:, None, None] * norm_hessians, (0, 1, 0, 1))
+
+
+def _attack_hessian(risk: SmoothRisk) -> Tensor:
+    """What the attacks add by moving the points, [c, d + 1, c, d + 1].
+
+    A pair's terms have the Jacobian X − U in θ. X comes from its point, and U from the attacks,
+    which are the same for all pairs of a label. With H its Hessian in the terms, the pair adds
+    (X − U)ᵀH(X − U). The Gram matrices hold XᵀHX, and this is the rest, UᵀHU − XᵀHU − UᵀHX.
+    """
+    pairs = risk.problem.pairs
+    classes, columns = risk.theta.shape
+    identity = torch.eye(classes, dtype=risk.theta.dtype, device=risk.theta.device)
+    signs = identity[:, None] - identity  # [y, j, k]: of θ_k in the term of y against j
+    attack_jacobians = (signs[..., None] * risk.attacks()[:, :, None]).flatten(2)  # U, [y, j, θ]
+    term_hessians = pairs.mass[..., None] * risk.smooth_loss.term_hessian()
+
+    # The sum is S + Sᵀ, where S = Σ_y (½·Uᵀ·ΣH − ΣXᵀH)·U. Each label gives one such left factor.
+    left_factors = []
+    for label in range(classes):
+        rows = pairs.label == label
+        x = risk.problem.x[pairs.point[rows]]
+        hessians = term_hessians[rows]
+        moments = torch.einsum("ia,ijl->ajl", x, hessians)
+        point_part = torch.einsum("jk,ajl->kal", signs[label], moments).flatten(0, 1)
+        attack_part = attack_jacobians[label].T @ hessians.sum(0)
+        left_factors.append(attack_part / 2 - point_part)
+    half = torch.cat(left_factors, dim=1) @ attack_jacobians.flatten(0, 1)
+    return (half + half.T).view(classes, columns, classes, columns)

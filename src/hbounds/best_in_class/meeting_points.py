@@ -1,8 +1,22 @@
 """A lower end of R* under an adversary, for any set and any loss.
 
-Each point's mass of each label is split among meeting points within its ball. Every model risks at
-least the mean of C* of the labels that meet there. Any split is valid, so a good one is found by
-mirror ascent. The idea is that of Bhagoji, Cullina and Mittal (2019).
+Where the balls of points with different labels overlap, the adversary can send them all to one
+**site**, at which a model has only one vector of scores for all of them.
+
+Split the mass of each point and label among the sites in its ball. Let M_z be the total that the
+site z receives, and p_z the mix of labels in it. A supremum over a ball is at least any mean over
+it, so every model h has
+
+    R(h) ≥ Σ_z M_z·C(h(z), p_z) ≥ Σ_z M_z·C*(p_z),
+
+where C* is taken over the scores that the set can reach at z. The idea is that of Bhagoji, Cullina
+and Mittal (2019). It holds for every split, so the search for a good one need not converge.
+
+`meeting_sites.py` chooses the sites. The split is found by mirror ascent on Σ_z M_z·(1 − ‖p_z‖_β),
+which like C* is concave, and is large where labels mix. At β = 2 it suits smooth losses. As β grows
+it tends to the C* of the 0/1 loss. Both splits are tried for every loss.
+
+There are n points, m sites and c labels.
 """
 
 import math
@@ -12,160 +26,196 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.spatial import KDTree
 from torch import Tensor
 
-from hbounds.best_in_class.set_bound import DualCertificate
+from hbounds.best_in_class.dual_certificate import DualCertificate
+from hbounds.best_in_class.meeting_sites import find_sites
 from hbounds.core.interval import Interval
 from hbounds.core.score_range import ScoreRange
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.norms import BALLS
 from hbounds.losses.base import Loss
-from hbounds.losses.minimal_risk.solvers import saturation
-from hbounds.losses.minimal_risk.tilted import Tilted, tilted_minimum
+from hbounds.losses.minimal_risk.saturation import saturation
+from hbounds.losses.minimal_risk.tilted import tilted_minimum
 from hbounds.targets.base import ZERO_ONE
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 
-_BLOCK = 2048  # points that may meet each other, which keeps time linear and memory flat
-_MOST_EDGES, _MOST_TERMS = 2**20, 2**22
-_STEPS, _RATE = 120, 3.5
-_FIXED = 1e-100  # the radius of a fixed column, in which only equal values are close
+_NEGLIGIBLE_MASS = 1e-200  # below which a site's mix is not computed, lest it underflow
+_LEAST_LOG_PREFERENCE = -500.0  # so that no point's preferences all underflow to 0
 
 
 @dataclass(frozen=True)
-class Meeting:
-    """The `mass` [m, c] of each label at m points, and the score range there.
+class SplitOptions:
+    """The settings of the search for a split, and of its certificate.
 
-    Each point sends its own to the places `within` [n, m] its ball, as they `pull` [m, c] on it.
+    Attributes:
+        block_size: Points meet only within blocks of this many, which keeps the time linear in n.
+        steps: Of mirror ascent, for each of the two splits. Found by trial.
+        rate: Of mirror ascent, before it is divided by β. Found by trial.
+        smooth_power: β for the first split.
+        sharp_power: The β to which it rises for the second. Found by trial.
+        max_multipliers: In a certificate, m·c². A larger one is not made.
+        certificate_tolerance: Of C* at each site. The set bound scales the multipliers up by
+            thousands, so those of a label that is alone at its site must be very near 0.
     """
 
-    mass: Tensor
+    block_size: int = 2048
+    steps: int = 120
+    rate: float = 3.5
+    smooth_power: float = 2.0
+    sharp_power: float = 60.0
+    max_multipliers: int = 2**22
+    certificate_tolerance: float = 1e-6
+
+
+OPTIONS = SplitOptions()
+
+
+@dataclass(frozen=True)
+class Split:
+    """Each point divides its mass of a label among its sites, in proportion to their preference.
+
+    Attributes:
+        in_ball: [n, m], which is 1 where a point's ball holds a site.
+        preference: Positive weights, [m, c].
+        site_mass: The mass of each label that each site receives, [m, c], over n.
+        box: The half-width of the set's range of scores at each site, [m].
+    """
+
+    in_ball: sparse.csr_array
+    preference: np.ndarray
+    site_mass: Tensor
     box: Tensor
-    within: sparse.csr_array
-    pull: np.ndarray
-
-    def mixes(self) -> tuple[Tensor, Tensor]:
-        total = self.mass.sum(-1)
-        return total, (self.mass / total[:, None]).where(
-            total[:, None] > 1e-200, 1 / len(self.mass.T)
-        )
-
-    def to_pairs(self, mass: Tensor, values: Tensor) -> Tensor:
-        """Each point's `mass` times the mean over the places that it goes to, [m, c] -> [n, c]."""
-        sums = self.within @ (self.pull * values.cpu().numpy())
-        return mass * torch.as_tensor(sums / self._reached, device=mass.device)
 
     @cached_property
-    def _reached(self) -> np.ndarray:
-        return self.within @ self.pull
+    def total(self) -> Tensor:
+        """M, [m]."""
+        return self.site_mass.sum(-1)
+
+    @cached_property
+    def mix(self) -> Tensor:
+        """p_z, [m, c]. It is uniform at a site that receives nothing."""
+        total = self.total[:, None]
+        uniform = 1 / self.site_mass.shape[1]
+        return torch.where(total > _NEGLIGIBLE_MASS, self.site_mass / total, uniform)
+
+    def to_pairs(self, mass: Tensor, values: Tensor) -> Tensor:
+        """The points' `mass`, [n, c], times the mean of `values`, [m, c], over where it is sent."""
+        weighted_sums = self.in_ball @ (self.preference * values.cpu().numpy())
+        means = weighted_sums / (self.in_ball @ self.preference)
+        return mass * torch.as_tensor(means, device=mass.device)
 
 
-def surrogate_lower_end(on: Distribution, loss: Loss, points: int) -> float:
-    ends, known = [-math.inf], loss.minimum_source != "numerical"
-    weighted = on.weighted and not on.target.is_zero_one
-    for meeting in on.once(_meetings, points, weighted) if known else ():
-        total, p = meeting.mixes()
-        ends.append(float(total @ minimal_conditional_risk(loss, p, meeting.box)[0]))
-    return max(ends)
+def surrogate_lower_end(distribution: Distribution, loss: Loss, budget: int) -> float:
+    """Σ_z M_z·C*(p_z) with up to `budget` shared sites in a block, or −∞ if there are none."""
+    best = -math.inf
+    if loss.minimum_source == "numerical":  # no lower end of C* is known
+        return best
+    for split in _surrogate_splits(distribution, budget):
+        least_risks, _ = minimal_conditional_risk(loss, split.mix, split.box)
+        best = max(best, float(split.total @ least_risks))
+    return best
 
 
-def dual_certificate(on: Distribution, loss: Loss, points: int) -> DualCertificate | None:
-    """Those of the best scores at each meeting point of the smooth split. They cancel there."""
-    meetings = on.once(_meetings, points, on.weighted and not on.target.is_zero_one)
-    if not meetings or (below := loss.minorant()) is None:
-        return None
-    (total, p), (gap, cost) = meetings[0].mixes(), saturation(below, on.outputs)
-    if p.numel() * on.outputs > _MOST_TERMS:
-        return None
-    found = tilted_minimum(below, p, 0 * p, 0 * p, (on.outputs - 1) * gap, _is_wide)
-    multipliers = (found.multipliers / p[..., None]).where(p[..., None] > 1e-200, 0.0)
-    sizes = float(total @ found.spare), float(total.sum()) * cost
-    return DualCertificate(below, multipliers, partial(meetings[0].to_pairs, on.mass), *sizes)
+def target_lower_end(distribution: Distribution, budget: int) -> float:
+    """The same for the target. Under class weights that is the 0/1 loss of the weighted mass."""
+    best = 0.0
+    weighted = not distribution.target.is_zero_one
+    for split in distribution.once(_splits, budget, weighted):
+        ranges = ScoreRange(Interval.exact(split.box), distribution.hypothesis.origin_range, True)
+        least_risks = ZERO_ONE.minimum(split.mix, ranges).lo
+        best = max(best, float(split.total @ least_risks))
+    return best
 
 
-def _is_wide(found: Tilted) -> Tensor:
-    """A label that is alone needs multipliers of nearly 0, or no large multiple will serve."""
-    return found.upper - found.lower > 1e-6
+def dual_certificate(distribution: Distribution, loss: Loss, budget: int) -> DualCertificate | None:
+    """The certificate of the smooth split, if the loss is convex and some balls overlap.
 
-
-def target_lower_end(on: Distribution, points: int) -> float:
-    """Under class weights, the target is the 0/1 loss of the weighted mass."""
-    ends = [0.0]
-    for meeting in on.once(_meetings, points, not on.target.is_zero_one):
-        total, p = meeting.mixes()
-        ranges = ScoreRange(Interval.exact(meeting.box), on.hypothesis.origin_range, True)
-        ends.append(float(total @ ZERO_ONE.minimum(p, ranges).lo))
-    return max(ends)
-
-
-def _meetings(on: Distribution, budget: int, weighted: bool) -> list[Meeting]:
-    """A split that suits smooth losses, and one that suits the 0/1 loss; none if nothing meets."""
-    if not (budget and on.threat.gamma):
-        return []
-    x, p = on.x.cpu().numpy(), on.target.mass(on.p, weighted).cpu().numpy() / len(on.p)
-    blocks = np.array_split(np.arange(len(x)), math.ceil(len(x) / _BLOCK))
-    splits, sizes, graphs = [], [], []
-    for rows in blocks:
-        places, within = _places(on, x[rows], p[rows], budget)
-        graphs.append(within)
-        splits.append(_splits(within, p[rows]))
-        sizes.append(BALLS[on.threat.norm].size(torch.from_numpy(places))[:, 0])
-    box = on.range_at(torch.cat(sizes)).to(on.p)
-    within, met = sparse.block_diag(graphs, "csr"), len(box) > len(x)
-    joined = (np.concatenate(parts, 1) for parts in zip(*splits, strict=True))
-    return [Meeting(on.p.new_tensor(mass), box, within, pull) for mass, pull in joined if met]
-
-
-def _places(
-    on: Distribution, x: np.ndarray, p: np.ndarray, budget: int
-) -> tuple[np.ndarray, sparse.csr_array]:
-    """Meeting points [m, d], and which of them lie in each point's ball, [n, m].
-
-    The first n are the points themselves, each for its own use.
+    Its multipliers are the loss's negative gradients at the scores that attain C*(p_z). There the
+    gradient of C(·, p_z) is 0, so Σ_y p_zy·⟨a_zy, t_y(s)⟩ is 0 for all scores s, whatever the set.
+    The support pays for what Newton's method leaves of that gradient, over a box of scores.
     """
-    threat = on.threat.to("cpu")
-    radii = np.ones(x.shape[1]) if threat.radii is None else threat.radii.numpy()
-    moving, radii = radii > 0, np.maximum(radii, _FIXED)
-    gamma, tree = threat.gamma * (1 - 1e-9), KDTree(x / radii)
-    if moving.sum() <= 3 and not np.ptp(x[:, ~moving], axis=0).any():
-        axes = []
-        for low, high, radius in zip(x.min(0), x.max(0), radii, strict=True):
-            finest = 1 + math.ceil(8 * (high - low) / (radius * gamma))
-            count = min(finest, int(budget ** (1 / max(1, moving.sum()))))
-            axes.append(np.linspace(low, high, count))
-        places = np.stack(np.meshgrid(*axes), -1).reshape(-1, x.shape[1])
-    else:
-        pairs = tree.query_pairs(2 * gamma, threat.norm, output_type="ndarray")
-        if len(pairs) > 20 * budget:
-            pairs = pairs[np.random.default_rng(0).permutation(len(pairs))[: 20 * budget]]
-        unlike = np.abs(p[pairs[:, 0]] - p[pairs[:, 1]]).sum(-1)
-        pairs = pairs[np.argsort(-unlike, kind="stable")[: min(budget, int((unlike > 0).sum()))]]
-        places = (x[pairs[:, 0]] + x[pairs[:, 1]]) / 2
-    if threat.clip is not None:
-        places = np.where(moving, places.clip(*threat.clip.numpy()), places)
-    counts = tree.query_ball_point(places / radii, gamma, threat.norm, return_length=True)
-    places, counts = places[counts > 1], counts[counts > 1]
-    places = places[:: math.ceil(max(1, counts.sum()) / _MOST_EDGES)]
-    edges = tree.sparse_distance_matrix(KDTree(places / radii), gamma, threat.norm, "ndarray")
-    within = sparse.csr_array(
-        (np.ones(len(edges)), (edges["i"], edges["j"])), (len(x), len(places))
+    splits = _surrogate_splits(distribution, budget)
+    if not splits:
+        return None
+    split = splits[0]
+    classes = distribution.outputs
+    minorant = loss.minorant()
+    if minorant is None or len(split.total) * classes**2 > OPTIONS.max_multipliers:
+        return None
+
+    saturated = saturation(minorant, classes)
+    minimum = tilted_minimum(
+        minorant,
+        split.mix,
+        linear_term=torch.zeros_like(split.mix),
+        start=torch.zeros_like(split.mix),
+        box=(classes - 1) * saturated.margin,
+        is_wanted=lambda ends: ends.upper - ends.lower > OPTIONS.certificate_tolerance,
     )
-    return np.concatenate([x, places]), sparse.hstack([sparse.eye_array(len(x)), within], "csr")
+    return DualCertificate(
+        loss=minorant,
+        multipliers=minimum.multipliers,
+        to_pairs=partial(split.to_pairs, distribution.mass),
+        support=float(split.total @ minimum.support),
+        cost=float(split.total.sum()) * saturated.cost,
+    )
 
 
-def _splits(within: sparse.csr_array, p: np.ndarray) -> list[np.ndarray]:
-    """Each point sends its mass of a label to its places, in proportion to their `pull` on it.
+def _surrogate_splits(distribution: Distribution, budget: int) -> list[Split]:
+    weighted = distribution.weighted and not distribution.target.is_zero_one
+    return distribution.once(_splits, budget, weighted)
 
-    Ascent on 1 − ‖mix‖β raises the pull where a label is rare. At β = 2 that is the Gini index,
-    and as β grows it tends to the 0/1 loss's C*.
+
+def _splits(distribution: Distribution, budget: int, weighted: bool) -> list[Split]:
+    """The smooth split and the sharp one, or none if no two balls share a site."""
+    if not (budget and distribution.threat.gamma):
+        return []
+    threat = distribution.threat.to("cpu")
+    x = distribution.x.cpu().numpy()
+    mass = distribution.target.mass(distribution.p, weighted).cpu().numpy() / len(x)
+
+    blocks = np.array_split(np.arange(len(x)), math.ceil(len(x) / OPTIONS.block_size))
+    sites = [find_sites(x[rows], mass[rows], threat, budget) for rows in blocks]
+    in_ball = sparse.block_diag([block.in_ball for block in sites], format="csr")
+    if in_ball.shape[1] == len(x):
+        return []
+    norm = BALLS[threat.norm].size
+    site_norms = torch.cat([norm(torch.from_numpy(block.locations))[:, 0] for block in sites])
+    box = distribution.range_at(site_norms).to(distribution.p)
+
+    smooth_powers = np.full(OPTIONS.steps, OPTIONS.smooth_power)
+    rising_powers = np.geomspace(OPTIONS.smooth_power, OPTIONS.sharp_power, OPTIONS.steps)
+    preference = np.ones((in_ball.shape[1], mass.shape[1]))
+    splits = []
+    for powers in (smooth_powers, rising_powers):
+        preference = _mirror_ascent(in_ball, mass, preference, powers)
+        site_mass = distribution.p.new_tensor(_site_mass(in_ball, mass, preference))
+        splits.append(Split(in_ball, preference, site_mass, box))
+    return splits
+
+
+def _mirror_ascent(
+    in_ball: sparse.csr_array, mass: np.ndarray, preference: np.ndarray, powers: np.ndarray
+) -> np.ndarray:
+    """The preferences, [m, c], after one step for each β in `powers`.
+
+    The objective's derivative in a site's mass of the label y is 1 − (p_zy / ‖p_z‖_β)^(β−1). So a
+    label is steered away from the sites at which it is already the commonest.
     """
-    back, log_pull, found = within.T.tocsr(), np.zeros((within.shape[1], p.shape[1])), []
-    for powers in (np.full(_STEPS, 2.0), np.geomspace(2, 60, _STEPS)):
-        for power in powers:
-            pull = np.exp((log_pull - log_pull.max(0)).clip(min=-500))
-            mass = pull * (back @ (p / (within @ pull)))
-            mix = mass / mass.max(-1, keepdims=True).clip(min=1e-300)
-            size = (mix**power).sum(-1, keepdims=True).clip(min=1) ** (1 / power)
-            log_pull -= _RATE / power * (mix / size) ** (power - 1)
-        found.append(np.stack([mass, pull]))
-    return found
+    log_preference = np.log(preference)
+    for power in powers:
+        site_mass = _site_mass(in_ball, mass, preference)
+        # With its largest entry scaled to 1, a mix has a norm of at least 1, unless it is empty.
+        mix = site_mass / site_mass.max(-1, keepdims=True).clip(min=1e-300)
+        mix_norm = (mix**power).sum(-1, keepdims=True).clip(min=1) ** (1 / power)
+        log_preference -= OPTIONS.rate / power * (mix / mix_norm) ** (power - 1)
+        relative = log_preference - log_preference.max(0)
+        preference = np.exp(relative.clip(min=_LEAST_LOG_PREFERENCE))
+    return preference
+
+
+def _site_mass(in_ball: sparse.csr_array, mass: np.ndarray, preference: np.ndarray) -> np.ndarray:
+    """What each site receives of each label, [m, c], from the points' `mass`, [n, c]."""
+    mass_per_preference = mass / (in_ball @ preference)
+    return preference * (in_ball.T @ mass_per_preference)

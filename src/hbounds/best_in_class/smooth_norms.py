@@ -1,4 +1,14 @@
-"""Twice-differentiable stand-ins for the norms, for Newton's method."""
+"""Twice differentiable stand-ins for the ℓ1, ℓ2 and ℓ∞ norms, for Newton's method.
+
+For v in d dimensions and a small ε:
+
+    ℓ1   Σ_k √(v_k² + ε²)                            at most d·ε above the norm
+    ℓ2   √(‖v‖² + ε²)                                at most ε above it
+    ℓ∞   ε·log Σ_k (e^(v_k/ε) + e^(−v_k/ε))          at most ε·log(2d) above it
+
+Two properties make them safe. Each is at least its norm, so a bound on it bounds the norm. And its
+gradient u lies in the unit ball of the dual norm, so ⟨u, v'⟩ ≤ ‖v'‖ for every v'.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,40 +19,50 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class SmoothNorm:
-    """At least the norm, and at most `excess` above it. Its gradient is in the dual unit ball."""
+    """At least the norm of this `order`, and at most `excess` above it. It takes v [..., d]."""
 
     order: float
     excess: float
 
     def value(self, v: Tensor) -> Tensor:
-        width = self._width(v)
+        """[...]."""
+        epsilon = self._epsilon(v)
         if self.order == 1:
-            return (v.square() + width**2).sqrt().sum(-1)
+            return (v.square() + epsilon**2).sqrt().sum(-1)
         if self.order == 2:
-            return (v.square().sum(-1) + width**2).sqrt()
-        return width * (torch.cat([v, -v], -1) / width).logsumexp(-1)
+            return (v.square().sum(-1) + epsilon**2).sqrt()
+        return epsilon * (torch.cat([v, -v], dim=-1) / epsilon).logsumexp(-1)
 
-    def derivatives(self, v: Tensor, dual: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The gradient, [..., d], and the Hessian, [..., d, d].
-
-        For the ℓ1 norm, the gradient that the last step foretold is the `dual` of Chan, Golub and
-        Mulet (1999), which keeps Newton's steps from overshooting 0.
-        """
-        width = self._width(v)
+    def gradient(self, v: Tensor) -> Tensor:
+        """[..., d]."""
         if self.order == 1:
-            sizes = (v.square() + width**2).sqrt()
-            signs = v / sizes
-            bend = width**2 / sizes**2 if dual is None else 1 - signs * dual.clamp(-1, 1)
-            return signs, (bend / sizes).diag_embed()
+            return v / (v.square() + self._epsilon(v) ** 2).sqrt()
         if self.order == 2:
-            scale = self.value(v)[..., None]
-            gradient, diagonal = v / scale, torch.ones_like(v)
-        else:
-            rising, falling = (torch.cat([v, -v], -1) / width).softmax(-1).chunk(2, -1)
-            gradient, diagonal, scale = rising - falling, rising + falling, v.new_full((1,), width)
+            return v / self.value(v)[..., None]
+        positive, negative = self._softmax_halves(v)
+        return positive - negative
+
+    def hessian(self, v: Tensor) -> Tensor:
+        """[..., d, d]."""
+        epsilon = self._epsilon(v)
+        if self.order == 1:
+            return (epsilon**2 / (v.square() + epsilon**2) ** 1.5).diag_embed()
+        gradient = self.gradient(v)
         outer = gradient[..., :, None] * gradient[..., None, :]
-        return gradient, (diagonal.diag_embed() - outer) / scale[..., None]
+        if self.order == 2:
+            identity = torch.ones_like(v).diag_embed()
+            return (identity - outer) / self.value(v)[..., None, None]
+        positive, negative = self._softmax_halves(v)
+        return ((positive + negative).diag_embed() - outer) / epsilon
 
-    def _width(self, v: Tensor) -> float:
-        d = v.shape[-1]
-        return self.excess / {1.0: d, 2.0: 1, math.inf: math.log(2 * d)}[self.order]
+    def _softmax_halves(self, v: Tensor) -> tuple[Tensor, ...]:
+        """The weights of the entries v_k, and of the entries −v_k, in the smooth ℓ∞ norm."""
+        return (torch.cat([v, -v], dim=-1) / self._epsilon(v)).softmax(-1).chunk(2, dim=-1)
+
+    def _epsilon(self, v: Tensor) -> float:
+        dimensions = v.shape[-1]
+        if self.order == 1:
+            return self.excess / dimensions
+        if self.order == 2:
+            return self.excess
+        return self.excess / math.log(2 * dimensions)

@@ -1,7 +1,7 @@
-"""Minimal conditional risks that need no search.
+"""Minimal conditional risks that are known exactly.
 
-Throughout, p is [n, c], sorted with the likeliest label first, and `box` is the half-width
-of the score range, [n], which may be infinite.
+Throughout, p is [n, c], sorted with the likeliest label first, and `box` is the half-width of the
+scores' range, [n], which may be infinite. Each function returns C*, [n].
 """
 
 import math
@@ -9,75 +9,102 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hbounds.losses.base import expectation
 
 
 def max_family(auxiliary: Any, p: Tensor, box: Tensor) -> Tensor:
-    """Every label but the predicted one loses at least Φ(−m), so the rest may as well tie."""
-    weights = torch.stack([p[:, 0], p[:, 1:].sum(-1)], -1)
-    odds = weights[:, 0].log() - weights[:, 1].log()
+    """Of Φ(margin), for a solvable Φ or the ρ-margin.
+
+    If the predicted label leads by m, every other label loses at least Φ(−m), and just that if they
+    all tie. So with P = p_1, C* is the least P·Φ(m) + (1 − P)·Φ(−m) over 0 ≤ m ≤ 2·box.
+    """
+    weights = torch.stack([p[:, 0], p[:, 1:].sum(-1)], dim=-1)
+    log_odds = weights[:, 0].log() - weights[:, 1].log()
     if auxiliary.ramp:
-        best = torch.full_like(odds, auxiliary.rho)
+        free_margin = torch.full_like(log_odds, auxiliary.rho)
     else:
-        best = auxiliary.best_margin(odds).where(odds > 0, 0.0)
-    margin = best.minimum(2 * box)
-    return expectation(weights, auxiliary(torch.stack([margin, -margin], -1)))
+        free_margin = torch.where(log_odds > 0, auxiliary.best_margin(log_odds), 0.0)
+    margin = torch.minimum(free_margin, 2 * box)
+    return expectation(weights, auxiliary(torch.stack([margin, -margin], dim=-1)))
 
 
 def sum_exponential(p: Tensor) -> Tensor:
-    """On a complete set."""
+    """Of `sum/exp` on a complete set: (Σ_y √p_y)² − 1, at the scores ½·log p."""
     return (p.sqrt().sum(-1).square() - 1).clamp(min=0)
 
 
 def entropy(p: Tensor) -> Tensor:
-    """The logistic loss on a complete set."""
+    """Of the logistic loss on a complete set: −Σ_y p_y log p_y, at the scores log p."""
     return torch.special.entr(p).sum(-1)
 
 
 def sum_piecewise(p: Tensor, width: Tensor, capped: bool) -> Tensor:
-    """`sum/hinge`, or `sum/rho` if `capped`, with the scores' range `width` in units of the margin.
+    """Of `sum/hinge`, or of `sum/rho` if `capped`. `width`, [n], is 2·box in units of the margin.
 
-    On scores sorted like p both are convex with corners at whole differences. So a whole width
-    has a minimizer on whole levels, and C* is linear between whole widths. The levels split the
-    labels into runs, found by dynamic programming over where each run ends.
+    On scores that are sorted like p, both risks are convex, with corners only at whole differences.
+    So for a whole width some minimizer has its scores on whole levels, and between two whole widths
+    C* is linear.
     """
-    n, c = p.shape
-    ranks = torch.arange(c + 1, dtype=p.dtype, device=p.device)
-    width = width.clamp(max=c - 1)
-    sorted_risk = p @ ranks[:c]
-    if capped and bool((width == c - 1).all()):
-        return sorted_risk
-    tail = torch.cat([p.flip(-1).cumsum(-1).flip(-1), p.new_zeros(n, 1)], -1)
-    # run[i, j] is the cost of putting labels i to j − 1 on one level, below all earlier ones.
-    run = (tail[:, :, None] - tail[:, None, :]) * (ranks - 1)
+    classes = p.shape[1]
+    width = width.clamp(max=classes - 1)  # which gives every label a level of its own
+    if capped and bool((width == classes - 1).all()):
+        # Each label then loses 1 to each likelier one.
+        return p @ torch.arange(classes, dtype=p.dtype, device=p.device)
+
+    by_width = _least_risks_on_levels(p, math.ceil(float(width.max())), capped)
+    last = by_width.shape[1] - 1
+    rows = torch.arange(len(p), device=p.device)
+    narrower = by_width[rows, width.floor().long().clamp(max=last)]
+    wider = by_width[rows, width.ceil().long().clamp(max=last)]
+    return narrower.lerp(wider, width.frac())
+
+
+def _least_risks_on_levels(p: Tensor, max_width: int, capped: bool) -> Tensor:
+    """The least risk at the widths 0, 1, …, [n, widths], up to where more width stops helping.
+
+    The levels split the sorted labels into runs, and dynamic programming finds where each run ends.
+    """
+    classes = p.shape[1]
+    index = torch.arange(classes + 1, dtype=p.dtype, device=p.device)
+    tail_mass = pad(p.flip(-1).cumsum(-1).flip(-1), (0, 1))  # of the labels from each index on
+
+    # run_cost[:, i, j] is for putting the labels i to j − 1 on one level, just below the last. Each
+    # of them loses 1 to each of the j − 1 other labels on or above its level.
+    run_mass = tail_mass[:, :, None] - tail_mass[:, None, :]
+    run_cost = run_mass * (index - 1)
     if not capped:
-        run += (ranks * tail)[:, :, None]
-    run.masked_fill_(ranks[:, None] >= ranks, math.inf)
-    best = run[:, 0]
-    by_width = [best[:, c]]
-    for _ in range(math.ceil(float(width.max()))):
-        best, before = best.minimum((best[:, :, None] + run).amin(1)), best
-        by_width.append(best[:, c])
-        if torch.equal(best, before):
+        # With the hinge, the step down also costs each label from i on 1 more for each before i.
+        run_cost = run_cost + (index * tail_mass)[:, :, None]
+    run_cost = run_cost.masked_fill(index[:, None] >= index, math.inf)
+
+    # least[:, j] is the least cost of the first j labels, on the levels that are allowed so far.
+    least = run_cost[:, 0]
+    by_width = [least[:, classes]]
+    for _ in range(max_width):
+        with_another_level = torch.minimum(least, (least[:, :, None] + run_cost).amin(1))
+        if torch.equal(with_another_level, least):
             break
-    values = torch.stack(by_width, -1)
-    below, above = (
-        values.gather(-1, end.long().clamp(max=len(by_width) - 1)[:, None])[:, 0]
-        for end in (width.floor(), width.ceil())
-    )
-    return below.lerp(above, width.frac())
+        least = with_another_level
+        by_width.append(least[:, classes])
+    return torch.stack(by_width, dim=-1)
 
 
 def constrained_rho(rho: float, p: Tensor, box: Tensor) -> Tensor:
-    """The k likeliest labels rise to pay for pushing down the least likely; take the best k."""
-    c = p.shape[-1]
-    box = box.clamp(max=c * rho)[:, None]
-    depth = box.clamp(max=rho)
+    """Of `constrained/rho`, whose risk is Σ_y (1 − p_y)·min(1, (1 + s_y/ρ)₊) with Σ_y s_y = 0.
+
+    At s = 0 that is c − 1. Raising a score costs nothing, and lowering one by up to ρ saves in
+    proportion. So the k likeliest labels rise to the top of the box, and that budget of k·box is
+    spent on lowering the others, the least likely first. The best k is taken.
+    """
+    classes = p.shape[1]
+    box = box.clamp(max=classes * rho)[:, None]  # with which one label can pay for all the others
+    useful_depth = box.clamp(max=rho)
     weights = (1 - p).flip(-1)
-    place = torch.arange(c, device=p.device)
-    savings = [
-        (weights * (k * box - place * depth).clamp(min=0).minimum(depth))[:, : c - k].sum(-1)
-        for k in range(1, c)
-    ]
-    return (c - 1 - torch.stack(savings).amax(0) / rho).clamp(min=0)
+    spent_before = torch.arange(classes, device=p.device) * useful_depth
+    savings = []
+    for raised in range(1, classes):
+        depths = torch.minimum((raised * box - spent_before).clamp(min=0), useful_depth)
+        savings.append((weights * depths)[:, : classes - raised].sum(-1))
+    return (classes - 1 - torch.stack(savings).amax(0) / rho).clamp(min=0)

@@ -1,153 +1,144 @@
-"""First and second derivatives of the convex losses' conditional risks, for Newton's method."""
+"""The value, gradient and Hessian of a convex risk whose corners are rounded.
+
+There are two kinds of loss, both built on an auxiliary function Φ. With m a smooth minimum of the
+terms, whose gradient is q and whose Hessian is −(diag h − hhᵀ/Σh),
+
+    ℓ = Σ_j Φ(t_j)   has  −∇ℓ = −Φ'(t)   and  ∇²ℓ = diag Φ''(t);
+    ℓ = Φ(m(t))      has  −∇ℓ = −Φ'·q    and  ∇²ℓ = −Φ'·(diag h − hhᵀ/Σh) + Φ''·qqᵀ.
+
+The negative gradient is called the **multipliers**, since that is its part in the lower bounds of
+`conjugate.py`.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
-import torch
 from torch import Tensor
 
-from hbounds.losses.base import OUT_OF_PLAY, against_label_
-from hbounds.losses.terms import FamilyLoss, soft_minimum_
+from hbounds.losses.auxiliaries import ConvexAuxiliary
+from hbounds.losses.base import OUT_OF_PLAY
+from hbounds.losses.minimal_risk.conjugate import least_with_multipliers
+from hbounds.losses.minimal_risk.pairs import Pairs
+from hbounds.losses.minimal_risk.smoothing import SmoothMinimum, rounded_minimum, soft_minimum
+from hbounds.losses.terms import FamilyLoss
 
-_REACHES = 5, 25  # widths
-
-
-class Pairs:
-    """The pairs of a point and a label that have mass, from p [n, k] of the first k `classes`.
-
-    Each has a term for each rival, [pairs, c]. In memory the pairs run fastest, label by label.
-    """
-
-    def __init__(self, p: Tensor, classes: int | None = None) -> None:
-        self.p, self.shape, self.classes = p, p.shape, classes or p.shape[1]
-        self._dense = bool(p.all())  # then views do what otherwise takes indices
-        self.weight = (p.T.flatten() if self._dense else p[self.point, self.label])[:, None]
-
-    @cached_property
-    def _indices(self) -> Tensor:
-        return self.p.T.nonzero().T.contiguous()
-
-    label = property(lambda self: self._indices[0])
-    point = property(lambda self: self._indices[1])
-
-    @cached_property
-    def own(self) -> Tensor:
-        if self._dense:
-            eye = torch.eye(self.classes, self.shape[1], dtype=self.p.dtype, device=self.p.device)
-            return eye[..., None].expand(-1, -1, self.shape[0]).flatten(1).T
-        return self.p.new_zeros(self.classes, len(self.point)).scatter_(0, self.label[None], 1.0).T
-
-    def terms(self, loss: FamilyLoss, scores: Tensor) -> Tensor:
-        """From scores [n, c]. Zero-sum scores are taken as they are."""
-        if self._dense:
-            scores = scores.T.contiguous()
-            leading = scores[: self.shape[1]] * (not loss.zero_sum)
-            return (leading - scores[:, None]).flatten(1).T
-        scores = scores.T.gather(1, self.point.expand(scores.shape[1], -1))
-        return (-scores if loss.zero_sum else scores.gather(0, self.label[None]) - scores).T
-
-    def risks(self, loss: FamilyLoss, terms: Tensor) -> Tensor:
-        """[n]."""
-        return self.summed(self.weight * loss.of_rivals(terms, self.own)[:, None])[:, 0]
-
-    def summed(self, values: Tensor) -> Tensor:
-        """Over each point's labels, [pairs, m] -> [n, m]."""
-        if self._dense:
-            return values.T.unflatten(1, self.shape[::-1]).sum(1).T
-        total = values.new_zeros(values.shape[1], self.shape[0])
-        return total.scatter_add_(1, self.point.expand(len(total), -1), values.T).T
-
-    def spread(self, values: Tensor) -> Tensor:
-        """[pairs, m] -> [n, k, m], with 0 for the labels without mass."""
-        if self._dense:
-            return values.unflatten(0, self.shape[::-1]).transpose(0, 1)
-        return values.new_zeros(*self.shape, values.shape[1]).index_put_(
-            (self.point, self.label), values
-        )
+# ℓ° is −∞ just past a loss's steepest slope. Multipliers are scaled by this, so that the rounding
+# of their sum cannot take them there.
+_JUST_BELOW_ONE = 1 - 1e-12
 
 
 @dataclass(frozen=True)
-class Expansion:
-    """A conditional risk near given terms, and a plane that lies below it everywhere.
+class _TermHessian:
+    """diag(`diagonal`) + Σ coefficient·vvᵀ over the `outer_products`: [pairs, 1] and [pairs, c]."""
 
-    A pair's gradient in its terms is −pull, and its Hessian is diag(diagonal) + outer·vvᵀ, with v
-    the `shares`. The plane has that gradient, and the height `floor`, [n], at the given terms.
+    diagonal: Tensor
+    outer_products: tuple[tuple[Tensor, Tensor], ...] = ()
+
+
+@dataclass(frozen=True)
+class SmoothLoss:
+    """A solvable `loss` at the `terms` [pairs, c] of some `pairs`, rounded over about `width`.
+
+    A loss without corners stays as it is, and may have a width of 0.
     """
 
     loss: FamilyLoss
     pairs: Pairs
-    floor: Tensor
-    pull: Tensor
-    diagonal: Tensor
-    outer: Tensor | None = None
-    shares: Tensor | None = None
+    terms: Tensor
+    width: float
 
-    def gradient(self) -> Tensor:
-        """In the scores, [n, c]."""
-        pull, own = self.pull, self.pairs.own
-        return self.pairs.summed(pull if self.loss.zero_sum else against_label_(pull.clone(), own))
+    def risks(self) -> Tensor:
+        """The smooth conditional risk of each point, [n]."""
+        losses = self._auxiliary(self._arguments)
+        if self._minimum is None:
+            losses = (losses * self._is_rival).sum(-1, keepdim=True)
+        return self.pairs.expectation(losses)[:, 0]
 
-    def hessian(self) -> Tensor:
-        """In the scores of the first k labels, [n, k, k]."""
-        pairs, k = self.pairs, self.pairs.shape[1]
+    @cached_property
+    def multipliers(self) -> Tensor:
+        """−∇ℓ in the terms, [pairs, c]. The label's own is 0."""
+        shares = self._is_rival if self._minimum is None else self._minimum.shares
+        return _JUST_BELOW_ONE * self._auxiliary.exact_pull(self._arguments) * shares
+
+    def dual_values(self) -> Tensor:
+        """Σ_y mass·ℓ°(multipliers) at each point, [n], with ℓ° of the loss before any rounding."""
+        values = least_with_multipliers(self.loss, self.multipliers)
+        return self.pairs.expectation(values[:, None])[:, 0]
+
+    def score_gradient(self) -> Tensor:
+        """Of each point's conditional risk in its scores, [n, c]."""
         if self.loss.zero_sum:
-            return pairs.summed(self.diagonal[:, :k]).diag_embed()
-        across = pairs.spread(self.diagonal[:, :k]).contiguous()
-        hessian = (across + across.mT).neg_()
-        own = self.diagonal.addcmul(pairs.own, self.diagonal.sum(-1, keepdim=True))
-        hessian.diagonal(0, 1, 2).add_(pairs.summed(own[:, :k]))
-        if self.outer is not None and self.shares is not None:
-            directions = (pairs.own - self.shares)[:, :k]  # of each soft margin, in the scores
-            directions = pairs.spread(directions).contiguous()
-            hessian.baddbmm_(directions.mT, pairs.spread(self.outer) * directions)
+            return self.pairs.expectation(self.multipliers)
+        return -self.pairs.expectation(self._in_scores(self.multipliers))
+
+    def term_hessian(self) -> Tensor:
+        """Of each pair's loss in its terms, [pairs, c, c]."""
+        hessian = self._term_hessian.diagonal.diag_embed()
+        for coefficient, vector in self._term_hessian.outer_products:
+            hessian = hessian + (coefficient * vector)[:, :, None] * vector[:, None, :]
         return hessian
 
+    def score_hessian_diagonal(self) -> Tensor:
+        """For a zero-sum loss, whose Hessian in the scores is diagonal: that diagonal, [n, c]."""
+        return self.pairs.expectation(self._term_hessian.diagonal)
 
-def expand(
-    loss: FamilyLoss, pairs: Pairs, terms: Tensor, width: float = 0.0, caution: float = 0.0
-) -> Expansion:
-    """Expand `loss.smoothed(width)`; the plane lies below the solvable `loss` itself.
+    def score_hessian(self) -> Tensor:
+        """Of each point's conditional risk in the scores of its first k labels, [n, k, k]."""
+        pairs = self.pairs
+        k = pairs.labels
+        if self.loss.zero_sum:
+            return self.score_hessian_diagonal()[:, :k].diag_embed()
 
-    A few widths from a corner that loss is flat, and a Newton step would run far past it. With
-    `caution`, up to 1, the Hessian alone feels each corner from afar, as a barrier would.
-    """
-    smooth = loss.smoothed(width)
-    exact: Any = loss.auxiliary
-    auxiliary: Any = smooth.auxiliary
-    terms = terms * (rivals := 1 - pairs.own)
+        # The term s_y − s_j adds its curvature at (y, y) and (j, j), and subtracts it at (y, j)
+        # and (j, y).
+        diagonal = self._term_hessian.diagonal
+        on_label = pairs.one_hot_labels * diagonal.sum(-1, keepdim=True)
+        on_diagonal = pairs.expectation((diagonal + on_label)[:, :k])
+        off_diagonal = pairs.to_table(pairs.mass * diagonal[:, :k])
+        hessian = on_diagonal.diag_embed() - off_diagonal - off_diagonal.mT
 
-    def line(t: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        anchor = exact.anchor(t, pull := auxiliary.exact_pull(t))
-        height, bend = exact(anchor) + pull * (anchor - t), auxiliary.curvature(t)
-        if caution and auxiliary is not exact:
-            for reach in _REACHES:
-                far = exact.smoothed(reach * width).curvature(t)
-                bend = bend.add(far, alpha=3 * caution / reach)
-        return weight * height, weight * pull, weight * bend
+        for coefficient, vector in self._term_hessian.outer_products:
+            in_scores = pairs.to_table(self._in_scores(vector)[:, :k])
+            weights = pairs.to_table(pairs.mass * coefficient)
+            hessian = hessian + in_scores.mT @ (weights * in_scores)
+        return hessian
 
-    if smooth.softness is None:
-        height, pull, bend = line(terms, pairs.weight * rivals)
-        return Expansion(loss, pairs, pairs.summed(height.sum(-1, True))[:, 0], pull, bend)
-    least, shares = soft_minimum_(terms.add(pairs.own, alpha=OUT_OF_PLAY), smooth.softness)
-    shares.mul_(rivals)
-    height, pull, bend = line(least, pairs.weight)
-    multipliers, spread = pull * shares, pull / smooth.softness
-    if loss.margin_based:
-        # The true minimum is at most the shares' mean of the terms, not at most the soft one.
-        height = height - pull * ((shares * terms).sum(-1, keepdim=True) - least)
-        if caution:
-            shares.addcdiv_(rivals, ((terms - least) / width).square_().add_(9), value=3 * caution)
-            shares.div_(shares.sum(-1, keepdim=True))
-    floor = pairs.summed(height)[:, 0]
-    return Expansion(loss, pairs, floor, multipliers, spread * shares, bend - spread, shares)
+    def _in_scores(self, vector: Tensor) -> Tensor:
+        """The gradient of ⟨vector, t⟩ in the scores, where t_j = s_y − s_j: [pairs, c]."""
+        return self.pairs.one_hot_labels * vector.sum(-1, keepdim=True) - vector
 
+    @property
+    def _auxiliary(self) -> ConvexAuxiliary:
+        return cast(ConvexAuxiliary, self.loss.auxiliary).smoothed(self.width)
 
-def risks_at(loss: FamilyLoss, scores: Tensor, p: Tensor) -> Tensor:
-    pairs = Pairs(p, scores.shape[1])
-    return pairs.risks(loss, pairs.terms(loss, scores))
+    @cached_property
+    def _is_rival(self) -> Tensor:
+        return 1 - self.pairs.one_hot_labels
 
+    @cached_property
+    def _minimum(self) -> SmoothMinimum | None:
+        """None for a loss that sums Φ over its terms."""
+        temperature = self.loss.softness
+        if temperature is None:
+            return None
+        terms = self.terms + OUT_OF_PLAY * self.pairs.one_hot_labels
+        if temperature > 0:
+            return soft_minimum(terms, self._is_rival, temperature)
+        return rounded_minimum(terms, self._is_rival, self.width)
 
-def expand_at(loss: FamilyLoss, scores: Tensor, p: Tensor, width: float = 0.0) -> Expansion:
-    pairs = Pairs(p, scores.shape[1])
-    return expand(loss, pairs, pairs.terms(loss, scores), width)
+    @property
+    def _arguments(self) -> Tensor:
+        """Of Φ: the minimum, [pairs, 1], or else every term, with 0 for the label's own."""
+        return self.terms * self._is_rival if self._minimum is None else self._minimum.value
+
+    @cached_property
+    def _term_hessian(self) -> _TermHessian:
+        curvature = self._auxiliary.curvature(self._arguments)
+        if self._minimum is None:
+            return _TermHessian(curvature * self._is_rival)
+        total_multiplier = self.multipliers.sum(-1, keepdim=True)
+        rates = self._minimum.rates
+        of_minimum = (-total_multiplier / rates.sum(-1, keepdim=True), rates)
+        of_auxiliary = (curvature, self._minimum.shares)
+        return _TermHessian(total_multiplier * rates, (of_minimum, of_auxiliary))
