@@ -38,7 +38,8 @@ class BarrierOptions:
     Attributes:
         first_width: A fraction of the margin at which the losses bend, so that the first problem
             is easy.
-        width_ratio: Of each width to the one before. A quarter takes more Newton steps in all.
+        width_ratio: Of each width to the one before. Found by trial: from a half to a quarter the
+            steps in all differ by a fifth. A third ends well inside the gap that is aimed for.
         last_width: The method gives up below this, where rounding starts to spoil the Hessian.
         rough_share: A rough solve stops once a step would gain less than this share of the width.
         precise_share: A precise one stops once the gradient costs less than this share of it.

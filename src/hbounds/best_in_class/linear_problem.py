@@ -239,6 +239,7 @@ class SmoothRisk:
 
     def attacks(self) -> Tensor:
         """r ⊙ u_yj and a 0 for the bias, [c, c, d + 1]. The term of y against j sees x less it."""
+        assert self.problem.radii is not None
         directions = self.smooth_norm.gradient(self.problem.weight_differences(self.theta))
         return pad(self.problem.radii * directions, (0, 1))
 
