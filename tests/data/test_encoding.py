@@ -51,14 +51,14 @@ def test_raw_rows_give_the_features_that_were_evaluated(prepared, animals, shape
     assert np.array_equal(encoded(encoder, SHAPES[shape](animals)), x)
 
 
-def test_one_row_and_no_row(prepared, animals):
+def test_a_single_row_and_an_empty_input_are_encoded(prepared, animals):
     encoder, x = prepared
     for row in (animals.iloc[7], animals.iloc[7].to_dict(), animals.iloc[7].tolist()):
         assert np.array_equal(encoded(encoder, row), x[7:8])
     assert encoded(encoder, []).shape == (0, 5)
 
 
-def test_gaps_and_new_categories(load_text):
+def test_missing_numbers_take_the_median_and_unseen_categories_are_zeros(load_text):
     encoder = load_text("a,site,y\n1,n,cat\n2,s,dog\n9,,cat\n").encoder
     rows = pd.DataFrame({"a": [None, "?", 4.5], "site": ["east", None, " s "]})
     before = rows.copy()
@@ -148,7 +148,7 @@ def test_a_test_file_that_spells_every_category_otherwise_is_refused(load_text):
         load_text(train, train.replace("m,", "male,").replace("f,", "female,"))
 
 
-def test_rows_by_place_that_fit_two_layouts_are_refused(load_text):
+def test_unnamed_columns_that_fit_two_layouts_are_refused(load_text):
     encoder = load_text("id,a,b,y\n1,5,0,0\n2,6,3,1\n", drop="id").encoder
     assert encoded(encoder, [[9, 5, 3], [8, 6, 4]]).tolist() == [[5, 3], [6, 4]]
     with pytest.raises(InputError, match=r"may be \(a, b, y\) or \(id, a, b\)"):
@@ -181,7 +181,7 @@ def test_pixels_on_another_scale_are_refused(tmp_path, load, trained, given, acc
             encoded(encoder, given(images))
 
 
-def test_only_a_null_may_be_a_category_that_pandas_took_for_one(load_text):
+def test_a_null_matches_the_category_na_but_an_empty_text_does_not(load_text):
     encoder = load_text("from,y\nNA,a\nSA,b\n", keep="NA").encoder
     rows = pd.DataFrame({"from": [np.nan, "NA", "", "?"]})
     assert encoded(encoder, rows).tolist() == [[1, 0], [1, 0], [0, 0], [0, 0]]

@@ -65,7 +65,7 @@ def assert_same(first, second):
 
 
 @pytest.mark.parametrize("name", TABLE_WRITERS)
-def test_one_table_in_every_format(tmp_path, load, animals, name):
+def test_a_table_gives_the_same_data_in_every_format(tmp_path, load, animals, name):
     animals.to_csv(tmp_path / "a.csv", index=False)
     TABLE_WRITERS[name](animals, tmp_path / name)
     data, reference = load(path=name, label="species"), load(path="a.csv")
@@ -74,11 +74,18 @@ def test_one_table_in_every_format(tmp_path, load, animals, name):
 
 
 @pytest.mark.parametrize("name", ARRAY_WRITERS)
-def test_one_array_in_every_format(tmp_path, load, animals, name):
+def test_an_array_gives_the_same_data_in_every_format(tmp_path, load, animals, name):
     x, y = animals[["length", "mass"]].fillna(0).to_numpy(), np.arange(60) % 3 + 1
     np.savetxt(tmp_path / "a.csv", np.column_stack([x, y]), delimiter=",")
     ARRAY_WRITERS[name](x, y, tmp_path / name)
     assert_same(load(path=name), load(path="a.csv"))
+
+
+def test_a_key_that_the_first_json_line_lacks_does_not_become_the_label(load_text):
+    lines = '{"a": 1, "kind": "cat"}\n{"a": 2, "b": 5, "kind": "dog"}\n{"b": 7, "kind": "cat"}\n'
+    data = load_text(lines)
+    assert data.description.classes == ("cat", "dog")
+    assert data.test.x.tolist() == [[1, 6], [2, 5], [1.5, 7]]
 
 
 def test_a_libsvm_test_file_may_have_fewer_features(load_text):
@@ -86,7 +93,7 @@ def test_a_libsvm_test_file_may_have_fewer_features(load_text):
     assert data.test.x.tolist() == [[0, 4, 0]] and data.test.p.tolist() == [[1, 0]]
 
 
-def test_arff_integers_keep_their_fractions_and_bad_rows_are_placed(load_text):
+def test_arff_integers_keep_their_fractions_and_a_bad_row_is_refused_by_line(load_text):
     header = "@relation r\n@attribute a integer\n@attribute y {p,q}\n@data\n"
     assert load_text(header + "1.5,p\n2,q\n").test.x.tolist() == [[1.5], [2]]
     with pytest.raises(InputError, match="line 5"):
@@ -102,7 +109,7 @@ def test_the_largest_sheet_is_read_unless_one_is_named(tmp_path, load, animals):
     assert sum(load(path="a.xlsx", sheet="pilot").description.counts) == 20
 
 
-def test_images_as_idx_and_as_npz(tmp_path, load):
+def test_images_give_the_same_data_as_idx_and_as_npz(tmp_path, load):
     images = np.random.default_rng(0).integers(0, 200, (6, 2, 3), dtype=np.uint8)
     labels = np.uint8([0, 1, 2, 2, 1, 0])
     (tmp_path / "x").write_bytes(gzip.compress(struct.pack(">4I", 0x803, 6, 2, 3) + images.data))
@@ -151,7 +158,7 @@ def test_nothing_is_unpickled(tmp_path, load, animals):
         ("a.mat", b"MATLAB 7.3 MAT-file", "is HDF5"),
         ("a.onnx", b"\x08\x09\x12\x07pytorch", r"is an ONNX model.*python -c .*a\.safetensors"),
         ("a.json", b'[{"a": 1, "y": 2}]', "save it as JSON Lines"),
-        ("a.jsonl", b'{"a": 1, "y": 2}\n{"a": 1,\n', "line 2: it is no JSON object"),
+        ("a.jsonl", b'{"a": 1, "y": 2}\n{"a": 1,\n', "line 2: it is not a JSON object"),
     ],
 )
 def test_a_format_that_is_not_read_is_refused_by_name(tmp_path, load, name, content, message):
@@ -171,14 +178,16 @@ def test_a_zip_of_several_tables_is_refused(tmp_path, load, animals):
 @pytest.mark.parametrize(
     "name", ["a.tsv.gz", "a.xlsx", "a.parquet", "a.npz", "a.arff", "a.feather", "a.csv.zip"]
 )
-def test_a_file_cut_short_is_bad_input(tmp_path, load, animals, name):
+def test_a_truncated_file_is_refused(tmp_path, load, animals, name):
     TABLE_WRITERS[name](animals, path := tmp_path / name)
     path.write_bytes(path.read_bytes()[:-12])
     with pytest.raises(InputError, match=f"{name} cannot be read as"):
         load(path=name)
 
 
-def test_openml_goes_through_scikit_learn(tmp_path, load, monkeypatch):
+def test_an_openml_dataset_is_fetched_by_name_and_its_pixels_are_scaled(
+    tmp_path, load, monkeypatch
+):
     frame = pd.DataFrame({"pixel1": [51, 102] * 5, "class": pd.Categorical(["3", "7"] * 5)})
     calls = []
 
@@ -227,7 +236,7 @@ def test_the_sample_files_give_the_manifests_rows_and_classes(load, real_data):
 
 
 @pytest.mark.skipif(not FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")
-def test_fashion_mnist(load):
+def test_fashion_mnist_has_its_known_size_and_mean(load):
     data = load(
         path=str(FASHION / "t10k-images-idx3-ubyte.gz"),
         labels_path=str(FASHION / "t10k-labels-idx1-ubyte.gz"),

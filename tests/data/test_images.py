@@ -43,14 +43,14 @@ def cifar(root):
 
 
 @pytest.mark.parametrize("write", [folders, parquet, cifar])
-def test_pictures_stay_bytes(tmp_path, load, write):
+def test_images_are_stored_as_their_bytes_from_every_format(tmp_path, load, write):
     name = write(tmp_path)
     data = load(path=name, test_path=name, **({"label": "label"} if write is parquet else {}))
     assert rows(data.test) == sorted(zip(LABELS.tolist(), map(bytes, COLOUR), strict=True))
     assert data.description.image[:3] == (3, 32, 32) and data.test.x.max() == 1
 
 
-def test_pictures_of_several_sizes_need_an_image_size(tmp_path, load):
+def test_images_of_several_sizes_need_an_image_size(tmp_path, load):
     name = folders(tmp_path)
     (tmp_path / name / "class0/wide.png").write_bytes(png(np.full((3, 20, 50), 77, np.uint8)))
     with pytest.raises(InputError, match="image_size"):
@@ -59,7 +59,7 @@ def test_pictures_of_several_sizes_need_an_image_size(tmp_path, load):
     assert data.description.image[:3] == (3, 8, 8) and (0, bytes([77] * 192)) in rows(data.test)
 
 
-def test_a_damaged_picture_is_named(tmp_path, load):
+def test_a_damaged_image_is_refused_by_name(tmp_path, load):
     (tmp_path / folders(tmp_path) / "class1/2.png").write_bytes(png(COLOUR[2])[:200])
     with pytest.raises(InputError, match=r"2\.png"):
         load(path="pictures")

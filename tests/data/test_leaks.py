@@ -1,4 +1,4 @@
-"""Nothing that tells the label by the back door: copies, groups, row indexes, the wrong column."""
+"""The label does not leak through copies, groups, row indexes or the choice of its column."""
 
 import numpy as np
 import pandas as pd
@@ -27,21 +27,21 @@ def shared(data):
 
 
 @pytest.mark.parametrize("copies", [2, 5])
-def test_copies_of_a_row_stay_together_unless_a_key_frees_them(saved, copies):
+def test_copies_of_a_row_stay_in_one_part_unless_declared_independent(saved, copies):
     frame = pd.concat([noise(60)] * copies)
     data = saved(frame)
     assert not shared(data) and len(np.unique(data.test.groups)) * copies == len(data.test) > 0
     assert shared(saved(frame, duplicates="independent"))
 
 
-def test_a_few_categories_fall_on_both_sides_unless_a_key_binds_them(saved):
+def test_rows_of_few_possible_values_fall_in_both_parts_unless_declared_copies(saved):
     frame = noise(400).assign(u=lambda f: f.u > 0, v=lambda f: f.v > 0, w=lambda f: f.w.round() > 0)
     assert len(shared(data := saved(frame))) == 8 and data.test.groups is None
     assert not shared(saved(frame, duplicates="copies"))
 
 
 @pytest.mark.parametrize("keys", [{}, {"drop": ["plant"]}])
-def test_a_group_is_never_split_and_is_no_feature(saved, keys):
+def test_a_group_is_never_split_and_its_column_is_not_a_feature(saved, keys):
     frame = noise(120).assign(u=np.arange(120) // 6 + np.arange(120) % 6 / 10)
     frame.insert(0, "plant", np.arange(120) // 6)
     data = saved(frame, group="plant", scale="none", **keys)
@@ -61,18 +61,23 @@ def test_a_saved_index_is_dropped_unless_a_key_keeps_it(saved, name, start):
     assert saved(frame, index=True, keep_columns=[0]).description.features == 4
 
 
-def test_r_s_row_names_are_dropped(load_text):
+def test_row_names_written_by_r_are_dropped(load_text):
     text = '"u" "kind"\n' + "".join(f'"{i + 1}" {i * i % 7}.5 "{"ab"[i > 4]}"\n' for i in range(10))
     assert load_text(text).description.features == 1
 
 
 @pytest.mark.parametrize("name", ["labels", "fine_label", "target"])
-def test_the_last_column_is_not_learned_beside_one_named_as_the_label(saved, name):
+def test_a_column_named_as_the_label_is_preferred_to_the_last(saved, name):
     frame = noise(60).rename(columns={"kind": name}).assign(is_valid=np.arange(60) % 2)
-    try:
-        assert saved(frame).description.classes == ("a", "b", "c")
-    except InputError as error:
-        assert f"label: {name}" in str(error).replace('"', "").replace("'", "")
+    assert saved(frame).description.classes == ("a", "b", "c")
+
+
+@pytest.mark.parametrize("columns", [("label", "y"), ("label_name", "last"), ("class", "last")])
+def test_a_file_with_two_likely_labels_is_refused(saved, columns):
+    first, last = columns
+    frame = noise(60).rename(columns={"kind": first}).assign(**{last: np.arange(60) % 2})
+    with pytest.raises(InputError, match=f"the label may be any of {first}, {last};"):
+        saved(frame)
 
 
 def sorted_by_class(name, values, rows=200):
@@ -185,7 +190,7 @@ def test_rows_that_the_test_file_repeats_leave_the_training_part(tmp_path, saved
 
 
 @pytest.mark.parametrize("values", [2, 6, 12])
-def test_few_possible_rows_repeat_in_the_test_file_by_chance(tmp_path, saved, values):
+def test_rows_that_the_test_file_repeats_by_chance_stay_in_training(tmp_path, saved, values):
     frame = noise(400)
     frame[[*"uvw"]] = np.random.default_rng(0).integers(0, values, (400, 3))
     frame[300:].to_csv(tmp_path / "test.csv", index=False)

@@ -9,7 +9,7 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from hbounds.core.errors import InputError
 from hbounds.data.describe import describe
 from hbounds.data.limits import Limits
-from hbounds.data.preparation.relabel import TEACHER_PENALTY
+from hbounds.data.preparation.relabel import TEACHER
 
 SMALL = "a,b,site,y\n0,10,n,cat\n2,50,s,dog\n4,30,n,dog\n"
 
@@ -66,7 +66,7 @@ def test_the_teacher_is_a_ridge_logistic_model_whatever_the_scale(load):
     plain = load(source="wine")
     centre = plain.train.x.mean(axis=0)
     size = np.sqrt(((plain.train.x - centre) ** 2).sum(axis=1).mean())
-    peer = LogisticRegression(C=1 / (TEACHER_PENALTY * len(plain.train)), tol=1e-9, max_iter=999)
+    peer = LogisticRegression(C=1 / (TEACHER.penalty * len(plain.train)), tol=1e-9, max_iter=999)
     peer.fit((plain.train.x - centre) / size, plain.train.p.argmax(axis=1))
     expected = peer.predict_proba((plain.test.x - centre) / size)
     for keys in ({}, {"norm": 1.0}, {"scale": "none"}):
@@ -79,7 +79,7 @@ def test_the_teacher_of_digits_is_soft(load):
     assert 0.7 < load(source="digits", labels="teacher").test.p.max(axis=1).mean() < 0.9
 
 
-def test_a_generator_evaluates_on_its_own_stream(load):
+def test_the_evaluation_rows_of_a_generator_do_not_depend_on_its_size(load):
     small, large = (load(source="rings", size=size, scale="none") for size in (50, 4000))
     assert (len(small.train), len(small.test)) == (50, 2000)
     assert np.array_equal(small.test.x, large.test.x)
@@ -142,7 +142,7 @@ def test_a_threat_model_that_cannot_be_honoured_is_refused(load_text, keys, mess
         load_text(SMALL, **keys)
 
 
-def test_limits_refuse_before_allocating(load, load_text):
+def test_data_past_a_limit_is_refused_before_it_is_allocated(load, load_text):
     with pytest.raises(InputError, match=r"limits: \{values: 3000000006000\}"):
         load(source="rings", size=10**12)
     with pytest.raises(InputError, match=r"limits: \{classes: 5000\}"):

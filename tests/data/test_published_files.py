@@ -20,6 +20,7 @@ from tests.data.test_encoding import encoded
 
 X, Y = [[1, 0.5], [2, 1.5], [3, 2.5], [4, 3.5]], ["a", "b", "a", "b"]
 ROWS = "".join(f"{x[0]},{x[1]},{y}\n" for x, y in zip(X, Y, strict=True))
+SPARSE_ROWS = "".join(f"{{0 {x[0]}, 1 {x[1]}, 2 {y}}}\n" for x, y in zip(X, Y, strict=True))
 HEAD = "@relation r\n@attribute n numeric\n@attribute m numeric\n@attribute y {a,b}\n@data\n"
 
 
@@ -38,20 +39,23 @@ def load_file(load):
         HEAD.replace("n numeric", "n integer [1,10]").replace("m numeric", "m real[0.0, 9]") + ROWS,
         HEAD.replace(" ", "\t") + ROWS.replace(",", "\t"),
         HEAD.replace("\n", " % it's 5%\n") + ROWS.replace("\n", " % a, 'b\n"),
-        HEAD + ROWS.replace("\n", ",{1}\n"),
-        HEAD
-        + "".join(f"{{0 {x[0]}, 1 {x[1]}, 2 {y}}}, {{2.5}}\n" for x, y in zip(X, Y, strict=True)),
+        HEAD + SPARSE_ROWS,
         HEAD.replace("y {", "y{").replace("@data", "@inputs n, m\n@outputs y\n@data")
         + ROWS.replace(",", ", "),
     ],
 )
-def test_arff_and_keel(load_text, text):
+def test_the_dialects_of_arff_and_keel_give_the_same_data(load_text, text):
     data = load_text(text)
     assert (data.test.x.tolist(), labels_of(data)) == (X, Y)
-    assert ("row weights are not used" in str(data.description.warnings)) == ("{2.5}" in text)
 
 
-def test_keels_output_need_not_be_last(load_text):
+@pytest.mark.parametrize("rows", [ROWS, SPARSE_ROWS])
+def test_arff_rows_with_weights_are_refused(load_text, rows):
+    with pytest.raises(InputError, match="line 6: the row ends in a weight"):
+        load_text(HEAD + rows.replace("\n", ", {2.5}\n"))
+
+
+def test_the_output_column_of_a_keel_file_is_the_label_even_if_not_last(load_text):
     text = "@relation r\n@attribute y {a,b}\n@attribute n real\n@outputs y\n@data\n"
     text += "a,1\nb,<null>\nb,3\n"
     assert labels_of(load_text(text)) == ["a", "b", "b"]
@@ -69,12 +73,12 @@ def test_codes_that_are_text_stay_apart(tmp_path, load_text, load_file, codes):
     assert "if they are codes" in str(load_file("a.parquet").description.warnings)
 
 
-def test_a_csv_says_when_it_merges_codes(load_text):
+def test_labels_that_are_merged_as_one_number_get_a_warning(load_text):
     warnings = load_text("1,250.1\n2,250.10\n3,7\n").description.warnings
     assert "merges 250.1, 250.10" in str(warnings)
 
 
-def test_a_class_or_category_named_na(load_text):
+def test_na_is_a_class_or_category_if_declared_or_kept(load_text):
     rows = "NA,EU\n?,NA\nSA,SA\nSA,?\n"
     arff = "@relation r\n@attribute from {NA,SA}\n@attribute to {EU,NA,SA}\n@data\n"
     for data in (load_text(arff + rows), load_text("from,to\n" + rows, keep="NA")):
@@ -91,7 +95,7 @@ def workbook(path, rows):
     book.save(path)
 
 
-def test_an_excel_number_beside_decimal_commas(tmp_path, load_file):
+def test_an_excel_number_keeps_its_value_beside_text_with_decimal_commas(tmp_path, load_file):
     workbook(
         tmp_path / "a.xlsx",
         [["n", "m", "y"], [1.003, "2,5", "a"], [12.345, "3,5", "b"], ["4,25", 1e-7, "a"]],
@@ -104,7 +108,7 @@ def test_an_excel_number_beside_decimal_commas(tmp_path, load_file):
         ]
 
 
-def test_an_excel_formula_without_a_value(tmp_path, load_file):
+def test_an_excel_formula_without_a_value_is_refused_unless_dropped(tmp_path, load_file):
     workbook(
         tmp_path / "a.xlsx",
         [["n", "y", "twice"], *([k, "ab"[k % 2], f"=2*A{k}"] for k in range(2, 6))],
@@ -115,13 +119,11 @@ def test_an_excel_formula_without_a_value(tmp_path, load_file):
 
 
 @pytest.mark.parametrize("types", ["c\tc\td", "continuous\tcontinuous\ta b"])
-def test_oranges_message_gives_the_keys_that_read_it(load_text, types):
+def test_oranges_lines_of_types_and_roles_are_refused(load_text, types):
     text = f"n\tm\ty\n{types}\n\t\tclass\n" + ROWS.replace(",", "\t")
-    with pytest.raises(
-        InputError, match=r"add `skip: 3, header: false, label: 2, categorical: \[2\]`"
-    ):
+    with pytest.raises(InputError, match="Orange's format, with types and roles on lines 2 and 3"):
         load_text(text)
-    data = load_text(text, skip=3, header=False, label=2, categorical=[2])
+    data = load_text(text, skip=3, header=False)
     assert (data.test.x.tolist(), labels_of(data)) == (X, Y)
 
 
@@ -136,13 +138,15 @@ def test_times_of_day_are_not_libsvm(load_text, header):
     assert (data.test.x.tolist(), labels_of(data)) == (X, Y)
 
 
-def test_a_label_file_with_further_columns(tmp_path, load):
+def test_a_label_file_with_further_columns_needs_the_label_key(tmp_path, load):
     np.save(tmp_path / "x.npy", np.arange(60.0).reshape(30, 2) ** 2)
     labels = np.column_stack([np.arange(30) % 3, *[np.arange(30)] * 7])
     (tmp_path / "qmnist").write_bytes(
         struct.pack(">HBBII", 0, 0x0C, 2, 30, 8) + labels.astype(">i4").tobytes()
     )
-    assert load(path="x.npy", labels_path="qmnist").description.counts == (10, 10, 10)
+    with pytest.raises(InputError, match="has 8 columns; name the column of classes"):
+        load(path="x.npy", labels_path="qmnist")
+    assert load(path="x.npy", labels_path="qmnist", label=0).description.counts == (10, 10, 10)
     pd.DataFrame({"id": range(30), "digit": labels[:, 0]}).to_csv(tmp_path / "y.csv", index=False)
     with pytest.raises(InputError, match="'id' looks like an id; name the column of classes"):
         load(path="x.npy", labels_path="y.csv")
@@ -152,7 +156,7 @@ def test_a_label_file_with_further_columns(tmp_path, load):
 @pytest.mark.parametrize(
     "note", ["a,b,c\nd,e,f\ng,h,i\nj,k,l", "one; two\n\nthree|four\n" * 200, "x" * 200_000]
 )
-def test_long_quoted_fields(load_text, note):
+def test_long_quoted_fields_do_not_mislead_the_choice_of_separator(load_text, note):
     text = "n,m,note,y\n" + "".join(
         f'{x[0]},{x[1]},"{note}",{y}\n' for x, y in zip(X, Y, strict=True)
     )
@@ -173,20 +177,20 @@ def test_a_few_numbers_and_a_word_are_categories(load_text):
 
 
 @pytest.mark.parametrize("x", [np.array(X), np.array(X).T, scipy.sparse.csc_matrix(X)])
-def test_matlab(tmp_path, load_file, x):
+def test_a_matlab_matrix_may_be_dense_transposed_or_sparse(tmp_path, load_file, x):
     scipy.io.savemat(tmp_path / "a.mat", {"X": x, "Y": np.array(Y, object)[:, None], "k": 2})
     data = load_file("a.mat")
     assert (data.test.x.tolist(), labels_of(data)) == (X, Y)
 
 
-def test_doubled_tabs(load_text):
+def test_doubled_tabs_are_refused_unless_the_format_is_spaces(load_text):
     text = ROWS.replace(",", "\t").replace("2\t", "2\t\t")
     with pytest.raises(InputError, match="`format: spaces`"):
         load_text(text)
     assert load_text(text, format="spaces").test.x.tolist() == X
 
 
-def test_labels_spelt_otherwise_in_the_test_file(load_text):
+def test_test_labels_match_without_their_full_stop_or_after_renaming(load_text):
     assert labels_of(load_text(ROWS, "|1x3 Cross validator\n" + ROWS.replace("\n", ".\n"))) == Y
     assert labels_of(load_text(ROWS, ROWS.upper(), rename={"A": "a", "B": "b"})) == Y
     with pytest.raises(InputError, match="rename: unknown label 'c'"):

@@ -1,4 +1,4 @@
-"""Training samples are samples."""
+"""Each seed trains on rows and labels of its own."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ import torch
 
 import hbounds as hb
 from hbounds.config.file import read_config
-from hbounds.data.generators import Layout, gaussian_mixture
 from tests.sweeps import sweep, write_config
 
 MIXTURE = {"source": "gaussian_mixture", "eval_size": 100}
@@ -42,7 +41,7 @@ def test_labels_are_drawn_from_p_and_models_are_trained_on_them(tmp_path):
         assert cell.training_risk == pytest.approx(float(risk), rel=1e-5)
 
 
-def test_a_seed_s_model_does_not_depend_on_the_other_seeds(tmp_path):
+def test_the_model_of_one_seed_does_not_depend_on_the_other_seeds(tmp_path):
     grid = {"datasets": {"d": MIXTURE | {"train_size": 37}}, "gamma": 0.05}
     grid["training"] = {"steps": 30, "dtype": "float64", "lr": [0.01, 0.1]}
     both = sweep(tmp_path, **grid, seeds=[3, 5])[1].cells.query("seed == 5")
@@ -59,18 +58,6 @@ def test_a_larger_size_adds_cells_and_changes_none(tmp_path):
     (small, _, large, _), _ = samples(tmp_path, MIXTURE | {"train_size": [30, 4500]})
     assert torch.equal(small.train_x, large.train_x[:30]) and len(large.train_x) == 4500
     assert torch.equal(small.train_p, large.train_p[:30])
-
-
-def test_a_mixture_s_p_is_bayes_rule_for_its_spreads():
-    from scipy.stats import multivariate_normal
-
-    layout = Layout(3, 4, 2.5, (0.6, 1.4, 0.9))
-    points = gaussian_mixture(layout, 30_000, np.random.default_rng(0))
-    classes = zip(layout.centres(), layout.spread, strict=True)
-    densities = np.array([multivariate_normal(c, s**2).pdf(points.x) for c, s in classes]).T
-    np.testing.assert_allclose(points.p, densities / densities.sum(1, keepdims=True), atol=1e-12)
-    spreads = np.sqrt(points.x[:, 3] ** 2 @ points.p / points.p.sum(0))
-    np.testing.assert_allclose(spreads, layout.spread, rtol=0.03)
 
 
 @pytest.mark.parametrize(

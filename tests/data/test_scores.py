@@ -32,7 +32,7 @@ def read(scores, labels):
         (NAMED, pd.DataFrame({"fox": [2, 0], "cat": [1, 7], "dog": [1, 0]}), SOFT),
     ],
 )
-def test_values_in_memory(scores, labels, p):
+def test_scores_and_labels_are_read_from_lists_arrays_tensors_and_frames(scores, labels, p):
     found = read(scores, labels)
     assert [array.tolist() for array in found] == [SCORES, p]
     assert [array.dtype for array in found] == [np.float64] * 2
@@ -50,7 +50,7 @@ def test_values_in_memory(scores, labels, p):
         ("0,25;0,25;0,5\n1;0;0\n", SOFT),
     ],
 )
-def test_labels_in_a_text_file(tmp_path, text, p):
+def test_labels_are_read_from_a_text_file_with_or_without_a_header(tmp_path, text, p):
     NAMED.to_csv(tmp_path / "scores.csv")
     (tmp_path / "labels.csv").write_text(text)
     found = read(tmp_path / "scores.csv", str(tmp_path / "labels.csv"))
@@ -73,12 +73,12 @@ def test_labels_in_a_text_file(tmp_path, text, p):
         ("absent.npy", [0, 1], "absent.npy is not a file"),
     ],
 )
-def test_mismatches_are_explained(scores, labels, message):
+def test_scores_and_labels_that_do_not_match_are_refused_with_the_cause(scores, labels, message):
     with pytest.raises(InputError, match=message):
         read_with_classes(scores, labels)
 
 
-def test_cifar10h(real_data):
+def test_cifar10h_gives_its_known_regret(real_data):
     paths = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
     scores, p = read(*paths)
     regret = p.max(axis=1) - p[np.arange(len(p)), scores.argmax(axis=1)]

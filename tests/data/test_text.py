@@ -61,7 +61,7 @@ def test_ordinary_files_need_no_keys(load_text, spelling):
         ("400,500,600\n" + BODY, {"header": True}),
     ],
 )
-def test_keys_override_the_sniffer(load_text, text, keys):
+def test_reading_keys_override_what_is_detected(load_text, text, keys):
     assert load_text(text, **keys).test.x.tolist() == X
 
 
@@ -69,6 +69,7 @@ def test_keys_override_the_sniffer(load_text, text, keys):
     ("text", "keys", "message"),
     [
         ("", {}, "holds no rows"),
+        ("", {"format": "jsonl"}, "holds no rows"),
         ("a,b,y\n", {}, "a header but no rows"),
         (PLAIN.replace(",", ":"), {}, "one column; name its separator"),
         (PLAIN + "\n1,cat\n" + BODY, {}, "line 7: 2 fields where most rows have 3"),
@@ -80,7 +81,7 @@ def test_keys_override_the_sniffer(load_text, text, keys):
         ("a,y\n5%,cat\n7%,dog\n", {"header": True}, "line 2: column 'a' is mostly numbers"),
         ("a;y\n1,234;cat\n5,678;dog\n", {}, "line 2: '1,234' may have a decimal comma"),
         ("a;y\n600;cat\n1.884;dog\n", {}, "line 3: '1.884' may have a decimal point"),
-        ('// rows\n{"a": 1, "y": "cat"}\n', {}, "line 1: it is no JSON object"),
+        ('// rows\n{"a": 1, "y": "cat"}\n', {}, "line 1: it is not a JSON object"),
         ("1,2,kind\n" + BODY * 3, {}, "add `header: true` or `header: false`"),
         (PLAIN.replace("cat", "café").encode("cp1252"), {}, "`encoding: cp1252`"),
         (PLAIN, {"label": "Y"}, "label: unknown column 'Y'; did you mean 'y'"),
@@ -96,22 +97,22 @@ def test_keys_override_the_sniffer(load_text, text, keys):
         (PLAIN, {"test": PLAIN.replace("t\n", "ts\n").replace("g\n", "gs\n")}, "`rename: "),
     ],
 )
-def test_faults_get_a_cause_and_a_place(load_text, text, keys, message):
+def test_a_faulty_file_is_refused_with_the_cause_and_the_line(load_text, text, keys, message):
     with pytest.raises(InputError, match=message):
         load_text(text, **keys)
 
 
 @pytest.mark.parametrize(("decimal", "value"), [(",", 1.234), (".", 1234)])
-def test_decimal_settles_an_ambiguous_comma(load_text, decimal, value):
+def test_the_decimal_key_settles_an_ambiguous_comma(load_text, decimal, value):
     assert load_text("a;y\n1,234;cat\n5,678;dog\n", decimal=decimal).test.x[0, 0] == value
 
 
 @pytest.mark.parametrize("header", ["", "colour,size,kind\n"])
-def test_a_file_of_words_loses_no_row(load_text, header):
+def test_a_file_of_words_keeps_every_row_with_or_without_a_header(load_text, header):
     assert len(load_text(header + "red,big,a\nblue,big,b\nred,small,a\n").test) == 3
 
 
-def test_a_class_seen_only_on_the_first_line_is_no_header(load_text):
+def test_a_first_row_with_a_class_of_its_own_is_not_taken_for_a_header(load_text):
     assert load_text("2.5,1.5,fox\n" + BODY * 3).description.classes == ("cat", "dog", "fox")
 
 
@@ -121,7 +122,7 @@ def test_a_mark_inside_every_row_is_not_the_separator(load_text, cell):
     assert data.test.x.tolist() == [[1, 1], [1, 2], [1, 3]]
 
 
-def test_a_gap_on_the_first_line_is_no_title(load_text):
+def test_a_first_row_with_a_missing_value_is_not_taken_for_a_title(load_text):
     assert load_text(",a\n2,b\n3,a\n4,b\n").test.x.tolist() == [[3], [2], [3], [4]]
 
 
@@ -161,7 +162,7 @@ def test_accents_are_one_category_and_lookalikes_are_reported(load_text):
     assert "look alike" in data.description.warnings[-1]
 
 
-def test_ids_are_reported(load_text):
+def test_ids_are_dropped_with_a_warning(load_text):
     rows = "".join(f"{k},name{k},{k * 37 % 11},{k % 2}\n" for k in range(40))
     data = load_text("serial,who,legs,y\n" + rows)
     assert [feature.name for feature in data.encoder.features] == ["legs"]
@@ -177,7 +178,7 @@ def test_soft_labels_follow_the_listed_order(load_text, key, body):
     assert data.test.p.tolist() == [[0.75, 0.25], [0, 1]]
 
 
-def test_a_hundred_classes_with_soft_labels(tmp_path, load):
+def test_soft_labels_of_a_hundred_classes_are_read_across_batches(tmp_path, load):
     rng = np.random.default_rng(0)
     p = rng.dirichlet(np.ones(100), 6000)  # more rows than one batch of cells holds
     np.savetxt(tmp_path / "a.csv", np.column_stack([rng.random(6000), p]), "%.8f", ",")
@@ -185,7 +186,7 @@ def test_a_hundred_classes_with_soft_labels(tmp_path, load):
     np.testing.assert_allclose(data.test.p, p, atol=1e-7)
 
 
-def test_a_path_is_only_text(tmp_path, load):
+def test_a_path_with_wildcards_names_just_that_file(tmp_path, load):
     name = "it's [a] *?.csv"
     (tmp_path / name).write_text(PLAIN)
     (tmp_path / "it's a xy.csv").write_text(PLAIN + BODY)

@@ -1,13 +1,15 @@
 """The datasets that need no file: scikit-learn's bundled sets, the generators and witnesses."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn import datasets
 
 from hbounds.data.dataset import Points
 from hbounds.data.generators import GENERATORS
 from hbounds.data.limits import Limits
-from hbounds.data.lookup import find
-from hbounds.data.raw import Raw, Rows, as_frame, numbered
+from hbounds.data.lookup import find_columns
+from hbounds.data.raw import RawData, Rows, as_frame, numbered
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.source import Source
 from hbounds.data.spec import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
@@ -15,50 +17,60 @@ from hbounds.hypotheses.images import ImageShape
 from hbounds.theory.witnesses import WITNESSES
 
 
-def built_in(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Raw:
+def built_in(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> RawData:
+    """The rows of the spec's `source`."""
     if spec.source in BUNDLED:
         return _bundled(spec, remarks)
     if spec.source in GENERATORS:
         return _generated(spec, limits)
-    point = Points(np.ones((1, 1)), np.array([WITNESSES[str(spec.name)].p]))
-    return _synthetic(point, point, f"the witness {spec.name}")
+    return _witness(str(spec.name))
 
 
-def _bundled(spec: DatasetSpec, remarks: Remarks) -> Raw:
-    bunch = getattr(datasets, f"load_{spec.source}")(as_frame=True)
+def _bundled(spec: DatasetSpec, remarks: Remarks) -> RawData:
+    load = getattr(datasets, f"load_{spec.source}")
+    bunch = load(as_frame=True)
     columns = tuple(bunch.frame.columns)
-    if dropped := find("drop", spec.drop, columns[:-1]):
+    classes = tuple(str(name) for name in bunch.target_names)
+    dropped = find_columns("drop", spec.drop, columns[:-1])
+    if dropped:
         remarks.notes.append(f"dropped as asked: {listed(dropped)}")
-    classes = tuple(map(str, bunch.target_names))
     source = Source(
         columns=columns,
         classes=classes,
         label_columns=columns[-1:],
         dropped=tuple(dropped),
         other_labels=numbered(len(classes)),
-        white=16.0 if spec.source == "digits" else None,
-        image=ImageShape(1, 8, 8) if spec.source == "digits" else None,
     )
-    rows = Rows(bunch.data.drop(columns=dropped), np.eye(len(classes))[bunch.target])
-    return Raw(rows, None, source, "one-hot labels")
+    if spec.source == "digits":
+        source = replace(source, white=16.0, image=ImageShape(1, 8, 8))
+    one_hot_labels = np.eye(len(classes))[bunch.target]
+    rows = Rows(bunch.data.drop(columns=dropped), one_hot_labels)
+    return RawData(train=rows, test=None, source=source, label_source="one-hot labels")
 
 
-def _generated(spec: DatasetSpec, limits: Limits) -> Raw:
-    sizes = spec.size, spec.eval_size or GENERATED_EVAL_SIZE
+def _generated(spec: DatasetSpec, limits: Limits) -> RawData:
+    eval_size = spec.eval_size or GENERATED_EVAL_SIZE
     limits.check_classes(spec.classes)
-    limits.check_values(sum(sizes), max(spec.dim, spec.classes), "lower `size` or `dim`")
-    layout = spec.layout
-    streams = np.random.default_rng(spec.seed).spawn(2)
-    draw = GENERATORS[str(spec.source)]
-    train, test = (draw(layout, size, rng) for size, rng in zip(sizes, streams, strict=True))
+    limits.check_values(spec.size + eval_size, max(spec.dim, spec.classes), "lower `size` or `dim`")
+    # Each part has its own stream, so that `size` leaves the evaluation rows as they are.
+    train_rng, test_rng = np.random.default_rng(spec.seed).spawn(2)
+    generator = GENERATORS[str(spec.source)]
+    train = generator(spec.layout, spec.size, train_rng)
+    test = generator(spec.layout, eval_size, test_rng)
     return _synthetic(train, test, "the generator's formula")
 
 
-def _synthetic(train: Points, test: Points, label_source: str) -> Raw:
-    return Raw(
+def _witness(name: str) -> RawData:
+    """A distribution with all its mass on the point x = 1."""
+    point = Points(np.ones((1, 1)), np.array([WITNESSES[name].p]))
+    return _synthetic(point, point, f"the witness {name}")
+
+
+def _synthetic(train: Points, test: Points, label_source: str) -> RawData:
+    return RawData(
         train=Rows(as_frame(train.x), train.p),
         test=Rows(as_frame(test.x), test.p),
         source=Source(columns=numbered(train.x.shape[1]), classes=numbered(train.p.shape[1])),
         label_source=label_source,
-        synthetic="synthetic",
+        is_synthetic=True,
     )

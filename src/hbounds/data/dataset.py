@@ -9,16 +9,24 @@ from hbounds.data import strata
 from hbounds.data.encoder import Encoder
 from hbounds.hypotheses.images import ImageShape
 
-OPTIONAL = ("groups", "unpooled", "answers", "right")  # the arrays that `Points` may lack
+# The arrays that `Points` may lack, in the order of its fields. Records store them by these names.
+OPTIONAL = ("groups", "unpooled", "answers", "right")
 
 
 @dataclass(frozen=True)
 class Points:
-    """Scaled features x [n, d], and the label distribution p [n, c] at each. Both float64.
+    """Scaled features x [n, d] and the label distribution p(y|x) [n, c] of n rows, in float64.
 
-    Images are `stored` as bytes, which the `divisor` scales when x is asked for.
-    Rows with the same number in `groups` [n] are not independent draws. `answers` [n, experts] are
-    class indices, and `right` is their chance of being right where identical points were pooled.
+    Attributes:
+        stored: x itself, or for images their bytes, which take an eighth of the memory.
+        p: each row's label distribution.
+        divisor: what turns stored bytes into x.
+        groups: [n]. Rows with the same number are not independent draws.
+        unpooled: [n, c], p as it was before identical points were given their mean (pooling).
+            None if pooling changed nothing.
+        answers: [n, experts], the class that each expert names.
+        right: [n, experts], the chance that each expert is right, after pooling. None if pooling
+            changed nothing.
     """
 
     stored: np.ndarray
@@ -30,54 +38,63 @@ class Points:
     right: np.ndarray | None = None
 
     @property
+    def x(self) -> np.ndarray:
+        if self.stored.dtype == np.uint8:
+            return self.stored / self.divisor
+        return self.stored
+
+    @property
     def outcomes(self) -> np.ndarray:
-        """What a target takes: p, and then the chance that each expert is right."""
-        return self.own_outcomes if self.unpooled is None else self._with(self.p, self.right)
+        """What a target takes, [n, c + experts]: p, then the chance that each expert is right."""
+        if self.right is not None:
+            return np.hstack([self.p, self.right])
+        return self._with_experts(self.p)
 
     @property
     def own_outcomes(self) -> np.ndarray:
-        """Each row's own, from before identical points were given their mean."""
-        return self._with(self.p if self.unpooled is None else self.unpooled, None)
+        """The `outcomes` as they were before pooling: each row's own label and answers."""
+        return self._with_experts(self.p if self.unpooled is None else self.unpooled)
 
-    def _with(self, p: np.ndarray, right: np.ndarray | None) -> np.ndarray:
+    def _with_experts(self, p: np.ndarray) -> np.ndarray:
         if self.answers is None:
             return p
-        return np.hstack([p, np.take_along_axis(p, self.answers, 1) if right is None else right])
-
-    @property
-    def x(self) -> np.ndarray:
-        return self.stored / self.divisor if self.stored.dtype == np.uint8 else self.stored
+        expert_is_right = np.take_along_axis(p, self.answers, axis=1)
+        return np.hstack([p, expert_is_right])
 
     def __len__(self) -> int:
         return len(self.p)
 
     def __getitem__(self, rows: Any) -> "Points":
-        optional = (None if (a := getattr(self, name)) is None else a[rows] for name in OPTIONAL)
-        return Points(self.stored[rows], self.p[rows], self.divisor, *optional)
+        selected = {}
+        for name in ("stored", "p", *OPTIONAL):
+            array = getattr(self, name)
+            if array is not None:
+                selected[name] = array[rows]
+        return replace(self, **selected)
 
     def sample(self, size: int | None) -> np.ndarray:
-        """The rows of a fixed random subsample, in order; all of them if there are no more."""
-        return np.sort(np.random.default_rng(0).permutation(len(self))[:size])
+        """The sorted indices of `size` random rows, or of all. Every call gives the same ones."""
+        shuffled = np.random.default_rng(0).permutation(len(self))
+        return np.sort(shuffled[:size])
 
 
 @dataclass(frozen=True)
 class Description:
-    """What a user is told of a dataset. Plain values, stored as JSON."""
+    """What a user is told about a dataset. It holds plain values, and is stored as JSON."""
 
     train_rows: int
     test_rows: int
     features: int
     classes: tuple[str, ...]
-    counts: tuple[float, ...]  # over both parts; the expected count, with soft labels
+    counts: tuple[float, ...]  # rows of each class in both parts; with soft labels, expected rows
     label_source: str  # where p(y|x) comes from, in a few words
     synthetic: str  # "real", "semi-synthetic" or "synthetic"
     notes: tuple[str, ...] = ()  # what was dropped, imputed, encoded or scaled
     warnings: tuple[str, ...] = ()
     units: tuple[tuple[str, float], ...] = ()  # how far γ = 1 moves each column, in its own units
     shape: tuple[Any, ...] = ()  # the fields of an `ImageShape`, where the rows are images
-    # Where some folds lack a class: all rows over those of the folds that hold each class.
-    repeats: tuple[float, ...] = ()
-    order_in_doubt: bool = False  # the classes are folders that sort otherwise as text
+    repeats: tuple[float, ...] = ()  # class weights, if some folds lack a class: `class_repeats`
+    order_in_doubt: bool = False  # the classes are folders, which torchvision would sort otherwise
 
     @property
     def image(self) -> ImageShape | None:
@@ -86,12 +103,15 @@ class Description:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The parts for training, validation and evaluation (`test`), and the adversary's radii.
+    """The parts for training, validation and evaluation (`test`), and the threat model.
 
-    An adversary adds `radii * z` to x, with ‖z‖ ≤ γ; `radii` is [d], and 0 for a fixed column.
-    `clip`, if any, is [2, d]: the least and greatest value of each scaled feature.
-    The `encoder` turns raw rows into x. A fold that is newly prepared also
-    has the `whole` file's rows before scaling, and the places of its training rows among them.
+    Attributes:
+        radii: [d]. The adversary adds `radii * z` to x, with ‖z‖ ≤ γ. A fixed feature has 0.
+        clip: [2, d], the least and the greatest value that the adversary may give each feature.
+        encoder: turns raw rows into x.
+        whole: only for a fold that has just been prepared. All rows of the file before scaling,
+            and the indices of this fold's training rows among them, so that the folds can share
+            one stored copy.
     """
 
     train: Points
@@ -104,7 +124,12 @@ class Dataset:
     whole: tuple[Points, np.ndarray] | None = None
 
     def parted(self, rows: Points, validation: float = 0.0) -> "Dataset":
-        """With these training `rows`, of which that share of each class is held out."""
-        if validation and (held := strata.validation_part(rows.p, rows.groups, validation)).any():
-            return replace(self, train=rows[~held], validation=rows[held])
+        """A copy that trains on `rows`, less the share `validation` of each class.
+
+        That share becomes the validation part. There is none if the rows are too few to spare one.
+        """
+        if validation:
+            held_out = strata.validation_part(rows.p, rows.groups, validation)
+            if held_out.any():
+                return replace(self, train=rows[~held_out], validation=rows[held_out])
         return replace(self, train=rows)

@@ -5,34 +5,45 @@ from collections.abc import Iterable
 from hbounds.data.dataset import Description
 from hbounds.data.remarks import counted, listed
 
+_LISTED_CLASSES = 30
+_LISTED_COLUMNS = 20
+
 
 def describe(description: Description, gammas: Iterable[float] = ()) -> list[str]:
     """Lines of plain text for the log and the report, with each γ in the source's own units."""
-    counts = zip(description.classes, description.counts, strict=True)
-    classes = (f"{name} ({count:,.1f}".removesuffix(".0") + ")" for name, count in counts)
-    return [
+    classes = []
+    for name, count in zip(description.classes, description.counts, strict=True):
+        rounded = f"{count:,.1f}".removesuffix(".0")
+        classes.append(f"{name} ({rounded})")
+    lines = [
         f"{description.train_rows:,} training and {description.test_rows:,} evaluation rows, "
         f"{counted(description.features, 'feature')}, {description.synthetic}",
-        f"{len(description.classes)} classes: {listed(classes, 30)}",
+        f"{len(classes)} classes: {listed(classes, _LISTED_CLASSES)}",
         f"p(y|x) from {description.label_source}",
-        *(f"images of shape {list(image[:3])}" for image in [description.image] if image),
-        *description.notes,
-        *(_in_units(description, gamma) for gamma in gammas if gamma > 0),
-        *(f"warning: {warning}" for warning in description.warnings),
     ]
+    if description.image:
+        lines.append(f"images of shape {list(description.image[:3])}")
+    lines += description.notes
+    lines += [_gamma_in_source_units(description, gamma) for gamma in gammas if gamma > 0]
+    lines += [f"warning: {warning}" for warning in description.warnings]
+    return lines
 
 
-def _in_units(description: Description, gamma: float) -> str:
-    moves = {name: gamma * unit for name, unit in description.units if unit > 0}
-    if not moves:
+def _gamma_in_source_units(description: Description, gamma: float) -> str:
+    distances = {name: gamma * unit for name, unit in description.units if unit > 0}
+    if not distances:
         return f"γ = {gamma:.4g} moves no column"
     start = f"γ = {gamma:.4g} moves, in the data's own units,"
-    least, most = f"{min(moves.values()):.4g}", f"{max(moves.values()):.4g}"
-    if least == most and len(moves) > 3:
-        return f"{start} any of {len(moves):,} columns by up to {most}"
-    each = (
-        f"{'column ' if name.isdigit() else ''}{name} by up to {move:.4g}"
-        for name, move in moves.items()
-    )
-    span = f" (from {least} to {most} over all columns)" if len(moves) > 20 else ""
-    return f"{start} {listed(each, 20)}{span}"
+    least = f"{min(distances.values()):.4g}"
+    most = f"{max(distances.values()):.4g}"
+    if least == most and len(distances) > 3:
+        return f"{start} any of {len(distances):,} columns by up to {most}"
+
+    phrases = []
+    for name, distance in distances.items():
+        column = f"column {name}" if name.isdigit() else name
+        phrases.append(f"{column} by up to {distance:.4g}")
+    line = f"{start} {listed(phrases, _LISTED_COLUMNS)}"
+    if len(phrases) > _LISTED_COLUMNS:
+        line += f" (from {least} to {most} over all columns)"
+    return line

@@ -1,4 +1,8 @@
-"""The fitted encoder, as plain values. `encoding.py` applies it, with pandas, which jobs spare."""
+"""The fitted encoder, as plain values that can be stored.
+
+`preparation/features.py` fits it, and `encoding.py` applies it. They are apart from this file so
+that a training job need not import pandas.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -45,7 +49,10 @@ Feature = Numeric | Categorical
 
 @dataclass(frozen=True)
 class Encoder:
-    """x = (value − offset) / width, for the d values that the `features` make of a row."""
+    """How a raw row becomes x [d].
+
+    The `features` turn its columns into d values, and x = (value − offset) / width.
+    """
 
     source: Source
     features: tuple[Feature, ...]
@@ -61,41 +68,53 @@ class Encoder:
         return [feature for feature in self.features if isinstance(feature, Categorical)]
 
     @cached_property
-    def owners(self) -> np.ndarray:
+    def column_names(self) -> np.ndarray:
         """For each coordinate of x, the name of the column that it comes from."""
         return np.array([feature.name for feature in self.features for _ in range(feature.size)])
 
     @cached_property
     def is_indicator(self) -> np.ndarray:
-        """Marks the coordinates of x that stand for a category."""
-        return np.isin(self.owners, [feature.name for feature in self.categorical])
+        """A mask of the coordinates of x that stand for a category."""
+        return np.isin(self.column_names, [feature.name for feature in self.categorical])
 
     def scale_(self, x: np.ndarray) -> np.ndarray:
-        """Unscaled values [n, d] become features, in place."""
+        """Scale the values [n, d] in place, since a dataset may fill most of the memory."""
         x -= self.offset
         x /= self.width
         return x
 
     def to_json(self) -> dict[str, Any]:
-        features = [asdict(feature) for feature in self.features]
-        scaling = {"offset": self.offset, "width": self.width}
-        return asdict(self.source) | {"features": features} | scaling
+        return {
+            **asdict(self.source),
+            "features": [asdict(feature) for feature in self.features],
+            "offset": self.offset,
+            "width": self.width,
+        }
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
-        given = {f.name: _frozen(content[f.name]) for f in fields(Source) if f.name in content}
-        given["image"] = ImageShape(*given["image"]) if given.get("image") else None
-        if given.get("white"):
-            given.setdefault("pixel_range", (0, given["white"]))
-        features = (
-            Numeric(one["name"], one["fill"])
-            if "fill" in one
-            else Categorical(one["name"], tuple(one["categories"]))
-            for one in content["features"]
+        return cls(
+            source=_source_from_json(content),
+            features=tuple(_feature_from_json(feature) for feature in content["features"]),
+            offset=tuple(content["offset"]),
+            width=tuple(content["width"]),
         )
-        scaling = tuple(content["offset"]), tuple(content["width"])
-        return cls(Source(**given), tuple(features), *scaling)
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
+def _source_from_json(content: Mapping[str, Any]) -> Source:
+    """A field that the content lacks takes its default."""
+    values: dict[str, Any] = {}
+    for field in fields(Source):
+        if field.name in content:
+            value = content[field.name]
+            values[field.name] = tuple(value) if isinstance(value, list) else value
+    values["image"] = ImageShape(*values["image"]) if values.get("image") else None
+    if values.get("white"):
+        values.setdefault("pixel_range", (0, values["white"]))
+    return Source(**values)
+
+
+def _feature_from_json(content: Mapping[str, Any]) -> Feature:
+    if "fill" in content:
+        return Numeric(content["name"], content["fill"])
+    return Categorical(content["name"], tuple(content["categories"]))

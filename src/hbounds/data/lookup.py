@@ -1,4 +1,4 @@
-"""Finding the columns that a config names, and the label where it names none."""
+"""Finding the columns that a config names, and the label column where it names none."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,18 +7,18 @@ from hbounds.core.errors import InputError, under, unknown
 from hbounds.data.remarks import listed
 from hbounds.data.spec import ColumnKey
 
-_LABEL = re.compile(r"labels?|fine_labels?|targets?")
-_ABOUT_LABEL = re.compile(r"(.*[\W_])?labels?([\W_].*)?|targets?([\W_]names?)?")
+_IS_LABEL = re.compile(r"labels?|fine_labels?|targets?")
+_MENTIONS_LABEL = re.compile(r"(.*[\W_])?labels?([\W_].*)?|targets?([\W_]names?)?")
 _PERHAPS_LABEL = ("class", "y")  # as likely a ticket's class, or a coordinate
 
 
-def find(key: str, wanted: Iterable[ColumnKey], names: Sequence[str]) -> list[str]:
-    """The names of the columns that config `key` gives by name or by index."""
+def find_columns(key: str, wanted: Iterable[ColumnKey], names: Sequence[str]) -> list[str]:
+    """The names of the columns that the config's `key` gives by name or by index."""
     with under(key):
-        return [_find(column, names) for column in wanted]
+        return [_find_column(column, names) for column in wanted]
 
 
-def _find(column: ColumnKey, names: Sequence[str]) -> str:
+def _find_column(column: ColumnKey, names: Sequence[str]) -> str:
     if isinstance(column, int):
         if not -len(names) <= column < len(names):
             raise InputError(
@@ -36,20 +36,31 @@ def _find(column: ColumnKey, names: Sequence[str]) -> str:
     raise unknown("column", column, names)
 
 
-def likely_label(names: Sequence[str], declared: Sequence[str], origin: str) -> str:
-    """The column that the file `declared` or named as the label, or else the last."""
-    lower = {name: name.lower() for name in names}
-    marked = [name for name in names if name in declared or _ABOUT_LABEL.fullmatch(lower[name])]
-    if len(marked) == 1 and (marked[0] in declared or _LABEL.fullmatch(lower[marked[0]])):
-        if lower[names[-1]] not in _PERHAPS_LABEL:
-            return marked[0]
-        marked.append(names[-1])
-    if not marked and lower[names[-1]] not in _PERHAPS_LABEL:
-        perhaps = _PERHAPS_LABEL[:1] if "x" in lower.values() else _PERHAPS_LABEL
-        marked = [name for name in names if lower[name] in perhaps]
-    if set(marked) <= {names[-1]}:
-        return names[-1]
-    raise InputError(
-        f"{origin}: the label may be any of {listed(dict.fromkeys([*marked, names[-1]]))}; "
-        "name it as `label`, and `drop` any other column that gives it away"
-    )
+def likely_label(names: Sequence[str], class_columns: Sequence[str], origin: str) -> str:
+    """The label column of a file whose config names none.
+
+    It is the column that the file's metadata (`class_columns`) or its name marks as the label, and
+    otherwise the last. A doubt is refused: taking the wrong one would leave the true label among
+    the features.
+    """
+    last = names[-1]
+    last_may_be_label = last.lower() in _PERHAPS_LABEL
+    candidates = [
+        name for name in names if name in class_columns or _MENTIONS_LABEL.fullmatch(name.lower())
+    ]
+    if len(candidates) == 1 and not last_may_be_label:
+        (only,) = candidates
+        if only in class_columns or _IS_LABEL.fullmatch(only.lower()):
+            return only
+    if not candidates and not last_may_be_label:
+        y_is_coordinate = any(name.lower() == "x" for name in names)
+        doubtful_names = ("class",) if y_is_coordinate else _PERHAPS_LABEL
+        candidates = [name for name in names if name.lower() in doubtful_names]
+
+    rivals = [name for name in candidates if name != last]
+    if rivals:
+        raise InputError(
+            f"{origin}: the label may be any of {listed([*rivals, last])}; "
+            "name it as `label`, and `drop` any other column that gives it away"
+        )
+    return last

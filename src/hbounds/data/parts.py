@@ -6,30 +6,44 @@ from collections.abc import Iterable
 
 from hbounds.data.remarks import Remarks, listed
 
-_STEM = "[xyp]|data|set|fea|gnd|(?:label|image|feature|target)s?"
-_MARKED = re.compile(
-    rf"(|{_STEM}|.*[\W_])"
+# Words that may touch a part's name without a separator, as in `xtrain` or `testlabels`.
+_JOINED_WORD = "[xyp]|data|set|(?:label|image|feature|target)s?"
+_NAME_WITH_PART = re.compile(
+    rf"(?P<before>|{_JOINED_WORD}|.*[\W_])"
     r"(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)|val|valid|validation|dev|eval|holdout)"
-    rf"(?P<rest>|{_STEM}|[^a-z].*)"
+    rf"(?P<after>|{_JOINED_WORD}|[^a-z].*)"
 )
 
 
-def parts_of(names: Iterable[str], remarks: Remarks) -> list[dict[str, str]]:
-    """The training part's names and the held-out part's, each by what is left without its mark.
+def train_and_test_names(names: Iterable[str], remarks: Remarks) -> list[dict[str, str]]:
+    """The names of the training part and of the test part, or [] unless there are both.
 
-    Nothing, unless there are both. A validation part is held out where there is no test part.
+    Each part maps a name's stem to the name: [{"x": "x_train"}, {"x": "x_test"}]. Names that
+    mention no part stand in for a missing training part, and a validation part for a missing
+    test part.
     """
-    found: dict[str, dict[str, str]] = defaultdict(dict)
+    by_part: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
-        if mark := _MARKED.fullmatch(name.lower()):
-            part = "train" if mark["train"] else "test" if mark["test"] else "validation"
-            found[part][(mark[1] + mark["rest"]).strip("_")] = name
-        else:
-            found[""][name.lower()] = name
-    train = found.pop("train", None) or found.pop("", {})
-    held_out = found.pop("test", None) or found.pop("validation", {})
-    if not (train and held_out):
+        part, stem = _part_and_stem(name.lower())
+        by_part[part][stem] = name
+
+    train = by_part.pop("train", None) or by_part.pop("unmarked", {})
+    test = by_part.pop("test", None) or by_part.pop("validation", {})
+    if not train or not test:
         return []
-    if unused := [name for part in found.values() for name in part.values()]:
+    unused = [name for part in by_part.values() for name in part.values()]
+    if unused:
         remarks.warnings.append(f"in neither the training nor the test part: {listed(unused)}")
-    return [train, held_out]
+    return [train, test]
+
+
+def _part_and_stem(name: str) -> tuple[str, str]:
+    match = _NAME_WITH_PART.fullmatch(name)
+    if match is None:
+        return "unmarked", name
+    stem = (match["before"] + match["after"]).strip("_")
+    if match["train"]:
+        return "train", stem
+    if match["test"]:
+        return "test", stem
+    return "validation", stem

@@ -10,33 +10,35 @@ from hbounds.data.source import Source
 
 @dataclass(frozen=True)
 class Rows:
-    """Feature columns, each numeric or text, and the label distribution p [n, c] of each row.
-
-    Rows with the same number in `groups` [n] are not independent draws. `answers` [n, experts] are
-    class indices.
-    """
+    """Feature columns, each numeric or text, and the label distribution p [n, c] of each row."""
 
     features: pd.DataFrame
     p: np.ndarray
-    groups: np.ndarray | None = None
-    answers: np.ndarray | None = None
+    groups: np.ndarray | None = None  # [n]; rows with the same number are not independent draws
+    answers: np.ndarray | None = None  # [n, experts], the class that each expert names
 
     def __len__(self) -> int:
         return len(self.p)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        optional = (None if a is None else a[rows] for a in (self.groups, self.answers))
-        return Rows(self.features.iloc[rows], self.p[rows], *optional)
+        return Rows(
+            features=self.features.iloc[rows],
+            p=self.p[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            answers=None if self.answers is None else self.answers[rows],
+        )
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawData:
+    """All the rows of a dataset, and what reading it decided."""
+
     train: Rows
     test: Rows | None  # None where the source has no split of its own
     source: Source
-    label_source: str
-    synthetic: str = "real"
-    order_in_doubt: bool = False  # the classes are folders that sort otherwise as text
+    label_source: str  # where p(y|x) comes from, in a few words
+    is_synthetic: bool = False
+    order_in_doubt: bool = False  # the classes are folders, which torchvision would sort otherwise
     folds: np.ndarray | None = None  # under cross-validation, the fold of each row
 
     @property
@@ -49,11 +51,12 @@ class Raw:
 
 
 def numbered(count: int) -> tuple[str, ...]:
-    """Names for columns or classes that have none: their indices."""
-    return tuple(map(str, range(count)))
+    """The names "0", "1", … for columns or classes that have none."""
+    return tuple(str(index) for index in range(count))
 
 
 def as_frame(array: np.ndarray) -> pd.DataFrame:
-    """An array [n, ...] as n rows, with images flattened."""
-    flat = array.reshape(len(array), int(np.prod(array.shape[1:])))
-    return pd.DataFrame(flat, columns=numbered(flat.shape[1]), copy=False)
+    """An array [n, ...] as n rows with numbered columns. Images are flattened."""
+    width = int(np.prod(array.shape[1:]))
+    flat = array.reshape(len(array), width)
+    return pd.DataFrame(flat, columns=numbered(width), copy=False)

@@ -1,4 +1,4 @@
-"""What was done to a dataset on its way in, gathered for its description."""
+"""Notes and warnings about what was done to a dataset, and the phrases that they share."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,24 +8,31 @@ from unicodedata import normalize
 
 @dataclass(frozen=True)
 class Remarks:
+    """Each step of reading and preparing appends to these, and the description shows them."""
+
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:
-    """The first few items, and how many are left out."""
+    """The first `most` items, and how many are left out: "a, b and 3 more"."""
     words = [str(item) for item in items]
-    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
-
-
-def lookalikes(names: Iterable[str]) -> list[str]:
-    """The names that differ from another only in case, spacing or a closing full stop."""
-    groups = defaultdict(list)
-    for name in names:
-        groups["".join(normalize("NFKC", name).casefold().split()).rstrip(".")].append(name)
-    return [repr(name) for group in groups.values() if len(group) > 1 for name in group]
+    shown = ", ".join(words[:most])
+    if len(words) > most:
+        return f"{shown} and {len(words) - most:,} more"
+    return shown
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """A count with its noun, such as "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """The names that differ from another only in case, spacing or a closing full stop, quoted."""
+    by_plain_form = defaultdict(list)
+    for name in names:
+        folded = normalize("NFKC", name).casefold()
+        plain_form = "".join(folded.split()).rstrip(".")
+        by_plain_form[plain_form].append(name)
+    return [repr(name) for alike in by_plain_form.values() if len(alike) > 1 for name in alike]

@@ -7,7 +7,10 @@ from hbounds.hypotheses.images import ImageShape
 
 @dataclass(frozen=True)
 class Source:
-    """Its columns and their roles, and how it spells numbers and pixels."""
+    """A dataset's columns and their roles, and how it spells numbers and pixels.
+
+    The fields' names are keys of the stored encoder, and of an export's `preprocessing.json`.
+    """
 
     columns: tuple[str, ...]  # in order, the labels and dropped ones too
     classes: tuple[str, ...]  # in the order of a model's scores
@@ -23,11 +26,11 @@ class Source:
 
     @property
     def feature_columns(self) -> list[str]:
-        aside = {*self.label_columns, *self.dropped}
-        return [name for name in self.columns if name not in aside]
+        not_features = {*self.label_columns, *self.dropped}
+        return [name for name in self.columns if name not in not_features]
 
     @property
-    def is_named(self) -> bool:
-        """Whether the columns had names, and not just their places."""
-        places = {name: str(place) for place, name in enumerate(self.columns)}
-        return any(places[name] != name for name in self.feature_columns)
+    def has_names(self) -> bool:
+        """Whether the feature columns had names, and not just their indices."""
+        index_of = {name: index for index, name in enumerate(self.columns)}
+        return any(name != str(index_of[name]) for name in self.feature_columns)

@@ -1,1 +1,5 @@
-"""A table's columns, given their roles and kinds."""
+"""Giving a table's columns their meaning.
+
+`interpret.py` assigns each its role. `labels.py` reads the labels, `kinds.py` tells numbers from
+categories, and `identifiers.py` finds the ids that could give the label away.
+"""

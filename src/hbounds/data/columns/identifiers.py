@@ -1,9 +1,16 @@
-"""Columns that name rows or groups of rows. As features they can give the label away."""
+"""Finding the columns that name rows or groups of rows. As features they can give the label away.
+
+In a file that is sorted by class, a row's number tells its class, and a model that learns it looks
+far better than it is. A column that surely is such an id is dropped with a warning. One that may
+also be a measurement, or that names a group, is refused until the config says what it is. The
+rules are tabulated under "Ids" in docs/data.md.
+"""
 
 import json
 import math
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
@@ -15,182 +22,226 @@ from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks, listed
 from hbounds.data.values import FEW_ROWS, counts_rows, is_numeric
 
-MENTIONS_ID = re.compile(r"(?i:(^|[\W_])(id|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
+# Names, from the surest to the least sure.
 # What pandas, R and readr call an index that was saved without a name.
-_SAVED = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|level_0|row\.?names|\.\.\.1")
-_ID = re.compile(r"(?i:(.*[\W_])?id|index|idx)|.*[a-z]I[dD]")
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|level_0|row\.?names|\.\.\.1")
+# Such as `patient`, `subject_no` and `ID_user`.
 _PEOPLE = "(patient|participant|subject|person|user|customer|speaker)"
-_PERSON = re.compile(
+_PERSON_ID = re.compile(
     rf"(?i)(patient|participant)s?|{_PEOPLE}[\W_]?(id|no|nr|num|number|code|key)\.?|id[\W_]?{_PEOPLE}"
 )
-# These may also name a quantity or a category, as `reynolds_number` and `subject` do.
+# Such as `id`, `order_id` and `OrderID`.
+_ID = re.compile(r"(?i:(.*[\W_])?id|index|idx)|.*[a-z]I[dD]")
+# Such as `case_no`. These may also name a quantity or a category, as `reynolds_number` does.
 _PERHAPS_ID = re.compile(
     r"(?i:(.*[\W_])?(no|nr|num|number|#|serial|accession|key|code|ref)\.?|id[\W_].*)"
     rf"|(?i:(.*[\W_])?(row|record|case|sample|{_PEOPLE})(id|no)?)|.*[a-z](No|Nr|Num|Number|Key|Code)"
 )
-_NEARLY_UNIQUE = 0.9  # the share of distinct values that leaves an id some repeats
-_MOSTLY = 0.7  # the share of a counter's steps that have one size, far more than among draws
-_DEVIATIONS = 3  # beyond which a statistic is not put down to chance
-_MUCH_LESS = 0.2  # a factor that leaves room for some wrong labels
+# Enough for a warning about a column that stays a feature.
+MENTIONS_ID = re.compile(r"(?i:(^|[\W_])(id|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
 
 
-class Role(Enum):
+@dataclass(frozen=True)
+class IdThresholds:
+    """Rules of thumb, none of them derived. tests/data/test_leaks.py holds cases on either side."""
+
+    distinct_share: float = 0.9  # of an id's values, which leaves room for some repeats
+    monotone_share: float = 0.9  # of a sorted column's steps down the file that go one way
+    even_step_share: float = 0.7  # of a counter's steps that have one size; draws have far fewer
+    standard_errors: float = 3.0  # beyond which a statistic is not put down to chance
+    # A column tells the class if the labels differ this much as often as by chance, or less. It is
+    # above 0 to leave room for some wrong labels.
+    disagreement_ratio: float = 0.2
+
+
+THRESHOLDS = IdThresholds()
+
+
+class _Role(Enum):
     FEATURE = auto()
-    ROW_ID = auto()
-    GROUP_ID = auto()
-    ID_OR_MEASUREMENT = auto()
+    ROW_ID = auto()  # dropped
+    GROUP_ID = auto()  # refused, unless the config's groups already hold its rows together
+    ID_OR_MEASUREMENT = auto()  # refused
 
 
 def id_columns(
-    parts: list[Rows], table: Table, kept: Collection[str], remarks: Remarks
+    parts: list[Rows], table: Table, stated_features: Collection[str], remarks: Remarks
 ) -> list[str]:
-    """The columns of the training part to drop. One that only the user can settle is refused."""
+    """The columns to drop, judged on the training part. One that is in doubt is refused."""
     train = parts[0]
-    suspects = [n for n, column in train.features.items() if n not in kept and _may_be_id(column)]
+    suspects = [
+        name
+        for name, column in train.features.items()
+        if name not in stated_features and _may_be_id(column)
+    ]
     if not suspects:
         return []
-    all_rows = sum(map(len, parts))
+    total_rows = sum(len(part) for part in parts)
     feature_count = train.features.shape[1]
-    if feature_count > 1:  # a copy of a whole row repeats its id too
-        copies = train.features.duplicated().to_numpy()
-        train = train[~copies] if copies.any() else train
+    if feature_count > 1:
+        train = _without_copies(train)
     labels = train.p.argmax(axis=1)
+
     dropped = []
     for name in suspects:
         column = train.features[name]
-        role = _role(column, labels, all_rows)
-        key = _key(name, table)
-        if role is Role.GROUP_ID and not _within_groups(column, train.groups):
+        role = _role(column, labels, total_rows)
+        key = _as_in_config(name, table)
+        if role is _Role.GROUP_ID and not _lies_within_groups(column, train.groups):
             raise InputError(
                 f"column {name!r} repeats like the id of a group of rows, which a split would "
                 f"divide; add `group: {key}` to keep each group whole, or "
                 f"if it is a feature, `keep_columns: [{key}]`"
             )
-        if role is Role.ID_OR_MEASUREMENT:
+        if role is _Role.ID_OR_MEASUREMENT:
             raise InputError(
                 f"column {name!r} sorts the rows by class, as an id would in a sorted file; add "
-                f"`drop: [{key}]`, or if it is a measurement, "
-                f"`keep_columns: [{key}]`"
+                f"`drop: [{key}]`, or if it is a measurement, `keep_columns: [{key}]`"
             )
-        if role is not Role.FEATURE:
+        if role is not _Role.FEATURE:
             dropped.append(name)
-    keys = ", ".join(_key(name, table) for name in dropped)
+
+    keys = ", ".join(_as_in_config(name, table) for name in dropped)
     cure = f"if it is a feature, add `keep_columns: [{keys}]`"
     if len(dropped) == feature_count:
         raise InputError(f"{table.origin} has only a row index or an id beside its labels; {cure}")
     if dropped:
-        names = listed(map(repr, dropped))
+        names = listed(repr(name) for name in dropped)
         remarks.warnings.append(f"dropped as a row index or an id: {names}; {cure}")
     return dropped
 
 
-def _key(name: str, table: Table) -> str:
-    """The column as a config names it."""
-    return json.dumps(name, ensure_ascii=False) if table.named else name
+def _as_in_config(name: str, table: Table) -> str:
+    """The column as a config would give it: its quoted name, or its index."""
+    return json.dumps(name, ensure_ascii=False) if table.has_names else name
 
 
 def _may_be_id(column: pd.Series) -> bool:
-    """Numbers with fractions are none, unless their name says that they are a saved index."""
-    if _SAVED.fullmatch(str(column.name)) or not is_numeric(column):
+    """Text and whole numbers may be. Fractions are not, unless they are named as a saved index."""
+    if _SAVED_INDEX.fullmatch(str(column.name)) or not is_numeric(column):
         return True
     values = column.to_numpy(dtype=float, na_value=0.0)
     return bool((values == values.round()).all())
 
 
-def _within_groups(column: pd.Series, groups: np.ndarray | None) -> bool:
-    """Whether the config's groups already hold together all rows with one value."""
+def _without_copies(rows: Rows) -> Rows:
+    """A copy of a whole row repeats its id too, which would hide that the id is unique."""
+    is_copy = rows.features.duplicated().to_numpy()
+    return rows[~is_copy] if is_copy.any() else rows
+
+
+def _lies_within_groups(column: pd.Series, groups: np.ndarray | None) -> bool:
+    """Whether all the rows with one value of the column are in one group."""
     if groups is None:
         return False
-    return bool(pd.Series(groups).groupby(column.to_numpy()).nunique().max() == 1)
+    groups_per_value = pd.Series(groups).groupby(column.to_numpy()).nunique()
+    return bool(groups_per_value.max() == 1)
 
 
-def _role(column: pd.Series, labels: np.ndarray, all_rows: int) -> Role:
+def _role(column: pd.Series, labels: np.ndarray, total_rows: int) -> _Role:
     name = str(column.name)
-    if _SAVED.fullmatch(name):
-        return Role.ROW_ID
+    if _SAVED_INDEX.fullmatch(name):
+        return _Role.ROW_ID
     labels = labels[column.notna().to_numpy()]
     column = column.dropna()
     distinct = column.nunique()
     if len(column) < FEW_ROWS or distinct < 2:
-        return Role.FEATURE
-    if _PERSON.fullmatch(name):
-        return Role.ROW_ID if distinct == len(column) else Role.GROUP_ID
-    if distinct < _NEARLY_UNIQUE * len(column):
-        return _role_of_repeats(column, labels)
+        return _Role.FEATURE
+    if _PERSON_ID.fullmatch(name):
+        return _Role.ROW_ID if distinct == len(column) else _Role.GROUP_ID
+    if distinct < THRESHOLDS.distinct_share * len(column):
+        return _role_of_repeating_column(column, labels)
     if _ID.fullmatch(name) or not is_numeric(column):
-        return Role.ROW_ID
-    return _role_of_whole_numbers(column, labels, all_rows)
+        return _Role.ROW_ID
+    return _role_of_distinct_numbers(column, labels, total_rows)
 
 
-def _role_of_repeats(column: pd.Series, labels: np.ndarray) -> Role:
-    """Of a column with many repeats. Only its name can raise a doubt."""
-    name, distinct = str(column.name), column.nunique()
+def _role_of_repeating_column(column: pd.Series, labels: np.ndarray) -> _Role:
+    """A column with many repeats is a feature, unless both its name and values raise a doubt."""
+    name = str(column.name)
+    distinct = column.nunique()
     # A few values under a name such as `error_code` are categories.
-    if not (_ID.fullmatch(name) or (_PERHAPS_ID.fullmatch(name) and distinct >= FEW_ROWS)):
-        return Role.FEATURE
+    perhaps_id = _PERHAPS_ID.fullmatch(name) and distinct >= FEW_ROWS
+    if not _ID.fullmatch(name) and not perhaps_id:
+        return _Role.FEATURE
     if _repeats_share_a_class(column, labels):
-        return Role.GROUP_ID
-    mostly_unique = is_numeric(column) and 2 * distinct > len(column)
-    if mostly_unique and _sorts_by_class(labels[column.to_numpy().argsort()]):
-        return Role.ID_OR_MEASUREMENT
-    return Role.FEATURE
+        return _Role.GROUP_ID
+    if is_numeric(column) and distinct > len(column) / 2:
+        sorted_labels = labels[column.to_numpy().argsort()]
+        if _sorts_by_class(sorted_labels):
+            return _Role.ID_OR_MEASUREMENT
+    return _Role.FEATURE
 
 
-def _role_of_whole_numbers(column: pd.Series, labels: np.ndarray, all_rows: int) -> Role:
-    """Of a column of nearly unique whole numbers, whose name does not say that it is an id."""
+def _role_of_distinct_numbers(column: pd.Series, labels: np.ndarray, total_rows: int) -> _Role:
+    """The role of nearly unique whole numbers, whose name does not say that they are an id."""
     values = column.to_numpy(dtype=float)
     order = values.argsort(stable=True)
     gaps = np.diff(values[order])
-    if counts_rows(column, all_rows) or np.mean(gaps == 1) > _MOSTLY:
-        return Role.ROW_ID
-    if not _sorts_by_class(labels[order]):
-        return Role.FEATURE
-    unevenness = _unevenness(gaps[np.diff(labels[order]) == 0])
-    one_step = np.mean(gaps == np.median(gaps)) > _MOSTLY
-    if _PERHAPS_ID.fullmatch(str(column.name)) or one_step or unevenness < -_DEVIATIONS:
-        return Role.ID_OR_MEASUREMENT
-    # The ids of a random sample of rows are uniform, as few measurements are.
+    if counts_rows(column, total_rows) or np.mean(gaps == 1) > THRESHOLDS.even_step_share:
+        return _Role.ROW_ID
+    sorted_labels = labels[order]
+    if not _sorts_by_class(sorted_labels):
+        return _Role.FEATURE
+
+    # A counter may jump between classes, so only the gaps within a class are judged.
+    unevenness = _unevenness(gaps[np.diff(sorted_labels) == 0])
+    has_one_step = np.mean(gaps == np.median(gaps)) > THRESHOLDS.even_step_share
+    like_a_counter = has_one_step or unevenness < -THRESHOLDS.standard_errors
+    if like_a_counter or _PERHAPS_ID.fullmatch(str(column.name)):
+        return _Role.ID_OR_MEASUREMENT
+
+    # The ids of a random sample of rows are uniform, as few measurements are, and do not repeat.
     steps = np.diff(values)
-    in_file_order = max(np.mean(steps > 0), np.mean(steps < 0)) >= _NEARLY_UNIQUE
-    like_a_sample = in_file_order and unevenness < _DEVIATIONS and not _repeats_by_chance(gaps)
-    return Role.ID_OR_MEASUREMENT if like_a_sample else Role.FEATURE
-
-
-def _repeats_by_chance(gaps: np.ndarray) -> bool:
-    """Whether values repeat about as often as n uniform draws from a span s do, n²/2s times.
-
-    An id may have a repeat by mistake, so it takes two, and a third of the expected number.
-    """
-    expected = len(gaps) ** 2 / (2 * gaps.sum())
-    return bool(expected >= 2 and np.count_nonzero(gaps == 0) >= max(2, expected / 3))
+    is_monotone = max(np.mean(steps > 0), np.mean(steps < 0)) >= THRESHOLDS.monotone_share
+    is_uniform = unevenness < THRESHOLDS.standard_errors
+    if is_monotone and is_uniform and not _repeats_like_draws(gaps):
+        return _Role.ID_OR_MEASUREMENT
+    return _Role.FEATURE
 
 
 def _unevenness(gaps: np.ndarray) -> float:
     """By how many standard errors the gaps between sorted values vary more than uniform draws'.
 
-    Those have a coefficient of variation of 1. A counter's is lower, and a bell curve's higher.
+    The m gaps between uniform draws are about exponential, so their coefficient of variation is
+    1 ± 1/√m. A counter's is lower, and a bell curve's higher.
     """
     if not gaps.any():
         return 0.0
-    return float((gaps.std() / gaps.mean() - 1) * math.sqrt(len(gaps)))
+    coefficient_of_variation = gaps.std() / gaps.mean()
+    return float((coefficient_of_variation - 1) * math.sqrt(len(gaps)))
+
+
+def _repeats_like_draws(gaps: np.ndarray) -> bool:
+    """Whether values repeat about as often as n uniform draws from a span s do, n²/2s times.
+
+    An id may have a repeat by mistake, so it takes two, and a third of the expected number.
+    """
+    expected = len(gaps) ** 2 / (2 * gaps.sum())
+    repeats = np.count_nonzero(gaps == 0)
+    return bool(expected >= 2 and repeats >= max(2, expected / 3))
 
 
 def _sorts_by_class(sorted_labels: np.ndarray) -> bool:
-    """Whether neighbours differ in their class much less often than by chance."""
-    needed = len(np.unique(sorted_labels)) - 1  # from one class to the next
+    """Whether neighbours differ in their class much less often than in a random order."""
+    fewest_changes = len(np.unique(sorted_labels)) - 1
     changes = np.count_nonzero(np.diff(sorted_labels))
-    by_chance = _chance_of_differing(sorted_labels) * (len(sorted_labels) - 1)
-    return bool(changes - needed < _MUCH_LESS * (by_chance - needed))
+    chance_changes = _chance_of_differing(sorted_labels) * (len(sorted_labels) - 1)
+    allowed = THRESHOLDS.disagreement_ratio * (chance_changes - fewest_changes)
+    return bool(changes - fewest_changes < allowed)
 
 
 def _repeats_share_a_class(column: pd.Series, labels: np.ndarray) -> bool:
-    """Whether two rows with one value differ in their class much less often than by chance."""
-    counts = pd.Series(labels).groupby([column.to_numpy(), labels]).size()
-    totals = counts.groupby(level=0).sum()
-    differing = 1 - (counts * (counts - 1)).sum() / (totals * (totals - 1)).sum()
-    return differing < _MUCH_LESS * _chance_of_differing(labels)
+    """Whether two rows with one value differ in their class much less often than any two rows."""
+    by_value_and_class = pd.Series(labels).groupby([column.to_numpy(), labels]).size()
+    by_value = by_value_and_class.groupby(level=0).sum()
+    agreeing_pairs = (by_value_and_class * (by_value_and_class - 1)).sum()
+    all_pairs = (by_value * (by_value - 1)).sum()
+    disagreement = 1 - agreeing_pairs / all_pairs
+    return bool(disagreement < THRESHOLDS.disagreement_ratio * _chance_of_differing(labels))
 
 
 def _chance_of_differing(labels: np.ndarray) -> float:
+    """The chance that two random rows differ in their class: 1 − Σ_y share_y²."""
     shares = np.bincount(labels) / len(labels)
     return float(1 - (shares**2).sum())

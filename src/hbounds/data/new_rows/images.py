@@ -1,8 +1,7 @@
-"""Images to predict: files, a folder of them, or Pillow's."""
+"""Images to predict: a file, a folder of them, or Pillow's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -10,6 +9,7 @@ from PIL import Image
 from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
 from hbounds.data.raw import as_frame
+from hbounds.data.readers.decoding import ImageSource, decode_images
 from hbounds.data.readers.table import BATCH_CELLS, Table
 from hbounds.data.remarks import Remarks, counted, listed
 from hbounds.data.source import Source
@@ -18,19 +18,29 @@ from hbounds.hypotheses.images import ImageShape
 
 
 def image_files(path: Path, remarks: Remarks) -> list[Path]:
-    """The image that `path` is, or those in that folder. Only text files are left out."""
-    suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    suffixes -= {".h5", ".hdf"}  # which Pillow knows by name alone
+    """The image that `path` is, or those in that folder; [] if it is neither.
+
+    Of a folder with images only text files are left out, so that any other file is predicted or
+    refused.
+    """
+    suffixes = _image_suffixes()
     if not path.is_dir():
         return [path] if path.suffix.lower() in suffixes else []
     files = files_under(path)
-    if not any(file.suffix.lower() in suffixes for file in files):
+    others = [file for file in files if file.suffix.lower() not in suffixes]
+    if len(others) == len(files):
         return []
-    texts = [file for file in files if file.suffix.lower() not in suffixes and _is_text(file)]
+    texts = [file for file in others if _is_text(file)]
     if texts:
         names = listed((file.relative_to(path) for file in texts), 3)
         remarks.warnings.append(f"left out {counted(len(texts), 'text file')}: {names}")
     return sorted(set(files) - set(texts))
+
+
+def _image_suffixes() -> set[str]:
+    formats = Image.registered_extensions()
+    readable = {suffix for suffix, name in formats.items() if name in Image.OPEN}
+    return readable - {".h5", ".hdf"}  # which Pillow recognizes, but cannot decode
 
 
 def _is_text(file: Path) -> bool:
@@ -39,28 +49,32 @@ def _is_text(file: Path) -> bool:
 
 
 def read_images(files: list[Path], spec: DatasetSpec, source: Source) -> Iterator[Table]:
-    size = max(1, BATCH_CELLS // len(source.columns))
-    for start in range(0, len(files), size):
-        batch = files[start : start + size]
+    """The images' pixels, some at a time."""
+    batch_size = max(1, BATCH_CELLS // len(source.columns))
+    for start in range(0, len(files), batch_size):
+        batch = files[start : start + batch_size]
         yield decoded_table(batch, str(batch[0]), spec, source)
 
 
-def decoded_table(pictures: list[Any], origin: str, spec: DatasetSpec, source: Source) -> Table:
-    """Of files or open images, scaled and cropped as the training images were."""
-    from hbounds.data.readers.images import decoded  # its libraries take a second to import
-
-    return image_table(decoded(pictures, pictures, spec, Limits(), Remarks()), origin, source)
+def decoded_table(
+    images: Sequence[ImageSource], origin: str, spec: DatasetSpec, source: Source
+) -> Table:
+    """A table of files or open images, scaled and cropped as the training images were."""
+    pixels = decode_images(images, images, spec.image_size, Limits(), Remarks())
+    return image_table(pixels, origin, source)
 
 
 def image_table(pixels: np.ndarray, origin: str, source: Source) -> Table:
-    """Of decoded images [n, channels, height, width]. Grey ones are given the model's channels."""
-    if not (source.image and source.white):
+    """A table of `pixels` [n, channels, height, width]. Grey ones get the model's channels."""
+    if not source.image or not source.white:
         raise InputError("the model was not trained on images; give a table or an array")
-    if (pixels.dtype == np.uint8) != (source.white == 255):
+    are_bytes = pixels.dtype == np.uint8
+    trained_on_bytes = source.white == 255
+    if are_bytes != trained_on_bytes:
         raise InputError(
             f"{origin} has another bit depth than the training images, in which white is "
             f"{source.white:g}; give an array of pixels on that scale"
         )
     if pixels.shape[1] == 1:
         pixels = pixels.repeat(source.image.channels, axis=1)
-    return Table(as_frame(pixels), origin, named=False, image=ImageShape(*pixels.shape[1:]))
+    return Table(as_frame(pixels), origin, has_names=False, image=ImageShape(*pixels.shape[1:]))

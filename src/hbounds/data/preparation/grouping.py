@@ -1,6 +1,11 @@
-"""Which rows are not independent draws: those of one `group`, and copies of one row."""
+"""Finding the copies of a row, so that no model is evaluated on a row that it was trained on.
 
-from dataclasses import replace
+Rows with identical features are copies, and form a group that no split divides. The exception is
+where features take so few values that independent draws must repeat. The two are told apart by
+shuffling each column on its own: that breaks up copies, and leaves about as many chance repeats.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,111 +14,169 @@ from scipy.sparse.csgraph import connected_components
 
 from hbounds.core.errors import InputError
 from hbounds.data.categories import category_codes
-from hbounds.data.raw import Raw, Rows
+from hbounds.data.raw import RawData, Rows
 from hbounds.data.remarks import Remarks, counted
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import is_numeric
 
-_COMMON_ROWS, _COMMON_SHARE = 20, 0.05  # a vector on both so many rows is a value, not a copy
+
+@dataclass(frozen=True)
+class RepeatThresholds:
+    """When repeats are put down to chance. These are rules of thumb, which docs/data.md states."""
+
+    # A feature vector on this many rows, and on this share of them, is a common value.
+    common_rows: int = 20
+    common_share: float = 0.05
+    # The shuffle is tried on a whole dataset only if more than this share of it repeats a row.
+    repeated_share: float = 0.5
+    # Repeats are chance if shuffling the columns leaves at least this share of them.
+    surviving_share: float = 0.5
 
 
-def identical(rows: np.ndarray) -> np.ndarray:
-    """A number for each distinct row of an array [n, d]."""
+THRESHOLDS = RepeatThresholds()
+
+
+def row_codes(rows: np.ndarray) -> np.ndarray:
+    """An integer from 0 for each row of an array [n, d], equal where the rows are."""
     # Adding 0 turns -0.0 into 0.0, whose bytes differ.
-    return pd.factorize(np.array([(row + 0).tobytes() for row in rows], dtype=object))[0]
+    as_bytes = np.array([(row + 0).tobytes() for row in rows], dtype=object)
+    codes, _ = pd.factorize(as_bytes)
+    return codes
 
 
-def grouped(raw: Raw, spec: DatasetSpec, remarks: Remarks) -> Raw:
-    """With the copies of a row in one group, and none of a given test row left in training."""
-    if raw.synthetic == "synthetic" or spec.duplicates == "independent":
+def group_copies(raw: RawData, spec: DatasetSpec, remarks: Remarks) -> RawData:
+    """Put the copies of each row in one group, and take those of test rows out of training."""
+    if raw.is_synthetic or spec.duplicates == "independent":
         return raw
-    codes = _codes(pd.concat([part.features for part in raw.parts]), raw.source.decimal)
-    vectors = identical(codes)
-    copies = np.bincount(vectors)[vectors] > 1
-    if spec.duplicates is None and (natural := copies & _natural(codes, vectors)).any():
-        copies &= ~natural
-        remarks.notes.append(
-            f"{counted(int(natural.sum()), 'row')} repeat as a few values must, and may fall in "
-            "either part; `duplicates: copies` keeps them together"
-        )
-    if not copies.any():
+    features = pd.concat([part.features for part in raw.parts])
+    cells = _cell_codes(features, raw.source.decimal)
+    vectors = row_codes(cells)
+    is_copy = _find_copies(cells, vectors, spec, remarks)
+    if not is_copy.any():
         return raw
-    rows, size = np.arange(len(vectors)), len(raw.train)
+
+    groups = _groups_with_copies(raw, spec, vectors, is_copy)
+    train_size = len(raw.train)
+    train = replace(raw.train, groups=groups[:train_size])
     if raw.test is None:
         remarks.notes.append(
-            f"{counted(int(copies.sum()), 'row')} have the features of another, and stay in its "
-            "part; `duplicates: independent` lets them fall in either"
+            f"{counted(int(is_copy.sum()), 'row')} have the same features as another row, and are "
+            "kept in the same part as it; `duplicates: independent` lets a split separate them"
         )
-    given = rows if spec.group is None else np.concatenate([part.groups for part in raw.parts])
-    groups = _linked(given, np.where(copies, vectors, len(rows) + rows))
-    train = replace(raw.train, groups=groups[:size])
-    test = raw.test and replace(raw.test, groups=groups[size:])
-    in_test = copies[:size] & np.isin(vectors[:size], vectors[size:])
-    if in_test.any() and _is_leak(in_test, codes, spec, remarks):
-        train = _without(train, in_test, remarks)
+        return replace(raw, train=train)
+
+    test = replace(raw.test, groups=groups[train_size:])
+    is_in_test = is_copy[:train_size] & np.isin(vectors[:train_size], vectors[train_size:])
+    if is_in_test.any() and _is_leak(is_in_test, cells, spec, remarks):
+        train = _without_leaked_rows(train, is_in_test, remarks)
     return replace(raw, train=train, test=test)
 
 
-def _is_leak(in_test: np.ndarray, codes: np.ndarray, spec: DatasetSpec, remarks: Remarks) -> bool:
-    """Whether the training rows that the test part repeats are there neither by wish nor chance."""
+def _cell_codes(frame: pd.DataFrame, decimal: str) -> np.ndarray:
+    """An integer for each cell, [n, columns], equal within a column where the values are."""
+    if (frame.dtypes == np.uint8).all():  # pixels are their own codes, in a quarter of the memory
+        return frame.to_numpy()
+    codes = np.zeros(frame.shape, dtype=np.int32)
+    for index, (_, column) in enumerate(frame.items()):
+        if is_numeric(column):
+            codes[:, index] = pd.factorize(column)[0]
+        else:
+            codes[:, index] = category_codes(column, decimal)
+    return codes
+
+
+def _find_copies(
+    cells: np.ndarray, vectors: np.ndarray, spec: DatasetSpec, remarks: Remarks
+) -> np.ndarray:
+    """A mask of the rows that have a copy. `vectors` [n] are the `row_codes` of `cells`."""
+    occurrences = np.bincount(vectors)[vectors]
+    is_repeated = occurrences > 1
+    if spec.duplicates == "copies":
+        return is_repeated
+
+    if _all_repeats_are_chance(cells, vectors):
+        by_chance = is_repeated
+    else:
+        common = max(THRESHOLDS.common_rows, THRESHOLDS.common_share * len(vectors))
+        by_chance = occurrences >= common
+    if by_chance.any():
+        remarks.notes.append(
+            f"{counted(int(by_chance.sum()), 'row')} repeat because the features take few values, "
+            "and may fall in either part; `duplicates: copies` keeps them together"
+        )
+    return is_repeated & ~by_chance
+
+
+def _all_repeats_are_chance(cells: np.ndarray, vectors: np.ndarray) -> bool:
+    repeats = _count_repeats(vectors)
+    if repeats <= THRESHOLDS.repeated_share * len(vectors):
+        return False
+    chance_repeats = _count_repeats(_shuffled_row_codes(cells))
+    return chance_repeats >= THRESHOLDS.surviving_share * repeats
+
+
+def _count_repeats(vectors: np.ndarray) -> int:
+    """How many rows equal an earlier one."""
+    return len(vectors) - len(np.unique(vectors))
+
+
+def _shuffled_row_codes(cells: np.ndarray) -> np.ndarray:
+    """The `row_codes` after each column is shuffled on its own."""
+    return row_codes(np.random.default_rng(0).permuted(cells, axis=0))
+
+
+def _groups_with_copies(
+    raw: RawData, spec: DatasetSpec, vectors: np.ndarray, is_copy: np.ndarray
+) -> np.ndarray:
+    """The smallest groups [n] that hold together both a row's copies and its `group` column's."""
+    row_indices = np.arange(len(vectors))
+    if spec.group is None:
+        given_groups = row_indices
+    else:
+        given_groups = np.concatenate([part.groups for part in raw.parts])
+    copy_groups = np.where(is_copy, vectors, len(vectors) + row_indices)
+
+    # The groups of both kinds are the nodes of a graph, and each row is an edge between its two.
+    copy_nodes = copy_groups + given_groups.max() + 1
+    node_count = copy_nodes.max() + 1
+    edges = coo_array(
+        (np.ones(len(vectors)), (given_groups, copy_nodes)), shape=(node_count, node_count)
+    )
+    _, component_of_node = connected_components(edges, directed=False)
+    groups, _ = pd.factorize(component_of_node[given_groups])
+    return groups
+
+
+def _is_leak(
+    is_in_test: np.ndarray, cells: np.ndarray, spec: DatasetSpec, remarks: Remarks
+) -> bool:
+    """Whether the test part repeats these training rows neither on purpose nor by chance."""
     if spec.path and spec.test_path == spec.path:  # as one does to measure given weights on a file
         remarks.warnings.append("`test_path` is `path`, so the errors are on the training rows")
         return False
     if spec.duplicates == "copies":
         return True
-    size, overlap = len(in_test), int(in_test.sum())
-    shuffled = _shuffled(codes)
-    by_chance = np.isin(shuffled[:size], shuffled[size:]).sum()
-    if 2 * by_chance < overlap:
+    train_size = len(is_in_test)
+    overlap = int(is_in_test.sum())
+    shuffled = _shuffled_row_codes(cells)
+    chance_overlap = np.isin(shuffled[:train_size], shuffled[train_size:]).sum()
+    if chance_overlap < THRESHOLDS.surviving_share * overlap:
         return True
     remarks.notes.append(
-        f"the test part repeats {counted(overlap, 'training row')}, as so few values would by "
-        "chance; `duplicates: copies` takes them out of training"
+        f"the test part repeats {counted(overlap, 'training row')}, which features with so few "
+        "values would do by chance; `duplicates: copies` takes them out of training"
     )
     return False
 
 
-def _shuffled(codes: np.ndarray) -> np.ndarray:
-    """A number for each distinct row, after each column is shuffled on its own."""
-    return identical(np.random.default_rng(0).permuted(codes, axis=0))
-
-
-def _without(train: Rows, in_test: np.ndarray, remarks: Remarks) -> Rows:
-    if in_test.all():
+def _without_leaked_rows(train: Rows, is_in_test: np.ndarray, remarks: Remarks) -> Rows:
+    if is_in_test.all():
         raise InputError(
             "every training row has the features of a test row; give a test part of other rows, "
             "or to evaluate on the training rows, add `duplicates: independent`"
         )
     remarks.warnings.append(
-        f"took {counted(int(in_test.sum()), 'row')} out of training, since the test part repeats "
-        "their features; `duplicates: independent` keeps them"
+        f"took {counted(int(is_in_test.sum()), 'row')} out of training, since the test part "
+        "repeats their features; `duplicates: independent` keeps them"
     )
-    return train[~in_test]
-
-
-def _codes(frame: pd.DataFrame, decimal: str) -> np.ndarray:
-    """A number for each cell's value."""
-    if (frame.dtypes == np.uint8).all():
-        return frame.to_numpy()
-    codes = np.zeros(frame.shape, np.int32)
-    for index, (_, column) in enumerate(frame.items()):
-        numeric = is_numeric(column)
-        codes[:, index] = pd.factorize(column)[0] if numeric else category_codes(column, decimal)
-    return codes
-
-
-def _natural(codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Marks the rows that would repeat even if none had been copied."""
-    rows, repeats = len(vectors), len(vectors) - vectors.max() - 1
-    if 2 * repeats > rows:
-        shuffled = _shuffled(codes)
-        if 2 * (rows - shuffled.max() - 1) >= repeats:
-            return np.ones(rows, bool)
-    return np.bincount(vectors)[vectors] >= max(_COMMON_ROWS, _COMMON_SHARE * rows)
-
-
-def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The finest groups that split neither of two groupings."""
-    second = second + first.max() + 1
-    edges = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
-    return pd.factorize(connected_components(edges, directed=False)[1][first])[0]
+    return train[~is_in_test]

@@ -1,6 +1,6 @@
-"""Changes to p(y|x): a teacher's labels, and pooling of identical points."""
+"""Changes to p(y|x): a teacher's soft labels, and the pooling of identical points."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,58 +8,104 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from hbounds.data.dataset import Points
-from hbounds.data.preparation.grouping import identical
+from hbounds.data.preparation.grouping import row_codes
 
-# On digits this leaves about 0.8 on the top label; nearly one-hot labels make the bounds vacuous.
-TEACHER_PENALTY = 1e-3
-TEACHER_ROWS = 10_000
+_ROUNDING = 1e-12  # by which the mean of equal labels may differ from them
 
 
-def taught(train: Points, test: Points) -> tuple[Points, Points]:
-    """Both parts, with p from a ridge-penalised multinomial logistic model of the training part.
+@dataclass(frozen=True)
+class TeacherOptions:
+    """The teacher's fit. These values define the labels, so a change alters stored datasets."""
 
-    The model sees centred columns of equal range, with a mean squared norm of 1, so neither
-    `scale` nor the norm changes it.
+    # λ. On digits it leaves about 0.8 on the top label; nearly one-hot labels make bounds vacuous.
+    penalty: float = 1e-3
+    # The training rows are shuffled, so their first ones are a random sample. It bounds the time.
+    rows: int = 10_000
+    # For L-BFGS. They are tighter than SciPy's, so that the labels hardly depend on where it stops.
+    max_iterations: int = 500
+    value_tolerance: float = 1e-13
+    gradient_tolerance: float = 1e-7
+
+
+TEACHER = TeacherOptions()
+
+
+def with_teacher_labels(train: Points, test: Points) -> tuple[Points, Points]:
+    """Both parts with p(y|x) = softmax(xW + b), a ridge logistic model of the training part.
+
+    The model is fitted to centred columns of equal range whose rows have a mean squared norm of 1,
+    so neither `scale` nor the adversary's norm changes it.
     """
-    sample = train[:TEACHER_ROWS]
-    centre, spread = sample.x.mean(axis=0), np.ptp(sample.x, axis=0)
-    spread[spread == 0] = np.inf
-    spread *= np.sqrt((sample.x.var(axis=0) / spread**2).sum()) or 1.0
-    weights, bias = _logistic_fit((sample.x - centre) / spread, sample.p)
-    weights = weights / spread[:, None]
+    sample = train[: TEACHER.rows]
+    x = sample.x
+    centre = x.mean(axis=0)
+    column_range = np.ptp(x, axis=0)
+    column_range[column_range == 0] = np.inf  # which turns a constant column into zeros
+    root_mean_square = np.sqrt((x.var(axis=0) / column_range**2).sum())
+    divisor = column_range * (root_mean_square or 1.0)
+    weights, bias = _fit_logistic((x - centre) / divisor, sample.p)
+
+    # The same model, in terms of x itself.
+    weights = weights / divisor[:, None]
     bias = bias - centre @ weights
-    first, second = (replace(s, p=softmax(s.x @ weights + bias, axis=1)) for s in (train, test))
-    return first, second
+
+    def relabel(points: Points) -> Points:
+        return replace(points, p=softmax(points.x @ weights + bias, axis=1))
+
+    return relabel(train), relabel(test)
 
 
-def _logistic_fit(x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights [d, c] and bias [c]. scikit-learn's solver takes no soft labels."""
+def _fit_logistic(x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The W [d, c] and b [c] that minimize −mean_i Σ_y p_iy log softmax(x_i W + b)_y + λ‖W‖²/2.
 
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        parameters = flat.reshape(-1, p.shape[1])
-        weights = parameters[:-1]
-        log_q = log_softmax(x @ weights + parameters[-1], axis=1)
-        residual = (np.exp(log_q) - p) / len(x)
-        value = -(p * log_q).sum() / len(x) + TEACHER_PENALTY / 2 * (weights**2).sum()
-        gradient = np.vstack([x.T @ residual + TEACHER_PENALTY * weights, residual.sum(axis=0)])
-        return value, gradient.ravel()
+    scikit-learn's LogisticRegression has this objective, but takes no soft labels.
+    """
+    rows, features = x.shape
+    classes = p.shape[1]
 
-    start = np.zeros((x.shape[1] + 1) * p.shape[1])
-    options = {"maxiter": 500, "ftol": 1e-13, "gtol": 1e-7}
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-    parameters = found.reshape(-1, p.shape[1])
-    return parameters[:-1], parameters[-1]
+    def unpack(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        matrix = parameters.reshape(features + 1, classes)
+        return matrix[:-1], matrix[-1]
+
+    def value_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, bias = unpack(parameters)
+        log_predicted = log_softmax(x @ weights + bias, axis=1)
+        cross_entropy = -(p * log_predicted).sum() / rows
+        value = cross_entropy + TEACHER.penalty / 2 * (weights**2).sum()
+
+        score_gradient = (np.exp(log_predicted) - p) / rows
+        weight_gradient = x.T @ score_gradient + TEACHER.penalty * weights
+        bias_gradient = score_gradient.sum(axis=0)
+        return value, np.vstack([weight_gradient, bias_gradient]).ravel()
+
+    result = minimize(
+        value_and_gradient,
+        x0=np.zeros((features + 1) * classes),
+        jac=True,
+        method="L-BFGS-B",
+        options={
+            "maxiter": TEACHER.max_iterations,
+            "ftol": TEACHER.value_tolerance,
+            "gtol": TEACHER.gradient_tolerance,
+        },
+    )
+    return unpack(result.x)
 
 
 def pooled(points: Points) -> tuple[Points, int]:
-    """Give identical points their mean p, so that p is a function of x; count those changed.
+    """Give identical points their mean outcomes, and count the rows that this changes.
 
-    The result keeps each row's own too.
+    The bounds are about p(y|x) as a function of x, so two rows at one x must have one p. If any
+    row changes, the result keeps the original labels as `unpooled`.
     """
-    own, classes = points.outcomes, points.p.shape[1]
-    mean = pd.DataFrame(own).groupby(identical(points.stored)).transform("mean").to_numpy()
-    changed = int((np.abs(mean - own) > 1e-12).any(axis=1).sum())
-    p, right = (np.array(part, order="C") for part in np.hsplit(mean, [classes]))
-    if not changed:
+    outcomes = points.outcomes
+    by_point = pd.DataFrame(outcomes).groupby(row_codes(points.stored))
+    means = by_point.transform("mean").to_numpy()
+    is_changed = (np.abs(means - outcomes) > _ROUNDING).any(axis=1)
+
+    classes = points.p.shape[1]
+    p = np.array(means[:, :classes], order="C")
+    if not is_changed.any():
         return replace(points, p=p), 0
-    return replace(points, p=p, unpooled=points.p, right=right if right.size else None), changed
+    right = None if points.answers is None else np.array(means[:, classes:], order="C")
+    return replace(points, p=p, unpooled=points.p, right=right), int(is_changed.sum())

@@ -1,27 +1,33 @@
-"""Text whose columns are split by a separator, or by runs of spaces."""
+"""Text whose columns are split by a separator, or by runs of spaces.
+
+This file finds the separator and splits the lines. `layout.py` then finds the table among them.
+Neither `csv.Sniffer` nor pandas' `sep=None` would do: they misread titles, runs of spaces and
+decimal commas without a word.
+"""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice, takewhile
-from typing import Any
+from itertools import chain, islice
 
 from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
-from hbounds.data.readers.layout import HEAD_ROWS, Line, grid_batches
+from hbounds.data.readers.header import Line
+from hbounds.data.readers.layout import HEAD_ROWS, table_batches
 from hbounds.data.readers.streams import LONGEST_LINE, open_lines
 from hbounds.data.readers.table import Table, concatenated
 from hbounds.data.remarks import Remarks
 from hbounds.data.spec import DatasetSpec
 
-_SPACES = " "
-_SAMPLE_LINES = 50
-_QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"(?![^,;|\s])|\Z)')
+_SPACES = " "  # as a separator, it stands for any run of spaces and tabs
+_SAMPLE_LINES = 50  # from which the separator is found
+_SPLIT_SHARE = 0.8  # of those lines that a separator must split, which leaves room for notes
+_QUOTED_FIELD = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"(?![^,;|\s])|\Z)')
+_DECIMAL_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 _ORANGE_TYPE = re.compile(r"[cdst]|continuous|discrete|string|time|numeric|text|(\S+ )+\S+|")
-_ORANGE_FLAGS = {"", "class", "meta", "ignore", "weight", "c", "m", "i", "w"}
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
+_ORANGE_ROLES = {"", "class", "meta", "ignore", "weight", "c", "m", "i", "w"}
 
 
 def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks) -> Table:
@@ -31,78 +37,126 @@ def read_delimited(path: str, spec: DatasetSpec, limits: Limits, remarks: Remark
 def delimited_batches(
     path: str, spec: DatasetSpec, limits: Limits, remarks: Remarks, every_row: bool = False
 ) -> Iterator[Table]:
+    """The file's table, some rows at a time. `every_row` is as in `table_batches`."""
     skip = spec.skip or 0
     with open_lines(path, spec.encoding) as stream:
         head = list(islice(stream, skip, skip + HEAD_ROWS))
         if spec.skip is None:
-            _refuse_orange(head, path)
-            for index, line in enumerate(takewhile(lambda line: line.startswith("#"), head)):
-                head[index] = line.replace('"', "")  # a comment's quote opens no field
-        separator = _SPACES if spec.format == "spaces" else spec.sep or _sniff(head, spec)
-        rows = _rows(chain(head, stream), separator, skip, path)
-        for table in grid_batches(rows, path, "line", spec, limits, remarks, every_row):
+            _refuse_orange_header(head, path)
+            head = _without_quotes_in_comments(head)
+        separator = _separator(head, spec)
+        lines = _split_lines(chain(head, stream), separator, skip, path)
+        for table in table_batches(lines, path, "line", spec, limits, remarks, every_row):
             yield replace(table, separator=separator)
     split_by = "runs of spaces" if separator == _SPACES else repr(separator)
     remarks.notes.append(f"columns split by {split_by}")
 
 
-def _refuse_orange(head: list[str], path: str) -> None:
-    """Orange puts a line of types and one of roles under the header."""
-    types, flags = (line.rstrip("\n").split("\t") for line in [*head, "", "", ""][1:3])
-    known = all(map(_ORANGE_TYPE.fullmatch, types)) and any(t and " " not in t for t in types)
-    if len(types) > 1 and known and set(flags) <= _ORANGE_FLAGS and any(len(f) != 1 for f in flags):
-        keys = ["skip: 3", "header: false"]
-        keys += [f"label: {i}" for i, flag in enumerate(flags) if flag in ("class", "c")][:1]
-        unused = [i for i, flag in enumerate(flags) if flag not in ("", "class", "c")]
-        discrete = [i for i, kind in enumerate(types) if kind in ("d", "discrete") or " " in kind]
-        keys += [f"{k}: {v}" for k, v in (("drop", unused), ("categorical", discrete)) if v]
-        cause = "is Orange's format, with types and roles on lines 2 and 3"
-        raise InputError(f"{path} {cause}; add `{', '.join(keys)}`")
+def _refuse_orange_header(head: list[str], path: str) -> None:
+    """Orange puts a line of types and one of roles under the header, which would pass for rows."""
+    if len(head) < 3:
+        return
+    types = head[1].rstrip("\n").split("\t")
+    roles = head[2].rstrip("\n").split("\t")
+    # A type may also be a list of values, and a role one letter, but data can look like that too.
+    are_types = all(_ORANGE_TYPE.fullmatch(cell) for cell in types)
+    has_type_name = any(cell and " " not in cell for cell in types)
+    are_roles = set(roles) <= _ORANGE_ROLES and any(len(cell) != 1 for cell in roles)
+    if len(types) > 1 and are_types and has_type_name and are_roles:
+        raise InputError(
+            f"{path} is in Orange's format, with types and roles on lines 2 and 3; delete those "
+            "lines, and give the roles as `label`, `drop` and `categorical`"
+        )
 
 
-def _sniff(head: list[str], spec: DatasetSpec) -> str:
-    """The mark that splits the last lines of `head`, which hold no title, most evenly."""
+def _without_quotes_in_comments(head: list[str]) -> list[str]:
+    """A quote in one of the # lines at the top must not open a field."""
+    lines = list(head)
+    for index, line in enumerate(head):
+        if not line.startswith("#"):
+            break
+        lines[index] = line.replace('"', "")
+    return lines
+
+
+def _separator(head: list[str], spec: DatasetSpec) -> str:
+    """The spec's separator, or else the one that splits the lines of `head` most evenly."""
+    if spec.format == "spaces":
+        return _SPACES
+    if spec.sep:
+        return spec.sep
     # Quoted text may hold line breaks and any separator.
-    every = [line for line in _QUOTED.sub("x", "".join(head)).split("\n") if line.strip()]
-    if not (lines := every[max(len(every) - _SAMPLE_LINES, len(every) // 2) :]):
+    unquoted = _QUOTED_FIELD.sub("x", "".join(head))
+    lines = [line for line in unquoted.split("\n") if line.strip()]
+    if not lines:
         return ","
+    # The sample is from the end, where there are no titles.
+    sample_start = max(len(lines) - _SAMPLE_LINES, len(lines) // 2)
+    sample = lines[sample_start:]
+    separator = max(",;\t|", key=lambda mark: _evenness(mark, sample, lines[0]))
 
-    def evenness(mark: str) -> tuple[int, bool, int]:
-        ((usual, often),) = Counter(line.count(mark) for line in lines).most_common(1)
-        return (often, every[0].count(mark) == usual, usual) if usual else (0, False, 0)
-
-    separator = max(",;\t|", key=evenness)
-    # With decimal commas in every column, commas split the rows as evenly as the separator does.
-    for mark in (";", "\t", "|", _SPACES) if separator == "," else ():
-        if _splits(lines, mark) and _has_decimal_commas(lines, mark):
-            return mark
-    spaced = spec.format is None and not _splits(lines, separator) and _splits(lines, _SPACES)
-    return _SPACES if spaced else separator
+    if separator == ",":
+        # With decimal commas in every column, commas split the lines as evenly as the separator.
+        for mark in (";", "\t", "|", _SPACES):
+            if _splits_most(sample, mark) and _has_decimal_commas(sample, mark):
+                return mark
+    only_spaces_split = not _splits_most(sample, separator) and _splits_most(sample, _SPACES)
+    if spec.format is None and only_spaces_split:
+        return _SPACES
+    return separator
 
 
-def _splits(lines: list[str], mark: str) -> bool:
-    return sum(len(cells) > 1 for cells in csv.reader(lines, delimiter=mark)) > 0.8 * len(lines)
+def _evenness(mark: str, sample: list[str], first_line: str) -> tuple[int, bool, int]:
+    """A key by which the likeliest separator is the greatest.
+
+    It is how many lines hold the mark its usual number of times, then whether the first line does
+    too, and then that number.
+    """
+    counts = Counter(line.count(mark) for line in sample)
+    usual_count, lines_with_it = counts.most_common(1)[0]
+    if usual_count == 0:
+        return 0, False, 0
+    return lines_with_it, first_line.count(mark) == usual_count, usual_count
+
+
+def _splits_most(lines: list[str], mark: str) -> bool:
+    split = [cells for cells in csv.reader(lines, delimiter=mark) if len(cells) > 1]
+    return len(split) > _SPLIT_SHARE * len(lines)
 
 
 def _has_decimal_commas(lines: list[str], mark: str) -> bool:
+    """Whether, split by this mark, most of the cells with a comma are numbers."""
     cells = [cell.strip() for line in lines for cell in line.split(mark) if "," in cell]
-    return sum(bool(_COMMA_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2
+    numbers = [cell for cell in cells if _DECIMAL_COMMA_NUMBER.fullmatch(cell)]
+    return len(numbers) > len(cells) / 2
 
 
-def _rows(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Line]:
+def _split_lines(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Line]:
+    """Each record's cells, with the number of its first line. A quoted field may span lines."""
     if separator == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
     csv.field_size_limit(LONGEST_LINE)
-    raw: list[str] = []  # the lines of the record at hand
-    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
-    reader = csv.reader((raw.append(line) or line for line in lines), **dialect)  # type: ignore[func-returns-value]
+    record_lines: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            record_lines.append(line)
+            yield line
+
+    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True)
     number = skipped + 1
     try:
         for cells in reader:
-            if len(raw) > 1:  # a quote that was left open closes in mid-field, or never
-                list(csv.reader(raw, strict=True, **dialect))
-            raw.clear()
-            yield number, cells
+            if len(record_lines) > 1:
+                # A quote that was left open swallows rows. A strict reader notices, but is used
+                # only here, since it would also refuse a space after a closing quote.
+                list(
+                    csv.reader(
+                        record_lines, delimiter=separator, skipinitialspace=True, strict=True
+                    )
+                )
+            record_lines.clear()
+            yield Line(number, cells)
             number = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(

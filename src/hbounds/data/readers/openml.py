@@ -19,9 +19,10 @@ from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table, from_frame
 from hbounds.data.spec import DatasetSpec
 
+TIMEOUT = 30.0  # seconds of silence, after which a download fails
 _ALIASES = {"mnist": "mnist_784", "cifar-10": "CIFAR_10", "cifar10": "CIFAR_10"}
-TIMEOUT = 30.0  # seconds of silence
-_IMAGES = ("mnist_784", "fashion-mnist", "kuzushiji-mnist", "cifar_10", "cifar-100", "svhn")
+# OpenML does not say which datasets are images. These hold bytes, in which white is 255.
+_IMAGE_DATASETS = ("mnist_784", "fashion-mnist", "kuzushiji-mnist", "cifar_10", "cifar-100", "svhn")
 
 
 def download(spec: DatasetSpec, limits: Limits, downloads: Path) -> Table:
@@ -30,25 +31,33 @@ def download(spec: DatasetSpec, limits: Limits, downloads: Path) -> Table:
     name = _ALIASES.get(name.lower(), name)
     which = {"data_id": int(name)} if name.isdigit() else {"name": name, "version": spec.version}
     origin = f"OpenML's {name}"
-    bunch = _fetched(which, downloads, origin)
+    bunch = _fetch(which, downloads, origin)
     limits.check_values(*bunch.data.shape)
     if spec.label is None and len(bunch.target_names) != 1:
         raise InputError(f"{origin} has no single target; name a column as `label`")
-    frame = bunch.frame
-    if issparse(bunch.data):
-        frame = pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names)
-        for column, values in (bunch.get("categories") or {}).items():
-            if column in frame:  # a sparse file holds each category's place in this list
-                codes = frame[column].fillna(-1).astype(int)
-                frame[column] = pd.Categorical.from_codes(codes, values)
-        for place, column in enumerate(bunch.target_names):
-            frame[column] = bunch.target.reshape(len(frame), -1)[:, place]
+
+    frame = _dense_frame(bunch) if issparse(bunch.data) else bunch.frame
     table = from_frame(frame[[*bunch.feature_names, *bunch.target_names]], origin)
-    return replace(table, white=255.0 if bunch.details["name"].lower() in _IMAGES else None)
+    if bunch.details["name"].lower() in _IMAGE_DATASETS:
+        return replace(table, white=255.0)
+    return table
 
 
-def _fetched(which: dict[str, Any], downloads: Path, origin: str) -> Any:
-    before = socket.getdefaulttimeout()
+def _dense_frame(bunch: Any) -> pd.DataFrame:
+    """A sparse dataset's frame. Such a dataset holds each category as its index in a list."""
+    frame = pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names)
+    for column, categories in (bunch.get("categories") or {}).items():
+        if column in frame:
+            codes = frame[column].fillna(-1).astype(int)
+            frame[column] = pd.Categorical.from_codes(codes, categories)
+    for index, column in enumerate(bunch.target_names):
+        frame[column] = bunch.target.reshape(len(frame), -1)[:, index]
+    return frame
+
+
+def _fetch(which: dict[str, Any], downloads: Path, origin: str) -> Any:
+    """scikit-learn's result. A wrong name is an InputError, and a failed download an OSError."""
+    previous_timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(TIMEOUT)  # scikit-learn has no argument for it
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -65,5 +74,5 @@ def _fetched(which: dict[str, Any], downloads: Path, origin: str) -> Any:
             raise InputError(f"{origin}: {cause}; check `openml` on openml.org") from None
         cause = "the file from openml.org fails its checksum; try again"
     finally:
-        socket.setdefaulttimeout(before)
+        socket.setdefaulttimeout(previous_timeout)
     raise OSError(f"cannot download {origin}: {cause}")

@@ -24,7 +24,7 @@ def write_images(folder, names, dtype=np.uint8, top=255, suffix="png"):
 
 
 @pytest.mark.parametrize(("dtype", "top"), [(np.float32, 1), (np.uint16, 200), (np.uint16, 60_000)])
-def test_deep_images_keep_their_values(tmp_path, load, dtype, top):
+def test_float_and_16_bit_images_keep_their_values(tmp_path, load, dtype, top):
     write_images(tmp_path / "d", "ab", dtype, top, "tiff")
     files = [np.asarray(Image.open(file)).ravel() for file in tmp_path.glob("d/*/*")]
     data = load(path="d", scale="none")
@@ -32,7 +32,7 @@ def test_deep_images_keep_their_values(tmp_path, load, dtype, top):
     assert 0.5 < load(path="d").train.x.max() <= 1
 
 
-def test_folders_named_as_parts_are_no_classes(tmp_path, load):
+def test_folders_named_for_training_and_testing_are_parts_and_not_classes(tmp_path, load):
     write_images(tmp_path / "d", [f"{part}/{k}" for part in ("training", "testing") for k in "abc"])
     found = load(path="d").description
     assert (found.classes, found.train_rows, found.test_rows) == (("a", "b", "c"), 12, 12)
@@ -54,7 +54,7 @@ def test_held_out_arrays_are_the_test_part(tmp_path, load, file, mark):
     assert np.array_equal(load(path=file, scale="none").test.x, x[16:])
 
 
-def test_a_hub_file_gives_its_class_names_and_no_class_for_the_unlabelled(tmp_path, load):
+def test_a_hugging_face_file_gives_its_class_names_and_drops_unlabelled_rows(tmp_path, load):
     def encoded(value):
         Image.new("L", (3, 3), value).save(content := io.BytesIO(), "png")
         return {"bytes": content.getvalue(), "path": None}
@@ -81,7 +81,7 @@ def test_rows_without_votes_are_dropped_with_a_warning(load_text):
     assert "without a label" in data.description.warnings[0]
 
 
-def test_a_no_break_space_makes_no_other_category(load_text):
+def test_a_no_break_space_matches_a_space_in_a_category(load_text):
     train, test = (f"site,kind\nold{space}town,a\nport,b\n" for space in " \u00a0")
     data = load_text(train, test)
     assert data.test.x.sum(1).tolist() == [1, 1]
