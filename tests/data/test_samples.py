@@ -64,7 +64,7 @@ def test_a_larger_size_adds_cells_and_changes_none(tmp_path):
     ("entry", "message"),
     [
         (MIXTURE | {"spread": [1, 2]}, "spread: it has 2 values; give one for each of 3"),
-        (MIXTURE | {"spread": [1, 0, 1]}, "spread: 0 is out of range"),
+        (MIXTURE | {"spread": [1, 0, 1]}, r"spread\[1\]: 0 is out of range"),
         ({"source": "rings", "spread": 2}, "no effect on rings"),
         (MIXTURE | {"train_labels": "draw"}, "train_labels: .*did you mean 'drawn'"),
         (MIXTURE | {"train_size": 10**9}, "past the limit.*lower `train_size`"),

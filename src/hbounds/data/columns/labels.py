@@ -21,7 +21,7 @@ _FEW_FRACTIONAL_CLASSES = 10  # the same where some have fractions, as half-star
 
 
 @dataclass(frozen=True)
-class Labels:
+class ClassLabels:
     """The class names in the order of a model's scores, and p [n, c] for each table."""
 
     classes: tuple[str, ...]
@@ -48,7 +48,7 @@ def hard_labels(
     spec: DatasetSpec,
     limits: Limits,
     remarks: Remarks,
-) -> Labels:
+) -> ClassLabels:
     """One-hot labels from the column `name`, in which none may be missing.
 
     A column that the spec lists as categorical is not suspected of being a measurement.
@@ -90,7 +90,7 @@ def hard_labels(
 
     p = [np.eye(len(classes.names))[indices] for indices in parts]
     source = "from the folders' names" if are_folders else f"in column {name!r}"
-    return Labels(classes.names, p, f"one-hot labels {source}", order_in_doubt)
+    return ClassLabels(classes.names, p, f"one-hot labels {source}", order_in_doubt)
 
 
 def _sorted_classes(
@@ -185,7 +185,9 @@ def _warn_of_doubtful_classes(classes: _Classes, name: str, remarks: Remarks) ->
         remarks.warnings.append(f"the label {name!r} may be a measurement; each value is a class")
 
 
-def soft_labels(tables: list[Table], names: list[str], decimal: str, spec: DatasetSpec) -> Labels:
+def soft_labels(
+    tables: list[Table], names: list[str], decimal: str, spec: DatasetSpec
+) -> ClassLabels:
     """Probabilities or vote counts, from a column for each class."""
     weights = [read_numbers(table, names, decimal, "mend the cell") for table in tables]
     from_array = bool(tables[0].label_columns)  # of which the spec does not say what it holds
@@ -199,7 +201,7 @@ def soft_labels(tables: list[Table], names: list[str], decimal: str, spec: Datas
         prefix = names[0].removesuffix("0")
         classes = tuple(name.removeprefix(prefix) for name in names)
     kind = "vote counts" if is_counts else "probabilities"
-    return Labels(classes, p, f"the {kind} in {listed(names, 4)}")
+    return ClassLabels(classes, p, f"the {kind} in {listed(names, 4)}")
 
 
 def are_counts(weights: np.ndarray) -> bool:
