@@ -53,7 +53,7 @@ TWO_ON_A_LINE = [lambda h, y: h[:, 0] * 2, lambda h, y: h[:, 1] * 3]
         *TWO_ON_A_LINE,
     ],
 )
-def test_the_written_function_is_the_live_one(function):
+def test_the_written_function_computes_what_the_live_one_does(function):
     h, y = normal(9, 3), torch.arange(9) % 3
     assert torch.equal(capture(function).load()(h, y), function(h, y))
     assert capture(function).essence() == capture(function).essence()
@@ -61,6 +61,20 @@ def test_the_written_function_is_the_live_one(function):
 
 def test_an_outer_value_is_part_of_the_id():
     assert capture(scaled(2.0)).essence() != capture(scaled(3.0)).essence()
+
+
+def test_the_written_source_stays_the_same_since_ids_hash_it():
+    factor = 2.0
+    written = capture(lambda h, y: factor * h[:, 0])
+    assert written.source.splitlines() == [
+        "import importlib",
+        "def make_0():",
+        "    factor = float('2.0')",
+        "    return lambda h, y: factor * h[:, 0]",
+        "_0 = make_0()",
+        "_0.__defaults__, _0.__kwdefaults__ = tuple([None, None])",
+        "captured = _0",
+    ]
 
 
 def test_what_cannot_be_written_out_is_refused_with_a_cure():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hbounds import __version__
-from hbounds.core.errors import exit_status, prepare_stdout
+from hbounds.core.console import exit_status, prepare_stdout
 
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
 _TARGET = (

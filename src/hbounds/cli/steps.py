@@ -7,7 +7,8 @@ import socket
 import sys
 from pathlib import Path
 
-from hbounds.core.errors import InputError, Terminated, Unsound, exit_status
+from hbounds.core.console import exit_status
+from hbounds.core.errors import InputError, Terminated, Unsound
 from hbounds.core.files import write_text
 from hbounds.reporting.views import VIEWS, build_view
 from hbounds.store.migration.unclaimed import supersede

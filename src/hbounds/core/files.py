@@ -1,4 +1,4 @@
-"""Writing files so that a reader sees the old one or the new one, never a part."""
+"""Writing files atomically, reading back stored JSON, and hashing files and values."""
 
 import hashlib
 import json
@@ -11,14 +11,18 @@ from typing import Any, BinaryIO
 
 from hbounds.core.errors import InputError
 
-ID = "h" + "[0-9a-f]" * 15  # the glob of a `digest`
+_ID_DIGITS = 15
+ID = "h" + "[0-9a-f]" * _ID_DIGITS  # the glob of a `digest`
+_PART = "." + "[0-9a-f]" * 32 + ".part"  # the glob of a file that `atomic` is still writing
 
 
 @contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """A stream that becomes `path` once it is whole. Two writers are harmless.
+    """A stream that is renamed to `path` once it is whole.
 
-    Unless it is a mere copy, it must be `durable`: on the disk before it takes that name.
+    So a reader sees the old file or the new one, never a part, and two writers are harmless.
+    A `durable` file is on the disk before the rename, and so survives a power cut. Only a copy of
+    something that is stored elsewhere may do without that.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
@@ -29,7 +33,7 @@ def atomic(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
             if durable:
                 os.fsync(stream.fileno())
         scratch.replace(path)
-    except OSError as error:
+    except OSError as error:  # name the file that the user knows, not the scratch file
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         scratch.unlink(missing_ok=True)
@@ -45,7 +49,10 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def stored_json(path: Path, cure: str = "delete it, and run the sweep again") -> Iterator[Any]:
-    """What hbounds wrote there. If the block cannot make sense of that, the file is damaged."""
+    """The value of a JSON file that hbounds wrote.
+
+    If it does not parse, or the block fails on its structure, the file is reported as damaged.
+    """
     try:
         yield json.loads(path.read_bytes())
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -53,16 +60,18 @@ def stored_json(path: Path, cure: str = "delete it, and run the sweep again") ->
 
 
 def remove_parts(folder: Path) -> None:
-    """Those that a writer left when it was killed."""
-    for part in folder.rglob(f".{'[0-9a-f]' * 32}.part"):
+    """Delete the scratch files that `atomic` left under `folder` when its process was killed."""
+    for part in folder.rglob(_PART):
         part.unlink(missing_ok=True)
 
 
 def sha256(path: Path) -> str:
+    """The SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def digest(value: object) -> str:
     """A short id for plain JSON values. The letter keeps it from being read as a number."""
-    return "h" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:15]
+    text = json.dumps(value, sort_keys=True)
+    return "h" + hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]

@@ -1,4 +1,4 @@
-"""The scores that a hypothesis set can reach."""
+"""The range of the scores that a hypothesis set's members take at each point."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,13 @@ from hbounds.core.interval import Interval
 
 @dataclass(frozen=True)
 class ScoreRange:
-    """How far a set's scores range at each point.
+    """At a point x, the members' scores fill the box [−s(x), s(x)]^c. This holds s for n points.
 
-    `over_ball` is s_γ(x), the range at the point of the perturbation set nearest the origin, and
-    is s(x) without an adversary. `constant` is s(0), which the constant members attain everywhere.
-    It is None for a set that declares no range; `over_ball` is then [0, ∞].
+    Attributes:
+        over_ball: s_γ(x), [n]: the value of s at the point of x's perturbation set that is nearest
+            the origin. Without an adversary it is s(x). It is [0, ∞] if the set declares no range.
+        constant: s(0), the range of the constant members, or None if the set declares no range.
+        adversarial: whether γ > 0.
     """
 
     over_ball: Interval

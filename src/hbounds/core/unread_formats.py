@@ -18,15 +18,13 @@ _ONNX_TO_SAFETENSORS = (
 
 
 def refuse_hdf5_or_onnx(path: str, start: bytes) -> None:
-    """`start` is the file's first bytes."""
+    """Raise an InputError if the file, whose first bytes are `start`, is HDF5 or ONNX."""
     if start.startswith(_HDF5_MARKS):
         raise InputError(
             f"{path} is HDF5, which hbounds does not read; a table from pandas can be saved with "
             f"`to_parquet`, and this converts arrays: {_command(_HDF5_TO_NPZ, path, '.npz')}"
         )
-    # ONNX has no mark. It begins with its version, as field 1 of a protocol buffer.
-    like_onnx = start[:1] == b"\x08" and start[2:3] == b"\x12" and start[8:9] != b"{"
-    if path.lower().endswith(".onnx") or like_onnx:
+    if path.lower().endswith(".onnx") or _starts_like_onnx(start):
         raise InputError(
             f"{path} is an ONNX model, which hbounds does not read; give the network as a "
             "`factory`, with the `weights` that this converts: "
@@ -34,5 +32,14 @@ def refuse_hdf5_or_onnx(path: str, start: bytes) -> None:
         )
 
 
+def _starts_like_onnx(start: bytes) -> bool:
+    """ONNX has no mark, but begins with fields 1 and 2 of a protocol buffer."""
+    has_both_fields = start[:1] == b"\x08" and start[2:3] == b"\x12"
+    is_safetensors = start[8:9] == b"{"  # whose first 8 bytes, a length, may be anything
+    return has_both_fields and not is_safetensors
+
+
 def _command(program: str, path: str, suffix: str) -> str:
-    return shlex.join(["python", "-c", program, path, str(Path(path).with_suffix(suffix))])
+    """The shell command that runs `program` from `path` to its namesake with another suffix."""
+    converted = Path(path).with_suffix(suffix)
+    return shlex.join(["python", "-c", program, path, str(converted)])

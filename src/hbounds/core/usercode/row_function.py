@@ -7,25 +7,37 @@ from torch import Tensor
 
 from hbounds.core.errors import InputError
 
+# Generous, since a kernel may add in another order when the batch has another size.
+_RELATIVE_TOLERANCE = 1e-4
+
 
 @torch.no_grad()
 def require_row_function(name: str, function: Callable[..., Tensor], *inputs: Tensor) -> None:
-    """`function` maps `inputs`, whose first axis is the rows, to an output for each row."""
-    whole, half = function(*inputs), (len(inputs[0]) + 1) // 2
-    # Generous, since a kernel may add in another order when the batch has another size.
-    slack = 1e-4 * float(whole.nan_to_num(0.0, 0.0, 0.0).abs().median())
+    """Raise an InputError if a row's output changes between calls, or with the rest of its batch.
 
-    def same(rows: Tensor) -> bool:
-        again = function(*(part[rows] for part in inputs))
-        return torch.allclose(again, whole[rows], 1e-4, slack, equal_nan=True)
+    `function` maps `inputs`, whose first axis is the rows, to an output for each row.
+    """
+    expected = function(*inputs)
+    finite = expected.nan_to_num(nan=0.0, posinf=0.0, neginf=0.0)
+    tolerance = _RELATIVE_TOLERANCE * float(finite.abs().median())
 
-    rows = torch.arange(len(whole), device=whole.device)
-    if not all(same(rows) for _ in range(2)):
-        raise InputError(
-            f"{name} is not one fixed function of a row: two calls on the same rows differ. "
-            "Look for random numbers or state; F.dropout needs training=self.training"
+    def agrees_on(rows: Tensor) -> bool:
+        found = function(*(tensor[rows] for tensor in inputs))
+        return torch.allclose(
+            found, expected[rows], rtol=_RELATIVE_TOLERANCE, atol=tolerance, equal_nan=True
         )
-    if not (same(rows[:half]) and same(rows.flip(0))):
+
+    all_rows = torch.arange(len(expected), device=expected.device)
+    for _ in range(2):
+        if not agrees_on(all_rows):
+            raise InputError(
+                f"{name} is not one fixed function of a row: two calls on the same rows differ. "
+                "Look for random numbers or state; F.dropout needs training=self.training"
+            )
+
+    first_half = all_rows[: (len(all_rows) + 1) // 2]
+    reversed_rows = all_rows.flip(0)
+    if not (agrees_on(first_half) and agrees_on(reversed_rows)):
         raise InputError(
             f"{name} is not one fixed function of a row: a row's value depends on the rest of its "
             "batch. Look for batch statistics, as in batch norm with track_running_stats=False"

@@ -1,4 +1,4 @@
-"""A user's function: in a file and frozen when the config is read, or live in this process."""
+"""A user's function: frozen from its file when the config is read, or live in this process."""
 
 import ast
 import inspect
@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from hbounds.core.errors import InputError, is_out_of_memory, unknown
-from hbounds.core.usercode.imports import File, Importer, array_files, own_imports, read_source
+from hbounds.core.usercode.importer import Importer
+from hbounds.core.usercode.imports import FrozenModule, array_files, own_imports, read_source
 
 
 class Code:
+    """A function of the user's. `str` gives the name by which messages call it."""
+
     def load(self) -> Callable[..., Any]:
+        """The function itself."""
         raise NotImplementedError
 
     def defaults(self) -> dict[str, Any]:
@@ -23,32 +27,37 @@ class Code:
         raise NotImplementedError
 
     def running(self) -> AbstractContextManager[Any]:
-        """What must be in place while the code runs."""
+        """The context in which the function must be called."""
         return nullcontext()
 
     @contextmanager
     def blamed(self, what: str) -> Iterator[None]:
-        """Run the user's code, and turn its failure into a message that names it."""
+        """`running`, with any failure turned into the InputError "<code> <what>: <cause>"."""
         try:
             with self.running():
                 yield
         except (Exception, SystemExit) as error:
-            if is_out_of_memory(error):  # a smaller batch may fit
+            if is_out_of_memory(error):  # no fault of the code: a smaller batch may fit
                 raise
             raise InputError(f"{self} {what}: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
 class UserCode(Code):
-    """Jobs run `source` and `imports`, never the files, so that an edit cannot reach a queued job.
+    """A function as text. Jobs run that, never the files, so an edit cannot reach a queued job.
 
-    `arrays` holds the SHA-256 of each file that the code reads.
+    Attributes:
+        path: the file that it was read from.
+        function: its name in that file.
+        source: the file's text.
+        imports: the user's other modules that it needs.
+        arrays: the SHA-256 of each data file that the code reads.
     """
 
     path: str
     function: str
     source: str
-    imports: tuple[File, ...] = ()
+    imports: tuple[FrozenModule, ...] = ()
     arrays: tuple[str, ...] = ()
 
     @classmethod
@@ -62,30 +71,41 @@ class UserCode(Code):
 
     @classmethod
     def of(cls, path: Path, function: str, source: str) -> "UserCode":
-        reachable = _reachable(source, function)
+        """Freeze a `function` of `source`, as if that were the text of the file `path`."""
+        reachable = _reachable_source(source, function)
         imports = own_imports(reachable, path.parent)
-        arrays = array_files([("", str(path), reachable), *imports])
+        main_module = ("", str(path), reachable)
+        arrays = array_files([main_module, *imports])
         return cls(str(path), function, source, imports, arrays)
 
     def __str__(self) -> str:
         return f"{self.path}:{self.function}"
 
     def essence(self) -> str:
-        """The code that the function can reach: no comments, and no unrelated functions."""
+        """The text that ids hash: all that the function can reach, in a standard form.
+
+        An edit to a comment, to the layout or to an unrelated function leaves it as it is.
+        """
         return _essence(self)
 
     def defaults(self) -> dict[str, Any]:
-        """Read without importing the file."""
-        found = {}
-        for node in ast.parse(self.source).body:
-            if isinstance(node, ast.FunctionDef) and node.name == self.function:
-                spec = node.args
-                pairs = [
-                    *zip(reversed(spec.args), reversed(spec.defaults), strict=False),
-                    *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
-                ]
-                found = {a.arg: v.value for a, v in pairs if isinstance(v, ast.Constant)}
-        return found
+        """Read from the syntax, since importing the file would import PyTorch."""
+        definitions = [
+            node
+            for node in ast.parse(self.source).body
+            if isinstance(node, ast.FunctionDef) and node.name == self.function
+        ]
+        if not definitions:
+            return {}
+        arguments = definitions[-1].args
+        # Positional defaults belong to the last arguments.
+        positional = zip(reversed(arguments.args), reversed(arguments.defaults), strict=False)
+        keyword_only = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+        return {
+            argument.arg: default.value
+            for argument, default in [*positional, *keyword_only]
+            if isinstance(default, ast.Constant)
+        }
 
     def running(self) -> Importer:
         return _importer(self.path, self.source, self.imports, self.arrays)
@@ -107,7 +127,7 @@ class LiveCode(Code):
     function: Callable[..., Any]
 
     def __str__(self) -> str:
-        function = getattr(self.function, "func", self.function)
+        function = getattr(self.function, "func", self.function)  # inside a `functools.partial`
         return getattr(function, "__name__", type(function).__name__)
 
     def load(self) -> Callable[..., Any]:
@@ -115,44 +135,59 @@ class LiveCode(Code):
 
     def defaults(self) -> dict[str, Any]:
         try:
-            known = inspect.signature(self.function).parameters.values()
+            parameters = inspect.signature(self.function).parameters
         except ValueError:  # it is written in C
             return {}
-        return {p.name: p.default for p in known if isinstance(p.default, int | float | str)}
+        return {
+            name: parameter.default
+            for name, parameter in parameters.items()
+            if isinstance(parameter.default, int | float | str)
+        }
+
+
+def forget_imports() -> None:
+    """Have the user's files imported anew when they are next used."""
+    _importer.cache_clear()
 
 
 @cache
 def _essence(code: UserCode) -> str:
-    imported = (f"# {name}\n{ast.unparse(ast.parse(text))}" for name, _, text in code.imports)
-    own = _reachable(code.source, code.function)
-    return "\n".join(filter(None, [code.function, own, *imported, *code.arrays]))
+    """Cached, since every cell's id asks for it."""
+    parts = [code.function, _reachable_source(code.source, code.function)]
+    for name, _, source in code.imports:
+        without_comments = ast.unparse(ast.parse(source))
+        parts.append(f"# {name}\n{without_comments}")
+    parts.extend(code.arrays)
+    return "\n".join(part for part in parts if part)
 
 
 @cache
-def _reachable(source: str, function: str) -> str:
-    body = ast.parse(source).body
-    kept = [node for node in body if not isinstance(node, ast.FunctionDef) or node.decorator_list]
+def _reachable_source(source: str, function: str) -> str:
+    """`source` without its comments, and without the functions that `function` cannot reach."""
+    statements = ast.parse(source).body
+    # Anything but a plain `def` runs on import, so it may matter.
+    unreached = [
+        node for node in statements if isinstance(node, ast.FunctionDef) and not node.decorator_list
+    ]
     while True:
-        used = {n.id for node in kept for n in ast.walk(node) if isinstance(n, ast.Name)}
-        reached = [
-            node
-            for node in body
-            if node in kept
-            or (isinstance(node, ast.FunctionDef) and node.name in {function, *used})
-        ]
-        if len(reached) == len(kept):
-            return "\n".join(map(ast.unparse, reached))
-        kept = reached
+        kept = [node for node in statements if node not in unreached]
+        used = {function}.union(*(names_in(node) for node in kept))
+        if not any(node.name in used for node in unreached):
+            return "\n".join(ast.unparse(node) for node in kept)
+        unreached = [node for node in unreached if node.name not in used]
+
+
+def names_in(node: ast.AST) -> set[str]:
+    """The variables that some syntax mentions."""
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
 @cache
-def _importer(path: str, source: str, imports: tuple[File, ...], arrays: object) -> Importer:
-    """One for each version of the code and of the arrays that it may load on import."""
-    if (folder := str(Path(path).parent)) not in sys.path:
+def _importer(
+    path: str, source: str, imports: tuple[FrozenModule, ...], arrays: tuple[str, ...]
+) -> Importer:
+    """One for each version of the code, and of the `arrays`, which it may load on import."""
+    folder = str(Path(path).parent)
+    if folder not in sys.path:
         sys.path.append(folder)  # for an import whose name is computed, and so was not frozen
     return Importer(path, source, imports)
-
-
-def forget_imports() -> None:
-    """A user's files are then imported anew when they are next used."""
-    _importer.cache_clear()

@@ -1,4 +1,7 @@
-"""Seeing which of a user's files their code reads, whatever it calls them."""
+"""Finding the data files that a user's code reads, by Python's audit hook for `open` (PEP 578).
+
+The bytes of those files count as part of the code, so that an edit to one retrains its cells.
+"""
 
 import os
 import sys
@@ -11,25 +14,38 @@ from typing import Any
 from hbounds.core.usercode.imports import is_installed
 from hbounds.core.usercode.source import forget_imports
 
-_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
-_opened: list[tuple[Any, int]] = []
+_SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
+_opened: list[tuple[Any, int]] = []  # the path or descriptor, and the flags, of each `open`
 
 
 @contextmanager
 def files_read(folder: Path) -> Iterator[set[Path]]:
-    """The set is filled on leaving. `folder` is the code's. The hook lasts for the process."""
-    _listen()
-    forget_imports()
+    """The user's files that the block read and did not write. The set is filled on leaving.
+
+    `folder` holds the user's code.
+    """
+    _install_hook()
+    forget_imports()  # code that reads a file on import must be imported inside the block
     _opened.clear()
     found: set[Path] = set()
     yield found
-    opened = [(Path(os.fsdecode(f)).absolute(), at) for f, at in _opened if not isinstance(f, int)]
-    written = {file for file, flags in opened if flags & (os.O_WRONLY | os.O_RDWR)}
-    found |= {file for file, _ in opened if file not in written and _is_own(file, folder)}
+
+    opened = set()
+    written = set()
+    for name, flags in list(_opened):
+        if isinstance(name, int):
+            continue
+        file = Path(os.fsdecode(name)).absolute()
+        opened.add(file)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            written.add(file)
+    found.update(file for file in opened - written if _is_users_data(file, folder))
 
 
 @cache
-def _listen() -> None:
+def _install_hook() -> None:
+    """Once for the process, since an audit hook cannot be removed."""
+
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             _opened.append((arguments[0], arguments[2]))
@@ -37,12 +53,21 @@ def _listen() -> None:
     sys.addaudithook(hook)
 
 
-def _is_own(file: Path, folder: Path) -> bool:
-    """Not code, nor a file of the system's, a package's, or a library's hidden settings."""
+def _is_users_data(file: Path, folder: Path) -> bool:
+    """Whether it is neither code, nor the system's or a package's, nor in a hidden folder."""
     if file.suffix in (".py", ".pyc") or is_installed(str(file)) or not file.is_file():
         return False
-    homes = (home for home in (folder, Path.cwd()) if file.is_relative_to(home))
-    if (home := next(homes, None)) and home != home.parent:
-        file = file.relative_to(home)
-    hidden = any(part.startswith(".") and part != ".." for part in file.parent.parts)
-    return not (hidden or any(map(file.is_relative_to, _SYSTEM)))
+    file = _relative_to_project(file, folder)
+    # Libraries keep their settings and caches in hidden folders.
+    is_hidden = any(part.startswith(".") and part != ".." for part in file.parent.parts)
+    is_systems = any(file.is_relative_to(system) for system in _SYSTEM_FOLDERS)
+    return not (is_hidden or is_systems)
+
+
+def _relative_to_project(file: Path, folder: Path) -> Path:
+    """Without the project's own path, which may itself be hidden or under a system folder."""
+    for project in (folder, Path.cwd()):
+        if file.is_relative_to(project):
+            is_root = project == project.parent
+            return file if is_root else file.relative_to(project)
+    return file

@@ -15,7 +15,8 @@ from typing import Any
 import hbounds
 from hbounds.config.file import read_entries
 from hbounds.config.parsing import parse_config
-from hbounds.core.errors import InputError, prepare_stdout, under
+from hbounds.core.console import prepare_stdout
+from hbounds.core.errors import InputError, under
 from hbounds.core.files import digest, write_text
 from hbounds.pipeline.cluster.gpus import local_gpus, pytorch_can_use_them
 from hbounds.pipeline.cluster.slurm import watch_slurm
