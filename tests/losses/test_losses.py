@@ -49,7 +49,7 @@ def reference(name, h, y, T=1, u=1):
         }[family]()
 
 
-def reference_slope(name, h, y, step, **parameters):
+def reference_gradient(name, h, y, step, **parameters):
     """One-sided differences along each score."""
     with mpmath.workdps(50):
         moved = [[mpmath.mpf(v) + step * (i == j) for i, v in enumerate(h)] for j in range(len(h))]
@@ -68,20 +68,20 @@ def test_values_and_gradients_agree_with_the_definitions(name, c, ties):
     scores = (scores.round() if ties else scores).requires_grad_()
     values = loss(scores, labels)
     (automatic,) = torch.autograd.grad(values.sum(), scores)
-    own = torch.eye(c, dtype=torch.float64)[labels]
-    by_hand = loss.slope(scores.detach(), own)
-    torch.testing.assert_close(loss.on_one_hot(scores.detach(), own), values.detach())
+    one_hot_labels = torch.eye(c, dtype=torch.float64)[labels]
+    by_hand = loss.slope(scores.detach(), one_hot_labels)
+    torch.testing.assert_close(loss.on_one_hot(scores.detach(), one_hot_labels), values.detach())
     for row, (h, y) in enumerate(zip(scores.tolist(), labels.tolist(), strict=True)):
         assert values[row].item() == pytest.approx(float(reference(name, h, y)), abs=1e-12)
         if ties and name.endswith(("rho", "top_k_hinge")):
             continue  # at two corners at once, a non-convex loss has no subgradient
-        left, right = (reference_slope(name, h, y, mpmath.mpf(s)) for s in ("-1e-12", "1e-12"))
+        left, right = (reference_gradient(name, h, y, mpmath.mpf(s)) for s in ("-1e-12", "1e-12"))
         for gradient in (automatic[row], by_hand[row]):
             assert (gradient >= left.minimum(right) - 1e-9).all()
             assert (gradient <= left.maximum(right) + 1e-9).all()
 
 
-def test_peers_in_pytorch_agree():
+def test_the_sum_hinge_and_the_logistic_loss_agree_with_pytorch():
     scores, labels = normal(20, 5), torch.arange(20) % 5
     functional = torch.nn.functional
     expected = 5 * functional.multi_margin_loss(scores, labels, reduction="none")
@@ -100,7 +100,7 @@ def test_smooth_losses_are_accurate_at_extremes(name, T, dtype):
     values.sum().backward()
     for h, value, gradient in zip(rows, values, scores.grad, strict=True):
         assert value.item() == pytest.approx(float(reference(name, h, 0, T)), rel=1e-5, abs=1e-30)
-        expected = reference_slope(name, h, 0, mpmath.mpf("1e-15"), T=T)
+        expected = reference_gradient(name, h, 0, mpmath.mpf("1e-15"), T=T)
         torch.testing.assert_close(gradient.double(), expected, atol=1e-5, rtol=0)
 
 
@@ -116,12 +116,12 @@ def test_ties_go_to_the_highest_index():
     assert hb.predict(torch.tensor([[1.0, 1, 0], [0, 0, 0], [2, 1, 1]])).tolist() == [1, 2, 0]
 
 
-def test_the_margin_of_negative_scores():
+def test_the_margin_is_right_when_all_scores_are_negative():
     assert margin(torch.tensor([-1.0, -2, -3]), torch.tensor(0)) == 1
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_any_leading_axes_and_a_label_that_never_occurs(name):
+def test_a_loss_takes_any_leading_axes(name):
     scores, labels = normal(2, 2, 3), torch.tensor([[0, 2], [2, 0]])
     flat = hb.loss(name)(scores.reshape(4, 3), labels.flatten())
     torch.testing.assert_close(hb.loss(name)(scores, labels), flat.view(2, 2))
@@ -133,12 +133,46 @@ def test_an_attack_has_a_direction_where_the_loss_is_flat(name):
     assert ascent[1] > max(ascent[0], ascent[2], 1e-3)
 
 
+@pytest.mark.parametrize("name", ["sum/hinge", "sum/sq_hinge", "sum/exp", "sum/logistic"])
+def test_on_an_error_the_attack_on_a_convex_sum_loss_follows_its_gradient(name):
+    loss = hb.loss(name)
+    scores = torch.tensor([[0.0, 2.0, -0.5, -3.0]], dtype=torch.float64, requires_grad=True)
+    (gradient,) = torch.autograd.grad(loss(scores, torch.tensor([0])).sum(), scores)
+    ascent = loss.ascent(scores.detach(), torch.eye(4).double()[:1])
+    torch.testing.assert_close(ascent, gradient)
+
+
+def test_the_attack_on_a_c_loss_weighs_the_rivals_by_their_softmax_at_its_temperature():
+    scores = torch.tensor([[5.0, 2 * math.log(3), 0.0]])
+    ascent = hb.loss("c_loss", T=2).ascent(scores, torch.eye(3)[:1])[0]
+    assert (ascent / -ascent[0]).tolist() == pytest.approx([-1, 0.75, 0.25])
+
+
+def test_the_focused_attack_prefers_a_rival_on_the_ramp_to_one_past_the_cap():
+    scores = torch.tensor([[0.0, 4.0, -0.5]])
+    ascent = hb.loss("sum/rho").focused_ascent()(scores, torch.eye(3)[:1])[0]
+    assert ascent[2] > 10 * ascent[1] > 0
+    assert float(ascent.sum()) == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("q", [-0.5, 0.3])
+def test_a_comp_sum_loss_has_the_value_and_gradient_of_its_formula(q):
+    scores = normal(6, 4).requires_grad_()
+    labels = torch.arange(6) % 4
+    expected = (1 - scores.softmax(-1)[range(6), labels] ** q) / q
+    (gradient,) = torch.autograd.grad(expected.sum(), scores)
+    loss = hb.loss("comp_sum", tau=1 + q)
+    torch.testing.assert_close(loss(scores, labels), expected)
+    torch.testing.assert_close(loss.slope(scores.detach(), torch.eye(4).double()[labels]), gradient)
+
+
 rows = st.lists(st.floats(-20, 20), min_size=2, max_size=8)
 
 
 @quick
 @given(rows, st.floats(1e-3, 10), st.floats(0, 3))
-def test_proposition_11(row, T, u):
+def test_the_c_loss_is_within_t_log_c_of_the_hinge_and_below_the_coherence_loss(row, T, u):
+    """Proposition 11 of Zhang and others (2014)."""
     h, c = torch.tensor(row, dtype=torch.float64), len(row)
     hinge, smooth = hb.loss("margin_hinge", u=u), hb.loss("c_loss", T=T, u=u)
     wrong = torch.arange(c) != hb.predict(h)
@@ -150,19 +184,22 @@ def test_proposition_11(row, T, u):
 
 @quick
 @given(rows, st.floats(1e-3, 10), st.floats(0, 3))
-def test_proposition_12(row, T, u):
+def test_the_c_loss_tends_to_the_maximum_when_cold_and_to_the_mean_when_hot(row, T, u):
+    """Proposition 12 of Zhang and others (2014)."""
     h, c = torch.tensor(row, dtype=torch.float64), len(row)
-    own, y = torch.eye(c, dtype=torch.float64)[0], torch.tensor(0)
+    one_hot_labels, y = torch.eye(c, dtype=torch.float64)[0], torch.tensor(0)
     cold, warm, warmer, hot = (hb.loss("c_loss", T=t, u=u) for t in (1e-8, T, 1.5 * T, 1e7))
-    shifted = h + u * (1 - own) - h[0]
+    shifted = h + u * (1 - one_hot_labels) - h[0]
     assert warm(h, y) <= warmer(h, y) + 1e-12
     assert float(cold(h, y)) == pytest.approx(float(shifted.max()), abs=1e-6)
     assert float(hot(h, y)) - 1e7 * math.log(c) == pytest.approx(float(shifted.mean()), abs=1e-3)
     torch.testing.assert_close(
-        hot.slope(h, own) + own, torch.full_like(h, 1 / c), atol=1e-5, rtol=0
+        hot.slope(h, one_hot_labels) + one_hot_labels, torch.full_like(h, 1 / c), atol=1e-5, rtol=0
     )
     if shifted.topk(2).values.diff().abs() > 1e-4:
-        torch.testing.assert_close(cold.slope(h, own) + own, (shifted == shifted.max()).double())
+        torch.testing.assert_close(
+            cold.slope(h, one_hot_labels) + one_hot_labels, (shifted == shifted.max()).double()
+        )
 
 
 def test_a_loss_string_and_keywords_name_the_same_loss():
@@ -180,16 +217,19 @@ def test_a_loss_string_and_keywords_name_the_same_loss():
         ("logistic:T=2", "there are none"),
     ],
 )
-def test_a_bad_name_gets_its_cure(text, message):
+def test_a_bad_name_or_parameter_is_refused_with_its_cure(text, message):
     with pytest.raises(hb.InputError, match=message):
         hb.loss(text)
 
 
-def test_the_quick_form_follows_a_subclass_and_an_auxiliary_that_is_infinite_at_0():
+def test_the_one_hot_form_follows_a_subclass_and_an_auxiliary_that_is_infinite_at_0():
     class Doubled(SumLoss, keeps_declarations=True):
-        def of_terms(self, terms, is_own):
-            return 2 * super().of_terms(terms, is_own)
+        def of_terms(self, terms, label_mask):
+            return 2 * super().of_terms(terms, label_mask)
 
-    scores, own = torch.tensor([[2.0, 0, 1.5]]), torch.tensor([[1.0, 0, 0]])
-    assert Doubled(Hinge()).on_one_hot(scores, own) == 1
-    assert SumLoss(PlainAuxiliary(lambda t: t.relu().reciprocal())).on_one_hot(scores, own) == 2.5
+    scores, one_hot_labels = torch.tensor([[2.0, 0, 1.5]]), torch.tensor([[1.0, 0, 0]])
+    assert Doubled(Hinge()).on_one_hot(scores, one_hot_labels) == 1
+    assert (
+        SumLoss(PlainAuxiliary(lambda t: t.relu().reciprocal())).on_one_hot(scores, one_hot_labels)
+        == 2.5
+    )

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds.losses.base import PlainLoss, margin
 from hbounds.losses.spec import LossSpec
-from hbounds.losses.user import try_out
+from hbounds.losses.user import false_declarations, try_out
 
 SCORES = torch.tensor([[2.0, 0.5, -1.0], [0.0, 1.0, 5.0]], dtype=torch.float64)
 LABELS = torch.tensor([1, 2])
@@ -100,7 +101,7 @@ def test_a_faulty_minimum_is_named(write, name, message):
         ("def ff(h, y): ...", "did you mean 'ff'"),
     ],
 )
-def test_a_faulty_loss_gets_its_file_and_the_cause(write, source, message):
+def test_a_faulty_loss_is_refused_with_its_file_and_the_cause(write, source, message):
     with pytest.raises(hb.InputError, match=rf"mine\.py.*{message}"):
         spec = LossSpec.parse(f"{write(source)}:f")
         try_out(spec.build(), spec.code, 3)
@@ -119,6 +120,21 @@ def test_a_faulty_auxiliary_is_refused(write, body, message):
     path = write(f"def phi(t):\n    return {body}")
     with pytest.raises(hb.InputError, match=rf"mine\.py:phi .*{message}"):
         hb.loss(f"sum/{path}:phi")
+
+
+@pytest.mark.parametrize(
+    ("function", "false_claims"),
+    [
+        (lambda h, y: (-margin(h, y)).exp(), []),
+        (lambda h, y: (-margin(h, y)).sigmoid(), ["convex"]),
+        (lambda h, y: -margin(h, y), ["non_negative"]),
+        (lambda h, y: (1 + y) * (1 - margin(h, y)).relu(), ["order_preserving"]),
+        (lambda h, y: h.gather(1, y[:, None])[:, 0].exp(), ["order_preserving"]),
+    ],
+)
+def test_the_trial_finds_exactly_the_false_declarations(function, false_claims):
+    loss = PlainLoss(function, declares=("convex", "non_negative", "order_preserving"))
+    assert false_declarations(loss, classes=3) == false_claims
 
 
 def test_a_missing_file_is_named(tmp_path):
