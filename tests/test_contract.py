@@ -80,7 +80,7 @@ def test_every_kind_of_set_is_tried():
 def test_a_loss_is_what_it_declares(name):
     loss, h = EVERY_LOSS[name], 2 * normal(400, 3)
     values, labels = loss.for_each_label(h), torch.arange(400) % 3
-    own = torch.eye(3).double()[labels]
+    one_hot_labels = torch.eye(3).double()[labels]
     if loss.non_negative:
         assert values.min() >= 0
     if loss.convex:
@@ -94,14 +94,16 @@ def test_a_loss_is_what_it_declares(name):
         torch.testing.assert_close(loss.for_each_label(h + 1), values)
     if loss.termwise:
         terms = loss.terms(h, labels)
-        torch.testing.assert_close(loss.of_terms(terms, own > 0), loss(h, labels))
-        assert (loss.of_terms(terms + normal(400, 3).abs(), own > 0) <= loss(h, labels)).all()
+        torch.testing.assert_close(loss.of_terms(terms, one_hot_labels > 0), loss(h, labels))
+        assert (
+            loss.of_terms(terms + normal(400, 3).abs(), one_hot_labels > 0) <= loss(h, labels)
+        ).all()
     if loss.margin_based:
-        lead = own * margin(h, labels)[:, None]
+        lead = one_hot_labels * margin(h, labels)[:, None]
         torch.testing.assert_close(loss(lead, labels), loss(h, labels))
     free = h.clone().requires_grad_()
     (expected,) = torch.autograd.grad(loss(free, labels).sum(), free)
-    torch.testing.assert_close(loss.slope(h, own), expected)
+    torch.testing.assert_close(loss.slope(h, one_hot_labels), expected)
 
 
 @pytest.mark.parametrize("name", EVERY_LOSS)
@@ -116,7 +118,7 @@ def test_the_minimum_contains_that_of_a_grid(name):
 
 
 @pytest.mark.parametrize("name", ["subclass", "bare", "plain"])
-def test_a_new_loss_is_assumed_to_be_nothing(name):
+def test_nothing_is_assumed_of_a_new_loss(name):
     loss = EVERY_LOSS[name]
     claims = ("convex", "order_preserving", "non_negative", "termwise", "solvable", "margin_based")
     assert not any(getattr(loss, claim) for claim in claims)
@@ -129,8 +131,8 @@ def test_a_loss_that_treats_labels_unequally_has_its_own_minimum_at_each_order_o
 
 
 def test_an_attack_scores_a_subclass_by_its_own_function():
-    scores, own = torch.tensor([[0.0, 0.5], [0.0, 0.5]]), torch.eye(2)
-    assert Weighted(Hinge()).on_one_hot(scores, own).tolist() == [4 * 1.5, 0.5]
+    scores, one_hot_labels = torch.tensor([[0.0, 0.5], [0.0, 0.5]]), torch.eye(2)
+    assert Weighted(Hinge()).on_one_hot(scores, one_hot_labels).tolist() == [4 * 1.5, 0.5]
 
 
 def test_a_subclass_can_keep_its_parents_declarations():
@@ -175,8 +177,8 @@ def test_no_certificate_is_beaten_by_a_grid_over_the_ball(hypothesis, name):
     for tensor in model.parameters.values():
         tensor.mul_(4)
     model = model.exactly_inside()
-    on = Distribution(x, p, hypothesis, Threat(2.0, 0.3))
-    found = measured(model, loss, on, EvaluationSettings(attack_steps=1))
+    distribution = Distribution(x, p, hypothesis, Threat(2.0, 0.3))
+    found = measured(model, loss, distribution, EvaluationSettings(attack_steps=1))
     ball = x + torch.linspace(-0.3, 0.3, 301, dtype=x.dtype)
     scores = model.scores(ball.reshape(1, -1, 1)).reshape(30, 301, 3).detach()
     leads = torch.stack([margin(scores, torch.full((30, 301), y)) for y in range(3)], -1)
@@ -192,9 +194,9 @@ def test_a_subclass_of_a_stack_inherits_neither_certificate_nor_gradients():
     relu = random_model(Relu(4), 2, 3)
     sine = SineStack(Relu(4), relu.norm, relu.parameters, relu.zero_sum)
     assert certifier_of(relu) is CERTIFIERS["relu"] and certifier_of(sine) is None
-    x, slope = normal(1, 5, 2).requires_grad_(), normal(1, 5, 3)
-    (expected,) = torch.autograd.grad(sine.scores(x), x, slope)
-    torch.testing.assert_close(sine.probe(x.detach(), None)(0 * x)[1](slope), expected)
+    x, score_gradient = normal(1, 5, 2).requires_grad_(), normal(1, 5, 3)
+    (expected,) = torch.autograd.grad(sine.scores(x), x, score_gradient)
+    torch.testing.assert_close(sine.probe(x.detach(), None)(0 * x)[1](score_gradient), expected)
 
 
 def test_a_new_set_trains_and_gets_no_theorem_and_no_exact_regret(tmp_path, monkeypatch):

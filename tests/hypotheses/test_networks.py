@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds.hypotheses.module import _shared_template
 from hbounds.pipeline.planning.planner import make_plan
 from tests.sweeps import TINY, sweep, write_config
 
@@ -94,9 +95,7 @@ def test_the_stored_model_is_the_whole_function_and_frozen_layers_stay(folder):
     hypotheses = modules("unseeded_buffer", "attribute", "batch_norm", "casts", "frozen")
     options = {"losses": "logistic", "seeds": [0, 1], "training": {"steps": 150, "lr": 0.05}}
     plan, tables = sweep(folder, hypotheses=hypotheses, **options)
-    from hbounds.hypotheses.module import _template
-
-    _template.cache_clear()  # as in another process
+    _shared_template.cache_clear()  # as in another process
     for row in tables.cells.itertuples():
         model, data = hb.load_model(plan.root, row.cell_id), hb.load_data(plan.root, row.cell_id)
         risk = hb.loss("logistic").conditional_risk(model(data.test_x).detach(), data.test_p).mean()
@@ -116,8 +115,8 @@ def test_code_that_works_in_place_changes_no_other_cell(folder, tmp_path_factory
     beside = cells.set_index("cell_id").loc[alone.cell_id]
     for column in ("clean_error", "surrogate_regret_hi", "target_risk_lo"):
         np.testing.assert_allclose(beside[column], alone[column], atol=1e-9)
-    own = cells.query("hypothesis == 'lin' and gamma == 0").surrogate_regret_hi
-    assert own.iloc[0] == pytest.approx(own.iloc[1], abs=1e-4)
+    same_loss = cells.query("hypothesis == 'lin' and gamma == 0").surrogate_regret_hi
+    assert same_loss.iloc[0] == pytest.approx(same_loss.iloc[1], abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hbounds.hypotheses.norms import BALLS
 from tests.models import NORMS, normal
 
 
-def limits(z, ball, row):
+def cvxpy_constraints(z, ball, row):
     inside = [cp.norm(z, ball.order) <= ball.radius]
     return inside + (
         [z >= ball.box[0][row].numpy(), z <= ball.box[1][row].numpy()] if ball.box else []
@@ -29,7 +29,7 @@ def test_projection_support_and_least_size_agree_with_cvxpy(norm, clip):
     )
     torch.testing.assert_close((v * ball.steepest(v)).sum(-1), support[:, 0])
     for row, target in enumerate(v.numpy()):
-        inside = limits(z, ball, row)
+        inside = cvxpy_constraints(z, ball, row)
         distance = cp.Problem(cp.Minimize(cp.norm(z - target)), inside).solve(cp.CLARABEL)
         assert float((projected[row] - v[row]).norm()) == pytest.approx(distance, abs=1e-6)
         assert ball.size(projected[row]) <= 0.9 + 1e-12
@@ -43,10 +43,10 @@ def test_projection_support_and_least_size_agree_with_cvxpy(norm, clip):
 @pytest.mark.parametrize("method", ["nearest_by_sorting", "nearest_by_newton"])
 def test_the_taxicab_projection_in_an_optimizers_metric_agrees_with_cvxpy(method):
     v = normal(6, 5) * torch.tensor([0, 0.05, 1, 1, 3, 30])[:, None]
-    ease, w = normal(6, 5, seed=1).exp(), cp.Variable(5)
-    found = getattr(BALLS[1.0](0.9), method)(v, ease)
+    step_sizes, w = normal(6, 5, seed=1).exp(), cp.Variable(5)
+    found = getattr(BALLS[1.0](0.9), method)(v, step_sizes)
     for row in range(6):
-        distance = cp.sum(cp.square(w - v[row].numpy()) / ease[row].numpy())
+        distance = cp.sum(cp.square(w - v[row].numpy()) / step_sizes[row].numpy())
         cp.Problem(cp.Minimize(distance), [cp.norm(w, 1) <= 0.9]).solve(cp.CLARABEL)
         assert found[row].numpy() == pytest.approx(w.value, abs=1e-4)
 
@@ -72,6 +72,33 @@ def test_a_point_inside_is_unchanged(norm):
 def test_a_zero_gradient_gives_no_step(norm):
     assert BALLS[norm](1).direction_(torch.zeros(2)).tolist() == [0, 0]
     assert BALLS[norm](1).steepest(torch.zeros(2)).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("norm", "expected"),
+    [(math.inf, [1, -1, 0]), (2.0, [5**-0.5, -2 * 5**-0.5, 0]), (1.0, [4 / 33, -4 * 32 / 33, 0])],
+)
+def test_an_attacks_step_is_as_worked_by_hand(norm, expected):
+    step = BALLS[norm](1).direction_(torch.tensor([1.0, -2.0, 0.0]))
+    assert step.tolist() == pytest.approx(expected)
+
+
+def test_a_coordinate_that_the_box_stops_does_not_take_the_whole_taxicab_step():
+    ball = BALLS[1.0](1, (torch.full((2,), -0.5), torch.full((2,), 0.5)))
+    step = ball.step_from_(torch.tensor([0.5, 0.0]), torch.tensor([100.0, -1.0]))
+    assert step.tolist() == [2, -2]
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("box", [None, (torch.tensor(-0.2), torch.tensor(0.1))])
+def test_no_method_of_a_ball_changes_its_argument(norm, box):
+    ball = BALLS[norm](0.3, box)
+    v = normal(4, 5).float()
+    ball.project_(v)
+    ball.nearest(v, v.abs())
+    ball.steepest(v)
+    ball.step_from_(v, v)
+    assert torch.equal(v, normal(4, 5).float())
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e30])

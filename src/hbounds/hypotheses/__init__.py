@@ -1,1 +1,1 @@
-"""Hypothesis sets, and stacks of their members."""
+"""Hypothesis sets, the balls of their norms, and stacks of their members."""

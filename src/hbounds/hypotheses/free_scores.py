@@ -1,4 +1,4 @@
-"""Members of the set of all functions, as a table of scores at the evaluation points."""
+"""Members of the set of all functions, each a table of scores at the evaluation points."""
 
 from typing import Any
 
@@ -10,14 +10,15 @@ from hbounds.hypotheses.stack import Constraint, Geometry, Stack
 
 
 class TableStack(Stack):
-    """`table` is [cells, n, c]. Its only input is the whole evaluation set, in order."""
+    """Its one parameter is `table`, [cells, n, c]. Its only input is all n points, in order."""
 
     @classmethod
     def draw(
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
         # No noise, so that identical points keep identical scores.
-        return {"table": torch.zeros(geometry.rows, geometry.classes, device="cpu").double()}
+        table = torch.zeros(geometry.rows, geometry.classes, dtype=torch.float64, device="cpu")
+        return {"table": table}
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:
@@ -26,10 +27,14 @@ class TableStack(Stack):
     def scores(self, x: Tensor) -> Tensor:
         table = self.parameters["table"]
         if x.shape[1] != table.shape[1]:
-            raise InputError("a model of kind `all` has scores at its evaluation points alone")
+            raise InputError(
+                "a model of kind `all` has scores at its evaluation points alone; "
+                "use another kind to score new rows"
+            )
         return table
 
     def constraints(self) -> dict[str, Constraint]:
+        """None that a risk can feel: a zero-sum loss centres the scores itself."""
         return {}
 
     def project_(self) -> None:

@@ -1,121 +1,177 @@
-"""Linear models and one-hidden-layer ReLU networks, with their gradients worked by hand."""
+"""Stacks of linear models, and of ReLU networks with one hidden layer.
+
+    linear   h(x) = weight·x + bias
+    ReLU     h(x) = outer·relu(weight·x + bias)
+
+Their backward passes are written out, which halves the time of a training step. `Stack` has the
+same methods by autograd, and the tests compare the two.
+"""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from hbounds.hypotheses.norms import BALLS, MaxBall, TaxicabBall
-from hbounds.hypotheses.stack import Constraint, Geometry, Probe, Stack
+from hbounds.hypotheses.norms import BALLS, Ball, MaxBall, TaxicabBall
+from hbounds.hypotheses.stack import Backward, Constraint, Geometry, Probe, Stack
 
 
-def apply(weight: Tensor, x: Tensor, offset: Tensor | None = None) -> Tensor:
-    """x·weightᵀ + offset: [cells, k, d] on [cells, n, d] gives [cells, n, k]."""
-    product = weight.bmm(x.mT).mT
-    return product if offset is None else product.add_(offset)
+@dataclass(frozen=True)
+class LayerDefaults:
+    """How a fresh member is drawn, and how fast it trains. The values are empirical.
+
+    Attributes:
+        weight_gain: a first-layer weight is normal with this deviation, over √d and its feature's
+            range. So a unit's input varies about as much whatever the data's units are.
+        largest_rate: the default learning rate where the features are few.
+        rate_times_features: otherwise the rate is this over d, since Adam moves every weight by
+            about the rate, and a unit's input by d times that.
+    """
+
+    weight_gain: float
+    largest_rate: float
+    rate_times_features: float
+
+    def rate(self, features: int) -> float:
+        return min(self.largest_rate, self.rate_times_features / features)
+
+
+_LINEAR_DEFAULTS = LayerDefaults(weight_gain=0.1, largest_rate=0.4, rate_times_features=6)
+_RELU_DEFAULTS = LayerDefaults(weight_gain=3.0, largest_rate=0.04, rate_times_features=2)
+_HIDDEN_BIAS = 0.3  # so that most units start active on most points
+_OUTER_GAIN = 0.1  # so that the scores start near 0
+
+
+def apply(weight: Tensor, x: Tensor) -> Tensor:
+    """Each cell's matrix on each of its points: [cells, k, d] and [cells, n, d] -> [cells, n, k].
+
+    It multiplies the transposes, so that the result has the layout of `points_fastest`.
+    """
+    return weight.bmm(x.mT).mT
 
 
 class AffineStack(Stack):
-    """Models that begin with `weight` [cells, k, d] and `bias` [cells, k]."""
+    """Models whose first layer is `weight` [cells, k, d] and `bias` [cells, k].
+
+    Each row of weights is at most W in the norm dual to the inputs', and each bias at most B.
+    """
 
     affine = True
 
+    def layers(self) -> list[dict[str, Constraint]]:
+        """The constraints, grouped by layer. Scaling a layer by t > 0 scales the scores by t."""
+        raise NotImplementedError
+
+    def _later_layers(self) -> Probe:
+        """The function from the first layer's output to the scores, with its backward pass."""
+        raise NotImplementedError
+
     def first_layer(self, x: Tensor) -> Tensor:
-        return apply(self.parameters["weight"], x, self.parameters["bias"][:, None])
+        """weight·x + bias, [cells, n, k]."""
+        return apply(self.parameters["weight"], x) + self.parameters["bias"][:, None]
 
     def scaled_weight(self, radii: Tensor | None) -> Tensor:
-        """The first layer as a perturbation z sees it."""
+        """The first layer's derivative in z at the input x + radii·z, [cells, k, d]."""
         weight = self.parameters["weight"]
         return weight if radii is None else weight * radii
 
     def probe(self, x: Tensor, radii: Tensor | None, dtype: torch.dtype | None = None) -> Probe:
-        """With a `dtype`, z and its gradient are of that type; the clean part keeps its own."""
-        clean, rest = self.first_layer(x), self._rest()
+        """The first layer is linear, so its value at x is computed once for all z.
+
+        With a `dtype`, z, its gradient and the products with them are of that type. The value at
+        x keeps its own.
+        """
+        at_x = self.first_layer(x)
         weight = self.scaled_weight(radii).to(dtype or x.dtype)
-        transposed = weight.mT.contiguous()
+        transposed_weight = weight.mT.contiguous()
+        later_layers = self._later_layers()
 
-        def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-            scores, back = rest(apply(weight, z).to(x.dtype).add_(clean))
-            return scores, lambda slope: apply(transposed, back(slope).to(weight.dtype))
+        def forward(z: Tensor) -> tuple[Tensor, Backward]:
+            change = apply(weight, z).to(x.dtype)
+            scores, to_first_layer = later_layers(change + at_x)
 
-        return at
+            def backward(score_gradient: Tensor) -> Tensor:
+                first_gradient = to_first_layer(score_gradient)
+                return apply(transposed_weight, first_gradient.to(weight.dtype))
 
-    def _rest(self) -> Probe:
-        """What follows the first layer. It may overwrite its input."""
-        raise NotImplementedError
+            return scores, backward
 
-    def _first_layer_gradients(self, x: Tensor, slope: Tensor) -> dict[str, Tensor]:
-        narrow = x.shape[-1] < min(8, slope.shape[-1])  # MKL is slow at a product of few columns
-        return {"weight": x.mT.bmm(slope).mT if narrow else slope.mT.bmm(x), "bias": slope.sum(1)}
-
-    def _first_layer_constraints(self, centred: bool) -> dict[str, Constraint]:
-        balls = BALLS[BALLS[self.norm].dual_order](self.hypothesis.W), MaxBall(self.hypothesis.B)
-        return {"weight": Constraint(balls[0], centred), "bias": Constraint(balls[1], centred)}
-
-    def layers(self) -> list[dict[str, Constraint]]:
-        """Each layer's constraints. Its positive multiples make the same decisions."""
-        raise NotImplementedError
+        return forward
 
     def constraints(self) -> dict[str, Constraint]:
-        return {name: bound for layer in self.layers() for name, bound in layer.items()}
+        return {name: constraint for layer in self.layers() for name, constraint in layer.items()}
 
     def rows(self, name: str) -> Tensor:
-        """A parameter as [cells, k, ·]."""
+        """A view of a parameter as rows [cells, k, ·]. A bias has rows of length 1."""
         return torch.atleast_3d(self.parameters[name])
 
-    @cached_property
-    def centring(self) -> Tensor:
-        return self.parameters["weight"].new_tensor(self.zero_sum)[:, None, None]
-
     def project_(self) -> None:
-        """Into the set. Under zero sums that is the nearest member only if the set is near."""
+        """Into the set. Under a zero sum, that is the nearest member only if the set is near."""
         for layer in self.layers():
             for name, (ball, centred) in layer.items():
-                rows, centred = self.rows(name), centred and any(self.zero_sum)
-                if centred:
-                    rows.sub_(rows.mean(1, keepdim=True) * self.centring)
-                if math.isfinite(ball.radius):
+                rows = self.rows(name)
+                if centred and any(self.zero_sum):
+                    rows.copy_(_project_with_zero_sums(rows, ball, self.zero_sum))
+                elif math.isfinite(ball.radius):
                     rows.copy_(ball.project_(rows))
-                if centred and math.isfinite(ball.radius):
-                    # Centring again may leave the ball a little; one common factor keeps the sum.
-                    rows.sub_(rows.mean(1, keepdim=True) * self.centring)
-                    excess = ball.size(rows).amax(1, keepdim=True) / (ball.radius or 1)
-                    rows.div_(excess.clamp_(min=1) ** self.centring)
 
-    def stretched(self, hypothesis: Any, zero_sum: bool, most: float) -> Self:
-        """Members of that set which decide as these do, with scores up to `most` times as large."""
+    def stretched(self, hypothesis: Any, zero_sum: bool, largest_factor: float) -> Self:
+        """Members of another set of this kind, which make the same decisions as these.
+
+        Their scores are these times the largest factor that the set allows, up to `largest_factor`.
+        """
         flags = (zero_sum,) * len(self)
         stack = replace(self.to(torch.float64), hypothesis=hypothesis, zero_sum=flags)
-        for layer in (layers := stack.layers()):
-            factor = stack.centring.new_full((len(self), 1, 1), most ** (1 / len(layers)))
-            for name, (ball, centred) in layer.items():
-                rows = stack.rows(name)
-                rows.sub_(rows.mean(1, keepdim=True) if centred and zero_sum else 0)
-                factor = factor.fmin(ball.radius / ball.size(rows).amax(1, keepdim=True))
-            for name in layer:
-                stack.rows(name).mul_(factor)
+        layers = stack.layers()
+        for layer in layers:
+            stack._rescale_layer_(layer, largest_factor ** (1 / len(layers)))
         return stack.exactly_inside()
+
+    def _rescale_layer_(self, layer: dict[str, Constraint], largest_factor: float) -> None:
+        """Multiply each cell's layer by the largest factor that keeps all its rows in bounds."""
+        factor = self.parameters["weight"].new_full((len(self), 1, 1), largest_factor)
+        for name, (ball, centred) in layer.items():
+            rows = self.rows(name)
+            if centred and all(self.zero_sum):
+                rows.sub_(rows.mean(1, keepdim=True))
+            largest_norm = ball.size(rows).amax(1, keepdim=True)
+            factor = factor.fmin(ball.radius / largest_norm)  # `fmin` passes over the NaN of 0/0
+        for name in layer:
+            self.rows(name).mul_(factor)
+
+    def _first_layer_constraints(self, centred: bool) -> dict[str, Constraint]:
+        return {
+            "weight": Constraint(_dual_ball(self.norm, self.hypothesis.W), centred),
+            "bias": Constraint(MaxBall(self.hypothesis.B), centred),
+        }
 
 
 class LinearStack(AffineStack, keeps_declarations=True):
+    """h(x) = weight·x + bias, with `weight` [cells, c, d] and `bias` [cells, c]."""
+
     @classmethod
     def draw(
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        return _first_layer(geometry.classes, 0.1, geometry, generator)
+        gain = _LINEAR_DEFAULTS.weight_gain
+        weight, bias = _draw_first_layer(geometry.classes, gain, geometry, generator)
+        return {"weight": weight, "bias": bias}
 
     @classmethod
-    def favouring(cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor) -> dict[str, Tensor]:
-        signs, (weight, bias) = 2 * own - 1, _rising_at(x, hypothesis, norm)
+    def favouring(
+        cls, hypothesis: Any, norm: float, x: Tensor, favoured: Tensor
+    ) -> dict[str, Tensor]:
+        """The favoured labels score a unit that is positive around x, and the rest its negative."""
+        weight, bias = _positive_unit(x, hypothesis, norm)
+        signs = 2 * favoured - 1
         return {"weight": signs[:, None] * weight, "bias": signs * bias}
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:
-        return min(0.4, 6 / features)
+        return _LINEAR_DEFAULTS.rate(features)
 
     def scores(self, x: Tensor) -> Tensor:
         return self.first_layer(x)
@@ -123,43 +179,60 @@ class LinearStack(AffineStack, keeps_declarations=True):
     def layers(self) -> list[dict[str, Constraint]]:
         return [self._first_layer_constraints(centred=True)]
 
-    def _rest(self) -> Probe:
-        return lambda scores: (scores, lambda slope: slope)
+    def _later_layers(self) -> Probe:
+        def identity(scores: Tensor) -> tuple[Tensor, Backward]:
+            return scores, lambda score_gradient: score_gradient
 
-    def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-        return self._first_layer_gradients(x, slope(self.scores(x)))
+        return identity
+
+    def gradients(self, x: Tensor, loss_gradient: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        return _first_layer_gradients(x, loss_gradient(self.scores(x)))
 
 
 class ReluStack(AffineStack, keeps_declarations=True):
-    """`outer` is [cells, c, hidden], whether the labels share their units or not."""
+    """h(x) = outer·relu(weight·x + bias), with each row of `outer` at most Λ in ℓ1.
+
+    `weight` is [cells, units, d], `bias` [cells, units] and `outer` [cells, c, hidden]. If the
+    labels share their units, there are `hidden` of them. Otherwise there are c·`hidden`, and row y
+    of `outer` weighs the y-th group.
+    """
 
     @classmethod
     def draw(
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        first = _first_layer(hypothesis.width(geometry.classes), 3.0, geometry, generator)
-        first["bias"] += 0.3  # most units start alive on most points
-        shape = (geometry.classes, hypothesis.hidden)
-        outer = torch.randn(shape, generator=generator, dtype=torch.float64, device="cpu")
-        return first | {"outer": outer * 0.1 / math.sqrt(hypothesis.hidden)}
+        units = hypothesis.width(geometry.classes)
+        weight, bias = _draw_first_layer(units, _RELU_DEFAULTS.weight_gain, geometry, generator)
+        noise = _draw_normal(geometry.classes, hypothesis.hidden, generator)
+        outer = noise * _OUTER_GAIN / math.sqrt(hypothesis.hidden)
+        return {"weight": weight, "bias": bias + _HIDDEN_BIAS, "outer": outer}
 
     @classmethod
-    def favouring(cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor) -> dict[str, Tensor]:
-        units, (weight, bias) = hypothesis.width(len(own)), _rising_at(x, hypothesis, norm)
-        outer = (2 * own - 1)[:, None] * min(hypothesis.Lambda, 1.0) / hypothesis.hidden
-        first = {"weight": weight.expand(units, -1), "bias": x.new_full((units,), bias)}
-        return first | {"outer": outer.expand(-1, hypothesis.hidden)}
+    def favouring(
+        cls, hypothesis: Any, norm: float, x: Tensor, favoured: Tensor
+    ) -> dict[str, Tensor]:
+        """Every unit is positive around x. The favoured labels add them, and the rest subtract."""
+        weight, bias = _positive_unit(x, hypothesis, norm)
+        units = hypothesis.width(len(favoured))
+        signs = 2 * favoured - 1
+        outer = signs[:, None] * min(hypothesis.Lambda, 1.0) / hypothesis.hidden
+        return {
+            "weight": weight.expand(units, -1),
+            "bias": x.new_full((units,), bias),
+            "outer": outer.expand(-1, hypothesis.hidden),
+        }
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:
-        return min(0.04, 2 / features)
+        return _RELU_DEFAULTS.rate(features)
 
     def second_layer(self) -> Tensor:
-        """[cells, c, units]; block diagonal where each label has its own units."""
+        """`outer` as a matrix [cells, c, units]: block diagonal, if no unit is shared."""
         outer = self.parameters["outer"]
         if self.hypothesis.shared:
             return outer
-        return outer.mT.diag_embed().permute(0, 2, 3, 1).flatten(2)
+        diagonals = outer.mT.diag_embed()  # [cells, hidden, c, c]
+        return diagonals.permute(0, 2, 3, 1).flatten(2)
 
     def scores(self, x: Tensor) -> Tensor:
         return apply(self.second_layer(), self.first_layer(x).relu())
@@ -168,42 +241,84 @@ class ReluStack(AffineStack, keeps_declarations=True):
         outer = Constraint(TaxicabBall(self.hypothesis.Lambda), centred=True)
         return [self._first_layer_constraints(centred=False), {"outer": outer}]
 
-    def _rest(self) -> Probe:
-        outer = self.second_layer()
+    def _later_layers(self) -> Probe:
+        second_layer = self.second_layer()
 
-        def at(pre: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-            hidden = pre.relu_()
-            return apply(outer, hidden), lambda slope: _through(outer, hidden, slope)
+        def forward(preactivations: Tensor) -> tuple[Tensor, Backward]:
+            activations = preactivations.relu()
 
-        return at
+            def backward(score_gradient: Tensor) -> Tensor:
+                return _preactivation_gradient(second_layer, activations, score_gradient)
 
-    def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-        outer, hidden = self.second_layer(), self.first_layer(x).relu_()
-        at_scores = slope(apply(outer, hidden))
-        at_outer = at_scores.mT.bmm(hidden)
-        if not self.hypothesis.shared:
-            at_outer = at_outer.unflatten(2, (outer.shape[1], -1)).diagonal(0, 1, 2).mT
-        at_first = self._first_layer_gradients(x, _through(outer, hidden, at_scores))
-        return at_first | {"outer": at_outer}
+            return apply(second_layer, activations), backward
+
+        return forward
+
+    def gradients(self, x: Tensor, loss_gradient: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        second_layer = self.second_layer()
+        activations = self.first_layer(x).relu()
+        score_gradient = loss_gradient(apply(second_layer, activations))
+
+        outer_gradient = score_gradient.mT.bmm(activations)  # [cells, c, units]
+        if not self.hypothesis.shared:  # only the diagonal blocks are parameters
+            blocks = outer_gradient.unflatten(2, (-1, self.hypothesis.hidden))
+            outer_gradient = blocks.diagonal(dim1=1, dim2=2).mT
+
+        first_gradient = _preactivation_gradient(second_layer, activations, score_gradient)
+        return _first_layer_gradients(x, first_gradient) | {"outer": outer_gradient}
 
 
-def _through(outer: Tensor, hidden: Tensor, slope: Tensor) -> Tensor:
-    """A slope in the scores, carried to the pre-activations by ReLU's own backward kernel."""
-    carried = apply(outer.mT, slope)
-    return torch.ops.aten.threshold_backward.grad_input(carried, hidden, 0, grad_input=carried)
+def _preactivation_gradient(
+    second_layer: Tensor, activations: Tensor, score_gradient: Tensor
+) -> Tensor:
+    """Back through the second layer and the ReLU, whose derivative is the sign of its output."""
+    return apply(second_layer.mT, score_gradient) * activations.sign()
 
 
-def _rising_at(x: Tensor, hypothesis: Any, norm: float) -> tuple[Tensor, float]:
-    """A unit that is positive around x wherever any is: a constant, or one that points at x."""
+def _first_layer_gradients(x: Tensor, output_gradient: Tensor) -> dict[str, Tensor]:
+    """From the gradient in the layer's output [cells, n, k], summed over the points."""
+    return {"weight": output_gradient.mT.bmm(x), "bias": output_gradient.sum(1)}
+
+
+def _project_with_zero_sums(rows: Tensor, ball: Ball, zero_sum: tuple[bool, ...]) -> Tensor:
+    """Rows [cells, k, ·] that each lie in the ball, and add up to 0 in the `zero_sum` cells."""
+    is_zero_sum = torch.tensor(zero_sum, device=rows.device)[:, None, None]
+
+    def centre(rows: Tensor) -> Tensor:
+        return torch.where(is_zero_sum, rows - rows.mean(1, keepdim=True), rows)
+
+    rows = centre(rows)
+    if math.isinf(ball.radius):
+        return rows
+    rows = centre(ball.project_(rows))
+    # Centring again may leave the ball a little. One factor for all rows keeps their sum at 0.
+    excess = ball.size(rows).amax(1, keepdim=True) / (ball.radius or 1)
+    return torch.where(is_zero_sum, rows / excess.clamp(min=1), rows)
+
+
+def _dual_ball(norm: float, radius: float) -> Ball:
+    return BALLS[BALLS[norm].dual_order](radius)
+
+
+def _positive_unit(x: Tensor, hypothesis: Any, norm: float) -> tuple[Tensor, float]:
+    """The weights [d] and the bias of a unit that is positive around x, if the set has any such.
+
+    It is a constant if the set allows a bias, and otherwise points at x.
+    """
     if hypothesis.B:
-        return 0 * x, min(hypothesis.B, 1.0)
-    return BALLS[BALLS[norm].dual_order](min(hypothesis.W, 1.0)).steepest(x), 0.0
+        return torch.zeros_like(x), min(hypothesis.B, 1.0)
+    return _dual_ball(norm, min(hypothesis.W, 1.0)).steepest(x), 0.0
 
 
-def _first_layer(
-    rows: int, gain: float, geometry: Geometry, generator: torch.Generator
-) -> dict[str, Tensor]:
+def _draw_first_layer(
+    units: int, gain: float, geometry: Geometry, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Random weights [units, d], and the biases [units] that give 0 at the data's mean."""
     features = len(geometry.centre)
-    weight = torch.randn((rows, features), generator=generator, dtype=torch.float64, device="cpu")
-    weight *= gain / math.sqrt(features) / geometry.extent.cpu()
-    return {"weight": weight, "bias": -weight @ geometry.centre.cpu()}
+    deviations = gain / math.sqrt(features) / geometry.extent.cpu()
+    weight = _draw_normal(units, features, generator) * deviations
+    return weight, -weight @ geometry.centre.cpu()
+
+
+def _draw_normal(rows: int, columns: int, generator: torch.Generator) -> Tensor:
+    return torch.randn((rows, columns), generator=generator, dtype=torch.float64, device="cpu")

@@ -1,4 +1,11 @@
-"""The ℓ∞, ℓ2 and ℓ1 balls over a tensor's last axis, each optionally cut by a box around 0."""
+"""The ℓ∞, ℓ2 and ℓ1 balls around 0, each optionally cut by a box.
+
+A ball is both an adversary's set of perturbations and the bound on a row of weights. As in Foolbox
+(Rauber, Brendel and Bethge, 2017), an attack has one loop, and a norm supplies only its random
+start, its step and its projection. Certificates also need its support function.
+
+Vectors lie along a tensor's last axis, [..., d]. No method changes its arguments.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,11 +15,18 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-_NEWTON_STEPS = 4
-
 
 @dataclass(frozen=True)
 class Ball:
+    """The set of z with ‖z‖ ≤ `radius` and, given a `box`, box[0] ≤ z ≤ box[1].
+
+    A box holds 0, and may differ from point to point: each side is [n, d], or broadcasts to that.
+
+    Attributes:
+        order: the p of the ℓp norm.
+        dual_order: the q with 1/p + 1/q = 1.
+    """
+
     radius: float
     box: tuple[Tensor, Tensor] | None = None
 
@@ -21,227 +35,317 @@ class Ball:
 
     @staticmethod
     def size(v: Tensor) -> Tensor:
-        """The norm, [..., 1]."""
+        """The norm ‖v‖, [..., 1]."""
         raise NotImplementedError
 
     def project_(self, v: Tensor) -> Tensor:
-        """The nearest point of the set. It may overwrite `v`."""
+        """The point of the set that is nearest to v, in the Euclidean distance."""
         raise NotImplementedError
 
-    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
-        """As `project_` with no box, but in the distance Σ (w − v)²/`ease`."""
+    def nearest(self, v: Tensor, step_sizes: Tensor) -> Tensor:
+        """The w in the ball that minimizes Σ_i (w_i − v_i)²/step_sizes_i. It ignores any box.
+
+        That is the projection that suits an optimizer with a step size for each coordinate.
+        """
         raise NotImplementedError
 
-    def steepest(self, g: Tensor) -> Tensor:
-        """A point of the set that maximizes g·z."""
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """A point z of the set that maximizes gradient·z. It is 0 where the gradient is."""
         raise NotImplementedError
 
-    def direction_(self, g: Tensor) -> Tensor:
-        """An attack's unit step along the gradient g, or 0 if g is. It may overwrite `g`."""
+    def direction_(self, gradient: Tensor) -> Tensor:
+        """An attack's step along the gradient, for a step size of 1. It ignores any box."""
         raise NotImplementedError
 
-    def step_from_(self, z: Tensor, g: Tensor) -> Tensor:
-        """`direction_` at the point z."""
-        return self.direction_(g)
+    def step_from_(self, z: Tensor, gradient: Tensor) -> Tensor:
+        """An attack's step from the point z, where a box may stop some coordinates."""
+        return self.direction_(gradient)
 
     def spread(self, uniform: Tensor) -> Tensor:
-        """A random start made of numbers uniform on [0, 1), before any box is applied."""
-        v = 2 * uniform - 1
-        return v * (self.radius * v.abs().amax(-1, keepdim=True) / _nonzero(self.size(v)))
+        """A random start in the ball, from numbers uniform on [0, 1). It ignores any box.
 
-    def support(self, g: Tensor) -> Tensor:
-        """The largest g·z over the set, for k directions a point: [n or 1, k, d] -> [n, k]."""
+        A uniform point of the cube [−1, 1]^d is moved along its ray, so that the cube's surface
+        lands on the ball's.
+        """
+        in_cube = 2 * uniform - 1
+        length = self.radius * MaxBall.size(in_cube)
+        return in_cube * (length / _nonzero(self.size(in_cube)))
+
+    def support(self, gradients: Tensor) -> Tensor:
+        """The support function, max_z g·z, which without a box is the radius times g's dual norm.
+
+        It takes k directions g at each of n points: [n or 1, k, d] -> [n, k].
+        """
         if self.box is None:
-            return self.radius * BALLS[self.dual_order].size(g)[..., 0]
-        return (g * self.take((slice(None), None)).steepest(g)).sum(-1)
+            return self.radius * BALLS[self.dual_order].size(gradients)[..., 0]
+        for_each_direction = self.map(lambda side: side[:, None])
+        return (gradients * for_each_direction.steepest(gradients)).sum(-1)
 
     def take(self, index: Any) -> Self:
         """The sets at some of the points."""
         return self.map(lambda side: side[index])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """The ball with `change` applied to each side of its box."""
         if self.box is None:
             return self
-        return replace(self, box=(change(self.box[0]), change(self.box[1])))
+        lower, upper = self.box
+        return replace(self, box=(change(lower), change(upper)))
 
-    def _boxed(self, v: Tensor) -> Tensor:
-        return v if self.box is None else v.clamp(*self.box)
+    def _clamp_to_box(self, v: Tensor) -> Tensor:
+        if self.box is None:
+            return v
+        lower, upper = self.box
+        return v.clamp(lower, upper)
 
     def _room(self, v: Tensor) -> Tensor:
-        """How far the box lets each coordinate go, on the side that v is on."""
-        return (
-            v.new_full((), math.inf) if self.box is None else self.box[1].where(v > 0, -self.box[0])
-        )
+        """How far from 0 the box lets each coordinate go, on the side that v is on."""
+        assert self.box is not None
+        lower, upper = self.box
+        return torch.where(v > 0, upper, -lower)
 
 
 class MaxBall(Ball):
-    order, dual_order = math.inf, 1.0
+    """The ℓ∞ ball. It is a box itself, so its `box` must already be cut to the radius."""
+
+    order = math.inf
+    dual_order = 1.0
 
     @staticmethod
     def size(v: Tensor) -> Tensor:
         return v.abs().amax(-1, keepdim=True)
 
     def project_(self, v: Tensor) -> Tensor:
-        # A box is already cut to the radius. Two one-sided clamps vectorize; one of both does not.
         if self.box is None:
-            return v.clamp_(-self.radius, self.radius)
-        return v.clamp_(min=self.box[0]).clamp_(max=self.box[1])
+            return v.clamp(-self.radius, self.radius)
+        lower, upper = self.box
+        return v.clamp(min=lower).clamp(max=upper)  # one clamp by two tensors does not vectorize
 
-    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
+    def nearest(self, v: Tensor, step_sizes: Tensor) -> Tensor:
+        """The coordinates are independent, so their weights do not matter."""
         return self.project_(v)
 
-    def steepest(self, g: Tensor) -> Tensor:
-        return self._boxed(g.sign().mul_(self.radius))
+    def steepest(self, gradient: Tensor) -> Tensor:
+        return self._clamp_to_box(self.radius * gradient.sign())
 
-    def direction_(self, g: Tensor) -> Tensor:
-        return g.sign_()
+    def direction_(self, gradient: Tensor) -> Tensor:
+        """The gradient's sign (Goodfellow, Shlens and Szegedy, 2015)."""
+        return gradient.sign()
 
     def spread(self, uniform: Tensor) -> Tensor:
-        return (uniform - 0.5).mul_(2 * self.radius)
+        return (uniform - 0.5) * (2 * self.radius)
 
-    def support(self, g: Tensor) -> Tensor:
+    def support(self, gradients: Tensor) -> Tensor:
+        """In a box, min(g, 0)·lower + max(g, 0)·upper."""
         if self.box is None:
-            return super().support(g)
-        parts = zip((g.clamp(max=0), g.clamp(min=0)), self.box, strict=True)
-        if len(g) == 1:
-            falling, rising = (side @ part[0].T for part, side in parts)
-        else:
-            falling, rising = (torch.einsum("nkd,nd->nk", part, side) for part, side in parts)
-        return falling + rising
+            return super().support(gradients)
+        lower, upper = self.box
+        negative = gradients.clamp(max=0)
+        positive = gradients.clamp(min=0)
+        if len(gradients) == 1:  # the points share their directions
+            return lower @ negative[0].T + upper @ positive[0].T
+        from_lower = torch.einsum("nkd,nd->nk", negative, lower)
+        from_upper = torch.einsum("nkd,nd->nk", positive, upper)
+        return from_lower + from_upper
 
 
 class EuclideanBall(Ball):
-    order, dual_order = 2.0, 2.0
+    """The ℓ2 ball."""
+
+    order = 2.0
+    dual_order = 2.0
+    # Of `nearest`. Each step nears the ball from outside, and a rescaling closes what is left.
+    newton_steps: ClassVar[int] = 4
 
     @staticmethod
     def size(v: Tensor) -> Tensor:
-        return v.square().sum(-1, keepdim=True).sqrt_()
+        return v.square().sum(-1, keepdim=True).sqrt()
 
     def project_(self, v: Tensor) -> Tensor:
-        if self.box is None:
-            return v.mul_((self.radius / _nonzero(self.size(v))).clamp_(max=1))
-        return self._boxed(v * self._stretch(v).clamp_(max=1))
+        """t·v, cut by any box, for the largest t ≤ 1 that keeps it in the ball."""
+        return self._clamp_to_box(v * self._largest_factor(v).clamp(max=1))
 
-    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
-        # It is v/(1 + λ·ease). Newton's method on 1/‖w‖ rises to λ (Moré and Sorensen, 1983).
-        w, divisor = v, torch.ones_like(v)
-        for _ in range(_NEWTON_STEPS):
-            shares = (w / _nonzero(size := self.size(w))).square_()
-            falling = (shares * ease / divisor).sum(-1, keepdim=True)
-            divisor.addcmul_(ease, (size / self.radius - 1).clamp_(min=0) / _nonzero(falling))
+    def nearest(self, v: Tensor, step_sizes: Tensor) -> Tensor:
+        """w = v/(1 + λ·step_sizes), for the least multiplier λ ≥ 0 that puts w in the ball.
+
+        Newton's method on 1/‖w‖ = 1/radius rises to λ from 0 (Moré and Sorensen, Computing a Trust
+        Region Step, 1983).
+        """
+        w = v
+        divisor = torch.ones_like(v)  # 1 + λ·step_sizes
+        for _ in range(self.newton_steps):
+            norm = self.size(w)
+            excess = (norm / self.radius - 1).clamp(min=0)
+            shares = (w / _nonzero(norm)).square()
+            decay = (shares * step_sizes / divisor).sum(-1, keepdim=True)  # −d log‖w‖/dλ
+            divisor = divisor.addcmul(step_sizes, excess / _nonzero(decay))
             w = v / divisor
         return self.project_(w)
 
-    def _stretch(self, v: Tensor) -> Tensor:
-        """The t at which t·v, cut by the box, reaches the edge or all its stops: [..., 1]."""
-        squares, room = torch.broadcast_tensors(v.square(), self._room(v).square())
-        # Past its own stop a coordinate adds a constant. Taking any set as stopped understates t.
-        order = (room / _nonzero(squares)).argsort(-1)
-        squares, room = squares.gather(-1, order), room.gather(-1, order)
-        stopped, free = room.cumsum(-1) - room, squares.flip(-1).cumsum(-1).flip(-1)
-        stretch = ((self.radius**2 - stopped) / free).where(free > 0, 0.0).amax(-1, keepdim=True)
-        return stretch.sqrt_().clamp_(max=torch.finfo(v.dtype).max)
-
-    def steepest(self, g: Tensor) -> Tensor:
-        unit = self.direction_(g.clone())
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The gradient, scaled to the sphere. What a box cuts off goes to the other coordinates."""
+        unit = self.direction_(gradient)
         if self.box is None:
-            return unit.mul_(self.radius)
-        # Coordinates that hit the box hand their share to the others, up to any factor.
-        return self._boxed(unit * self._stretch(unit))
+            return self.radius * unit
+        return self._clamp_to_box(unit * self._largest_factor(unit))
 
-    def direction_(self, g: Tensor) -> Tensor:
-        g.div_(_nonzero(MaxBall.size(g)))  # so that squares neither underflow nor overflow
-        return g.div_(_nonzero(self.size(g)))
+    def direction_(self, gradient: Tensor) -> Tensor:
+        """g/‖g‖₂."""
+        scaled = _scaled_to_unit_maximum(gradient)  # or its squares may underflow or overflow
+        return scaled / _nonzero(self.size(scaled))
+
+    def _largest_factor(self, v: Tensor) -> Tensor:
+        """The t at which t·v, cut by any box, reaches the sphere or stops growing, [..., 1].
+
+        As t grows, the box stops the coordinates in the order of room/|v|. With the first k
+        stopped, ‖·‖² = Σ_{i≤k} room_i² + t²·Σ_{i>k} v_i², which is solved for t. A wrong k
+        overstates the norm and so understates t, which makes the right t the largest.
+        """
+        if self.box is None:
+            return self.radius / _nonzero(self.size(v))
+        squares, room_squares = torch.broadcast_tensors(v.square(), self._room(v).square())
+        order = (room_squares / _nonzero(squares)).argsort(-1)
+        squares = squares.gather(-1, order)
+        room_squares = room_squares.gather(-1, order)
+
+        stopped = room_squares.cumsum(-1) - room_squares
+        moving = squares.flip(-1).cumsum(-1).flip(-1)
+        squared_factors = ((self.radius**2 - stopped) / moving).where(moving > 0, 0.0)
+        factor = squared_factors.amax(-1, keepdim=True).sqrt()
+        return factor.clamp(max=torch.finfo(v.dtype).max)  # ∞·0 would be NaN
 
 
 class TaxicabBall(Ball):
-    order, dual_order = 1.0, math.inf
+    """The ℓ1 ball. Its projections shrink every coordinate towards 0, by soft thresholding."""
+
+    order = 1.0
+    dual_order = math.inf
+    # The ℓ1 length of an attack's step. It has no derivation; the projection takes much of it back.
+    step_length: ClassVar[float] = 4.0
 
     @staticmethod
     def size(v: Tensor) -> Tensor:
         return v.abs().sum(-1, keepdim=True)
 
     def project_(self, v: Tensor) -> Tensor:
-        if self.box is not None:
-            return self._boxed(_shrunk(v, self._threshold(v)))
-        return self.nearest(v, v.new_ones(()))
+        if self.box is None:
+            return self.nearest(v, v.new_ones(()))
+        return self._clamp_to_box(_soft_threshold(v, self._threshold_in_box(v)))
 
-    def nearest(self, v: Tensor, ease: Tensor) -> Tensor:
-        """Each coordinate shrinks by λ·`ease`, for the least λ that reaches the ball."""
-        # On a CPU, Newton's method is several times as fast. Elsewhere its test of convergence
-        # would make the host wait for the device.
-        return self.nearest_by_newton(v, ease) if v.is_cpu else self.nearest_by_sorting(v, ease)
+    def nearest(self, v: Tensor, step_sizes: Tensor) -> Tensor:
+        """Each |v_i| shrinks by λ·step_sizes_i, for the least λ ≥ 0 that reaches the ball.
 
-    def nearest_by_sorting(self, v: Tensor, ease: Tensor) -> Tensor:
-        """The coordinates that stay nonzero are those with the largest |v|/`ease`.
-
-        Taking the first k for them gives a λ that is too small, unless k is right.
+        On a CPU, Newton's method saves a seventh of the time of a training step over sorting. On
+        another device, its test of convergence would make the host wait.
         """
-        sizes, ease = torch.broadcast_tensors(v.abs(), ease)
-        order = (sizes / _nonzero(ease)).argsort(-1, descending=True)
-        excess = sizes.gather(-1, order).cumsum(-1) - self.radius
-        rates = ease.gather(-1, order).cumsum(-1)
-        multiplier = (excess / _nonzero(rates)).amax(-1, keepdim=True).clamp(min=0)
-        return _shrunk(v, multiplier * ease)
+        if v.is_cpu:
+            return self.nearest_by_newton(v, step_sizes)
+        return self.nearest_by_sorting(v, step_sizes)
 
-    def nearest_by_newton(self, v: Tensor, ease: Tensor) -> Tensor:
-        """Newton's method rises to λ from below, in a finite number of steps."""
-        above, radius = v.abs(), v.new_full((), self.radius)
-        enough = self.radius * 8 * torch.finfo(v.dtype).eps
+    def nearest_by_sorting(self, v: Tensor, step_sizes: Tensor) -> Tensor:
+        """`nearest` as in Duchi, Shalev-Shwartz, Singer and Chandra (2008), with weights.
+
+        The coordinates that stay nonzero are the k with the largest |v|/step_sizes. Each k gives
+        a λ, which is too small unless k is right.
+        """
+        magnitudes, step_sizes = torch.broadcast_tensors(v.abs(), step_sizes)
+        order = (magnitudes / _nonzero(step_sizes)).argsort(-1, descending=True)
+        excess = magnitudes.gather(-1, order).cumsum(-1) - self.radius
+        shrink_rate = step_sizes.gather(-1, order).cumsum(-1)
+        multiplier = (excess / _nonzero(shrink_rate)).amax(-1, keepdim=True).clamp(min=0)
+        return _soft_threshold(v, multiplier * step_sizes)
+
+    def nearest_by_newton(self, v: Tensor, step_sizes: Tensor) -> Tensor:
+        """`nearest` by Newton's method on ‖w(λ)‖₁ = radius, as in Michelot (1986).
+
+        The norm is convex and piecewise linear in λ. So each step either is the last or sets a
+        coordinate to 0, and d steps suffice but for rounding.
+        """
+        tolerance = 8 * torch.finfo(v.dtype).eps * self.radius
+        magnitudes = v.abs()
         for _ in range(v.shape[-1] + 3):
-            excess = above.sum(-1, keepdim=True).sub_(radius).nan_to_num_(0.0)
-            if not float(excess.max()) > enough:
+            excess = magnitudes.sum(-1, keepdim=True) - self.radius
+            excess = excess.nan_to_num(0.0)  # a cell that has diverged must not hold up the others
+            if float(excess.max()) <= tolerance:
                 break
-            rates = _nonzero(above.sign().mul_(ease).sum(-1, keepdim=True))
-            above.addcmul_(excess.relu_().div_(rates), ease, value=-1).relu_()
-        return above.copysign_(v)
+            shrink_rate = (magnitudes.sign() * step_sizes).sum(-1, keepdim=True)
+            increase = excess.relu() / _nonzero(shrink_rate)
+            magnitudes = magnitudes.addcmul(increase, step_sizes, value=-1).relu()
+        return magnitudes.copysign(v)
 
-    def _threshold(self, v: Tensor) -> Tensor:
-        """By how much every coordinate must shrink, [..., 1].
+    def _threshold_in_box(self, v: Tensor) -> Tensor:
+        """The least λ ≥ 0 with Σ_i clamp(|v_i| − λ, 0, room_i) ≤ radius, [..., 1].
 
-        As the threshold falls, a coordinate starts to count at its size, and stops at the box.
+        This is the projection of Croce and Hein, Mind the Box (ICML 2021). The sum is piecewise
+        linear in λ. As λ falls from the largest |v_i|, coordinate i starts to grow at the knot
+        |v_i|, and is stopped at the knot |v_i| − room_i.
         """
         starts, room = torch.broadcast_tensors(v.abs(), self._room(v))
-        knots, order = torch.cat([starts, (starts - room).clamp(min=0)], -1).sort(descending=True)
-        counting = (1 - 2 * (order >= v.shape[-1]).to(v.dtype)).cumsum(-1)[..., :-1]
-        gains = counting * -knots.diff()
-        # Each stretch between two knots is descended as far as the radius that is left allows.
-        left = (self.radius - (gains.cumsum(-1) - gains)).clamp_(min=0)
-        steps = (left / counting.clamp(min=1)).minimum(-knots.diff())
-        steps = steps.where((counting > 0) | (left <= 0), -knots.diff())
-        return (knots[..., :1] - steps.sum(-1, keepdim=True)).clamp_(min=0)
+        stops = (starts - room).clamp(min=0)
+        knots, order = torch.cat([starts, stops], -1).sort(descending=True)
 
-    def steepest(self, g: Tensor) -> Tensor:
+        # For each segment between two knots: its length, and how many coordinates grow in it.
+        lengths = -knots.diff()
+        is_start = order < v.shape[-1]
+        growing = torch.where(is_start, 1, -1).cumsum(-1)[..., :-1].to(v.dtype)
+        gains = growing * lengths
+        radius_left = (self.radius - (gains.cumsum(-1) - gains)).clamp(min=0)
+
+        # λ descends each segment as far as the radius that is left allows.
+        descents = (radius_left / growing.clamp(min=1)).minimum(lengths)
+        costs_nothing = (growing <= 0) & (radius_left > 0)
+        descents = torch.where(costs_nothing, lengths, descents)
+        return (knots[..., :1] - descents.sum(-1, keepdim=True)).clamp(min=0)
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The whole radius goes to the largest |g_i|, and what a box cuts off to the next."""
+        signs = gradient.sign()
         if self.box is None:
-            top = g.abs().eq_(MaxBall.size(g))
-            return top.mul_(self.radius / _nonzero(top.sum(-1, keepdim=True))).mul_(g.sign())
-        # Fill the steepest coordinates to the box until the budget is spent.
-        room = self._boxed(g.sign() * self.radius)
-        order = g.abs().argsort(-1, descending=True).expand_as(room)
-        sizes = room.abs().gather(-1, order)
-        spent = (self.radius - sizes.cumsum(-1) + sizes).clamp(min=0).minimum(sizes)
-        return torch.empty_like(room).scatter_(-1, order, spent) * g.sign()
+            is_largest = (gradient.abs() == MaxBall.size(gradient)).to(gradient.dtype)
+            share = self.radius / _nonzero(is_largest.sum(-1, keepdim=True))
+            return is_largest * share * signs
 
-    def direction_(self, g: Tensor) -> Tensor:
-        # Between the gradient, which spreads the budget thin, and its one steepest coordinate.
-        g.div_(_nonzero(MaxBall.size(g)))
-        g.mul_(g.square().square_())
-        return g.div_(_nonzero(self.size(g))).mul_(4)
+        room = self._clamp_to_box(self.radius * signs).abs()
+        order = gradient.abs().argsort(-1, descending=True).expand_as(room)
+        sorted_room = room.gather(-1, order)
+        radius_left = (self.radius - sorted_room.cumsum(-1) + sorted_room).clamp(min=0)
+        spent = radius_left.minimum(sorted_room)
+        return torch.empty_like(room).scatter(-1, order, spent) * signs
 
-    def step_from_(self, z: Tensor, g: Tensor) -> Tensor:
-        if self.box is not None:  # a coordinate that the box stops must not take the whole step
-            stopped = torch.where(g > 0, z >= self.box[1], z <= self.box[0])
-            steepest = MaxBall.size(g.masked_fill(stopped, 0))
-            g.clamp_(-steepest, steepest)
-        return self.direction_(g)
+    def direction_(self, gradient: Tensor) -> Tensor:
+        """g⁵, entry by entry, scaled to `step_length`.
+
+        That lies between the gradient, which spreads the radius thin, and `steepest`, which moves
+        one coordinate at a time.
+        """
+        scaled = _scaled_to_unit_maximum(gradient)
+        sharpened = scaled * scaled.square().square()
+        return sharpened / _nonzero(self.size(sharpened)) * self.step_length
+
+    def step_from_(self, z: Tensor, gradient: Tensor) -> Tensor:
+        """A coordinate that the box stops counts for no more than the steepest free one."""
+        if self.box is None:
+            return self.direction_(gradient)
+        lower, upper = self.box
+        is_stopped = torch.where(gradient > 0, z >= upper, z <= lower)
+        largest_free = MaxBall.size(gradient.masked_fill(is_stopped, 0))
+        return self.direction_(gradient.clamp(-largest_free, largest_free))
 
 
-BALLS: dict[float, type[Ball]] = {b.order: b for b in (MaxBall, EuclideanBall, TaxicabBall)}
+BALLS: dict[float, type[Ball]] = {
+    ball.order: ball for ball in (MaxBall, EuclideanBall, TaxicabBall)
+}
 
 
-def _shrunk(v: Tensor, threshold: Tensor) -> Tensor:
-    return v.abs().sub_(threshold).clamp_(min=0).mul_(v.sign())
+def _soft_threshold(v: Tensor, threshold: Tensor) -> Tensor:
+    """sign(v)·max(0, |v| − threshold)."""
+    return (v.abs() - threshold).clamp(min=0) * v.sign()
+
+
+def _scaled_to_unit_maximum(v: Tensor) -> Tensor:
+    return v / _nonzero(MaxBall.size(v))
 
 
 def _nonzero(divisor: Tensor) -> Tensor:
+    """A non-negative divisor with 0 raised to the least normal number, so that 0/0 gives 0."""
     return divisor.clamp(min=torch.finfo(divisor.dtype).tiny)

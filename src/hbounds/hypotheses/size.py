@@ -1,11 +1,11 @@
-"""How large one member of a set is, which the planner reads without PyTorch."""
+"""How large one member of a set is. The planner reads this without PyTorch."""
 
 from typing import NamedTuple
 
 
 class Size(NamedTuple):
-    """Its multiplications and the values that it keeps for a row, and its own values."""
+    """What one member costs in time and memory."""
 
-    products: int
-    width: int
-    parameters: int
+    products: int  # the multiplications for one row's scores
+    width: int  # the values that are kept for one row's gradient
+    parameters: int  # the member's own values

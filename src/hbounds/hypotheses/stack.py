@@ -1,7 +1,13 @@
-"""Many members of one hypothesis set, held as tensors with a leading axis of cells.
+"""A stack: many members of one hypothesis set, held as tensors with a leading axis of cells.
 
-Inputs are [cells, n, d] and scores [cells, n, c]. In memory the points run fastest, since sums
-over a few classes or features vectorize only that way; any other layout is merely slower.
+One small model leaves a processor idle between calls, so the cells are trained and attacked
+together, in one batched program. With n points, d features and c classes, the shapes are:
+
+    x          [cells, n, d]
+    scores     [cells, n, c]
+    parameter  [cells, ...]
+
+A new kind of model subclasses `Stack`, and gives `draw`, `scores`, `project_` and `default_rate`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -16,26 +22,50 @@ from hbounds.core.declarations import Declaring
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.norms import Ball
 
-# From a perturbation to the scores there, and a function that carries a slope in the scores back.
-Probe = Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
+# From a gradient in a function's output to the gradient in its input: a vector-Jacobian product.
+Backward = Callable[[Tensor], Tensor]
+# From a perturbation [cells, n, d] to the scores there, and the backward pass to the perturbation.
+Probe = Callable[[Tensor], tuple[Tensor, Backward]]
 
+BUFFER = "buffer:"  # what a buffer's name starts with, among all of a stack's tensors
 
-BUFFER = "buffer:"
+# A feature that barely varies in a sample, like a corner pixel, must not get huge weights. So it is
+# taken to have units of its own only if its range is this many times smaller than the largest, and
+# it is nonzero in at least this share of the rows. Both are rules of thumb.
+_OTHER_UNITS_RATIO = 20
+_LEAST_NONZERO_SHARE = 0.05
+_ROWS_AT_ONCE = 4096  # so that a dataset of bytes is never held whole in float64
 
 
 def converted(tensor: Tensor, *where: Any) -> Tensor:
-    """`tensor.to(*where)`, but counts, indices and masks keep their type."""
+    """`tensor.to(*where)`, but counts, indices and masks keep their dtype."""
     moved = tensor.to(*where)
-    return moved if tensor.is_floating_point() else tensor.to(moved.device)
+    if tensor.is_floating_point():
+        return moved
+    return tensor.to(moved.device)
 
 
 def points_fastest(x: Tensor) -> Tensor:
+    """The same values [..., n, k], stored with the n points next to each other in memory.
+
+    A sum or a maximum over a few classes or features vectorizes only in that layout, which halves
+    the time of a training step. Operations pass it on to their results. Any other layout gives
+    the same values, more slowly.
+    """
     return x.mT.contiguous().mT
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """What a fresh model is sized to: the classes, and the mean and range of each feature, [d]."""
+    """What a fresh model is sized to.
+
+    Attributes:
+        classes: the number of scores.
+        rows: the number of training rows.
+        centre: each feature's mean, [d].
+        extent: each feature's range, [d]. Those that seem to share units all get the largest.
+        image: how a row folds into an image, if it does.
+    """
 
     classes: int
     rows: int
@@ -47,36 +77,44 @@ class Geometry:
     def of(
         cls, x: Tensor, classes: int, divisor: float = 1.0, image: ImageShape | None = None
     ) -> "Geometry":
-        """Of the features x / `divisor`, where x may be bytes."""
-        extent, parts = (x.amax(0) - x.amin(0)).double() / divisor, x.split(4096)
-        used = sum((part != 0).sum(0, dtype=torch.float64) for part in parts) / len(x)
+        """The geometry of the features x/divisor, where x [n, d] may be bytes."""
+        blocks = x.split(_ROWS_AT_ONCE)
         if x.is_floating_point():
             mean = x.mean(0)
         else:
-            mean = torch.stack([part.double().sum(0) for part in parts]).sum(0) / len(x)
-        widest = float(extent.max()) or 1.0
-        # A column that barely varies in a sample, like a corner pixel, is given no more weight
-        # than its like: only columns of plainly different units are told apart.
-        alike = (extent > widest / 20) | (extent == 0) | (used < 0.05)
-        return cls(classes, len(x), mean / divisor, extent.masked_fill(alike, widest), image)
+            mean = torch.stack([block.double().sum(0) for block in blocks]).sum(0) / len(x)
+
+        ranges = (x.amax(0) - x.amin(0)).double() / divisor
+        largest_range = float(ranges.max()) or 1.0
+        nonzero_rows = sum((block != 0).sum(0, dtype=torch.float64) for block in blocks)
+        is_narrow = (ranges > 0) & (ranges <= largest_range / _OTHER_UNITS_RATIO)
+        has_own_units = is_narrow & (nonzero_rows / len(x) >= _LEAST_NONZERO_SHARE)
+        extent = ranges.where(has_own_units, largest_range)
+        return cls(classes, len(x), mean / divisor, extent, image)
 
 
 class Constraint(NamedTuple):
-    """Each of a parameter's rows is in the `ball`. If `centred`, a zero-sum cell's sum to 0."""
+    """What a set asks of one parameter, seen as rows [cells, k, ·]."""
 
-    ball: Ball
-    centred: bool
+    ball: Ball  # which holds each row
+    centred: bool  # whether the rows of a zero-sum cell must add up to 0
 
 
 @dataclass(frozen=True)
 class Stack(Declaring):
-    """`zero_sum` says for each cell whether its scores must sum to zero.
+    """Members of one set, one for each cell. It can be indexed and iterated like a list of them.
 
-    `buffers` are the tensors besides the `parameters` that the scores depend on.
+    Attributes:
+        hypothesis: the `HypothesisSet`.
+        norm: the p of the ℓp norm on the inputs. Weights are bounded in its dual norm.
+        parameters: what training changes, by name.
+        zero_sum: for each cell, whether its scores must sum to zero.
+        buffers: any other tensors that the scores depend on, by name.
+        affine: whether it is an `AffineStack`, whose gradients need no autograd.
     """
 
     declarations = ("affine", "probe", "gradients", "favouring", "constraints")
-    affine: ClassVar[bool] = False  # it is an `AffineStack`, with the layers worked by hand
+    affine: ClassVar[bool] = False
 
     hypothesis: Any
     norm: float
@@ -84,12 +122,122 @@ class Stack(Declaring):
     zero_sum: tuple[bool, ...]
     buffers: dict[str, Tensor] = field(default_factory=dict)
 
+    # What every kind of model gives.
+
     @classmethod
     def draw(
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        """One member's starting parameters, in float64 on the CPU."""
+        """One member's starting tensors, without the axis of cells, in float64 on the CPU."""
         raise NotImplementedError
+
+    def scores(self, x: Tensor) -> Tensor:
+        """Each cell's scores at its own points: [cells, n, d] -> [cells, n, c]."""
+        raise NotImplementedError
+
+    def project_(self) -> None:
+        """Bring every member back into the set, in place."""
+
+    @classmethod
+    def default_rate(cls, hypothesis: Any, features: int) -> float:
+        """Adam's peak learning rate, for a loss whose `scale` is 1."""
+        raise NotImplementedError
+
+    # What a kind of model may give, in place of these defaults.
+
+    def constraints(self) -> dict[str, Constraint] | None:
+        """For each parameter, all that `project_` enforces and a risk can feel; None if unknown."""
+        return None
+
+    @classmethod
+    def favouring(
+        cls, hypothesis: Any, norm: float, x: Tensor, favoured: Tensor
+    ) -> dict[str, Tensor] | None:
+        """A member that scores some labels above the rest around x [d], if any member does.
+
+        `favoured` [c] is 1 at those labels, and 0 elsewhere. The result is as `draw`'s, or None if
+        no such construction is known.
+        """
+        return None
+
+    def bulk(self, features: int) -> int:
+        """By what factor a row takes more memory than the set's `width` suggests."""
+        return 1
+
+    def probe(self, x: Tensor, radii: Tensor | None) -> Probe:
+        """The function z ↦ scores(x + radii·z) with its backward pass, as an attack needs it.
+
+        `radii` [d] scales each feature's perturbation, and None stands for 1.
+        """
+
+        def forward(z: Tensor) -> tuple[Tensor, Backward]:
+            with torch.enable_grad():
+                leaf = z.detach().requires_grad_()
+                perturbation = leaf if radii is None else radii * leaf
+                scores = self.scores(x + perturbation)
+
+            def backward(score_gradient: Tensor) -> Tensor:
+                # Where a network has no gradient, or a NaN one, an attack stays put.
+                if not scores.requires_grad:
+                    return torch.zeros_like(leaf)
+                (gradient,) = torch.autograd.grad(
+                    scores, leaf, score_gradient, materialize_grads=True
+                )
+                return gradient.nan_to_num(0.0)
+
+            return scores.detach(), backward
+
+        return forward
+
+    def gradients(self, x: Tensor, loss_gradient: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        """A loss's gradient in each parameter, summed over the points.
+
+        `loss_gradient` maps the scores at x to the loss's gradient in them.
+        """
+        with torch.enable_grad():
+            leaves = {
+                name: parameter.detach().requires_grad_()
+                for name, parameter in self.parameters.items()
+            }
+            scores = replace(self, parameters=leaves).scores(x)
+        score_gradient = loss_gradient(scores.detach())
+        gradients = torch.autograd.grad(
+            scores, list(leaves.values()), score_gradient, materialize_grads=True
+        )
+        return dict(zip(leaves, gradients, strict=True))
+
+    def function(self, features: int) -> Callable[[dict[str, Tensor], Tensor], Tensor]:
+        """A pure function to trace, from one member's tensors and rows [n, d] to its scores."""
+
+        def scores(tensors: dict[str, Tensor], x: Tensor) -> Tensor:
+            member = self.of_one(self.hypothesis, self.norm, tensors)
+            return member.scores(x[None])[0]
+
+        return scores
+
+    # Making stacks, and taking them apart.
+
+    @classmethod
+    def of(
+        cls, hypothesis: Any, norm: float, tensors: dict[str, Tensor], zero_sum: Sequence[bool]
+    ) -> Self:
+        """The stack of these tensors, among which a buffer's name starts with `BUFFER`."""
+        parameters = {}
+        buffers = {}
+        for name, tensor in tensors.items():
+            if name.startswith(BUFFER):
+                buffers[name.removeprefix(BUFFER)] = tensor
+            else:
+                parameters[name] = tensor
+        return cls(hypothesis, norm, parameters, tuple(zero_sum), buffers)
+
+    @classmethod
+    def of_one(
+        cls, hypothesis: Any, norm: float, tensors: dict[str, Tensor], zero_sum: bool = False
+    ) -> Self:
+        """The stack of one member, from tensors without the axis of cells."""
+        stacked = {name: tensor[None] for name, tensor in tensors.items()}
+        return cls.of(hypothesis, norm, stacked, [zero_sum])
 
     @classmethod
     def fresh(
@@ -100,116 +248,49 @@ class Stack(Declaring):
         seeds: list[int],
         zero_sum: list[bool],
     ) -> Self:
-        """Untrained members, each depending on its seed and the shape alone."""
+        """Untrained members, each of which depends on its seed and the geometry alone."""
+        drawn = {}
         with torch.device("cpu"):
-            generators = {seed: torch.Generator("cpu").manual_seed(seed) for seed in seeds}
-            drawn = {s: cls.draw(hypothesis, geometry, generators[s]) for s in generators}
-        tensors = {n: torch.stack([drawn[seed][n] for seed in seeds]) for n in drawn[seeds[0]]}
+            for seed in dict.fromkeys(seeds):
+                generator = torch.Generator("cpu").manual_seed(seed)
+                drawn[seed] = cls.draw(hypothesis, geometry, generator)
+        members = [drawn[seed] for seed in seeds]
+        tensors = {name: torch.stack([member[name] for member in members]) for name in members[0]}
         return cls.of(hypothesis, norm, tensors, zero_sum).exactly_inside()
 
-    @classmethod
-    def of(
-        cls, hypothesis: Any, norm: float, tensors: dict[str, Tensor], zero_sum: Sequence[bool]
-    ) -> Self:
-        """From the tensors by name. A buffer's name starts with `BUFFER`."""
-        buffers = {n.removeprefix(BUFFER): t for n, t in tensors.items() if n.startswith(BUFFER)}
-        parameters = {n: t for n, t in tensors.items() if not n.startswith(BUFFER)}
-        return cls(hypothesis, norm, parameters, tuple(zero_sum), buffers)
-
     def tensors(self) -> dict[str, Tensor]:
-        """The inverse of `of`."""
-        return self.parameters | {BUFFER + name: t for name, t in self.buffers.items()}
-
-    @classmethod
-    def favouring(
-        cls, hypothesis: Any, norm: float, x: Tensor, own: Tensor
-    ) -> dict[str, Tensor] | None:
-        """A member that favours the labels marked in `own` [c] around x [d], if any member does."""
-        return None
-
-    def scores(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def function(self, features: int) -> Callable[[dict[str, Tensor], Tensor], Tensor]:
-        """From one member's tensors and rows [n, d] to their scores, with no state of its own."""
-
-        def scores(tensors: dict[str, Tensor], x: Tensor) -> Tensor:
-            stacked = {name: tensor[None] for name, tensor in tensors.items()}
-            return self.of(self.hypothesis, self.norm, stacked, [False]).scores(x[None])[0]
-
-        return scores
-
-    def bulk(self, features: int) -> int:
-        """How many times the usual memory a row takes."""
-        return 1
-
-    def project_(self) -> None:
-        """Bring every member back into the set."""
-
-    def constraints(self) -> dict[str, Constraint] | None:
-        """By parameter, all that `project_` enforces and a risk can feel, if that is known."""
-        return None
-
-    def probe(self, x: Tensor, radii: Tensor | None) -> Probe:
-        """The models at x + radii·z, as a function of z."""
-
-        def at(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-            with torch.enable_grad():
-                z = z.detach().requires_grad_()
-                scores = self.scores(x + (z if radii is None else radii * z))
-
-            def back(slope: Tensor) -> Tensor:
-                """Where a network has no slope, or a NaN one, an attack stays put."""
-                if not scores.requires_grad:
-                    return torch.zeros_like(z)
-                (found,) = torch.autograd.grad(scores, z, slope, materialize_grads=True)
-                return found.nan_to_num(0.0)
-
-            return scores.detach(), back
-
-        return at
-
-    def gradients(self, x: Tensor, slope: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-        """The gradients, summed over the points, of a loss with this `slope` in the scores."""
-        with torch.enable_grad():
-            leaves = {name: p.detach().requires_grad_() for name, p in self.parameters.items()}
-            scores = replace(self, parameters=leaves).scores(x)
-        score_gradients = slope(scores.detach())
-        found = torch.autograd.grad(
-            scores, [*leaves.values()], score_gradients, materialize_grads=True
-        )
-        return dict(zip(leaves, found, strict=True))
-
-    @classmethod
-    def default_rate(cls, hypothesis: Any, features: int) -> float:
-        """Adam's peak learning rate."""
-        raise NotImplementedError
+        """The parameters and the buffers, named as `of` takes them."""
+        buffers = {BUFFER + name: buffer for name, buffer in self.buffers.items()}
+        return self.parameters | buffers
 
     def __len__(self) -> int:
         return len(self.zero_sum)
 
-    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        changed = {name: change(tensor) for name, tensor in self.tensors().items()}
-        return self.of(self.hypothesis, self.norm, changed, self.zero_sum)
-
     def __getitem__(self, cells: int | slice | list[int]) -> Self:
-        """Some of the cells, as a stack. Unless they are listed, it shares the whole's tensors."""
-        cells = slice(cells, cells + 1) if isinstance(cells, int) else cells
-        flags = np.array(self.zero_sum)[cells].tolist()
-        return replace(self._map(lambda t: t[cells]), zero_sum=tuple(flags))
+        """Some of the cells, as a stack. A list copies their tensors; the others share them."""
+        if isinstance(cells, int):
+            cells = slice(cells, cells + 1)
+        tensors = {name: tensor[cells] for name, tensor in self.tensors().items()}
+        zero_sum = np.array(self.zero_sum)[cells].tolist()
+        return self.of(self.hypothesis, self.norm, tensors, zero_sum)
 
     def __iter__(self) -> Iterator[Self]:
         return (self[cell] for cell in range(len(self)))
 
     def joined(self, *others: Self) -> Self:
-        stacks = [stack.tensors() for stack in (self, *others)]
-        tensors = {name: torch.cat([each[name] for each in stacks]) for name in stacks[0]}
-        zero_sum = [flag for stack in (self, *others) for flag in stack.zero_sum]
+        """A new stack of these cells, followed by those of the `others`."""
+        stacks = (self, *others)
+        parts = [stack.tensors() for stack in stacks]
+        tensors = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        zero_sum = [flag for stack in stacks for flag in stack.zero_sum]
         return self.of(self.hypothesis, self.norm, tensors, zero_sum)
 
     def to(self, *where: Any) -> Self:
-        """A copy with another dtype or on another device."""
-        return self._map(lambda tensor: converted(tensor, *where).clone())
+        """A copy with the dtype or the device that `Tensor.to` would give. It shares no tensor."""
+        tensors = {
+            name: converted(tensor, *where).clone() for name, tensor in self.tensors().items()
+        }
+        return self.of(self.hypothesis, self.norm, tensors, self.zero_sum)
 
     def exactly_inside(self) -> Self:
         """A float64 copy that is in the set to float64 rounding, as verdicts need."""

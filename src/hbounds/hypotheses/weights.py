@@ -1,145 +1,151 @@
-"""A user's file of weights, loaded into their network without running anything in it."""
+"""Loading a user's file of weights into their network.
+
+A checkpoint may nest its weights (`{"model": …}`), prefix their names (`module.fc.weight`), or hold
+several sets. Each way of reading it is a candidate, and exactly one must fit the network.
+"""
 
 import hashlib
-import io
-import pickle
-import zipfile
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from hbounds.core.errors import InputError
-from hbounds.core.unread_formats import refuse_hdf5_or_onnx
+from hbounds.hypotheses.checkpoints import StateDict, read_state_dicts
+from hbounds.hypotheses.networks import plain_tensors
 
-State = dict[str, Tensor]
+_MOST_LISTED_NAMES = 6
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """The tensors of one state dict whose names have one prefix."""
+
+    state: StateDict  # by their names without the prefix
+    left_out: list[str]  # the names of that state dict's other tensors
 
 
 def buffers_of(network: nn.Module) -> dict[str, Tensor]:
-    """Registered or not: a plain tensor attribute is as much a part of the function."""
-    return dict(network.named_buffers()) | {
-        f"{path}.{name}".lstrip("."): value
-        for path, module in network.named_modules()
-        for name, value in vars(module).items()
-        # One with a gradient is worked out anew on each call, as under weight normalization.
-        if isinstance(value, Tensor) and not value.requires_grad
-    }
+    """Its buffers, and its plain tensor attributes, which are as much a part of its function."""
+    buffers = dict(network.named_buffers())
+    for path, module in network.named_modules():
+        for name, tensor in plain_tensors(module).items():
+            # One with a gradient is computed anew on each call, as under weight normalization.
+            if not tensor.requires_grad:
+                buffers[f"{path}.{name}".lstrip(".")] = tensor
+    return buffers
 
 
 def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = None) -> None:
-    """The one set of weights in the file, or under its `key`, that fits the network.
+    """Load the one set of weights in the file, or under its `key`, that fits the network.
 
-    `file` is a path with the SHA-256 that it was planned with. It may also set those of the
-    network's buffers that a state dict leaves out.
+    `file` is a path, with the SHA-256 that it had when the sweep was planned. The file may also
+    set those of the network's buffers that a state dict leaves out.
     """
-    path, sha256 = file
+    path, planned_sha256 = file
     content = Path(path).read_bytes()
-    if hashlib.sha256(content).hexdigest() != sha256:
+    if hashlib.sha256(content).hexdigest() != planned_sha256:
         raise InputError(f"{path} changed after the sweep was planned; run the sweep again")
-    refuse_hdf5_or_onnx(path, content[:16])
-    own, found = network.state_dict(), {}
-    optional = {name: t for name, t in buffers_of(network).items() if name not in own}
-    for nest, state in _states(_read(content, path), ""):
-        starts = {n.removesuffix(end) for n in state for end in own if f".{n}".endswith(f".{end}")}
-        for start in sorted(starts) or [""]:
-            part = {n.removeprefix(start): t for n, t in state.items() if n.startswith(start)}
-            beside = [n for n in state if not n.startswith(start)]
-            found[(nest + start).removesuffix(".")] = part, beside
-    if not found:
+
+    required = network.state_dict()
+    optional = {
+        name: buffer for name, buffer in buffers_of(network).items() if name not in required
+    }
+    candidates = _candidates(read_state_dicts(content, path), required)
+    if not candidates:
         raise InputError(f"{path} holds no state dict; save network.state_dict()")
     if key is not None:
-        under = [key] if key in found else [n for n in found if n.startswith(f"{key}.")]
-        if not under:
-            raise InputError(f"weights_key: {path} has no {key!r}; it has {_names(list(found))}")
-        found = {name: found[name] for name in under}
-    faults = {name: _faults(part, own, optional) for name, (part, _) in found.items()}
-    if not (fitting := [name for name in found if not faults[name]]):
-        nearest = max(found, key=lambda name: len(found[name][0].keys() & own.keys()))
-        raise InputError(f"{path} does not fit the factory's network: {faults[nearest]}")
+        candidates = _under_key(candidates, key, path)
+
+    chosen_key = _only_fit(candidates, required, optional, path)
+    chosen = candidates[chosen_key]
+    if chosen.left_out and chosen_key != key:
+        raise InputError(
+            f"{path} also has {_listed(chosen.left_out)}, which the network lacks; if its whole "
+            f"function is under {chosen_key!r}, add `weights_key: {chosen_key}`"
+        )
+
+    network.load_state_dict(chosen.state, strict=False)
+    for name in optional.keys() & chosen.state.keys():
+        optional[name].copy_(chosen.state[name])
+
+
+def _candidates(
+    state_dicts: list[tuple[str, StateDict]], required: StateDict
+) -> dict[str, _Candidate]:
+    """Each way of reading the state dicts, by the `weights_key` that would choose it."""
+    candidates = {}
+    for nesting, state in state_dicts:
+        prefixes = {
+            name.removesuffix(wanted)
+            for name in state
+            for wanted in required
+            if name == wanted or name.endswith(f".{wanted}")
+        }
+        for prefix in sorted(prefixes) or [""]:
+            under_prefix = {
+                name.removeprefix(prefix): tensor
+                for name, tensor in state.items()
+                if name.startswith(prefix)
+            }
+            left_out = [name for name in state if not name.startswith(prefix)]
+            key = (nesting + prefix).removesuffix(".")
+            candidates[key] = _Candidate(under_prefix, left_out)
+    return candidates
+
+
+def _under_key(candidates: dict[str, _Candidate], key: str, path: str) -> dict[str, _Candidate]:
+    """The candidate that `key` names, or else those nested under it."""
+    if key in candidates:
+        return {key: candidates[key]}
+    nested = {name: one for name, one in candidates.items() if name.startswith(f"{key}.")}
+    if not nested:
+        known = _listed([repr(name) for name in candidates])
+        raise InputError(f"weights_key: {path} has no {key!r}; it has {known}")
+    return nested
+
+
+def _only_fit(
+    candidates: dict[str, _Candidate], required: StateDict, optional: StateDict, path: str
+) -> str:
+    """The key of the one candidate that fits. It is an InputError if none does, or several do."""
+    mismatches = {key: _mismatch(one.state, required, optional) for key, one in candidates.items()}
+    fitting = [key for key, mismatch in mismatches.items() if not mismatch]
+    if not fitting:
+        nearest = max(candidates, key=lambda key: len(candidates[key].state.keys() & required))
+        raise InputError(f"{path} does not fit the factory's network: {mismatches[nearest]}")
     if len(fitting) > 1:
-        raise InputError(
-            f"{path} holds several sets of weights, {_names(fitting)}; name one as `weights_key`"
-        )
-    state, beside = found[name := fitting[0]]
-    if beside and name != key:
-        raise InputError(
-            f"{path} also has {_some(beside)}, which the network lacks; if its whole function is "
-            f"under {name!r}, add `weights_key: {name}`"
-        )
-    network.load_state_dict(state, strict=False)
-    for name in optional.keys() & state.keys():
-        optional[name].copy_(state[name])
+        keys = _listed([repr(key) for key in fitting])
+        raise InputError(f"{path} holds several sets of weights, {keys}; name one as `weights_key`")
+    return fitting[0]
 
 
-def _states(value: Any, nest: str) -> Iterator[tuple[str, State]]:
-    """The tensors of each mapping, at any depth."""
-    if isinstance(value, Mapping):
-        if state := {n: t for n, t in value.items() if isinstance(t, Tensor) and type(n) is str}:
-            yield nest, state
-        for name, inner in value.items():
-            yield from _states(inner, f"{nest}{name}.")
-
-
-def _faults(state: State, own: State, optional: State) -> str:
-    known = own | optional
-    shapes = [
-        f"{key} ({list(state[key].shape)}, not {list(known[key].shape)})"
-        for key in known
-        if key in state and state[key].shape != known[key].shape
-    ]
+def _mismatch(state: StateDict, required: StateDict, optional: StateDict) -> str:
+    """In words, how `state` differs from what the network takes. It is empty if it fits."""
     # safetensors keeps one name of a tensor that has two, and old files lack batch norm's counter.
-    loaded = {own[key].data_ptr() for key in own if key in state}
-    lacking = [k for k in own if own[k].data_ptr() not in loaded and "num_batches_tracked" not in k]
+    loaded = {tensor.data_ptr() for name, tensor in required.items() if name in state}
+    missing = [
+        name
+        for name, tensor in required.items()
+        if tensor.data_ptr() not in loaded and "num_batches_tracked" not in name
+    ]
+    known = required | optional
+    unexpected = [name for name in state if name not in known]
+    misshapen = [
+        f"{name} ({list(state[name].shape)}, not {list(tensor.shape)})"
+        for name, tensor in known.items()
+        if name in state and state[name].shape != tensor.shape
+    ]
     faults = {
-        "it lacks": lacking,
-        "the network has no": [key for key in state if key not in known],
-        "it has another shape for": shapes,
+        "it lacks": missing,
+        "the network has no": unexpected,
+        "it has another shape for": misshapen,
     }
-    return "; ".join(f"{fault} {_some(keys)}" for fault, keys in faults.items() if keys)
+    return "; ".join(f"{fault} {_listed(names)}" for fault, names in faults.items() if names)
 
 
-def _names(keys: list[str]) -> str:
-    return _some([repr(key) for key in keys])
-
-
-def _some(keys: list[str]) -> str:
-    return ", ".join(keys[:6]) + (f" and {len(keys) - 6} more" if len(keys) > 6 else "")
-
-
-class _Ignored:
-    """Stands for a class or a function that a checkpoint names, such as of its arguments."""
-
-    def __init__(self, *_: Any) -> None: ...
-
-    def __setstate__(self, _: Any) -> None: ...
-
-
-class _IgnoredMapping:
-    def __new__(cls, *_: Any) -> Any:
-        return OrderedDict()
-
-
-def _read(content: bytes, path: str) -> Any:
-    cure, ignored = "save network.state_dict() with torch.save or safetensors", []
-    try:
-        if content[8:9] == b"{":
-            from safetensors.torch import load
-
-            return load(content)
-        if zipfile.is_zipfile(io.BytesIO(content)):
-            ignored = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(content))
-        stand_ins = [
-            (_IgnoredMapping if n.lower().endswith("dict") else _Ignored, n) for n in ignored
-        ]
-        with torch.serialization.safe_globals([*stand_ins]):
-            value = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        if ignored and not any(_states(value, "")):
-            raise pickle.UnpicklingError
-    except pickle.UnpicklingError:
-        raise InputError(f"{path} holds more than tensors, so it is not loaded; {cure}") from None
-    except Exception as error:
-        raise InputError(f"{path} cannot be read as weights ({error}); {cure}") from None
-    return value
+def _listed(names: list[str]) -> str:
+    listed = ", ".join(names[:_MOST_LISTED_NAMES])
+    if len(names) > _MOST_LISTED_NAMES:
+        return f"{listed} and {len(names) - _MOST_LISTED_NAMES} more"
+    return listed
