@@ -1,5 +1,6 @@
 """The tutorial, as a newcomer would follow it: installed from a wheel, away from the checkout."""
 
+import json
 import os
 import re
 import sys
@@ -7,6 +8,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import cvxpy as cp
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -30,6 +33,24 @@ def installed(folder):
     where = command(python, "-c", "import hbounds; print(hbounds.__file__)", cwd=folder)
     assert Path(where.strip()).is_relative_to(site)
     return python.parent
+
+
+def wine_predictions_by_cvxpy(work):
+    """Those of the exact minimizer of the exported cell's risk on all rows, in that cell's set."""
+    wine = pd.read_csv(work / "wine.csv")
+    one_hot_labels = np.eye(3)[wine.pop("target")]
+    scaling = json.loads((work / "model/preprocessing.json").read_text())
+    x = (wine.to_numpy() - scaling["offset"]) / scaling["width"]
+    largest_norm = hb.load_predictor(work / "model").cell.set.W
+
+    weight = cp.Variable((3, x.shape[1]))
+    bias = cp.Variable((1, 3))
+    scores = x @ weight.T + np.ones((len(x), 1)) @ bias
+    losses = cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(scores, one_hot_labels), axis=1)
+    balanced_risk = losses @ (one_hot_labels @ (1 / one_hot_labels.sum(0)))
+    in_set = [cp.norm(weight, 1, axis=1) <= largest_norm]
+    cp.Problem(cp.Minimize(balanced_risk), in_set).solve(cp.CLARABEL)
+    return scores.value.argmax(1)
 
 
 def test_the_tutorial_runs_from_a_wheel(tmp_path):
@@ -61,8 +82,9 @@ def test_the_tutorial_runs_from_a_wheel(tmp_path):
     assert len(lines) == 3
     for line, *stated in lines:
         assert curve[line][[20, 1000]].tolist() == pytest.approx([*map(float, stated)], 0.1, 0.002)
-    right = pd.read_csv(work / "classes.csv").prediction == pd.read_csv(work / "wine.csv").target
-    assert len(right) == 178 and right.mean() > 0.9
+    predictions = pd.read_csv(work / "classes.csv").prediction
+    # Training stops a little short of the minimizer, which may move a row on a boundary.
+    assert len(predictions) == 178 and (predictions != wine_predictions_by_cvxpy(work)).sum() <= 2
     assert "Which loss should I use?" in (work / "results/wine/report.html").read_text()
     mine = hb.load_results(work / "results/mine").bounds
     assert mine[mine.theorem == "Conjecture"].verdict.tolist() == ["holds"]
