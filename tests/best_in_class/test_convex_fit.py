@@ -9,7 +9,9 @@ import torch
 
 import hbounds as hb
 from hbounds.attacks.threat import Threat
+from hbounds.best_in_class.barrier import BarrierObjective, BarrierOptions
 from hbounds.best_in_class.convex_fit import WIDTH, can_certify, certified_fit, minimizes
+from hbounds.best_in_class.linear_problem import LinearProblem
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
@@ -133,6 +135,16 @@ def test_it_is_narrow_with_flat_directions_and_a_label_that_all_but_never_comes(
     p = (4 * x @ normal(8, 5, seed=seed + 1) + normal(100, 5, seed=seed + 2)).softmax(-1)
     distribution = Distribution(x, p, Linear(W), Threat(1.0, 0.0))
     assert 0 <= width_of_fit(hb.loss(name), distribution) < WIDTH + 1e-6
+
+
+@pytest.mark.parametrize(("name", "gamma"), [("constrained/hinge", 0.0), ("max/sq_hinge", 0.05)])
+def test_the_lower_end_holds_far_from_the_minimizer(name, gamma):
+    loss = hb.loss(name)
+    distribution = small_distribution(Linear(0.2, 1), Threat(2.0, gamma), hard=True)
+    best = least_risk_by_cvxpy(name, distribution, loss.zero_sum)
+    objective = BarrierObjective(LinearProblem.of(loss, distribution), 0.3, BarrierOptions())
+    for theta in normal(20, 4, 4) * torch.tensor([0.02, 0.02, 0.02, 0.2]):
+        assert objective.dual_bound(theta - theta.mean(0)).lower <= best
 
 
 def test_it_is_narrow_at_the_size_of_digits():

@@ -1,5 +1,8 @@
+"""The minimal conditional risk C*, against CVXPY, lattices and values worked by hand."""
+
 import itertools
 import math
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -7,8 +10,10 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
 from hbounds.losses.base import PlainLoss
-from hbounds.losses.catalog import LOSSES
+from hbounds.losses.catalog import FAMILIES, LOSSES
+from hbounds.losses.minimal_risk import solvers, tilted
 from tests.convex import CONVEX, convex_risk
 
 
@@ -19,23 +24,54 @@ def distributions(c, seed=0):
     return np.array([*rows, sparse, np.eye(c)[1], np.full(c, 1 / c)])
 
 
+def minimum_by_cvxpy(name, p, box, zero_sum):
+    h = cp.Variable((1, len(p)))
+    limits = [cp.abs(h) <= min(box, 25 * len(p))]
+    if zero_sum:
+        limits.append(cp.sum(h) == 0)
+    return cp.Problem(cp.Minimize(convex_risk(name, h, p[None])), limits).solve(cp.CLARABEL)
+
+
 @pytest.mark.parametrize("name", CONVEX)
 @pytest.mark.parametrize(("c", "box"), [(2, 0.3), (3, math.inf), (4, 0.8), (6, math.inf), (6, 1.3)])
 def test_convex_losses_agree_with_cvxpy(name, c, box):
-    loss, rows = hb.loss(name), distributions(c)
+    loss = hb.loss(name)
+    rows = distributions(c)
     lo, hi = hb.minimal_conditional_risk(loss, rows, box)
     assert (hi - lo).max() < 1e-7
     for p, value in zip(rows, hi, strict=True):
-        h = cp.Variable((1, c))
-        limits = [cp.abs(h) <= min(box, 25 * c)] + [cp.sum(h) == 0] * loss.zero_sum
-        best = cp.Problem(cp.Minimize(convex_risk(name, h, p[None])), limits).solve(cp.CLARABEL)
+        best = minimum_by_cvxpy(name, p, box, loss.zero_sum)
         assert float(value) == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("box", [0.3, math.inf])
+def test_a_hinge_known_only_as_a_convex_function_has_the_hinges_minimum(family, box):
+    loss = FAMILIES[family](ConvexPlainAuxiliary(lambda t: (1 - t).relu()))
+    expected, _ = hb.minimal_conditional_risk(hb.loss(f"{family}/hinge"), distributions(3), box)
+    lo, hi = hb.minimal_conditional_risk(loss, distributions(3), box)
+    assert (lo <= expected + 1e-12).all() and (expected <= hi + 1e-12).all()
+    assert (hi - lo).max() < 1e-8
+
+
+def test_the_ends_still_enclose_the_minimum_when_newtons_method_is_stopped_early(monkeypatch):
+    monkeypatch.setattr(solvers, "OPTIONS", replace(solvers.OPTIONS, max_newton_steps=1))
+    monkeypatch.setattr(tilted, "OPTIONS", replace(tilted.OPTIONS, widths=(0.1,), max_steps=1))
+    loss = hb.loss("sum/exp")
+    p = torch.tensor([[0.6, 0.3, 0.1]], dtype=torch.float64)
+    best = float(p.sqrt().sum() ** 2 - 1)  # at the scores ½·log p, which are within ±1
+
+    lo, hi = loss.minimum(p, torch.ones(1, dtype=torch.float64))
+    assert lo < best - 1e-3 and best < hi
+    ends = tilted.tilted_minimum(loss, p, 0 * p, 0 * p, 1.0, lambda ends: ends.lower < ends.upper)
+    assert ends.lower < best - 1e-3 and best < ends.upper
 
 
 @pytest.mark.parametrize("name", ["max/rho", "sum/rho", "constrained/rho", "mae"])
 @pytest.mark.parametrize(("c", "box"), [(2, 0.25), (3, 0.25), (3, 0.75), (3, 2.0), (4, 1.25)])
 def test_non_convex_losses_agree_with_a_lattice(name, c, box):
-    loss, rows = hb.loss(name), torch.tensor(distributions(c))
+    loss = hb.loss(name)
+    rows = torch.tensor(distributions(c))
     lattice = torch.tensor(list(itertools.product(np.arange(-box, box + 0.1, 0.25), repeat=c)))
     if loss.zero_sum:
         lattice = lattice[lattice.sum(-1) == 0]
@@ -73,7 +109,7 @@ def test_generalized_cross_entropy_agrees_with_cvxpy(q, box):
         ("mae", 0.4),
     ],
 )
-def test_values_worked_by_hand(name, expected):
+def test_the_minimum_is_the_value_worked_by_hand(name, expected):
     for end in hb.minimal_conditional_risk(hb.loss(name), [[0.3, 0.6, 0.1]]):
         assert float(end) == pytest.approx(expected, abs=1e-12)
 
@@ -83,7 +119,8 @@ def test_values_worked_by_hand(name, expected):
 )
 @pytest.mark.parametrize("c", [3, 12])
 def test_intervals_are_narrow_and_no_scores_fall_below(name, c):
-    rng, loss = np.random.default_rng(c), hb.loss(name)
+    rng = np.random.default_rng(c)
+    loss = hb.loss(name)
     p = torch.tensor(np.concatenate([rng.dirichlet(np.full(c, a), 20) for a in (0.01, 0.2, 5)]))
     for box in (torch.full((60,), math.inf), torch.tensor(rng.choice([0, 0.1, 1, 4, 60], 60))):
         lo, hi = hb.minimal_conditional_risk(loss, p, box)
@@ -95,7 +132,8 @@ def test_intervals_are_narrow_and_no_scores_fall_below(name, c):
 
 @pytest.mark.parametrize("name", ["sum/exp", "sum/hinge", "constrained/sq_hinge", "max/rho"])
 def test_a_plain_function_gets_a_close_upper_end_and_no_lower_end(name):
-    known, p = hb.loss(name), distributions(4)
+    known = hb.loss(name)
+    p = distributions(4)
     lo, hi = hb.minimal_conditional_risk(PlainLoss(known, known.zero_sum), p)
     assert (lo == -math.inf).all()
     excess = hi - hb.minimal_conditional_risk(known, p)[0]

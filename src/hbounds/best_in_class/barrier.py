@@ -78,28 +78,43 @@ class Solution:
     def lower(self) -> float:
         return self.bound.lower
 
-    def improved(self, theta: Tensor, upper: float, bound: DualBound) -> "Solution":
-        """With each end replaced if the new one is better."""
-        best_bound = bound if bound.lower > self.lower else self.bound
-        if upper < self.upper:
-            return Solution(theta, upper, best_bound)
-        return Solution(self.theta, self.upper, best_bound)
+    @property
+    def gap(self) -> float:
+        return self.upper - self.lower
+
+    def improved(self, objective: "BarrierObjective", theta: Tensor) -> "Solution":
+        """With each end replaced by the one that θ gives, where that is better."""
+        solution = self
+        risk = objective.problem.risk(theta)
+        if risk < self.upper:
+            solution = replace(solution, theta=theta, upper=risk)
+        bound = objective.dual_bound(theta)
+        if bound.lower > self.lower:
+            solution = replace(solution, bound=bound)
+        return solution
 
 
 def minimize(
-    problem: LinearProblem, wanted_gap: Callable[[float], float], options: BarrierOptions
+    problem: LinearProblem,
+    member: Tensor,
+    wanted_gap: Callable[[float], float],
+    options: BarrierOptions,
 ) -> Solution:
-    """Narrow the interval around R* to the `wanted_gap`, which may depend on its upper end."""
+    """Narrow the interval around R* to the `wanted_gap`, a function of the interval's upper end.
+
+    The first upper end is the risk of a `member` of the set, [c, d + 1]. The iterates start from 0.
+    """
+    solution = Solution(member, problem.risk(member), problem.trivial_bound())
     theta = problem.zeros()
-    solution = Solution(theta, problem.risk(theta), problem.trivial_bound())
     for width in options.widths():
+        if solution.gap <= wanted_gap(solution.upper):
+            break
         objective = BarrierObjective(problem, width, options)
         theta = objective.minimizer(theta, precisely=False)
-        if width <= wanted_gap(problem.risk(theta)):
+        solution = solution.improved(objective, theta)
+        if width <= wanted_gap(solution.upper) < solution.gap:  # this width may be the last
             theta = objective.minimizer(theta, precisely=True)
-        solution = solution.improved(theta, problem.risk(theta), objective.dual_bound(theta))
-        if solution.upper - solution.lower <= wanted_gap(solution.upper):
-            break
+            solution = solution.improved(objective, theta)
     return solution
 
 

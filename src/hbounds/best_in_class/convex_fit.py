@@ -111,7 +111,7 @@ def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0)
         known_gap = attained / problem.unit - upper
         return max(WIDTH, OPTIONS.share_of_known_gap * known_gap)
 
-    solution = barrier.minimize(problem, wanted_gap, OPTIONS.barrier_options)
+    solution = barrier.minimize(problem, problem.zeros(), wanted_gap, OPTIONS.barrier_options)
 
     weight = distribution.x.new_zeros(1, distribution.outputs, distribution.x.shape[1])
     weight[..., problem.features] = solution.theta[:, :-1]
@@ -155,7 +155,7 @@ def minimizes(model: Stack, loss: Loss, distribution: Distribution) -> bool | No
         known_verdict = verdict(known.lo, known.hi)
         if known_verdict is not None:
             return known_verdict
-    solution = barrier.minimize(problem, wanted_gap, OPTIONS.barrier_options)
+    solution = barrier.minimize(problem, theta, wanted_gap, OPTIONS.barrier_options)
     known_intervals.append(Interval(solution.lower, solution.upper))
     return verdict(solution.lower, solution.upper)
 
