@@ -74,7 +74,7 @@ def key(
         enters: the stages whose results it can change, such as `Stage.SURROGATE | Stage.FIT`.
         only_under_attack: it changes nothing at γ = 0, and so enters no id there.
         applies_to: for a dataset's key, the kinds of source that take it; by default all.
-        nested: it holds keys of its own, so `read` leaves it to that section's reader.
+        nested: it has a reader of its own, as a section does, so `read` passes it on unchecked.
     """
     declared = Key(meaning, axis, enters, only_under_attack, applies_to, nested)
     return field(default=default, metadata={"key": declared})
