@@ -13,14 +13,13 @@ key leaves what is stored in use.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import Flag, auto
 from functools import cache
 from itertools import product
-from typing import Annotated, Any, get_type_hints
+from typing import Any, get_type_hints
 
-from hbounds.core import validation
 from hbounds.core.errors import InputError, under, unknown
 from hbounds.core.validation import Entries, validate
 
@@ -164,20 +163,3 @@ def identity_of(section: Any, stage: Stage = Stage.ALL, *, attacked: bool = True
 def short(value: object) -> str:
     """A setting as a user would type it, without losing digits."""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def checked(accept: Callable[[float], bool], complaint: str) -> Callable[[object], float]:
-    def parse(value: object) -> float:
-        if not accept(number := validation.read_number(value)):
-            raise InputError(f"{value} {complaint}")
-        return number
-
-    return parse
-
-
-def whole(least: int, most: int | None = None) -> Callable[[object], int]:
-    return lambda value: validate(Annotated[int, validation.whole(least, most)], value)
-
-
-def several(parse: Callable[[Any], Any]) -> Callable[[object], tuple[Any, ...]]:
-    return lambda value: tuple(dict.fromkeys(map(parse, validate(validation.Several[Any], value))))
