@@ -1,4 +1,5 @@
 import math
+import re
 from functools import partial
 
 import numpy as np
@@ -75,6 +76,24 @@ def test_the_written_source_stays_the_same_since_ids_hash_it():
         "_0.__defaults__, _0.__kwdefaults__ = tuple([None, None])",
         "captured = _0",
     ]
+
+
+def test_the_modules_that_written_source_can_name_stay_where_they_are():
+    """Stored source imports them by these paths, so a move would break it and change its id."""
+    reachable = [hb.InputError, hb.Loss, hb.loss, hb.predict, hb.minimal_conditional_risk]
+    reachable += [hb.loss("sum/exp"), hb.loss("top_k_hinge"), hb.loss(weighted)]
+    source = capture(lambda: reachable).source
+    assert set(re.findall(r"import_module\('hbounds\.([\w.]+)'\)", source)) == {
+        "core.errors",
+        "core.usercode.source",
+        "losses.auxiliaries",
+        "losses.base",
+        "losses.families",
+        "losses.spec",
+        "losses.top_k",
+        "losses.user",
+        "theory.minimal_risk",
+    }
 
 
 def test_what_cannot_be_written_out_is_refused_with_a_cure():
