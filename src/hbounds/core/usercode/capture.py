@@ -162,13 +162,12 @@ def _import_of(module: str) -> str:
 def _library_reference(value: Any) -> str | None:
     """The expression that imports a library's function or class, or None for the user's own."""
     module = sys.modules.get(value.__module__ or "")
-    if module is None:
+    if module is None or _is_users_module(value.__module__, module):
         return None
-    if _is_users_module(value.__module__, module):
-        return None
-    if getattr(module, value.__name__, None) is not value:
+    name = value.__name__
+    if getattr(module, name, None) is not value:
         raise TypeError(f"it uses {value.__qualname__}, which cannot be imported")
-    return f"{_import_of(module.__name__)}.{value.__name__}"
+    return f"{_import_of(module.__name__)}.{name}"
 
 
 def _is_users_module(name: str, module: ModuleType) -> bool:
