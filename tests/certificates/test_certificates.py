@@ -1,3 +1,5 @@
+"""Robustness and suprema of linear and ReLU models, against a lattice over each ball."""
+
 import itertools
 import math
 from dataclasses import replace
@@ -7,10 +9,11 @@ import torch
 
 import hbounds as hb
 from hbounds.attacks.threat import Threat
-from hbounds.certificates import supremum
 from hbounds.certificates.attack import Attack, Budget
 from hbounds.certificates.catalog import certifier_of
 from hbounds.certificates.robustness import robustness
+from hbounds.certificates.supremum import attack_loss, best_term_point
+from hbounds.certificates.upper_ends import least_terms
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import margin
 from tests.models import NORMS, digits, digits_models, normal, random_model
@@ -59,7 +62,7 @@ def test_certified_points_survive_dense_sampling_and_broken_ones_have_a_witness(
     sampled = margin(dense(model, threat, x), labels[:, None].expand(-1, 729)).amin(1)
     assert (sampled[robust.lo] > 0).all()
     assert_inside(threat, x, z)
-    assert (margin(attack.scores(z), labels)[~robust.hi] <= 1e-12).all()
+    assert (margin(attack.search.scores(z), labels)[~robust.hi] <= 1e-12).all()
     assert (robust.hi & ~robust.lo).sum() <= (3 if threat.norm == 2 else 0)  # no MILP at ℓ2
     assert 0 < robust.lo.sum() < 150
 
@@ -71,19 +74,17 @@ def test_certified_points_survive_dense_sampling_and_broken_ones_have_a_witness(
 )
 def test_sampling_never_beats_an_upper_end_and_lower_ends_are_attained(hypothesis, threat, name):
     loss, x, labels = hb.loss(name), normal(24, 3, seed=5).tanh(), torch.arange(24) % 4
-    model, own = (
-        random_model(hypothesis, 3, 4, threat.norm, loss.zero_sum),
-        torch.eye(4).double()[labels],
-    )
+    model = random_model(hypothesis, 3, 4, threat.norm, loss.zero_sum)
+    one_hot_labels = torch.eye(4).double()[labels]
     attack = attack_on(model, threat, x)
-    around, starts = attack.certifier(), [0 * x]
-    upper = supremum.each_at_its_worst(around, loss, own)
-    starts += [supremum._worst_point_of_a_term(around, loss, own)] if around.exact else []
-    lower = supremum.attained(replace(attack, restarts=8), loss, own, starts)
+    certifier = attack.certifier()
+    upper = loss.of_terms(least_terms(certifier, loss, one_hot_labels), one_hot_labels > 0)
+    start = best_term_point(certifier, loss, one_hot_labels) if certifier.exact else None
+    lower = attack_loss(replace(attack, restarts=8), loss, one_hot_labels, 0 * x, start)
     sampled = loss(dense(model, threat, x), labels[:, None].expand(-1, 729)).amax(1)
     assert (sampled.maximum(lower.value) <= upper * (1 + 1e-12) + 1e-12).all()
     assert_inside(threat, x, lower.z)
-    torch.testing.assert_close(loss(attack.scores(lower.z), labels), lower.value)
+    torch.testing.assert_close(loss(attack.search.scores(lower.z), labels), lower.value)
     assert lower.value.log1p().mean() >= 0.97 * sampled.log1p().mean()
     if certifier_of(model).has_closed_form(loss):
         torch.testing.assert_close(lower.value, upper)

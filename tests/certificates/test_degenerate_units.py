@@ -53,23 +53,24 @@ def around_points(network, threat, count=6):
 def test_no_bound_exceeds_the_grid(name, degenerate):
     degenerate((network := built(MIDDLES[name])).first)
     threat = Threat(2.0 if degenerate is tied else math.inf, 0.15)
-    around, z, values = around_points(network, threat)
+    certifier, z, values = around_points(network, threat)
     least, functions = values.amin(0), FUNCTIONS.expand(6, -1, -1)
-    height, slope = around.planes(functions)
+    height, slope = certifier.planes(functions)
     assert (height + torch.einsum("njd,pnd->pnj", slope, z) <= values).all()
-    intervals = around.lower_bounds(FUNCTIONS)
-    refined = around.refined(functions, least, 10**6, jointly=True).lower
-    assert intervals.isfinite().all() and (intervals <= refined + 1e-9).all()
-    assert (refined <= least).all()
+    intervals = certifier.lower_bounds(FUNCTIONS)
+    tightened = certifier.tighten(functions, least, 10**6, jointly=True).lower
+    assert intervals.isfinite().all() and (intervals <= tightened + 1e-9).all()
+    assert (tightened <= least).all()
 
 
 @pytest.mark.parametrize("name", MIDDLES)
 @torch.no_grad()
 def test_ends_that_cross_by_a_rounding_step_give_the_values_at_the_point(name):
-    around, _, values = around_points(built(MIDDLES[name]), Threat(math.inf, 1e-13))
+    certifier, _, values = around_points(built(MIDDLES[name]), Threat(math.inf, 1e-13))
     up = torch.tensor(math.inf).double()
-    crossed = [Interval(v.nextafter(up), v) for v in around.graph.values(around.x)]
-    height, _ = around.graph.planes(around.x, FUNCTIONS[None, :, None], crossed, slopes={})
+    crossed = [Interval(v.nextafter(up), v) for v in certifier.graph.values(certifier.x)]
+    graph = certifier.graph
+    height, _ = graph.planes(certifier.x, FUNCTIONS[None, :, None], crossed, graph.last)
     torch.testing.assert_close(height, values[0], atol=1e-6, rtol=0)
 
 
@@ -85,8 +86,8 @@ def pooled():
 def test_planes_stay_below_a_pool_of_constant_units(seed):
     """A backward pass and an interval round such a unit differently, so that its ends cross."""
     torch.manual_seed(seed)
-    around, z, values = around_points(pooled(), Threat(math.inf, 0.3), count=40)
-    height, slope = around.planes(FUNCTIONS.expand(40, -1, -1))
+    certifier, z, values = around_points(pooled(), Threat(math.inf, 0.3), count=40)
+    height, slope = certifier.planes(FUNCTIONS.expand(40, -1, -1))
     excess = values - height - torch.einsum("njd,pnd->pnj", slope, z)
     assert excess.min() >= 0 and excess.max() < 1
 

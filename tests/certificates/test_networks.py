@@ -134,14 +134,14 @@ def test_each_method_stays_below_a_grid_and_improves_on_the_last(name, threat):
     x = (2 * normal(6, 2)).sigmoid()
     model = as_member(built(MIDDLES[name]), x, threat.norm, False)
     assert NetworkCertifier.obstacle(model, x, threat) == ""
-    around, z = NetworkCertifier.of(model, x, threat), grid_of(threat, x)
+    certifier, z = NetworkCertifier.of(model, x, threat), grid_of(threat, x)
     values = model.scores(threat.moved(x, z).reshape(1, -1, 2)).view(len(z), 6, 3) @ FUNCTIONS.T
     least, functions = values.amin(0), FUNCTIONS.expand(6, -1, -1)
 
-    height, slope = around.planes(functions)
+    height, slope = certifier.planes(functions)
     assert (height + torch.einsum("njd,pnd->pnj", slope, z) <= values).all()
-    intervals = around.lower_bounds(FUNCTIONS)
-    relaxed, joint = (around.refined(functions, least, 10**6, j).lower for j in (False, True))
+    intervals = certifier.lower_bounds(FUNCTIONS)
+    relaxed, joint = (certifier.tighten(functions, least, 10**6, j).lower for j in (False, True))
     assert (
         (intervals <= relaxed + 1e-9).all() and (relaxed <= joint).all() and (joint <= least).all()
     )
@@ -150,7 +150,7 @@ def test_each_method_stays_below_a_grid_and_improves_on_the_last(name, threat):
     tiny = replace(threat, gamma=threat.gamma / 50)
     values = model.scores(tiny.moved(x, grid_of(tiny, x)).reshape(1, -1, 2)).view(len(z), 6, 3)
     least, most = (values @ FUNCTIONS.T).aminmax(dim=0)
-    found = NetworkCertifier.of(model, x, tiny).refined(functions, least, 10**6).lower
+    found = NetworkCertifier.of(model, x, tiny).tighten(functions, least, 10**6).lower
     assert (least - found).mean() < 0.15 * (most - least).mean()
 
 
@@ -162,12 +162,34 @@ def test_the_first_layers_ranges_are_those_of_the_ball_and_not_of_its_box(norm):
         nn.Sequential(nn.Linear(30, 5), nn.ReLU(), nn.Linear(5, 5), nn.Linear(5, 3)),
         normal(4, 30),
     )
-    around = NetworkCertifier.of(as_member(network, x, norm, False), x, Threat(norm, 0.1))
-    ranges = around.graph.ranges(x, around.ball)[max(around.graph.leading)]
+    certifier = NetworkCertifier.of(as_member(network, x, norm, False), x, Threat(norm, 0.1))
+    ranges = certifier.graph.ranges(x, certifier.ball)[max(certifier.graph.leading)]
     dual = torch.linalg.vector_norm(
         network[0].weight.double(), {math.inf: 1, 2: 2, 1: math.inf}[norm], 1
     )
     torch.testing.assert_close((ranges.hi - ranges.lo).flatten(1), 0.2 * dual.expand(4, -1))
+
+
+@torch.no_grad()
+def test_each_method_gives_the_bound_that_is_worked_by_hand():
+    """With z in [−1, 1] and p = z + 0.5, the function is relu(p) − relu(z + 2)/2 + 1.
+
+    That is relu(p) − z/2, whose minimum is 0.25, at z = −0.5. Intervals give 0 − 1.5 + 1. A line
+    α·p below relu(p) gives α/2 − |α − 0.5|: that is 0 at CROWN's α = 1, and 0.25 at α = 0.5.
+    """
+    network = nn.Sequential(nn.Linear(1, 2), nn.ReLU(), nn.Linear(2, 2), nn.Flatten())
+    network[0].weight[:] = 1
+    network[0].bias[:] = torch.tensor([0.5, 2])
+    network[2].weight[:] = torch.tensor([[1, -0.5], [0, 0]])
+    network[2].bias[:] = torch.tensor([1, 0])
+    x = torch.zeros(1, 1).double()
+    certifier = NetworkCertifier.of(as_member(network, x, math.inf, False), x, Threat(math.inf, 1))
+    function = torch.tensor([[1.0, -1]]).double()
+
+    assert float(certifier.lower_bounds(function)) == pytest.approx(-0.5, abs=1e-4)
+    assert float(certifier.minimize_planes(function)[0]) == pytest.approx(0, abs=1e-4)
+    optimized = certifier.tighten(function[None], torch.ones(1, 1).double(), 100).lower
+    assert 0.23 < float(optimized) <= 0.25
 
 
 @pytest.mark.parametrize(("norm", "gamma"), [(math.inf, 0.04), (1.0, 0.2)])

@@ -10,9 +10,12 @@ import torch
 import hbounds as hb
 from hbounds.attacks.pgd import Worst
 from hbounds.attacks.threat import Threat
-from hbounds.certificates import boxes, supremum
-from hbounds.certificates import branch_and_bound as best_first
+from hbounds.certificates.boxes import BoxProblem
+from hbounds.certificates.branch_and_bound import BranchingOptions, branch_and_bound
 from hbounds.certificates.catalog import certifier_of
+from hbounds.certificates.upper_ends import least_terms, narrow_supremum, upper_ends_by_chords
+from hbounds.certificates.vertices import supremum_at_crossings
+from hbounds.core.interval import Interval
 from hbounds.hypotheses.sets import Linear, Relu
 from tests.models import NORMS, normal, random_model
 
@@ -32,21 +35,44 @@ CLIP = torch.tensor([[-1.0] * 3, [1.0] * 3]).double()
 
 def problem(hypothesis, threat, loss, features=3, rows=12):
     model = random_model(hypothesis, features, 4, threat.norm, loss.zero_sum)
-    x, own = normal(rows, features, seed=5).tanh(), torch.eye(4).double()[torch.arange(rows) % 4]
-    return certifier_of(model).of(model, x, threat), SimpleNamespace(x=x, own=own), model
+    x = normal(rows, features, seed=5).tanh()
+    one_hot_labels = torch.eye(4).double()[torch.arange(rows) % 4]
+    points = SimpleNamespace(x=x, one_hot_labels=one_hot_labels, weights=x.new_ones(rows))
+    return certifier_of(model).of(model, x, threat), points, model
 
 
-def ends(around, loss, rows, budget):
-    """With no attack to start from, so that an unsound upper end has nothing to hide behind."""
-    worst = Worst(0 * rows.x, loss.on_one_hot(around.scores(0 * rows.x), rows.own))
-    return supremum.narrowed(around, loss, rows.own, rows.x[:, 0] ** 0, worst, budget)
+def unattacked(certifier, loss, rows):
+    """The loss at the clean points, so that an unsound upper end has no attack to hide behind."""
+    z = torch.zeros_like(rows.x)
+    return Worst(z, loss.on_one_hot(certifier.scores(z), rows.one_hot_labels))
+
+
+def ends(certifier, loss, rows, budget):
+    worst = unattacked(certifier, loss, rows)
+    return narrow_supremum(certifier, loss, rows.one_hot_labels, rows.weights, worst, budget)
+
+
+def ends_by_chords(certifier, loss, rows, budget):
+    worst = unattacked(certifier, loss, rows)
+    labels = rows.one_hot_labels
+    least = least_terms(certifier, loss, labels)
+    upper = upper_ends_by_chords(certifier, loss, labels, rows.weights, worst, least, budget)
+    return Interval(worst.value, upper)
+
+
+def ends_by_fine_boxes(certifier, loss, rows):
+    worst = unattacked(certifier, loss, rows)
+    boxes = BoxProblem(certifier, loss, rows.one_hot_labels, rows.weights, worst)
+    roots = boxes.roots(ends(certifier, loss, rows, 0).hi)
+    options = BranchingOptions(tolerance=1e-9, least_progress=0.0)
+    return Interval(worst.value, branch_and_bound(boxes, roots, 10**5, options).upper)
 
 
 def brute_force(model, threat, loss, rows, axes):
     z = threat.gamma * torch.cartesian_prod(*axes).repeat(len(rows.x), 1, 1)
     x = threat.moved(rows.x[:, None], threat.ball(rows.x[:, None]).project_(z))
     scores = model.scores(x.flatten(0, 1)[None])[0].unflatten(0, x.shape[:2])
-    return loss(scores, rows.own.argmax(-1, keepdim=True).expand(x.shape[:2])).amax(1)
+    return loss(scores, rows.one_hot_labels.argmax(-1, keepdim=True).expand(x.shape[:2])).amax(1)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -55,21 +81,16 @@ def brute_force(model, threat, loss, rows, axes):
 @pytest.mark.parametrize(
     ("radii", "clip"), [([2, 0, 0.5], None), ([1, 1, 0], CLIP), ([0, 1, 0], CLIP)]
 )
-def test_every_method_contains_a_grid_and_closes_in_on_it(
-    monkeypatch, name, hypothesis, norm, radii, clip
-):
+def test_every_method_contains_a_grid_and_closes_in_on_it(name, hypothesis, norm, radii, clip):
     threat, loss = Threat(norm, 0.4, torch.tensor(radii).double(), clip), hb.loss(name)
-    around, rows, model = problem(hypothesis, threat, loss)
+    certifier, rows, model = problem(hypothesis, threat, loss)
     axes = [
         torch.linspace(-bool(radius), 1, 41 if radius else 1, dtype=torch.float64)
         for radius in radii
     ]
     best = brute_force(model, threat, loss, rows, axes)
-    plain, found = ends(around, loss, rows, 0), ends(around, loss, rows, 1500)
-    monkeypatch.setattr(boxes, "FEW_DIMENSIONS", 0)
-    monkeypatch.setattr(boxes, "vertex_count", lambda around: math.inf)
-    monkeypatch.setattr(boxes, "at_crossings", lambda *given: None)
-    by_chords = ends(around, loss, rows, 600)
+    plain, found = ends(certifier, loss, rows, 0), ends(certifier, loss, rows, 1500)
+    by_chords = ends_by_chords(certifier, loss, rows, 600)
     for lo, hi in (found, by_chords):
         assert (best <= hi + 1e-9 * (1 + hi)).all() and (hi <= plain.hi + 1e-12).all()
         assert (lo <= hi + 1e-9 * (1 + hi)).all()
@@ -79,43 +100,20 @@ def test_every_method_contains_a_grid_and_closes_in_on_it(
 
 @pytest.mark.parametrize("name", [*NAMES[:6], "max/rho:rho=5"])
 @pytest.mark.parametrize("clip", [None, CLIP[:, :2]])
-def test_crossings_give_a_networks_supremum_in_two_dimensions(monkeypatch, name, clip):
+def test_crossings_give_a_networks_supremum_in_two_dimensions(name, clip):
     threat, loss = Threat(math.inf, 0.7, None, clip), hb.loss(name)
     _, rows, model = problem(Relu(12), threat, loss, features=2, rows=40)
     weight, bias = model.parameters["weight"][0], model.parameters["bias"][0]
     # A unit twice, one at a hair's angle to it, one along an axis, and a constant one.
     weight[1], weight[2], weight[3, 0], weight[4] = -weight[0], weight[0] + 1e-13, 0, 0
     bias[1], bias[2] = -bias[0], bias[0]
-    around = certifier_of(model).of(model, rows.x, threat)
-    exact = boxes.at_crossings(loss, around, rows.own, 10**4)
-    assert boxes.at_crossings(loss, around, rows.own, 1) is None
+    certifier = certifier_of(model).of(model, rows.x, threat)
+    exact = supremum_at_crossings(certifier, loss, rows.one_hot_labels, 10**4)
+    assert supremum_at_crossings(certifier, loss, rows.one_hot_labels, 1) is None
     best = brute_force(model, threat, loss, rows, [torch.linspace(-1, 1, 101).double()] * 2)
     assert (best <= exact + 1e-11 * (1 + exact)).all()
-    monkeypatch.setattr(boxes, "at_crossings", lambda *given: None)
-    monkeypatch.setattr(best_first, "PRECISION", 1e-9)
-    monkeypatch.setattr(best_first, "_STALLED", 0.0)
-    for end in ends(around, loss, rows, 10**5):
+    for end in ends_by_fine_boxes(certifier, loss, rows):
         torch.testing.assert_close(end, exact, rtol=1e-6, atol=1e-6 * float(exact.mean()))
-
-
-@pytest.mark.parametrize("clip", [None, CLIP[:, :2]])
-def test_labels_that_share_a_point_each_get_their_own_supremum(clip):
-    threat, loss = Threat(math.inf, 0.7, None, clip), hb.loss("sum/exp")
-    _, rows, model = problem(Relu(12), threat, loss, features=2, rows=6)
-    point = torch.arange(6).repeat_interleave(torch.tensor([4, 1, 2, 3, 1, 4]))
-    around = certifier_of(model).of(model, rows.x[point], threat)
-    own = torch.eye(4).double()[torch.arange(len(point)) % 4]
-    alone = [boxes.at_crossings(loss, around[[i]], own[[i]], 10**4) for i in range(len(point))]
-    torch.testing.assert_close(boxes.at_crossings(loss, around, own, 10**4), torch.cat(alone))
-
-
-@pytest.mark.parametrize("norm", NORMS)
-@pytest.mark.parametrize("clip", [None, CLIP])
-def test_a_networks_upper_bounds_are_the_lower_ones_of_the_opposite_functions(norm, clip):
-    around, *_ = problem(Relu(6), Threat(norm, 0.4, None, clip), hb.loss("sum/exp"))
-    functions = normal(5, 4, seed=2)
-    upper = around.upper_bounds(functions, around.lower_bounds(functions))
-    torch.testing.assert_close(upper, -around.lower_bounds(-functions), rtol=0, atol=1e-12)
 
 
 def test_a_peak_inside_the_square_is_found():
@@ -125,20 +123,19 @@ def test_a_peak_inside_the_square_is_found():
     parameters["outer"] = torch.tensor([[1] * 5, [0] * 5])
     tensors = {name: value[None].double() for name, value in parameters.items()}
     model = Relu(5).stack_class().of(Relu(5), math.inf, tensors, [False])
-    around = certifier_of(model).of(model, torch.zeros(1, 2).double(), Threat(math.inf, 0.5))
-    found = boxes.at_crossings(hb.loss("sum/exp"), around, torch.eye(1, 2).double(), 100)
+    certifier = certifier_of(model).of(model, torch.zeros(1, 2).double(), Threat(math.inf, 0.5))
+    found = supremum_at_crossings(certifier, hb.loss("sum/exp"), torch.eye(1, 2).double(), 100)
     assert float(found) == pytest.approx(math.exp(-1), rel=1e-14)
 
 
 @pytest.mark.parametrize("name", NAMES[:5])
-def test_chords_find_the_worst_of_all_vertices_in_ten_dimensions(monkeypatch, name):
-    monkeypatch.setattr(boxes, "vertex_count", lambda around: math.inf)
+def test_chords_find_the_worst_of_all_vertices_in_ten_dimensions(name):
     threat, loss = Threat(math.inf, 0.2), hb.loss(name)
-    around, rows, model = problem(Linear(), threat, loss, features=10)
+    certifier, rows, model = problem(Linear(), threat, loss, features=10)
     best = brute_force(model, threat, loss, rows, [torch.tensor([-1.0, 1.0]).double()] * 10)
     widths = []
     for budget in (0, 60, 5000):
-        lo, hi = ends(around, loss, rows, budget)
+        lo, hi = ends_by_chords(certifier, loss, rows, budget)
         assert (lo <= best * (1 + 1e-12) + 1e-12).all() and (best <= hi * (1 + 1e-12) + 1e-12).all()
         widths.append(float((hi - best).mean() / best.mean()))
     assert all(a >= b - 1e-9 for a, b in itertools.pairwise(widths)) and widths[-1] < 2e-3
@@ -146,8 +143,8 @@ def test_chords_find_the_worst_of_all_vertices_in_ten_dimensions(monkeypatch, na
 
 def test_an_overflow_leaves_the_upper_end_open_and_never_wrong():
     threat, loss = Threat(2.0, 500.0), hb.loss("sum/exp")
-    around, rows, _ = problem(Relu(6), threat, loss, features=6)
-    lo, hi = ends(around, loss, rows, 500)
+    certifier, rows, _ = problem(Relu(6), threat, loss, features=6)
+    lo, hi = ends(certifier, loss, rows, 500)
     assert (lo <= hi).all() and hi.isinf().any()
 
 

@@ -1,134 +1,79 @@
-"""The evaluation attack on a stack, over rows that each pair a model with a point and a goal."""
+"""The rows that an evaluation examines, and what it may spend on attacks and on certificates."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from hbounds.attacks.pgd import Goal, Worst, adaptive_pgd
-from hbounds.attacks.random_search import random_search
+from hbounds.attacks.stack_attack import StackAttack
 from hbounds.attacks.threat import Threat
 from hbounds.certificates.catalog import certifier_of
 from hbounds.certificates.interface import Certifier
-from hbounds.hypotheses.stack import Stack, points_fastest
+from hbounds.hypotheses.stack import Stack
 
 
 @dataclass
 class Budget:
-    """One model's random numbers, and what it may still spend: branches, and programs of nodes.
-
-    `loss_nodes` is for the surrogate, and is each certified point's share.
-    """
+    """One model's random numbers, and what its certificates may still spend."""
 
     generator: torch.Generator
-    branches: int = 0
-    programs: int = 0
-    nodes: int = 1
-    loss_nodes: float = 0.0
+    branches: int = 0  # nodes, to prove margins; those that are spent are taken off
+    programs: int = 0  # mixed-integer programs; likewise
+    nodes: int = 1  # within each of those programs
+    loss_nodes: float = 0.0  # to narrow a loss's supremum, for each point that is certified
 
 
 @dataclass(frozen=True)
 class Attack:
-    """Row i is the point `x[i]` under the model `cell[i]`; a model's rows are neighbours.
-
-    It climbs in float32, for speed; what it finds is projected and scored again in float64.
-    """
+    """Row i is the point `x[i]` under the model `cell[i]`."""
 
     models: Stack
-    budgets: Sequence[Budget]
+    budgets: Sequence[Budget]  # one for each model
     threat: Threat
-    x: Tensor
-    cell: Tensor
-    steps: int
+    x: Tensor  # [rows, d]
+    cell: Tensor  # in order, [rows]
+    steps: int  # of each run of gradient ascent
     restarts: int = 1
-    queries: int = 0  # of the attack that needs no gradient
-    precise: bool = True  # otherwise it scores in float32 too, and the caller confirms the result
-    covered: bool = True  # otherwise the set's certifier has an obstacle
+    queries: int = 0  # of the search without gradients
+    precise: bool = True  # as in `StackAttack`
+    covered: bool = True  # if not, the set's certifier has an obstacle, and is not used
 
-    def __getitem__(self, rows: Any) -> "Attack":
-        """Some rows, in order, and at least one."""
+    def __getitem__(self, rows: Any) -> Self:
+        """Some of the rows, in order and at least one, with the models that they span."""
         cell = self.cell[rows]
-        cells = slice(int(cell[0]), int(cell[-1]) + 1)
-        models, budgets = self.models[cells], self.budgets[cells]
-        return replace(self, models=models, budgets=budgets, x=self.x[rows], cell=cell - cell[0])
+        first = int(cell[0])
+        spanned = slice(first, int(cell[-1]) + 1)
+        return replace(
+            self,
+            models=self.models[spanned],
+            budgets=self.budgets[spanned],
+            x=self.x[rows],
+            cell=cell - first,
+        )
 
-    def by_model(self) -> Iterator[tuple[slice, "Attack"]]:
-        for first, end in pairwise(self._starts.tolist()):
-            if first < end:
-                yield slice(first, end), self[first:end]
+    def rows_by_model(self) -> Iterator[slice]:
+        """The rows of each model that has any."""
+        first = 0
+        for count in self.cell.bincount().tolist():
+            if count:
+                yield slice(first, first + count)
+            first += count
+
+    @cached_property
+    def search(self) -> StackAttack:
+        """The attack itself, on these rows."""
+        generators = [budget.generator for budget in self.budgets]
+        return StackAttack(self.models, generators, self.threat, self.x, self.cell, self.precise)
 
     @property
-    def kind(self) -> type[Certifier] | None:
+    def certifier_class(self) -> type[Certifier] | None:
         return certifier_of(self.models) if self.covered else None
 
     def certifier(self) -> Certifier:
-        """Of its only model."""
+        """Around these rows, which must all be of one model."""
         (model,) = self.models
-        assert self.kind
-        return self.kind.of(model, self.x, self.threat)
-
-    @cached_property
-    def _starts(self) -> Tensor:
-        cells = torch.arange(len(self.models) + 1, device=self.cell.device)
-        return torch.searchsorted(self.cell.contiguous(), cells)
-
-    @cached_property
-    def _even(self) -> bool:
-        return len(self._starts.diff().unique()) == 1
-
-    @cached_property
-    def _lean(self) -> Stack:
-        return self.models.to(torch.float32)
-
-    def _stacked(self, rows: Tensor) -> Tensor:
-        """[rows, k] -> [cells, most, k]. A model with fewer rows is filled up with others'."""
-        if self._even:
-            return rows.unflatten(0, (len(self.models), -1))
-        places = torch.arange(int(self._starts.diff().max()), device=rows.device)
-        return rows[(self._starts[:-1, None] + places) % len(rows)]
-
-    def _in_rows(self, stacked: Tensor) -> Tensor:
-        if self._even:
-            return stacked.flatten(0, 1).contiguous()
-        rows = torch.arange(len(self.cell), device=self.cell.device)
-        return stacked[self.cell, rows - self._starts[self.cell]]
-
-    def scores(self, z: Tensor) -> Tensor:
-        moved = self._stacked(self.threat.moved(self.x, z))
-        scores = self.models.scores(moved) if self.precise else self._lean.scores(moved.float())
-        return self._in_rows(scores).to(self.x)
-
-    def blind(self, key: Tensor, goal: Goal, queries: int) -> Worst:
-        """As `climb`, but without gradients, and of its only model."""
-        x, lean_key, threat = self.x.float(), key.float(), self.threat.to(torch.float32)
-        (budget,) = self.budgets
-
-        def value(z: Tensor) -> Tensor:
-            return goal.value(self._lean.scores(threat.moved(x, z)[None])[0], lean_key)
-
-        found = random_search(value, threat.ball(x), x, queries, budget.generator)
-        return self.judge(key, goal, found.z.double())
-
-    def climb(self, key: Tensor, goal: Goal, start: Tensor | None = None) -> Worst:
-        """From `start`, or else a random point. The `key` is [rows, c]."""
-        x, lean_key = (points_fastest(self._stacked(t.float())) for t in (self.x, key))
-        threat = self.threat.to(torch.float32)
-        ball = threat.ball(x)
-        if start is None:
-            drawn = [
-                torch.rand(x.shape[-1], count, generator=budget.generator, device=x.device).T
-                for budget, count in zip(self.budgets, self._starts.diff().tolist(), strict=True)
-            ]
-            start = ball.spread(torch.cat(drawn))
-        probe, z = self._lean.probe(x, threat.radii), points_fastest(self._stacked(start.float()))
-        worst = adaptive_pgd(probe, goal, lean_key, ball, z, self.steps)
-        return self.judge(key, goal, self._in_rows(worst.z).double())
-
-    def judge(self, key: Tensor, goal: Goal, z: Tensor) -> Worst:
-        """The value that z, once inside the ball, really attains."""
-        z = self.threat.ball(self.x).project_(z.clone())
-        return Worst(z, goal.value(self.scores(z), key))
+        assert self.certifier_class is not None
+        return self.certifier_class.of(model, self.x, self.threat)

@@ -1,148 +1,86 @@
-"""A loss's supremum from vertices: the ball's, a network's pieces', or those of small boxes."""
+"""A loss's supremum in few dimensions, by branch and bound on boxes of inputs.
 
-import math
+A root is the box around a row's ball, and a branch halves a box. The certifier puts a plane below
+each term of the loss, afresh on each box. On a small box few units change sign, so the planes are
+close. The loss never rises with a term, so on the box it is at most the loss of those planes:
+
+- if the loss peaks at a vertex, at most the largest such value at the box's corners;
+- otherwise, at most its value with each plane at its own lowest corner.
+"""
+
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from hbounds.attacks.pgd import Worst
-from hbounds.certificates.branch_and_bound import Nodes, best_first
+from hbounds.certificates.branch_and_bound import Nodes
 from hbounds.certificates.interface import Certifier
+from hbounds.certificates.linear import RELATIVE_ROUNDING
+from hbounds.certificates.vertices import enclosing_boxes, peaks_at_a_vertex, unit_cube_corners
 from hbounds.hypotheses.norms import MaxBall
-from hbounds.hypotheses.stack import points_fastest
 from hbounds.losses.terms import TermLoss
-
-FEW_DIMENSIONS = 3
-_PER_NODE = 2000  # values at crossings, which take about as long
-
-
-def peaks_at_a_vertex(loss: TermLoss) -> bool:
-    """It is convex in its terms, or an increasing function of something that is."""
-    return loss.convex or loss.softness is not None
-
-
-def _corners(around: Certifier) -> Tensor:
-    """Of the unit cube over the coordinates that move a score, [2^d, d]."""
-    moving = around.moving
-    index = torch.arange(2 ** len(moving), device=moving.device)[:, None]
-    corners = around.influence.new_zeros(len(index), len(around.influence))
-    corners[:, moving] = (index >> torch.arange(len(moving), device=moving.device) & 1).to(corners)
-    return corners
-
-
-def _box(around: Certifier) -> tuple[Tensor, Tensor]:
-    """The least box around each ball, flat along the coordinates that move nothing."""
-    edge = around.influence.new_zeros(len(around.rounding), len(around.influence))
-    edge[:, around.moving] = around.ball.radius
-    low, high = around.ball.box or (-edge, edge)
-    return low.maximum(-edge), high.minimum(edge)
-
-
-def vertex_count(around: Certifier) -> float:
-    if math.isinf(around.ball.order) or len(around.moving) <= 1:
-        return 2 ** len(around.moving)
-    return 2 * len(around.moving) if around.ball.order == 1 and not around.ball.box else math.inf
-
-
-def at_vertices(loss: TermLoss, around: Certifier, own: Tensor) -> Tensor:
-    """The largest loss over the ball's vertices, [n]: for a linear model, the supremum itself."""
-    low, high = _box(around)
-    if math.isinf(around.ball.order) or len(around.moving) <= 1:
-        vertices = (low.lerp(high, corner) for corner in _corners(around))
-    else:
-        axes = torch.eye(low.shape[1], dtype=low.dtype, device=low.device)[around.moving]
-        vertices = (side * axis for axis in axes for side in (low, high))
-    worst = torch.full_like(own[:, 0], -math.inf)
-    for z in vertices:
-        worst = worst.maximum(loss.on_one_hot(around.scores(z), own))
-    return worst
-
-
-def at_crossings(loss: TermLoss, around: Certifier, own: Tensor, nodes: int) -> Tensor | None:
-    """In two dimensions under ℓ∞, the supremum itself, unless it costs more than so many `nodes`.
-
-    The creases cut the square into polygons, on each of which the scores are affine. So the loss
-    peaks where two lines cross, of the creases and the square's sides.
-    """
-    if not around.creases or len(moving := around.moving) != 2 or around.ball.order < math.inf:
-        return None
-    (offsets, weight), (low, high) = around.creases, (side[:, moving] for side in _box(around))
-    weight, sides = weight[:, moving], low.new_ones(2).diag().repeat(2, 1)
-    meets = (offsets + (low + high) / 2 @ weight.T).abs() < (high - low) / 2 @ weight.abs().T
-    meets, lines = pad(meets, (4, 0), value=True), 4 + len(weight)
-    if max(lines * int(meets.sum(-1).square().sum()), len(own) * lines**2) > _PER_NODE * nodes:
-        return None
-    lengths = torch.hypot(*weight.T)
-    offsets = torch.cat([-low, -high, offsets / lengths], -1)
-    normals, worst = torch.cat([sides, weight / lengths[:, None]]), own[:, 0] - math.inf
-    # A point's labels are neighbouring rows, and the first finds the crossings for them all.
-    place = torch.cat([low, high, around.creases[0]], -1)
-    opens = pad((place[1:] != place[:-1]).any(-1), (1, 0), value=True)
-    labels = (point := opens.cumsum(0)).bincount()[point]
-    meets, both = meets & opens[:, None], torch.triu_indices(lines, lines, 1, device=own.device)
-    # Along the first line of a pair, so that rounding leaves the point on both, at any angle.
-    first, second = normals[both]
-    along = first.flip(-1) * first.new_tensor([-1, 1])
-    cosine, sine = (first * second).sum(-1), (along * second).sum(-1)
-    for part in (meets.T[both[0]] & meets.T[both[1]]).nonzero().split(2**19 // lines + 1):
-        pair, row = part.T.contiguous()
-        a, b = (offsets.take(row * lines + line.take(pair)) for line in both)
-        distance = (a * cosine.take(pair) - b) / sine.take(pair)
-        at = (distance * along.T.gather(1, pair.expand(2, -1))).T - a[:, None] * first[pair]
-        inside = (at.clamp(low[row], high[row]) == at).all(-1).nonzero()[:, 0]
-        row, z = row[inside], at.new_zeros(len(inside), len(around.influence))
-        scores = points_fastest(around[row].scores(z.index_copy_(1, moving, at[inside])))
-        for turn in range(int(labels.max())):
-            some = row + turn % labels.take(row)
-            values = loss.on_one_hot(scores, points_fastest(own.index_select(0, some)))
-            worst.scatter_reduce_(0, some, values, "amax")
-    return worst
 
 
 @dataclass(frozen=True)
-class _Boxes(Nodes):
+class Boxes(Nodes):
+    """The z with low ≤ z ≤ high, [nodes, d]."""
+
     low: Tensor
     high: Tensor
 
 
-class BoxSearch:
-    """Halving the box around each ball. On a small box most units keep their sign."""
+@dataclass(frozen=True)
+class BoxProblem:
+    """A `BranchingProblem`. It raises `worst` in place, wherever it meets a larger loss."""
 
-    def __init__(self, loss: TermLoss, around: Certifier, own: Tensor, worst: Worst) -> None:
-        self.loss, self.around, self.own, self.worst = loss, around, own, worst
-        self.corners, self.sizes = _corners(around), around.influence
+    certifier: Certifier
+    loss: TermLoss
+    one_hot_labels: Tensor  # [n, c]
+    weights: Tensor  # [n]
+    worst: Worst
 
-    def upper_ends(self, known: Tensor, weights: Tensor, budget: int) -> Tensor:
-        """At most the `known` ones."""
-        row = torch.arange(len(known), device=known.device)
-        roots = _Boxes(row, known, *_box(self.around))
-        return best_first(roots, self._split, self.worst.value, weights, budget)
+    @property
+    def incumbent(self) -> Tensor:
+        return self.worst.value
 
-    def _split(self, boxes: _Boxes) -> _Boxes:
-        low, high = boxes.low[: (count := len(boxes.row) // 2)], boxes.high[:count]
-        widest = ((high - low) * self.sizes).argmax(-1, keepdim=True)
-        middle = ((low + high) / 2).gather(1, widest)
-        for side in (high, boxes.low[count:]):
-            side.scatter_(1, widest, middle)
-        ball = self.around.ball
-        nearest = torch.zeros_like(boxes.low).clamp(boxes.low, boxes.high)
-        return self._bounded(boxes[ball.size(nearest)[:, 0] <= ball.radius * (1 + 1e-12)])
+    def roots(self, upper: Tensor) -> Boxes:
+        """One for each row, with the upper end [n] that is known already."""
+        rows = torch.arange(len(upper), device=upper.device)
+        low, high = enclosing_boxes(self.certifier)
+        return Boxes(rows, upper, low, high)
 
-    def _bounded(self, boxes: _Boxes) -> _Boxes:
-        near, own = self.around[boxes.row], self.own.index_select(0, boxes.row)
-        inside = replace(near, ball=MaxBall(near.ball.radius, (boxes.low, boxes.high)))
-        height, slope = inside.planes(self.loss.term_functions(own))
-        # Lower ends at each vertex, [vertices, n, c], with the boxes fastest in memory.
-        slope, sides = slope.permute(2, 1, 0).contiguous(), boxes.high - boxes.low
-        first = (slope * boxes.low.T[:, None]).sum(0).add_(height.T)
-        terms = self.corners @ (slope * sides.T[:, None]).flatten(1)
-        terms, own = terms.view(-1, *first.shape).add_(first).mT, points_fastest(own)
-        upper, vertex = self.loss.of_rivals(terms, own).max(0)
+    def branch(self, parents: Boxes) -> Boxes:
+        """Halve each box along the side that moves the scores most."""
+        movement = (parents.high - parents.low) * self.certifier.influence
+        side = movement.argmax(-1, keepdim=True)
+        middle = ((parents.low + parents.high) / 2).gather(1, side)
+        lower_halves = replace(parents, high=parents.high.scatter(1, side, middle))
+        upper_halves = replace(parents, low=parents.low.scatter(1, side, middle))
+        children = lower_halves.joined(upper_halves)
+
+        # Under ℓ2 and ℓ1, a half may lie outside the ball.
+        ball = self.certifier.ball
+        nearest_to_origin = torch.zeros_like(children.low).clamp(children.low, children.high)
+        meets_ball = ball.size(nearest_to_origin)[:, 0] <= ball.radius * (1 + RELATIVE_ROUNDING)
+        return children[meets_ball.nonzero()[:, 0]]
+
+    def bound(self, nodes: Boxes) -> Boxes:
+        on_balls = self.certifier[nodes.row]
+        on_boxes = replace(on_balls, ball=MaxBall(on_balls.ball.radius, (nodes.low, nodes.high)))
+        labels = self.one_hot_labels[nodes.row]
+        height, slope = on_boxes.planes(self.loss.term_functions(labels))
+
+        unit_corners = unit_cube_corners(self.certifier)[:, None]
+        corners = nodes.low + unit_corners * (nodes.high - nodes.low)  # [corners, nodes, d]
+        terms = height + torch.einsum("njd,vnd->vnj", slope, corners)  # [corners, nodes, c]
+        upper, worst_corner = self.loss.of_rivals(terms, labels).max(0)
         if not peaks_at_a_vertex(self.loss):
-            upper = self.loss.of_rivals(terms.amin(0), own)
-        z = near.ball.project_(boxes.low.addcmul(sides, self.corners.index_select(0, vertex)))
-        scores = points_fastest(near.scores(z))
-        self.worst.offer_at_(boxes.row, Worst(z, self.loss.on_one_hot(scores, own)))
-        return boxes.bounded_by(upper)
+            upper = self.loss.of_rivals(terms.amin(0), labels)
+
+        # The corner where the bound is highest is a good place to look for a large loss.
+        z = corners.take_along_dim(worst_corner[None, :, None], 0)[0]
+        z = on_balls.ball.project_(z)
+        values = self.loss.on_one_hot(on_balls.scores(z), labels)
+        self.worst.offer_at_(nodes.row, Worst(z, values))
+        return nodes.bounded_by(upper)

@@ -1,92 +1,189 @@
-"""Best-first branch and bound, for the suprema of many rows at once under one budget."""
+"""Best-first branch and bound, for the suprema of many rows at once under one budget of nodes.
+
+Each row is one maximization over a ball. A node is a region of that ball, with an upper bound on
+the objective there. A row's nodes always cover its ball, so the largest of their bounds is an
+upper end of its supremum, whenever the search stops. Which nodes are pruned, and which are
+selected, therefore decides how narrow the result is, and never whether it is sound.
+
+A `BranchingProblem` says how to split a region and how to bound it. There are three:
+
+    boxes.py            a loss, by halving boxes of inputs
+    chords.py           a loss, by splitting the ranges of its terms and a network's units
+    relu_branching.py   whether a margin can fall to 0, by splitting a network's units
+
+Bunel and others describe the method for networks, in "Branch and Bound for Piecewise Linear Neural
+Network Verification" (2020).
+"""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
 
-# A node is closed once it adds less than this share of the mean supremum to its row's interval.
-PRECISION = 1e-3
-_STALLED = PRECISION / 4  # of the sum: what twice the nodes must take off its width
-_MOST_VALUES = 2**23  # over all the open nodes
-_LEAST_ROUND = 256  # nodes, since a round of fewer takes about as long
+
+@dataclass(frozen=True)
+class BranchingOptions:
+    # A node is pruned once it adds less than this share of the rows' mean supremum to the width.
+    # Results are reported to about three digits.
+    tolerance: float = 1e-3
+    # The search ends early if doubling its nodes took less than this share of the sum off the
+    # width. A max loss or a ρ-margin often gets there on a small part of the budget.
+    least_progress: float = 2.5e-4
+    # Progress is first measured at this many nodes, or at one for each row if that is more.
+    first_review: int = 2048
+    # The budget is spent in about this many batches. More of them follow the priorities more
+    # closely, and fewer spend less time in Python. Found by trial.
+    rounds: int = 32
+    # But a batch below this size takes about as long, so a small budget has fewer rounds: down to
+    # `least_rounds`. Found by trial.
+    least_batch: int = 256
+    least_rounds: int = 8
+    # How many numbers the open nodes may hold together, which bounds the memory.
+    max_values: int = 2**23
+
+    def batch_size(self, budget: int) -> int:
+        """How many nodes are split in each round."""
+        splits = budget // 2
+        for_speed = min(self.least_batch, splits // self.least_rounds)
+        return max(1, splits // self.rounds, for_speed)
+
+
+BRANCHING = BranchingOptions()
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """Regions, each of one `row`'s ball, with an `upper` end of the loss there."""
+    """A batch of regions. A subclass adds the tensors that describe them, each [nodes, …]."""
 
-    row: Tensor
-    upper: Tensor
+    row: Tensor  # whose ball the region is a part of, [nodes]
+    upper: Tensor  # at least the objective anywhere in the region, [nodes]
 
-    def tensors(self) -> list[Tensor]:
-        return [getattr(self, field.name) for field in fields(self)]
+    def __len__(self) -> int:
+        return len(self.row)
 
-    def __getitem__(self, index: Tensor) -> Self:
-        index = index.nonzero()[:, 0] if index.dtype == torch.bool else index
-        return type(self)(*(tensor.index_select(0, index) for tensor in self.tensors()))
+    def __getitem__(self, indices: Tensor) -> Self:
+        """A copy of the nodes at these indices."""
+        return type(self)(*(tensor.index_select(0, indices) for tensor in self._tensors()))
 
-    def put_(self, places: Tensor, more: Self) -> None:
-        for old, new in zip(self.tensors(), more.tensors(), strict=True):
-            old.index_copy_(0, places, new)
-
-    def doubled(self) -> Self:
-        """Two copies of every node: all the first ones, and then all the second ones."""
-        return type(self)(*(torch.cat([tensor, tensor]) for tensor in self.tensors()))
+    def joined(self, others: Self) -> Self:
+        pairs = zip(self._tensors(), others._tensors(), strict=True)
+        return type(self)(*(torch.cat(pair) for pair in pairs))
 
     def bounded_by(self, upper: Tensor) -> Self:
-        """An end that overflowed into NaN says nothing."""
+        """With the lesser of the old and the new bound. A new one that is NaN is ignored."""
         return replace(self, upper=self.upper.fmin(upper))
+
+    @property
+    def values_per_node(self) -> int:
+        return sum(tensor.shape[1:].numel() for tensor in self._tensors())
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]
 
 
 N = TypeVar("N", bound=Nodes)
 
 
-def _worth(gap: Tensor, row: Tensor, rows: int) -> Tensor:
-    """A row's end falls only once all its top nodes are split, so they share what that gains."""
-    top = gap.new_zeros(rows).scatter_reduce_(0, row, gap, "amax").take(row)
-    near = (gap / top).square_().square_().nan_to_num_(0.0)
-    crowd = gap.new_zeros(rows).index_add_(0, row, near).pow_(1.25).take(row)
-    return (gap * near / crowd).where(gap > 0, -1.0)
+class BranchingProblem(Protocol[N]):
+    """What the search needs to know of an objective. It aims to narrow Σ weight·supremum."""
+
+    @property
+    def weights(self) -> Tensor:
+        """Of the rows, [rows]."""
+
+    @property
+    def incumbent(self) -> Tensor:
+        """Each row's best value so far, [rows]. No node at or below it is worth splitting."""
+
+    def branch(self, parents: N) -> N:
+        """At most two children for each parent. They cover its region, and inherit its bound."""
+
+    def bound(self, nodes: N) -> N:
+        """The nodes with bounds of their own. On the way it may raise the `incumbent`."""
 
 
-def best_first(
-    nodes: N, split: Callable[[N], N], lower: Tensor, weights: Tensor, budget: int
-) -> Tensor:
-    """Each row's upper end, [n], once at most `budget` more nodes are made.
+@dataclass(frozen=True)
+class BranchingResult:
+    upper: Tensor  # of each row's supremum over its roots, or −∞ if it has none: [rows]
+    spent: int  # nodes, not counting the roots
 
-    `split` makes children of some `doubled` nodes, and may raise `lower` [n] in place. Nodes are
-    split in the order of their worth to the width of Σ weights·supremum, until that stalls.
-    """
-    closed, pool = torch.full_like(lower, -math.inf), nodes.doubled()
-    pool.upper[len(nodes.row) :] = -math.inf  # which marks a free place
-    most = max(_LEAST_ROUND, _MOST_VALUES // sum(t[:1].numel() for t in nodes.tensors()))
-    spent, review, width = 0, max(8 * _LEAST_ROUND, len(lower)), math.inf
+
+def branch_and_bound(
+    problem: BranchingProblem[N], roots: N, budget: int, options: BranchingOptions = BRANCHING
+) -> BranchingResult:
+    """Lower the bounds that the `roots` come with, by making at most `budget` more nodes."""
+    max_open = max(1, options.max_values // roots.values_per_node)
+    batch_size = options.batch_size(budget)
+    pruned_upper = torch.full_like(problem.incumbent, -math.inf)
+    progress = _Progress(problem, options)
+    nodes = roots
+    spent = 0
     while True:
-        total = float((weights * lower).nan_to_num(0.0, 0.0, 0.0).sum())
-        room = min((budget - spent) // 2, most)
-        if spent >= review:
-            ends = closed.scatter_reduce(0, pool.row, pool.upper, "amax").maximum(lower)
-            before, width, review = width, float(weights @ (ends - lower)), 2 * spent
-            room *= not before - width < _STALLED * total
-        gap = (pool.upper - lower.take(pool.row)).nan_to_num_(0.0, 0.0, 0.0)
-        gap *= weights.take(pool.row)
-        free = gap <= PRECISION * total / len(lower)
-        if (kept := len(free) - int(free.sum())) > room:
-            kept = max(0, room)
-            free.fill_(True).index_fill_(0, gap.topk(kept, sorted=False).indices, False)
-        closed.scatter_reduce_(0, pool.row, pool.upper.where(free, -math.inf), "amax")
-        if not kept:
-            return closed
-        taken = min(kept, max(min(_LEAST_ROUND, budget // 16 + 1), kept // 4, room // 12))
-        worth = _worth(gap.masked_fill_(free, 0), pool.row, len(lower))
-        chosen = worth.topk(taken, sorted=False).indices
-        children, spent = split(pool[chosen.repeat(2)]), spent + 2 * taken
-        pool.upper.masked_fill_(free.index_fill_(0, chosen, True), -math.inf)
-        if len(children.row) > int(free.sum()):
-            pool, free = pool.doubled(), torch.cat([free, torch.ones_like(free)])
-            pool.upper.masked_fill_(free, -math.inf)
-        pool.put_(free.nonzero()[: len(children.row), 0], children)
+        # Prune: keep the nodes that are worth splitting, as many as budget and memory allow.
+        gaps = _gaps(problem, nodes, pruned_upper, options)
+        capacity = min(int(gaps.count_nonzero()), (budget - spent) // 2, max_open)
+        if progress.has_stalled(nodes, pruned_upper, spent):
+            capacity = 0
+        priorities = _priorities(gaps, nodes.row, len(pruned_upper))
+        best_first = priorities.topk(capacity).indices
+        upper_if_pruned = nodes.upper.index_fill(0, best_first, -math.inf)
+        pruned_upper = pruned_upper.scatter_reduce(0, nodes.row, upper_if_pruned, "amax")
+        if capacity == 0:
+            return BranchingResult(pruned_upper, spent)
+
+        # Select, branch and bound.
+        selected = nodes[best_first[:batch_size]]
+        waiting = nodes[best_first[batch_size:]]
+        children = problem.bound(problem.branch(selected))
+        nodes = waiting.joined(children)
+        spent += 2 * len(selected)
+
+
+class _Progress(Generic[N]):
+    """Measures the width of Σ weight·supremum each time that the nodes have doubled."""
+
+    def __init__(self, problem: BranchingProblem[N], options: BranchingOptions) -> None:
+        self.problem = problem
+        self.options = options
+        self.next_review = max(options.first_review, len(problem.weights))
+        self.width = math.inf
+
+    def has_stalled(self, nodes: N, pruned_upper: Tensor, spent: int) -> bool:
+        if spent < self.next_review:
+            return False
+        upper = pruned_upper.scatter_reduce(0, nodes.row, nodes.upper, "amax")
+        width = float(self.problem.weights @ (upper - self.problem.incumbent).clamp(min=0))
+        gain = self.width - width
+        self.width = width
+        self.next_review = 2 * spent
+        return gain < self.options.least_progress * _incumbent_sum(self.problem)
+
+
+def _incumbent_sum(problem: BranchingProblem[N]) -> float:
+    """|Σ weight·incumbent| over the rows where that is finite: the scale of the tolerances."""
+    return abs(float((problem.weights * problem.incumbent).nan_to_num(0.0, 0.0, 0.0).sum()))
+
+
+def _gaps(
+    problem: BranchingProblem[N], nodes: N, pruned_upper: Tensor, options: BranchingOptions
+) -> Tensor:
+    """weight·(upper − incumbent) for each node, or 0 if it is not worth splitting: [nodes]."""
+    gaps = problem.weights[nodes.row] * (nodes.upper - problem.incumbent[nodes.row])
+    matters = gaps > options.tolerance * _incumbent_sum(problem) / len(pruned_upper)
+    # A row's upper end can never fall below that of a node that it has lost already.
+    can_help = nodes.upper > pruned_upper[nodes.row]
+    # A bound that overflowed stays infinite, since its children's would overflow too.
+    return gaps.where(matters & can_help & gaps.isfinite(), 0.0)
+
+
+def _priorities(gaps: Tensor, row: Tensor, row_count: int) -> Tensor:
+    """About what splitting each node takes off the width, or −1 if its gap is 0: [nodes].
+
+    A row's upper end falls only once all its high nodes have been split, so they share the gain.
+    A node's priority is its gap, times its share in the sum of its row's gaps.
+    """
+    row_sums = gaps.new_zeros(row_count).index_add(0, row, gaps)
+    shares = gaps / row_sums[row]
+    return (gaps * shares).where(gaps > 0, -1.0)

@@ -1,4 +1,4 @@
-"""What can be proved of a model over a ball, by the certifier that its set declares."""
+"""The certifiers, under the names by which hypothesis sets declare them."""
 
 from hbounds.certificates.crown.certifier import NetworkCertifier
 from hbounds.certificates.interface import Certifier
@@ -14,6 +14,9 @@ CERTIFIERS: dict[str, type[Certifier]] = {
 
 
 def certifier_of(models: Stack) -> type[Certifier] | None:
-    """A subclass of the certifier's members may be another function, and gets attacks alone."""
-    declared = CERTIFIERS[models.hypothesis.certifier] if models.hypothesis.certified else None
-    return declared if declared and type(models) is declared.members else None
+    """The certifier that the models' set declares, or None if they get attacks alone."""
+    if not models.hypothesis.certified:
+        return None
+    declared = CERTIFIERS[models.hypothesis.certifier]
+    # A subclass of the models that it was proved for may compute another function.
+    return declared if type(models) is declared.members else None

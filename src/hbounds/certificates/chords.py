@@ -1,174 +1,247 @@
-"""A loss's supremum by chords, with branching on the terms' ranges and on a network's units.
+"""A loss's supremum in any dimension, by branch and bound with chords.
 
-The loss is an increasing function of Σ_j φ(t_j), with φ convex. Over a range of t_j, φ lies below
-its chord, so the sum lies below a linear function of the scores, which the certifier bounds.
-Splitting a range needs no constraint: outside its range a chord lies below φ, and so wins nothing.
+convex_sums.py bounds the loss by outer(Σ_j φ(u_j)), where φ is convex and each u_j is an affine
+function of the scores. On a range [low_j, high_j] of u_j, φ lies below its chord:
+
+    φ(u_j) ≤ φ(low_j) − descent_j·(u_j − low_j),
+    descent_j = (φ(low_j) − φ(high_j))/(high_j − low_j).
+
+The sum of the chords is a constant less a linear function of the scores. The certifier bounds that
+function from below, which bounds the loss from above.
+
+A node is the part of a ball where each u_j is in a given range, and some of a network's units have
+given signs. A branch splits the range or the unit that gives most away. The certifier is not told
+the ranges, so its bound holds on more than the node. That costs little: outside its range a chord
+lies below φ, so a point there gains nothing by it.
 """
 
+import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hbounds.attacks.pgd import Worst
-from hbounds.certificates.branch_and_bound import Nodes, best_first
-from hbounds.certificates.interface import Certifier
+from hbounds.certificates.branch_and_bound import BRANCHING, BranchingOptions, branch_and_bound
+from hbounds.certificates.convex_sums import ConvexSum, HardMinimum
+from hbounds.certificates.interface import Certifier, UnitNodes
+from hbounds.certificates.linear import RELATIVE_ROUNDING
 from hbounds.core.interval import Interval
-from hbounds.core.tensors import argmax
-from hbounds.losses.auxiliaries import ConvexAuxiliary, Exponential
-
-_ROOT_STEPS, _STEPS = 12, 4
-_ROUNDING = 1e-12
-
-
-class _Falling(ConvexAuxiliary):
-    """−t, which is its own chord."""
-
-    def __call__(self, t: Tensor) -> Tensor:
-        return -t
-
-    def where_pull(self, pull: Tensor) -> Tensor:
-        return 0 * pull
+from hbounds.losses.terms import TermLoss
 
 
 @dataclass(frozen=True)
-class _Uncapped(ConvexAuxiliary):
-    """(1 − t/ρ)₊, which equals the ρ-margin auxiliary below its cap, and exceeds it after."""
+class ChordOptions:
+    # Steps of the certifier's search. A child starts from its parent's result, and so needs fewer.
+    # Found by trial.
+    root_steps: int = 12
+    child_steps: int = 4
+    # At most this share of the budget first narrows the ranges of a network's terms. With 26
+    # classes, leaving that out widened the interval by an eighth. The share was found by trial.
+    range_share: float = 0.2
+    # A split is expected to gain what the chord gives away at its worst, plus this many times what
+    # it gives away at the search's z. Found by trial.
+    at_z_weight: float = 2.0
+    # Over a narrower range, rounding would spoil the chord's slope, so a flat line stands in.
+    least_range: float = 1e-9
+    branching: BranchingOptions = BRANCHING
 
-    rho: float
 
-    def __call__(self, t: Tensor) -> Tensor:
-        return (1 - t / self.rho).relu()
-
-    def where_pull(self, pull: Tensor) -> Tensor:
-        return 0 * pull + self.rho
+CHORDS = ChordOptions()
 
 
 @dataclass(frozen=True)
-class _Nodes(Nodes):
-    low: Tensor  # the ranges of φ's arguments, [nodes, c]
+class _ChordNodes(UnitNodes):
+    low: Tensor  # the ranges of u, [nodes, c]
     high: Tensor
-    counted: Tensor  # 1 for the terms in the sum
-    side: Tensor  # of each unit: 1 if split on, −1 if off, else 0; [nodes, units]
-    y: Tensor  # the units' multipliers, less their share of the weights at z
-    z: Tensor
-    choice: Tensor  # where to split next: a term, or c plus a unit
-    at: Tensor  # for a term, the point of its range
+    counted: Tensor  # 1 for the terms in the sum, and 0 for the others: [nodes, c]
+    split: Tensor  # what to split next: the index of a term, or c plus that of a unit: [nodes]
+    split_at: Tensor  # for a term, the point of its range: [nodes]
 
 
-def has_chords(loss: Any) -> bool:
-    return loss.softness is not None or loss.auxiliary.convex or loss.ramp
+@dataclass(frozen=True)
+class _Chords:
+    """The line top − descent·(u − low) above each counted φ(u), and 0 for the rest: [nodes, c]."""
+
+    low: Tensor
+    top: Tensor
+    descent: Tensor
+
+    def at(self, u: Tensor) -> Tensor:
+        return self.top - self.descent * (u - self.low)
 
 
-class ChordSearch:
-    """For rows with one-hot labels `own` [n, c], whose terms have the `ranges` [n, c]."""
+@dataclass(frozen=True)
+class ChordProblem:
+    """A `BranchingProblem`. It raises `worst` in place, wherever it meets a larger loss."""
 
-    def __init__(
-        self, loss: Any, around: Certifier, own: Tensor, ranges: Interval, worst: Worst
-    ) -> None:
-        self.loss, self.around, self.own, self.worst = loss, around, own, worst
-        # φ's argument is (t − shift)/temperature, where the shift keeps exp from overflowing.
-        self.temperature, self.shift = loss.softness or 1.0, 0 * own[:, :1]
-        self.phi: Any = _Falling()
-        if loss.softness:
-            self.phi = Exponential()
-            self.shift = self._terms(worst.z).add(1e30 * own).amin(-1, True)
-        elif loss.softness is None:
-            self.phi = loss.auxiliary if loss.auxiliary.convex else _Uncapped(loss.scale)
-        self.low, self.high = (self._argument(end, ...) * (1 - own) for end in ranges)
-        self.counted, self.capped = 1 - own, 0 * own[:, 0]
-        if isinstance(self.phi, _Uncapped):
-            # φ is far above a term that the attack has taken to its cap.
-            auxiliary = loss.auxiliary
-            at_cap = self.counted * (self.phi(self._terms(worst.z)) >= auxiliary(self.low))
-            self.counted -= at_cap
-            self.capped = (at_cap * auxiliary(self.low)).sum(-1)
+    certifier: Certifier
+    loss: TermLoss
+    form: ConvexSum
+    one_hot_labels: Tensor  # [n, c]
+    weights: Tensor  # [n]
+    worst: Worst
+    options: ChordOptions = CHORDS
 
-    def upper_ends(self, known: Tensor, weights: Tensor, budget: int) -> Tensor:
-        """At most the `known` ones. The budget counts the roots too."""
-        gap = (known - self.worst.value).nan_to_num(0.0) * weights
-        row = gap.argsort(descending=True, stable=True)[: int((gap > 0).sum())]
-        rivals = self.own.shape[1] - 1 if self.loss.margin_based else 1
-        row = row[: budget // (2 * rivals)]
-        if self.around.units and not self.loss.margin_based:
-            budget -= self._tighten(row, budget // 5)
-        counted, upper, beaten = self.counted[row], known[row], torch.full_like(known, -torch.inf)
-        if self.loss.margin_based:  # the least term decides, so each rival is a search of its own
-            index, rival = counted.nonzero().T
-            row, counted = row[index], one_hot(rival, counted.shape[1]).to(counted)
-            upper = self._outer(-self.low[row, rival], row)
-            kept = upper >= self.worst.value[row]  # by rounding, this may drop the worst rival too
-            beaten.scatter_reduce_(0, row[~kept], upper[~kept], "amax")
-            row, counted, upper = row[kept], counted[kept], upper[kept]
-        if not len(row):
-            return known
-        units = upper.new_zeros(len(row), self.around.units).float()
-        start = row, upper, self.low[row], self.high[row], counted, units, units.clone()
-        roots = self._bounded(_Nodes(*start, self.worst.z[row].float(), row, upper), _ROOT_STEPS)
-        found = best_first(roots, self._split, self.worst.value, weights, budget - len(row))
-        return known.index_put((row,), found.maximum(beaten)[row])
+    @property
+    def incumbent(self) -> Tensor:
+        return self.worst.value
 
-    def _tighten(self, row: Tensor, most: int) -> int:
-        """Raise the lower ends of up to `most` terms, by the best lines under their units."""
-        index, term = (self.counted[row] * self.phi(self.low[row]) > 0).nonzero()[:most].T
-        row, own = row[index], self.own[row[index]]
-        function = self.loss.weighted_terms(one_hot(term, own.shape[1]).to(own), own)
-        side, z = own.new_zeros(len(row), self.around.units).float(), 0 * self.worst.z[row].float()
-        least = self.around.least(row, function, side, side, z, _ROOT_STEPS).lower
-        least = self._argument((least - 2 * self.around.rounding[row])[:, None], row)[:, 0]
-        self.low[row, term] = self.low[row, term].fmax(least)
-        return len(row)
+    def upper_ends(self, term_ranges: Interval, known_upper: Tensor, budget: int) -> Tensor:
+        """Lower the `known_upper` ends [n], given the terms' ranges over the balls, [n, c].
 
-    def _terms(self, z: Tensor, row: Any = ...) -> Tensor:
-        return self.loss.terms(self.around[row].scores(z), self.own[row].argmax(-1))
+        The budget counts the roots too.
+        """
+        rows = self._widest_rows(known_upper, budget)
+        if len(rows) == 0:
+            return known_upper
+        roots = self._roots(rows, term_ranges, known_upper)
 
-    def _argument(self, terms: Tensor, row: Any) -> Tensor:
-        return (terms - self.shift[row]) / self.temperature
+        unsearched_upper = torch.full_like(known_upper, -math.inf)
+        if isinstance(self.form, HardMinimum):
+            roots, unsearched_upper = self._one_root_for_each_rival(roots)
+        elif self.certifier.unit_count:
+            roots, spent = self._narrow_ranges(roots, int(self.options.range_share * budget))
+            budget -= spent
 
-    def _outer(self, total: Tensor, row: Tensor) -> Tensor:
-        """The loss, from Σ φ."""
-        if self.loss.softness is None:
-            return total + self.capped[row]
-        least = -total
-        if self.loss.softness:
-            least = self.shift[row, 0] - self.temperature * total.clamp(min=1e-300).log()
-        is_own = torch.tensor([True, False], device=row.device)
-        return self.loss.of_terms(least[:, None].expand(-1, 2), is_own)
+        if len(roots):
+            roots = self._bound(roots, self.options.root_steps)
+        result = branch_and_bound(self, roots, budget - len(roots), self.options.branching)
+        upper = result.upper.maximum(unsearched_upper)
+        return known_upper.index_put((rows,), upper[rows])
 
-    def _split(self, nodes: _Nodes) -> _Nodes:
-        count, classes = len(nodes.row) // 2, self.own.shape[1]
-        of_term = nodes.choice[:count] < classes
-        term, unit = of_term.nonzero()[:, 0], (~of_term).nonzero()[:, 0]
-        terms, units = (term, nodes.choice[term]), (unit, nodes.choice[unit] - classes)
-        nodes.high[:count][terms] = nodes.low[count:][terms] = nodes.at[term]
-        nodes.side[:count][units], nodes.side[count:][units] = 1, -1
-        return self._bounded(nodes, _STEPS)
+    def branch(self, parents: _ChordNodes) -> _ChordNodes:
+        classes = parents.low.shape[1]
+        choices = torch.arange(classes + self.certifier.unit_count, device=parents.row.device)
+        is_split = choices == parents.split[:, None]
+        is_term = is_split[:, :classes]
+        is_unit = is_split[:, classes:]
+        split_at = parents.split_at[:, None]
+        first = replace(
+            parents,
+            high=split_at.where(is_term, parents.high),
+            signs=parents.signs.masked_fill(is_unit, 1),
+        )
+        second = replace(
+            parents,
+            low=split_at.where(is_term, parents.low),
+            signs=parents.signs.masked_fill(is_unit, -1),
+        )
+        return first.joined(second)
 
-    def _bounded(self, nodes: _Nodes, steps: int) -> _Nodes:
-        row, low, high = nodes.row, nodes.low, nodes.high
-        own, top = self.own.index_select(0, row), self.phi(low) * nodes.counted
-        fall = top - self.phi(high) * nodes.counted
-        slope = (fall / (high - low)).where(high > low + 1e-9, 0.0)
-        # Σ chords = height − function·scores.
-        parts = top + slope * (low + self.shift[row] / self.temperature)
-        function = self.loss.weighted_terms(slope / self.temperature, own)
-        found = self.around.least(row, function, nodes.side, nodes.y, nodes.z, steps)
-        slack = _ROUNDING * parts.abs().sum(-1) + self.around.rounding[row] * function.abs().sum(-1)
-        upper = self._outer(parts.sum(-1) - found.lower + slack, row)
+    def bound(self, nodes: _ChordNodes) -> _ChordNodes:
+        return self._bound(nodes, self.options.child_steps)
 
-        terms = self.loss.rival_terms(found.scores, own)
-        self._offer(row, found.z, self.loss.of_rivals(terms, own))
-        at = self.phi.where_pull(slope) if self.phi.solvable else (low + high) / 2
-        at, here = (t.clamp(low, high) for t in (at, self._argument(terms, row)))
-        at_worst, at_z = (top - slope * (t - low) - self.phi(t) * nodes.counted for t in (at, here))
-        choice = argmax(torch.cat([2 * at_z + at_worst, found.by_unit], -1).nan_to_num_(0.0))
-        at = at.gather(1, choice.clamp(max=at.shape[1] - 1)[:, None])[:, 0]
-        return replace(nodes.bounded_by(upper), y=found.y, z=found.z.float(), choice=choice, at=at)
+    def _bound(self, nodes: _ChordNodes, steps: int) -> _ChordNodes:
+        labels = self.one_hot_labels[nodes.row]
+        chords = self._chords(nodes)
 
-    def _offer(self, row: Tensor, z: Tensor, promised: Tensor) -> None:
-        if len(some := (promised > self.worst.value.take(row)).nonzero()[:, 0]):
-            near = self.around[row := row[some]]
-            z = near.ball.project_(z[some].double())
-            self.worst.offer_at_(row, Worst(z, self.loss.on_one_hot(near.scores(z), self.own[row])))
+        # Σ chords = Σ constants − function·scores, where a constant is its chord's value at t = 0.
+        constants = chords.at(self.form.arguments(torch.zeros_like(labels), nodes.row))
+        function = self.loss.weighted_terms(chords.descent / self.form.temperature, labels)
+        bounds = self.certifier.bound_nodes(nodes, function, steps)
+        rounding = RELATIVE_ROUNDING * constants.abs().sum(-1)
+        rounding += self.certifier.rounding[nodes.row] * function.abs().sum(-1)
+        upper = self.form.outer(constants.sum(-1) - bounds.lower + rounding, nodes.row)
+
+        terms_at_z = self.loss.rival_terms(bounds.scores, labels)
+        self._raise_incumbent(nodes.row, bounds.z, self.loss.of_rivals(terms_at_z, labels))
+        split, split_at = self._choose_split(nodes, chords, terms_at_z, bounds.unit_gains)
+        return replace(
+            nodes.bounded_by(upper),
+            multipliers=bounds.multipliers,
+            z=bounds.z.float(),
+            split=split,
+            split_at=split_at,
+        )
+
+    def _chords(self, nodes: _ChordNodes) -> _Chords:
+        top = self.form.phi(nodes.low) * nodes.counted
+        bottom = self.form.phi(nodes.high) * nodes.counted
+        width = nodes.high - nodes.low
+        descent = ((top - bottom) / width).where(width > self.options.least_range, 0.0)
+        return _Chords(nodes.low, top, descent)
+
+    def _choose_split(
+        self, nodes: _ChordNodes, chords: _Chords, terms_at_z: Tensor, unit_gains: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The `split` that is expected to gain most, and its `split_at`."""
+
+        def given_away(u: Tensor) -> Tensor:
+            return chords.at(u) - self.form.phi(u) * nodes.counted
+
+        farthest = self.form.farthest_below_chord(nodes.low, nodes.high, chords.descent)
+        farthest = farthest.clamp(nodes.low, nodes.high)
+        u_at_z = self.form.arguments(terms_at_z, nodes.row).clamp(nodes.low, nodes.high)
+        term_gains = given_away(farthest) + self.options.at_z_weight * given_away(u_at_z)
+        gains = torch.cat([term_gains, unit_gains], -1).nan_to_num(0.0)
+        split = gains.max(-1).indices
+        term = split.clamp(max=farthest.shape[1] - 1)  # where a unit is split, any term will do
+        return split, farthest.gather(1, term[:, None])[:, 0]
+
+    def _raise_incumbent(self, rows: Tensor, z: Tensor, rough_values: Tensor) -> None:
+        """Score in float64 each z [m, d] whose loss in float32, [m], beats its row's."""
+        promising = (rough_values > self.incumbent[rows]).nonzero()[:, 0]
+        if len(promising) == 0:
+            return
+        rows = rows[promising]
+        at_rows = self.certifier[rows]
+        z = at_rows.ball.project_(z[promising].double())
+        values = self.loss.on_one_hot(at_rows.scores(z), self.one_hot_labels[rows])
+        self.worst.offer_at_(rows, Worst(z, values))
+
+    def _widest_rows(self, known_upper: Tensor, budget: int) -> Tensor:
+        """The rows that add most to the width, as many as get their roots from half the budget."""
+        gaps = self.weights * (known_upper - self.incumbent).nan_to_num(0.0)
+        roots_per_row = 1
+        if isinstance(self.form, HardMinimum):
+            roots_per_row = self.one_hot_labels.shape[1] - 1
+        count = min(int((gaps > 0).sum()), budget // (2 * roots_per_row))
+        return gaps.argsort(descending=True, stable=True)[:count]
+
+    def _roots(self, rows: Tensor, term_ranges: Interval, known_upper: Tensor) -> _ChordNodes:
+        balls = self.certifier.whole_balls(rows, known_upper[rows], self.worst.z[rows])
+        # The label's own term is not counted, and is put at 0, where φ does not overflow.
+        rivals = 1 - self.one_hot_labels[rows]
+        return _ChordNodes(
+            **vars(balls),
+            low=self.form.arguments(term_ranges.lo[rows], rows) * rivals,
+            high=self.form.arguments(term_ranges.hi[rows], rows) * rivals,
+            counted=self.form.counted[rows],
+            split=torch.zeros_like(rows),
+            split_at=torch.zeros_like(balls.upper),
+        )
+
+    def _one_root_for_each_rival(self, roots: _ChordNodes) -> tuple[_ChordNodes, Tensor]:
+        """The roots of the rivals that may beat the incumbent, and the others' upper end [n]."""
+        index, rival = roots.counted.nonzero().T
+        roots = roots[index]
+        upper = self.form.outer(self.form.phi(roots.low.gather(1, rival[:, None])[:, 0]), roots.row)
+        counted = one_hot(rival, roots.counted.shape[1]).to(roots.counted)
+        roots = replace(roots, upper=upper, counted=counted)
+
+        # The worst rival's bound may be exact and round to below the incumbent. So the rivals
+        # that are not searched must still count towards the row's upper end.
+        beaten = upper < self.incumbent[roots.row]
+        beaten_upper = torch.full_like(self.incumbent, -math.inf)
+        beaten_upper = beaten_upper.scatter_reduce(0, roots.row[beaten], upper[beaten], "amax")
+        return roots[(~beaten).nonzero()[:, 0]], beaten_upper
+
+    def _narrow_ranges(self, roots: _ChordNodes, budget: int) -> tuple[_ChordNodes, int]:
+        """Raise the low ends of the terms that add to the loss, at one node each; and the cost."""
+        adds_to_loss = roots.counted * self.form.phi(roots.low) > 0
+        index, term = adds_to_loss.nonzero()[:budget].T
+        if len(index) == 0:
+            return roots, 0
+        rows = roots.row[index]
+        labels = self.one_hot_labels[rows]
+        functions = self.loss.weighted_terms(one_hot(term, labels.shape[1]).to(labels), labels)
+
+        start = torch.zeros_like(roots.z[index])
+        balls = self.certifier.whole_balls(rows, roots.upper[index], start)
+        least_terms = self.certifier.bound_nodes(balls, functions, self.options.root_steps).lower
+        least_terms -= self.certifier.rounding[rows] * functions.abs().sum(-1)
+        least = self.form.arguments(least_terms[:, None], rows)[:, 0]
+        low = roots.low.index_put((index, term), roots.low[index, term].fmax(least))
+        return replace(roots, low=low), len(rows)

@@ -1,142 +1,201 @@
-"""Lower bounds over a ball on linear functions of one model's scores."""
+"""What a certifier offers: lower bounds, over a ball, on linear functions of one model's scores.
 
+Throughout this folder there are n rows, c scores and d features. A row is a point x, which the
+adversary moves to x + radii·z, for a perturbation z [d] in that row's ball. A *function* is a
+vector f [c], and stands for z ↦ f·scores(z). The margin of label y over a rival j is the function
+e_y − e_j, and each term of a loss is another.
+
+A certifier puts a *plane* below each function:
+
+    f·scores(z) ≥ height + slope·z    for every z in the ball.
+
+A plane's minimum over a ball has a closed form, and is a lower bound on the function.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 
 from hbounds.attacks.threat import Threat
+from hbounds.certificates.branch_and_bound import Nodes
 from hbounds.hypotheses.norms import Ball
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 
 
-class Decided(NamedTuple):
-    """Which functions are proved positive, the most damaging z that was met, and the cost."""
+@dataclass(frozen=True)
+class MarginProofs:
+    """The outcome of trying to prove that m functions stay positive."""
 
-    certified: Any
-    z: Any
-    nodes: int = 0
-
-
-class Refined(NamedTuple):
-    """Lower ends [n, j], a z [n, j, d] that is bad for each function, and the cost."""
-
-    lower: Tensor
-    z: Tensor
-    nodes: int
+    certified: Tensor  # whether each was proved, [m]
+    z: Tensor | None  # where each was found lowest, [m, d], if anywhere
+    spent: int = 0  # nodes of the budget
 
 
-class Least(NamedTuple):
-    """A lower end [n]. The rest only steers a search, and may have been worked in float32."""
+@dataclass(frozen=True)
+class TightenedBounds:
+    """Better lower bounds on j functions at each row."""
 
-    lower: Tensor
-    z: Tensor  # where the function is low
-    scores: Tensor  # there
-    y: Tensor  # the units' multipliers, less their share of the function at z
-    by_unit: Tensor  # what each costs the lower end
+    lower: Tensor  # −∞ for the rows that the budget did not reach, [n, j]
+    z: Tensor  # where each function is likely to be low, [n, j, d]
+    spent: int  # nodes of the budget
+
+
+@dataclass(frozen=True)
+class UnitNodes(Nodes):
+    """The parts of balls where some of a network's k units have a given sign."""
+
+    signs: Tensor  # 1 for a unit whose input is ≥ 0, −1 for ≤ 0, and 0 for either: [nodes, k]
+    # The certifier's own search at the parent ended here. A child's goes on from there.
+    multipliers: Tensor  # [nodes, k]
+    z: Tensor  # [nodes, d]
+
+
+@dataclass(frozen=True)
+class NodeBounds:
+    """Of one function on each of some `UnitNodes`.
+
+    Only `lower` is certain. The rest steers the search, and may have been computed in float32.
+    """
+
+    lower: Tensor  # [nodes]
+    z: Tensor  # where the function is low, [nodes, d]
+    scores: Tensor  # at that z, [nodes, c]
+    multipliers: Tensor  # for the children to start from, [nodes, k]
+    unit_gains: Tensor  # about how far `lower` would rise if each unit were split, [nodes, k]
 
 
 @dataclass(frozen=True)
 class Certifier:
-    """Around n points, each with its `ball` of z. A margin up to `rounding` [n] may be a tie.
+    """One model around n rows.
 
-    A certifier gives `of`, `scores`, `planes` and `influence`. The rest refines, and is optional.
+    A subclass must give `of`, `scores`, `planes` and `influence`, and extend `__getitem__` to any
+    tensors of its own that have an entry for each row. The refinements at the end are optional.
     """
 
-    members: ClassVar[type[Stack]]  # the one class whose function it has been proved for
-    exact: ClassVar[bool] = False  # the planes are the functions, so nothing needs an attack
+    members: ClassVar[type[Stack]]  # the one class of models that it has been proved for
+    exact: ClassVar[bool] = False  # whether the planes equal the functions
+    can_tighten: ClassVar[bool] = False  # whether it has the method `tighten`
 
-    ball: Ball
-    rounding: Tensor
+    ball: Ball  # of each row's z
+    rounding: Tensor  # a margin up to this size may be a tie that rounding has broken, [n]
 
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
-        """Of a stack of one."""
+        """For a stack of one model, around the points x [n, d]."""
         raise NotImplementedError
 
     @classmethod
     def obstacle(cls, model: Any, x: Tensor, threat: Threat) -> str:
-        """Why it does not cover this member around these points, or nothing."""
+        """The reason why it cannot certify this model around these points, or "" if it can."""
         return ""
 
+    @classmethod
+    def has_closed_form(cls, loss: Loss) -> bool:
+        """Whether the loss's supremum is simply the loss at the least margin."""
+        return cls.exact and loss.termwise and loss.margin_based
+
     def __getitem__(self, rows: Any) -> Self:
+        """The same model around some of the rows, which may repeat."""
         return replace(self, ball=self.ball.take(rows), rounding=self.rounding[rows])
 
     def scores(self, z: Tensor) -> Tensor:
-        """At one z for each point, [n, d] -> [n, c]."""
+        """The model's scores at one perturbation of each row, [n, d] -> [n, c]."""
         raise NotImplementedError
 
     def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        """Below each of the `functions` [n or 1, j, c]: its height at 0, and its slope in z."""
+        """For functions [n or 1, j, c]: their planes' heights [n, j] and slopes [n or 1, j, d]."""
         raise NotImplementedError
 
     @property
     def influence(self) -> Tensor:
-        """About how far each coordinate of z moves the scores, [d]; 0 only if it cannot."""
+        """About how far each coordinate of z moves the scores, [d]. It is 0 only if it cannot."""
         raise NotImplementedError
 
     @property
-    def moving(self) -> Tensor:
+    def moving_coordinates(self) -> Tensor:
+        """The indices of the coordinates of z that can move a score."""
         return self.influence.nonzero()[:, 0]
 
     def lower_bounds(self, functions: Tensor) -> Tensor:
-        """For each of j functions, [j, c] -> [n, j]."""
+        """At each row, a lower bound on each of the same j functions: [j, c] -> [n, j]."""
         height, slope = self.planes(functions[None])
         return height - self.ball.support(-slope)
 
-    def upper_bounds(self, functions: Tensor, lower: Tensor) -> Tensor:
-        """Given their `lower` ones."""
-        return -self.lower_bounds(-functions)
+    def lower_bounds_by_label(
+        self, one_hot_labels: Tensor, functions_of: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """`lower_bounds` [n, c], where a row's one-hot label [c] decides its functions [c, c]."""
+        bounds = torch.empty_like(one_hot_labels)
+        for label, rows in rows_by_label(one_hot_labels):
+            bounds[rows] = self[rows].lower_bounds(functions_of(label))
+        return bounds
 
-    def lowest(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        """For a function at each point, [n, c]: a lower bound, and the z where its plane is."""
-        height, slope = (part[:, 0] for part in self.planes(functions[:, None]))
+    def minimize_planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
+        """For one function at each row, [n, c]: its plane's minimum [n], and the z there [n, d]."""
+        heights, slopes = self.planes(functions[:, None])
+        slope = slopes[:, 0]
         z = self.ball.steepest(-slope)
-        return height + (slope * z).sum(-1), z
+        return heights[:, 0] + (slope * z).sum(-1), z
 
-    @classmethod
-    def has_closed_form(cls, loss: Loss) -> bool:
-        """Whether the loss's worst point is known without a search."""
-        return cls.exact and loss.termwise and loss.margin_based
+    # Refinements. The defaults are sound, and gain nothing.
 
     @property
     def cost(self) -> float:
-        """Of `planes` for one row, in nodes of a budget."""
+        """What `planes` costs for one row, in nodes of a budget."""
         return 1.0
 
-    def refined(self, functions: Tensor, enough: Tensor, nodes: int) -> Refined | None:
-        """Where `lower_bounds` is only a first look: better ones, for functions [n, j, c].
+    def tighten(self, functions: Tensor, goals: Tensor, budget: int) -> TightenedBounds:
+        """Bounds on functions [n, j, c] that cost more than `lower_bounds`, and are better.
 
-        It may stop at those that are above `enough` [n, j].
+        It need not raise a bound past its goal, [n, j].
         """
-        return None
+        raise NotImplementedError
 
     @property
-    def refines(self) -> bool:
-        return type(self).refined is not Certifier.refined
-
-    @property
-    def units(self) -> int:
-        """How many of the model's units can be split into an on and an off side."""
+    def unit_count(self) -> int:
+        """How many of the model's ReLU units `bound_nodes` can hold to a sign."""
         return 0
 
     @property
-    def creases(self) -> tuple[Tensor, Tensor] | None:
-        """Offsets [n, k] and weights [k, d], if the scores are affine in z between their zeros."""
+    def unit_inputs(self) -> tuple[Tensor, Tensor] | None:
+        """Offsets [n, k] and weights [k, d] of k affine functions of z, if it knows of such.
+
+        Wherever none of them changes sign, the scores must be affine in z.
+        """
         return None
 
-    def least(
-        self, rows: Tensor, functions: Tensor, side: Tensor, y: Tensor, z: Tensor, steps: int
-    ) -> Least:
-        """As `lowest`, with each unit held to its `side`, and from the multipliers y and a z."""
-        lower, z = (near := self[rows]).lowest(functions)
-        return Least(lower, z, near.scores(z), y, y)
+    def whole_balls(self, rows: Tensor, upper: Tensor, z: Tensor) -> UnitNodes:
+        """A root node for each of the `rows`, with no unit split. Its search starts at z."""
+        shape = (len(rows), self.unit_count)
+        signs = z.new_zeros(shape, dtype=torch.int8)
+        multipliers = z.new_zeros(shape, dtype=torch.float32)
+        return UnitNodes(rows, upper, signs, multipliers, z.float())
 
-    def branch(self, rows: Tensor, functions: Tensor, nodes: int) -> Decided | None:
-        """Whether each function stays positive around its row, within so many nodes in all."""
+    def bound_nodes(self, nodes: UnitNodes, functions: Tensor, steps: int) -> NodeBounds:
+        """Bound one function on each node, [nodes, c], by at most `steps` steps of a search."""
+        at_nodes = self[nodes.row]
+        lower, z = at_nodes.minimize_planes(functions)
+        no_gains = torch.zeros_like(nodes.multipliers)
+        return NodeBounds(lower, z, at_nodes.scores(z), nodes.multipliers, no_gains)
+
+    def prove_margins(self, rows: Tensor, functions: Tensor, budget: int) -> MarginProofs | None:
+        """Try to prove each function [m, c] positive around its row, within a budget of nodes.
+
+        The `rows` [m] are in order. None means that it did not try.
+        """
         return None
 
-    def settle(self, function: Tensor, nodes: int) -> Decided | None:
-        """The same at the only point, by a method that is slow but complete."""
+    def decide_margin(self, function: Tensor, budget: int) -> MarginProofs | None:
+        """The same for one function [c] at the only row, by a slow method that is complete."""
         return None
+
+
+def rows_by_label(one_hot_labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each label that occurs among some [n, c], as a one-hot vector [c], and its rows' indices."""
+    for label in one_hot_labels.any(0).nonzero()[:, 0].tolist():
+        rows = one_hot_labels[:, label].nonzero()[:, 0]
+        yield one_hot_labels[rows[0]], rows

@@ -1,4 +1,8 @@
-"""An affine map of a ball, whose linear functions have their minima in closed form."""
+"""The certifier of a linear model, which is exact.
+
+The scores are centre + W·z, so a function f of them is itself a plane. Over a plain ball of radius
+γ its minimum is f·centre − γ‖Wᵀf‖, in the dual norm.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,58 +12,68 @@ from torch import Tensor
 
 from hbounds.attacks.threat import Threat
 from hbounds.certificates.interface import Certifier
-from hbounds.core.tensors import product
-from hbounds.hypotheses.layers import LinearStack, apply
+from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.norms import BALLS
 from hbounds.losses.base import margin_ascent
 
-# A margin is certified only if it clears this share of the largest sum that goes into a score.
-_ROUNDING = 1e-12
+# What we allow for rounding, as a share of the magnitudes that are summed. It is some thousands of
+# rounding steps of float64, and far below any margin that training makes.
+RELATIVE_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
 class LinearCertifier(Certifier):
-    """The scores are `centre` [n, c] + z·`weight`ᵀ."""
+    members = LinearStack
+    exact = True
 
-    members, exact = LinearStack, True
-
-    centre: Tensor
-    weight: Tensor
+    centre: Tensor  # the scores at z = 0, [n, c]
+    weight: Tensor  # their gradients in z, [c, d]
 
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
-        """Of the model's first layer."""
+        """Of the model's first layer, which for a linear model is all of it."""
         weight = model.scaled_weight(threat.radii)[0]
-        size = x.abs().amax(-1) * widest_row(model.parameters["weight"][0])
-        size = size + threat.gamma * widest_row(weight) + model.parameters["bias"].abs().max()
         centre = model.first_layer(x[None])[0].contiguous()
-        return cls(threat.ball(x), _ROUNDING * size, centre, weight)
+        from_point = x.abs().amax(-1) * largest_row_sum(model.parameters["weight"][0])
+        from_perturbation = threat.gamma * largest_row_sum(weight)
+        from_bias = model.parameters["bias"].abs().max()
+        rounding = RELATIVE_ROUNDING * (from_point + from_perturbation + from_bias)
+        return cls(threat.ball(x), rounding, centre, weight)
 
     def __getitem__(self, rows: Any) -> Self:
-        by_index = isinstance(rows, Tensor) and rows.ndim == 1 and rows.dtype == torch.long
-        centre = self.centre.index_select(0, rows) if by_index else self.centre[rows]
-        return replace(super().__getitem__(rows), centre=centre)
+        return replace(super().__getitem__(rows), centre=self.centre[rows])
 
     def scores(self, z: Tensor) -> Tensor:
-        return product(z, self.weight.T).add_(self.centre)
+        return self.centre + z @ self.weight.T
 
     def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        slopes = product(functions.flatten(0, 1), self.weight).unflatten(0, functions.shape[:2])
-        return torch.einsum("nc,njc->nj", self.centre, functions), slopes
+        height = torch.einsum("nc,njc->nj", self.centre, functions)
+        return height, functions @ self.weight
 
     @property
     def influence(self) -> Tensor:
-        return self.weight.norm(dim=0).maximum(self.weight.abs().amax(0))  # squares can underflow
+        # The squares in a norm can underflow to 0, which would declare a coordinate fixed.
+        return self.weight.norm(dim=0).maximum(self.weight.abs().amax(0))
 
 
-def widest_row(matrix: Tensor) -> Tensor:
+def largest_row_sum(matrix: Tensor) -> Tensor:
+    """max_i Σ_j |matrix_ij|: the most by which it multiplies an ℓ∞ norm."""
     return matrix.abs().sum(-1).max()
 
 
-def worst_margin(stack: Any, x: Tensor, own: Tensor, threat: Threat) -> Tensor:
-    """The z of the least margin, for a whole stack in training and with no `clip`."""
-    # The worst rival is the one that leads once each pair has had its own worst point.
-    ball, weight = threat.ball(x), stack.scaled_weight(threat.radii)
-    pairs = BALLS[ball.dual_order].size(weight[:, :, None] - weight[:, None])[..., 0]
-    scores = stack.scores(x).add_(apply(pairs, own), alpha=ball.radius)
-    return ball.steepest(apply(weight.mT, margin_ascent(scores, own)))
+def worst_margin(stack: Any, x: Tensor, one_hot_labels: Tensor, threat: Threat) -> Tensor:
+    """The z at which the margin is least, for a stack of linear models and a threat with no `clip`.
+
+    The worst rival j is the one with the largest h_j(x) + γ‖w_j − w_y‖, in the dual norm, and z is
+    the point of the ball that lies farthest along w_j − w_y. The labels are [cells, n, c], and x
+    and z are [cells, n, d].
+    """
+    ball = threat.ball(x)
+    weight = stack.scaled_weight(threat.radii)
+    differences = weight[:, :, None] - weight[:, None]
+    distances = BALLS[ball.dual_order].size(differences)[..., 0]
+    # These products are transposed so that they keep training's layout, with the rows adjacent.
+    distance_from_label = (distances @ one_hot_labels.mT).mT
+    worst_scores = stack.scores(x).add(distance_from_label, alpha=ball.radius)
+    rival_less_label = margin_ascent(worst_scores, one_hot_labels)
+    return ball.steepest((weight.mT @ rival_less_label.mT).mT)

@@ -1,42 +1,55 @@
-"""The relaxation of a ReLU network, with all that refines it."""
+"""The certifier of a ReLU network with one hidden layer, which given the budget is exact.
+
+crown/ covers such a network too. This certifier stays beside it because it is complete, and that
+one is not. With one hidden layer the units' inputs are affine in z, so their ranges are exact, and
+a unit's sign is a linear constraint on z. Splitting on signs therefore closes the gap that a
+relaxation leaves, and the robust error of the paper's ReLU networks comes out as a number, where
+crown/ gives an interval. The two also check each other in the tests.
+
+From the cheapest method to the dearest:
+
+    relu_relaxation.py   a plane, in closed form
+    relu_dual.py         the best plane, where some units have given signs
+    relu_branching.py    branch and bound on those signs
+    milp.py              a mixed-integer program, for the margins that are left
+"""
+
+from functools import cached_property
 
 from torch import Tensor
 
-from hbounds.certificates import milp
-from hbounds.certificates.interface import Decided, Least
-from hbounds.certificates.relu_branching import Relaxed, branch_and_bound, chord_loss, improve
-from hbounds.certificates.relu_relaxation import Relaxation
-from hbounds.core.tensors import product
+from hbounds.certificates.interface import MarginProofs, NodeBounds, UnitNodes
+from hbounds.certificates.milp import decide_by_milp
+from hbounds.certificates.relu_branching import prove_by_branching
+from hbounds.certificates.relu_dual import coupling_of, dual_bounds
+from hbounds.certificates.relu_relaxation import ReluRelaxation
 from hbounds.hypotheses.layers import ReluStack
 
 
-class ReluCertifier(Relaxation):
+class ReluCertifier(ReluRelaxation):
+    """The relaxation, with all its refinements."""
+
     members = ReluStack
 
     @property
-    def units(self) -> int:
+    def unit_count(self) -> int:
         return len(self.weight)
 
     @property
-    def creases(self) -> tuple[Tensor, Tensor]:
+    def unit_inputs(self) -> tuple[Tensor, Tensor]:
         return self.centre, self.weight
 
-    def least(
-        self, rows: Tensor, functions: Tensor, side: Tensor, y: Tensor, z: Tensor, steps: int
-    ) -> Least:
-        near, (chord, lift) = self[rows], (part.index_select(0, rows) for part in self.chords)
-        a = product(functions, self.outer)
-        size = a.abs().amax(-1, keepdim=True).clamp(min=1e-300)
-        relaxed = Relaxed.of(a.div_(size), chord, lift, side)
-        lean, on = a.float(), (z @ self.weight.float().T).add_(near.centre.float()).gt_(0)
-        y, z, pre = improve(near, a, relaxed, y.addcmul(lean, on), z, steps)
-        least, lost = relaxed.lower_end(near, y), chord_loss(lean, relaxed, y, pre, 3.0)
-        scores = (pre.relu_() @ self.outer.float().T).double()
-        y.addcmul_(lean, pre.gt_(0), value=-1)
-        return Least(least * size[:, 0], z, scores, y, lost * size)
+    @cached_property
+    def _coupling(self) -> float:
+        return coupling_of(self.weight)
 
-    def branch(self, rows: Tensor, functions: Tensor, nodes: int) -> Decided:
-        return branch_and_bound(self, functions, rows, nodes)
+    def bound_nodes(self, nodes: UnitNodes, functions: Tensor, steps: int) -> NodeBounds:
+        return dual_bounds(self[nodes.row], self._coupling, nodes, functions, steps)
 
-    def settle(self, function: Tensor, nodes: int) -> Decided | None:
-        return None if self.ball.order == 2 else milp.settle(self, function, nodes)
+    def prove_margins(self, rows: Tensor, functions: Tensor, budget: int) -> MarginProofs:
+        return prove_by_branching(self, rows, functions, budget)
+
+    def decide_margin(self, function: Tensor, budget: int) -> MarginProofs | None:
+        if self.ball.order == 2:  # no linear constraints describe an ℓ2 ball
+            return None
+        return decide_by_milp(self, function, budget)

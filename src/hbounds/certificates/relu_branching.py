@@ -1,122 +1,103 @@
-"""Branch and bound on a ReLU network's units, for many margins at once, under any of the norms.
+"""Prove a network's margins positive, by branch and bound on the signs of its units.
 
-A margin is Σ a_h·relu(pre_h). Each unit is replaced by a line y_h·pre_h + lift_h that lies below
-a_h·relu(pre_h) on its node, and the lines' sum has a closed-form minimum over the ball. Where
-a_h > 0, any y_h in [0, a_h] will do. Where a_h < 0 the line is the chord, until the unit is split:
-then y_h ≤ a_h will do where pre_h ≥ 0, and y_h ≥ 0 where pre_h ≤ 0. So every y in its range proves
-a bound, and the search for a good one need not be exact.
+To branch_and_bound.py, each margin is a row, whose objective is the zero-one loss: 1 where the
+margin may be a tie or worse, and 0 where it is positive. So a node's upper bound is 0 once the
+certifier's lower bound clears rounding, and 1 until then. A margin is proved when all its nodes
+have the bound 0. All gaps being equal, the margins with the fewest open nodes are split first.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from hbounds.attacks.pgd import Worst
-from hbounds.certificates.interface import Decided
-from hbounds.certificates.relu_relaxation import Relaxation
-from hbounds.core.tensors import product
-
-_ROOT_STEPS, _STEPS = 30, 10
-_FAR = 1e30
-_MOST_VALUES = 2**22  # in one tensor over the open nodes
+from hbounds.certificates.branch_and_bound import BranchingOptions, branch_and_bound
+from hbounds.certificates.interface import Certifier, MarginProofs, UnitNodes
 
 
 @dataclass(frozen=True)
-class Relaxed:
-    """The range of each unit's y, and its line's intercept: [nodes, units]."""
-
-    least: Tensor
-    most: Tensor
-    lift: Tensor
-
-    @classmethod
-    def of(cls, a: Tensor, chord: Tensor, lift: Tensor, side: Tensor) -> "Relaxed":
-        """`side` is 1 for a unit that is split on, −1 for one split off, and otherwise 0."""
-        # Products are several times quicker than masks.
-        on = (side := side.to(a)).relu()
-        whole, off = a.addcmul(a, side.abs(), value=-1), on - side
-        against, helping = whole.clamp(max=0), whole.relu_()
-        least = (y := against * chord).addcmul(helping, chord.floor()).sub_(on, alpha=_FAR)
-        most = y.addcmul_(helping, chord.ceil()).addcmul_(a, on).add_(off, alpha=_FAR)
-        return cls(least, most, against.mul_(lift))
-
-    def lower_end(self, near: Relaxation, y: Tensor) -> Tensor:
-        y = y.to(self.least, copy=True).clamp_(min=self.least).clamp_(max=self.most)
-        fall = near.ball.support(product(y, -near.weight)[:, None])[:, 0]
-        return self.lift.addcmul(y, near.centre).sum(-1) - fall
-
-
-def chord_loss(a: Tensor, relaxed: Relaxed, y: Tensor, pre: Tensor, caution: float) -> Tensor:
-    """What each unit's chord gives away, at these pre-activations and `caution` times its worst."""
-    lift = relaxed.lift.to(pre)
-    return (y * pre).addcmul_(a, pre.relu(), value=-1).mul_(lift.sign()).sub_(lift, alpha=caution)
-
-
-def improve(
-    near: Relaxation, a: Tensor, relaxed: Relaxed, y: Tensor, z: Tensor, steps: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Primal-dual steps (Chambolle and Pock, 2011) on min over z, max over y, in float32.
-
-    It gives both, and the units' inputs at z. It overwrites any that are in float32 already.
-    """
-    ball, features = near.ball.map(Tensor.float), near.weight.shape[1]
-    weight, centre, least, most, y, z = (
-        t.float() for t in (near.weight, near.centre, relaxed.least, relaxed.most, y, z)
+class MarginOptions:
+    # Steps of the certifier's search. A child starts from its parent's result, and so needs fewer.
+    # Found by trial.
+    root_steps: int = 30
+    child_steps: int = 10
+    # Nothing shows until a margin's last node is proved, so a lack of progress must not end it.
+    branching: BranchingOptions = field(
+        default_factory=lambda: BranchingOptions(least_progress=0.0)
     )
-    # Units along which the margin cannot move have no say in the step sizes.
-    sizes = near.weight.norm(dim=1).clamp(min=1e-30)
-    length = ball.radius * (math.sqrt(features) if math.isinf(ball.order) else 1)
-    balance = 4 * length / (a.square() @ sizes.square()).sqrt_().clamp_(min=1e-30)[:, None]
-    z_step = (balance / near.coupling).float()
-    y_step = (2 / near.coupling / balance / sizes**2).float()
-    y, pre = y.clamp_(min=least).clamp_(max=most), centre.addmm(z, weight.T)
-    for _ in range(steps):
-        z = ball.project_(z.addmm_(y * z_step, weight, alpha=-1))
-        before, pre = pre, centre.addmm(z, weight.T)
-        y = y.addcmul_(before.lerp_(pre, 2.0), y_step).clamp_(min=least).clamp_(max=most)
-    return y.nan_to_num_(0.0, 0.0, 0.0), z.nan_to_num_(0.0, 0.0, 0.0), pre
 
 
-def branch_and_bound(around: Relaxation, functions: Tensor, points: Tensor, budget: int) -> Decided:
-    """Margin i is `functions[i]` of the scores around `around[points[i]]`.
+MARGINS = MarginOptions()
 
-    A point's margins are dropped together once one is broken, or to keep within `budget` nodes.
-    """
-    weights = functions @ around.outer
-    chord, lift = (part[points] for part in around.chords)
-    # The open nodes: which margin each is of, the units' sides, and the last y and z.
-    margin, side, y = torch.arange(len(points), device=points.device), 0 * chord, weights * chord
-    z = y.new_zeros(len(y), around.weight.shape[1])
-    worst = Worst.unseen(z)
-    dropped = torch.zeros(len(around.centre), dtype=torch.bool, device=y.device)
-    unproved = torch.zeros_like(margin, dtype=torch.bool)
-    spent, steps = 0, _ROOT_STEPS
-    while len(margin):
-        point, a = points[margin], weights[margin]
-        near, relaxed = around[point], Relaxed.of(a, chord[margin], lift[margin], side)
-        y, z, _ = (found.double() for found in improve(near, a, relaxed, y, z, steps))
-        pre = near.first.scores(z := near.ball.project_(z))
-        worst.offer_at_(margin, Worst(z, -(a * pre.relu()).sum(-1)))
-        dropped[points[worst.value >= 0]] = True
 
-        live = ~(relaxed.lower_end(near, y) > near.rounding)
-        given_away, unit = chord_loss(a, relaxed, y, pre, 1.3).max(-1)
-        dropped[point[live & (given_away <= 0)]] = True
-        room = min((budget - spent) // 4, _MOST_VALUES // (2 * max(near.weight.shape)))
-        counts = torch.bincount(point[live], minlength=len(dropped)) * ~dropped
-        order = counts.argsort(stable=True)
-        dropped[order] |= (counts[order].cumsum(0) > room) & (counts[order] > 0)
-        lost = live & dropped[point]
-        unproved[margin[lost]] = True
+@dataclass(frozen=True)
+class _MarginNodes(UnitNodes):
+    unit: Tensor  # the one to split next, [nodes]
 
-        # The first half of the children gets the unit on, and the second half gets it off.
-        parent = (live & ~lost).nonzero()[:, 0].repeat(2)
-        on = (torch.arange(len(parent), device=y.device) < len(parent) // 2).to(y)[:, None]
-        unit = unit[parent, None]
-        margin, z = margin[parent], z[parent]
-        side = side[parent].scatter_(1, unit, 2 * on - 1)
-        y = y[parent].scatter_(1, unit, on * a[parent].gather(1, unit))
-        spent, steps = spent + len(margin), _STEPS
-    return Decided(~unproved, worst.z, spent)
+
+def prove_by_branching(
+    certifier: Certifier,
+    rows: Tensor,
+    functions: Tensor,
+    budget: int,
+    options: MarginOptions = MARGINS,
+) -> MarginProofs:
+    """As `Certifier.prove_margins`."""
+    problem = _MarginProblem(certifier[rows], rows, functions, options)
+    result = branch_and_bound(problem, problem.roots(), budget, options.branching)
+    return MarginProofs(result.upper == 0, problem.worst.z, result.spent)
+
+
+class _MarginProblem:
+    """Margin i is `functions[i]`, around row i of the `certifier`, and belongs to `points[i]`."""
+
+    def __init__(
+        self, certifier: Certifier, points: Tensor, functions: Tensor, options: MarginOptions
+    ) -> None:
+        self.certifier = certifier
+        self.points = points
+        self.functions = functions
+        self.options = options
+        # The least of each margin that has been met, negated.
+        self.worst = Worst.unseen(functions.new_zeros(len(points), len(certifier.influence)))
+        # A point is robust only if all its margins are proved, so they share its weight.
+        self.weights = 1 / points.bincount()[points].to(functions)
+        # The points with a margin that is broken, or that no split can help.
+        self.hopeless = torch.zeros(int(points.max()) + 1, dtype=torch.bool, device=points.device)
+
+    @property
+    def incumbent(self) -> Tensor:
+        return self.hopeless[self.points].to(self.functions)
+
+    def roots(self) -> _MarginNodes:
+        rows = torch.arange(len(self.points), device=self.points.device)
+        balls = self.certifier.whole_balls(rows, torch.ones_like(self.weights), self.worst.z)
+        roots = _MarginNodes(**vars(balls), unit=torch.zeros_like(rows))
+        return self._bound(roots, self.options.root_steps)
+
+    def branch(self, parents: _MarginNodes) -> _MarginNodes:
+        unit = parents.unit[:, None]
+        on = replace(parents, signs=parents.signs.scatter(1, unit, 1))
+        off = replace(parents, signs=parents.signs.scatter(1, unit, -1))
+        return on.joined(off)
+
+    def bound(self, nodes: _MarginNodes) -> _MarginNodes:
+        return self._bound(nodes, self.options.child_steps)
+
+    def _bound(self, nodes: _MarginNodes, steps: int) -> _MarginNodes:
+        functions = self.functions[nodes.row]
+        bounds = self.certifier.bound_nodes(nodes, functions, steps)
+        at_nodes = self.certifier[nodes.row]
+        unproved = ~(bounds.lower > at_nodes.rounding)  # a NaN proves nothing
+
+        z = at_nodes.ball.project_(bounds.z.double())
+        margins = (functions * at_nodes.scores(z)).sum(-1)
+        self.worst.offer_at_(nodes.row, Worst(z, -margins))
+
+        gain, unit = bounds.unit_gains.max(-1)
+        broken = margins <= 0
+        stuck = unproved & (gain <= 0)
+        self.hopeless[self.points[nodes.row[broken | stuck]]] = True
+        nodes = nodes.bounded_by(unproved.to(nodes.upper))
+        return replace(nodes, multipliers=bounds.multipliers, z=bounds.z, unit=unit)

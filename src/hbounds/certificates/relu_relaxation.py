@@ -1,78 +1,78 @@
-"""A ReLU network of one hidden layer, in which each unit that can change sign becomes a line.
+"""Planes below a ReLU network with one hidden layer, by replacing each unit with a line.
 
-That is its chord where it counts against the bound, and a line through 0 where it counts for it.
+The k units have the inputs p = centre + W·z, and the scores are outer·relu(p). So a function f of
+the scores is Σ_h a_h·relu(p_h), with the coefficients a = outerᵀf.
+
+Each p_h is affine in z, so its range [l_h, u_h] over the ball is known exactly. Where l_h ≥ 0 or
+u_h ≤ 0 the unit is *stable*: it is p_h or 0 throughout. An unstable unit lies between two parallel
+lines, of which the upper is its chord:
+
+    s_h·p ≤ relu(p) ≤ s_h·p + b_h,    s_h = u_h/(u_h − l_h),    b_h = −s_h·l_h.
+
+With s_h = 1 or 0, and b_h = 0, that holds of a stable unit too. Take the lower line where a_h > 0,
+and the upper one where a_h < 0. Then, for every z in the ball,
+
+    Σ a_h·relu(p_h) ≥ Σ (a_h·s_h·centre_h + min(a_h, 0)·b_h) + (Σ a_h·s_h·W_h)·z,
+
+which is the plane's height plus its slope times z. This is Fast-Lin (Weng and others, 2018), and
+equally the bound of Wong and Kolter (2018). relu_dual.py searches for better lower lines.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from hbounds.attacks.threat import Threat
-from hbounds.certificates.crown.operations import relu_chord
+from hbounds.certificates.crown.operations import Line, relu_chord
 from hbounds.certificates.interface import Certifier
-from hbounds.certificates.linear import LinearCertifier, widest_row
+from hbounds.certificates.linear import LinearCertifier, largest_row_sum
 from hbounds.core.interval import Interval
-from hbounds.core.tensors import product
 
 
 @dataclass(frozen=True)
-class Relaxation(Certifier):
-    """The scores are `outer` [c, k] of the ReLU of `centre` [n, k] + z·`weight`ᵀ."""
-
-    centre: Tensor
-    weight: Tensor
-    outer: Tensor
-    coupling: float  # the spectral norm of the weights, with each unit's of length 1
+class ReluRelaxation(Certifier):
+    centre: Tensor  # the units' inputs at z = 0, [n, k]
+    weight: Tensor  # W: their gradients in z, [k, d]
+    outer: Tensor  # the second layer, [c, k]
 
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
-        first, outer = LinearCertifier.of(model, x, threat), model.second_layer()[0]
-        rounding = first.rounding * widest_row(outer)
-        units = normalize(first.weight, eps=1e-30).nan_to_num(0.0, 0.0, 0.0)
-        coupling = float(torch.linalg.matrix_norm(units, 2)) or 1.0
-        return cls(first.ball, rounding, first.centre, first.weight, outer, coupling)
-
-    @property
-    def first(self) -> LinearCertifier:
-        """Of the units' inputs."""
-        return LinearCertifier(self.ball, self.rounding, self.centre, self.weight)
+        first = LinearCertifier.of(model, x, threat)
+        outer = model.second_layer()[0]
+        rounding = first.rounding * largest_row_sum(outer)
+        return cls(first.ball, rounding, first.centre, first.weight, outer)
 
     def __getitem__(self, rows: Any) -> Self:
-        return replace(self, **vars(self.first[rows]))
+        return replace(super().__getitem__(rows), centre=self.centre[rows])
 
-    def scores(self, z: Tensor) -> Tensor:
-        return product(self.first.scores(z).relu_(), self.outer.T)
-
-    def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        weights = product(functions.flatten(0, 1), self.outer).unflatten(0, functions.shape[:2])
-        chord, lift = self.chords
-        slopes = weights * chord[:, None]
-        height = (slopes * self.centre[:, None]).addcmul_(weights.clamp(max=0), lift[:, None])
-        return height.sum(-1), product(slopes.flatten(0, 1), self.weight).unflatten(
-            0, slopes.shape[:2]
-        )
-
-    def upper_bounds(self, functions: Tensor, lower: Tensor) -> Tensor:
-        """The planes above and below are parallel, and a ball without a box is symmetric."""
-        if self.ball.box:
-            return super().upper_bounds(functions, lower)
-        chord, lift = self.chords
-        return lift.addcmul(chord, self.centre, value=2) @ (functions @ self.outer).T - lower
+    @property
+    def first_layer(self) -> LinearCertifier:
+        """The linear model whose scores are the units' inputs."""
+        return LinearCertifier(self.ball, self.rounding, self.centre, self.weight)
 
     @property
     def influence(self) -> Tensor:
-        return self.first.influence
+        return self.first_layer.influence
 
-    def ranges(self) -> Interval:
-        """Of the units' inputs, [n, k]; exact."""
-        fall, rise = (self.ball.support(sign * self.weight[None]) for sign in (-1, 1))
+    def scores(self, z: Tensor) -> Tensor:
+        return self.first_layer.scores(z).relu() @ self.outer.T
+
+    def unit_ranges(self) -> Interval:
+        """[l, u]: the exact range of each unit's input over each ball, [n, k]."""
+        fall = self.ball.support(-self.weight[None])
+        rise = self.ball.support(self.weight[None])
         return Interval(self.centre - fall, self.centre + rise)
 
-    @cached_property
-    def chords(self) -> tuple[Tensor, Tensor]:
-        """The slope and intercept of the line through a ReLU's two ends, [n, k] each."""
-        return relu_chord(self.ranges())
+    def chords(self) -> Line:
+        """s·p + b: the upper line of each unit, [n, k]."""
+        return relu_chord(self.unit_ranges())
+
+    def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
+        chords = self.chords()
+        coefficients = functions @ self.outer  # [n or 1, j, k]
+        on_inputs = coefficients * chords.slope[:, None]  # [n, j, k]
+        from_centres = on_inputs @ self.centre[..., None]
+        from_intercepts = coefficients.clamp(max=0) @ chords.intercept[..., None]
+        height = (from_centres + from_intercepts)[..., 0]
+        return height, on_inputs @ self.weight

@@ -1,82 +1,102 @@
-"""Intervals for every point (Gowal and others, 2018); then relaxation, while the budget lasts."""
+"""The certifier of a user's network: intervals for every row, and more while the budget lasts.
+
+    lower_bounds    IBP, which is cheap enough for every row
+    planes          CROWN, which boxes.py asks for in few dimensions
+    tighten         α-CROWN on the last pass, for the cheapest rows first
+    prove_margins   the same, and then α-CROWN on all passes, for the rows nearest to a proof
+
+All is computed in float64, without directed rounding. So each bound on a function f is lowered by
+‖f‖₁ times the row's `rounding`, which is a small share of the largest value in the network there.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from hbounds.attacks.threat import Threat
+from hbounds.certificates.crown.alpha_crown import GRADIENT_COST, AlphaCrown, AlphaOptions
+from hbounds.certificates.crown.coverage import Uncovered
 from hbounds.certificates.crown.decompositions import LOWEST
-from hbounds.certificates.crown.graph import CHUNK, Graph
-from hbounds.certificates.crown.relaxed import STEPS, Relaxed
-from hbounds.certificates.crown.tracing import Uncovered, traced
-from hbounds.certificates.interface import Certifier, Decided, Refined
+from hbounds.certificates.crown.graph import Graph
+from hbounds.certificates.crown.tracing import traced
+from hbounds.certificates.interface import Certifier, MarginProofs, TightenedBounds
 from hbounds.hypotheses.module import ModuleStack
 
-NODE = 2**22  # multiplications that count as one node of a budget
-_ROUNDING = {False: 1e-10, True: 1e-5}  # of the largest value, by whether any is in float32
-_MOST_JOINT = 2**24  # values of all steps and passes, for the slopes that are improved together
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    # This many multiplications count as one node of a budget. It defines the unit of `branches`
+    # and `loss_branches` for a user's network.
+    node_multiplications: int = 2**22
+    # The allowance for rounding, as a share of the largest value in the network: about a million
+    # rounding steps of float64, or if any of the network runs in float32, a hundred of those.
+    float64_rounding: float = 1e-10
+    float32_rounding: float = 1e-5
+    # The joint search holds all its passes at once. It is left out past this many values.
+    max_joint_values: int = 2**24
+    # It stops at a row that is short of its goal by more than this many times what the last
+    # failure gained. Found by trial.
+    joint_optimism: float = 1.5
+    alpha: AlphaOptions = field(default_factory=AlphaOptions)
 
 
-def _largest(values: Tensor) -> Tensor:
-    """The largest magnitude in each row, without any padding that stands for −∞."""
-    return values.masked_fill(values == LOWEST, 0).flatten(1).abs().amax(1)
+NETWORKS = NetworkOptions()
 
 
 @dataclass(frozen=True)
 class NetworkCertifier(Certifier):
-    """It keeps no range, and takes a few rows at a time, so its memory is bounded."""
+    """It stores no ranges, and takes a few rows at a time, so its memory is bounded."""
 
     members = ModuleStack
+    can_tighten = True
 
-    x: Tensor
+    x: Tensor  # [n, d]
     graph: Graph
+    options: NetworkOptions = NETWORKS
 
     @classmethod
     def of(cls, model: Any, x: Tensor, threat: Threat) -> Self:
-        trace, sizes = traced(model, x.shape[1]), []
+        """It raises `Uncovered` if the network uses an operation that has no rules."""
+        trace = traced(model, x.shape[1])
         tensors = {name: tensor[0] for name, tensor in model.tensors().items()}
         graph = Graph.of(trace.steps(tensors, x), threat, x)
-        for rows in x.split(max(1, CHUNK // graph.size)):
-            sizes.append(torch.stack([_largest(value) for value in graph.values(rows)]).amax(0))
-        rounding = _ROUNDING[trace.single] * torch.cat(sizes)
-        return cls(threat.ball(x), rounding, x, graph)
+        largest = torch.cat([_largest_value(graph, rows) for rows in x.split(graph.chunk_size(1))])
+        share = NETWORKS.float32_rounding if trace.uses_float32 else NETWORKS.float64_rounding
+        return cls(threat.ball(x), share * largest, x, graph)
 
     @classmethod
     def obstacle(cls, model: Any, x: Tensor, threat: Threat) -> str:
-        """The trace must give the network's own scores: at the points, and across their balls."""
+        """The trace must exist, and give the network's own scores: at x, and across its ball."""
         try:
-            around = cls.of(model, x, threat)
+            certifier = cls.of(model, x, threat)
         except Uncovered as error:
             return f"its network {error}"
         uniform = torch.rand(x.shape, generator=torch.Generator().manual_seed(0), device="cpu")
-        for z in (0 * x, around.ball.steepest(uniform.to(x) - 0.5)):
-            with torch.enable_grad():  # as an attack runs it
-                attacked = model.scores(threat.moved(x, z)[None])[0].detach()
-            for scores in (attacked, model.scores(threat.moved(x, z)[None])[0]):
-                off = around.scores(z) - scores
-                off = off - off.mean(-1, keepdim=True) * model.zero_sum[0]
-                if not (off.abs().amax(-1) <= around.rounding).all():
+        on_edge = certifier.ball.steepest(uniform.to(x) - 0.5)
+        for z in (torch.zeros_like(x), on_edge):
+            by_trace = certifier.scores(z)
+            # Attacks run the network with gradients, and PyTorch may then take another path.
+            for with_gradients in (True, False):
+                with torch.set_grad_enabled(with_gradients):
+                    by_network = model.scores(threat.moved(x, z)[None])[0].detach()
+                difference = by_trace - by_network
+                if model.zero_sum[0]:  # the model centres its scores, and the trace does not
+                    difference = difference - difference.mean(-1, keepdim=True)
+                if not (difference.abs().amax(-1) <= certifier.rounding).all():
                     return "its network gives other scores than its trace does"
         return ""
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(super().__getitem__(rows), x=self.x[rows])
 
-    def _parts(self, functions: Tensor, copies: int) -> Iterator[tuple[Self, Tensor]]:
-        size = max(1, CHUNK // (copies * self.graph.size))
-        for rows in (slice(first, first + size) for first in range(0, len(self.x), size)):
-            yield self[rows], functions[rows] if len(functions) > 1 else functions
-
-    def _slack(self, functions: Tensor) -> Tensor:
-        return self.rounding[:, None] * functions.abs().sum(-1)
-
     def scores(self, z: Tensor) -> Tensor:
-        parts = self._parts(self.x + self.graph.radii * z, 1)
-        return torch.cat([self.graph.values(moved)[-1][:, 0] for _, moved in parts])
+        moved = self.x + self.graph.radii * z
+        chunks = moved.split(self.graph.chunk_size(1))
+        return torch.cat([self.graph.values(chunk)[-1][:, 0] for chunk in chunks])
 
     @property
     def influence(self) -> Tensor:
@@ -84,74 +104,157 @@ class NetworkCertifier(Certifier):
 
     @property
     def cost(self) -> float:
-        looser = (i for i, step in enumerate(self.graph.steps) if not step.operation.affine)
-        work = sum(self.graph.steps[i].shape.numel() * self.graph.costs[i] for i in looser)
-        return max(1.0, 4 * work / NODE)
+        """As if each entry of each ReLU and pooling took 4 passes: 2, and as much in overhead."""
+        multiplications = sum(
+            4 * step.shape.numel() * pass_cost
+            for step, pass_cost in zip(self.graph.steps, self.graph.pass_costs, strict=True)
+            if not step.operation.affine
+        )
+        return max(1.0, multiplications / self.options.node_multiplications)
 
     def lower_bounds(self, functions: Tensor) -> Tensor:
         """By intervals alone."""
-        parts = self._parts(functions[None], 2)
-        found = torch.cat([self.graph.by_intervals(near.x, near.ball, own) for near, own in parts])
-        return (found - self._slack(functions[None])).nan_to_num(-math.inf, -math.inf, -math.inf)
+        parts = (self[rows] for rows in self.chunks(copies=2))
+        bounds = [self.graph.by_intervals(part.x, part.ball, functions[None]) for part in parts]
+        return _finite_or_open(torch.cat(bounds) - self._allowance(functions[None]))
 
     def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        found = []
-        for near, own in self._parts(functions, 2 * functions.shape[1]):
-            height, slope = Relaxed(self.graph, near.x, near.ball).planes(own)
-            found.append((height - near._slack(own), slope.expand(len(height), -1, -1)))
-        heights, slopes = zip(*found, strict=True)
-        return torch.cat(heights), torch.cat(slopes)
+        """By CROWN."""
+        heights = []
+        slopes = []
+        for rows in self.chunks(copies=2 * functions.shape[1]):
+            of_rows = functions[rows] if len(functions) > 1 else functions
+            height, slope = self.crown(rows).planes(of_rows)
+            heights.append(height)
+            slopes.append(slope.expand(len(height), -1, -1))
+        return torch.cat(heights) - self._allowance(functions), torch.cat(slopes)
 
-    def _loose_counts(self) -> tuple[Tensor, Tensor]:
-        """For each row, at most how many passes its ranges take, and how many multiplications."""
-        graph, found = self.graph, []
-        costs = self.x.new_tensor([graph.costs[step.inputs[0]] for step in graph.steps[1:]])
-        for near, _ in self._parts(self.x, 2):
-            ranges = graph.ranges(near.x, near.ball)
-            counts = [graph.loose(i, ranges).flatten(1).sum(1) for i in range(1, len(graph.steps))]
-            found.append(2 * torch.stack(counts, 1).to(costs))
-        return torch.cat(found).sum(1), torch.cat(found) @ costs
+    def tighten(
+        self, functions: Tensor, goals: Tensor, budget: int, jointly: bool = False
+    ) -> TightenedBounds:
+        """By α-CROWN on the last pass. If `jointly`, any budget left goes to all passes."""
+        allowance = self._allowance(functions)
+        available = budget * self.options.node_multiplications
+        search = _BudgetedSearch(self, functions, goals + allowance, available)
+        search.run(jointly)
+        spent = math.ceil((available - search.left) / self.options.node_multiplications)
+        return TightenedBounds(_finite_or_open(search.lower - allowance), search.z, spent)
 
-    def refined(
-        self, functions: Tensor, enough: Tensor, nodes: int, jointly: bool = False
-    ) -> Refined:
-        """The rows with the least to do come first, and then `jointly` those nearest to enough."""
-        lower, enough = torch.full_like(enough, -math.inf), enough + self._slack(functions)
-        z, left = self.x.new_zeros(*lower.shape, self.x.shape[1]), nodes * NODE
-        last = 3 * (STEPS + 1) * functions.shape[1] * self.graph.costs[-1]
-        if left < last or len(self.graph.steps) == 1:
-            return Refined(lower, z, 0)
-
-        def improve(rows: Tensor, jointly: bool) -> int:
-            relaxed = Relaxed(self.graph, self.x[rows], self.ball.take(rows))
-            found, z[rows] = relaxed.lower_ends(functions[rows], enough[rows], jointly)
-            lower[rows] = lower[rows].fmax(found)
-            return relaxed.work
-
-        passes, work = self._loose_counts()
-        size = max(1, CHUNK // (4 * functions.shape[1] * self.graph.size))
-        for rows in work.argsort(stable=True).split(size):
-            if len(rows := rows[: max(0, int(left // (work[rows[-1]] + last)))]):
-                left -= improve(rows, False)
-        short, gain = (enough - lower).amax(-1), math.inf
-        wanted = jointly & (short >= 0) & (short < math.inf) & (passes > 0)
-        wanted &= passes * self.graph.size <= _MOST_JOINT
-        for row in short.where(wanted, math.inf).argsort(stable=True)[: int(wanted.sum()), None]:
-            if left < 3 * (STEPS + 1) * work[row] + last or short[row] > 1.5 * gain:
-                break
-            left -= improve(row, True)
-            if (still := (enough - lower)[row].max()) >= 0:  # that is as much as it can gain here
-                gain = float(short[row] - still)
-        lower = (lower - self._slack(functions)).nan_to_num(-math.inf, -math.inf, -math.inf)
-        return Refined(lower, z, math.ceil(nodes - left / NODE))
-
-    def branch(self, rows: Tensor, functions: Tensor, nodes: int) -> Decided | None:
-        points, index, counts = rows.unique_consecutive(return_inverse=True, return_counts=True)
+    def prove_margins(self, rows: Tensor, functions: Tensor, budget: int) -> MarginProofs | None:
+        # A row's margins share its ranges, so they go into one table [points, most margins, c].
+        # A row with fewer margins repeats its first.
+        points, point, counts = rows.unique_consecutive(return_inverse=True, return_counts=True)
         firsts = counts.cumsum(0) - counts
-        place = torch.arange(len(rows), device=rows.device) - firsts[index]
-        padded = functions[firsts, None].repeat(1, int(counts.max()), 1)
-        padded[index, place] = functions
-        found = self[points].refined(padded, 0 * padded[..., 0], nodes, jointly=True)
-        if not found.nodes:
+        column = torch.arange(len(rows), device=rows.device) - firsts[point]
+        table = functions[firsts, None].repeat(1, int(counts.max()), 1)
+        table[point, column] = functions
+
+        goals = torch.zeros_like(table[..., 0])
+        bounds = self[points].tighten(table, goals, budget, jointly=True)
+        if bounds.spent == 0:
             return None
-        return Decided(found.lower[index, place] > 0, found.z[index, place], found.nodes)
+        return MarginProofs(bounds.lower[point, column] > 0, bounds.z[point, column], bounds.spent)
+
+    def crown(self, rows: Tensor | slice) -> AlphaCrown:
+        """With the ranges of some rows computed."""
+        return AlphaCrown(self.graph, self.x[rows], self.ball.take(rows), self.options.alpha)
+
+    def chunks(self, copies: int) -> Iterator[slice]:
+        """Runs of rows that fit in memory, if each row takes so many copies of all the values."""
+        size = self.graph.chunk_size(copies)
+        return (slice(first, first + size) for first in range(0, len(self.x), size))
+
+    def _allowance(self, functions: Tensor) -> Tensor:
+        """For rounding, [n or 1, j, c] -> [n, j]."""
+        return self.rounding[:, None] * functions.abs().sum(-1)
+
+
+class _BudgetedSearch:
+    """Decides which rows get α-CROWN, while there are multiplications `left`.
+
+    Its results are `lower` [n, j], which is −∞ for a row that was not reached, and `z` [n, j, d].
+    """
+
+    def __init__(
+        self, certifier: NetworkCertifier, functions: Tensor, goals: Tensor, available: int
+    ) -> None:
+        self.certifier = certifier
+        self.graph = certifier.graph
+        self.options = certifier.options
+        self.functions = functions
+        self.goals = goals
+        self.left = available
+        self.lower = torch.full_like(goals, -math.inf)
+        self.z = goals.new_zeros(*goals.shape, certifier.x.shape[1])
+        # What a whole search costs, in passes without a gradient; and what it costs for one row, if
+        # only the last pass is searched.
+        self.repeats = GRADIENT_COST * (self.options.alpha.iterations + 1)
+        self.last_pass_cost = self.repeats * functions.shape[1] * self.graph.pass_costs[-1]
+
+    def run(self, jointly: bool) -> None:
+        if self.left < self.last_pass_cost or self.graph.last == 0:
+            return
+        passes, range_costs = self._range_passes()
+        self._search_last_pass(range_costs)
+        if jointly:
+            fits_memory = passes * self.graph.size <= self.options.max_joint_values
+            self._search_all_passes((passes > 0) & fits_memory, range_costs)
+
+    def _range_passes(self) -> tuple[Tensor, Tensor]:
+        """At most how many passes each row's ranges take, [n], and how many multiplications."""
+        x = self.certifier.x
+        passes = x.new_zeros(len(x))
+        costs = x.new_zeros(len(x))
+        for rows in self.certifier.chunks(copies=2):
+            ranges = self.graph.ranges(x[rows], self.certifier.ball.take(rows))
+            for place, step in enumerate(self.graph.steps[1:], start=1):
+                count = 2 * self.graph.worth_narrowing(place, ranges).flatten(1).sum(1)
+                passes[rows] += count
+                costs[rows] += count * self.graph.pass_costs[step.inputs[0]]
+        return passes, costs
+
+    def _search_last_pass(self, range_costs: Tensor) -> None:
+        """The cheapest rows come first, so that the budget reaches the most."""
+        # Each function has weights, slopes and the gradients of both.
+        chunk_size = self.graph.chunk_size(4 * self.functions.shape[1])
+        for rows in range_costs.argsort(stable=True).split(chunk_size):
+            dearest = float(range_costs[rows[-1]]) + self.last_pass_cost
+            affordable = int(self.left // dearest)
+            if affordable > 0:
+                self._improve(rows[:affordable], jointly=False)
+
+    def _search_all_passes(self, eligible: Tensor, range_costs: Tensor) -> None:
+        """One row at a time, beginning with those that fall least short of their goals."""
+        shortfalls = (self.goals - self.lower).amax(-1)
+        rows = (eligible & (shortfalls >= 0) & shortfalls.isfinite()).nonzero()[:, 0]
+        likely_gain = math.inf
+        for row in rows[shortfalls[rows].argsort(stable=True)]:
+            cost = self.repeats * range_costs[row] + self.last_pass_cost
+            if cost > self.left or shortfalls[row] > self.options.joint_optimism * likely_gain:
+                return
+            self._improve(row[None], jointly=True)
+            shortfall = (self.goals[row] - self.lower[row]).max()
+            # A search that succeeds stops early, so only a failure shows how much one can gain.
+            if shortfall >= 0:
+                likely_gain = float(shortfalls[row] - shortfall)
+
+    def _improve(self, rows: Tensor, jointly: bool) -> None:
+        crown = self.certifier.crown(rows)
+        lower, z = crown.optimize(self.functions[rows], self.goals[rows], jointly)
+        self.lower[rows] = self.lower[rows].fmax(lower)
+        self.z[rows] = z
+        self.left -= crown.multiplications
+
+
+def _largest_value(graph: Graph, x: Tensor) -> Tensor:
+    """The largest magnitude in any step, apart from padding that stands for −∞: [n, d] -> [n]."""
+    largest = x.new_zeros(len(x))
+    for value in graph.values(x):
+        magnitudes = value.masked_fill(value == LOWEST, 0).abs()
+        largest = largest.maximum(magnitudes.flatten(1).amax(1))
+    return largest
+
+
+def _finite_or_open(lower: Tensor) -> Tensor:
+    """A lower bound that overflowed, to NaN or to either infinity, says nothing."""
+    return lower.where(lower.isfinite(), -math.inf)

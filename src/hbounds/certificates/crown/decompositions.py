@@ -1,4 +1,8 @@
-"""PyTorch operations that a trace writes as others, for which certificates have rules."""
+"""Rules that make a trace write some of PyTorch's operations as others, which are covered.
+
+Each takes the arguments of the operation that it replaces. One that returns `NotImplemented` leaves
+the operation as it is. A step has a single value, so those with several results become slices.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -9,7 +13,7 @@ from torch import Tensor
 
 aten = torch.ops.aten
 
-# It stands for −∞ in padding. A maximum passes over it alike, and 0 times it is no NaN.
+# This stands for −∞ in padding. A maximum ignores it just the same, but 0 times it is not NaN.
 LOWEST = torch.finfo(torch.float32).min
 
 
@@ -28,7 +32,9 @@ def _unbind(x: Tensor, dim: int = 0) -> list[Tensor]:
 
 
 def _constant_pad(x: Tensor, widths: Sequence[int], value: float = 0) -> Tensor:
-    return aten.constant_pad_nd(x, widths, LOWEST) if value < LOWEST else NotImplemented
+    if value >= LOWEST:
+        return NotImplemented
+    return aten.constant_pad_nd(x, widths, LOWEST)
 
 
 def _new_zeros(like: Tensor, size: Sequence[int], dtype: Any = None, **_: Any) -> Tensor:
@@ -37,13 +43,14 @@ def _new_zeros(like: Tensor, size: Sequence[int], dtype: Any = None, **_: Any) -
 
 
 def _copy(destination: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
+    """An assignment, whose result does not depend on the values that it overwrites."""
     return source.to(destination.dtype).expand_as(destination).clone()
 
 
 def _slice_scatter(
     x: Tensor, source: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Tensor:
-    """Under `vmap` the end that stands for "all the rest" overflows."""
+    """PyTorch writes an open end as the largest integer, which overflows under `vmap`."""
     if end is None or end <= x.shape[dim]:
         return NotImplemented
     return aten.slice_scatter(x, source, dim, start, x.shape[dim], step)

@@ -1,164 +1,238 @@
-"""Ranges forwards and linear functions backwards, through steps of any kind."""
+"""A network as a list of steps, with ranges carried forwards and linear functions backwards.
+
+Step 0 is the perturbed row x + radii·z, and the last step gives the scores. The rules of the single
+operations, and the shapes of values and weights, are in operations.py.
+
+`ranges` is interval bound propagation. `planes` is one backward pass of CROWN. It begins with k
+functions A·v of one step's value, and applies the backward rules from that step down to step 1.
+Weights that reach a step along several paths add up, and so do all the constants b. What is left is
+A₀·(x + radii·z) + Σ b. So for every z in the ball that the ranges hold for,
+
+    A·v ≥ height + slope·z,    with height = A₀·x + Σ b, and slope = A₀·radii.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from hbounds.attacks.threat import Threat
-from hbounds.certificates.crown.operations import dot
-from hbounds.certificates.crown.tracing import Step
+from hbounds.certificates.crown.operations import Operation, dot
 from hbounds.core.interval import Interval
 from hbounds.hypotheses.norms import BALLS, Ball
 
-CHUNK = 2**22  # values of all steps, for the rows and functions that go through together
-_MOST_JACOBIAN = 2**30  # values
-_HANDLING = 8  # a value that is read and written costs about so many multiplications
-
-# From a step's place and the ranges up to it, a range of its value that may be narrower.
-Refinement = Callable[[int, list[Interval]], Interval]
+# Given the place of a step that is not affine, and the ranges of all the steps before it, a range
+# of that step's input which may be narrower.
+Narrowing = Callable[[int, list[Interval]], Interval]
 
 
-def lowest(height: Tensor, slope: Tensor, ball: Ball) -> tuple[Tensor, Tensor]:
-    """Each plane's least value, which has a gradient even where the slope is 0; and its z."""
-    z = ball.take((slice(None), None)).steepest(-slope.detach())
+@dataclass(frozen=True)
+class GraphOptions:
+    # How many values, over all the steps, go through together. It bounds the memory.
+    chunk_values: int = 2**22
+    # The first layers' exact ranges take a pass for each feature. Past this many values in all,
+    # they are left out.
+    max_jacobian_values: int = 2**30
+    # To read and write a value takes about as long as this many multiplications. Found by timing.
+    handling_cost: int = 8
+
+
+@dataclass(frozen=True)
+class GraphStep:
+    operation: Operation
+    inputs: tuple[int, ...]  # the places of earlier steps in the list
+    shape: torch.Size  # of its value, in a batch of one row
+    multiplications: int  # about how many it takes for one row
+
+
+def minimize_planes(height: Tensor, slope: Tensor, ball: Ball) -> tuple[Tensor, Tensor]:
+    """The minimum of height + slope·z over each ball, [n, k], and the z there, [n, k, d].
+
+    Autograd treats that z as a constant, so there is a gradient even where the slope is 0.
+    """
+    ball_for_each_plane = ball.map(lambda side: side[:, None])
+    z = ball_for_each_plane.steepest(-slope.detach())
     return height + (slope * z).sum(-1), z
 
 
 @dataclass(frozen=True)
 class Graph:
-    """A model at x + radii·z, for x [n, d] and z in each row's ball, of this `norm`."""
+    """The steps of one model, and the `norm` and `radii` [d] of the threat that it is under."""
 
-    steps: Sequence[Step]
+    steps: Sequence[GraphStep]
     norm: float
     radii: Tensor
+    options: GraphOptions = GraphOptions()
 
     @classmethod
-    def of(cls, steps: Sequence[Step], threat: Threat, like: Tensor) -> "Graph":
-        ones = like.new_ones(like.shape[-1])
-        return cls(steps, threat.norm, ones if threat.radii is None else threat.radii)
+    def of(cls, steps: Sequence[GraphStep], threat: Threat, like: Tensor) -> "Graph":
+        """For rows of the type, device and last axis of `like`."""
+        radii = like.new_ones(like.shape[-1]) if threat.radii is None else threat.radii
+        return cls(steps, threat.norm, radii)
+
+    @property
+    def last(self) -> int:
+        """The place of the step that gives the scores."""
+        return len(self.steps) - 1
 
     def values(self, x: Tensor) -> list[Tensor]:
-        found = [x[:, None]]
+        """Of every step, at the rows x [n, d]."""
+        values = [x[:, None]]
         for step in self.steps[1:]:
-            found.append(step.operation(*(found[place] for place in step.inputs)))
-        return found
+            values.append(step.operation(*(values[place] for place in step.inputs)))
+        return values
 
-    @cached_property
-    def size(self) -> int:
-        """The values of all steps, for one row."""
-        return sum(step.shape.numel() for step in self.steps)
-
-    @cached_property
-    def costs(self) -> list[int]:
-        """About how many multiplications take a function from each step back to the row."""
-        own = [step.products + _HANDLING * step.shape.numel() for step in self.steps]
-        return [sum(own[: place + 1]) for place in range(len(own))]
-
-    @cached_property
-    def leading(self) -> set[int]:
-        """The steps that are affine functions of the row."""
-        found = {0}
-        for place, step in enumerate(self.steps):
-            if step.operation.affine and found.issuperset(step.inputs):
-                found.add(place)
-        return found
-
-    def _leading_values(self, x: Tensor) -> dict[int, Tensor]:
-        found = {0: x[:, None]}
-        for place in sorted(self.leading - {0}):
-            found[place] = self.steps[place].operation(
-                *(found[i] for i in self.steps[place].inputs)
-            )
-        return found
-
-    @cached_property
-    def _dual_norms(self) -> dict[int, Tensor]:
-        """Of each leading value's weights. An ℓ2 or ℓ1 ball is far smaller than its box."""
-        features, size = len(self.radii), sum(self.steps[i].shape.numel() for i in self.leading)
-        if math.isinf(self.norm) or features * size > _MOST_JACOBIAN:
-            return {}
-        dual, origin = (
-            BALLS[BALLS[self.norm].dual_order],
-            self._leading_values(0 * self.radii[None]),
-        )
-        axes = torch.arange(features, device=self.radii.device)
-        found = {place: torch.zeros_like(value[0]) for place, value in origin.items()}
-        for some in axes.split(max(1, CHUNK // size)):
-            for place, moved in self._leading_values((some[:, None] == axes) * self.radii).items():
-                parts = torch.cat([found[place][None], moved - origin[place]])
-                found[place] = torch.linalg.vector_norm(parts, dual.order, 0)
-        return found
-
-    def loose(self, place: int, ranges: Sequence[Interval]) -> Tensor:
-        """The inputs of a step for which a backward pass may give a range that it gains by."""
-        step, given = self.steps[place], ranges[below := self.steps[place].inputs[0]]
-        # Intervals are exact through the first layer that mixes its inputs.
-        mixing = sum(one.products > one.shape.numel() for one in self.steps[: below + 1])
-        gains = self.steps[below].operation.affine and (mixing > 1 or below not in self.leading)
-        found = step.operation.loose(given) if gains else None
-        return torch.zeros_like(given.lo, dtype=torch.bool) if found is None else found
-
-    def ranges(self, x: Tensor, ball: Ball, refine: Refinement | None = None) -> list[Interval]:
-        """Of every step's value. `refine` is asked before a step that is not affine."""
-        box = ball.box or (-ball.radius, ball.radius)
-        found = [Interval(*((x + self.radii * side)[:, None] for side in box))]
-        centres = self._leading_values(x) if self._dual_norms and ball.order == self.norm else {}
-        for place, step in enumerate(self.steps[1:], 1):
-            if refine and not step.operation.affine:
-                found[step.inputs[0]] = refine(place, found)
-            lo, hi = step.operation.interval(*(found[i] for i in step.inputs))
-            if place in centres:
-                reach = ball.radius * self._dual_norms[place]
-                lo, hi = lo.maximum(centres[place] - reach), hi.minimum(centres[place] + reach)
-            found.append(Interval(lo, hi))
-        return found
+    def ranges(self, x: Tensor, ball: Ball, narrow: Narrowing | None = None) -> list[Interval]:
+        """Of every step's value, over the balls around the rows x [n, d]."""
+        low, high = ball.box or (-ball.radius, ball.radius)
+        ranges = [Interval((x + self.radii * low)[:, None], (x + self.radii * high)[:, None])]
+        over_ball = self._leading_ranges(x, ball)
+        for place, step in enumerate(self.steps[1:], start=1):
+            if narrow is not None and not step.operation.affine:
+                ranges[step.inputs[0]] = narrow(place, ranges)
+            found = step.operation.interval(*(ranges[source] for source in step.inputs))
+            if place in over_ball:
+                exact = over_ball[place]
+                found = Interval(found.lo.maximum(exact.lo), found.hi.minimum(exact.hi))
+            ranges.append(found)
+        return ranges
 
     def planes(
         self,
         x: Tensor,
         weights: Tensor,
         ranges: Sequence[Interval],
-        start: int = -1,
-        slopes: Mapping[int, Tensor] | None = None,
+        start: int,
+        alphas: Mapping[int, Tensor] | None = None,
+        stop_at_ranges: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        """Below the functions of the step at `start`: their heights at z = 0, and slopes in z.
+        """One backward pass. It returns the heights [n, k], and the slopes [n or 1, k, d].
 
-        Without `slopes` it goes back only through affine steps, and takes the others' ranges.
+        Args:
+            x: The rows, [n, d].
+            weights: k functions of the value of the step at `start`, [n or 1, k, …].
+            ranges: Of the steps up to that one.
+            start: A step's place.
+            alphas: By a ReLU's place, its lower slopes. Any other ReLU takes the default.
+            stop_at_ranges: Go back through affine steps only. At any other step, bound A·v by the
+                range [l, u] of v itself, as max(A, 0)·l + min(A, 0)·u.
         """
-        start = start % len(self.steps)
-        pending, height = {start: weights}, x.new_zeros(len(x), weights.shape[1])
+        height = x.new_zeros(len(x), weights.shape[1])
+        pending = {start: weights}  # by a step's place, the weights that have reached its value
         for place in range(start, 0, -1):
-            if (above := pending.pop(place, None)) is None:
+            if place not in pending:
                 continue
-            if slopes is None and not self.steps[place].operation.affine:
-                lo, hi = ranges[place]
-                height = height + dot(above.clamp(min=0), lo) + dot(above.clamp(max=0), hi)
+            on_value = pending.pop(place)
+            step = self.steps[place]
+            if stop_at_ranges and not step.operation.affine:
+                height = height + dot(on_value.clamp(min=0), ranges[place].lo)
+                height = height + dot(on_value.clamp(max=0), ranges[place].hi)
                 continue
-            inputs, own = self.steps[place].inputs, (slopes or {}).get(place)
-            parts, lift = self.steps[place].operation.backward(
-                above, [ranges[i] for i in inputs], own
-            )
-            height = height + lift
-            for below, part in zip(inputs, parts, strict=True):
-                pending[below] = pending[below] + part if below in pending else part
+            input_ranges = [ranges[source] for source in step.inputs]
+            alpha = alphas.get(place) if alphas else None
+            on_inputs, constant = step.operation.backward(on_value, input_ranges, alpha)
+            height = height + constant
+            for source, on_input in zip(step.inputs, on_inputs, strict=True):
+                pending[source] = pending[source] + on_input if source in pending else on_input
         if 0 not in pending:
-            return height, x.new_zeros(1, 1, x.shape[1]).expand(1, weights.shape[1], -1)
+            return height, x.new_zeros(()).expand(1, weights.shape[1], x.shape[1])
         return height + dot(pending[0], x), pending[0].flatten(2) * self.radii
 
     def by_intervals(self, x: Tensor, ball: Ball, functions: Tensor) -> Tensor:
-        """Lower ends of functions of the scores [n or 1, j, c], merged with the last layer."""
-        height, slope = self.planes(x, functions[:, :, None], self.ranges(x, ball))
-        return lowest(height, slope, ball)[0] if self.ends_in_the_row else height
+        """IBP's lower bounds [n, j] on functions of the scores, [n or 1, j, c].
+
+        As Gowal and others do, it merges each function with the last affine layers. That is
+        tighter than to take it of the scores' own ranges.
+        """
+        ranges = self.ranges(x, ball)
+        weights = functions[:, :, None]
+        height, slope = self.planes(x, weights, ranges, self.last, stop_at_ranges=True)
+        return height - ball.support(-slope)
+
+    def worth_narrowing(self, place: int, ranges: Sequence[Interval]) -> Tensor:
+        """A mask of the entries of a step's input whose ranges a backward pass may usefully narrow.
+
+        They are the unstable ones, unless intervals have lost nothing there. That is so up to the
+        first layer that mixes its inputs. And if the input comes straight from a step that is not
+        affine, then it is that step's own input which is narrowed.
+        """
+        step = self.steps[place]
+        source = step.inputs[0]
+        mixing_layers = [
+            earlier
+            for earlier in self.steps[: source + 1]
+            if earlier.multiplications > earlier.shape.numel()
+        ]
+        is_exact = source in self.leading and len(mixing_layers) <= 1
+        if is_exact or not self.steps[source].operation.affine:
+            return torch.zeros_like(ranges[source].lo, dtype=torch.bool)
+        return step.operation.unstable(ranges[source])
 
     @cached_property
-    def ends_in_the_row(self) -> bool:
-        """Whether affine steps alone lead from the row to the scores."""
-        reached = {0}
+    def size(self) -> int:
+        """How many values all the steps have for one row."""
+        return sum(step.shape.numel() for step in self.steps)
+
+    def chunk_size(self, copies: int) -> int:
+        """How many rows or functions go through together, if each takes `copies` of all values."""
+        return max(1, self.options.chunk_values // (copies * self.size))
+
+    @cached_property
+    def pass_costs(self) -> list[int]:
+        """For each step, about how many multiplications take one function back to the row."""
+        handling = self.options.handling_cost
+        costs = [step.multiplications + handling * step.shape.numel() for step in self.steps]
+        return list(accumulate(costs))
+
+    @cached_property
+    def leading(self) -> list[int]:
+        """The places of the steps that are affine functions of the row, from 0 on."""
+        places = [0]
         for place, step in enumerate(self.steps):
-            if step.operation.affine and reached.intersection(step.inputs):
-                reached.add(place)
-        return len(self.steps) - 1 in reached
+            if step.operation.affine and all(source in places for source in step.inputs):
+                places.append(place)
+        return places
+
+    def _leading_ranges(self, x: Tensor, ball: Ball) -> dict[int, Interval]:
+        """By place, the ranges of the leading steps over a plain ℓ2 or ℓ1 ball, if that is cheap.
+
+        An entry with the gradient w in z moves by at most γ‖w‖, in the dual norm. Intervals see
+        only the box around the ball, which is far larger.
+        """
+        if ball.order != self.norm or not self._leading_dual_norms:
+            return {}
+        ranges = {}
+        for place, centre in self._leading_values(x).items():
+            half_width = ball.radius * self._leading_dual_norms[place]
+            ranges[place] = Interval(centre - half_width, centre + half_width)
+        return ranges
+
+    def _leading_values(self, x: Tensor) -> dict[int, Tensor]:
+        values = {0: x[:, None]}
+        for place in self.leading[1:]:
+            step = self.steps[place]
+            values[place] = step.operation(*(values[source] for source in step.inputs))
+        return values
+
+    @cached_property
+    def _leading_dual_norms(self) -> dict[int, Tensor]:
+        """By place, ‖w‖ for each entry. It is empty under ℓ∞, where the ball is its own box."""
+        features = len(self.radii)
+        size = sum(self.steps[place].shape.numel() for place in self.leading)
+        if math.isinf(self.norm) or features * size > self.options.max_jacobian_values:
+            return {}
+        dual_order = BALLS[self.norm].dual_order
+        at_origin = self._leading_values(torch.zeros_like(self.radii[None]))
+        norms = {place: torch.zeros_like(value[0]) for place, value in at_origin.items()}
+        coordinates = torch.arange(features, device=self.radii.device)
+        for some in coordinates.split(max(1, self.options.chunk_values // size)):
+            unit_moves = self.radii.where(some[:, None] == coordinates, 0.0)
+            for place, moved in self._leading_values(unit_moves).items():
+                # The norm of the entries so far, put beside the new ones, gives the norm of all.
+                entries = torch.cat([norms[place][None], moved - at_origin[place]])
+                norms[place] = torch.linalg.vector_norm(entries, dual_order, dim=0)
+        return norms
