@@ -26,7 +26,7 @@ from torch import Tensor
 @dataclass(frozen=True)
 class BranchingOptions:
     # A node is pruned once it adds less than this share of the rows' mean supremum to the width.
-    # Results are reported to about three digits.
+    # So those nodes leave the weighted sum at most about 0.1% wide.
     tolerance: float = 1e-3
     # The search ends early if doubling its nodes took less than this share of the sum off the
     # width. A max loss or a ρ-margin often gets there on a small part of the budget.

@@ -76,19 +76,15 @@ class AlphaCrown:
             alphas = [alpha for of_pass in self._alphas.values() for alpha in of_pass.values()]
             if not alphas:
                 return best, z
-            # The gradients may be of any size, so Adam's ε is too small to matter.
+            # The gradients may be of any size, so Adam's ε is made too small to matter.
+            epsilon = torch.finfo(lower.dtype).tiny
             betas = (self.options.momentum, 0.999)
-            adam = torch.optim.Adam(alphas, betas=betas, eps=1e-300, maximize=True)
+            adam = torch.optim.Adam(alphas, betas=betas, eps=epsilon, maximize=True)
             for iteration in range(self.options.iterations):
                 if (best > goals).all() or not lower.requires_grad:
                     break
-                adam.zero_grad()
-                lower[best <= goals].sum().backward(inputs=alphas)
                 rate = self.options.learning_rate * self.options.decay**iteration
-                adam.param_groups[0]["lr"] = rate
-                adam.step()
-                for alpha in alphas:
-                    alpha.detach().clamp_(0, 1)
+                _ascend(lower[best <= goals].sum(), alphas, adam, rate)
                 lower, z = self._differentiable_bounds(weights, jointly)
                 best = best.fmax(lower.detach())
         return best, z
@@ -155,3 +151,15 @@ class AlphaCrown:
             wanted_first = wanted.to(torch.uint8).argsort(dim=1, descending=True, stable=True)
             self._narrowed_entries[place] = wanted_first[:, : int(wanted.sum(1).max())]
         return self._narrowed_entries[place]
+
+
+def _ascend(objective: Tensor, alphas: list[Tensor], adam: torch.optim.Adam, rate: float) -> None:
+    """One step of Adam, and then back into [0, 1], outside which a slope proves nothing."""
+    gradients = torch.autograd.grad(objective, alphas, materialize_grads=True)
+    for alpha, gradient in zip(alphas, gradients, strict=True):
+        # A chord over a range of no width has no finite gradient. Such a slope stays as it is.
+        alpha.grad = gradient.nan_to_num(0.0, 0.0, 0.0)
+    adam.param_groups[0]["lr"] = rate
+    adam.step()
+    for alpha in alphas:
+        alpha.detach().clamp_(0, 1)

@@ -32,6 +32,8 @@ class NetworkOptions:
     # This many multiplications count as one node of a budget. It defines the unit of `branches`
     # and `loss_branches` for a user's network.
     node_multiplications: int = 2**22
+    # What `cost` charges. An unstable entry takes two, and this is a rough margin above that.
+    passes_per_entry: int = 4
     # The allowance for rounding, as a share of the largest value in the network: about a million
     # rounding steps of float64, or if any of the network runs in float32, a hundred of those.
     float64_rounding: float = 1e-10
@@ -104,9 +106,9 @@ class NetworkCertifier(Certifier):
 
     @property
     def cost(self) -> float:
-        """As if each entry of each ReLU and pooling took 4 passes: 2, and as much in overhead."""
+        """A rough count, as if every entry of a ReLU or a pooling took several backward passes."""
         multiplications = sum(
-            4 * step.shape.numel() * pass_cost
+            self.options.passes_per_entry * step.shape.numel() * pass_cost
             for step, pass_cost in zip(self.graph.steps, self.graph.pass_costs, strict=True)
             if not step.operation.affine
         )
@@ -215,7 +217,7 @@ class _BudgetedSearch:
 
     def _search_last_pass(self, range_costs: Tensor) -> None:
         """The cheapest rows come first, so that the budget reaches the most."""
-        # Each function has weights, slopes and the gradients of both.
+        # With its slopes and their gradients, a function takes several copies of all the values.
         chunk_size = self.graph.chunk_size(4 * self.functions.shape[1])
         for rows in range_costs.argsort(stable=True).split(chunk_size):
             dearest = float(range_costs[rows[-1]]) + self.last_pass_cost

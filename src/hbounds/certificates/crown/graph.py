@@ -151,7 +151,10 @@ class Graph:
         ranges = self.ranges(x, ball)
         weights = functions[:, :, None]
         height, slope = self.planes(x, weights, ranges, self.last, stop_at_ranges=True)
-        return height - ball.support(-slope)
+        if not self._has_affine_path:  # the slope is 0
+            return height
+        lower, _ = minimize_planes(height, slope, ball)
+        return lower
 
     def worth_narrowing(self, place: int, ranges: Sequence[Interval]) -> Tensor:
         """A mask of the entries of a step's input whose ranges a backward pass may usefully narrow.
@@ -196,6 +199,15 @@ class Graph:
             if step.operation.affine and all(source in places for source in step.inputs):
                 places.append(place)
         return places
+
+    @cached_property
+    def _has_affine_path(self) -> bool:
+        """Whether some path from the row to the scores passes through affine steps alone."""
+        reached = {0}
+        for place, step in enumerate(self.steps):
+            if step.operation.affine and reached.intersection(step.inputs):
+                reached.add(place)
+        return self.last in reached
 
     def _leading_ranges(self, x: Tensor, ball: Ball) -> dict[int, Interval]:
         """By place, the ranges of the leading steps over a plain ℓ2 or ℓ1 ball, if that is cheap.
