@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 from sklearn import datasets
 
+from hbounds.core.listing import listed
 from hbounds.data.dataset import Points
 from hbounds.data.generators import GENERATORS
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find_columns
 from hbounds.data.raw import RawData, Rows, as_frame, numbered
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.source import Source
 from hbounds.data.spec import BUNDLED, GENERATED_EVAL_SIZE, DatasetSpec
 from hbounds.hypotheses.images import ImageShape

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from hbounds.core.listing import listed
 from hbounds.data.dataset import Description
-from hbounds.data.remarks import counted, listed
+from hbounds.data.remarks import counted
 
 _LISTED_CLASSES = 30
 _LISTED_COLUMNS = 20

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from hbounds.core.errors import InputError, under, unknown
-from hbounds.data.remarks import listed
+from hbounds.core.listing import listed
 from hbounds.data.spec import ColumnKey
 
 _IS_LABEL = re.compile(r"labels?|fine_labels?|targets?")

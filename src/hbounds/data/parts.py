@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from hbounds.data.remarks import Remarks, listed
+from hbounds.core.listing import listed
+from hbounds.data.remarks import Remarks
 
 # Words that may touch a part's name without a separator, as in `xtrain` or `testlabels`.
 _JOINED_WORD = "[xyp]|data|set|(?:label|image|feature|target)s?"

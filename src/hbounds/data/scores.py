@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError, under
+from hbounds.core.listing import listed
 from hbounds.data.columns.kinds import read_numbers
 from hbounds.data.columns.labels import are_counts, normalized
 from hbounds.data.dataset import Points
@@ -23,7 +24,7 @@ from hbounds.data.raw import numbered
 from hbounds.data.readers.arrays import from_array
 from hbounds.data.readers.detection import read_file
 from hbounds.data.readers.table import Table, decimal_mark, from_frame
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.targets import TargetSpec
 from hbounds.data.values import as_numbers, as_text

@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.raw import Rows
 from hbounds.data.readers.table import Table
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.values import FEW_ROWS, counts_rows, is_numeric
 
 # Names, from the surest to the least sure.

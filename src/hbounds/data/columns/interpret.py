@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError, under, unknown
+from hbounds.core.listing import listed
 from hbounds.data.categories import category_codes, spellings
 from hbounds.data.columns.identifiers import id_columns
 from hbounds.data.columns.kinds import typed_features
@@ -16,7 +17,7 @@ from hbounds.data.limits import Limits
 from hbounds.data.lookup import find_columns, likely_label
 from hbounds.data.raw import RawData, Rows
 from hbounds.data.readers.table import Table, decimal_mark
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.remarks import Remarks, counted
 from hbounds.data.source import Source
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import as_text

@@ -9,9 +9,10 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype, is_scalar
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.categories import spellings
 from hbounds.data.readers.table import Table
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.values import (
     TEXT,
     as_numbers,

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError, under
+from hbounds.core.listing import listed
 from hbounds.core.settings import short
 from hbounds.data.columns.kinds import read_numbers
 from hbounds.data.limits import Limits
 from hbounds.data.readers.table import Table
-from hbounds.data.remarks import Remarks, listed, lookalikes
+from hbounds.data.remarks import Remarks, lookalikes
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import as_numbers, as_text, spellings_of_one_number
 

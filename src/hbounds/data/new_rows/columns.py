@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.columns.labels import SUM_TOLERANCE, are_counts
 from hbounds.data.encoder import Categorical, Encoder
 from hbounds.data.encoding import UNSEEN, category_indices
 from hbounds.data.readers.table import Table
-from hbounds.data.remarks import counted, listed
+from hbounds.data.remarks import counted
 from hbounds.data.source import Source
 from hbounds.data.values import as_numbers, as_text, is_numeric
 

@@ -7,11 +7,12 @@ import numpy as np
 from PIL import Image
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.raw import as_frame
 from hbounds.data.readers.decoding import ImageSource, decode_images
 from hbounds.data.readers.table import BATCH_CELLS, Table
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.remarks import Remarks, counted
 from hbounds.data.source import Source
 from hbounds.data.spec import DatasetSpec, files_under
 from hbounds.hypotheses.images import ImageShape

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.categories import spellings
 from hbounds.data.encoder import Categorical, Encoder
 from hbounds.data.encoding import UNSEEN, category_indices
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.remarks import Remarks, counted
 
 _EXAMPLES = 4  # of a column's unseen values, in a message
 

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.categories import NO_VALUE, canonical_forms, spellings
 from hbounds.data.columns.identifiers import MENTIONS_ID
 from hbounds.data.encoder import Categorical, Encoder, Feature, Numeric
 from hbounds.data.encoding import UNSEEN, category_indices
 from hbounds.data.limits import Limits
 from hbounds.data.raw import RawData
-from hbounds.data.remarks import Remarks, listed, lookalikes
+from hbounds.data.remarks import Remarks, lookalikes
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import FEW_ROWS, is_numeric
 

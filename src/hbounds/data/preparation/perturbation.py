@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.dataset import Points
 from hbounds.data.encoder import Encoder
 from hbounds.data.lookup import find_columns
 from hbounds.data.preparation.scaling import Scaling
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.remarks import Remarks, counted
 from hbounds.data.source import Source
 from hbounds.data.spec import ColumnKey, DatasetSpec
 

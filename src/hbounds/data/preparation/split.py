@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data import strata
 from hbounds.data.raw import RawData, Rows
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.spec import DatasetSpec
 
 

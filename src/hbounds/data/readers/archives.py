@@ -10,12 +10,13 @@ from scipy.io.matlab import MatReadError
 from scipy.sparse import issparse
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.parts import train_and_test_names
 from hbounds.data.readers.arrays import check_npy_size, from_array, with_labels
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.spec import DatasetSpec
 
 Arrays = dict[str, np.ndarray]

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.raw import as_frame
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.remarks import listed
 from hbounds.hypotheses.images import ImageShape
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.raw import numbered
-from hbounds.data.remarks import listed
 from hbounds.data.spec import DatasetSpec
 from hbounds.data.values import MISSING, MISSING_AMONG_NUMBERS, number_pattern
 

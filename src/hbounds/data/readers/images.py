@@ -11,13 +11,14 @@ import pandas as pd
 from PIL import Image
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find_columns, likely_label
 from hbounds.data.parts import train_and_test_names
 from hbounds.data.readers.arrays import from_array, with_labels
 from hbounds.data.readers.decoding import decode_images
 from hbounds.data.readers.table import Table, from_frame
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.remarks import Remarks, counted
 from hbounds.data.spec import DatasetSpec, files_under
 from hbounds.hypotheses.images import ImageShape
 

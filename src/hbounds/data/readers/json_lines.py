@@ -8,10 +8,10 @@ from itertools import islice
 import pandas as pd
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.readers.streams import open_lines
 from hbounds.data.readers.table import Table, concatenated, distinct_names
-from hbounds.data.remarks import listed
 from hbounds.data.spec import DatasetSpec
 
 _BATCH_ROWS = 2000  # held as Python objects at a time

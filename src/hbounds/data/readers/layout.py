@@ -9,11 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.raw import numbered
 from hbounds.data.readers.header import Line, count_titles, heads_row_names, starts_with_header
 from hbounds.data.readers.table import BATCH_CELLS, Table, distinct_names
-from hbounds.data.remarks import Remarks, counted, listed
+from hbounds.data.remarks import Remarks, counted
 from hbounds.data.spec import DatasetSpec
 
 HEAD_ROWS = 500  # from which the layout is found

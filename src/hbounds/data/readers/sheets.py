@@ -12,13 +12,14 @@ import openpyxl
 import pandas as pd
 
 from hbounds.core.errors import InputError, unknown
+from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find_columns
 from hbounds.data.readers.header import Line
 from hbounds.data.readers.layout import table_batches
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, concatenated, decimal_mark, from_frame
-from hbounds.data.remarks import Remarks, listed
+from hbounds.data.remarks import Remarks
 from hbounds.data.spec import DatasetSpec
 
 _UNCALCULATED = "=formula in "  # with its coordinate, the text of a formula that has no value
