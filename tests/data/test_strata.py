@@ -37,6 +37,18 @@ def test_the_test_part_gets_every_class_that_training_can_spare(seed):
     assert classes_in(p, held) == max(classes_in(p, np.take(way, groups)) for way in ways)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_no_more_groups_change_their_fold_than_the_rare_classes_need(seed):
+    p, groups = sites(seed, 6)
+    # If each group had only its commonest class, the groups would be dealt alike and none moved.
+    commonest = np.array([p[groups == group].sum(axis=0).argmax() for group in range(6)])
+    dealt = strata.folds(np.eye(4)[commonest[groups]], groups, 3)
+    folds = strata.folds(p, groups, 3)
+    ways = [np.take(way, groups) for way in set(permutations([0, 0, 1, 1, 2, 2]))]
+    as_good = [way for way in ways if sum(classes_in(p, way)) == sum(classes_in(p, folds))]
+    assert np.sum(folds != dealt) == min(np.sum(way != dealt) for way in as_good)
+
+
 def test_a_class_in_three_of_many_groups_reaches_each_of_three_folds():
     groups = np.arange(6000) // 3
     for seed in range(5):
