@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional
 
 import hbounds as hb
+from hbounds.calibration.best_bound import BestBound, kappa_formula
 from hbounds.calibration.claims import Consistency, Inequality
 from hbounds.calibration.curve import MAX_CLASSES, Curve, Point
 from hbounds.calibration.refutation import confirmed, refute
@@ -46,7 +47,9 @@ def solver_regrets(name, point, box=math.inf):
     """Both regrets of a point, by CVXPY alone."""
     p, h = np.array([point.p]), cp.Variable((1, len(point.p)))
     risk = convex_risk(name, h, p)
-    limits = [cp.abs(h) <= min(box, 50)] + [cp.sum(h) == 0] * name.startswith("constrained")
+    limits = [cp.abs(h) <= min(box, 50)]
+    if name.startswith("constrained"):
+        limits.append(cp.sum(h) == 0)
     least = cp.Problem(cp.Minimize(risk), limits).solve(cp.CLARABEL)
     h.value = np.array([point.scores])
     predicted = max(range(p.size), key=lambda y: (point.scores[y], y))
@@ -73,7 +76,7 @@ def test_curves_match_their_formulas_and_refute_a_bound_five_percent_too_strong(
 
 @pytest.mark.parametrize("name", PRINTED)
 @pytest.mark.parametrize("c", [2, 3, 10])
-def test_three_printed_bounds_fall_from_three_classes(name, c):
+def test_three_printed_bounds_are_refuted_from_three_classes_as_cvxpy_confirms(name, c):
     claim = Inequality.gamma_form(lambda r: math.sqrt(PRINTED[name] * r))
     witness = refute(searched(name, c), claim)
     if c == 2:
@@ -105,7 +108,7 @@ def test_the_repaired_bound_for_the_squared_hinge_sum_is_sharp(c):
 
 
 @pytest.mark.parametrize(("name", "floor"), [("max/hinge", 1 / 2), ("sum/hinge", 1 / 6)])
-def test_floors(name, floor):
+def test_an_inconsistent_loss_has_its_theorems_floor_from_three_classes(name, floor):
     search = searched(name, 3)
     assert search.curve().floor == pytest.approx(floor, abs=0.001)
     assert search.curve().exponent is None
@@ -140,7 +143,7 @@ def test_no_random_point_lies_under_the_curve(name):
         assert (r[t >= point.target_regret] >= point.surrogate_regret * (1 - 1e-3)).all()
 
 
-def test_a_box_scales_the_margin_loss():
+def test_in_a_small_box_the_margin_losses_regret_is_2s_times_t():
     for point in calibrate(hb.loss("max/rho"), 3, box=0.2, quick=True).points:
         assert point.surrogate_regret == pytest.approx(0.4 * point.target_regret)
 
@@ -156,7 +159,7 @@ def test_a_loss_that_favours_one_label_has_the_floor_worked_by_hand(c):
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e7])
-def test_the_scale_of_a_loss_makes_no_floor(scale):
+def test_scaling_a_loss_scales_its_curve_and_makes_no_floor(scale):
     curve = calibrate(PlainLoss(lambda h, y: scale * cross_entropy(h, y)), 3, quick=True)
     assert curve.floor == 0
     assert curve.points[-1].surrogate_regret == pytest.approx(scale * math.log(2), rel=1e-6)
@@ -180,7 +183,7 @@ def test_a_bound_that_fails_only_below_the_grid_is_refuted():
     assert 0 < witness.target_regret < 2e-4
 
 
-def test_the_envelope_and_the_running_minimum_worked_by_hand():
+def test_the_running_minimum_and_its_envelope_match_a_case_worked_by_hand():
     found = [(0.25, 0.5), (0.5, 0.4), (0.5, 0.9), (0.75, 0.45), (1.0, 1.0)]
     curve = Curve.through(Point(t, r, (t,), ()) for t, r in found)
     assert [x.surrogate_regret for x in curve.points] == [0.4, 0.4, 0.45, 1.0]
@@ -188,10 +191,25 @@ def test_the_envelope_and_the_running_minimum_worked_by_hand():
     assert curve.envelope == pytest.approx((0.15, 0.3, 0.45, 1.0))
 
 
-def test_a_curve_repeats_and_survives_json():
+def test_a_curve_is_the_same_each_time_and_after_json():
     curve = calibrate(hb.loss("sum/hinge"), 4)
     assert curve == calibrate(hb.loss("sum/hinge"), 4)
     assert Curve.from_json(json.loads(json.dumps(asdict(curve), allow_nan=False))) == curve
+
+
+@pytest.mark.parametrize(
+    ("kappas", "formula"),
+    [
+        ((2, 2, 2), "2"),
+        ((3, 5, 9), "2*c-1"),
+        ((1, 1.5, 2.5), "c/2"),
+        ((1.004, 1.25, 1.745), "(c+2)/4"),
+        ((4, 9, 25), None),
+    ],
+)
+def test_kappa_gets_a_formula_only_if_it_is_a_line_in_the_classes(kappas, formula):
+    bounds = {c: BestBound("kappa*r", kappa) for c, kappa in zip((2, 3, 5), kappas, strict=True)}
+    assert kappa_formula(bounds) == formula
 
 
 def test_a_stored_curve_is_read_without_torch():
@@ -199,7 +217,7 @@ def test_a_stored_curve_is_read_without_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_class_limit():
+def test_a_hundred_classes_are_searched_and_more_are_refused():
     last = calibrate(hb.loss("mae"), MAX_CLASSES, quick=True).points[0]
     assert last.surrogate_regret == pytest.approx(last.target_regret / MAX_CLASSES)
     with pytest.raises(hb.InputError, match=f"2 to {MAX_CLASSES}"):

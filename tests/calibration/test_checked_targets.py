@@ -26,14 +26,16 @@ def reproduced(found, capsys, **scope):
 @pytest.mark.parametrize(
     ("name", "classes"), [("constrained/hinge", 3), ("mae", 3), ("average_top_k_hinge", 5)]
 )
-def test_inconsistent_top_2_losses_are_found_out(name, classes, capsys):
+def test_inconsistent_top_2_losses_are_refuted_with_a_witness_that_reproduces(
+    name, classes, capsys
+):
     found = hb.check(name, classes, target={"top_k": 2})
     assert found["verdict"] == "refuted" and found["floor"] >= 0.3
     assert reproduced(found, capsys)
 
 
 @pytest.mark.parametrize("name", ["sum/exp", "top_k_hinge"])
-def test_the_top_k_bounds_survive_and_are_sharp(name):
+def test_the_top_k_bounds_are_not_refuted_and_are_sharp(name):
     found = hb.check(name, 4, target={"top_k": 2})
     (result,) = found["results"]
     assert found["verdict"] == result["verdict"] == "not_refuted"
@@ -82,7 +84,7 @@ def test_a_wrong_minimum_gives_no_proof():
     ("phi", "psi"),
     [("(1 + t * t).sqrt() - t", "1-sqrt(1-t*t)"), ("1 - t.asinh() / (1 + t.asinh().abs())", "t")],
 )
-def test_no_bound_is_refuted_on_a_minimum_that_still_moves(tmp_path, phi, psi):
+def test_a_minimum_at_infinite_scores_refutes_a_false_bound_and_no_true_one(tmp_path, phi, psi):
     (tmp_path / "a.py").write_text(f"def phi(t):\n    return {phi}\n")
     name = f"sum/{tmp_path}/a.py:phi"
     found = hb.check(name, 2, psi=psi)

@@ -80,7 +80,26 @@ def test_each_sorted_p_is_in_one_simplex_whose_linear_bound_is_below_its_regret(
             assert lower <= least_logistic_regret(p) + 1e-6
 
 
-def test_the_three_answers_and_their_exit_statuses(capsys):
+def test_the_interpolation_error_covers_a_corner_of_the_minimal_risk_near_a_vertex():
+    # C* = min(p) is 0.45 and 0 at the vertices. At p = (½, ½) it lies 0.5 − 0.45·10/11 = 1/11
+    # above their chord, but at the centre only 0.275 − 0.225 = 0.05.
+    simplex = np.array([[[0.55, 0.45], [0.0, 1.0]]])
+    bounds = regret_bounds(hb.loss("max/rho"), math.inf, simplex)
+    assert bounds.r[0] == pytest.approx([0.05, 0])
+    assert 1 / 11 <= bounds.interpolation_error[0] <= 0.1 + 1e-9
+
+
+def test_a_proof_that_runs_out_of_simplices_claims_no_less_than_the_bound_fails_by():
+    # √(1.5r) fails by 0.062 at t = 0.6, where r = 0.8 log 1.6 + 0.2 log 0.4.
+    loss = hb.loss("logistic")
+    failure = 0.6 - math.sqrt(1.5 * (0.8 * math.log(1.6) + 0.2 * math.log(0.4)))
+    curve = calibrate(loss, 2, quick=True)
+    for budget in (1, 3, 7):
+        proof = prove(loss, math.inf, lambda t: t**2 / 1.5, curve, 0.05, budget)
+        assert proof.reason and proof.epsilon >= failure
+
+
+def test_proved_refuted_and_not_refuted_each_have_their_exit_status_and_epsilon(capsys):
     def ask(*words):
         status = main(["check", "logistic", "--classes", "3", "--prove", "--json", *words])
         found = json.loads(capsys.readouterr().out)
@@ -119,7 +138,7 @@ def test_nothing_is_proved_from_a_least_risk_that_is_not_a_number(monkeypatch):
     assert "not finite" in prove(loss, math.inf, lambda t: 1000 * t, curve, 0.01).reason
 
 
-def test_the_box_enters_as_s():
+def test_a_bound_can_use_the_boxs_half_width_as_s():
     assert hb.check("max/hinge", 2, "r/min(1, 2*S)", box=0.25, prove=True)["verdict"] == "proved"
     assert hb.check("max/rho", 3, "r/min(1, 2.2*S)", box=0.25)["verdict"] == "refuted"
 
@@ -145,7 +164,8 @@ def test_a_convex_auxiliary_gets_the_least_risk_of_its_built_in_twin(family, nam
         p, box = torch.tensor(p * 3), torch.tensor([0, 0.3, math.inf]).repeat_interleave(3)
         lo, hi = hb.minimal_conditional_risk(loss, p, box)
         least, most = hb.minimal_conditional_risk(f"{family}/{twin}", p, box)
-        more = 2 * (name == "raised") * (1 if family == "max" else p.shape[1] - 1)
+        terms = 1 if family == "max" else p.shape[1] - 1
+        more = 2 * terms if name == "raised" else 0
         assert (lo <= most + more + 1e-12).all() and (hi >= least + more - 1e-12).all()
         assert (hi - lo).max() < 1e-7
 
@@ -161,7 +181,7 @@ def test_a_users_loss_is_proved_or_told_why_not():
         hb.loss("sum/mine.py:sigmoid", declares="convex")
 
 
-def test_the_best_constant_and_its_growth(tmp_path):
+def test_the_best_kappa_and_its_formula_are_those_of_the_sharp_theorems(tmp_path):
     found = hb.check("sum/sq_hinge", "2,3,5", plot=tmp_path / "curves.png")
     assert found["kappa"] == "(c+2)/4"
     assert [x["best_bound"]["kappa"] for x in found["checks"]] == pytest.approx(

@@ -115,15 +115,17 @@ def check(capsys):
         ("logistic", 3, "0.95*sqrt(2*r/T)", "refuted"),
     ],
 )
-def test_a_users_file_gets_the_same_verdicts(check, loss, classes, bound, verdict):
-    centring = "--zero-sum" * loss.startswith("constrained")
+def test_a_loss_in_a_users_file_gets_the_verdict_of_its_built_in_twin(
+    check, loss, classes, bound, verdict
+):
+    centring = "--zero-sum" if loss.startswith("constrained") else ""
     result = check(f"mine.py:{loss} --classes {classes} --bound {bound} {centring}")
     assert (result["verdict"], result["minimal_risk"]) == (verdict, "numerical")
     assert result["floor"] == 0
 
 
 @pytest.mark.parametrize(("loss", "floor"), [("max_hinge", 1 / 2), ("sum_hinge:u=0.3", 1 / 6)])
-def test_a_users_file_gets_the_same_floors(check, loss, floor):
+def test_a_loss_in_a_users_file_has_the_floor_of_its_built_in_twin(check, loss, floor):
     result = check(f"mine.py:{loss} --classes 3")
     assert result["floor"] == pytest.approx(floor, abs=0.01)
     assert result["witness"]["target_regret"] == pytest.approx(floor, abs=0.01)

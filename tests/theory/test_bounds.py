@@ -48,7 +48,7 @@ def test_no_proved_bound_fails_on_random_points(name):
     assert judged >= 3
 
 
-def test_the_same_points_violate_a_bound_made_wrong():
+def test_the_same_random_points_violate_a_bound_that_is_too_strong():
     found = regrets(hb.loss("sum/exp"), 3, math.inf, False, np.random.default_rng(0))
     assert GammaForm(root(1.5)).premise(*found).verdict == "violated"
 
@@ -62,7 +62,9 @@ def test_the_same_points_violate_a_bound_made_wrong():
         ((0.9, 0.9), (0.0, math.inf), "undecided"),
     ],
 )
-def test_verdicts_on_intervals(target, surrogate, verdict):
+def test_a_verdict_on_intervals_is_undecided_unless_their_ends_settle_it(
+    target, surrogate, verdict
+):
     for form in (GammaForm(root(1)), PsiForm(root(1).inverse)):
         assert form.conclusion(Interval(*target), Interval(*surrogate)).verdict == verdict
 
@@ -98,11 +100,11 @@ def test_the_pointwise_bound_is_the_mean_before_jensen():
         ("sum/mine.py:hinge", Setting(3, adversarial=True), []),
     ],
 )
-def test_conditions(loss, setting, applying):
+def test_a_result_applies_only_where_its_conditions_are_met(loss, setting, applying):
     assert [b.source for b in results_for(loss, setting) if not b.obstacle(setting)] == applying
 
 
-def test_table_one_and_the_sharper_coefficient():
+def test_theorem_7_divides_by_the_origins_range_and_its_sharper_form_by_the_datas():
     setting = Setting(3, {"rho": 2}, False, 0.25, 0.5, 0.5)
     found = {b.variant: b.transform(setting)(0.1) for b in results_for("max/rho", setting)[:2]}
     assert found == pytest.approx({"printed": 0.4, "sharper": 0.2})
@@ -113,7 +115,7 @@ def test_exactly_three_printed_bounds_are_refuted_and_only_from_three_classes():
     assert refuted == [[], ["Theorem 22", "Theorem 26", "Theorem 27"]]
 
 
-def test_an_expression_is_arithmetic():
+def test_an_expression_is_evaluated_with_the_losses_parameters():
     assert parse_bound("min(1, sqrt(2*r/T)) + c^0 - 1", {"T": 0.5, "c": 3})(0.01) == pytest.approx(
         0.2
     )
@@ -123,6 +125,6 @@ def test_an_expression_is_arithmetic():
     "text",
     ["__import__('os').getcwd()", "r.real", "[r]", "tau*r", "1/r", "log(r)", "2r", "-" * 400],
 )
-def test_anything_else_is_refused(text):
+def test_text_that_is_not_a_non_decreasing_arithmetic_expression_is_refused(text):
     with pytest.raises(hb.InputError):
         parse_bound(text, {"c": 3})

@@ -44,7 +44,7 @@ def test_the_printed_text_is_the_same_function(transform):
 @pytest.mark.parametrize(
     ("tau", "name"), [(0, "sum/exp"), (1, "logistic"), (1.7, "gce"), (2, "mae")]
 )
-def test_it_joins_four_known_losses(tau, name):
+def test_comp_sum_equals_four_known_losses_at_their_tau(tau, name):
     scores, labels = normal(20, 4), torch.arange(20) % 4
     for near in {tau, min(tau + 1e-9, 2)}:
         found = hb.loss("comp_sum", tau=near)(scores, labels)
@@ -53,7 +53,7 @@ def test_it_joins_four_known_losses(tau, name):
 
 @pytest.mark.parametrize("tau", [0.01, 0.5, 1 - 1e-10])
 @pytest.mark.parametrize("box", [0.0, 0.7, 40, math.inf])
-def test_its_least_risk_agrees_with_cvxpy(tau, box):
+def test_comp_sums_minimal_risk_agrees_with_cvxpy(tau, box):
     for p in ([0.5, 0.3, 0.15, 0.05], [0.7, 0.3, 0, 0]):
         h = cp.Variable(4)
         logs = [cp.log_sum_exp(h) - h[y] for y in range(4) if p[y]]
@@ -65,7 +65,7 @@ def test_its_least_risk_agrees_with_cvxpy(tau, box):
 
 
 @pytest.mark.parametrize("tau", [0.5, 1.5])
-def test_the_bound_is_the_best_curve(tau):
+def test_the_comp_sum_bound_touches_the_calibration_curve(tau):
     found = hb.check(f"comp_sum:tau={tau}", 4)
     (result,) = found["results"]
     assert result["verdict"] == "not_refuted" and result["tightness"] == pytest.approx(1, abs=1e-4)

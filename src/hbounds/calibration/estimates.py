@@ -130,14 +130,13 @@ class Estimates:
             precision=np.tile(np.broadcast_to(precision, n), 2),
             steps=steps,
         )
-        found = replace(
+        return replace(
             self,
             wrong_scores=scores[:n],
             best_scores=scores[n:],
             wrong_risk=risks[:n],
             best_risk=risks[n:],
         )
-        return found._exchanged()
 
     def polished(self, oracle: RegretOracle) -> "Estimates":
         """After a descent that is fine enough for the oracle to tell a small regret from none."""
@@ -148,19 +147,7 @@ class Estimates:
         mass = torch.from_numpy(self.space.by_label(self.weights))
         box = torch.full_like(mass[:, 0], self.space.box)
         scores, _ = best_scores(self.space.loss, mass, box, steps=_GRADIENT_STEPS)
-        return self.improved_by(scores.numpy()[:, self.space.labels])._exchanged()
-
-    def _exchanged(self) -> "Estimates":
-        """With each vector tried in the other's role, also with groups 0 and 1 swapped.
-
-        The two minimizers often differ only in those groups. So where one search has stopped in a
-        local minimum, the other's result can free it.
-        """
-        swap = [1, 0, *range(2, self.space.groups)]
-        estimates = self
-        for scores in (self.best_scores, self.wrong_scores):
-            estimates = estimates.improved_by(scores).improved_by(scores[:, swap])
-        return estimates
+        return self.improved_by(scores.numpy()[:, self.space.labels])
 
     def _arrays(self) -> dict[str, Any]:
         names = [field.name for field in fields(self) if field.name != "space"]

@@ -2,8 +2,7 @@
 
 Each step tries a fixed set of directions at the current step size, and takes the best trial point
 if it lowers the risk enough. Otherwise it shrinks the step (Kolda, Lewis and Torczon,
-"Optimization by direct search", SIAM Review 2003). It also tries to go on along the recent moves,
-like the pattern move of Hooke and Jeeves (1961), and so follows a narrow valley.
+"Optimization by direct search", SIAM Review 2003).
 
 It uses no gradient, since the minima that matter lie on corners and ties, and some losses are flat.
 """
@@ -31,10 +30,6 @@ class PatternSearchOptions:
     repeated_shrinkage: float = 1 / 8
     # About float64's rounding of a score of size 1.
     least_step: float = 1e-15
-    # The share of the earlier moves that the momentum keeps at each step.
-    momentum_decay: float = 0.5
-    # The multiples of the momentum that are tried beside the directions.
-    momentum_multiples: tuple[float, ...] = (1.0, 3.0)
     # A move must lower the risk by this share of the precision that is asked for,
     sufficient_decrease: float = 1 / 8
     # and by this share of the risk itself, which is about two roundings.
@@ -66,9 +61,7 @@ def pattern_search(
     scores = space.feasible(start, mispredict)
     risks = space.risks(scores, weights)
     step_sizes = np.full(len(scores), min(options.first_step, space.box))
-    momentum = np.zeros_like(scores)
     last_moves = np.zeros(len(scores), dtype=int)
-    multiples = np.array(options.momentum_multiples)[:, None]
     active = np.arange(len(scores))
 
     for _ in range(steps):
@@ -77,9 +70,7 @@ def pattern_search(
         step_size = step_sizes[active]
 
         # Try every move, [active, moves, groups].
-        along_directions = step_size[:, None, None] * space.directions(current, weights[active])
-        along_momentum = multiples * momentum[active, None]
-        moves = np.concatenate([along_directions, along_momentum], axis=1)
+        moves = step_size[:, None, None] * space.directions(current, weights[active])
         trials = space.feasible(current[:, None] + moves, mispredict[active, None])
         trial_risks = (space.losses(trials) @ weights[active, :, None])[..., 0]
 
@@ -92,8 +83,7 @@ def pattern_search(
         scores[active] = np.where(improved[:, None], best_trial, current)
         risks[active] = np.where(improved, best_risk, risk)
 
-        # Adapt the momentum and the step size.
-        momentum[active] = options.momentum_decay * momentum[active] + (scores[active] - current)
+        # Adapt the step size.
         move = np.where(improved, best_move, _NO_MOVE)
         repeated = move == last_moves[active]
         growth = np.where(repeated, options.growth, 1.0)

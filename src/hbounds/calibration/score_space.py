@@ -64,9 +64,7 @@ class ScoreSpace:
 
     def losses(self, scores: Array) -> Array:
         """The mean loss of each group's labels, [..., groups] -> [..., groups]."""
-        # The rows are adjacent in memory, where a loss's sums over a few labels vectorize.
-        columns = scores.reshape(-1, self.groups).T.take(self._group_of_label, axis=0)
-        rows = torch.from_numpy(columns).T
+        rows = torch.from_numpy(self.by_label(scores.reshape(-1, self.groups)))
         one_hot_labels = self._one_hot_labels
         batches = rows.split(max(1, _MOST_VALUES // one_hot_labels.numel()))
         with torch.no_grad():
