@@ -1,4 +1,4 @@
-"""Operations at which NumPy is several times faster than PyTorch, on a CPU in float64."""
+"""Finding the distinct rows of a matrix, so that equal problems are solved once."""
 
 from collections.abc import Callable
 
@@ -7,20 +7,6 @@ import torch
 from torch import Tensor
 
 _BLOCK_VALUES = 2**21  # 16 MB in float64
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b. PyTorch's MKL runs at half the speed of NumPy's OpenBLAS on AMD processors."""
-    if a.device.type != "cpu" or a.dtype != torch.float64 or a.requires_grad or b.requires_grad:
-        return a @ b
-    with np.errstate(all="ignore"):
-        return torch.from_numpy(a.numpy() @ b.numpy())
-
-
-def argmax(values: Tensor) -> Tensor:
-    """Along the last axis."""
-    on_cpu = values.device.type == "cpu"
-    return torch.from_numpy(values.numpy().argmax(-1)) if on_cpu else values.argmax(-1)
 
 
 def distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
