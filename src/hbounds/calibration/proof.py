@@ -23,7 +23,7 @@ from hbounds.calibration.simplices import Unprovable, halved, initial_simplices,
 from hbounds.losses.base import Loss
 from hbounds.theory.general import Function
 
-# The default budget, which takes some seconds.
+# The default budget. It bounds the time and the memory of an attempt that cannot succeed.
 SIMPLICES = 400_000
 # The simplices that are needed grow exponentially with the classes.
 MOST_CLASSES = 10

@@ -35,7 +35,7 @@ class RecheckOptions:
     random_spreads: tuple[float, float] = (0.1, 10.0)
     # Of a risk, in units of the loss's scale: a hundredth of what counts as a regret of zero.
     precision: float = 1e-14
-    # For each of SciPy's methods. The tolerances are so small that the evaluations mostly end it.
+    # For each of SciPy's methods. The tolerances are near the limit of float64.
     evaluations: int = 2000
     score_tolerance: float = 1e-10
     risk_tolerance: float = 1e-15

@@ -33,7 +33,7 @@ _FLOOR_PARTS = 5  # into which each round divides the gap that holds a floor's e
 
 
 @dataclass(frozen=True)
-class SearchOptions:
+class CalibrationOptions:
     """How hard the search works. The counts were found by trial."""
 
     # They crowd towards 0, where the exponent and the best κ are read.
@@ -54,7 +54,7 @@ class SearchOptions:
 
 
 # For `hbounds check`.
-THOROUGH = SearchOptions(
+THOROUGH = CalibrationOptions(
     target_regrets=(
         *(0.001, 0.002, 0.005),
         *(i / 100 for i in range(1, 10)),
@@ -69,7 +69,7 @@ THOROUGH = SearchOptions(
     support_sizes=6,
 )
 # For the curves that a sweep draws, one for each loss and number of classes.
-QUICK = SearchOptions(
+QUICK = CalibrationOptions(
     target_regrets=(0.002, 0.005, 0.02, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 1.0),
     scan=ScanOptions(precision=1e-4, steps=40, zooms=3),
     zoomed_spaces=3,
@@ -125,7 +125,7 @@ class ZeroOneSearch(CurveSearch):
     """The search that the module describes. Constructing it runs it."""
 
     def __init__(
-        self, loss: Loss, classes: int, box: float, options: SearchOptions = THOROUGH
+        self, loss: Loss, classes: int, box: float, options: CalibrationOptions = THOROUGH
     ) -> None:
         if not 2 <= classes <= MAX_CLASSES:
             raise InputError(f"cannot search {classes} classes; use from 2 to {MAX_CLASSES}")
