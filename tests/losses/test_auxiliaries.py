@@ -7,6 +7,7 @@ from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, 
 
 SMOOTH = [SquaredHinge(), Exponential(), Softplus(), Softplus(T=0.3, u=1.5)]
 CONVEX = [Hinge(), Hinge(u=2.0), *SMOOTH]
+ROUNDED = Hinge(u=2.0).smoothed(0.3)
 MARGINS = torch.linspace(-4, 4, 50, dtype=torch.float64)  # none of which is a corner
 GRID = torch.linspace(-8, 8, 16_001, dtype=torch.float64)
 
@@ -16,14 +17,14 @@ def derivative(function, t):
     return torch.autograd.grad(function(t).sum(), t)[0]
 
 
-@pytest.mark.parametrize("phi", [*CONVEX, RhoMargin(), RhoMargin(rho=2.5)], ids=repr)
+@pytest.mark.parametrize("phi", [*CONVEX, ROUNDED, RhoMargin(), RhoMargin(rho=2.5)], ids=repr)
 def test_the_multiplier_is_minus_the_derivative_and_is_written_in_place(phi):
     t = MARGINS.clone()
     assert phi.pull_(t) is t
     torch.testing.assert_close(t, -derivative(phi, MARGINS))
 
 
-@pytest.mark.parametrize("phi", SMOOTH, ids=repr)
+@pytest.mark.parametrize("phi", [*SMOOTH, ROUNDED], ids=repr)
 def test_the_curvature_is_the_second_difference(phi):
     step = 1e-4
     expected = (phi(MARGINS + step) - 2 * phi(MARGINS) + phi(MARGINS - step)) / step**2

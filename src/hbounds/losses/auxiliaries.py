@@ -128,9 +128,32 @@ class Hinge(ConvexAuxiliary):
         return log_odds.new_full(log_odds.shape, self.u)
 
     def smoothed(self, width: float) -> ConvexAuxiliary:
-        from hbounds.losses.minimal_risk.smoothing import RoundedHinge
-
         return RoundedHinge(self.u, width)
+
+
+@dataclass(frozen=True)
+class RoundedHinge(ConvexAuxiliary):
+    """Φ(t) = (z + √(z² + 4·width²))/2 with z = u − t, which is at most `width` above the hinge.
+
+    It stands in for the hinge in Newton's method; minimal_risk/smoothing.py says why it has this
+    form.
+    """
+
+    u: float
+    width: float
+
+    def __call__(self, t: Tensor) -> Tensor:
+        return (self.u - t + self._root(t)) / 2
+
+    def pull_(self, t: Tensor) -> Tensor:
+        """Φ(t)/√(z² + 4·width²)."""
+        return t.copy_(self(t) / self._root(t))
+
+    def curvature(self, t: Tensor) -> Tensor:
+        return 2 * self.width**2 / self._root(t) ** 3
+
+    def _root(self, t: Tensor) -> Tensor:
+        return ((self.u - t).square() + 4 * self.width**2).sqrt()
 
 
 @dataclass(frozen=True)
