@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import hbounds as hb
-from hbounds.analysis.assessment import Problem, assess
+from hbounds.analysis.assessment import assess
 from hbounds.attacks.threat import Threat
 from hbounds.certificates.catalog import CERTIFIERS
 from hbounds.certificates.interface import Certifier
@@ -68,14 +68,15 @@ def test_a_target_with_a_further_action_needs_nothing_but_its_costs():
     on = Distribution(0 * p[:, :1], p, AllFunctions(), Threat(2.0, 0.0), target, weighted=True)
     models = TableStack(on.hypothesis, 2.0, {"table": scores}, (False, False))
     losses = [LossChoice(LossSpec.parse("logistic"))] * 2
-    chow, other = assess(models, Problem(on, Sample.of(p.numpy(), None, target), losses))
-    assert chow.columns["target_risk_hi"] == pytest.approx((0.1 + 0.2 + 0) / 3)
-    assert chow.columns["target_regret_hi"] == pytest.approx(0)
-    assert other.columns["target_regret_lo"] == pytest.approx((0.1 + 0.2) / 3)
+    sample = Sample.of(p.numpy(), None, target)
+    chow, other = assess(models, losses, on, sample, EvaluationSettings())
+    assert chow.model.measured.target.risk.hi == pytest.approx((0.1 + 0.2 + 0) / 3)
+    assert chow.model.measured.target.regret.hi == pytest.approx(0)
+    assert other.model.measured.target.regret.lo == pytest.approx((0.1 + 0.2) / 3)
     # The weighted cross-entropy is Mozannar and Sontag's loss.
     weights = torch.cat([p, torch.full((3, 1), 0.8)], 1)
     expected = -(weights * scores[1].log_softmax(-1)).sum(-1).mean()
-    assert other.columns["surrogate_risk_hi"] == pytest.approx(float(expected))
+    assert other.model.measured.surrogate.risk.hi == pytest.approx(float(expected))
     assert {row.verdict for row in other.verdicts} == {"holds", "not_applicable"}
 
 

@@ -13,7 +13,7 @@ from tests.sweeps import LEAN, sweep
 OWN = Risk(Interval(0.5, 0.6), Interval.exact(0.1), Interval.exact(np.zeros(1)))
 
 
-def test_ends_worked_by_hand():
+def test_the_ends_of_r_star_take_members_at_larger_gamma_and_proofs_at_smaller():
     known = BestInClass()
     known.add_member("mine", 0.1, Interval(0.35, 0.45))
     known.add_member("mine", 0.2, Interval(0.4, 0.4))  # under a stronger adversary it still counts

@@ -41,13 +41,15 @@ def test_a_plain_error_rate_gets_clopper_and_pearson_s_interval(errors, confiden
     ],
     ids=["rare", "skewed", "grouped"],
 )
-def test_a_mean_s_interval_covers(draw):
+def test_a_mean_s_interval_covers_the_truth_in_95_percent_of_samples(draw):
     rng, groups = np.random.default_rng(0), np.arange(200) // 10
     sample = Sample.of(np.ones((200, 1)), groups, ZERO_ONE)
     means = [draw(rng, 200) for _ in range(1000)]
     spans = (1.0 if (values == values.round()).all() else None for values in means)
-    reaches = map(sample.reach, means, spans)
-    assert np.mean([abs(v.mean() - 0.01) <= r for v, r in zip(means, reaches, strict=True)]) > 0.94
+    half_widths = map(sample.half_width, means, spans)
+    assert (
+        np.mean([abs(v.mean() - 0.01) <= r for v, r in zip(means, half_widths, strict=True)]) > 0.94
+    )
 
 
 def test_one_hot_rows_give_the_population_s_estimation_error(tmp_path):

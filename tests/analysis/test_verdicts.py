@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import hbounds as hb
+from hbounds.analysis.judged_model import JudgedModel
 from hbounds.analysis.regret_split import Split
-from hbounds.analysis.verdicts import Case, judge
+from hbounds.analysis.verdicts import judge
 from hbounds.attacks.threat import Threat
 from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
@@ -18,13 +19,13 @@ from tests.models import NORMS, measured, normal, random_model, stack_of
 NO_GAPS = Interval.exact(0.0), Interval.exact(0.0)
 
 
-def verdicts(choice, model, on, gaps=NO_GAPS, unsplit=""):
+def verdicts(choice, model, on, gaps=NO_GAPS, unknown_cause=""):
     found = measured(model, choice.spec.build(), on)
     setting = found.setting(on.p.shape[1], choice.spec.parameters, on.hypothesis, on.threat.gamma)
     general = [bound for bound in choice.results(setting) if bound.general]
     splits = [Split(gap, gap, gap, 0.0, gap.hi, gap.hi) for gap in gaps]
-    case = Case(found, splits, choice.spec.build().minimum_source, unsplit)
-    rows = judge(general, setting, case)
+    judged = JudgedModel(found, *splits, choice.spec.build().minimum_source, unknown_cause)
+    rows = judge(general, setting, judged)
     return [row for row in rows if row.verdict != "not_applicable"]
 
 
@@ -63,7 +64,7 @@ def test_the_adversarial_minimum_contains_a_lattice_of_one_dimensional_models(na
 @pytest.mark.parametrize(
     ("x", "gamma", "least"), [(0.0, 0.0, 0.9), (0.5, 0.0, 0.4), (0.1, 0.2, 1.0), (0.5, 0.2, 0.4)]
 )
-def test_lemmas_3_and_11_without_a_bias(x, gamma, least):
+def test_without_a_bias_the_target_s_minimum_is_that_of_lemmas_3_and_11(x, gamma, least):
     p, hypothesis = torch.tensor([[0.6, 0.3, 0.1]]).double(), Linear(B=0)
     model = stack_of(hypothesis, weight=[[1], [0], [0]], bias=[0, 0, 0])
     on = Distribution(torch.tensor([[x]]).double(), p, hypothesis, Threat(2.0, gamma))
@@ -71,13 +72,15 @@ def test_lemmas_3_and_11_without_a_bias(x, gamma, least):
     assert [*target.minimum, *target.risk] == pytest.approx([least] * 4)
 
 
-def tied_at_one_point(choice, gaps=NO_GAPS, scores=(0, 0, 0), unsplit=""):
+def tied_at_one_point(choice, gaps=NO_GAPS, scores=(0, 0, 0), unknown_cause=""):
     p = torch.tensor([[1 / 2, 1 / 3, 1 / 6]], dtype=torch.float64)
     on = Distribution(torch.ones(1, 1).double(), p, Linear(), Threat(2.0, 0.0))
-    return verdicts(choice, stack_of(Linear(), weight=[[0]] * 3, bias=scores), on, gaps, unsplit)
+    return verdicts(
+        choice, stack_of(Linear(), weight=[[0]] * 3, bias=scores), on, gaps, unknown_cause
+    )
 
 
-def test_a_row_in_the_papers_form():
+def test_the_bound_on_the_estimation_error_is_gamma_less_the_target_s_gap():
     gaps = Interval(0.01, 0.02), Interval.exact(0.0)
     printed, repaired, _ = tied_at_one_point(LossChoice(LossSpec("constrained/sq_hinge")), gaps)
     assert (printed.verdict, printed.psi_verdict, repaired.verdict) == (
@@ -86,7 +89,7 @@ def test_a_row_in_the_papers_form():
         "holds",
     )
     allowed = math.sqrt(4 / 47)
-    assert (printed.bound_lo, printed.bound_hi) == pytest.approx((allowed - 0.02, allowed - 0.01))
+    assert tuple(printed.error_bound) == pytest.approx((allowed - 0.02, allowed - 0.01))
     assert printed.tightness == pytest.approx(1 / 3 / allowed) and not printed.vacuous
 
 
@@ -102,7 +105,7 @@ def test_a_bound_made_wrong_is_violated_and_epsilon_can_mend_it():
 
 
 @pytest.mark.parametrize(
-    ("gap", "score", "unsplit", "cause"),
+    ("gap", "score", "unknown_cause", "cause"),
     [
         ((0.06, 0.13), 0, "", "gap"),
         ((0.05, 0.053), -0.15, "", "gap"),  # the best member's bound is a little below vacuous
@@ -113,10 +116,12 @@ def test_a_bound_made_wrong_is_violated_and_epsilon_can_mend_it():
         ((0.0, 0.02), 0, "no fit", "training"),
     ],
 )
-def test_what_makes_a_bound_vacuous(gap, score, unsplit, cause):
+def test_a_vacuous_bound_blames_the_part_of_the_regret_that_makes_it_so(
+    gap, score, unknown_cause, cause
+):
     """No regret is above ½ − ⅙, which √(2r) reaches at r = 1/18. At h = 0, r is 0.135."""
     gaps, scores = (NO_GAPS[0], Interval(*gap)), (0, 0, score)
-    row, _ = tied_at_one_point(LossChoice(LossSpec("sum/exp")), gaps, scores, unsplit)
+    row, _ = tied_at_one_point(LossChoice(LossSpec("sum/exp")), gaps, scores, unknown_cause)
     assert row.vacuous and row.vacuous_because == cause
 
 
@@ -139,5 +144,5 @@ def test_a_risk_that_is_nan_decides_nothing(tmp_path):
     model = stack_of(Linear(), weight=[[0], [0]], bias=[900, 901])
     x, p = torch.zeros(1, 1).double(), torch.tensor([[1.0, 0]]).double()
     (row,) = verdicts(choice, model, Distribution(x, p, Linear(), Threat(2.0, 0.0)))
-    assert (row.verdict, row.bound_lo, row.bound_hi) == ("undecided", 0, math.inf)
+    assert (row.verdict, *row.error_bound) == ("undecided", 0, math.inf)
     assert "NaN" in row.reason

@@ -14,7 +14,8 @@ from hbounds.evaluation.sampling import Sample
 from hbounds.reporting.mlflow.runs import VIEW, cell_runs
 from hbounds.reporting.paper.display import for_reading
 from hbounds.reporting.prose import findings
-from hbounds.targets.base import ZERO_ONE, Target
+from hbounds.targets.balanced import BalancedSpec
+from hbounds.targets.base import ZERO_ONE
 from tests.sweeps import sweep
 
 
@@ -54,7 +55,8 @@ def test_with_one_class_the_balanced_interval_is_the_exact_binomial_one():
 
 def test_the_balanced_standard_error_is_that_of_each_class_s_binomial():
     y, wrong = np.repeat([0, 1], [200, 10]), np.r_[np.arange(200) < 20, np.arange(10) < 4]
-    sample = Sample.of(p := np.eye(2)[y], None, Target.balanced(p))
+    p = np.eye(2)[y]
+    sample = Sample.of(p, None, BalancedSpec().on(["a", "b"], p))
     by_hand = (0.1 * 0.9 / 199 + 0.4 * 0.6 / 9) ** 0.5 / 2
     assert sample.losses(y ^ wrong, 1).mean() == pytest.approx(0.25)
     assert sample.standard_error(y ^ wrong, 1) == pytest.approx(by_hand, rel=0.01)
@@ -117,5 +119,6 @@ def test_the_headline_counts_only_checks_that_could_have_failed():
     }
     assert findings.answer(tables).text == (
         "Proved bounds held in 2 of the 2 checks that could have failed; none was violated. "
-        "The bound is vacuous in 3 other checks, and 1 of 3 cells had only such."
+        "In 3 other checks the bound is vacuous: it allows the worst possible error. "
+        "For 1 of 3 cells, every proved bound is vacuous."
     )

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from hbounds.analysis.ranking import FEW_SEEDS
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.prose import findings, wording
-from hbounds.reporting.tables.ranking import FEW_SEEDS
 from hbounds.reporting.tabulate import write_tables
 from hbounds.theory.expression import as_latex
 from tests.sweeps import sweep, write_config
@@ -44,7 +44,7 @@ def test_bounds_are_typeset(text, latex):
     assert as_latex(text).replace(r"\allowbreak ", "") == latex
 
 
-def test_ranking_summary_and_findings(tmp_path):
+def test_the_ranking_needs_three_seeds_and_agrees_with_the_cells_and_the_summary(tmp_path):
     losses = ["logistic", "c_loss:T=1,u=0", "constrained/hinge"]
     options = {
         "datasets": {"digits": {"source": "digits"}},

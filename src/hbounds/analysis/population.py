@@ -1,112 +1,123 @@
-"""The population's risks and estimation errors, from the evaluation rows. docs/proofs.md says why.
+"""The population's risks and estimation errors, from the evaluation rows.
 
-R* lies between two fits that are both scored on those rows: one that was fitted to them, and so
-is too good, and the reference, which was fitted to the training rows.
+The population's R* lies between the risks of two members, both scored on the n evaluation rows.
+The `fitted` one was fitted to those very rows, and so is too good. The `reference` was fitted to
+the m training rows, and is too poor. docs/proofs.md has the arguments.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from hbounds.analysis.regret_split import Split
+from hbounds.best_in_class.results import LeastRisk
 from hbounds.core.interval import Interval
-from hbounds.evaluation.results import Measurement, Risk, unstacked
+from hbounds.evaluation.results import Measurement, Risk
 from hbounds.evaluation.sampling import Sample
 
+# A fit interpolates the evaluation rows if the reference's regret is above so many times its own,
+# plus this share of the mean gain. Both are rules of thumb; benchmarks/estimates.py measures the
+# bias of the estimates that they let through.
+_INTERPOLATION_RATIO = 2
+_INTERPOLATION_SLACK = 0.01
 
-class Estimate(NamedTuple):
-    """A confidence interval for a quantity of the population, and any estimate of it."""
+
+@dataclass(frozen=True)
+class Estimate:
+    """A confidence interval for a quantity of the population. The `value` is NaN if unknown."""
 
     low: float
     high: float
     value: float = math.nan
 
-    def columns(self, name: str) -> dict[str, float]:
-        parts = zip(("lo", "hi", "estimate"), self, strict=True)
-        return {f"population_{name}_{part}": float(value) for part, value in parts}
-
 
 @dataclass(frozen=True)
-class Side:
-    """One model's target or surrogate, with each row's loss under its own labels."""
+class PopulationLoss:
+    """What the evaluation rows say of one model's target, or of its surrogate, on new data.
 
-    name: str
-    risk: Risk
+    `by_row` [n] is each row's loss under its own labels. `span` is the most by which two rows'
+    losses can differ, if the loss is bounded.
+    """
+
+    measured: Risk
     by_row: Interval
     sample: Sample
+    span: float | None
+    risk: Estimate
 
-    def reach(self, values: np.ndarray) -> float:
-        span = self.sample.stake.max() if self.name == "target" else None
-        return self.sample.reach(values, span)
-
-    def risk_estimate(self, measured: Measurement) -> Estimate:
-        (lo, hi), decided = self.risk.risk, measured.decisions
-        if self.name == "target":
-            return Estimate(*self.sample.risk_interval(decided.predicted, decided.robust), lo)
-        least = min(0.0, self.risk.minimum.lo)  # a loss that is not known to be non-negative has −∞
-        low = max(least, lo - self.reach(self.by_row.lo))
-        return Estimate(low, hi + self.reach(self.by_row.hi), lo if lo > -math.inf else math.nan)
-
-    def regret_estimate(self) -> Estimate:
-        """Where the rows have the population's own p(y|x)."""
-        (lo, hi), at_points = self.risk.regret, self.risk.conditional_regret
-        return Estimate(max(0.0, lo - self.reach(at_points.lo)), hi + self.reach(at_points.hi), lo)
-
-    def fits(self, fit: Mapping[str, Any], *names: str) -> list[Interval]:
-        keys = (f"{self.name}_{name}" for name in names)
-        return [unstacked(fit[key]) for key in keys if key in fit]
-
-    def error_interval(self, split: Split, fit: Mapping[str, Any]) -> tuple[float, float]:
-        # A reference is one fixed member, so the estimation error is at least the lead over it.
-        leads = [self.by_row.lo - other.hi for other in self.fits(fit, "reference", "search")]
-        low = max([0.0, *(lead.mean() - self.reach(lead) for lead in leads)])
-        # The population's minimizer scores no better here than R*'s lower end. In the standard
-        # error any fit may stand for it.
-        others = [other.lo for other in self.fits(fit, "fit", "reference", "search")]
-        reach = max(self.reach(self.by_row.hi - other) for other in others or [0.0])
-        return low, split.estimation_error.hi + reach
-
-    def least_risk(self, fit: Mapping[str, Any], unit: float) -> float | None:
-        """An estimate of the population's R*. It is NaN where the fit interpolates."""
-        if len(fits := self.fits(fit, "fit", "reference")) < 2:
+    @classmethod
+    def of_target(cls, model: Measurement, sample: Sample) -> "PopulationLoss | None":
+        """None on a single draw, which says nothing of a population."""
+        if sample.group_count < 2:
             return None
-        (inside, outside), least = (one.lo.mean() for one in fits), self.risk.minimum.hi
-        if outside - least > 2 * (inside - least) + 0.01 * unit:
+        low, high = sample.risk_interval(model.decisions.predicted, model.decisions.robust)
+        risk = Estimate(low, high, model.target.risk.lo)
+        return cls(model.target, model.target_by_row(sample), sample, sample.stake.max(), risk)
+
+    @classmethod
+    def of_surrogate(cls, measured: Risk, sample: Sample) -> "PopulationLoss | None":
+        """None on a single draw, or if the rows' losses were not stored."""
+        if sample.group_count < 2 or measured.by_row is None:
+            return None
+        attacked, certified = measured.risk
+        floor = min(0.0, measured.minimum.lo)  # −∞ unless the loss is known to be non-negative
+        risk = Estimate(
+            low=max(floor, attacked - sample.half_width(measured.by_row.lo)),
+            high=certified + sample.half_width(measured.by_row.hi),
+            value=attacked if attacked > -math.inf else math.nan,
+        )
+        return cls(measured, measured.by_row, sample, None, risk)
+
+    def regret(self) -> Estimate:
+        """R(h) − E C*, if the rows have the population's own p(y|x)."""
+        regret = self.measured.regret
+        at_points = self.measured.conditional_regret
+        return Estimate(
+            low=max(0.0, regret.lo - self._half_width(at_points.lo)),
+            high=regret.hi + self._half_width(at_points.hi),
+            value=regret.lo,
+        )
+
+    def estimation_error(self, split: Split, fit: LeastRisk, least_risk: float | None) -> Estimate:
+        """R(h) − R*. Its value is R(h) less the `least_risk`, kept within the interval."""
+        # A member that never saw these rows is one fixed member, so R* is at most its risk.
+        low = 0.0
+        for member in _present(fit.reference, fit.searched):
+            excess = self.by_row.lo - member.hi
+            low = max(low, excess.mean() - self._half_width(excess))
+
+        # The population's minimizer is fixed too, and here it scores no better than R*'s lower end.
+        # Its own losses are unknown, so in the standard error any fit may stand for it.
+        members = _present(fit.fitted, fit.reference, fit.searched)
+        differences = [self.by_row.hi - member.lo for member in members] or [self.by_row.hi]
+        high = split.estimation_error.hi + max(map(self._half_width, differences))
+
+        if least_risk is None:
+            return Estimate(low, high)
+        return Estimate(low, high, float(np.clip(self.measured.risk.lo - least_risk, low, high)))
+
+    def least_risk(self, fit: LeastRisk, training_rows: int, mean_gain: float) -> float | None:
+        """An estimate of R*: (n·fitted + m·reference) / (n + m), less the search's lead.
+
+        For a smooth loss the fitted risk is too low by k/2n and the reference's too high by k/2m,
+        with one k, which cancels. That fails where the fit interpolates, and the result is then
+        NaN. Without both members it is None.
+        """
+        if fit.fitted is None or fit.reference is None:
+            return None
+        fitted = fit.fitted.lo.mean()
+        reference = fit.reference.lo.mean()
+        minimum = self.measured.minimum.hi
+        allowed = _INTERPOLATION_RATIO * (fitted - minimum) + _INTERPOLATION_SLACK * mean_gain
+        if reference - minimum > allowed:
             return math.nan
-        # The two err by k/2n and k/2m, in opposite directions.
-        between = np.average([inside, outside], weights=[len(self.by_row.lo), fit["rows"]])
-        return between - fit.get(f"{self.name}_lead", 0.0)
+        between = np.average([fitted, reference], weights=[len(self.by_row.lo), training_rows])
+        return float(between - fit.search_lead)
+
+    def _half_width(self, values: np.ndarray) -> float:
+        return self.sample.half_width(values, self.span)
 
 
-def sides(measured: Measurement, sample: Sample) -> list[Side]:
-    """None on a single draw, which says nothing of a population."""
-    rows = measured.by_row(sample) if sample.groups.any() else {}
-    return [Side(name, getattr(measured, name), by_row, sample) for name, by_row in rows.items()]
-
-
-def risk_columns(measured: Measurement, sample: Sample) -> dict[str, Any]:
-    found = (s.risk_estimate(measured).columns(f"{s.name}_risk") for s in sides(measured, sample))
-    return {name: value for columns in found for name, value in columns.items()}
-
-
-def error_columns(
-    measured: Measurement,
-    sample: Sample,
-    splits: Mapping[str, Split],
-    fit: Mapping[str, Any],
-    is_regret: bool,
-) -> dict[str, Any]:
-    """The estimation error `is_regret` where the set has no gap and p(y|x) is known."""
-    row: dict[str, Any] = {}
-    for side in sides(measured, sample):
-        found = Estimate(*side.error_interval(splits[side.name], fit))
-        if is_regret:
-            found = side.regret_estimate()
-        elif (least := side.least_risk(fit, measured.mean_gain)) is not None:
-            row["fit_interpolates"] = row.get("fit_interpolates") or math.isnan(least)
-            found = found._replace(value=np.clip(side.risk.risk.lo - least, found.low, found.high))
-        row |= found.columns(f"{side.name}_estimation_error")
-    return row
+def _present(*members: Interval | None) -> list[Interval]:
+    return [member for member in members if member is not None]

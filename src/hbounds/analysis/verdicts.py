@@ -1,228 +1,246 @@
-"""The rows of `bounds.csv`: each result that speaks of a loss, judged on one measurement."""
+"""Judging each result that speaks of a loss on one model.
+
+A bound says that target regret ≤ Γ(surrogate regret). Both regrets are intervals, so it `holds`,
+is `violated`, or is `undecided`. One that is undecided is judged once more, on estimates, and that
+verdict is labelled so. The paper's form of the same inequality is
+
+    target estimation error ≤ Γ(surrogate estimation error + surrogate gap) − target gap.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from hbounds.analysis.regret_split import Split
+from hbounds.analysis.judged_model import JudgedModel, RegretBound
+from hbounds.analysis.vacuity import cause_of_vacuity
 from hbounds.core.interval import Interval
-from hbounds.evaluation.results import BASES, Measurement, Risk
-from hbounds.evaluation.sampling import Sample
-from hbounds.theory.bounds import SET_BOUND, Bound
-from hbounds.theory.finite_sample import Covering, independent_rows
+from hbounds.evaluation.results import ATTACK_ONLY, CERTIFIED, ESTIMATE
+from hbounds.theory.bounds import Bound
+from hbounds.theory.finite_sample import independent_rows
 from hbounds.theory.general import TOLERANCE, Comparison, GammaForm, PsiForm
 from hbounds.theory.setting import Setting, complete, range_declared
+
+JUDGED = ["holds", "violated", "undecided"]  # the verdicts on a bound that applies
+
+_SUM_ROUNDING = 1e-12  # of a sum of gains, as a share of the mean gain
+_LEAST_GAIN = 1e-100  # stands for a gain of 0, by which Γ's argument cannot be divided
+
+
+@dataclass(frozen=True)
+class FiniteSampleBound:
+    """A bound on the population's target regret. Where it is vacuous, the rows that would do."""
+
+    regret: float
+    rows_needed: float | None
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The fields are the table's columns; docs/outputs.md explains them."""
+    """One result, held against one model. What follows the `reason` is set only where it applies.
+
+    `regret_bound` is Γ(surrogate regret). `error_bound` is that less the target's gap, and so
+    bounds the target's estimation error. `premise` is the verdict on the same inequality at every
+    point, and `psi_verdict` that on its Ψ form.
+    """
 
     theorem: str
     variant: str
     standing: str
     verdict: str
     reason: str = ""
-    bound_lo: float | None = None
-    bound_hi: float | None = None
+    basis: str = ""
+    transform: str = ""
+    scale: float | None = None
+    regret_bound: Interval | None = None
+    error_bound: Interval | None = None
+    error_bound_estimate: float | None = None
     tightness: float | None = None
     tightness_basis: str = ""
     vacuous: bool | None = None
-    pointwise_bound: float | None = None
-    transform: str = ""
-    premise: str = ""
-    psi_verdict: str = ""
     vacuous_because: str = ""
-    floor: float | None = None
-    basis: str = ""
-    regret_bound_lo: float | None = None
-    regret_bound_hi: float | None = None
-    bound_estimate: float | None = None
-    mean_gain: float | None = None
-    finite_sample_bound: float | None = None
-    finite_sample_rows_estimate: float | None = None
+    premise: str = ""
+    pointwise_bound: float | None = None
+    psi_verdict: str = ""
+    floor: float | None = None  # of a negative result
+    finite_sample: FiniteSampleBound | None = None
 
 
-@dataclass(frozen=True)
-class Case:
-    """A model as the judge sees it. `splits` are the target's and the surrogate's.
-
-    `minimum_source` says where the surrogate's C* comes from, as `Loss.minimum_source` does.
-    Where no fit has looked for the best member, `unsplit` is the cause of a vacuous bound that
-    the intervals cannot put down to the gap or to training.
-    """
-
-    measured: Measurement
-    splits: tuple[Split, Split]
-    minimum_source: str
-    unsplit: str = ""
-    covering: Covering | None = None
-    sample: Sample | None = None
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """The target regret that one result allows. `of_set` bounds the target risk itself."""
-
-    form: GammaForm
-    of_set: GammaForm | None
-    target_minimum: float
-
-    @classmethod
-    def of(cls, bound: Bound, setting: Setting, measured: Measurement) -> "Allowance":
-        unit = measured.mean_gain
-        form = replace(bound.form(setting), tolerance=TOLERANCE * max(1.0, unit))
-        if bound.general and measured.summary.weighted:
-            form = replace(form, scale=unit or 1.0)
-        of_set = GammaForm(setting.set_bound) if bound.source == SET_BOUND else None
-        return cls(form, of_set, measured.target.minimum.lo)
-
-    def __call__(self, risk: Interval, minimum: Interval, slack: float = 0.0) -> Interval:
-        """From the surrogate's risk and its E C*."""
-        allowed = self.form.bound((risk - minimum).non_negative(), slack)
-        if self.of_set is None:
-            return allowed
-        own = self.of_set.bound(risk, slack) - Interval.exact(self.target_minimum)
-        # An attack can find less than any member risks, where the bound is below 0.
-        own = Interval(np.minimum(own.hi, np.maximum(own.lo, 0.0)), own.hi)
-        return Interval(*map(np.minimum, allowed, own))
-
-
-def judge(results: Sequence[Bound], setting: Setting, case: Case | None) -> list[Verdict]:
-    """A row for each result, after one that says so if none of them is general."""
-    rows = [_judge_one(bound, setting, case) for bound in results]
+def judge(results: Sequence[Bound], setting: Setting, model: JudgedModel | None) -> list[Verdict]:
+    """A verdict for each result, after one that says so if none of them is general."""
+    verdicts = [_judge_one(bound, setting, model) for bound in results]
+    if any(bound.general for bound in results):
+        return verdicts
     nothing = Verdict("none", "printed", "none", "no_bound", "no theorem speaks of this loss")
-    return rows if any(bound.general for bound in results) else [nothing, *rows]
+    return [nothing, *verdicts]
 
 
-def _judge_one(bound: Bound, setting: Setting, case: Case | None) -> Verdict:
-    key = bound.source, bound.variant, bound.standing(setting)
-    if case is None or case.measured.surrogate is None:
-        return Verdict(*key, "not_applicable", "the cell has no evaluated model")
-    if obstacle := bound.obstacle(setting):
-        return Verdict(*key, "not_applicable", obstacle)
+def _judge_one(bound: Bound, setting: Setting, model: JudgedModel | None) -> Verdict:
+    unjudged = Verdict(bound.source, bound.variant, bound.standing(setting), "not_applicable")
+    if model is None:
+        return replace(unjudged, reason="the cell has no evaluated model")
+    obstacle = bound.obstacle(setting)
+    if obstacle:
+        return replace(unjudged, reason=obstacle)
     if bound.transform is None:
         floor = bound.floor(setting) if bound.floor else None
-        return Verdict(*key, "no_bound", f"no bound can fall below {floor:.4g}", floor=floor)
+        reason = f"no bound can fall below {floor:.4g}"
+        return replace(unjudged, verdict="no_bound", reason=reason, floor=floor)
 
-    allowance, surrogate = Allowance.of(bound, setting, case.measured), case.measured.surrogate
-    basis = "supplied" if case.minimum_source == "supplied" else "certified"
-    basis = "estimate" if bound.estimated else basis
-    row = _against(key, allowance, case, surrogate, basis, bound.general)
-    if case.covering and bound.kind == "theorem":
-        row = replace(row, **_in_population(bound, setting.in_population(), case))
-    if row.verdict != "undecided":
-        return row
-    if count := len(surrogate.undefined_points):
-        return replace(row, reason=f"the loss gives NaN on this model's scores at {count} points")
-    takes = []
-    if case.minimum_source == "numerical" and range_declared(setting):
-        surrogate, takes = surrogate.with_minimum_as_found(), ["the numerical C* as exact"]
-        estimate = _against(key, allowance, case, surrogate, "estimate", bound.general)
-        if estimate.verdict != "undecided":
-            return replace(
-                estimate,
-                reason=f"an estimate, which takes {takes[0]}; minimal_risk would settle it",
-            )
-    # On a complete set a bound holds for any set of perturbations, such as the points found.
-    if setting.adversarial and complete(setting) and not allowance.of_set:
-        attacked = replace(case.measured, target=case.measured.target.as_attacked())
-        found = replace(case, measured=attacked), surrogate.as_attacked(), "estimate"
-        estimate = _against(key, allowance, *found, bound.general)
-        if estimate.verdict != "undecided":
-            taken = " and ".join(["the attack's points for the whole ball", *takes])
-            why = f"an estimate, which takes {taken}; a certificate would settle it"
-            row = replace(row, verdict=estimate.verdict, basis="estimate", reason=why)
-            basis = BASES[True] if case.measured.attack_only else "estimate"
-            return replace(row, tightness=estimate.tightness, tightness_basis=basis)
-    why = "the regrets' intervals are too wide; a certificate or a larger budget may settle it"
-    return replace(row, reason=why)
+    basis = CERTIFIED
+    if bound.estimated:
+        basis = ESTIMATE
+    elif model.minimum_source == "supplied":
+        basis = "supplied"
+    verdict = _compare(bound, setting, model, basis)
+    verdict = replace(verdict, finite_sample=_finite_sample_bound(bound, setting, model))
+    if verdict.verdict == "undecided":
+        return _settled_by_estimates(verdict, bound, setting, model)
+    return verdict
 
 
-def _in_population(bound: Bound, setting: Setting, case: Case) -> dict[str, Any]:
-    """Half of the risk of being wrong goes to the training risk, and half to E C*."""
-    covering, sample, surrogate = case.covering, case.sample, case.measured.surrogate
-    if not (covering and sample and surrogate) or bound.obstacle(setting):
-        return {}
-    transform: Any = bound.form(setting).transform  # linear, so that class weights change nothing
-    delta, rows = sample.level / 2, independent_rows(sample.groups, len(sample.groups))
-    least = covering.least_mean(surrogate.minimum.lo, rows, delta)
-    allowed = transform(max(0.0, covering.population_risk(delta) - least))
-    worst = case.measured.summary.worst_regret
-    needed = covering.rows_for(least + transform.inverse(worst), delta)
-    return {
-        "finite_sample_bound": allowed,
-        "finite_sample_rows_estimate": needed if allowed >= worst else None,
-    }
+def _compare(bound: Bound, setting: Setting, model: JudgedModel, basis: str) -> Verdict:
+    """Hold the target regret against Γ(surrogate regret)."""
+    regret_bound = RegretBound.of(bound, setting, model.measured)
+    form = regret_bound.form
+    surrogate = model.surrogate
+    allowed = regret_bound.at(surrogate.risk, surrogate.minimum)
+    with_tolerance = regret_bound.at(surrogate.risk, surrogate.minimum, form.tolerance)
+    outcome = Comparison(model.target.regret, with_tolerance).verdict
+    tightness, tightness_basis = _tightness(model, allowed, outcome, basis)
 
-
-def _cause(allowance: Allowance, case: Case, risk: Risk, worst: float) -> str:
-    """Of a vacuous bound: the part of the regret that alone would make it so, or the larger."""
-    least, regret, split = Interval.exact(risk.minimum.hi), risk.regret.lo, case.splits[1]
-
-    def vacuous_at(gap: float) -> bool:
-        return bool(allowance(Interval.exact(least.hi + gap), least).lo >= 0.99 * worst)
-
-    def blamed(gap: float) -> str:
-        by_error = allowance.form.bound(Interval.exact(max(0.0, regret - gap))).lo >= worst
-        if vacuous_at(gap):
-            return "gap and training" if by_error else "gap"
-        return "training" if by_error or allowance.of_set or 2 * gap < regret else "gap"
-
-    inconsistent = allowance.form.bound(Interval.exact(0.0)).lo >= worst > 0
-    if inconsistent and (not allowance.of_set or vacuous_at(split.gap_estimate)):
-        return "loss"
-    if not (case.unsplit or math.isnan(split.gap_estimate)):
-        return blamed(split.gap_estimate)
-    low, high = (blamed(min(gap, regret)) for gap in split.gap)
-    return low if low == high else case.unsplit or "gap or training"
-
-
-def _against(
-    key: tuple[str, str, str],
-    allowance: Allowance,
-    case: Case,
-    risk: Risk,
-    basis: str,
-    general: bool,
-) -> Verdict:
-    target, form, split = case.measured.target, allowance.form, case.splits[0]
-    gains, unit = case.measured.gains, case.measured.mean_gain
-    worst, at_points = case.measured.summary.worst_regret - 1e-12 * unit, form
-    if general and gains is not None and case.measured.summary.weighted:
-        at_points = replace(form, scale=gains.clip(min=1e-100), tolerance=TOLERANCE * gains)
-    most = 1.0 if gains is None else gains
-    pointwise = target.conditional_regret.non_negative(), risk.conditional_regret.non_negative()
-    allowed = allowance(risk.risk, risk.minimum)
-    vacuous, psi_verdict = bool(allowed.lo >= worst), ""
-    if psi := getattr(form.transform, "inverse", None):
-        regrets = target.regret / form.scale, risk.regret / form.scale
-        psi_verdict = PsiForm(psi, form.epsilon).conclusion(*regrets).verdict
-    verdict = Comparison(target.regret, allowance(risk.risk, risk.minimum, form.tolerance)).verdict
-    attacked = case.measured.attack_only or risk.risk.hi == math.inf
-    # The certain ratio would be 0 or near it, whatever the model.
-    guessed = verdict != "violated" and (attacked or allowed.hi == math.inf)
-    against = Interval.exact(allowed.lo) if guessed else allowed
-    undefined = max(0.0 if guessed else target.regret.lo, against.hi) <= TOLERANCE
-    return Verdict(
-        *key,
-        verdict,
-        bound_lo=float(allowed.lo - split.gap.hi),
-        bound_hi=float(allowed.hi - split.gap.lo),
-        tightness=None if undefined else Comparison(target.regret, against).tightness,
-        tightness_basis=BASES[True] if guessed and attacked else "estimate" if guessed else basis,
-        vacuous=vacuous,
-        pointwise_bound=at_points.pointwise_bound(pointwise[1].hi, most) if general else None,
-        transform="Γ_H(r)" if allowance.of_set else str(form.transform),
-        premise=at_points.premise(*pointwise).verdict if general else "",
-        psi_verdict=psi_verdict,
-        vacuous_because=_cause(allowance, case, risk, worst) if vacuous else "",
+    measured = model.measured
+    worst_regret = measured.summary.worst_regret - _SUM_ROUNDING * measured.mean_gain
+    vacuous = bool(allowed.lo >= worst_regret)
+    verdict = Verdict(
+        theorem=bound.source,
+        variant=bound.variant,
+        standing=bound.standing(setting),
+        verdict=outcome,
         basis=basis,
-        bound_estimate=float(allowed.lo - split.gap_estimate),
-        regret_bound_lo=float(allowed.lo),
-        regret_bound_hi=float(allowed.hi),
-        mean_gain=form.scale,
+        transform="Γ_H(r)" if regret_bound.set_form else str(form.transform),
+        scale=form.scale,
+        regret_bound=_of_floats(allowed),
+        error_bound=_of_floats(allowed - model.target_split.gap),
+        error_bound_estimate=float(allowed.lo - model.target_split.gap_estimate),
+        tightness=tightness,
+        tightness_basis=tightness_basis,
+        vacuous=vacuous,
+        vacuous_because=cause_of_vacuity(regret_bound, model, worst_regret) if vacuous else "",
+        psi_verdict=_psi_verdict(form, model),
     )
+    return _with_pointwise(verdict, form, model) if bound.general else verdict
+
+
+def _of_floats(interval: Interval) -> Interval:
+    return Interval(float(interval.lo), float(interval.hi))
+
+
+def _tightness(
+    model: JudgedModel, allowed: Interval, outcome: str, basis: str
+) -> tuple[float | None, str]:
+    """The target regret over what is allowed, and what that ratio rests on. 0/0 gives None."""
+    regret = model.target.regret
+    uncertified = model.measured.attack_only or model.surrogate.risk.hi == math.inf
+    if outcome != "violated" and (uncertified or allowed.hi == math.inf):
+        # The certain ratio would be 0 or near it, whatever the model. So take the lower ends.
+        basis = ATTACK_ONLY if uncertified else ESTIMATE
+        allowed = Interval.exact(allowed.lo)
+        undefined = allowed.hi <= TOLERANCE
+    else:
+        undefined = max(regret.lo, allowed.hi) <= TOLERANCE
+    if undefined:
+        return None, basis
+    return Comparison(regret, allowed).tightness, basis
+
+
+def _psi_verdict(form: GammaForm, model: JudgedModel) -> str:
+    """On Ψ(target regret) ≤ surrogate regret (Theorems 1, 4 and 12), where Γ has an inverse Ψ."""
+    psi = getattr(form.transform, "inverse", None)
+    if psi is None:
+        return ""
+    target_regret = model.target.regret / form.scale
+    surrogate_regret = model.surrogate.regret / form.scale
+    return PsiForm(psi, form.epsilon).conclusion(target_regret, surrogate_regret).verdict
+
+
+def _with_pointwise(verdict: Verdict, form: GammaForm, model: JudgedModel) -> Verdict:
+    """Add what the bound says at each point, before Jensen's inequality takes the mean."""
+    gains = model.measured.gains
+    if gains is not None and model.measured.summary.weighted:
+        form = replace(form, scale=gains.clip(min=_LEAST_GAIN), tolerance=TOLERANCE * gains)
+    target_regrets = model.target.conditional_regret.non_negative()
+    surrogate_regrets = model.surrogate.conditional_regret.non_negative()
+    largest_regrets = 1.0 if gains is None else gains
+    return replace(
+        verdict,
+        premise=form.premise(target_regrets, surrogate_regrets).verdict,
+        pointwise_bound=form.pointwise_bound(surrogate_regrets.hi, largest_regrets),
+    )
+
+
+def _settled_by_estimates(
+    undecided: Verdict, bound: Bound, setting: Setting, model: JudgedModel
+) -> Verdict:
+    """Take a numerical C*, and then the attacks' risks too, as exact, until that decides."""
+    undefined_points = len(model.surrogate.undefined_points)
+    if undefined_points:
+        reason = f"the loss gives NaN on this model's scores at {undefined_points} points"
+        return replace(undecided, reason=reason)
+
+    assumptions = []
+    if model.minimum_source == "numerical" and range_declared(setting):
+        assumptions.append("the numerical C* as exact")
+        model = model.with_minimum_as_found()
+        estimate = _compare(bound, setting, model, ESTIMATE)
+        if estimate.verdict != "undecided":
+            reason = f"an estimate, which takes {assumptions[0]}; minimal_risk would settle it"
+            return replace(estimate, reason=reason)
+
+    # On a complete set a bound holds for any set of perturbations, such as the points found. The
+    # set bound does not: it is proved for the whole ball.
+    is_set_bound = RegretBound.of(bound, setting, model.measured).set_form is not None
+    if setting.adversarial and complete(setting) and not is_set_bound:
+        assumptions.insert(0, "the attack's points for the whole ball")
+        estimate = _compare(bound, setting, model.as_attacked(), ESTIMATE)
+        if estimate.verdict != "undecided":
+            taken = " and ".join(assumptions)
+            return replace(
+                undecided,
+                verdict=estimate.verdict,
+                reason=f"an estimate, which takes {taken}; a certificate would settle it",
+                basis=ESTIMATE,
+                tightness=estimate.tightness,
+                tightness_basis=ATTACK_ONLY if model.measured.attack_only else ESTIMATE,
+            )
+
+    reason = "the regrets' intervals are too wide; a certificate or a larger budget may settle it"
+    return replace(undecided, reason=reason)
+
+
+def _finite_sample_bound(
+    bound: Bound, setting: Setting, model: JudgedModel
+) -> FiniteSampleBound | None:
+    """Γ(an upper limit of the population's surrogate risk − a lower limit of its E C*).
+
+    The first comes from the training risk by covering the set, and the second from the evaluation
+    rows by Hoeffding's inequality. Each gets half of the chance of being wrong.
+    """
+    covering = model.covering
+    sample = model.sample
+    if covering is None or sample is None or bound.kind != "theorem":
+        return None
+    setting = setting.in_population()
+    if bound.obstacle(setting):
+        return None
+    transform: Any = bound.form(setting).transform  # linear, so that class weights change nothing
+    delta = sample.level / 2
+    rows = independent_rows(sample.groups, len(sample.groups))
+    minimum = covering.least_mean(model.surrogate.minimum.lo, rows, delta)
+    allowed = transform(max(0.0, covering.population_risk(delta) - minimum))
+
+    worst_regret = model.measured.summary.worst_regret
+    if allowed < worst_regret:
+        return FiniteSampleBound(allowed, rows_needed=None)
+    vacuous_risk = minimum + transform.inverse(worst_regret)
+    return FiniteSampleBound(allowed, covering.rows_for(vacuous_risk, delta))

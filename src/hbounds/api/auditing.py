@@ -1,28 +1,47 @@
 """Regrets and verdicts for the scores of any model, judged among all functions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from hbounds.analysis.assessment import Problem, assess
+from hbounds.analysis.assessment import assess
+from hbounds.analysis.model_analysis import ModelAnalysis
 from hbounds.attacks.threat import Threat
 from hbounds.core.errors import InputError, under
 from hbounds.data.scores import read_target, read_with_classes
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
+from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.free_scores import TableStack
 from hbounds.hypotheses.sets import AllFunctions
 from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.reporting.tables.bounds import verdict_row
+from hbounds.reporting.tables.cells import network_row
+from hbounds.reporting.tables.outcome import NetworkOutcome
 from hbounds.targets.base import ZERO_ONE
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.minimal_risk import tried
 from hbounds.theory.setting import Setting
 
 _WORST_ROWS = 10
+_SUM_TOLERANCE = 0.02  # probabilities that were rounded for a file need not sum to 1
+# Those of `cells.csv` that an audit gives.
+_COLUMNS = [
+    "loss",
+    "classes",
+    "target",
+    "weighted",
+    "clean_error",
+    "abstention_rate",
+    "kept_error",
+    "target_regret_lo",
+    "target_regret_hi",
+    "surrogate_regret_lo",
+    "surrogate_regret_hi",
+]
 
 
 def audit(
@@ -48,50 +67,75 @@ def audit(
     with under("target"):
         named, experts = read_target(target)
     choice = LossChoice(spec, bound=bound, weighted=weighted).under(named.picks, len(named.actions))
-    given, points, names = read_with_classes(scores, labels, named.actions, experts)
-    judged_by, h, p = named.on(names, points.p), *map(torch.from_numpy, (given, points.outcomes))
-    (rows, outputs), spec = h.shape, choice.spec
+    given, points, classes = read_with_classes(scores, labels, named.actions, experts)
+    rows, outputs = given.shape
+    # A faulty bound or loss is refused before the work starts.
     with under("bound"):
-        choice.results(Setting(outputs, spec.parameters))
-    tried(spec, outputs)
-    notes = []
-    are_probabilities = bool((h >= 0).all() and ((h.sum(-1) - 1).abs() < 0.02).all())
-    if from_probabilities:
-        if not are_probabilities:
-            raise InputError("the scores are not probabilities; leave out --from-probabilities")
-        tiny = torch.finfo(h.dtype).tiny
-        if zeros := int((h == 0).sum()):
-            notes.append(f"{zeros} probabilities are 0, and were taken as {tiny:.0e}")
-        h = h.clamp(min=tiny).log()
-    elif are_probabilities:
-        notes.append("the scores look like probabilities; if they are, add --from-probabilities")
+        choice.results(Setting(outputs, choice.spec.parameters))
+    tried(choice.spec, outputs)
+    table, notes = _as_scores(torch.from_numpy(given), from_probabilities)
 
-    shape = torch.zeros(rows, 1, dtype=h.dtype), p, AllFunctions(), Threat(2.0, 0.0)
-    on = Distribution(*shape, judged_by, weighted=choice.is_weighted)
-    model = TableStack(on.hypothesis, 2.0, {"table": h[None]}, (False,))
-    (found,) = assess(model, Problem(on, Sample.of(points.outcomes, None, judged_by), [choice]))
-    measured = found.measured
-    assert measured and measured.surrogate
-    if len(undefined := (surrogate := measured.surrogate).undefined_points):
+    # The model is a table of scores, so the points need no features.
+    distribution = Distribution(
+        x=torch.zeros(rows, 1, dtype=table.dtype),
+        p=torch.from_numpy(points.outcomes),
+        hypothesis=AllFunctions(),
+        threat=Threat(2.0, 0.0),
+        target=named.on(classes, points.p),
+        weighted=choice.is_weighted,
+    )
+    stack = TableStack(distribution.hypothesis, 2.0, {"table": table[None]}, (False,))
+    sample = Sample.of(points.outcomes, None, distribution.target)
+    (assessment,) = assess(stack, [choice], distribution, sample, EvaluationSettings())
+    model = assessment.model
+    assert model
+    undefined = model.surrogate.measured.undefined_points
+    if len(undefined):
         raise InputError(
-            f"{spec} gives NaN on the scores of row {undefined[0]}, counting from 0; "
+            f"{choice.spec} gives NaN on the scores of row {undefined[0]}, counting from 0; "
             "look for an overflow, a log of 0, or 0/0"
         )
-    regrets = measured.target.conditional_regret.hi
-    by_row = {"row": np.arange(rows), "predicted": measured.decisions.predicted.tolist()}
-    by_row["likeliest"] = ZERO_ONE.decide(points.p).numpy()
-    if not judged_by.is_zero_one:
-        by_row["cheapest"] = judged_by.decide(judged_by.gain(p)).tolist()
-    by_row |= {"target_regret": regrets, "surrogate_regret": surrogate.conditional_regret.lo}
-    worst = pd.DataFrame(by_row)[regrets > 0].nlargest(_WORST_ROWS, "target_regret")
+
+    columns = network_row(NetworkOutcome(choice, distribution, len(classes), model))
     return {
-        **{"loss": str(spec), "rows": rows, "classes": len(names), "target": judged_by.name},
-        **{"weighted": choice.is_weighted, "clean_error": measured.summary.clean_error},
-        **{name: found.columns[name] for name in ("abstention_rate", "kept_error")},
-        "target_risk": measured.target.risk.hi,
-        **measured.target.regret.columns("target_regret"),
-        **surrogate.regret.columns("surrogate_regret"),
-        "bounds": [asdict(row) for row in found.verdicts],
-        "worst_rows": worst.to_dict("records"),
+        **{name: columns[name] for name in _COLUMNS},
+        "rows": rows,
+        "target_risk": model.target.measured.risk.hi,
+        "bounds": [verdict_row(verdict) for verdict in assessment.verdicts],
+        "worst_rows": _worst_rows(model, distribution, points.p),
         "notes": notes,
     }
+
+
+def _as_scores(given: torch.Tensor, from_probabilities: bool) -> tuple[torch.Tensor, list[str]]:
+    """The scores, or the logarithms of probabilities, with any notes for the user."""
+    sum_to_one = ((given.sum(-1) - 1).abs() < _SUM_TOLERANCE).all()
+    are_probabilities = bool((given >= 0).all() and sum_to_one)
+    if not from_probabilities:
+        note = "the scores look like probabilities; if they are, add --from-probabilities"
+        return given, [note] if are_probabilities else []
+    if not are_probabilities:
+        raise InputError("the scores are not probabilities; leave out --from-probabilities")
+    tiny = torch.finfo(given.dtype).tiny
+    zeros = int((given == 0).sum())
+    notes = [f"{zeros} probabilities are 0, and were taken as {tiny:.0e}"] if zeros else []
+    return given.clamp(min=tiny).log(), notes
+
+
+def _worst_rows(
+    model: ModelAnalysis, distribution: Distribution, label_probabilities: np.ndarray
+) -> list[dict[str, Any]]:
+    """The rows that add most to the target regret."""
+    target = distribution.target
+    regrets = model.target.measured.conditional_regret.hi
+    by_row = {
+        "row": np.arange(len(regrets)),
+        "predicted": model.measured.decisions.predicted.tolist(),
+        "likeliest": ZERO_ONE.decide(label_probabilities).numpy(),
+    }
+    if not target.is_zero_one:
+        by_row["cheapest"] = target.decide(target.gain(distribution.p)).tolist()
+    by_row["target_regret"] = regrets
+    by_row["surrogate_regret"] = model.surrogate.measured.conditional_regret.lo
+    worst = pd.DataFrame(by_row)[regrets > 0].nlargest(_WORST_ROWS, "target_regret")
+    return worst.to_dict("records")

@@ -1,16 +1,17 @@
 """`hb.evaluate`: any network's risks and verdicts, as a member of the set of all functions."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hbounds.analysis.assessment import Problem, assess
+from hbounds.analysis.assessment import assess
 from hbounds.attacks.threat import Threat
-from hbounds.config.parsing import read_gamma, read_norm
+from hbounds.config.top_level_types import Gamma, Norm
 from hbounds.core import settings
 from hbounds.core.errors import InputError, under
+from hbounds.core.validation import validate
 from hbounds.data.preparation.relabel import pooled
 from hbounds.data.scores import read_target, read_with_classes
 from hbounds.evaluation.distribution import Distribution
@@ -18,6 +19,9 @@ from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.recognition import as_member
 from hbounds.losses.spec import LossLike, LossSpec
+from hbounds.reporting.tables.bounds import verdict_row
+from hbounds.reporting.tables.cells import network_row
+from hbounds.reporting.tables.outcome import NetworkOutcome
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.minimal_risk import tried
 from hbounds.theory.setting import Setting
@@ -46,46 +50,46 @@ def evaluate(
     """
     if not isinstance(network, nn.Module):
         raise InputError(f"network: a {type(network).__name__} is not a torch.nn.Module")
-    with under("gamma"):
-        gamma = read_gamma(gamma)
-    with under("norm"):
-        norm = read_norm(norm)
+    radius: float = validate(Gamma, gamma, "gamma")
+    p_norm: float = validate(Norm, norm, "norm")
     with under("target"):
         named, experts = read_target(target)
-        if reason := named.obstacle(gamma):
-            raise InputError(reason)
+        obstacle = named.obstacle(radius)
+        if obstacle:
+            raise InputError(obstacle)
     budgets = EvaluationSettings(**settings.read(EvaluationSettings, evaluation, "evaluate"))
-    choice = LossChoice(LossSpec.parse(loss), None, bound, 0.0, weighted)
+    choice = LossChoice(LossSpec.parse(loss), bound=bound, weighted=weighted)
     choice = choice.under(named.picks, len(named.actions))
-    spec, rows = choice.spec, _rows(x)
+
+    rows = _rows(x)
     device = next((p.device for p in network.parameters()), torch.device("cpu"))
-    model = as_member(network, rows, norm, spec.zero_sum).to(device)
+    model = as_member(network, rows, p_norm, choice.spec.zero_sum).to(device)
     flat = rows.flatten(1).to(device)
-    threat = Threat(norm, gamma, clip=_box(clip, rows.to(device)))
-    with torch.no_grad():
+    threat = Threat(p_norm, radius, clip=_box(clip, rows.to(device)))
+    with torch.no_grad():  # the scores show how many classes the labels must have
         (scores,) = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
-    _, given, names = read_with_classes(scores, labels, named.actions, experts)
+    _, given, classes = read_with_classes(scores, labels, named.actions, experts)
     points = pooled(replace(given, stored=flat.cpu().numpy()))[0]
-    shape = flat, flat.new_tensor(points.outcomes), model.hypothesis, threat
-    own = flat.new_tensor(points.own_outcomes)
-    on = Distribution(*shape, named.on(names, points.p), choice.is_weighted, unpooled=own)
-    with under("bound"):
-        choice.results(Setting(on.outputs, spec.parameters))
-    source = tried(spec, on.outputs).minimum_source
-    (found,) = assess(
-        model, Problem(on, Sample.of(points.own_outcomes, None, on.target), [choice], budgets)
+    distribution = Distribution(
+        x=flat,
+        p=flat.new_tensor(points.outcomes),
+        hypothesis=model.hypothesis,
+        threat=threat,
+        target=named.on(classes, points.p),
+        weighted=choice.is_weighted,
+        unpooled=flat.new_tensor(points.own_outcomes),
     )
-    assert found.measured
-    return {
-        **{"loss": str(spec), "family": spec.family, "auxiliary": spec.auxiliary},
-        **{"norm": norm, "gamma": gamma, "kind": model.hypothesis.kind, "target": on.target.name},
-        **{"classes": len(names), "eval_rows": len(flat), "minimal_risk": source, "status": "ok"},
-        "weighted": choice.is_weighted,
-        "reason": "; ".join(found.measured.cautions(gamma)),
-        **found.columns,
-        "majority_error": on.target.constant_risk(on.p),
-        "bounds": [asdict(row) for row in found.verdicts],
-    }
+
+    # A faulty bound or loss is refused before the work starts.
+    with under("bound"):
+        choice.results(Setting(distribution.outputs, choice.spec.parameters))
+    tried(choice.spec, distribution.outputs)
+
+    sample = Sample.of(points.own_outcomes, None, distribution.target)
+    (assessment,) = assess(model, [choice], distribution, sample, budgets)
+    assert assessment.model
+    outcome = NetworkOutcome(choice, distribution, len(classes), assessment.model)
+    return network_row(outcome) | {"bounds": [verdict_row(row) for row in assessment.verdicts]}
 
 
 def _rows(x: Any) -> Tensor:
@@ -95,7 +99,8 @@ def _rows(x: Any) -> Tensor:
         raise InputError(f"x: is not an array of numbers ({error})") from None
     if rows.ndim < 2 or not rows.numel():
         raise InputError(f"x: the shape is {list(rows.shape)}; give a row for each point, [n, …]")
-    if not (finite := rows.flatten(1).isfinite().all(1)).all():
+    finite = rows.flatten(1).isfinite().all(1)
+    if not finite.all():
         raise InputError(f"x: row {int((~finite).nonzero()[0])} holds NaN or ∞; fill it in")
     return rows.detach().cpu()
 
@@ -112,7 +117,8 @@ def _box(clip: Any, x: Tensor) -> Tensor | None:
             "clip: is not a range; give the least and the greatest value, like (0, 1), each as a "
             "number or with one for each channel"
         )
-    if (outside := (x < lo - 1e-6) | (x > hi + 1e-6)).any():
+    outside = (x < lo - 1e-6) | (x > hi + 1e-6)  # by more than float32 rounds
+    if outside.any():
         at = tuple(outside.nonzero()[0, 1:].tolist())
         raise InputError(
             f"clip: x runs from {x[:, *at].min():.4g} to {x[:, *at].max():.4g}, outside "

@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 from hbounds.api.auditing import audit
 from hbounds.reporting.prose.wording import interval, result_name, verdict_text
+from hbounds.targets.catalog import TARGETS
 
 
 def main(arguments: Namespace) -> int:
@@ -29,11 +30,14 @@ def _strict(value: Any) -> Any:
 
 def _text(found: dict[str, Any]) -> str:
     lines = [f"{found['loss']} on {found['rows']:,} rows of {found['classes']} classes"]
-    if found["target"] != "zero_one":
-        form = "; loss " + ("weighted" if found["weighted"] else "unweighted")
-        form *= found["target"] != "top_k"
+    target = TARGETS[found["target"]]
+    if not target.is_zero_one:
+        form = ""
+        if target.weighs:
+            form = "; loss weighted" if found["weighted"] else "; loss unweighted"
         lines.append(f"target ({found['target']}): risk {found['target_risk']:.5f}{form}")
-    if (rate := found["abstention_rate"]) is not None:
+    rate = found["abstention_rate"]
+    if rate is not None:
         rest = "" if rate == 1 else f"; the error on the rest is {found['kept_error']:.2%}"
         lines.append(f"handed over: {rate:.2%} of the rows{rest}")
     for side in ("target", "surrogate"):

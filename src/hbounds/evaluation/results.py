@@ -1,6 +1,10 @@
-"""What is measured of one model at one γ. It holds NumPy values alone."""
+"""What is measured of one model at one γ. It holds NumPy values alone.
 
-from collections.abc import Iterator, Sequence
+A job stores a `Measurement`, and everything in the tables is worked out from that. So a change to
+what is measured must raise `REVISIONS["evaluation"]`, or finished sweeps keep their old values.
+"""
+
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,14 +15,22 @@ from hbounds.evaluation.sampling import Sample
 from hbounds.theory.envelope import Envelope
 from hbounds.theory.setting import Setting
 
-BASES = {False: "certified", True: "attack only"}
+# What a number rests on.
+CERTIFIED = "certified"
+ATTACK_ONLY = "attack only"
+ESTIMATE = "estimate"
+
+# An error's interval that is wider than this share of the mean gain says too little to report.
+_WIDEST_USEFUL = 0.1
+_SUM_ROUNDING = 1e-12  # of a sum of probabilities
 
 
 @dataclass(frozen=True)
 class Risk:
-    """One loss's R(h) and E C*, and its conditional regret at each point.
+    """One loss's `risk` R(h) = E C(h, x), and its `minimum` E C*(x).
 
-    For a surrogate, `by_row` is its risk under each row's own labels.
+    `conditional_regret` [n] is C(h, x) − C*(x) at each point. A surrogate also has `by_row` [n]:
+    its loss under each row's own labels, where C takes the mean label of identical rows.
     """
 
     risk: Interval
@@ -28,35 +40,42 @@ class Risk:
 
     @classmethod
     def of(cls, conditional: Interval, minimum: Interval, rounding: float = ROUNDING) -> "Risk":
-        """From NumPy arrays of the conditional risk and of C*."""
-        # The model is a member too, which matters where C* was found by search.
+        """From NumPy arrays of C(h, x) and C*(x), [n]."""
+        # The model is a member of the set, so C* is at most its conditional risk. That checks the
+        # lower end, and can sharpen an upper end that was found by search.
         Interval(minimum.lo, conditional.hi).checked("C*, with this model as a member,", rounding)
-        least = Interval(minimum.lo, np.minimum(minimum.hi, np.maximum(conditional.hi, minimum.lo)))
-        return cls(conditional.mean(), least.mean(), conditional - least)
+        attained = np.maximum(conditional.hi, minimum.lo)
+        sharpened = Interval(minimum.lo, np.minimum(minimum.hi, attained))
+        return cls(conditional.mean(), sharpened.mean(), conditional - sharpened)
 
-    def with_minimum_as_found(self) -> "Risk":
-        """An estimate: the least conditional risks that were found, taken for C* itself."""
-        lo, hi = self.conditional_regret
-        at_points = Interval(lo, lo if self.risk.lo == self.risk.hi else hi)
-        return Risk(self.risk, Interval.exact(self.minimum.hi), at_points)
-
-    def as_attacked(self) -> "Risk":
-        """An estimate: what the attacks found, taken for the risk itself."""
-        return replace(self, risk=Interval.exact(self.risk.lo))
+    @property
+    def regret(self) -> Interval:
+        """R(h) − E C*."""
+        return (self.risk - self.minimum).non_negative()
 
     @property
     def undefined_points(self) -> np.ndarray:
         """The indices at which the loss gave NaN."""
         return np.flatnonzero(np.isneginf(self.conditional_regret.lo))
 
-    @property
-    def regret(self) -> Interval:
-        return (self.risk - self.minimum).non_negative()
+    def with_minimum_as_found(self) -> "Risk":
+        """An estimate, which takes the least conditional risks that were found for C* itself."""
+        conditional_regret = self.conditional_regret
+        if self.risk.lo == self.risk.hi:
+            conditional_regret = Interval.exact(conditional_regret.lo)
+        return Risk(self.risk, Interval.exact(self.minimum.hi), conditional_regret)
+
+    def as_attacked(self) -> "Risk":
+        """An estimate, which takes what the attacks found for the risk itself."""
+        return replace(self, risk=Interval.exact(self.risk.lo))
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a model decides at each point, and whether that survives the adversary."""
+    """What a model has `predicted` at each point, [n], and whether that survives the adversary.
+
+    `robust.lo` is true where that is certified, and `robust.hi` where no attack succeeded.
+    """
 
     predicted: np.ndarray
     robust: Interval
@@ -64,39 +83,46 @@ class Decisions:
     @classmethod
     def joined(cls, folds: Sequence["Decisions"]) -> "Decisions":
         predicted = np.concatenate([fold.predicted for fold in folds])
-        return cls(predicted, Interval(*np.hstack([list(fold.robust) for fold in folds])))
+        certified = np.concatenate([fold.robust.lo for fold in folds])
+        unbroken = np.concatenate([fold.robust.hi for fold in folds])
+        return cls(predicted, Interval(certified, unbroken))
 
     def as_attacked(self) -> "Decisions":
-        """An estimate: what no attack broke is taken to be robust."""
+        """An estimate, which takes what no attack broke to be robust."""
         return Decisions(self.predicted, Interval.exact(self.robust.hi))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"predicted": self.predicted.astype(np.int32), "robust": np.stack([*self.robust])}
+        """For the store."""
+        robust = np.stack([self.robust.lo, self.robust.hi])
+        return {"predicted": self.predicted.astype(np.int32), "robust": robust}
 
 
 @dataclass(frozen=True)
 class Summary:
-    clean_error: float
-    balanced_error: Sequence[float]  # both ends, with every class weighed equally
-    predicted_classes: int
+    """The plain numbers of a measurement. The store keeps them under these names."""
+
+    clean_error: float  # of the top class, with no adversary
+    balanced_error: Sequence[float]  # under the attack, and certified
+    predicted_classes: int  # how many different decisions the model makes
     separates: bool  # every label is certain and has a positive margin
-    least_range: float
-    least_positive_range: float
+    least_range: float  # the least score range s(x) over the points
+    least_positive_range: float  # the least that is above 0
     minimum_attained: bool | None = None  # by a constructed member, as Lemmas 3 and 11 say
     worst_regret: float = 1.0  # that any model can have in the target
-    masked_gradients: bool = False
-    constant_risks: Sequence[float] = ()  # in the target, of always predicting each label
-    weighted: bool = False
+    masked_gradients: bool = False  # a search without gradients beat PGD
+    constant_risks: Sequence[float] = ()  # in the target, of always taking each action
+    weighted: bool = False  # the surrogate takes the target's gains
     uncovered: str = ""  # why a network has no certificate
     abstention_rate: float | None = None  # the share of the rows that get a further action
-    kept_error: float | None = None  # on the others
+    kept_error: float | None = None  # on the other rows
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Away from the γ that a model was trained at, only the target is measured.
+    """One model at one γ. Away from the γ that it was trained at, only the target is measured.
 
-    `gains` is Z at each point: the sum of the target's gains. For the 0/1 target it is left out.
+    `envelope` is the sharpest Γ for these points. `gains` [n] is Z, the sum of the target's gains
+    at each point. For the 0/1 target that is 1, and it is left out.
     """
 
     summary: Summary
@@ -108,105 +134,101 @@ class Measurement:
 
     @property
     def mean_gain(self) -> float:
+        """Z̄: the scale of the target's risk, and of a weighted surrogate's."""
         return 1.0 if self.gains is None else float(self.gains.mean())
 
     @property
     def attack_only(self) -> bool:
         """Whether certificates say so little that the error which attacks found stands for it."""
-        lo, hi = self.target.risk
-        return bool(hi - lo > 0.1 * self.mean_gain or lo < hi >= self.mean_gain - 1e-12)
+        attacked, certified = self.target.risk
+        too_wide = certified - attacked > _WIDEST_USEFUL * self.mean_gain
+        nothing_certified = certified >= self.mean_gain - _SUM_ROUNDING
+        return bool(too_wide or (nothing_certified and attacked < certified))
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the model makes one decision at every point."""
+        return self.summary.predicted_classes == 1
+
+    @property
+    def lemma_holds(self) -> bool:
+        """Lemma 3 or 11: no point's target risk is below C*, and no member built for C* missed."""
+        never_below = self.target.conditional_regret.hi.min() >= -_SUM_ROUNDING
+        return bool(never_below) and self.summary.minimum_attained is not False
+
+    def target_by_row(self, sample: Sample) -> Interval:
+        """Each row's target loss under its own labels, [n]."""
+        predicted = self.decisions.predicted
+        attacked = sample.losses(predicted, self.decisions.robust.hi)
+        certified = sample.losses(predicted, self.decisions.robust.lo)
+        return Interval(attacked, certified)
 
     def by_row(self, sample: Sample) -> dict[str, Interval]:
-        """Each row's loss under its own labels, for the sides on which that is known."""
-        predicted, (surely, possibly) = self.decisions.predicted, self.decisions.robust
-        found = {"target": Interval(*(sample.losses(predicted, e) for e in (possibly, surely)))}
-        if self.surrogate and self.surrogate.by_row:
-            found["surrogate"] = self.surrogate.by_row
-        return found
+        return {"target": self.target_by_row(sample)}
 
     def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
         """What the bounds' conditions ask about, as far as this one model shows it."""
-        found = self.summary
-        ranges = hypothesis.origin_range, found.least_range, found.least_positive_range
-        setting = Setting(classes, parameters, gamma > 0, *ranges)
-        setting = replace(setting, zero_one=self.gains is None, weighted=found.weighted)
-        return replace(setting, realizable=found.separates, envelope=self.envelope)
-
-    def cautions(self, gamma: float) -> Iterator[str]:
-        if self.summary.predicted_classes == 1 and len(self.target.conditional_regret.lo) > 1:
-            yield "hands every row over" if self.summary.abstention_rate else "predicts one class"
-        if self.summary.masked_gradients:
-            yield (
-                "masked gradients: a search without them broke points that PGD could not, so the "
-                "true error may be higher still; raise evaluation.queries"
-            )
-        if self.summary.uncovered:
-            yield f"attacks alone, with no certificate: {self.summary.uncovered}"
-        if self.surrogate is None:
-            return
-        if len(self.surrogate.undefined_points):
-            yield "its loss gives NaN on some evaluation points, so the surrogate risk is unknown"
-        elif gamma and self.surrogate.risk.hi == np.inf and not self.summary.uncovered:
-            yield "no certificate covers its loss, so upper ends are trivial"
-        if self.surrogate.minimum.lo == -np.inf:
-            yield "C* is numerical, so the surrogate regret has no upper end"
-
-    def columns(self, sample: Sample) -> dict[str, Any]:
-        """Those of `cells.csv` that need no R*."""
-        decided = self.decisions.as_attacked() if self.attack_only else self.decisions
-        row = {
-            "clean_error": self.summary.clean_error,
-            "abstention_rate": self.summary.abstention_rate,
-            "kept_error": self.summary.kept_error,
-            "error_basis": BASES[self.attack_only],
-            "standard_error": sample.standard_error(decided.predicted, decided.robust.lo),
-            "balanced_error": self.summary.balanced_error[not self.attack_only],
-            **sample.balanced_interval(decided.predicted, decided.robust).columns("balanced_error"),
-        }
-        for side, part in (("target", self.target), ("surrogate", self.surrogate)):
-            if part:
-                row |= part.risk.columns(f"{side}_risk") | part.regret.columns(f"{side}_regret")
-        attained = self.summary.minimum_attained
-        above = bool(self.target.conditional_regret.hi.min() >= -1e-12)
-        return row | {
-            "constant": self.summary.predicted_classes == 1,
-            "lemma_holds": above and attained is not False,
-            "lemma_attained": attained,
-            "masked_gradients": self.summary.masked_gradients,
-            "worst_regret": self.summary.worst_regret,
-        }
+        return Setting(
+            classes=classes,
+            parameters=parameters,
+            adversarial=gamma > 0,
+            origin_range=hypothesis.origin_range,
+            least_range=self.summary.least_range,
+            least_positive_range=self.summary.least_positive_range,
+            realizable=self.summary.separates,
+            envelope=self.envelope,
+            zero_one=self.gains is None,
+            weighted=self.summary.weighted,
+        )
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """For the store: what JSON can hold, and the arrays."""
         values: dict[str, Any] = {"summary": asdict(self.summary)}
         arrays = self.decisions.arrays()
-        for name, part in (("target", self.target), ("surrogate", self.surrogate)):
-            if part:
-                values[name] = [list(part.risk), list(part.minimum)]
-                arrays[name] = stacked(part.conditional_regret)
-        if self.surrogate and self.surrogate.by_row:
-            arrays["by_row"] = stacked(self.surrogate.by_row)
+        values["target"] = _pack_means(self.target)
+        arrays["target"] = stacked(self.target.conditional_regret)
+        if self.surrogate:
+            values["surrogate"] = _pack_means(self.surrogate)
+            arrays["surrogate"] = stacked(self.surrogate.conditional_regret)
+            if self.surrogate.by_row:
+                arrays["by_row"] = stacked(self.surrogate.by_row)
         if self.envelope:
             arrays["envelope"] = np.stack([self.envelope.slopes, self.envelope.heights])
-        return values, arrays | ({} if self.gains is None else {"gains": self.gains})
+        if self.gains is not None:
+            arrays["gains"] = self.gains
+        return values, arrays
 
     @classmethod
     def unpack(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Measurement":
-        parts = {
-            name: Risk(Interval(*values[name][0]), Interval(*values[name][1]), unstacked(rows))
-            for name, rows in arrays.items()
-            if name in ("target", "surrogate")
-        }
-        if "by_row" in arrays:
-            parts["surrogate"] = replace(parts["surrogate"], by_row=unstacked(arrays["by_row"]))
-        envelope = Envelope(*arrays["envelope"]) if "envelope" in arrays else None
-        risks = parts["target"], parts.get("surrogate")
-        decisions = Decisions(arrays["predicted"], Interval(*arrays["robust"]))
-        return cls(Summary(**values["summary"]), decisions, *risks, envelope, arrays.get("gains"))
+        surrogate = None
+        if "surrogate" in arrays:
+            surrogate = _unpack_risk(values["surrogate"], arrays["surrogate"])
+            if "by_row" in arrays:
+                surrogate = replace(surrogate, by_row=unstacked(arrays["by_row"]))
+        return cls(
+            summary=Summary(**values["summary"]),
+            decisions=Decisions(arrays["predicted"], unstacked(arrays["robust"])),
+            target=_unpack_risk(values["target"], arrays["target"]),
+            surrogate=surrogate,
+            envelope=Envelope(*arrays["envelope"]) if "envelope" in arrays else None,
+            gains=arrays.get("gains"),
+        )
+
+
+def _pack_means(risk: Risk) -> list[list[float]]:
+    return [list(risk.risk), list(risk.minimum)]
+
+
+def _unpack_risk(means: list[list[float]], conditional_regret: np.ndarray) -> Risk:
+    risk, minimum = means
+    return Risk(Interval(*risk), Interval(*minimum), unstacked(conditional_regret))
 
 
 def stacked(ends: Interval) -> np.ndarray:
-    """For the store: [2, n], or [1, n] where the ends agree."""
-    return np.stack([ends.lo] if np.array_equal(*ends) else [*ends])
+    """An interval of arrays for the store: [2, n], or [1, n] where the ends agree."""
+    if np.array_equal(ends.lo, ends.hi):
+        return np.stack([ends.lo])
+    return np.stack([ends.lo, ends.hi])
 
 
 def unstacked(rows: np.ndarray) -> Interval:

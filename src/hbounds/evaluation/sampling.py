@@ -1,43 +1,48 @@
-"""How far an error on the evaluation rows may be from the population's."""
+"""How far a mean over the evaluation rows may be from the population's."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # which loads `special` on first use, so that training does not wait for it
 
 from hbounds.core.interval import Interval
+from hbounds.evaluation.balanced_error import BalancedError
+from hbounds.evaluation.confidence import (
+    ConfidenceInterval,
+    binomial_margin,
+    fold_inflation,
+    variance_of_mean,
+)
 from hbounds.targets.base import Target, balancing_weights
 
-
-class ConfidenceInterval(NamedTuple):
-    """It misses the population's value in at most about its sample's `level` of all samples."""
-
-    low: float
-    high: float
-
-    def columns(self, name: str) -> dict[str, float]:
-        return {f"{name}_ci_low": self.low, f"{name}_ci_high": self.high}
+_NO_VARIANCE = 1e-20  # what rounding leaves of the variance of equal shares
 
 
 @dataclass(frozen=True)
 class Sample:
     """The rows as they were drawn: with their own labels, before identical points were pooled.
 
-    `stake` [n] and `gain` [n, outputs] are the target's, and `shares` the balanced error's gain.
-    Throughout, `robust` [n] says where the `predicted` decision survives the adversary.
+    - `stake` [n] and `gain` [n, outputs] are the target's: a row's loss is its stake, less the gain
+      of the decision if that survives the adversary. `shares` is the gain of the balanced error.
+    - `groups` [n] numbers the independent draws from 0.
+    - `fold_sizes` counts each fold's rows, which come one fold after another.
+    - `level` is 1 less the confidence.
+
+    In the methods, `predicted` [n] is a model's decision at each row, and `robust` [n] says where
+    it survives. As an interval, `robust.lo` is what is certified, and `robust.hi` is what no attack
+    broke.
     """
 
     target: Target
     stake: np.ndarray
     gain: np.ndarray
     shares: np.ndarray
-    groups: np.ndarray  # numbered from 0
-    sizes: tuple[int, ...]  # of the folds, whose rows come one after another
-    level: float = 0.05  # 1 less the confidence
+    groups: np.ndarray
+    fold_sizes: tuple[int, ...]
+    level: float = 0.05
 
     @classmethod
     def of(
@@ -48,128 +53,108 @@ class Sample:
         repeats: Sequence[float] = (),
         confidence: float = 0.95,
     ) -> "Sample":
-        groups = np.arange(len(p)) if groups is None else groups
+        """From each row's own p(y|x), [n, outcomes]. `balancing_weights` explains `repeats`."""
+        if groups is None:
+            groups = np.arange(len(p))
         labels = target.labels(p)
-        shares = target.over_actions(labels * balancing_weights(labels, repeats))
-        numbered = np.unique(groups, return_inverse=True)[1]
         return cls(
-            target, target.stake(p), target.gain(p), shares, numbered, (len(p),), 1 - confidence
+            target=target,
+            stake=target.stake(p),
+            gain=target.gain(p),
+            shares=target.over_actions(labels * balancing_weights(labels, repeats)),
+            groups=np.unique(groups, return_inverse=True)[1],
+            fold_sizes=(len(p),),
+            level=1 - confidence,
         )
 
     @classmethod
     def joined(cls, folds: Sequence["Sample"]) -> "Sample":
-        starts = np.cumsum([0, *(fold.groups.max() + 1 for fold in folds[:-1])])
-        parts = [
-            (f.stake, f.gain, f.shares, f.groups + s) for f, s in zip(folds, starts, strict=True)
-        ]
-        stake, gain, shares, groups = map(np.concatenate, zip(*parts, strict=True))
-        sizes = tuple(size for fold in folds for size in fold.sizes)
-        return cls(folds[0].target, stake, gain, shares, groups, sizes, folds[0].level)
+        """All the rows of a cross-validation, each from the fold that held it out."""
+        groups = []
+        first_group = 0
+        for fold in folds:
+            groups.append(fold.groups + first_group)
+            first_group += fold.group_count
+        return cls(
+            target=folds[0].target,
+            stake=np.concatenate([fold.stake for fold in folds]),
+            gain=np.concatenate([fold.gain for fold in folds]),
+            shares=np.concatenate([fold.shares for fold in folds]),
+            groups=np.concatenate(groups),
+            fold_sizes=tuple(size for fold in folds for size in fold.fold_sizes),
+            level=folds[0].level,
+        )
 
     @property
-    def by_class(self) -> bool:
-        """The target's weights follow the sample, so class sizes add no error."""
-        return self.target.name == "balanced"
+    def group_count(self) -> int:
+        return int(self.groups.max()) + 1
 
     def losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
-        """A value for each row, whose mean is the target's risk and varies as that does."""
-        if self.by_class:
-            return self._balanced_losses(predicted, robust)
+        """A value for each row, [n], whose mean is the target's risk and varies as that does."""
+        if self.target.balances_classes:
+            return self._balanced.losses(predicted, robust)
         return self.stake - self.target.of_taken(self.gain, predicted) * robust
 
     def standard_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
+        """Of the target's risk."""
         variance = variance_of_mean(self.losses(predicted, robust), self.groups)
-        return math.sqrt(variance * inflation(self.sizes))
+        return math.sqrt(variance * fold_inflation(self.fold_sizes))
 
-    def reach(self, values: np.ndarray, span: float | None = None) -> float:
-        """How far the mean of a value for each row may be from the population's, either way.
+    def half_width(self, values: np.ndarray, span: float | None = None) -> float:
+        """Of a confidence interval for the population's mean, around the mean of `values` [n].
 
-        It is Student's, widened as Wilson's is for values of this `span` that no row may show.
+        Student's half-width t·√v is 0 where all the rows agree, and too short where a large value
+        is rare. So it is widened in the manner of Wilson's (1927) interval for a share, to
+
+            t·(√(v + u²) + u),  with u = t·span / (2G),
+
+        for G groups and a variance v of the mean. The `span` is how far a value that no row shows
+        may lie from the others. By default it is the largest deviation among the rows.
         """
         if not np.isfinite(values).all():
             return math.inf
-        draws = self.groups.max() + 1
-        span = np.abs(values - values.mean()).max() if span is None else span
-        quantile = scipy.special.stdtrit(draws - 1, 1 - self.level / 2)
-        unseen = quantile * span / (2 * draws)
+        if span is None:
+            span = np.abs(values - values.mean()).max()
+        quantile = scipy.special.stdtrit(self.group_count - 1, 1 - self.level / 2)
+        unseen = quantile * span / (2 * self.group_count)
         variance = variance_of_mean(values, self.groups)
         return float(quantile * (math.sqrt(variance + unseen**2) + unseen))
 
     def risk_interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
-        """Clopper and Pearson's, on Korn and Graubard's (1998) effective number of rows."""
-        if self.by_class:
-            return self.balanced_interval(predicted, robust)
-        ends, groups, costs = [], self.groups.max() + 1, self.target.costs
-        most = 1.0 if costs is None else self.stake.max() or costs.max()
-        for sign, survives in ((-1, robust.hi), (1, robust.lo)):
-            shares = self.losses(predicted, survives) / most
-            share, variance = shares.mean().clip(0, 1), variance_of_mean(shares, self.groups)
-            varies = variance > 1e-20
-            draws = share * (1 - share) / variance * groups / (groups - 1) if varies else groups
-            reach = self._below(share if sign < 0 else 1 - share, draws)
-            ends.append(most * (share + sign * reach))
-        return ConfidenceInterval(*map(float, ends))
+        """For the target's risk: from below what attacks found to above what is certified.
 
-    def _below(self, share: Any, draws: Any) -> Any:
-        """How far below a share its Clopper–Pearson interval starts."""
-        start = scipy.special.betaincinv(draws * share, draws * (1 - share) + 1, self.level / 2)
-        return share - np.nan_to_num(start)
+        The losses are scaled to [0, 1], and their mean gets Clopper and Pearson's interval.
+        """
+        if self.target.balances_classes:
+            return self.balanced_interval(predicted, robust)
+        scale = self.stake.max() or self.target.largest_cost
+
+        share, draws = self._as_binomial(self.losses(predicted, robust.hi) / scale)
+        low = share - binomial_margin(share, draws, self.level)
+
+        share, draws = self._as_binomial(self.losses(predicted, robust.lo) / scale)
+        high = share + binomial_margin(1 - share, draws, self.level)
+        return ConfidenceInterval(float(scale * low), float(scale * high))
 
     def balanced_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
-        return float(self._weights @ self._missed(predicted, robust))
+        """The error with every class weighed equally, whatever the target."""
+        return self._balanced.value(predicted, robust)
 
     def balanced_interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
-        """Each class's Clopper–Pearson interval, combined as Zou and Donner (2008) do.
+        return self._balanced.interval(predicted, robust)
 
-        With many small classes that is too short, so it reaches as far as that of all rows as one.
+    def _as_binomial(self, losses: np.ndarray) -> tuple[float, float]:
+        """The mean of `losses` in [0, 1], and how many 0/1 draws would give it the same variance.
+
+        That is Korn and Graubard's (1998) effective sample size. For plain errors it is n.
         """
-        ends, draws, weights = [], self._draws, self._weights
-        for sign, survives in ((-1, robust.hi), (1, robust.lo)):
-            missed = self._missed(predicted, survives)
-            share = missed if sign < 0 else 1 - missed
-            # Classes that share rows or groups err together.
-            binomial = (weights**2 * share * (1 - share) * self._unbiasing / draws).sum()
-            binomial *= 1 + 1 / max(1, self.groups.max())  # as `variance_of_mean` does
-            found = variance_of_mean(self._balanced_losses(predicted, survives), self.groups)
-            scale = (found / binomial if found > binomial > 0 else 1.0) * inflation(self.sizes)
-            total = weights.sum()
-            as_one = self._below(weights @ share / total, total**2 / (weights**2 / draws).sum())
-            reach = max(math.hypot(*weights * self._below(share, draws)), total * as_one)
-            reach *= math.sqrt(scale)
-            ends.append(float(np.clip(weights @ missed + sign * reach, 0, 1)))
-        return ConfidenceInterval(*ends)
+        share = losses.mean().clip(0, 1)
+        variance = variance_of_mean(losses, self.groups)
+        groups = self.group_count
+        if variance > _NO_VARIANCE:
+            return share, share * (1 - share) / variance * groups / (groups - 1)
+        return share, groups
 
     @cached_property
-    def _weights(self) -> np.ndarray:
-        return self.shares.mean(0)
-
-    @cached_property
-    def _draws(self) -> np.ndarray:
-        """Kish's effective number of independent draws of each class; 1 for one that is absent."""
-        squares = np.array([(np.bincount(self.groups, c) ** 2).sum() for c in self.shares.T])
-        return np.divide(self.shares.sum(0) ** 2, squares, np.ones_like(squares), where=squares > 0)
-
-    @cached_property
-    def _unbiasing(self) -> np.ndarray:
-        return self._draws / np.maximum(self._draws - 1, 1)
-
-    def _missed(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
-        """The error on each class."""
-        recalled = (self.target.taken(self.shares, predicted).T * robust).mean(1)
-        return (1 - recalled / np.where(self._weights > 0, self._weights, 1)).clip(0, 1)
-
-    def _balanced_losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
-        missed, factor = self._missed(predicted, robust), np.sqrt(self._unbiasing)
-        earned = self.target.taken(self.shares, predicted) @ factor * robust
-        return self.shares @ ((1 - missed) * factor) - earned + self._weights @ missed
-
-
-def variance_of_mean(values: np.ndarray, groups: np.ndarray) -> float:
-    """Where the groups, numbered from 0, are the independent draws. One group tells nothing."""
-    sums = np.bincount(groups, values - values.mean()) / len(values)
-    return float(sums @ sums) * len(sums) / (len(sums) - 1) if len(sums) > 1 else math.nan
-
-
-def inflation(sizes: Sequence[int]) -> float:
-    """Folds share training rows. This is Nadeau and Bengio's (2003) allowance in the variance."""
-    return 1.0 if len(sizes) < 2 else 1 + len(sizes) / (len(sizes) - 1)
+    def _balanced(self) -> BalancedError:
+        return BalancedError(self.target, self.shares, self.groups, self.fold_sizes, self.level)

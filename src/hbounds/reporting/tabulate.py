@@ -13,22 +13,17 @@ from hbounds.reporting.paper import display, formats, latex
 from hbounds.reporting.prose.findings import Finding, about_sweep, answer, partial_note
 from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.terminal import closing_summary
-from hbounds.reporting.tables import summaries
-from hbounds.reporting.tables.long_tables import long_tables
-from hbounds.reporting.tables.selection import as_methods
-from hbounds.reporting.tables.tightness import calibration_tables
+from hbounds.reporting.tables.catalog import all_tables
+from hbounds.store.migration.stand_ins import jobs_left
 from hbounds.store.plan import Plan
 
 
 def table_files(plan: Plan) -> dict[str, str | bytes]:
     """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
-    unfinished = plan.jobs_left()
-    tables = long_tables(plan) | calibration_tables(plan)
-    cells, bounds = tables["cells"], tables["bounds"]
-    tables["summary"] = summaries.summary(as_methods(cells, cells, plan.config), bounds)
-    for build in (summaries.theorems, summaries.comparison):
-        tables[build.__name__] = build(cells, bounds)
-    note, shown = partial_note(tables["cells"], unfinished), renamed(tables, plan.config)
+    unfinished = jobs_left(plan)
+    tables = all_tables(plan)
+    note = partial_note(tables["cells"], unfinished)
+    shown = renamed(tables, plan.config)
     readable = {name: table.frame for name, table in display.for_reading(shown).items()}
 
     files: dict[str, str | bytes] = {"PARTIAL.txt": note + "\n"} if note else {}
@@ -52,7 +47,8 @@ def table_files(plan: Plan) -> dict[str, str | bytes]:
 
 def write_tables(plan: Plan) -> bool:
     """Whether they are whole."""
-    _replace(plan.root / "tables", files := table_files(plan))
+    files = table_files(plan)
+    _replace(plan.root / "tables", files)
     packages = ("torch", "numpy", "scipy", "scikit-learn", "pandas", "snakemake", "mlflow")
     versions = {"python": platform.python_version(), "hbounds": __version__}
     for name in packages:

@@ -25,7 +25,7 @@ from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.wording import pieces
 from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.selection import as_methods
-from hbounds.reporting.tables.summaries import largest_samples
+from hbounds.reporting.tables.summary import largest_samples
 from hbounds.store.plan import Plan
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.general import Function

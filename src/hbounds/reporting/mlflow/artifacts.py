@@ -33,26 +33,19 @@ class Artifacts:
 
     def replace(self, files: Files) -> None:
         """Make these the files that hbounds has given to the run."""
-        wanted = dict(_each_file(files))
-        self.adopt(wanted)
+        wanted = dict(each_file(files))
         ours = self._unchanged()
         for name in ours - wanted.keys():
             self._delete(name)
         free = [name for name in wanted if name in ours or not (self.folder / name).exists()]
         self._record(dict.fromkeys(free, _BEING_WRITTEN))
         for name in free:
-            _write(self.folder / name, wanted[name])
-        self._record({name: sha256(self.folder / name) for name in free})
+            write_file(self.folder / name, wanted[name])
+        self.claim(free)
 
-    def adopt(self, names: Iterable[str]) -> None:
-        """Of a run from an earlier release, which kept no manifest and made hard links."""
-        if self._manifest.exists() or not self.folder.exists():
-            return
-        present = [name for name in names if (self.folder / name).is_file()]
-        for path in self.folder.rglob("*"):
-            if path.is_file() and path.stat().st_nlink > 1:
-                _write(path, path)
-        self._record({name: sha256(self.folder / name) for name in present})
+    def claim(self, names: Iterable[str]) -> None:
+        """Record that these files, as they are, are the ones that hbounds wrote."""
+        self._record({name: sha256(self.folder / name) for name in names})
 
     def delete(self) -> None:
         """The files that hbounds gave to the run."""
@@ -60,18 +53,18 @@ class Artifacts:
             self._delete(name)
 
     @property
-    def _manifest(self) -> Path:
+    def manifest(self) -> Path:
         """It lies beside the artifacts, where MLflow does not list it."""
         return self.folder.with_name("hbounds-files.json")
 
     def _record(self, checksums: dict[str, str]) -> None:
-        _write(self._manifest, json.dumps(checksums))
+        write_file(self.manifest, json.dumps(checksums))
 
     def _unchanged(self) -> set[str]:
         """The files that are as hbounds wrote them."""
-        if not self._manifest.exists():
+        if not self.manifest.exists():
             return set()
-        with stored_json(self._manifest, "delete it") as checksums:
+        with stored_json(self.manifest, "delete it") as checksums:
             present = {n: c for n, c in checksums.items() if (self.folder / n).is_file()}
         return {n for n, c in present.items() if c in (_BEING_WRITTEN, sha256(self.folder / n))}
 
@@ -81,15 +74,15 @@ class Artifacts:
             (self.folder / name).parent.rmdir()
 
 
-def _each_file(files: Files) -> Iterator[tuple[str, Path | str]]:
+def each_file(files: Files) -> Iterator[tuple[str, Path | str]]:
     for name, content in files.items():
         if isinstance(content, Path) and content.is_dir():
-            yield from _each_file({f"{name}/{child.name}": child for child in content.iterdir()})
+            yield from each_file({f"{name}/{child.name}": child for child in content.iterdir()})
         else:
             yield name, content
 
 
-def _write(path: Path, content: Path | str) -> None:
+def write_file(path: Path, content: Path | str) -> None:
     with atomic(path, durable=False) as target:
         if isinstance(content, str):
             target.write(content.encode())

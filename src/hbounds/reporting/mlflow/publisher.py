@@ -12,13 +12,14 @@ from typing import Any
 from hbounds.core.files import write_text
 from hbounds.reporting.mlflow.artifacts import Artifacts
 from hbounds.reporting.mlflow.database import artifact_location, connect
+from hbounds.reporting.mlflow.migration import MODEL_FILES, adopt_files
 from hbounds.reporting.mlflow.runs import VIEW, Run, cell_runs
 from hbounds.reporting.mlflow.updating import Updater
 from hbounds.reporting.results import load_results
 from hbounds.reporting.tables.long_tables import long_tables
 from hbounds.reporting.views import is_whole
-from hbounds.store.exports import FILES
 from hbounds.store.locks import locked
+from hbounds.store.migration.stand_ins import jobs_left
 from hbounds.store.plan import Plan
 from hbounds.store.tracking import Tracking
 
@@ -26,7 +27,6 @@ log = logging.getLogger("hbounds")
 
 _KEY, _PROJECT, _REPORT = "hbounds.key", "hbounds.project", "report"
 _REPORT_FILES = ("tables", "figures", "report.html", "paper.zip")
-_MODEL_FILES = [f"model/{name}" for name in FILES]
 _ACTIVE, _DELETED = 1, 2  # MLflow's `ViewType`
 VIEW_KEY = "hbounds"
 
@@ -45,7 +45,7 @@ def publish_cells(plan: Plan) -> bool:
         runs = list(cell_runs(plan, tables, whole=True))
         experiment.sync(runs, named={_REPORT, *plan.config.cells})
 
-    finished = not plan.jobs_left()
+    finished = not jobs_left(plan)
     return _publish(plan, work) and finished
 
 
@@ -56,7 +56,7 @@ def publish_report(plan: Plan) -> bool:
         experiment.sync([Run(_REPORT, "report: tables and figures", files=files)])
         experiment.purge({_REPORT})
 
-    finished = not plan.jobs_left()
+    finished = not jobs_left(plan)
     return _publish(plan, work) and finished
 
 
@@ -106,7 +106,7 @@ class _Experiment:
         left = {run.key: run for run in wanted}
         for old in updater.writing(self.runs(key=key) if new else stored):
             if old.data.tags[_KEY] != _REPORT and (artifacts := Artifacts.of(old)):
-                artifacts.adopt(_MODEL_FILES)
+                adopt_files(artifacts, MODEL_FILES)
             own = left.pop(old.data.tags[_KEY], None)
             if named and old.data.tags[_KEY] not in named:
                 updater.mark_stale(old)
@@ -119,7 +119,7 @@ class _Experiment:
         for run in self.runs(_DELETED):
             artifacts = Artifacts.of(run)
             if artifacts and run.data.tags[_KEY] in keys and not self.is_registered(run):
-                artifacts.adopt(_MODEL_FILES)
+                adopt_files(artifacts, MODEL_FILES)
                 artifacts.delete()
 
     def is_registered(self, run: Any) -> bool:

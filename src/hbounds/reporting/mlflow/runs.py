@@ -1,4 +1,4 @@
-"""What MLflow shows of a cell."""
+"""What MLflow shows of a cell: the columns of `cells.csv` and `bounds.csv` that declare a role."""
 
 import math
 from collections import defaultdict
@@ -8,28 +8,22 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.analysis.verdicts import JUDGED
+from hbounds.evaluation.results import CERTIFIED
+from hbounds.reporting.columns import InMlflow, Row
 from hbounds.reporting.mlflow.artifacts import Files
 from hbounds.reporting.prose.wording import result_name
-from hbounds.reporting.tables.rows import ENDS, ESTIMATES, HANDOVER, POPULATION
-from hbounds.reporting.tables.summaries import JUDGED
+from hbounds.reporting.tables.bounds import BOUNDS
+from hbounds.reporting.tables.cells import CELLS
 from hbounds.store.exports import MODEL, preprocessing_of, text_files
 from hbounds.store.plan import Plan
+from hbounds.targets.catalog import TARGETS
 from hbounds.theory.bounds import OWN_BOUNDS, SET_BOUND
 
 Metrics = list[tuple[str, float, int]]
 
-_PARAMETERS = [
-    *("dataset", "hypothesis", "loss", "family", "auxiliary", "norm", "gamma", "seed"),
-    *("train_size", "kind", "hidden", "W", "B", "Lambda", "shared", "steps", "lr"),
-    *("target", "objective", "weighted", "fold", "weight_decay"),
-]
-# γ is a metric too, since MLflow compares a parameter only as text.
-_METRICS = [
-    *("gamma", "clean_error", "balanced_error", "training_risk", "validation_risk", *HANDOVER),
-    *(end for end in ENDS if "_risk_" in end or "_regret_" in end),
-]
-_TAGS = ["cell_id", "status", "reason", "device", "versions", "data_hash", "error_basis"]
-_UNCHOSEN = {"selected": "", "chosen": ""}
+_LONGEST_NAME = 220
+_LONGEST_TEXT = 500
 _SHOWN = {  # the columns that the runs table opens with, and their widths
     "tags.`verdict`": 80,
     "metrics.`clean_error`": 100,
@@ -65,54 +59,100 @@ class Run:
 
 def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> Iterator[Run]:
     """Unless the tables are of the `whole` sweep, R* is not known well enough to compare."""
-    curves, verdicts = defaultdict[str, Metrics](list), defaultdict(list)
-    for point in tables["curves"].to_dict("records"):
-        cell_id, step = point.pop("cell_id"), int(point.pop("step"))
-        curves[cell_id] += [m for m in _metrics(point, step) if not math.isnan(m[1])]
-    for row in tables["bounds"].itertuples():
-        verdicts[row.cell_id].append(row)
-    cells, exports = tables["cells"], dict[Any, dict[str, str]]()
+    curves = _training_curves(tables["curves"])
+    verdicts = defaultdict(list)
+    for verdict in tables["bounds"].itertuples():
+        verdicts[verdict.cell_id].append(verdict)
+    exports: dict[Any, dict[str, str]] = {}
+
+    cells = tables["cells"]
     for cell in cells[cells.status.isin(["ok", "diverged", "skipped"])].to_dict("records"):
         key = cell["cell_id"]
-        rows = [row for row in verdicts[key] if row.theorem != SET_BOUND]
-        # The headline is the first result with a verdict, and refuted forms come last.
-        main = min(rows, key=lambda row: (row.verdict not in JUDGED, row.standing == "refuted"))
-        values = {name: cell[name] for name in _METRICS} | {"tightness": main.tightness}
-        values["finite_sample_bound"] = main.finite_sample_bound
-        values |= {f"robust_error_{end}": cell[f"target_risk_{end}"] for end in ("lo", "hi")}
-        end = "hi" if cell["error_basis"] == "certified" else "lo"
-        values["robust_error"] = cell[f"target_risk_{end}"]
-        compared = {name: cell[name] for name in POPULATION + ESTIMATES}
-        compared |= {"bound_estimate": main.bound_estimate}
-        compared |= {f"{name}_bound_estimate": None for name in OWN_BOUNDS.values()}
-        for row in (row for row in verdicts[key] if row.theorem in OWN_BOUNDS):
-            compared[f"{OWN_BOUNDS[row.theorem]}_bound_estimate"] = row.bound_estimate
-        listed = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in verdicts[key])
-        tags = {"verdict": main.verdict, "theorem": main.theorem, "verdicts": listed}
-        tags |= _texts(cell, _TAGS) | _texts(main._asdict(), ["basis", "tightness_basis"])
-        tags |= _texts(cell, ["selected", "chosen"]) if whole and plan.config.select else _UNCHOSEN
-        metrics = _metrics(values | compared if whole else values) + curves[key]
-        files: dict[str, Any] = {}
-        if cell["status"] == "ok":
-            own, files[MODEL] = plan.config.cells[key], plan.store.model(key).path
-            if (shared := (own.data_id, own.target)) not in exports:
-                data = plan.store.data(own.data_id).values()
-                exports[shared] = text_files(preprocessing_of(own, data))
-            files |= {} if own.set.tabular else exports[shared]
-        parameters = {name: text for name, text in _texts(cell, _PARAMETERS).items() if text}
-        files = {f"model/{name}": file for name, file in files.items()}
-        yield Run(key, _name(cell), parameters, tags, metrics, files)
+        parameters = _texts(_in_role(cell, verdicts[key], InMlflow.PARAMETER))
+        yield Run(
+            key=key,
+            name=_name(cell),
+            parameters={name: text for name, text in parameters.items() if text},
+            tags=_tags(cell, verdicts[key], with_selection=whole and bool(plan.config.select)),
+            metrics=_metrics(_numbers(cell, verdicts[key], whole)) + curves[key],
+            files=_model_files(plan, key, exports) if cell["status"] == "ok" else {},
+        )
 
 
-def _name(cell: dict[str, Any]) -> str:
-    name = "{loss} {dataset} {hypothesis_label}".format(**cell)
-    name += "" if pd.isna(cell["train_size"]) else f" m={cell['train_size']:.0f}"
-    name += " ℓ{norm:g} γ={gamma:g} seed {seed}".format(**cell).replace("ℓinf", "ℓ∞")
-    name += "" if cell["objective"] == "pgd" else f" {cell['objective']}"
-    name += f" {cell['training']}" if cell["training"] else ""
-    name += "" if pd.isna(cell["fold"]) else f" fold {cell['fold']}"
-    name += "" if cell["target"] in ("zero_one", "top_k") or cell["weighted"] else " unweighted"
-    return name[:220]
+def _in_role(cell: Row, verdicts: list[Any], role: InMlflow) -> Row:
+    """The columns that have this role, of the cell and of its main verdict.
+
+    That is its first result with a verdict. Refuted forms come last.
+    """
+    candidates = [verdict for verdict in verdicts if verdict.theorem != SET_BOUND]
+    main = min(candidates, key=lambda row: (row.verdict not in JUDGED, row.standing == "refuted"))
+    of_cell = {name: cell[name] for name in CELLS.in_mlflow(role)}
+    return of_cell | {name: getattr(main, name) for name in BOUNDS.in_mlflow(role)}
+
+
+def _tags(cell: Row, verdicts: list[Any], with_selection: bool) -> dict[str, str]:
+    tags = _texts(_in_role(cell, verdicts, InMlflow.TAG))
+    tags["verdicts"] = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in verdicts)
+    selection = _texts(_in_role(cell, verdicts, InMlflow.SELECTION_TAG))
+    return tags | (selection if with_selection else dict.fromkeys(selection, ""))
+
+
+def _numbers(cell: Row, verdicts: list[Any], whole: bool) -> Row:
+    numbers = _in_role(cell, verdicts, InMlflow.METRIC)
+    # The target's risk once more, under the name that the field looks for.
+    attacked = cell["target_risk_lo"]
+    certified = cell["target_risk_hi"]
+    numbers["robust_error_lo"] = attacked
+    numbers["robust_error_hi"] = certified
+    numbers["robust_error"] = certified if cell["error_basis"] == CERTIFIED else attacked
+    if whole:
+        numbers |= _in_role(cell, verdicts, InMlflow.FINAL_METRIC)
+        estimates = {verdict.theorem: verdict.bound_estimate for verdict in verdicts}
+        for source, kind in OWN_BOUNDS.items():
+            numbers[f"{kind}_bound_estimate"] = estimates.get(source)
+    return numbers
+
+
+def _training_curves(curves: pd.DataFrame) -> dict[str, Metrics]:
+    """By the cell's id."""
+    by_cell: dict[str, Metrics] = defaultdict(list)
+    for point in curves.to_dict("records"):
+        cell_id = point.pop("cell_id")
+        step = int(point.pop("step"))
+        by_cell[cell_id] += [
+            metric for metric in _metrics(point, step) if not math.isnan(metric[1])
+        ]
+    return by_cell
+
+
+def _model_files(plan: Plan, cell_id: str, exports: dict[Any, dict[str, str]]) -> Files:
+    """`exports` keeps the files that the cells of one dataset and target share."""
+    cell = plan.config.cells[cell_id]
+    shared = (cell.data_id, cell.target)
+    if shared not in exports:
+        data = plan.store.data(cell.data_id).values()
+        exports[shared] = text_files(preprocessing_of(cell, data))
+    files: dict[str, Any] = {MODEL: plan.store.model(cell_id).path}
+    if not cell.set.tabular:
+        files |= exports[shared]
+    return {f"model/{name}": file for name, file in files.items()}
+
+
+def _name(cell: Row) -> str:
+    words = [cell["loss"], cell["dataset"], cell["hypothesis_label"]]
+    if pd.notna(cell["train_size"]):
+        words.append(f"m={cell['train_size']:.0f}")
+    norm = "∞" if math.isinf(cell["norm"]) else f"{cell['norm']:g}"
+    words.append(f"ℓ{norm} γ={cell['gamma']:g} seed {cell['seed']}")
+    if cell["objective"] != "pgd":
+        words.append(cell["objective"])
+    if cell["training"]:
+        words.append(cell["training"])
+    if pd.notna(cell["fold"]):
+        words.append(f"fold {cell['fold']}")
+    if TARGETS[cell["target"]].weighs and not cell["weighted"]:
+        words.append("unweighted")
+    return " ".join(words)[:_LONGEST_NAME]
 
 
 def _metrics(values: dict[str, Any], step: int = 0) -> Metrics:
@@ -121,5 +161,8 @@ def _metrics(values: dict[str, Any], step: int = 0) -> Metrics:
     return [(name, float(values[name]) if name in known else math.nan, step) for name in values]
 
 
-def _texts(cell: dict[str, Any], names: list[str]) -> dict[str, str]:
-    return {name: str(cell[name])[:500] if pd.notna(cell[name]) else "" for name in names}
+def _texts(values: Row) -> dict[str, str]:
+    return {
+        name: str(value)[:_LONGEST_TEXT] if pd.notna(value) else ""
+        for name, value in values.items()
+    }

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hbounds.core.files import digest
-from hbounds.reporting.mlflow.artifacts import Artifacts
+from hbounds.reporting.mlflow.artifacts import Artifacts, each_file
 from hbounds.reporting.mlflow.local import RUN_NAME, LocalWriter, milliseconds, transaction
+from hbounds.reporting.mlflow.migration import adopt_files, presumed_tags
 from hbounds.reporting.mlflow.runs import CURRENT, Run
 
 T = TypeVar("T")
-_NAME, _FILES = "hbounds.name", "hbounds.core.files"
+_NAME, _FILES = "hbounds.name", "hbounds.files"
 _WRITTEN = "hbounds.tags"  # a digest of each tag's value, as hbounds last wrote it
 _STALE = "(not in the config) "
 _AT_ONCE = 200  # runs in a transaction, for which a reader may have to wait
@@ -82,6 +83,7 @@ class Updater:
 
     def _store_files(self, old: Any, run: Run) -> None:
         if artifacts := Artifacts.of(old):
+            adopt_files(artifacts, dict(each_file(run.files)))
             artifacts.replace(run.files)
             return
         for name, content in run.files.items():
@@ -95,22 +97,12 @@ class Updater:
 def _sparing_the_users(old: Any, wanted: dict[str, str]) -> dict[str, str]:
     """The `wanted` tags, except where the run's value is not the one that hbounds last wrote."""
     had = old.data.tags
-    written = json.loads(had[_WRITTEN]) if _WRITTEN in had else _presumed(old, wanted)
+    written = json.loads(had[_WRITTEN]) if _WRITTEN in had else presumed_tags(old, wanted)
     changed = {name for name in had.keys() & wanted.keys() if had[name] != wanted[name]}
     users = {name for name in changed if digest(had[name]) != written.get(name)}
     free = {name: text for name, text in wanted.items() if name not in users}
     written |= {name: digest(text) for name, text in free.items() if text}
     return free | {_WRITTEN: json.dumps(written, sort_keys=True)}
-
-
-def _presumed(old: Any, wanted: dict[str, str]) -> dict[str, str]:
-    """Earlier releases kept no record. Only a tag that many runs lack can be the user's."""
-    had, users = old.data.tags, set()
-    if had.get("selected") not in ("True", "False"):
-        users |= {"selected", "chosen"}
-    if old.data.params.get("kind") != "module":  # an upgrade changes only a network's reason
-        users.add("reason")
-    return {name: digest(had[name]) for name in (had.keys() & wanted.keys()) - users}
 
 
 def _named(old: Any, name: str) -> dict[str, str]:

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.analysis.verdicts import JUDGED
 from hbounds.reporting.paper import display
-from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, Column, Readable
+from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, DisplayColumn, Readable
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
-from hbounds.reporting.tables.summaries import JUDGED
+from hbounds.reporting.tables.cells import CELLS
 from hbounds.theory.bounds import DISTRIBUTION_BOUND, OWN_BOUNDS, SET_BOUND
 
 MOST_MODELS = 8000  # on the page, which they keep under 10 MB
@@ -61,14 +62,14 @@ def _own(source: str, row: Any) -> str:
 _ERROR, _SURROGATE_ERROR, *_GAPS = display.split_columns()
 COLUMNS = [
     *KEY,
-    Column("Seed", "Of the initial weights, the batches and the attacks.", lambda row: row.seed),
-    Column("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
+    DisplayColumn.of(CELLS, "seed"),
+    DisplayColumn("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
     *display.POPULATION,
     _ERROR,
-    Column("Theorem's bound", BOUND, lambda row: estimated(_theorem(row), "bound")),
-    Column("Distribution bound", OWN_BOUND, partial(_own, DISTRIBUTION_BOUND)),
+    DisplayColumn("Theorem's bound", BOUND, lambda row: estimated(_theorem(row), "bound")),
+    DisplayColumn("Distribution bound", OWN_BOUND, partial(_own, DISTRIBUTION_BOUND)),
     *(_GAPS[0], _SURROGATE_ERROR, _GAPS[1]),
-    Column("Theorem", "The sharpest that applies.", _theorem_name),
+    DisplayColumn("Theorem", "The sharpest that applies.", _theorem_name),
 ]
 
 
@@ -89,15 +90,19 @@ def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
 
 
 def central_table(rows: list[Any]) -> Readable:
-    fold = Column("Fold", "The one that it was judged on, from 0.", lambda row: row.fold)
+    fold = DisplayColumn.of(CELLS, "fold")
     folds = [fold] if any(pd.notna(row.fold) for row in rows) else []
-    own = Column("Conjectured bound", "Your own.", lambda row: estimated(_conjecture(row), "bound"))
-    of_set = Column(SET_BOUND, display.SET_BOUND_MEANING, partial(_own, SET_BOUND))
+    own = DisplayColumn(
+        "Conjectured bound", "Your own.", lambda row: estimated(_conjecture(row), "bound")
+    )
+    of_set = DisplayColumn(SET_BOUND, display.SET_BOUND_MEANING, partial(_own, SET_BOUND))
     more = [column for column in (of_set, own) if any(map(column.text, rows))]
     if any(pd.notna(row.validation_risk) for row in rows):
-        meaning = "The target's risk on held-out training rows; ✓ marks the selected candidate."
-        more.append(Column("Validation risk", meaning, _validation))
-    return Readable.of(rows, [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:]])
+        note = "✓ marks the selected candidate."
+        more.append(DisplayColumn.of(CELLS, "validation_risk", _validation, note))
+    declared = [DisplayColumn.of(CELLS, column.name) for column in CELLS.columns if column.on_page]
+    columns = [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:], *declared]
+    return Readable.of(rows, columns)
 
 
 def _validation(row: Any) -> str:

@@ -1,7 +1,7 @@
 """The tables for reading and for a paper: short headings, each with its meaning, and text cells."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from types import SimpleNamespace
@@ -9,7 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.analysis.ranking import FEW_SEEDS, ONE_SEED
+from hbounds.analysis.verdicts import JUDGED
 from hbounds.core.settings import short
+from hbounds.reporting.columns import NUMBER, TableSpec, names
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import (
     estimated,
@@ -19,10 +22,12 @@ from hbounds.reporting.prose.wording import (
     result_name,
     target_risk,
 )
-from hbounds.reporting.tables.entrant import ACCURACIES
-from hbounds.reporting.tables.ranking import FEW_SEEDS, ONE_SEED
-from hbounds.reporting.tables.rows import SETUP
-from hbounds.reporting.tables.summaries import BLAMED, JUDGED
+from hbounds.reporting.tables.bounds import BOUNDS
+from hbounds.reporting.tables.calibration import TIGHTNESS
+from hbounds.reporting.tables.cells import CELLS
+from hbounds.reporting.tables.key import SETUP
+from hbounds.reporting.tables.ranking import RANKING
+from hbounds.reporting.tables.theorems import CAUSE_GROUPS, THEOREMS
 from hbounds.theory.bounds import DISTRIBUTION_BOUND, SET_BOUND
 
 FAMILY_TABLES = {"max": "table1_max", "sum": "table2_sum", "constrained": "table3_constrained"}
@@ -52,20 +57,36 @@ TITLES = {
 
 
 @dataclass(frozen=True)
-class Column:
+class DisplayColumn:
+    """A column as a reader sees it, which may show several of a table's in one text."""
+
     heading: str
     meaning: str
     text: Callable[[Any], object]  # of a row
     in_paper: bool = True
 
+    @classmethod
+    def of(
+        cls,
+        table: TableSpec,
+        name: str,
+        text: Callable[[Any], object] | None = None,
+        note: str = "",
+    ) -> "DisplayColumn":
+        """With the heading and meaning that the table declares, and a `note` on how it is shown."""
+        column = table.column(name)
+        meaning = f"{column.meaning} {note}".strip().replace("`", "")
+        plain = _number(name) if column.type is NUMBER else attrgetter(name)
+        return cls(column.heading or name, meaning, text or plain)
+
 
 @dataclass(frozen=True)
 class Readable:
-    columns: list[Column]
+    columns: list[DisplayColumn]
     frame: pd.DataFrame
 
     @classmethod
-    def of(cls, rows: Any, columns: list[Column]) -> "Readable":
+    def of(cls, rows: Any, columns: list[DisplayColumn]) -> "Readable":
         rows = list(rows)
         if any(getattr(row, "chosen", "") for row in rows) and LOSS in columns:
             place = columns.index(LOSS) + 1
@@ -82,58 +103,30 @@ def _number(name: str, digits: int = 3) -> Callable[[Any], str]:
     return lambda row: number(getattr(row, name), digits)
 
 
-LOSS = Column("Loss", "The surrogate that the model was trained on.", attrgetter("loss"))
-CHOSEN = Column("Chosen", "The values with the least validation risk.", attrgetter("chosen"))
+LOSS = DisplayColumn.of(CELLS, "loss")
+CHOSEN = DisplayColumn.of(CELLS, "chosen")
 KEY = [
-    Column("Dataset", "With any training size n, and any other target.", wording.dataset_name),
-    Column(
-        "Set",
-        "The hypothesis set H: the models that training chooses from.",
-        attrgetter("hypothesis_label"),
+    DisplayColumn(
+        "Dataset", "With any training size n, and any other target.", wording.dataset_name
     ),
-    Column("γ", "The adversary's radius; ℓ∞ unless another norm is named.", wording.threat),
+    DisplayColumn.of(CELLS, "hypothesis_label"),
+    DisplayColumn("γ", "The adversary's radius; ℓ∞ unless another norm is named.", wording.threat),
     LOSS,
 ]
-_MEANINGS = {
-    "target_estimation_error": (
-        "Target est. error",
-        "The model's error on the evaluation points, less the least in H.",
-    ),
-    "surrogate_estimation_error": (
-        "Surrogate est. error",
-        "The model's surrogate risk on the evaluation points, less the least in H.",
-    ),
-    "target_gap": (
-        "Target gap",
-        "The minimizability gap: the least error in H, less what choosing the best member anew at "
-        "each point would give.",
-    ),
-    "surrogate_gap": (
-        "Surrogate gap",
-        "The least surrogate risk in H, less what the best member at each point would give.",
-    ),
-}
-_IN_POPULATION = "With its confidence interval. Where a fit interpolates, there is no estimate."
+_SPLIT = ["target_estimation_error", "surrogate_estimation_error", "target_gap", "surrogate_gap"]
+
+
+def _of_population(quantity: str) -> DisplayColumn:
+    text = partial(wording.of_population, name=quantity)
+    return DisplayColumn.of(CELLS, f"population_{quantity}_estimate", text)
+
+
 POPULATION = [
-    Column(
-        f"Population {side} est. error",
-        f"The model's {risk} on new data, less the least in H. {_IN_POPULATION}",
-        partial(wording.of_population, name=f"{side}_estimation_error"),
-    )
-    for side, risk in (("target", "error"), ("surrogate", "surrogate risk"))
+    _of_population("target_estimation_error"),
+    _of_population("surrogate_estimation_error"),
 ]
-POPULATION_RISKS = [
-    Column(
-        f"Population {side} risk",
-        "On new data, with its confidence interval.",
-        partial(wording.of_population, name=f"{side}_risk"),
-    )
-    for side in ("target", "surrogate")
-]
-BOUND = (
-    "What the result allows the target's estimation error to be: Γ(surrogate est. error + "
-    "surrogate gap) − target gap."
-)
+POPULATION_RISKS = [_of_population("target_risk"), _of_population("surrogate_risk")]
+BOUND = BOUNDS.column("bound_lo").meaning
 OWN_BOUND = (
     "What the sharpest Γ for these evaluation points allows the target's estimation error to be. "
     "Every loss has one."
@@ -146,29 +139,30 @@ VERDICT = (
     "It holds, is violated, or is undecided where the intervals overlap. A vacuous bound allows "
     "the worst possible error."
 )
-_RESULT = Column(
+_RESULT = DisplayColumn(
     "Result",
     "A theorem by its number in the paper. A printed form is false from 3 classes on, a repaired "
     "one corrects it, and a derived one is proved in the manual.",
     result_name,
 )
-_TRANSFORM = Column(
-    "Γ(r)",
-    "The most target regret at a surrogate regret of r. psi_inverse is the inverse of the result's "
-    "Ψ, the least surrogate regret at each target regret, where that has no closed form.",
-    attrgetter("transform"),
-)
+_TRANSFORM = DisplayColumn.of(BOUNDS, "transform")
 
 
-def split_columns(ends: bool = True) -> list[Column]:
-    return [Column(*texts, partial(estimated, name=n, ends=ends)) for n, texts in _MEANINGS.items()]
+def split_columns(ends: bool = True) -> list[DisplayColumn]:
+    """Both estimation errors and both gaps, each as its estimate with its interval."""
+    return [
+        DisplayColumn.of(CELLS, f"{name}_lo", partial(estimated, name=name, ends=ends))
+        for name in _SPLIT
+    ]
 
 
 def _beside(summary: pd.DataFrame) -> Iterator[Any]:
     """A row for each other result of a setup and loss, or one if none, with its `own` bound."""
     groups: dict[Any, list[Any]] = {}
     for row in summary.itertuples():
-        groups.setdefault(tuple(str(getattr(row, key)) for key in (*SETUP, "loss")), []).append(row)
+        groups.setdefault(
+            tuple(str(getattr(row, key)) for key in (*names(SETUP), "loss")), []
+        ).append(row)
     for rows in groups.values():
         own = next((row for row in rows if row.theorem == DISTRIBUTION_BOUND), None)
         of_set = next((row for row in rows if row.theorem == SET_BOUND), None)
@@ -193,19 +187,20 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         own = getattr(row, name)
         return f"{estimated(own, 'bound', ends)}: {wording.verdict_text(own)}" if own else ""
 
-    share = "The target regret over what the result allows; 1 is equality."
     columns = [
         *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, *split_columns(ends)),
-        Column("Bound", BOUND, bound),
-        Column("Tightness", share, tightness, in_paper=False),
-        Column("Verdict", VERDICT, lambda row: wording.verdict_text(row) if is_judged(row) else ""),
-        Column(
+        DisplayColumn.of(BOUNDS, "bound_lo", bound),
+        replace(DisplayColumn.of(BOUNDS, "tightness", tightness), in_paper=False),
+        DisplayColumn(
+            "Verdict", VERDICT, lambda row: wording.verdict_text(row) if is_judged(row) else ""
+        ),
+        DisplayColumn(
             "Distribution bound", f"{OWN_BOUND} With its verdict.", partial(with_verdict, "own")
         ),
     ]
     if (summary.theorem == SET_BOUND).any():
         meaning = f"{SET_BOUND_MEANING} With its verdict."
-        columns.append(Column("Set bound", meaning, partial(with_verdict, "of_set")))
+        columns.append(DisplayColumn("Set bound", meaning, partial(with_verdict, "of_set")))
     return Readable.of(_beside(summary), columns)
 
 
@@ -217,43 +212,31 @@ def _theorems(theorems: pd.DataFrame, with_causes: bool) -> Readable:
         return row.losses if (more := row.losses.count(", ")) < 2 else f"{more + 1} losses"
 
     def standing(row: Any) -> str:
-        guessed = row.standing != "estimated" and row.estimated > 0
-        return f"{row.standing} (estimate)" if guessed else row.standing
+        any_estimated = pd.notna(row.estimated) and row.estimated > 0
+        if any_estimated and row.standing != "estimated":
+            return f"{row.standing} (estimate)"
+        return row.standing
+
+    def tightness(row: Any) -> str:
+        return marked(number(row.max_tightness, 2), row.max_tightness_basis)
 
     def vacuous(row: Any) -> str:
-        counts = {c: getattr(row, f"vacuous_by_{c}") for c in BLAMED}
-        causes = ", ".join(
-            f"{cause} {n:.0f}" for cause, n in counts.items() if n > 0 and with_causes
-        )
-        return (
-            ""
-            if pd.isna(row.vacuous_share)
-            else f"{row.vacuous_share:.0%} ({causes})".removesuffix(" ()")
-        )
+        if pd.isna(row.vacuous_share):
+            return ""
+        share = f"{row.vacuous_share:.0%}"
+        counts = {cause: getattr(row, f"vacuous_by_{cause}") for cause in CAUSE_GROUPS}
+        causes = ", ".join(f"{cause} {count}" for cause, count in counts.items() if count)
+        return f"{share} ({causes})" if causes and with_causes else share
 
     columns = [
-        Column("Result", _RESULT.meaning, result),
-        Column("Standing", "What is known of it. A negative result: no bound exists.", standing),
-        Column("Losses", "Those that it speaks of.", losses),
-        Column(
-            "Cells",
-            "Those that meet its conditions. A cell is one trained model.",
-            attrgetter("cells"),
-        ),
-        Column("Holds", "Those on which it holds.", attrgetter("holds")),
-        Column("Violated", "Those on which it fails.", attrgetter("violated")),
-        Column("Undecided", "Those whose intervals leave it open.", attrgetter("undecided")),
-        Column(
-            "Top tightness",
-            "The most target regret over what it allows; above 1 it fails. ≈ marks an estimate.",
-            lambda r: marked(number(r.max_tightness, 2), r.max_tightness_basis),
-        ),
-        Column(
-            "Floor shown",
-            "The most target regret with no surrogate regret.",
-            _number("floor_shown"),
-        ),
-        Column("Vacuous", "How often it allows the worst error, and the causes.", vacuous),
+        DisplayColumn("Result", _RESULT.meaning, result),
+        DisplayColumn.of(THEOREMS, "standing", standing),
+        DisplayColumn.of(THEOREMS, "losses", losses),
+        DisplayColumn.of(THEOREMS, "cells"),
+        *[DisplayColumn.of(THEOREMS, verdict) for verdict in JUDGED],
+        DisplayColumn.of(THEOREMS, "max_tightness", tightness, "≈ marks an estimate."),
+        DisplayColumn.of(THEOREMS, "floor_shown"),
+        DisplayColumn.of(THEOREMS, "vacuous_share", vacuous, "The causes are in brackets."),
     ]
     return Readable.of(theorems.itertuples(), columns)
 
@@ -273,26 +256,26 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
 
     columns = [
         *KEY,
-        Column("Standing", "Worse only by a paired test against the leader.", standing),
-        Column("Error at γ", "The target's risk; ± is that of what attacks found.", error),
-        Column(
-            "Test s.e.",
-            "Its standard error as an estimate of the population's.",
+        DisplayColumn.of(RANKING, "standing", standing),
+        DisplayColumn("Error at γ", "The target's risk; ± is that of what attacks found.", error),
+        DisplayColumn.of(
+            RANKING,
+            "standard_error",
             lambda r: marked(target_risk(r, r.standard_error), r.basis),
         ),
-        Column(
+        DisplayColumn(
             "Clean",
             "The top class's error with no adversary, in %.",
             lambda r: percent(r.clean_error),
         ),
-        Column(
+        DisplayColumn(
             "Balanced",
             "In %, with classes weighed equally and a confidence interval.",
             balanced,
         ),
-        Column(
-            "Best constant",
-            "Of one decision for all rows.",
+        DisplayColumn.of(
+            RANKING,
+            "majority_error",
             lambda r: target_risk(r, r.majority_error),
         ),
     ]
@@ -304,19 +287,22 @@ def _accuracies(ranking: pd.DataFrame) -> Readable:
         value, error = (getattr(row, f"{kind}_accuracy{part}") for part in ("", "_standard_error"))
         return percent(value, std=error)
 
-    meanings = "With no adversary.", "What no attack broke.", "What is proved robust."
-    pairs = zip(ACCURACIES, meanings, strict=True)
-    columns = [Column(kind.capitalize(), meaning, partial(text, kind)) for kind, meaning in pairs]
+    columns = [
+        DisplayColumn.of(RANKING, f"{kind}_accuracy", partial(text, kind))
+        for kind in ("clean", "attacked", "certified")
+    ]
     rows = ranking.query("gamma > 0").dropna(subset="clean_accuracy")
     return Readable.of(rows.itertuples(), [*KEY, *columns])
 
 
 def _handed_over(ranking: pd.DataFrame) -> Readable:
     columns = [
-        Column("Mean cost", "The target's risk.", lambda r: target_risk(r, r.error_hi)),
-        Column("Handed over", "To any further action.", lambda r: percent(r.abstention_rate)),
-        Column("Error on the rest", "Where it predicts a class.", lambda r: percent(r.kept_error)),
-        Column("Error on all", "If it handed nothing over.", lambda r: percent(r.clean_error)),
+        DisplayColumn("Mean cost", "The target's risk.", lambda r: target_risk(r, r.error_hi)),
+        DisplayColumn.of(RANKING, "abstention_rate", lambda r: percent(r.abstention_rate)),
+        DisplayColumn.of(RANKING, "kept_error", lambda r: percent(r.kept_error)),
+        DisplayColumn(
+            "Error on all", "If it handed nothing over.", lambda r: percent(r.clean_error)
+        ),
     ]
     return Readable.of(ranking.dropna(subset="abstention_rate").itertuples(), [*KEY, *columns])
 
@@ -324,19 +310,14 @@ def _handed_over(ranking: pd.DataFrame) -> Readable:
 def _tightness(tightness: pd.DataFrame) -> Readable:
     columns = [
         LOSS,
-        Column("Classes", "Their number, c.", attrgetter("classes")),
-        *(_RESULT, _TRANSFORM),
-        Column("Tightness found", "The most t/Γ(r) that a search found.", _number("tightness")),
-        Column(
-            "Search", "Refuted if that is above 1.", lambda r: _text(r.search).replace("_", " ")
-        ),
-        Column(
-            "Exponent (estimate)", "Near 0, r grows as t to this power.", _number("exponent", 1)
-        ),
-        Column("Floor found", "The most target regret t at r = 0.", _number("floor")),
-        Column(
-            "C*", "Where C*, the least risk at one point, comes from.", attrgetter("minimal_risk")
-        ),
+        DisplayColumn.of(TIGHTNESS, "classes"),
+        _RESULT,
+        _TRANSFORM,
+        DisplayColumn.of(TIGHTNESS, "tightness"),
+        DisplayColumn.of(TIGHTNESS, "search", lambda row: _text(row.search).replace("_", " ")),
+        DisplayColumn.of(TIGHTNESS, "exponent", _number("exponent", 1)),
+        DisplayColumn.of(TIGHTNESS, "floor"),
+        DisplayColumn.of(TIGHTNESS, "minimal_risk"),
     ]
     return Readable.of(tightness.itertuples(), columns)
 
@@ -344,13 +325,13 @@ def _tightness(tightness: pd.DataFrame) -> Readable:
 def for_reading(tables: dict[str, pd.DataFrame], ends: bool = True) -> dict[str, Readable]:
     """The tables named in `TITLES` that have rows. Without `ends` they are brief, for a paper."""
     summary = tables["summary"]
-    names = summary.family.map(FAMILY_TABLES).fillna("table4_other")
+    families = summary.family.map(FAMILY_TABLES).fillna("table4_other")
     shown = {
         "theorem_record": _theorems(tables["theorems"], ends),
         "loss_ranking": _ranking(tables["ranking"]),
         "robust_accuracy": _accuracies(tables["ranking"]),
         "handed_over": _handed_over(tables["ranking"]),
         "best_curves": _tightness(tables["tightness"]),
-        **{str(name): _family(rows, ends) for name, rows in summary.groupby(names)},
+        **{str(name): _family(rows, ends) for name, rows in summary.groupby(families)},
     }
     return {name: shown[name] for name in TITLES if name in shown and len(shown[name].frame)}

@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.analysis.ranking import NO_BETTER_THAN_CONSTANT
+from hbounds.analysis.verdicts import JUDGED
 from hbounds.data.remarks import counted
 from hbounds.reporting.prose.wording import CAUSES, dataset_name, result_name, risk_phrase, threat
-from hbounds.reporting.tables.entrant import CONSTANT
-from hbounds.reporting.tables.summaries import JUDGED, largest_samples
+from hbounds.reporting.tables.summary import largest_samples
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 from hbounds.theory.bounds import OWN_BOUNDS
@@ -42,83 +43,123 @@ def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
 
 
 def answer(tables: dict[str, pd.DataFrame]) -> Finding:
-    """Whether any proved bound failed."""
-    bounds = tables["bounds"]
-    rows = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
+    """Whether any proved bound failed. A check is one bound, held against one model."""
     if not (tables["cells"].status == "ok").any():
         return Finding("No cell has a result to judge.", alarming=True)
-    if not len(rows):
+    judged = tables["bounds"][tables["bounds"].verdict.isin(JUDGED)]
+    checks = judged[judged.standing == "proved"]
+    if checks.empty:
         return Finding("No proved bound applies to these cells.")
-    guessed = rows.verdict[rows.basis == "estimate"].value_counts()
-    rows = rows.assign(verdict=rows.verdict.where(rows.basis != "estimate", "undecided"))
-    violated = rows[rows.verdict == "violated"]
-    vacuous = rows.vacuous.astype(bool)
-    open_ones = rows[~vacuous]
-    undecided = open_ones[open_ones.verdict == "undecided"]
-    text = (
-        f"Proved bounds held in {(open_ones.verdict == 'holds').sum():,} of the "
-        f"{counted(len(open_ones), 'check')} that could have failed"
-        if len(open_ones)
-        else "No check of a proved bound could have failed"
-    )
+
+    # A verdict that is only an estimate counts as undecided.
+    is_estimate = checks.basis == "estimate"
+    estimates = checks.verdict[is_estimate]
+    checks = checks.assign(verdict=checks.verdict.mask(is_estimate, "undecided"))
+    violated = checks[checks.verdict == "violated"]
+    informative = checks[~checks.vacuous.astype(bool)]
+    sentences = [
+        *_held_or_violated(informative, violated),
+        *_undecided(informative, estimates),
+        *_vacuous(checks, informative),
+    ]
+    refuted = judged[judged.standing == "refuted"]
+    if len(refuted):
+        names = _listed(sorted(refuted.theorem)).replace(" Theorem ", " ")
+        sentences.append(
+            f"These are false as printed, so only their repaired forms count: {names}."
+        )
+    return Finding(" ".join(sentences), alarming=not violated.empty)
+
+
+def _held_or_violated(informative: pd.DataFrame, violated: pd.DataFrame) -> Iterator[str]:
+    if informative.empty:
+        yield "No check of a proved bound could have failed."
+    else:
+        held = (informative.verdict == "holds").sum()
+        ending = "; none was violated." if violated.empty else "."
+        checks = counted(len(informative), "check")
+        yield f"Proved bounds held in {held:,} of the {checks} that could have failed{ending}"
     if len(violated):
-        text += (
-            f". A proved bound was violated in {counted(len(violated), 'check')}: "
-            f"{_listed(map(result_name, violated.itertuples()))}. That is a fault in hbounds or in "
-            "the proof; please report it"
-        )
-    elif len(open_ones):
-        text += "; none was violated"
-    if len(undecided):
-        text += f". Intervals that are too wide leave {len(undecided):,} undecided"
-    if len(guessed):
+        results = _listed(map(result_name, violated.itertuples()))
+        yield f"A proved bound was violated in {counted(len(violated), 'check')}: {results}."
+        yield "That is a fault in hbounds or in the proof; please report it."
+
+
+def _undecided(informative: pd.DataFrame, estimates: pd.Series) -> Iterator[str]:
+    undecided = int((informative.verdict == "undecided").sum())
+    if undecided:
+        yield f"Intervals that are too wide leave {counted(undecided, 'check')} undecided."
+    if len(estimates):
         tally = _listed(
-            f"{n:,} {'hold' if verdict == 'holds' else 'fail'}" for verdict, n in guessed.items()
+            f"{'holds' if verdict == 'holds' else 'fails'} in {counted(count, 'check')}"
+            for verdict, count in estimates.value_counts().items()
         )
-        text += f"; on the attack's own points, as an estimate, {tally}"
-    if vacuous.any():
-        cells = rows.cell_id.nunique()
-        text += (
-            f". The bound is vacuous in {counted(int(vacuous.sum()), 'other check')}, and "
-            f"{cells - open_ones.cell_id.nunique():,} of {counted(cells, 'cell')} had only such"
-        )
-    false = bounds[(bounds.standing == "refuted") & bounds.verdict.isin(JUDGED)]
-    if len(false):
-        names = _listed(sorted(false.theorem)).replace(" Theorem ", " ")
-        text += f". False as printed, and counted only as repaired: {names}"
-    return Finding(text + ".", alarming=bool(len(violated)))
+        yield f"Judged on the attack's own points, which is only an estimate, the bound {tally}."
+
+
+def _vacuous(checks: pd.DataFrame, informative: pd.DataFrame) -> Iterator[str]:
+    vacuous = len(checks) - len(informative)
+    if not vacuous:
+        return
+    yield (
+        f"In {counted(vacuous, 'other check')} the bound is vacuous: it allows the worst possible "
+        "error."
+    )
+    cells = checks.cell_id.nunique()
+    without_any = cells - informative.cell_id.nunique()
+    if without_any:
+        yield f"For {without_any:,} of {counted(cells, 'cell')}, every proved bound is vacuous."
 
 
 def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
     """What follows the `answer`, in the report and in the terminal."""
-    caveats = (f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text)
-    rest = [*_informative(tables["bounds"]), *about_cells(tables["cells"]), *caveats]
-    reasons = tables["cells"].query("status == 'failed'").reason.value_counts().head(3).items()
-    failed = [Finding(f"Failed, {counted(n, 'cell')}: {why}.", alarming=True) for why, n in reasons]
-    rest += [*dict.fromkeys(_small_samples(plan, tables)), *about_data(plan)]
-    return [*failed, *_unproved(plan, tables), *map(Finding, rest)]
+    cells = tables["cells"]
+    commonest_failures = cells.reason[cells.status == "failed"].value_counts().head(3)
+    failed = [
+        Finding(f"Failed, {counted(count, 'cell')}: {reason}.", alarming=True)
+        for reason, count in commonest_failures.items()
+    ]
+    caveats = [f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text]
+    sentences = [
+        *_informative(tables["bounds"]),
+        *about_cells(cells),
+        *caveats,
+        *dict.fromkeys(_small_samples(plan, tables)),
+        *about_data(plan),
+    ]
+    return [*failed, *_unproved(plan, tables), *map(Finding, sentences)]
 
 
 def _check(plan: Plan, row: Any, classes: int) -> str:
     """The command that searches for a counterexample to a row's bound."""
-    if not (choice := next((c for c in plan.config.losses if str(c.spec) == row.loss_key), None)):
-        name, options = row.loss_key, []  # a witness's
-    elif (spec := choice.spec).code and ".py:" not in spec.name:
-        return ""  # a function from Python has no name that a command could give
-    else:
+    choices = {str(choice.spec): choice for choice in reversed(plan.config.losses)}
+    choice = choices.get(row.loss_key)
+    name = row.loss_key  # which serves for a witness, whose loss the config does not list
+    bound = row.transform
+    options = []
+    if choice:
+        spec = choice.spec
+        if spec.code and ".py:" not in spec.name:
+            return ""  # a function from Python has no name that a command could give
         path = "/".join(filter(None, (spec.family, str(spec.code)))) if spec.code else spec.name
-        name, options = path + str(spec)[len(spec.name) :], ["--zero-sum"] if spec.centred else []
-        options += ["--minimal-risk", str(spec.minimal_risk)] if spec.minimal_risk else []
-    slack = f" + {choice.epsilon:g}" if choice and choice.epsilon and row.variant == "user" else ""
-    claim = ["--classes", str(classes), "--bound", row.transform + slack]
+        name = path + str(spec).removeprefix(spec.name)
+        if spec.centred:
+            options.append("--zero-sum")
+        if spec.minimal_risk:
+            options += ["--minimal-risk", str(spec.minimal_risk)]
+        if choice.epsilon and row.variant == "user":
+            bound += f" + {choice.epsilon:g}"
+    claim = ["--classes", str(classes), "--bound", bound]
     return shlex.join(["hbounds", "check", name, *claim, *options])
 
 
 def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
-    bounds, searches = tables["bounds"], tables["tightness"]
+    bounds = tables["bounds"]
+    searches = tables["tightness"]
     judged = bounds[bounds.verdict.isin(JUDGED)]
     for _, rows in judged[judged.standing == "refuted"].groupby(["theorem", "loss_key"]):
-        first, violated = next(rows.itertuples()), rows[rows.verdict == "violated"]
+        first = next(rows.itertuples())
+        violated = rows[rows.verdict == "violated"]
         seen = f"happened to survive its {counted(len(rows), 'cell')} here"
         if len(violated):
             seen = (
@@ -138,7 +179,8 @@ def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
     for row in searches.query("search == 'refuted' and standing != 'refuted'").itertuples():
         text = f"A search refutes {row.transform} for {row.loss} at {row.classes} classes"
         yield Finding(f"{text}, with a {row.minimal_risk} C*.", _check(plan, row, row.classes))
-    if missed := len(judged.query("standing == 'estimated' and verdict == 'violated'")):
+    missed = len(judged.query("standing == 'estimated' and verdict == 'violated'"))
+    if missed:
         yield Finding(
             f"The estimated distribution bound is too low for {counted(missed, 'cell')}: the "
             "search for its loss's least risks missed some scores."
@@ -157,21 +199,40 @@ def _informative(bounds: pd.DataFrame) -> Iterator[str]:
     proved = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
     medians = {"the theorems": proved[~proved.theorem.isin(OWN_BOUNDS)]}
     medians |= {f"the {name.lower()}": proved[proved.theorem == name] for name in OWN_BOUNDS}
-    if found := [f"{_median(r)} for {n}" for n, r in medians.items() if r.tightness.count()]:
-        yield f"The median tightness, target regret over what a bound allows, is {_listed(found)}."
+    found = [
+        f"{_median(rows)} for {name}" for name, rows in medians.items() if rows.tightness.count()
+    ]
+    if found:
+        yield (
+            "Tightness is the target regret divided by what a bound allows. Its median is "
+            f"{_listed(found)}."
+        )
+
     last_first = proved[::-1].sort_values("vacuous", kind="stable")  # a cell's own bounds come last
     best = last_first.drop_duplicates("cell_id")
-    for cause, amount in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
-        where = f"In {counted(amount, 'cell')} every bound is vacuous, allowing the worst error"
-        yield f"{where}: {CAUSES[cause]}."
-    finite = proved.sort_values("finite_sample_bound").drop_duplicates("cell_id")
-    if len(finite := finite[finite.finite_sample_bound.notna()]):
-        needed = finite.finite_sample_rows_estimate.dropna()
-        text = f"A finite-sample bound says something in {len(finite) - len(needed):,} of its "
-        text += counted(len(finite), "cell")
-        if len(enough := needed[needed < math.inf]):
-            text += f"; {len(enough):,} more would need a median of ≈{enough.median():,.0f} rows"
-        yield f"{text}."
+    for cause, count in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
+        yield f"In {counted(count, 'cell')} every bound is vacuous, because {CAUSES[cause]}."
+
+    finite = proved.dropna(subset="finite_sample_bound").sort_values("finite_sample_bound")
+    if len(finite):
+        yield _finite_sample(finite.drop_duplicates("cell_id"))
+
+
+def _finite_sample(bounds: pd.DataFrame) -> str:
+    """From each cell's least finite-sample bound."""
+    rows_needed = bounds.finite_sample_rows_estimate.dropna()
+    informative = len(bounds) - len(rows_needed)
+    text = (
+        f"The finite-sample bound says something in {informative:,} of the "
+        f"{counted(len(bounds), 'cell')} that it applies to."
+    )
+    attainable = rows_needed[rows_needed < math.inf]
+    if len(attainable):
+        text += (
+            f" In {len(attainable):,} more it would with more training rows: a median of "
+            f"≈{attainable.median():,.0f}."
+        )
+    return text
 
 
 def _median(bounds: pd.DataFrame) -> str:
@@ -183,7 +244,7 @@ def _median(bounds: pd.DataFrame) -> str:
 
 def about_cells(cells: pd.DataFrame) -> Iterator[str]:
     trained = cells[(cells.status == "ok") & (cells.eval_rows > 1)]
-    cautions = {
+    counts = {
         "diverged": (cells.status == "diverged").sum(),
         "skipped, each with its reason": (cells.status == "skipped").sum(),
         "not converged, or possibly not": trained.converged.eq(False).sum(),
@@ -192,16 +253,20 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
         "with a best-in-class fit that interpolates the evaluation points, which leaves the "
         "population's estimation error with only an interval": trained.fit_interpolates.sum(),
     }
-    if found := [f"{number} {what}" for what, number in cautions.items() if number]:
+    found = [f"{number} {what}" for what, number in counts.items() if number]
+    if found:
         yield f"Among the {counted(len(cells), 'cell')}: {'; '.join(found)}."
 
 
 def _small_samples(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     """Where losses are ranked on one small split, which cross-validation would replace."""
     splits = {plan.datasets[key].dataset: data for key, data in stored_descriptions(plan).items()}
-    for named, data in splits.items() if (tables["ranking"]["rank"] > 1).any() else ():
+    if not (tables["ranking"]["rank"] > 1).any():
+        return
+    for named, data in splits.items():
         held_out = any(note.startswith("held out") for note in data.notes)
-        name, rows = named.name, data.test_rows
+        name = named.name
+        rows = data.test_rows
         if held_out and not named.spec.eval_size and rows < _FEW_ROWS:
             yield (
                 f"Dataset {name} is ranked on {rows} held-out rows, and another split may have "
@@ -221,22 +286,22 @@ def about_data(plan: Plan) -> list[str]:
 
 def best_losses(ranking: pd.DataFrame, confidence: float) -> Iterator[str]:
     """For each dataset and γ, at the largest training size: what no test can set aside."""
-    for _, contests in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
-        leaders = contests[contests["rank"] == 1]
+    for _, methods in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
+        leaders = methods[methods["rank"] == 1]
         best = min(leaders.itertuples(), key=lambda r: (r.set_standing != "best", r.error_hi))
         where = f"{dataset_name(best)}, γ = {threat(best)}"
-        if best.standing == CONSTANT:
+        if best.standing == NO_BETTER_THAN_CONSTANT:
             baseline = risk_phrase(best, best.majority_error)
             yield f"{where}: no loss beats the best constant prediction, at {baseline}."
             continue
-        rows = contests[contests.hypothesis_label == best.hypothesis_label]
+        rows = methods[methods.hypothesis_label == best.hypothesis_label]
         tied = rows.loss[rows.standing == "tied"]
         text = f"{where}: {best.loss} in {best.hypothesis_label}"
         text += f", with {best.chosen} chosen on validation" if best.chosen else ""
         text += f". It has {risk_phrase(best, best.error_lo, best.error_hi)}"
         text += "" if best.basis == "certified" else " by the attack alone"
         text += f"; on new data at most {risk_phrase(best, best.error_ci_high)}"
-        picked = f", allowing for its being the best of {len(contests)}" * (len(contests) > 1)
+        picked = f", allowing for its being the best of {len(methods)}" if len(methods) > 1 else ""
         text += f" ({100 * confidence:g}% confidence{picked})."
         others = [*tied] if len(tied) <= 3 else [f"{len(tied)} other losses"]
         sets = leaders.hypothesis_label[leaders.set_standing == "tied"]

@@ -4,6 +4,7 @@ import pandas as pd
 
 from hbounds.config.grid import Config
 from hbounds.config.methods import loss_name, set_name
+from hbounds.targets.catalog import TARGETS
 from hbounds.training.objectives import PGD
 
 _COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "loss"}
@@ -41,8 +42,8 @@ def _shown(table: pd.DataFrame, names: dict[str, dict[str, str]], config: Config
     table = table.assign(**changes, **{"loss_key": table.loss} if "loss" in table else {})
     if "weighted" in table and len(table):
         form = table.weighted.map({True: " (weighted)", False: " (unweighted)"}).fillna("")
-        plain = table.target.isin(["zero_one", "top_k"])
-        table["loss"] = table.loss.astype(str) + form.mask(plain, "")
+        has_two_forms = table.target.map(lambda name: TARGETS[name].weighs)
+        table["loss"] = table.loss.astype(str) + form.where(has_two_forms, "")
     if "objective" in table and config.objective != (PGD,):
         table["loss"] = table.loss.astype(str) + " + " + table.objective.astype(str)
     if "training" in table and len(table):

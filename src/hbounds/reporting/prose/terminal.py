@@ -7,9 +7,11 @@ import pandas as pd
 from tabulate import tabulate
 
 from hbounds.reporting.prose.findings import Finding
-from hbounds.reporting.prose.wording import COSTS, dataset_name, target_risk, threat
+from hbounds.reporting.prose.wording import dataset_name, target_risk, threat
+from hbounds.targets.catalog import TARGETS
 
-_MOST_BLOCKS, _COLUMNS = 12, 4
+_MOST_BLOCKS = 12  # of the summary, each for one dataset
+_COLUMNS = 4  # the setups in one block
 _MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
 
 
@@ -29,8 +31,9 @@ def closing_summary(summary: pd.DataFrame, findings: Iterable[Finding]) -> str:
             verdict = "undecided" if row.basis == "estimate" else row.verdict
             entries[setup] = error + _MARKS.get(verdict if row.standing == "proved" else "", "")
     key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
-    if summary.target.isin(COSTS).any():
-        key += "\nA mean cost is in the target's own units."
+    targets = [TARGETS[name] for name in summary.target.unique()]
+    for quantity in dict.fromkeys(target.quantity for target in targets if not target.is_rate):
+        key += f"\nA {quantity} is in the target's own units."
     if (summary.models > summary.seeds).any():
         key += "\nUnder cross-validation, the mean and sd are over the folds too."
     parts = [key] if blocks else []

@@ -6,31 +6,34 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.analysis import vacuity
 from hbounds.core.settings import short
+from hbounds.targets.catalog import TARGETS
 from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 
 _BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
-_RATES = {"zero_one": "% error", "balanced": "% balanced error", "top_k": "% top-k error"}
-COSTS = ("weights", "costs", "abstain", "defer")
-_TARGETS = {
-    "balanced": "balanced error",
-    "top_k": "top-k error",
-    **dict.fromkeys(COSTS, "mean cost"),
-}
 
 # Why a bound is vacuous, and what to change.
 CAUSES = {
-    "loss": "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may "
-    "if the loss is inconsistent on this distribution; use "
-    "a loss that has a theorem, such as a ρ-margin loss under an adversary",
-    "gap": "the set cannot fit the surrogate, whose gap is too large; use a richer set",
-    "training": "the surrogate's estimation error is too large; add training rows or steps",
-    "gap and training": "the surrogate's gap and its estimation error are each too large; use a "
-    "richer set, and add training rows",
-    "gap or training": "the best member of such a set is not known, so the surrogate's gap cannot "
-    "be told from its estimation error; try a richer set and more training rows in turn",
-    "no fit": "without a fit, the surrogate's gap cannot be told from its estimation error; set "
-    "`evaluation.best_in_class: true`",
+    vacuity.LOSS: (
+        "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may if "
+        "the loss is inconsistent on this distribution; use a loss that has a theorem, such as a "
+        "ρ-margin loss under an adversary"
+    ),
+    vacuity.GAP: "the set cannot fit the surrogate, whose gap is too large; use a richer set",
+    vacuity.TRAINING: "the surrogate's estimation error is too large; add training rows or steps",
+    vacuity.GAP_AND_TRAINING: (
+        "the surrogate's gap and its estimation error are each too large; use a richer set, and "
+        "add training rows"
+    ),
+    vacuity.GAP_OR_TRAINING: (
+        "the best member of such a set is not known, so the surrogate's gap cannot be told from "
+        "its estimation error; try a richer set and more training rows in turn"
+    ),
+    vacuity.NO_FIT: (
+        "without a fit, the surrogate's gap cannot be told from its estimation error; set "
+        "`evaluation.best_in_class: true`"
+    ),
 }
 
 
@@ -76,8 +79,11 @@ def estimated(row: Any, name: str, ends: bool = True) -> str:
     Without `ends`, an interval is left out if it is no wider than the estimate itself.
     """
     value, lo, hi, spread = _parts(row, name)
-    if not (span := interval(lo, hi)).startswith("[") or pd.isna(value):
-        return span and span + spread
+    span = interval(lo, hi)
+    if not span:
+        return ""
+    if not span.startswith("[") or pd.isna(value):
+        return span + spread
     text = f"≈{number(value)}{spread}"
     return f"{text} {span}" if ends or hi - lo > abs(value) else text
 
@@ -103,18 +109,26 @@ def percent(lo: float, hi: float | None = None, std: float = math.nan) -> str:
 
 def target_risk(row: Any, lo: float, hi: float | None = None, std: float = math.nan) -> str:
     """An error rate in percent, or a mean cost as it is."""
-    if row.target in _RATES:
+    if TARGETS[row.target].is_rate:
         return percent(lo, hi, std)
     return interval(lo, lo if hi is None else hi, std)
 
 
 def risk_phrase(row: Any, lo: float, hi: float | None = None) -> str:
-    return target_risk(row, lo, hi) + _RATES.get(row.target, " mean cost")
+    """A risk with its unit, such as "4.2% error" or "0.310 mean cost"."""
+    target = TARGETS[row.target]
+    unit = "%" if target.is_rate else ""
+    return f"{target_risk(row, lo, hi)}{unit} {target.quantity}"
 
 
 def dataset_name(row: Any) -> str:
-    notes = [] if pd.isna(row.train_size) else [f"n = {row.train_size:.0f}"]
-    notes += [_TARGETS[row.target]] if row.target in _TARGETS else []
+    """With any training size, and any target but the usual one."""
+    notes = []
+    if pd.notna(row.train_size):
+        notes.append(f"n = {row.train_size:.0f}")
+    target = TARGETS[row.target]
+    if not target.is_zero_one:
+        notes.append(target.quantity)
     return f"{row.dataset} ({', '.join(notes)})" if notes else row.dataset
 
 
@@ -139,7 +153,8 @@ def finite_sample(row: Any) -> str:
     text = (
         f"Finite-sample bound on the population's target regret: {number(row.finite_sample_bound)}"
     )
-    if pd.isna(rows := row.finite_sample_rows_estimate):
+    rows = row.finite_sample_rows_estimate
+    if pd.isna(rows):
         return f"{text}."
     until = f"below ≈{rows:,.0f} rows" if rows < math.inf else "at this training risk on any rows"
     return f"{text}, which is vacuous {until}."
@@ -147,7 +162,8 @@ def finite_sample(row: Any) -> str:
 
 def verdict_text(row: Any) -> str:
     """Of a row of `bounds`, or of `summary`, where `vacuous` is a share of the models."""
-    share, text = 0 if pd.isna(row.vacuous) else float(row.vacuous), row.verdict.replace("_", " ")
+    share = 0 if pd.isna(row.vacuous) else float(row.vacuous)
+    text = row.verdict.replace("_", " ")
     if share:
         text += ", vacuous"
     if 0 < share < 1:

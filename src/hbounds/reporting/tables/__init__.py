@@ -1,1 +1,1 @@
-"""The tables of numbers, from the store."""
+"""The tables of numbers. Each file declares its table's columns; `catalog.py` lists the tables."""

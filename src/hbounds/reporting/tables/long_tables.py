@@ -1,45 +1,47 @@
 """The tables that come straight from the cells."""
 
-from collections.abc import Collection
-from itertools import chain, groupby
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from itertools import groupby
+from typing import Any
 
 import pandas as pd
 
-from hbounds.reporting.tables import ranking, rows
+from hbounds.analysis.robustness_curve import robustness_curve
+from hbounds.reporting.columns import Row, TableSpec
+from hbounds.reporting.tables.bounds import BOUNDS
+from hbounds.reporting.tables.cells import CELLS
 from hbounds.reporting.tables.collect import collect
+from hbounds.reporting.tables.curves import BOUND_CURVES, FRONTIER, ROBUSTNESS, TRAINING_CURVES
+from hbounds.reporting.tables.outcome import Outcome
+from hbounds.reporting.tables.ranking import RANKING, SetupRanking, rank_setups, ranking_rows
 from hbounds.store.plan import Plan
 
-_COUNTS = ["train_size", "steps", "train_rows", "hidden", "classes", "eval_rows", "fold"]
-_SWITCHES = ["constant", "converged", "fit_interpolates", "fit_certified", "lemma_holds", "shared"]
-_SWITCHES += ["weighted", "selected"]
-_NUMBERS = [*rows.ENDS, "clean_error", "bound_lo", "bound_hi", "tightness", "pointwise_bound"]
-_NUMBERS += [
-    *rows.POPULATION,
-    *rows.HANDOVER,
-    *rows.ESTIMATES,
-    "regret_bound_lo",
-    "regret_bound_hi",
-    "bound_estimate",
-    *("floor", "validation_risk"),
-    *("finite_sample_bound", "finite_sample_rows_estimate", "target_risk_bound"),
-    *(f"{kind}_bound_estimate" for kind in rows.BOUND_KINDS),
-]
-_TYPES = {
-    **dict.fromkeys(_COUNTS, "Int64"),
-    **dict.fromkeys([*_SWITCHES, "vacuous", "lemma_attained", "masked_gradients"], "boolean"),
-    **dict.fromkeys(_NUMBERS, "float64"),
-}
+_TABLES = [CELLS, BOUNDS, ROBUSTNESS, FRONTIER, BOUND_CURVES, TRAINING_CURVES, RANKING]
 
 
 def long_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
-    columns = rows.COLUMNS | {"ranking": ranking.COLUMNS}
-    found: dict[str, list[rows.Row]] = {name: [] for name in columns}
-    for _, sets in groupby(collect(plan, only), lambda outcomes: outcomes[0].cell.dataset.name):
-        contests: list[ranking.Contest] = []
+    """By name. With `only`, of the cells that have those ids."""
+    rows: dict[str, list[Row]] = defaultdict(list)
+    by_dataset = groupby(collect(plan, only), lambda outcomes: outcomes[0].cell.dataset.name)
+    for _, sets in by_dataset:
+        rankings: list[SetupRanking] = []
         for outcomes in sets:
-            contests += ranking.contests(outcomes)
-            for name, row in chain.from_iterable(map(rows.rows_of, outcomes)):
-                found[name].append(row)
-        found["ranking"] += ranking.across_sets(contests)
-    frames = {name: pd.DataFrame(found[name], columns=names) for name, names in columns.items()}
-    return {n: f.astype({c: _TYPES[c] for c in f if c in _TYPES}) for n, f in frames.items()}
+            rankings += rank_setups(outcomes)
+            for outcome in outcomes:
+                for table, sources in _sources(outcome):
+                    rows[table.name] += table.rows(outcome, sources)
+        rows[RANKING.name] += ranking_rows(rankings)
+    return {table.name: table.frame(rows[table.name]) for table in _TABLES}
+
+
+def _sources(outcome: Outcome) -> list[tuple[TableSpec, Iterable[Any]]]:
+    """Each table, with what this cell's rows in it are read from."""
+    return [
+        (CELLS, [outcome]),
+        (BOUNDS, outcome.assessment.verdicts),
+        (ROBUSTNESS, robustness_curve(outcome.by_gamma).items()),
+        (FRONTIER, outcome.assessment.frontier),
+        (BOUND_CURVES, outcome.assessment.bound_curves),
+        (TRAINING_CURVES, outcome.training["curve"] if outcome.measured else []),
+    ]

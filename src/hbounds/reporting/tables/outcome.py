@@ -1,65 +1,115 @@
-"""What is known of one cell."""
+"""What is known of one cell, which is what the tables' columns are read from."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hbounds.analysis.assessment import Assessment, Member
+from hbounds.analysis.model_analysis import ModelAnalysis
+from hbounds.best_in_class.results import BestInClassFit
 from hbounds.config.grid import Cell
 from hbounds.config.methods import Method
-from hbounds.core.interval import Interval
+from hbounds.data.dataset import Description
 from hbounds.evaluation.results import Measurement
 from hbounds.evaluation.sampling import Sample
+from hbounds.targets.catalog import TARGETS
 from hbounds.theory.finite_sample import Covering
+from hbounds.theory.loss_choice import LossChoice
+
+if TYPE_CHECKING:
+    from hbounds.evaluation.distribution import Distribution
 
 
 @dataclass
 class Outcome:
-    """`model`, `fit` and `data` are those records' values."""
+    """A cell of a sweep. `collect` fills it in from the store, as far as the jobs have got."""
 
     cell: Cell
+    method: Method
     status: str
     reason: str
-    data: dict[str, Any]
-    method: Method
+    data: Description | None = None
+    majority_error: float | None = None  # the 0/1 error of always predicting the commonest class
+    sample: Sample | None = None
+    training: dict[str, Any] = field(default_factory=dict)  # the values in its model's record
+    by_gamma: dict[float, Measurement] = field(default_factory=dict)
+    fit: BestInClassFit | None = None
+    assessment: Assessment = field(default_factory=lambda: Assessment([]))
     validation_risk: float | None = None
     selected: bool = True
     chosen: str = ""  # what its method selected, over all folds
-    sample: Sample | None = None
-    model: dict[str, Any] = field(default_factory=dict)
-    fit: dict[str, Any] = field(default_factory=dict)
-    by_gamma: dict[float, Measurement] = field(default_factory=dict)
-    assessment: Assessment = field(default_factory=lambda: Assessment([]))
-
-    @property
-    def member(self) -> Member:
-        cell = self.cell
-        where = cell.hypothesis.set, cell.loss, cell.weighted, cell.gamma, cell.gapless
-        covering = Covering(**self.model["covering"]) if "covering" in self.model else None
-        return Member(*where, self.by_gamma, self.fit, cell.dataset.spec.knows_p, covering)
 
     @property
     def measured(self) -> Measurement | None:
+        """At the γ that it was trained at."""
         return self.by_gamma.get(self.cell.gamma)
 
-    def robustness(self) -> dict[float, Interval]:
-        """A break at one γ is one at every larger γ, and a certificate holds at every smaller."""
-        risks = {gamma: measured.target.risk for gamma, measured in self.by_gamma.items()}
-        return {
-            gamma: Interval(
-                max(risk.lo for other, risk in risks.items() if other <= gamma),
-                min(risk.hi for other, risk in risks.items() if other >= gamma),
-            ).checked(f"the error at γ = {gamma:g}, given those at the other γ,")
-            for gamma in sorted(risks)
-        }
-
-    def fail(self, reason: str) -> None:
-        """None of its numbers is reported."""
-        self.status, self.reason, self.by_gamma, self.fit = "failed", reason, {}, {}
+    @property
+    def member(self) -> Member:
+        """As the analysis takes it."""
+        covering = self.training.get("covering")
+        return Member(
+            hypothesis=self.cell.hypothesis.set,
+            loss=self.cell.loss,
+            weighted=self.cell.weighted,
+            gamma=self.cell.gamma,
+            gapless=self.cell.gapless,
+            by_gamma=self.by_gamma,
+            fit=self.fit,
+            knows_p=self.cell.dataset.spec.knows_p,
+            covering=Covering(**covering) if covering else None,
+        )
 
     @property
     def constant_risk(self) -> float | None:
-        if self.cell.target.name == "zero_one":
-            return self.data.get("majority_error")
-        if not (self.measured and self.sample):
+        """The target's risk of the best constant decision. For the 0/1 target it needs no model."""
+        if TARGETS[self.cell.target.name].is_zero_one:
+            return self.majority_error
+        if self.measured is None or self.sample is None:
             return None
         return self.sample.target.best_constant(self.measured.summary.constant_risks)
+
+    def fail(self, reason: str) -> None:
+        """None of its numbers is reported."""
+        self.status = "failed"
+        self.reason = reason
+        self.by_gamma = {}
+        self.fit = None
+
+
+@dataclass(frozen=True)
+class NetworkOutcome:
+    """A model that belongs to no sweep, as `hb.evaluate` and `hb.audit` are given."""
+
+    loss: LossChoice
+    distribution: Distribution
+    classes: int
+    model: ModelAnalysis
+
+
+def model_warnings(measured: Measurement, gamma: float) -> Iterator[str]:
+    """What a reader should know before trusting a model's numbers."""
+    summary = measured.summary
+    points = len(measured.decisions.predicted)
+    if measured.is_constant and points > 1:
+        yield "hands every row over" if summary.abstention_rate else "predicts one class"
+    if summary.masked_gradients:
+        yield (
+            "masked gradients: a search without them broke points that PGD could not, so the "
+            "true error may be higher still; raise evaluation.queries"
+        )
+    if summary.uncovered:
+        yield f"attacks alone, with no certificate: {summary.uncovered}"
+
+    surrogate = measured.surrogate
+    if surrogate is None:
+        return
+    if len(surrogate.undefined_points):
+        yield "its loss gives NaN on some evaluation points, so the surrogate risk is unknown"
+    elif gamma and surrogate.risk.hi == math.inf and not summary.uncovered:
+        yield "no certificate covers its loss, so upper ends are trivial"
+    if surrogate.minimum.lo == -math.inf:
+        yield "C* is numerical, so the surrogate regret has no upper end"

@@ -1,0 +1,73 @@
+"""All that is worked out about one evaluated model, apart from the verdicts."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from hbounds.analysis.population import Estimate
+from hbounds.analysis.regret_split import Split
+from hbounds.best_in_class.results import BestInClassFit
+from hbounds.evaluation.confidence import ConfidenceInterval
+from hbounds.evaluation.results import ATTACK_ONLY, CERTIFIED, Decisions, Measurement, Risk
+from hbounds.evaluation.sampling import Sample
+
+
+@dataclass(frozen=True)
+class LossAnalysis:
+    """The target or the surrogate: as `measured` on the evaluation points, and on new data.
+
+    What is about the population is None where the rows say nothing of it. `PopulationLoss`
+    explains the `population_least_risk`.
+    """
+
+    measured: Risk
+    split: Split
+    population_risk: Estimate | None = None
+    population_estimation_error: Estimate | None = None
+    population_least_risk: float | None = None
+
+
+@dataclass(frozen=True)
+class ModelAnalysis:
+    measured: Measurement
+    sample: Sample
+    fit: BestInClassFit
+    target: LossAnalysis
+    surrogate: LossAnalysis
+
+    @property
+    def error_basis(self) -> str:
+        """Which end of the error the standard error and the balanced error are those of."""
+        return ATTACK_ONLY if self.measured.attack_only else CERTIFIED
+
+    @property
+    def standard_error(self) -> float:
+        return self.sample.standard_error(self._decisions.predicted, self._decisions.robust.lo)
+
+    @property
+    def balanced_error(self) -> float:
+        attacked, certified = self.measured.summary.balanced_error
+        return attacked if self.measured.attack_only else certified
+
+    @cached_property
+    def balanced_interval(self) -> ConfidenceInterval:
+        return self.sample.balanced_interval(self._decisions.predicted, self._decisions.robust)
+
+    @property
+    def constant_risk(self) -> float:
+        """The target's risk of the best decision that is the same at every point."""
+        return self.sample.target.best_constant(self.measured.summary.constant_risks)
+
+    @property
+    def fit_interpolates(self) -> bool | None:
+        """Whether the best-in-class fit interpolates the evaluation rows, in either loss."""
+        least_risks = [self.target.population_least_risk, self.surrogate.population_least_risk]
+        estimated = [risk for risk in least_risks if risk is not None]
+        if not estimated:
+            return self.fit.interpolates
+        return any(math.isnan(risk) for risk in estimated)
+
+    @property
+    def _decisions(self) -> Decisions:
+        decisions = self.measured.decisions
+        return decisions.as_attacked() if self.measured.attack_only else decisions
