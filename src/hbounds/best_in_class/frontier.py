@@ -20,7 +20,7 @@ from torch import Tensor
 
 from hbounds.best_in_class.adversarial_descent import AdversarialDescent
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import rough_risks
+from hbounds.evaluation.quick_estimates import rough_risks
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Batch

@@ -14,7 +14,7 @@ from hbounds.best_in_class.convex_fit import Certified, can_certify, certified_f
 from hbounds.best_in_class.mixed_attacks import has_mixed_attacks, mixed_fits
 from hbounds.best_in_class.target_search import Searched
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import rough_risks
+from hbounds.evaluation.quick_estimates import rough_risks
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss

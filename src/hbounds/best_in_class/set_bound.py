@@ -30,7 +30,7 @@ from hbounds.best_in_class.dual_certificate import DualCertificate
 from hbounds.best_in_class.shared_scores import with_shared_scores
 from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
-from hbounds.losses.minimal_risk.tilted import least_with_multipliers
+from hbounds.losses.minimal_risk.conjugate import least_with_multipliers
 from hbounds.theory.envelope import Envelope, Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 

@@ -22,7 +22,7 @@ import torch
 from torch import Tensor
 
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import estimated_errors
+from hbounds.evaluation.quick_estimates import estimated_errors
 from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.losses.auxiliaries import Hinge, Softplus
 from hbounds.losses.families import MaxLoss, SumLoss

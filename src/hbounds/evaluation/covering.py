@@ -13,8 +13,8 @@ score by at most η·S for each layer. So the loss's *swing* is L·S·layers.
 import numpy as np
 import torch
 
+from hbounds.evaluation.adversarial_risks import adversarial_risks
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import examined
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
@@ -49,7 +49,7 @@ def covering_of(
     largest_mass = _largest_mass(train)
     score_range = max(_largest_score_range(train), _largest_score_range(test))
 
-    upper_ends = examined(model, [loss], train, _FIRST_PASS).surrogate.hi[0, 0]
+    upper_ends = adversarial_risks(model, [loss], train, _FIRST_PASS).surrogate.hi[0, 0]
     return Covering(
         risk=float(upper_ends.mean()),
         rows=independent_rows(groups, len(train.x)),

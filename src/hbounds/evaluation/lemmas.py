@@ -1,43 +1,84 @@
-"""Lemmas 3 and 11 against the set itself: does some member attain the target's C*?"""
+"""Lemmas 3 and 11 against the set itself: does some member attain the target's C*?
+
+The lemmas give C* from the range of the set's scores. To check that, the member that favours the
+best decision at a point is built, projected into the set, and judged like any model.
+"""
 
 import torch
+from torch import Tensor
 
 from hbounds.certificates.attack import Attack, Budget
 from hbounds.certificates.robustness import robustness
+from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
+from hbounds.hypotheses.stack import Stack
 
-_POINTS = 6
+_POINTS = 6  # a spot check: each needs a member and a certificate of its own
+_ATTACK_STEPS = 2  # it is the certificate that decides
+_ROUNDING = 1e-12
 
 
-def minimum_is_attained(on: Distribution) -> bool | None:
+def minimum_is_attained(distribution: Distribution) -> bool | None:
     """Tried on a few points, from the narrowest score range to the widest.
 
-    For each, the member that favours the best label is built, projected into the set, and judged
-    like any model. None if the set cannot build one, or if a certificate leaves it open.
+    It is None if the set cannot build such a member, or if a certificate leaves the matter open.
     """
-    members, threat = on.hypothesis.stack_class(), on.threat
-    order = on.ranges.over_ball.hi.argsort(stable=True)
-    places = torch.linspace(0, len(order) - 1, _POINTS, device=order.device).long().unique()
-    for row in order[places].tolist():
-        x, p = on.x[row, None], on.p[row, None]
-        own = on.target.taken(p.new_ones(on.outputs), on.target.decide(on.target.gain(p)))[0]
-        nearest = threat.nearest_origin(x)[0]
-        tensors = members.favouring(on.hypothesis, threat.norm, nearest, own)
-        grazes_origin = not nearest.any() and 0 < on.ranges.over_ball.hi[row] < 1e-12
-        if tensors is None or grazes_origin:
+    by_range = distribution.ranges.over_ball.hi.argsort(stable=True)
+    places = torch.linspace(0, len(by_range) - 1, _POINTS, device=by_range.device).long().unique()
+    for row in by_range[places].tolist():
+        member = _favouring_member(distribution, row)
+        if member is None:
             return None
-        stacked = {name: tensor[None] for name, tensor in tensors.items()}
-        member = members.of(on.hypothesis, threat.norm, stacked, (False,)).exactly_inside()
-        decision = on.target.decide(member.scores(x[None])[0])
-        surely = robust = torch.ones_like(p[:, 0]) > 0
-        if threat.gamma:
-            budgets = [Budget(torch.Generator(x.device).manual_seed(0))]
-            attack = Attack(member, budgets, threat, x, 0 * decision, 2)
-            surely, robust = robustness(attack, decision, robust)[0]
-        least, most = (float(on.target.conditional_risk(p, decision, e)) for e in (robust, surely))
-        lo, hi = on.target_minimum[row]
-        if most < lo - 1e-12 or least > hi + 1e-12:
+        risk = _conditional_risk(member, distribution, row)
+        minimum = distribution.target_minimum[row]
+        if risk.hi < minimum.lo - _ROUNDING or risk.lo > minimum.hi + _ROUNDING:
             return False
-        if most > hi + 1e-12:
+        if risk.hi > minimum.hi + _ROUNDING:
             return None
     return True
+
+
+def _favouring_member(distribution: Distribution, row: int) -> Stack | None:
+    """The member with the best decision's scores on top, all over this point's ball."""
+    hypothesis = distribution.hypothesis
+    threat = distribution.threat
+    target = distribution.target
+    nearest = threat.nearest_origin(distribution.x[row, None])[0]
+    # A ball that only grazes the origin leaves a range which is no more than rounding.
+    if not nearest.any() and 0 < distribution.ranges.over_ball.hi[row] < _ROUNDING:
+        return None
+
+    p = distribution.p[row, None]
+    best = target.decide(target.gain(p))
+    favoured = target.taken(p.new_ones(distribution.outputs), best)[0]
+    members = hypothesis.stack_class()
+    tensors = members.favouring(hypothesis, threat.norm, nearest, favoured)
+    if tensors is None:
+        return None
+    return members.of_one(hypothesis, threat.norm, tensors).exactly_inside()
+
+
+def _conditional_risk(member: Stack, distribution: Distribution, row: int) -> Interval:
+    target = distribution.target
+    x = distribution.x[row, None]
+    p = distribution.p[row, None]
+    decision = target.decide(member.scores(x[None])[0])
+    robust = Interval.exact(1.0)
+    if distribution.adversarial:
+        robust = _is_robust(member, x, decision, distribution)
+    lower = target.conditional_risk(p, decision, robust.hi)
+    upper = target.conditional_risk(p, decision, robust.lo)
+    return Interval(float(lower), float(upper))
+
+
+def _is_robust(member: Stack, x: Tensor, decision: Tensor, distribution: Distribution) -> Interval:
+    attack = Attack(
+        models=member,
+        budgets=[Budget(torch.Generator(x.device).manual_seed(0))],
+        threat=distribution.threat,
+        x=x,
+        cell=torch.zeros_like(decision),
+        steps=_ATTACK_STEPS,
+    )
+    robust, _, _ = robustness(attack, decision, torch.ones_like(decision, dtype=torch.bool))
+    return robust

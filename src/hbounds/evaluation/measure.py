@@ -10,11 +10,17 @@ from torch import Tensor
 from hbounds.certificates.robustness import masks_gradients
 from hbounds.core.interval import Interval
 from hbounds.core.tensors import distinct_rows
+from hbounds.evaluation.adversarial_risks import (
+    RowsToDo,
+    adversarial_risks,
+    all_rows,
+    copies_of_point,
+)
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.distribution_bound import options, worst_regret
 from hbounds.evaluation.lemmas import minimum_is_attained
 from hbounds.evaluation.results import Decisions, Measurement, Risk, Summary
-from hbounds.evaluation.risks import Resumed, Risks, copies_of, examined, straight
+from hbounds.evaluation.risks import Risks
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
@@ -28,15 +34,15 @@ def measure(
     losses: Sequence[Loss],
     distribution: Distribution,
     settings: EvaluationSettings,
-    resumed: Resumed = straight,
+    rows_to_do: RowsToDo = all_rows,
 ) -> list[Measurement]:
     """Of float64 models, with a loss for each; without `losses`, of the target alone.
 
-    Only a stack of one can be `resumed`.
+    Only a stack of one can resume, by `rows_to_do`.
     """
     measurements = []
-    for cells in distribution.stacks(len(models), copies_of(distribution)):
-        risks = examined(models[cells], losses[cells], distribution, settings, resumed)
+    for cells in distribution.stacks(len(models), copies_of_point(distribution)):
+        risks = adversarial_risks(models[cells], losses[cells], distribution, settings, rows_to_do)
         for cell in range(len(risks.scores)):
             loss = losses[cells][cell] if losses else None
             measurements.append(_measurement(risks[cell], loss, distribution, settings))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.quick_estimates import estimated_risks
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss

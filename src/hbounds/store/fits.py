@@ -1,6 +1,5 @@
 """Best-in-class fits in the store. Only this file knows the names inside their records."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,27 +44,22 @@ def unpack_fit(values: Values, arrays: Arrays) -> BestInClassFit | FailedFit:
     return BestInClassFit(
         target=_unpack_side("target", values, arrays),
         surrogate=_unpack_side("surrogate", values, arrays),
-        training_rows=values.get("rows", 0),
-        separates=bool(values.get("separates")),
+        training_rows=values["rows"],
+        separates=bool(values["separates"]),
         set_bound=Envelope(*arrays["set_bound"]) if "set_bound" in arrays else None,
         frontier=tuple(_unpack_point(point) for point in values.get("frontier", ())),
-        interpolates=values.get("interpolates"),
     )
 
 
 def _unpack_side(side: str, values: Values, arrays: Arrays) -> LeastRisk:
-    least = LeastRisk()
-    if f"{side}_hi" in values:
-        upper = values[f"{side}_hi"]
-        least = replace(least, best_member=Interval(values.get(f"{side}_attacked", upper), upper))
+    found: dict[str, Any] = {}
     for name, ending in _NUMBERS.items():
         if f"{side}_{ending}" in values:
-            least = replace(least, **{name: values[f"{side}_{ending}"]})
+            found[name] = values[f"{side}_{ending}"]
     for name, ending in _ROWS.items():
         if f"{side}_{ending}" in arrays:
-            rows: Any = unstacked(arrays[f"{side}_{ending}"])
-            least = replace(least, **{name: rows})
-    return least
+            found[name] = unstacked(arrays[f"{side}_{ending}"])
+    return LeastRisk(Interval(values[f"{side}_attacked"], values[f"{side}_hi"]), **found)
 
 
 def _pack_point(point: FrontierPoint) -> Values:

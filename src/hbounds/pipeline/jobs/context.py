@@ -3,15 +3,15 @@
 import logging
 import platform
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import scipy
 import torch
+from torch import Tensor
 
 from hbounds import __version__
 from hbounds.attacks.threat import Threat
@@ -19,7 +19,6 @@ from hbounds.config.grid import Cell
 from hbounds.core.errors import is_out_of_memory
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.memory import in_less_room as in_less_room
 from hbounds.hypotheses.stack import Stack
 from hbounds.pipeline.planning.cost import Shape, member_bytes
 from hbounds.pipeline.planning.packing import stack_key
@@ -35,30 +34,35 @@ log = logging.getLogger("hbounds")
 
 
 class DataContext:
+    """The stored dataset of the cell `example`, in the forms that training and evaluation take."""
+
     def __init__(self, store: Store, example: Cell, device: torch.device) -> None:
-        self.store, self.device = store, device
-        self.data_id, self.norm = example.data_id, example.norm
+        self.store = store
+        self.device = device
+        self.data_id = example.data_id
+        self.norm = example.norm
         self.data = load_dataset(store, example.data_id)
         example.dataset.check_sizes(len(self.data.train))
-        self._test = self._tensors(self.data.test.x, self.data.test.outcomes)
-        self._distributions: dict[Any, Distribution] = {}
+        self._test_x = self._tensor(self.data.test.x)
+        self._test_p = self._tensor(self.data.test.outcomes)
+        self._distributions: dict[Hashable, Distribution] = {}
 
     def parted(self, cell: Cell) -> Dataset:
         """With the rows that this cell trains on, and any that it is validated on."""
         data = self.data
-        if cell.set.tabular:
+        if cell.set.tabular:  # a table of scores exists only at the evaluation points
             return replace(data, train=data.test, validation=data.test if cell.held_out else None)
         return data.parted(cell.sample(data), cell.held_out)
 
     def target(self, cell: Cell, points: Points) -> Target:
-        described = self.data.description
-        repeats = described.repeats if points is self.data.test else ()
-        return cell.target.on(described.classes, points.p, repeats)
+        description = self.data.description
+        repeats = description.repeats if points is self.data.test else ()
+        return cell.target.on(description.classes, points.p, repeats)
 
     def examples(self, cell: Cell, points: Points) -> Examples:
-        stored, p = self._tensors(points.stored, points.outcomes)
-        mass = self.target(cell, points).mass(p, cell.weighted)
-        return Examples(stored, mass, points.divisor, self.data.description.image)
+        mass = self.target(cell, points).mass(self._tensor(points.outcomes), cell.weighted)
+        image = self.data.description.image
+        return Examples(self._tensor(points.stored), mass, points.divisor, image)
 
     def threat(self, gamma: float) -> Threat:
         radii = None if (self.data.radii == 1).all() else torch.from_numpy(self.data.radii)
@@ -67,60 +71,82 @@ class DataContext:
 
     def over(self, cell: Cell, gamma: float, points: Points, rows: Any) -> Distribution:
         """Some `rows` of a part of the data, as this cell is judged on them."""
-        x, p = self._tensors(points[rows].x, points.outcomes[rows])
-        target = self.target(cell, points)
-        return Distribution(x, p, cell.set, self.threat(gamma), target, cell.weighted)
+        return Distribution(
+            x=self._tensor(points[rows].x),
+            p=self._tensor(points.outcomes[rows]),
+            hypothesis=cell.set,
+            threat=self.threat(gamma),
+            target=self.target(cell, points),
+            weighted=cell.weighted,
+        )
 
     def distribution(self, cell: Cell, gamma: float) -> Distribution:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
-        if (key := (cell.set, gamma, cell.target, cell.weighted)) not in self._distributions:
-            target, repeats = self.target(cell, self.data.test), self.data.description.repeats
-            shape, test = (*self._test, cell.set, self.threat(gamma)), self.data.test
-            labels = None if test.unpooled is None else shape[1].new_tensor(test.own_outcomes)
-            self._distributions[key] = Distribution(*shape, target, cell.weighted, repeats, labels)
+        key = (cell.set, gamma, cell.target, cell.weighted)
+        if key not in self._distributions:
+            test = self.data.test
+            self._distributions[key] = Distribution(
+                x=self._test_x,
+                p=self._test_p,
+                hypothesis=cell.set,
+                threat=self.threat(gamma),
+                target=self.target(cell, test),
+                weighted=cell.weighted,
+                repeats=self.data.description.repeats,
+                unpooled=None
+                if test.unpooled is None
+                else self._test_p.new_tensor(test.own_outcomes),
+            )
         return self._distributions[key]
 
-    def _tensors(self, x: np.ndarray, p: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        return torch.as_tensor(x, device=self.device), torch.as_tensor(p, device=self.device)
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
 
 
 class JobContext(DataContext):
+    """With the plan that the job belongs to."""
+
     def __init__(self, plan: Plan, example: Cell, device: torch.device) -> None:
         super().__init__(plan.store, example, device)
         self.plan = plan
         self.config = plan.config
-        self.searches: dict[Any, dict] = defaultdict(dict)  # for the target's R*, by its problem
+        # The searches for the target's R*, which the stacks of one set, γ and target share.
+        self.searches: dict[Hashable, dict] = defaultdict(dict)
 
     def unmeasured(
-        self, cells: Iterable[Cell], name: Callable[[Cell], str]
+        self, cells: Iterable[Cell], record_id: Callable[[Cell], str]
     ) -> Iterator[tuple[Cell, Record, Stack]]:
-        """Those that lack the record of that name. One that diverged gets an empty record."""
+        """The cells that lack that record, with their models. A diverged one's is written empty."""
         for cell in cells:
-            if not (record := self.store.evaluation(cell.id, name(cell))).exists():
-                if model := stored_model(self.store.model(cell.id))[1]:
-                    yield cell, record, model
-                else:
-                    record.write({})
+            record = self.store.evaluation(cell.id, record_id(cell))
+            if record.exists():
+                continue
+            _, model = stored_model(self.store.model(cell.id))
+            if model is None:
+                record.write({})
+            else:
+                yield cell, record, model
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""
-        groups: dict[Any, dict[Any, list[Cell]]] = defaultdict(lambda: defaultdict(list))
-        for cell in cells:  # a loss takes one call for each run of its cells
-            groups[stack_key(cell)][cell.loss].append(cell)
-        train, test = self.data.train, self.data.test
-        shape = Shape(len(train), len(test), train.stored.shape[1], train.p.shape[1], 1.0)
+        groups: dict[Hashable, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            groups[stack_key(cell)].append(cell)
+        train = self.data.train
+        shape = Shape(len(train), len(self.data.test), train.stored.shape[1], train.p.shape[1], 1.0)
         stacks = []
-        for group in ([*chain(*by_loss.values())] for by_loss in groups.values()):
-            each = member_bytes(group[0], shape) * group[0].training.candidates
-            size = max(1, self.config.resources.stack_mb * 2**20 // each)
+        for group in map(_with_losses_together, groups.values()):
+            cell_bytes = member_bytes(group[0], shape) * group[0].training.candidates
+            size = max(1, self.config.resources.stack_mb * 2**20 // cell_bytes)
             stacks += [group[first : first + size] for first in range(0, len(group), size)]
         return stacks
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
-        on_gpu = self.device.type == "cuda"
+        """What a model's record says of where it came from."""
         versions = {"hbounds": __version__, "python": platform.python_version()}
         versions |= {module.__name__: str(module.__version__) for module in (torch, np, scipy)}
+        on_gpu = self.device.type == "cuda"
         return {
             "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
@@ -129,15 +155,25 @@ class JobContext(DataContext):
         }
 
 
+def _with_losses_together(cells: list[Cell]) -> list[Cell]:
+    """A loss is called once for each run of neighbouring cells that have it."""
+    by_loss: dict[Hashable, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        by_loss[cell.loss].append(cell)
+    return [cell for run in by_loss.values() for cell in run]
+
+
 def learner(cell: Cell, seed: int, rate: float | None) -> Learner:
-    loss, warm_start = cell.loss.spec.build(), cell.loss.warm_start
-    return Learner(loss, warm_start.build() if warm_start else loss.relaxed(), seed, rate)
+    loss = cell.loss.spec.build()
+    warm_start = cell.loss.warm_start.build() if cell.loss.warm_start else loss.relaxed()
+    return Learner(loss, warm_start, seed, rate)
 
 
 def halving(work: Callable[[list[Cell]], None], cells: list[Cell]) -> None:
     """Do `work` on a stack; if memory runs out, on each half."""
     try:
-        return work(cells)
+        work(cells)
+        return
     except Exception as error:
         if len(cells) == 1 or not is_out_of_memory(error):
             raise
@@ -146,4 +182,4 @@ def halving(work: Callable[[list[Cell]], None], cells: list[Cell]) -> None:
     log.warning("out of memory with %d cells; halving the stack", len(cells))
     middle = len(cells) // 2
     halving(work, cells[:middle])
-    return halving(work, cells[middle:])
+    halving(work, cells[middle:])

@@ -1,6 +1,6 @@
 """A first run of a user's code, so that its faults show before any training."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,55 +22,89 @@ from hbounds.pipeline.planning.trial import (
     own_networks,
     tracing_objectives,
 )
-from hbounds.store.migration import retire_partial_networks
+from hbounds.store.migration.upgrade import retire_partial_networks
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 from hbounds.theory.minimal_risk import tried
 
+_USUAL_CLASSES = 3  # for a trial on data that has not yet been downloaded
+
+
+@dataclass(frozen=True)
+class Use:
+    """A dataset, as prepared for one norm. One whose download has not arrived is not described."""
+
+    dataset: NamedDataset
+    data_id: str
+    description: Description | None
+
+    @property
+    def outputs(self) -> int:
+        classes = len(self.description.classes) if self.description else _USUAL_CLASSES
+        return classes + len(self.dataset.target.actions)
+
 
 def try_user_code(plan: Plan) -> None:
-    config, described = plan.config, stored_descriptions(plan)
-    uses = [(data, data.data_id(norm)) for data in config.datasets for norm in config.norm]
-    scored = [(d, key, _outputs(d, described.get(key))) for d, key in uses]
+    config = plan.config
+    descriptions = stored_descriptions(plan)
+    uses = [
+        Use(dataset, dataset.data_id(norm), descriptions.get(dataset.data_id(norm)))
+        for dataset in config.datasets
+        for norm in config.norm
+    ]
     for spec in own_losses(config):
-        with files_read(Path(spec.code.path).parent) as files:
-            for met, outputs in {(m, n) for d, _, n in scored for m in _as_met(spec, config, d)}:
-                tried(met, outputs)
-        note_reads(plan.store, spec, files)
-    shapes = {(key, outputs): described[key] for _, key, outputs in scored if key in described}
+        _try_loss(plan, spec, uses)
     for named in own_networks(config):
-        with files_read(Path(named.set.factory.path).parent) as files:
-            whole, sizes = {}, {}
-            for (data_id, outputs), data in shapes.items():
-                whole[data_id] = try_network(named.set, data.features, outputs, data.image)
-                blueprint = Blueprint.of(named.set.factory, data.features, outputs, data.image)
-                sizes[data_id] = size_of(blueprint)
-                for objective in tracing_objectives(config)[:1] if named.set.train else ():
-                    _require_graph(named, blueprint, objective)
-        # Only now, or the store's own files would count as read by the network.
-        for data_id, size in sizes.items():
-            note_size(plan.store, named.set, data_id, size)
-        given = {Path(named.set.weights[0])} if named.set.weights else set()
-        note_reads(plan.store, named.set, files - given)
-        for data_id in (data_id for data_id in whole if not whole[data_id]):
+        _try_network(plan, named, uses)
+
+
+def _try_loss(plan: Plan, spec: Any, uses: list[Use]) -> None:
+    trials = {
+        (form, use.outputs) for use in uses for form in _forms_of(spec, plan.config, use.dataset)
+    }
+    with files_read(Path(spec.code.path).parent) as files:
+        for form, outputs in trials:
+            tried(form, outputs)
+    note_reads(plan.store, spec, files)
+
+
+def _forms_of(spec: LossSpec, config: Config, dataset: NamedDataset) -> list[LossSpec]:
+    """The loss as it meets this dataset's target, whether it is trained on or is a warm start."""
+    choices = config.losses_on(dataset)
+    specs = [one for choice in choices for one in (choice.spec, choice.warm_start) if one]
+    return [one for one in specs if replace(one, actions=0) == spec]
+
+
+def _try_network(plan: Plan, named: Any, uses: list[Use]) -> None:
+    hypothesis = named.set
+    shapes = {(use.data_id, use.outputs): use.description for use in uses if use.description}
+    tracing = tracing_objectives(plan.config) if hypothesis.train else []
+    has_only_parameters = {}
+    sizes = {}
+    with files_read(Path(hypothesis.factory.path).parent) as files:
+        for (data_id, outputs), data in shapes.items():
+            has_only_parameters[data_id] = try_network(
+                hypothesis, data.features, outputs, data.image
+            )
+            blueprint = Blueprint.of(hypothesis.factory, data.features, outputs, data.image)
+            sizes[data_id] = size_of(blueprint)
+            if tracing:
+                _require_graph(named, blueprint, tracing[0])
+
+    # Only now, or the store's own files would count as read by the network.
+    for data_id, size in sizes.items():
+        note_size(plan.store, hypothesis, data_id, size)
+        if not has_only_parameters[data_id]:
             retire_partial_networks(plan, named.label, data_id)
-
-
-def _outputs(data: NamedDataset, described: Description | None) -> int:
-    """A download that has not arrived is taken to have 3 classes."""
-    return (len(described.classes) if described else 3) + len(data.target.actions)
-
-
-def _as_met(spec: LossSpec, config: Config, data: NamedDataset) -> list[LossSpec]:
-    specs = (one for choice in config.losses_on(data) for one in (choice.spec, choice.warm_start))
-    return [one for one in specs if one and replace(one, actions=0) == spec]
+    given_weights = {Path(hypothesis.weights[0])} if hypothesis.weights else set()
+    note_reads(plan.store, hypothesis, files - given_weights)
 
 
 @torch.no_grad()
 def _require_graph(named: Any, blueprint: Blueprint, objective: Any) -> None:
-    tensors = {name: t[None] for name, t in blueprint.tensors(blueprint.build()).items()}
+    """An objective that follows the network's graph needs one that certificates cover."""
     x = torch.rand(4, blueprint.features, generator=torch.Generator().manual_seed(0)).double()
-    model = ModuleStack.of(named.set, 2.0, tensors, [False])
+    model = ModuleStack.of_one(named.set, 2.0, blueprint.tensors(blueprint.build()))
     if reason := NetworkCertifier.obstacle(model, x, Threat(2.0, 1.0)):
         raise InputError(
             f"hypotheses.{named.label}: the objective `{objective.name}` needs a certificate, but "
