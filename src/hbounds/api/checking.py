@@ -6,7 +6,7 @@ docs/check.md lists. The mathematics is in `hbounds.calibration`.
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,9 +21,10 @@ from hbounds.calibration.examination import CheckRequest, Examination, examine
 from hbounds.calibration.proof import SIMPLICES
 from hbounds.core.errors import InputError, under
 from hbounds.core.validation import Count, Range, Several, validate, whole
-from hbounds.data.targets import TargetSpec
+from hbounds.data.cost_file import table_reader
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import UserFunction
+from hbounds.targets.catalog import read_target_without_data
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.loss_choice import LossChoice
 
@@ -67,7 +68,7 @@ def check(
     if prove:
         spec, convexity_note = _declared_convex(spec)
     with under("--target"):
-        target_spec = _target(target)
+        target_spec = read_target_without_data(target, table_reader())
         targets = {c: target_spec.on([str(y) for y in range(c)], np.eye(c)) for c in class_counts}
     choice = LossChoice(spec, weighted=weighted).under(target_spec.picks, len(target_spec.actions))
     spec = choice.spec
@@ -126,17 +127,6 @@ def _plot_path(plot: str | os.PathLike[str] | None) -> Path | None:
     if Path(plot).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot: {plot} names no format; end it in .png, .pdf or .svg")
     return Path(plot)
-
-
-def _target(given: Any) -> TargetSpec:
-    if isinstance(given, Mapping) and isinstance(deferral := given.get("defer"), Mapping):
-        given = {**given, "defer": {"expert": "expert", **deferral}}  # there is no column to name
-    if (spec := TargetSpec.read(given)).name == "balanced":
-        raise InputError(
-            "balanced depends on a dataset's class shares; give the weights 1/(c·share), "
-            "as in '{weights: [0.5, 2, 5]}'"
-        )
-    return spec
 
 
 def _declared_convex(spec: LossSpec) -> tuple[LossSpec, str]:

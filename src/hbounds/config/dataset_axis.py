@@ -8,8 +8,8 @@ from typing import Any
 
 from hbounds.config.grid import NamedDataset
 from hbounds.core.errors import InputError, under
+from hbounds.data.cost_file import table_reader
 from hbounds.data.spec import read_cell_keys, read_dataset
-from hbounds.data.targets import table_reader
 from hbounds.targets.catalog import read_targets
 
 

@@ -17,6 +17,7 @@ from hbounds.core.errors import InputError, under
 from hbounds.core.listing import listed
 from hbounds.data.columns.kinds import read_numbers
 from hbounds.data.columns.labels import are_counts, normalized
+from hbounds.data.cost_file import table_reader
 from hbounds.data.dataset import Points
 from hbounds.data.limits import UNLIMITED
 from hbounds.data.lookup import find_columns
@@ -26,8 +27,9 @@ from hbounds.data.readers.detection import read_file
 from hbounds.data.readers.table import Table, decimal_mark, from_frame
 from hbounds.data.remarks import Remarks
 from hbounds.data.spec import DatasetSpec
-from hbounds.data.targets import TargetSpec
 from hbounds.data.values import as_numbers, as_text
+from hbounds.targets import catalog
+from hbounds.targets.spec import TargetSpec
 
 _EXPERT_KEY = "target: defer: expert"
 
@@ -39,12 +41,13 @@ def read_target(given: Any) -> tuple[TargetSpec, list[Any]]:
     """
     deferral = given.get("defer") if isinstance(given, Mapping) else None
     if not isinstance(deferral, Mapping) or deferral.get("expert") is None:
-        return TargetSpec.read(given), []
+        return catalog.read_target(given, table_reader()), []
     experts = _list_of_experts(deferral["expert"])
     names = [_expert_name(expert, index) for index, expert in enumerate(experts)]
     if len(set(names)) < len(names):
         raise InputError("defer: an expert is listed twice; give a list of answers as an array")
-    return TargetSpec.read({**given, "defer": {**deferral, "expert": names}}), experts
+    by_name = {**given, "defer": {**deferral, "expert": names}}
+    return catalog.read_target(by_name, table_reader()), experts
 
 
 def _list_of_experts(given: Any) -> list[Any]:

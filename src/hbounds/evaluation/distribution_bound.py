@@ -15,7 +15,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
 from hbounds.losses.minimal_risk.numerical import best_scores
 from hbounds.losses.spec import LossSpec
-from hbounds.targets.options.interface import Order, Points, Surrogate
+from hbounds.targets.options.interface import Order, PointSummary, Surrogate
 from hbounds.theory.bounds import has_own_bound, results_for
 from hbounds.theory.envelope import Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized, rows_at_once
@@ -28,7 +28,7 @@ _SEARCH_STEPS = 150
 def options(distribution: Distribution, loss: Loss, rivals: int) -> Options:
     """The least surrogate regret is solved for the likeliest label and the next `rivals`."""
     total_mass, label_shares = normalized(distribution.mass)
-    points = Points(
+    points = PointSummary(
         p=distribution.p,
         total_mass=total_mass,
         label_shares=label_shares,

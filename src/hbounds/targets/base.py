@@ -25,7 +25,7 @@ from hbounds.losses.base import margin, predict
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from hbounds.targets.options.interface import OptionRegrets, Points, Surrogate
+    from hbounds.targets.options.interface import OptionRegrets, PointSummary, Surrogate
 
 # A soft decision takes no score to be further behind than this. Past it, the exponential's products
 # would be subnormal numbers, with which a processor is very slow.
@@ -205,7 +205,7 @@ class Target:
     # Options in the bounds. Both bounds say that a model must take one option at each point, and
     # that an option which is bad for the target is also dear in the surrogate.
 
-    def option_regrets(self, points: Points, surrogate: Surrogate) -> OptionRegrets:
+    def option_regrets(self, points: PointSummary, surrogate: Surrogate) -> OptionRegrets:
         """For the distribution bound: each option's target regret and least surrogate regret."""
         from hbounds.targets.options.top_score import top_score_options
 

@@ -15,7 +15,7 @@ from hbounds.targets.zero_one import ZeroOneSpec
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from hbounds.targets.options.interface import OptionRegrets, Points, Surrogate
+    from hbounds.targets.options.interface import OptionRegrets, PointSummary, Surrogate
 
 
 class TopKSpec(TargetSpec):
@@ -89,7 +89,7 @@ class TopK(Target):
         covered = sum(1 - risk for risk in sorted(risks)[: self.picks])
         return max(0.0, float(1 - covered))
 
-    def option_regrets(self, points: Points, surrogate: Surrogate) -> OptionRegrets:
+    def option_regrets(self, points: PointSummary, surrogate: Surrogate) -> OptionRegrets:
         from hbounds.targets.options.top_k import top_k_options
 
         return top_k_options(self.picks, points, surrogate)

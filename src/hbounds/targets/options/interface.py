@@ -16,7 +16,7 @@ _HUGE = 1e100  # stands for ∞, which a line of slope 0 would turn into NaN
 
 
 @dataclass(frozen=True)
-class Points:
+class PointSummary:
     """The n evaluation points, as a set, an adversary and a surrogate meet them."""
 
     p: Tensor  # [n, outcomes]

@@ -22,7 +22,7 @@ from hbounds.core.tensors import distinct_rows
 from hbounds.targets.options.interface import (
     OptionRegrets,
     Order,
-    Points,
+    PointSummary,
     Surrogate,
     surrogate_regrets,
 )
@@ -36,7 +36,7 @@ class Span:
     farthest: int
 
 
-def top_k_options(k: int, points: Points, surrogate: Surrogate) -> OptionRegrets:
+def top_k_options(k: int, points: PointSummary, surrogate: Surrogate) -> OptionRegrets:
     p = points.p.sort(descending=True).values if surrogate.order_preserving else points.p
     problems, _, counts = distinct_rows(torch.column_stack([p, points.near_range, points.minimum]))
     p = problems[:, :-2]

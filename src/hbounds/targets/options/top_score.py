@@ -20,13 +20,13 @@ from hbounds.core.tensors import distinct_rows_of
 from hbounds.targets.options.interface import (
     OptionRegrets,
     Order,
-    Points,
+    PointSummary,
     Surrogate,
     surrogate_regrets,
 )
 
 
-def top_score_options(gain: Tensor, points: Points, surrogate: Surrogate) -> OptionRegrets:
+def top_score_options(gain: Tensor, points: PointSummary, surrogate: Surrogate) -> OptionRegrets:
     """`gain` [n, outputs] is the target's."""
     rows, counts = _distinct_points(gain, points, surrogate)
     order = _label_order(points.label_shares[rows], surrogate)
@@ -62,7 +62,9 @@ def _label_order(shares: Tensor, surrogate: Surrogate) -> Tensor:
     return torch.arange(shares.shape[1], device=shares.device).expand_as(shares)
 
 
-def _distinct_points(gain: Tensor, points: Points, surrogate: Surrogate) -> tuple[Tensor, Tensor]:
+def _distinct_points(
+    gain: Tensor, points: PointSummary, surrogate: Surrogate
+) -> tuple[Tensor, Tensor]:
     """One point for each distinct problem, and how many points pose it.
 
     With the labels sorted, nearly all points with one-hot labels pose the same problem.
