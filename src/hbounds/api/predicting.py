@@ -22,6 +22,7 @@ from hbounds.data.readers.table import Table
 from hbounds.data.remarks import Remarks
 from hbounds.hypotheses.stack import Stack
 from hbounds.store.exports import MODEL, PREPROCESSING, preprocessing_of
+from hbounds.store.migration.datasets import present_encoding
 from hbounds.store.models import stored_model
 from hbounds.store.records import Record
 
@@ -43,7 +44,7 @@ class Predictor:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder.from_json(self.preprocessing)
+        return Encoder.from_json(present_encoding(self.preprocessing))
 
     def scores(self, rows: Any) -> np.ndarray:
         """[n, outputs]."""

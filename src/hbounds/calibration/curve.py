@@ -79,7 +79,8 @@ class Curve:
     def from_json(cls, stored: Mapping[str, Any]) -> "Curve":
         """The inverse of `dataclasses.asdict`, also after JSON has turned its tuples into lists."""
         points = tuple(Point(**_with_tuples(point)) for point in stored["points"])
-        return cls(**_with_tuples(stored) | {"points": points})
+        values: dict[str, Any] = _with_tuples(stored) | {"points": points}
+        return cls(**values)
 
 
 def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from tabulate import tabulate
 from hbounds.cli.planning import plan_of
 from hbounds.config.frozen import thaw
 from hbounds.core.files import ID
+from hbounds.core.listing import listed
 from hbounds.core.settings import short
-from hbounds.data.remarks import counted, listed
+from hbounds.data.remarks import counted
 from hbounds.reporting.mlflow.publisher import retract
 from hbounds.store.migration.unclaimed import unclaimed_owners
 from hbounds.store.migration.upgrade import RETIRED

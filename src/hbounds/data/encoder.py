@@ -109,8 +109,6 @@ def _source_from_json(content: Mapping[str, Any]) -> Source:
             value = content[field.name]
             values[field.name] = tuple(value) if isinstance(value, list) else value
     values["image"] = ImageShape(*values["image"]) if values.get("image") else None
-    if values.get("white"):
-        values.setdefault("pixel_range", (0, values["white"]))
     return Source(**values)
 
 

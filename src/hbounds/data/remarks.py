@@ -14,20 +14,6 @@ class Remarks:
     warnings: list[str] = field(default_factory=list)
 
 
-def listed(items: Iterable[object], most: int = 8) -> str:
-    """The first `most` items, and how many are left out: "a, b and 3 more"."""
-    words = [str(item) for item in items]
-    shown = ", ".join(words[:most])
-    if len(words) > most:
-        return f"{shown} and {len(words) - most:,} more"
-    return shown
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, such as "1 row" or "2,000 rows"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def lookalikes(names: Iterable[str]) -> list[str]:
     """The names that differ from another only in case, spacing or a closing full stop, quoted."""
     by_plain_form = defaultdict(list)

@@ -23,7 +23,7 @@ from hbounds.certificates.supremum import supremum
 from hbounds.core.errors import Unsound
 from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import Pairs, Risks, clean_risks
+from hbounds.evaluation.risks import LabelledPairs, Risks, clean_risks
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
@@ -172,7 +172,7 @@ class _Evaluation:
     def _evaluate_losses(self, rows: slice, budgets: list[Budget], worst_z: Tensor) -> None:
         """What harms a decision is also tried on the losses at its point."""
         x = self.distribution.x[rows]
-        pairs = Pairs.of(self.distribution, rows)
+        pairs = LabelledPairs.of(self.distribution, rows)
         if not len(pairs):
             return
         for loss, cells in runs_of(self.losses):

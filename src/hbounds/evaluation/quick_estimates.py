@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot
 from hbounds.attacks.pgd import Ascent, pgd
 from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.risks import Pairs, Risks, clean_risks
+from hbounds.evaluation.risks import LabelledPairs, Risks, clean_risks
 from hbounds.hypotheses.stack import Stack, points_fastest
 from hbounds.losses.base import Loss, margin_ascent
 from hbounds.training.mixing import StackAscent, runs_of
@@ -67,7 +67,7 @@ def _attacked_risks(models: Stack, losses: Sequence[Loss], distribution: Distrib
     if not distribution.adversarial:
         return clean_risks(models, losses, distribution)
     clean = clean_risks(models, (), distribution)
-    pairs = Pairs.of(distribution)
+    pairs = LabelledPairs.of(distribution)
     x = _for_each_model(distribution.x[pairs.point], models)
     one_hot_labels = _for_each_model(one_hot(pairs.label, distribution.outputs).to(x), models)
     ascent = StackAscent(losses, x).for_labels(one_hot_labels)

@@ -48,7 +48,7 @@ class Risks:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class LabelledPairs:
     """Every pair of a point and a label that has mass there, among some points."""
 
     point: Tensor  # [pairs], counted from the first of these points
@@ -57,7 +57,7 @@ class Pairs:
     points: int
 
     @classmethod
-    def of(cls, distribution: Distribution, rows: slice = slice(None)) -> "Pairs":
+    def of(cls, distribution: Distribution, rows: slice = slice(None)) -> "LabelledPairs":
         mass = distribution.mass[rows]
         point, label = mass.nonzero().T
         own_mass = distribution.own_mass[rows]
@@ -88,7 +88,7 @@ def clean_risks(models: Stack, losses: Sequence[Loss], distribution: Distributio
     surrogate = scores.new_zeros(len(models), 2, len(distribution.x))
     if losses:
         for rows in distribution.chunks(labels=distribution.widest):
-            pairs = Pairs.of(distribution, rows)
+            pairs = LabelledPairs.of(distribution, rows)
             for loss, cells in runs_of(losses):
                 values = pairs.losses(loss, scores[cells, rows][:, pairs.point])
                 surrogate[cells, :, rows] = pairs.conditional_risks(values)

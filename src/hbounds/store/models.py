@@ -7,6 +7,7 @@ import torch
 from hbounds.config.frozen import thaw
 from hbounds.config.grid import Cell
 from hbounds.hypotheses.stack import Stack
+from hbounds.store.migration.source import with_present_imports
 from hbounds.store.records import Record, Store
 
 # How the names of their arrays begin.
@@ -63,4 +64,5 @@ def stored_member(store: Store, name: str) -> tuple[Cell, Stack | None] | None:
 
 def _stack_of_one(cell: Cell, arrays: dict[str, Any]) -> Stack:
     tensors = {name: torch.from_numpy(array)[None] for name, array in arrays.items()}
-    return cell.set.stack_class().of(cell.set, cell.norm, tensors, [cell.loss.spec.zero_sum])
+    hypothesis = with_present_imports(cell.set)
+    return hypothesis.stack_class().of(hypothesis, cell.norm, tensors, [cell.loss.spec.zero_sum])

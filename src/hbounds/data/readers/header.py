@@ -21,7 +21,7 @@ _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TextLine:
     """A line of a text file or a row of a sheet, split into cells."""
 
     number: int  # in the file, from 1
@@ -36,7 +36,7 @@ class Line:
         return len(self.cells) >= width and not "".join(self.cells[width:]).strip()
 
 
-def count_titles(lines: list[Line], width: int, spec: DatasetSpec) -> int:
+def count_titles(lines: list[TextLine], width: int, spec: DatasetSpec) -> int:
     """How many of the first `lines` are titles or comments above a table of this `width`.
 
     They are the sparse lines that start with a word, above the first full one. If that is data and
@@ -56,7 +56,7 @@ def count_titles(lines: list[Line], width: int, spec: DatasetSpec) -> int:
     return first_full
 
 
-def _starts_table(lines: list[Line], width: int) -> bool:
+def _starts_table(lines: list[TextLine], width: int) -> bool:
     """Whether the first line has the table's width, is mostly filled and is not a comment."""
     first = lines[0]
     filled = [cell for cell in first.cells if cell.strip()]
@@ -67,7 +67,7 @@ def _starts_table(lines: list[Line], width: int) -> bool:
     return first.fits(width) and is_full and not is_comment
 
 
-def heads_row_names(lines: list[Line], width: int) -> bool:
+def heads_row_names(lines: list[TextLine], width: int) -> bool:
     """Whether the first line is a header with no cell above a column of row names, as R's is."""
     header = lines[0].cells
     body = lines[1:]
@@ -103,7 +103,7 @@ class _Column:
         return self.top in self.below
 
 
-def starts_with_header(lines: list[Line], width: int, spec: DatasetSpec) -> bool:
+def starts_with_header(lines: list[TextLine], width: int, spec: DatasetSpec) -> bool:
     """Whether the first of these lines names the columns. The spec's `header` overrules all."""
     if spec.header is not None:
         return spec.header
@@ -146,7 +146,7 @@ def starts_with_header(lines: list[Line], width: int, spec: DatasetSpec) -> bool
     return False
 
 
-def _recur_only_in_copies(tops: list[str], first: Line, body: list[Line]) -> bool:
+def _recur_only_in_copies(tops: list[str], first: TextLine, body: list[TextLine]) -> bool:
     """Whether the `tops` recur only in copies of their whole line, as where files were joined."""
     for line in body:
         shares_a_cell = any(cell == top for cell, top in zip(line.cells, tops, strict=False))
@@ -180,7 +180,7 @@ def _is_numbered_header(columns: list[_Column]) -> bool:
     return has_fractions or len(names) > CHANCE_COUNT
 
 
-def _heads_pandas_index(lines: list[Line]) -> bool:
+def _heads_pandas_index(lines: list[TextLine]) -> bool:
     """Whether the first line's only empty cell is its first, above 0, 1, …."""
     first_cells = [line.cells[0] for line in lines[:3]]
     return first_cells == ["", "0", "1"] and all(lines[0].cells[1:])

@@ -11,7 +11,7 @@ A command that only reports reads an old store as it is:
 
 - `configs`: which datasets and cells the store holds for a config;
 - `stand_ins`: the earlier evaluations and fits that are read until a run replaces them;
-- `unsealed`, `datasets` and `records`: an old record in the present form;
+- `unsealed`, `datasets`, `records` and `source`: an old record in the present form;
 - `notes`: what the user is told of it.
 
 A run brings the store up to date:

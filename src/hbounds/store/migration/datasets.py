@@ -17,7 +17,14 @@ def present_data_values(values: dict[str, Any]) -> dict[str, Any]:
         "white": 255 if stored_as_bytes else None,
         "image": values["description"].get("shape"),
     }
-    return values | {"divisor": divisor, "encoding": images | values["encoding"]}
+    return values | {"divisor": divisor, "encoding": present_encoding(images | values["encoding"])}
+
+
+def present_encoding(encoding: dict[str, Any]) -> dict[str, Any]:
+    """That of a record or of an export. Formats 1 to 3 did not keep the range of the pixels."""
+    if encoding.get("white"):
+        return {"pixel_range": (0, encoding["white"])} | encoding
+    return encoding
 
 
 def training_rows(cell: Cell, data: Dataset) -> Points:
