@@ -72,7 +72,7 @@ OPTIONS = SplitOptions()
 
 
 @dataclass(frozen=True)
-class Split:
+class MassSplit:
     """Each point divides its mass of a label among its sites, in proportion to their preference.
 
     Attributes:
@@ -162,12 +162,12 @@ def dual_certificate(distribution: Distribution, loss: Loss, budget: int) -> Dua
     )
 
 
-def _surrogate_splits(distribution: Distribution, budget: int) -> list[Split]:
+def _surrogate_splits(distribution: Distribution, budget: int) -> list[MassSplit]:
     weighted = distribution.weighted and not distribution.target.is_zero_one
     return distribution.once(_splits, budget, weighted)
 
 
-def _splits(distribution: Distribution, budget: int, weighted: bool) -> list[Split]:
+def _splits(distribution: Distribution, budget: int, weighted: bool) -> list[MassSplit]:
     """The smooth split and the sharp one, or none if no two balls share a site."""
     if not (budget and distribution.threat.gamma):
         return []
@@ -191,7 +191,7 @@ def _splits(distribution: Distribution, budget: int, weighted: bool) -> list[Spl
     for powers in (smooth_powers, rising_powers):
         preference = _mirror_ascent(in_ball, mass, preference, powers)
         site_mass = distribution.p.new_tensor(_site_mass(in_ball, mass, preference))
-        splits.append(Split(in_ball, preference, site_mass, box))
+        splits.append(MassSplit(in_ball, preference, site_mass, box))
     return splits
 
 

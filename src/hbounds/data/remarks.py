@@ -14,6 +14,11 @@ class Remarks:
     warnings: list[str] = field(default_factory=list)
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def lookalikes(names: Iterable[str]) -> list[str]:
     """The names that differ from another only in case, spacing or a closing full stop, quoted."""
     by_plain_form = defaultdict(list)

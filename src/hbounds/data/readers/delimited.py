@@ -14,7 +14,7 @@ from itertools import chain, islice
 
 from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
-from hbounds.data.readers.header import Line
+from hbounds.data.readers.header import TextLine
 from hbounds.data.readers.layout import HEAD_ROWS, table_batches
 from hbounds.data.readers.streams import LONGEST_LINE, open_lines
 from hbounds.data.readers.table import Table, concatenated
@@ -131,7 +131,9 @@ def _has_decimal_commas(lines: list[str], mark: str) -> bool:
     return len(numbers) > len(cells) / 2
 
 
-def _split_lines(lines: Iterable[str], separator: str, skipped: int, path: str) -> Iterator[Line]:
+def _split_lines(
+    lines: Iterable[str], separator: str, skipped: int, path: str
+) -> Iterator[TextLine]:
     """Each record's cells, with the number of its first line. A quoted field may span lines."""
     if separator == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -156,7 +158,7 @@ def _split_lines(lines: Iterable[str], separator: str, skipped: int, path: str) 
                     )
                 )
             record_lines.clear()
-            yield Line(number, cells)
+            yield TextLine(number, cells)
             number = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(

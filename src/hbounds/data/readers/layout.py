@@ -12,7 +12,7 @@ from hbounds.core.errors import InputError
 from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.raw import numbered
-from hbounds.data.readers.header import Line, count_titles, heads_row_names, starts_with_header
+from hbounds.data.readers.header import TextLine, count_titles, heads_row_names, starts_with_header
 from hbounds.data.readers.table import BATCH_CELLS, Table, distinct_names
 from hbounds.data.remarks import Remarks, counted
 from hbounds.data.spec import DatasetSpec
@@ -29,7 +29,7 @@ class _TableLayout:
 
 
 def table_batches(
-    lines: Iterable[Line],
+    lines: Iterable[TextLine],
     origin: str,
     unit: str,
     spec: DatasetSpec,
@@ -75,7 +75,7 @@ def table_batches(
         raise InputError(f"{origin} has a header but no rows; check the file, and `header`")
 
 
-def _read_head(lines: Iterator[Line]) -> list[Line]:
+def _read_head(lines: Iterator[TextLine]) -> list[TextLine]:
     """The first lines, until `HEAD_ROWS` of them are filled."""
     head = []
     filled_count = 0
@@ -89,13 +89,18 @@ def _read_head(lines: Iterator[Line]) -> list[Line]:
 
 
 def _find_layout(
-    head: list[Line], where: str, unit: str, spec: DatasetSpec, remarks: Remarks, every_row: bool
+    head: list[TextLine],
+    where: str,
+    unit: str,
+    spec: DatasetSpec,
+    remarks: Remarks,
+    every_row: bool,
 ) -> _TableLayout:
     """The layout that the first filled lines show."""
     width = _width(head)
     short_header = spec.header is not False and heads_row_names(head, width)
     if short_header:
-        padded = Line(head[0].number, ["", *head[0].cells])
+        padded = TextLine(head[0].number, ["", *head[0].cells])
         head = [padded, *head[1:]]
     title_count = count_titles(head, width, spec) if spec.skip is None else 0
     titles = head[:title_count]
@@ -121,7 +126,7 @@ def _find_layout(
     return _TableLayout(names, first.number, has_header=True, short_header=short_header)
 
 
-def _column_names(header: Line, remarks: Remarks) -> list[str]:
+def _column_names(header: TextLine, remarks: Remarks) -> list[str]:
     cells = [cell.strip() for cell in header.cells]
     names = distinct_names(cells)
     renamed = [name for name, cell in zip(names, cells, strict=True) if cell and name != cell]
@@ -130,13 +135,13 @@ def _column_names(header: Line, remarks: Remarks) -> list[str]:
     return names
 
 
-def _usual_length(head: list[Line]) -> int:
+def _usual_length(head: list[TextLine]) -> int:
     """The commonest number of cells in a line, or of those the greatest."""
     lengths = Counter(len(line.cells) for line in head)
     return max(lengths, key=lambda length: (lengths[length], length))
 
 
-def _width(head: list[Line]) -> int:
+def _width(head: list[TextLine]) -> int:
     """The usual number of cells, less any that a separator at the end of each line adds."""
     width = _usual_length(head)
     while width > 1:
@@ -147,7 +152,7 @@ def _width(head: list[Line]) -> int:
     return width
 
 
-def _with_empty_rows(lines: Iterable[Line], width: int, where: str) -> Iterator[Line]:
+def _with_empty_rows(lines: Iterable[TextLine], width: int, where: str) -> Iterator[TextLine]:
     """The lines without the blank ones. A line of separators alone is a row of missing values."""
     blank_number = None
     for line in lines:
@@ -162,17 +167,17 @@ def _with_empty_rows(lines: Iterable[Line], width: int, where: str) -> Iterator[
             yield line
 
 
-def _cut_to_width(line: Line, width: int, where: str) -> Line:
+def _cut_to_width(line: TextLine, width: int, where: str) -> TextLine:
     if not line.fits(width):
         raise InputError(
             f"{where} {line.number}: {counted(len(line.cells), 'field')} where most rows have "
             f"{width}; mend or delete it, put quotes around text that holds the separator, "
             "or set `sep` or `skip`; for runs of tabs or spaces, add `format: spaces`"
         )
-    return Line(line.number, line.cells[:width])
+    return TextLine(line.number, line.cells[:width])
 
 
-def _text_frame(lines: list[Line], names: list[str]) -> pd.DataFrame:
+def _text_frame(lines: list[TextLine], names: list[str]) -> pd.DataFrame:
     """The cells in Arrow arrays, which take a tenth of the memory of Python's strings."""
     columns = zip(*(line.cells for line in lines), strict=True)
     arrays = [pa.array(column, pa.string()) for column in columns]

@@ -15,7 +15,7 @@ from hbounds.core.errors import InputError, unknown
 from hbounds.core.listing import listed
 from hbounds.data.limits import Limits
 from hbounds.data.lookup import find_columns
-from hbounds.data.readers.header import Line
+from hbounds.data.readers.header import TextLine
 from hbounds.data.readers.layout import table_batches
 from hbounds.data.readers.streams import open_bytes
 from hbounds.data.readers.table import Table, concatenated, decimal_mark, from_frame
@@ -37,7 +37,7 @@ def read_excel(
     texts = from_frame(cells.map(lambda cell: cell if isinstance(cell, str) else ""), path)
     decimal = spec.decimal or decimal_mark(texts, list(texts.columns))
     lines = (
-        Line(index + 1, [_as_text(cell, decimal) for cell in row])
+        TextLine(index + 1, [_as_text(cell, decimal) for cell in row])
         for index, *row in cells.iloc[spec.skip or 0 :].itertuples()
     )
     table = concatenated(table_batches(lines, path, "row", spec, limits, remarks, every_row))
