@@ -40,7 +40,7 @@ class StackAttack:
 
     def try_point(self, key: Tensor, goal: Goal, z: Tensor) -> Worst:
         """The point of the ball that is nearest to z, and the goal's value there."""
-        z = self.threat.ball(self.x).project_(z.clone())
+        z = self.threat.ball(self.x).project_(z)
         return Worst(z, goal.value(self.scores(z), key))
 
     def climb(self, key: Tensor, goal: Goal, steps: int, start: Tensor | None = None) -> Worst:
