@@ -155,7 +155,7 @@ def test_evaluate_takes_images_a_clip_and_a_plain_function():
         ({"network": nn.Sequential(nn.Linear(2, 3), nn.Softmax(0))}, "rest of its batch"),
     ],
 )
-def test_bad_input_to_evaluate(change, message):
+def test_evaluate_refuses_bad_input_and_says_why(change, message):
     given = {"network": nn.Linear(2, 3), "x": normal(4, 2).sigmoid(), "labels": [0, 1, 2, 0]}
     with pytest.raises(hb.InputError, match=message):
         hb.evaluate(**given | change)

@@ -9,7 +9,7 @@ from hbounds.cli import main
 from hbounds.core.errors import InputError
 
 
-def test_regrets_worked_by_hand():
+def test_an_audit_gives_the_regrets_worked_by_hand():
     q, counts = np.array([[0.2, 0.8], [0.9, 0.1]]), np.array([[3, 1], [9, 1]])
     found = hb.audit(q, counts, "logistic", from_probabilities=True)
     divergence = 0.75 * math.log(0.75 / 0.2) + 0.25 * math.log(0.25 / 0.8)
