@@ -22,7 +22,7 @@ from hbounds.hypotheses.sets import Relu
 from hbounds.losses.catalog import LOSSES
 from hbounds.training.batches import Examples
 from hbounds.training.settings import TrainingSettings
-from hbounds.training.trainer import Learner, Task
+from hbounds.training.task import Learner, Task
 
 
 def main() -> None:

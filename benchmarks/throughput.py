@@ -20,9 +20,9 @@ from hbounds.pipeline.jobs.device import keep_freed_memory
 from hbounds.pipeline.jobs.train import train_stack
 from hbounds.pipeline.planning.planner import plan_config
 from hbounds.training.batches import Examples
-from hbounds.training.loop import Trainer
 from hbounds.training.settings import TrainingSettings
-from hbounds.training.trainer import Learner, Task, without_autograd
+from hbounds.training.task import Learner, Task, without_autograd
+from hbounds.training.trainer import Trainer
 
 SHAPES = ((2, 0), (2, 32), (64, 0), (64, 64), (784, 0), (784, 128))
 CLASSES, BATCH, GAMMA, LOSS = 10, 128, 0.1, "sum/sq_hinge"

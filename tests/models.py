@@ -18,7 +18,7 @@ from hbounds.losses.catalog import LOSSES
 from hbounds.training.batches import Examples
 from hbounds.training.objectives import PGD
 from hbounds.training.settings import TrainingSettings
-from hbounds.training.trainer import Learner, Task
+from hbounds.training.task import Learner, Task
 
 TERMWISE = [name for name in LOSSES if hb.loss(name).termwise]
 NORMS = [math.inf, 2.0, 1.0]

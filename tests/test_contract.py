@@ -22,7 +22,7 @@ from hbounds.losses.base import Loss, PlainLoss, margin
 from hbounds.losses.catalog import LOSSES
 from hbounds.losses.families import SumLoss
 from hbounds.targets.base import Target
-from hbounds.training.trainer import TRAINERS
+from hbounds.training.task import TRAINERS
 from tests.models import NORMS, measured, normal, random_model
 from tests.sweeps import sweep
 
@@ -196,7 +196,9 @@ def test_a_subclass_of_a_stack_inherits_neither_certificate_nor_gradients():
     assert certifier_of(relu) is CERTIFIERS["relu"] and certifier_of(sine) is None
     x, score_gradient = normal(1, 5, 2).requires_grad_(), normal(1, 5, 3)
     (expected,) = torch.autograd.grad(sine.scores(x), x, score_gradient)
-    torch.testing.assert_close(sine.probe(x.detach(), None)(0 * x)[1](score_gradient), expected)
+    torch.testing.assert_close(
+        sine.perturbed_scores(x.detach(), None)(0 * x)[1](score_gradient), expected
+    )
 
 
 def test_a_new_set_trains_and_gets_no_theorem_and_no_exact_regret(tmp_path, monkeypatch):

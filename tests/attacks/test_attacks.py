@@ -127,15 +127,15 @@ def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
     model, loss = digits_models("relu", NAMES, 0.1)[1].to(torch.float32), hb.loss(NAMES[1])
     x, one_hot_labels = (part.float()[None] for part in digits()[2:])
     ball = Threat(math.inf, 0.1, clip=clip).ball(x)
-    start = ball.spread(torch.rand(x.shape, generator=torch.Generator().manual_seed(0)))
+    start = ball.random_start(torch.rand(x.shape, generator=torch.Generator().manual_seed(0)))
 
     def ascent(scores):
         return loss.ascent(scores, one_hot_labels)
 
-    plain = pgd(model.probe(x, None), ascent, ball, start, 10)
+    plain = pgd(model.perturbed_scores(x, None), ascent, ball, start, 10)
     coarse = pgd(bfloat16_probe(model, x, None), ascent, ball, start, 10)
     assert coarse.dtype == torch.float32 and not torch.equal(coarse, plain)
-    assert torch.equal(ball.project_(coarse.clone()), coarse)
+    assert torch.equal(ball.project(coarse.clone()), coarse)
     expected, found = (
         float(loss.on_one_hot(model.scores(x + z), one_hot_labels).mean()) for z in (plain, coarse)
     )
@@ -145,11 +145,11 @@ def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
 def quadratic_probe(peak):
     """A model with the one score −‖z − peak‖²."""
 
-    def probe(z):
+    def perturbed_scores(z):
         score = -(z - peak).square().sum(-1, keepdim=True)
         return score, lambda score_gradient: -2 * score_gradient * (z - peak)
 
-    return probe
+    return perturbed_scores
 
 
 def test_pgd_crosses_the_whole_ball_and_leaves_its_start_as_it_was():

@@ -10,13 +10,13 @@ import torch
 import hbounds as hb
 from hbounds.attacks.threat import Threat
 from hbounds.best_in_class.barrier import BarrierObjective, BarrierOptions
-from hbounds.best_in_class.convex_fit import WIDTH, can_certify, certified_fit, minimizes
+from hbounds.best_in_class.convex_fit import GAP_TOLERANCE, can_certify, certified_fit, minimizes
 from hbounds.best_in_class.linear_problem import LinearProblem
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
 from hbounds.losses.catalog import FAMILIES
-from hbounds.losses.minimal_risk.conjugate import least_with_multipliers
+from hbounds.losses.minimal_risk.conjugate import dual_function
 from hbounds.losses.tangents import tangents_of
 from tests.convex import CONVEX, convex_risk
 from tests.models import NORMS, digits, measured, normal
@@ -59,10 +59,10 @@ def check_against_cvxpy(name, distribution, loss=None):
     fit = certified_fit(loss, distribution)
     upper = measured(fit.model, loss, distribution).surrogate.risk.hi
     assert fit.lower - 1e-6 <= best <= upper + 1e-6
-    assert upper - fit.lower < WIDTH + 1e-6
+    assert upper - fit.lower < GAP_TOLERANCE + 1e-6
 
     certificate = fit.certificate
-    dual_values = least_with_multipliers(certificate.loss, certificate.multipliers)
+    dual_values = dual_function(certificate.loss, certificate.multipliers)
     proved = certificate.to_pairs(dual_values).sum() / 25 - certificate.support - certificate.cost
     assert float(proved) == pytest.approx(fit.lower, abs=1e-9)
 
@@ -109,7 +109,7 @@ def test_tangents_stay_below_an_auxiliary_with_corners_a_long_tail_and_a_floor(f
 
 def test_a_convex_comp_sum_loss_is_certified():
     distribution = small_distribution(Linear(3), Threat(2.0, 0.0))
-    assert 0 <= width_of_fit(hb.loss("comp_sum:tau=0.5"), distribution) < WIDTH + 1e-6
+    assert 0 <= width_of_fit(hb.loss("comp_sum:tau=0.5"), distribution) < GAP_TOLERANCE + 1e-6
 
 
 @pytest.mark.parametrize("name", ["max/hinge", "max/sq_hinge", "max/exp"])
@@ -134,7 +134,7 @@ def test_it_is_narrow_with_flat_directions_and_a_label_that_all_but_never_comes(
     x = normal(100, 8, seed=seed).sigmoid()
     p = (4 * x @ normal(8, 5, seed=seed + 1) + normal(100, 5, seed=seed + 2)).softmax(-1)
     distribution = Distribution(x, p, Linear(W), Threat(1.0, 0.0))
-    assert 0 <= width_of_fit(hb.loss(name), distribution) < WIDTH + 1e-6
+    assert 0 <= width_of_fit(hb.loss(name), distribution) < GAP_TOLERANCE + 1e-6
 
 
 @pytest.mark.parametrize(("name", "gamma"), [("constrained/hinge", 0.0), ("max/sq_hinge", 0.05)])
@@ -152,7 +152,7 @@ def test_it_is_narrow_at_the_size_of_digits():
     loss = hb.loss("sum/hinge")
     fit = certified_fit(loss, distribution)
     upper = measured(fit.model, loss, distribution).surrogate.risk.hi
-    assert 0.01 < fit.lower <= upper < fit.lower + WIDTH + 1e-6
+    assert 0.01 < fit.lower <= upper < fit.lower + GAP_TOLERANCE + 1e-6
 
 
 @pytest.mark.parametrize(("name", "gamma"), [("constrained/exp", 0.0), ("max/exp", 0.02)])

@@ -16,7 +16,7 @@ from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.sets import Linear
 from hbounds.store.fits import pack_fit, unpack_fit
 from hbounds.targets.base import ZERO_ONE
-from hbounds.training.trainer import Learner
+from hbounds.training.task import Learner
 
 W = 2.0
 

@@ -20,7 +20,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
 from hbounds.losses.catalog import FAMILIES
-from hbounds.losses.minimal_risk.tilted import tilted_minimum
+from hbounds.losses.minimal_risk.lagrangian import lagrangian_minimum
 from hbounds.targets.base import ZERO_ONE, Target
 from tests.convex import CONVEX, convex_risk
 from tests.models import NORMS, normal, random_model
@@ -118,7 +118,7 @@ def test_no_member_is_above_it(place, name, turn):
 
 @pytest.mark.parametrize("kind", ["soft", "attacked"])
 @pytest.mark.parametrize("name", ["logistic", "max/exp", "constrained/exp", "sum/own"])
-def test_it_says_much_and_a_broken_tilt_is_caught(name, kind):
+def test_it_says_much_and_broken_multipliers_are_caught(name, kind):
     loss, on = OWN.get(name) or hb.loss(name), PROBLEMS[kind](1, 2.0)
     assert excess(loss, on)[1] < 0.75
     assert (
@@ -149,17 +149,17 @@ def test_a_certificate_of_some_points_gives_a_bound_for_all():
 
 
 @pytest.mark.parametrize("name", ["sum/hinge", "max/hinge", "constrained/sq_hinge", "logistic"])
-def test_a_tilted_minimum_with_a_label_on_top_against_cvxpy(name):
+def test_a_lagrangian_minimum_with_a_label_on_top_against_cvxpy(name):
     loss, p, top = hb.loss(name), normal(6, 4).softmax(-1), torch.arange(6) % 4
     with torch.enable_grad():
         start = normal(6, 4, seed=1).requires_grad_()
-        tilt = 0.9 * torch.autograd.grad(loss.conditional_risk(start, p).sum(), start)[0]
-    ends = tilted_minimum(
-        loss, p, tilt, start.detach(), 50.0, lambda ends: ends.upper - ends.lower > 1e-5, top
+        linear_term = 0.9 * torch.autograd.grad(loss.conditional_risk(start, p).sum(), start)[0]
+    ends = lagrangian_minimum(
+        loss, p, linear_term, start.detach(), 50.0, lambda ends: ends.upper - ends.lower > 1e-5, top
     )
     for row in range(6):
         s = cp.Variable((1, 4))
-        value = convex_risk(name, s, p[row, None].numpy()) - s[0] @ tilt[row].numpy()
+        value = convex_risk(name, s, p[row, None].numpy()) - s[0] @ linear_term[row].numpy()
         limits = [s <= s[0, int(top[row])], cp.sum(s) == 0, cp.abs(s) <= 50]
         best = cp.Problem(cp.Minimize(value), limits).solve(cp.CLARABEL)
         assert best - 3e-3 <= ends.lower[row] <= best + 1e-6 <= ends.upper[row] + 2e-6

@@ -9,7 +9,7 @@ import torch
 
 import hbounds as hb
 from hbounds.attacks.threat import Threat
-from hbounds.certificates.attack import Attack, Budget
+from hbounds.certificates.attacked_rows import AttackedRows, Budget
 from hbounds.certificates.catalog import certifier_of
 from hbounds.certificates.robustness import robustness
 from hbounds.certificates.supremum import attack_loss, best_term_point
@@ -37,7 +37,7 @@ def dense(model, threat, x):
     """Scores on a lattice over each point's ball and its surface, [n, k, c]."""
     axis = torch.linspace(-1, 1, 9, dtype=torch.float64)
     z = threat.gamma * torch.tensor(list(itertools.product(axis, repeat=3)))
-    z = threat.ball(x[:, None]).project_(z.repeat(len(x), 1, 1))
+    z = threat.ball(x[:, None]).project(z.repeat(len(x), 1, 1))
     return model.scores(threat.moved(x[:, None], z).reshape(1, -1, 3)).reshape(len(x), -1, 4)
 
 
@@ -48,7 +48,7 @@ def assert_inside(threat, x, z):
 
 def attack_on(model, threat, x, steps=20, budget=()):
     budgets = [Budget(torch.Generator().manual_seed(0), *budget)]
-    return Attack(model, budgets, threat, x, torch.zeros(len(x), dtype=torch.long), steps)
+    return AttackedRows(model, budgets, threat, x, torch.zeros(len(x), dtype=torch.long), steps)
 
 
 @pytest.mark.parametrize("hypothesis", SETS)

@@ -114,7 +114,7 @@ def grid_of(threat, x):
     """z [points, n, 2] over each ball, with its edge."""
     side = torch.linspace(-1, 1, 31).double() * threat.gamma
     z = torch.cartesian_prod(side, side)[:, None].expand(-1, len(x), -1)
-    return threat.ball(x).project_(z.clone())
+    return threat.ball(x).project(z.clone())
 
 
 BOX = Threat(math.inf, 0.08, clip=CLIP)

@@ -70,7 +70,7 @@ def ends_by_fine_boxes(certifier, loss, rows):
 
 def brute_force(model, threat, loss, rows, axes):
     z = threat.gamma * torch.cartesian_prod(*axes).repeat(len(rows.x), 1, 1)
-    x = threat.moved(rows.x[:, None], threat.ball(rows.x[:, None]).project_(z))
+    x = threat.moved(rows.x[:, None], threat.ball(rows.x[:, None]).project(z))
     scores = model.scores(x.flatten(0, 1)[None])[0].unflatten(0, x.shape[:2])
     return loss(scores, rows.one_hot_labels.argmax(-1, keepdim=True).expand(x.shape[:2])).amax(1)
 

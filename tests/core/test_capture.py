@@ -57,11 +57,11 @@ TWO_ON_A_LINE = [lambda h, y: h[:, 0] * 2, lambda h, y: h[:, 1] * 3]
 def test_the_written_function_computes_what_the_live_one_does(function):
     h, y = normal(9, 3), torch.arange(9) % 3
     assert torch.equal(capture(function).load()(h, y), function(h, y))
-    assert capture(function).essence() == capture(function).essence()
+    assert capture(function).canonical_source() == capture(function).canonical_source()
 
 
 def test_an_outer_value_is_part_of_the_id():
-    assert capture(scaled(2.0)).essence() != capture(scaled(3.0)).essence()
+    assert capture(scaled(2.0)).canonical_source() != capture(scaled(3.0)).canonical_source()
 
 
 def test_the_written_source_stays_the_same_since_ids_hash_it():

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hbounds.core.tensors import distinct_rows, distinct_rows_of
+from hbounds.core.distinct_rows import distinct_rows, distinct_rows_of
 from tests.models import normal
 
 

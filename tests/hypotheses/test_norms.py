@@ -23,9 +23,9 @@ def test_projection_support_and_least_size_agree_with_cvxpy(norm, clip):
     threat = Threat(norm, 0.9, torch.tensor([1, 0, 1, 1, 1.0]).double(), clip)
     ball, z = threat.ball(x), cp.Variable(5)
     projected, support, least = (
-        ball.project_(v.clone()),
+        ball.project(v.clone()),
         ball.support(v[:, None]),
-        threat.least_size(x),
+        threat.least_norm(x),
     )
     torch.testing.assert_close((v * ball.steepest(v)).sum(-1), support[:, 0])
     for row, target in enumerate(v.numpy()):
@@ -55,22 +55,22 @@ def test_the_taxicab_projection_in_an_optimizers_metric_agrees_with_cvxpy(method
 def test_off_the_cpu_a_projection_reads_no_value(norm):
     """A tensor on the `meta` device has none to read."""
     ball, v = BALLS[norm](1), torch.empty(4, 5, device="meta")
-    assert ball.nearest(v, v).shape == ball.project_(v).shape == (4, 5)
+    assert ball.nearest(v, v).shape == ball.project(v).shape == (4, 5)
 
 
 def test_the_taxicab_projection_is_not_a_rescaling():
-    assert BALLS[1.0](2).project_(torch.tensor([3.0, 1.0])).tolist() == [2, 0]
+    assert BALLS[1.0](2).project(torch.tensor([3.0, 1.0])).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize("norm", NORMS)
 def test_a_point_inside_is_unchanged(norm):
     point = torch.tensor([-0.5, 0.3])
-    assert torch.equal(BALLS[norm](1).project_(point.clone()), point)
+    assert torch.equal(BALLS[norm](1).project(point.clone()), point)
 
 
 @pytest.mark.parametrize("norm", NORMS)
 def test_a_zero_gradient_gives_no_step(norm):
-    assert BALLS[norm](1).direction_(torch.zeros(2)).tolist() == [0, 0]
+    assert BALLS[norm](1).step_direction(torch.zeros(2)).tolist() == [0, 0]
     assert BALLS[norm](1).steepest(torch.zeros(2)).tolist() == [0, 0]
 
 
@@ -79,13 +79,13 @@ def test_a_zero_gradient_gives_no_step(norm):
     [(math.inf, [1, -1, 0]), (2.0, [5**-0.5, -2 * 5**-0.5, 0]), (1.0, [4 / 33, -4 * 32 / 33, 0])],
 )
 def test_an_attacks_step_is_as_worked_by_hand(norm, expected):
-    step = BALLS[norm](1).direction_(torch.tensor([1.0, -2.0, 0.0]))
+    step = BALLS[norm](1).step_direction(torch.tensor([1.0, -2.0, 0.0]))
     assert step.tolist() == pytest.approx(expected)
 
 
 def test_a_coordinate_that_the_box_stops_does_not_take_the_whole_taxicab_step():
     ball = BALLS[1.0](1, (torch.full((2,), -0.5), torch.full((2,), 0.5)))
-    step = ball.step_from_(torch.tensor([0.5, 0.0]), torch.tensor([100.0, -1.0]))
+    step = ball.step_direction_at(torch.tensor([0.5, 0.0]), torch.tensor([100.0, -1.0]))
     assert step.tolist() == [2, -2]
 
 
@@ -94,26 +94,26 @@ def test_a_coordinate_that_the_box_stops_does_not_take_the_whole_taxicab_step():
 def test_no_method_of_a_ball_changes_its_argument(norm, box):
     ball = BALLS[norm](0.3, box)
     v = normal(4, 5).float()
-    ball.project_(v)
+    ball.project(v)
     ball.nearest(v, v.abs())
     ball.steepest(v)
-    ball.step_from_(v, v)
+    ball.step_direction_at(v, v)
     assert torch.equal(v, normal(4, 5).float())
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e30])
 def test_an_extreme_gradient_keeps_its_direction(size):
-    found = BALLS[2.0](1).direction_(torch.tensor([3 * size, 4 * size]))
+    found = BALLS[2.0](1).step_direction(torch.tensor([3 * size, 4 * size]))
     assert found.tolist() == pytest.approx([0.6, 0.8])
 
 
 @pytest.mark.parametrize("norm", NORMS)
 def test_random_starts_lie_inside_and_fill_the_ball(norm):
     ball = BALLS[norm](0.3)
-    sizes = ball.size(ball.spread(normal(500, 3).erf() / 2 + 0.5))
+    sizes = ball.size(ball.random_start(normal(500, 3).erf() / 2 + 0.5))
     assert sizes.min() < 0.15 and 0.29 < sizes.max() <= 0.3
 
 
 def test_a_plain_ball_shortens_a_point_by_gamma():
-    found = Threat(math.inf, 0.25).least_size(torch.tensor([[0.1, -1.0], [0.1, 0.2]]))
+    found = Threat(math.inf, 0.25).least_norm(torch.tensor([[0.1, -1.0], [0.1, 0.2]]))
     assert found.lo.tolist() == found.hi.tolist() == [0.75, 0]

@@ -56,8 +56,8 @@ def test_gradients_worked_by_hand_agree_with_autograd(hypothesis):
 
     z = normal(1, 7, 5, seed=1)
     radii = normal(5)
-    scores, backward = model.probe(x, radii)(z)
-    plain_scores, plain_backward = Stack.probe(model, x, radii)(z)
+    scores, backward = model.perturbed_scores(x, radii)(z)
+    plain_scores, plain_backward = Stack.perturbed_scores(model, x, radii)(z)
     torch.testing.assert_close(scores, plain_scores)
     torch.testing.assert_close(backward(score_gradient), plain_backward(score_gradient))
 

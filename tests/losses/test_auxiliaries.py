@@ -20,7 +20,7 @@ def derivative(function, t):
 @pytest.mark.parametrize("phi", [*CONVEX, ROUNDED, RhoMargin(), RhoMargin(rho=2.5)], ids=repr)
 def test_the_multiplier_is_minus_the_derivative_and_is_written_in_place(phi):
     t = MARGINS.clone()
-    assert phi.pull_(t) is t
+    assert phi.multiplier_(t) is t
     torch.testing.assert_close(t, -derivative(phi, MARGINS))
 
 
@@ -35,7 +35,7 @@ def test_the_curvature_is_the_second_difference(phi):
 def test_the_margin_at_a_multiplier_minimizes_the_auxiliary_plus_that_line(phi):
     multipliers = torch.tensor([0.05, 0.5, 0.9], dtype=torch.float64)
     on_grid = GRID[(phi(GRID) + multipliers[:, None] * GRID).argmin(1)]
-    torch.testing.assert_close(phi.where_pull(multipliers), on_grid, atol=1e-3, rtol=0)
+    torch.testing.assert_close(phi.margin_at_multiplier(multipliers), on_grid, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("phi", CONVEX, ids=repr)
@@ -47,5 +47,5 @@ def test_the_best_margin_minimizes_the_binary_risk(phi):
 
 def test_only_training_caps_the_exponential_multiplier():
     t = torch.tensor([-60.0])
-    assert Exponential().exact_pull(t) == (-t).exp()
-    assert Exponential().pull_(t).square().isfinite()
+    assert Exponential().exact_multiplier(t) == (-t).exp()
+    assert Exponential().multiplier_(t).square().isfinite()

@@ -13,7 +13,8 @@ import hbounds as hb
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
 from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
-from hbounds.losses.minimal_risk import solvers, tilted
+from hbounds.losses.minimal_risk import lagrangian
+from hbounds.losses.minimal_risk import solvers
 from tests.convex import CONVEX, convex_risk
 
 
@@ -56,14 +57,18 @@ def test_a_hinge_known_only_as_a_convex_function_has_the_hinges_minimum(family, 
 
 def test_the_ends_still_enclose_the_minimum_when_newtons_method_is_stopped_early(monkeypatch):
     monkeypatch.setattr(solvers, "OPTIONS", replace(solvers.OPTIONS, max_newton_steps=1))
-    monkeypatch.setattr(tilted, "OPTIONS", replace(tilted.OPTIONS, widths=(0.1,), max_steps=1))
+    monkeypatch.setattr(
+        lagrangian, "OPTIONS", replace(lagrangian.OPTIONS, widths=(0.1,), max_steps=1)
+    )
     loss = hb.loss("sum/exp")
     p = torch.tensor([[0.6, 0.3, 0.1]], dtype=torch.float64)
     best = float(p.sqrt().sum() ** 2 - 1)  # at the scores ½·log p, which are within ±1
 
     lo, hi = loss.minimum(p, torch.ones(1, dtype=torch.float64))
     assert lo < best - 1e-3 and best < hi
-    ends = tilted.tilted_minimum(loss, p, 0 * p, 0 * p, 1.0, lambda ends: ends.lower < ends.upper)
+    ends = lagrangian.lagrangian_minimum(
+        loss, p, 0 * p, 0 * p, 1.0, lambda ends: ends.lower < ends.upper
+    )
     assert ends.lower < best - 1e-3 and best < ends.upper
 
 

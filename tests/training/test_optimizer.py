@@ -13,7 +13,7 @@ from hbounds.training.batches import Examples
 from hbounds.training.candidates import ValidationScore, best_candidate
 from hbounds.training.schedule import TrainingSchedule
 from hbounds.training.settings import TrainingSettings
-from hbounds.training.trainer import Learner, Task
+from hbounds.training.task import Learner, Task
 from tests.models import normal, trainer_for
 
 STEPS = 12

@@ -18,7 +18,7 @@ from hbounds.training.mixing import StackAscent, expected_loss_gradients
 from hbounds.training.rates import score_scale
 from hbounds.training.schedule import TrainingSchedule
 from hbounds.training.settings import TrainingSettings
-from hbounds.training.trainer import Learner, Task
+from hbounds.training.task import Learner, Task
 from tests.models import (
     NORMS,
     TERMWISE,

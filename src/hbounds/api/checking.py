@@ -137,7 +137,7 @@ def _declared_convex(spec: LossSpec) -> tuple[LossSpec, str]:
     if not spec.code or not spec.family:  # a built-in loss, or a whole one of the user's
         return spec, ""
     spec.load()  # which reports a function that cannot be called
-    concave_at = UserFunction(spec.code, dict(spec.given)).bends_down()
+    concave_at = UserFunction(spec.code, dict(spec.given)).non_convex_margin()
     if concave_at is not None:
         return spec, f"The auxiliary is not convex near t = {concave_at:.2f}."
     note = "A proof takes the auxiliary to be convex and non-increasing, as it is on a fine grid."

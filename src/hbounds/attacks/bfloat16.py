@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hbounds.hypotheses.layers import AffineStack
-from hbounds.hypotheses.stack import Probe, Stack
+from hbounds.hypotheses.stack import ScoresWithBackward, Stack
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ def suits_bfloat16(stack: Stack, options: Bfloat16Options = OPTIONS) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def bfloat16_probe(stack: Stack, x: Tensor, radii: Tensor | None) -> Probe:
-    """As `stack.probe(x, radii)`, with W·z and the gradient's product with W in bfloat16."""
+def bfloat16_probe(stack: Stack, x: Tensor, radii: Tensor | None) -> ScoresWithBackward:
+    """As `stack.perturbed_scores`, with W·z and the gradient's product with W in bfloat16."""
     assert isinstance(stack, AffineStack)
-    coarse_probe = stack.probe(x, radii, torch.bfloat16)
+    coarse_probe = stack.perturbed_scores(x, radii, torch.bfloat16)
 
-    def probe(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    def perturbed_scores(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         scores, coarse_backward = coarse_probe(z.bfloat16())
 
         def backward(score_gradient: Tensor) -> Tensor:
@@ -56,4 +56,4 @@ def bfloat16_probe(stack: Stack, x: Tensor, radii: Tensor | None) -> Probe:
 
         return scores, backward
 
-    return probe
+    return perturbed_scores

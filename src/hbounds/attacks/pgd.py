@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from hbounds.hypotheses.norms import Ball
-from hbounds.hypotheses.stack import Probe
+from hbounds.hypotheses.stack import ScoresWithBackward
 
 # From scores [..., c] to the direction in which the attack wants them to move, [..., c].
 Ascent = Callable[[Tensor], Tensor]
@@ -40,18 +40,20 @@ class PgdOptions:
 OPTIONS = PgdOptions()
 
 
-def ascend(probe: Probe, ascent: Ascent, start: Tensor, steps: int, rule: StepRule) -> Tensor:
+def ascend(
+    perturbed_scores: ScoresWithBackward, ascent: Ascent, start: Tensor, steps: int, rule: StepRule
+) -> Tensor:
     """The iterate [..., d] that so many `steps` of the `rule` reach from `start`."""
     z = start
     for step in range(steps):
-        scores, backward = probe(z)
+        scores, backward = perturbed_scores(z)
         gradient = backward(ascent(scores))
         z = rule(step, z, gradient)
     return z
 
 
 def pgd(
-    probe: Probe,
+    perturbed_scores: ScoresWithBackward,
     ascent: Ascent,
     ball: Ball,
     start: Tensor,
@@ -65,12 +67,12 @@ def pgd(
 
     def equal_step(step: int, z: Tensor, gradient: Tensor) -> Tensor:
         length = options.path_length * ball.radius / steps
-        direction = ball.step_from_(z, gradient)
-        return ball.project_(z.add(direction, alpha=length))
+        direction = ball.step_direction_at(z, gradient)
+        return ball.project(z.add(direction, alpha=length))
 
     if ball.box is not None:
-        start = ball.project_(start.clone())
-    return ascend(probe, ascent, start, steps, equal_step)
+        start = ball.project(start.clone())
+    return ascend(perturbed_scores, ascent, start, steps, equal_step)
 
 
 @dataclass(frozen=True)
@@ -143,14 +145,14 @@ class _AdaptiveStep:
         shortest = longest / self.options.step_range
         self.length = torch.where(overshot, shrunk, grown).clamp(shortest, longest)
 
-        direction = self.ball.step_from_(z, gradient)
-        moved = self.ball.project_(z + self.length * direction)
+        direction = self.ball.step_direction_at(z, gradient)
+        moved = self.ball.project(z + self.length * direction)
         self.last_move = moved - z
         return moved
 
 
 def adaptive_pgd(
-    probe: Probe,
+    perturbed_scores: ScoresWithBackward,
     goal: Goal,
     key: Tensor,
     ball: Ball,
@@ -162,7 +164,7 @@ def adaptive_pgd(
     worst = Worst.unseen(start)
 
     def recording_probe(z: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        scores, backward = probe(z)
+        scores, backward = perturbed_scores(z)
         worst.offer_(z, goal.value(scores, key))
         return scores, backward
 
@@ -170,6 +172,6 @@ def adaptive_pgd(
         return goal.ascent(scores, key)
 
     rule = _AdaptiveStep(ball, start, steps, options)
-    last = ascend(recording_probe, ascent, ball.project_(start.clone()), steps, rule)
+    last = ascend(recording_probe, ascent, ball.project(start.clone()), steps, rule)
     recording_probe(last)
     return worst

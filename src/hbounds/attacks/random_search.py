@@ -60,8 +60,8 @@ def random_search(
 
         z = _to_edge(ball, trial)
         if few_features and query % 4 == 1:
-            z = ball.spread(uniform(rows, features))
-        z = ball.project_(z)
+            z = ball.random_start(uniform(rows, features))
+        z = ball.project(z)
 
         found = value(z)
         no_lower = found >= worst.value

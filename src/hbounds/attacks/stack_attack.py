@@ -40,7 +40,7 @@ class StackAttack:
 
     def try_point(self, key: Tensor, goal: Goal, z: Tensor) -> Worst:
         """The point of the ball that is nearest to z, and the goal's value there."""
-        z = self.threat.ball(self.x).project_(z)
+        z = self.threat.ball(self.x).project(z)
         return Worst(z, goal.value(self.scores(z), key))
 
     def climb(self, key: Tensor, goal: Goal, steps: int, start: Tensor | None = None) -> Worst:
@@ -53,9 +53,11 @@ class StackAttack:
         threat = self.threat.to(torch.float32)
         ball = threat.ball(x)
         if start is None:
-            start = ball.spread(self._uniform_numbers())
-        probe = self._float32_models.probe(x, threat.radii)
-        found = adaptive_pgd(probe, goal, for_search(key), ball, for_search(start), steps)
+            start = ball.random_start(self._uniform_numbers())
+        perturbed_scores = self._float32_models.perturbed_scores(x, threat.radii)
+        found = adaptive_pgd(
+            perturbed_scores, goal, for_search(key), ball, for_search(start), steps
+        )
         return self.try_point(key, goal, self._by_row(found.z).double())
 
     def search_without_gradients(self, key: Tensor, goal: Goal, queries: int) -> Worst:

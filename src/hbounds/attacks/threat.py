@@ -44,13 +44,13 @@ class Threat:
 
     def nearest_origin(self, x: Tensor) -> Tensor:
         """A point [n, d] of each set near the origin: the nearest, unless the `radii` differ."""
-        z = self.ball(x).project_(self._unscaled(-x))
+        z = self.ball(x).project(self._unscaled(-x))
         nearest = self.moved(x, z)
         # All scores can tie at exactly 0, so a coordinate that reaches 0 must not miss it.
         reaches_zero = nearest.abs() <= _ROUNDING * x.abs()
         return nearest.masked_fill(reaches_zero, 0)
 
-    def least_size(self, x: Tensor) -> Interval:
+    def least_norm(self, x: Tensor) -> Interval:
         """The least ‖x'‖ over each point's set, [n, d] -> [n]: (‖x‖ − γ)₊ for a plain ball.
 
         Otherwise any point of the set gives an upper end, and any w of dual norm 1 a lower end,
@@ -70,7 +70,7 @@ class Threat:
         lower = (w * x).sum(-1) - largest_fall
         return Interval(lower.clamp(min=0), upper).checked("a ball's distance from the origin")
 
-    def greatest_size(self, x: Tensor) -> Tensor:
+    def greatest_norm(self, x: Tensor) -> Tensor:
         """‖x‖ + γ·max(radii), [n]: at least the largest ‖x'‖ over each point's set."""
         largest_radius = 1.0 if self.radii is None else self.radii.max()
         return BALLS[self.norm].size(x)[:, 0] + self.gamma * largest_radius

@@ -22,11 +22,11 @@ from hbounds.losses.base import Loss
 from hbounds.training.adversaries import Adversary
 from hbounds.training.batches import Batch
 from hbounds.training.block import Block
-from hbounds.training.loop import Trainer
 from hbounds.training.mixing import StackAscent, loss_values
 from hbounds.training.objectives import Objective
 from hbounds.training.optimizer import StackAdam
 from hbounds.training.schedule import Iteration, TrainingSchedule
+from hbounds.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -105,19 +105,19 @@ class WarmStartedAdversary(Adversary):
         """Improve `z`, with the rival whose `turn` it is."""
         if not threat.gamma:
             return
-        probe = stack.probe(self.x, threat.radii)
+        perturbed_scores = stack.perturbed_scores(self.x, threat.radii)
         ball = threat.ball(self.x)
         labels = self.one_hot_labels
         rivals = labels.roll(1 + (turn + 1) % (labels.shape[-1] - 1), dims=-1)
 
-        old_scores, old_backward = probe(self.z)
+        old_scores, old_backward = perturbed_scores(self.z)
         best_for_rival = ball.steepest(old_backward(rivals - labels))
-        starts = [(old_scores, old_backward), probe(best_for_rival)]
+        starts = [(old_scores, old_backward), perturbed_scores(best_for_rival)]
 
         highest_loss = loss_values(self.losses, old_scores, labels)
         for scores, backward in starts:
             candidate = ball.steepest(backward(self.ascent(scores)))
-            candidate_scores, _ = probe(candidate)
+            candidate_scores, _ = perturbed_scores(candidate)
             loss = loss_values(self.losses, candidate_scores, labels)
             self.z = torch.where(loss > highest_loss, candidate, self.z)
             highest_loss = highest_loss.fmax(loss)

@@ -7,12 +7,12 @@ estimate: training counts as converged if its risk no longer moved by much near 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hbounds.best_in_class.convex_fit import has_quick_gap, minimizes
+from hbounds.best_in_class.convex_fit import is_quick_to_certify, minimizes
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.training_history import TrainingHistory
 from hbounds.training.objectives import PGD
 from hbounds.training.rates import score_scale
-from hbounds.training.trainer import Learner, Task
+from hbounds.training.task import Learner, Task
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def convergence_of(
     learner = task.learners[cell]
     some_rows = history.training_rows[cell]
     row_count = len((learner.sample or task.examples).stored)
-    if _minimizes_plain_risk(task) and has_quick_gap(learner.loss, some_rows, row_count):
+    if _minimizes_plain_risk(task) and is_quick_to_certify(learner.loss, some_rows, row_count):
         model = history.trainer.stack[cell].exactly_inside()
         proved = minimizes(model, learner.loss, all_training_rows())
         if proved is not None:

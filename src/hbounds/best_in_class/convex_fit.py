@@ -21,7 +21,7 @@ from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 
-WIDTH = 3e-4  # of the interval that is aimed for, far below the sampling error of any risk
+GAP_TOLERANCE = 3e-4  # of the interval that is aimed for, far below the sampling error of any risk
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ OPTIONS = ConvexFitOptions()
 
 
 @dataclass(frozen=True)
-class Certified:
+class CertifiedFit:
     """A member of the set, with `lower` ≤ R*, which the `certificate` proves.
 
     `upper` is the member's risk as the solver saw it, which for a minorant is a little low. It
@@ -92,24 +92,24 @@ def can_certify(loss: Loss, distribution: Distribution) -> bool:
     return parameters <= OPTIONS.max_parameters and largest_array <= OPTIONS.max_values
 
 
-def has_quick_gap(loss: Loss, like: Distribution, rows: int) -> bool:
+def is_quick_to_certify(loss: Loss, like: Distribution, rows: int) -> bool:
     """Whether `minimizes` is cheap on so many rows of a distribution `like` this one."""
     weights = like.outputs * like.x.shape[1]
     return can_certify(loss, like) and rows * weights**2 <= OPTIONS.max_quick_work
 
 
 @torch.no_grad()
-def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0) -> Certified:
+def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0) -> CertifiedFit:
     """The best member and both ends of R*, for a problem that `can_certify` accepts.
 
-    It stops once the ends are `WIDTH` apart. A caller whose own upper end, `attained`, is well
-    above this R* gains little from that precision, and gets a wider interval sooner.
+    It stops once the ends are `GAP_TOLERANCE` apart. A caller whose own upper end, `attained`, is
+    well above this R* gains little from that precision, and gets a wider interval sooner.
     """
     problem = LinearProblem.of(loss.minorant(), distribution)
 
     def wanted_gap(upper: float) -> float:
         known_gap = attained / problem.unit - upper
-        return max(WIDTH, OPTIONS.share_of_known_gap * known_gap)
+        return max(GAP_TOLERANCE, OPTIONS.share_of_known_gap * known_gap)
 
     solution = barrier.minimize(problem, problem.zeros(), wanted_gap, OPTIONS.barrier_options)
 
@@ -118,7 +118,7 @@ def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0)
     parameters = {"weight": weight, "bias": solution.theta[None, :, -1]}
     norm = distribution.threat.norm
     model = LinearStack(distribution.hypothesis, norm, parameters, (loss.zero_sum,))
-    return Certified(
+    return CertifiedFit(
         model=model.exactly_inside(),
         lower=problem.unit * solution.lower,
         upper=problem.unit * solution.upper,
@@ -148,7 +148,7 @@ def minimizes(model: Stack, loss: Loss, distribution: Distribution) -> bool | No
 
     def wanted_gap(upper: float) -> float:
         """One that puts the lower end above the threshold, unless the upper is below it."""
-        return math.inf if upper < threshold else max(WIDTH, upper - threshold)
+        return math.inf if upper < threshold else max(GAP_TOLERANCE, upper - threshold)
 
     known_intervals = distribution.once(_known_intervals, loss)
     for known in known_intervals:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from hbounds.best_in_class import meeting_points
-from hbounds.best_in_class.convex_fit import Certified
+from hbounds.best_in_class.convex_fit import CertifiedFit
 from hbounds.best_in_class.members import LARGEST_SCALE, BestMembers, is_finite
 from hbounds.best_in_class.results import BestInClassFit, LeastRisk
 from hbounds.best_in_class.set_bound import extended, set_bound
@@ -26,7 +26,7 @@ from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.theory.minimal_risk import weighted_minimum
-from hbounds.training.trainer import Learner, Trainer
+from hbounds.training.task import Learner, Trainer
 
 # A member is measured for its upper ends, and no bound is judged on it, so it gets small budgets.
 _BUDGETS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
@@ -64,15 +64,15 @@ class Scored:
 
     for_loss: Measurement | None = None
     searched: Measurement | None = None  # for the least target risk
-    smooth: Measurement | None = None  # the cross-entropy's fit, from which that search started
+    cross_entropy_fit: Measurement | None = None  # from which that search started
 
     def all(self) -> list[Measurement]:
-        return [one for one in (self.for_loss, self.searched, self.smooth) if one]
+        return [one for one in (self.for_loss, self.searched, self.cross_entropy_fit) if one]
 
     @property
     def for_target(self) -> Measurement | None:
-        """What stands for the target's minimizer. The smooth fit is the same for every loss."""
-        return self.smooth or self.searched or self.for_loss
+        """What stands for the target's minimizer. That fit is the same for every loss."""
+        return self.cross_entropy_fit or self.searched or self.for_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ class Fitter:
         )
 
     def _with_dual_bound(
-        self, fit: BestInClassFit, loss: Loss, certified: Certified
+        self, fit: BestInClassFit, loss: Loss, certified: CertifiedFit
     ) -> BestInClassFit:
         fitted = self.rows.fitted
         evaluation = self.rows.evaluation
@@ -212,9 +212,11 @@ class Fitter:
         if members.searched is None:
             return Scored()
         hypothesis = members.distribution.hypothesis
-        best = members.searched.best.stretched(hypothesis, False, LARGEST_SCALE)
-        smooth = members.searched.smooth.stretched(hypothesis, False, LARGEST_SCALE)
-        return Scored(searched=self._score(best), smooth=self._score(smooth))
+        best = members.searched.best.rescaled(hypothesis, False, LARGEST_SCALE)
+        cross_entropy_fit = members.searched.cross_entropy_fit.rescaled(
+            hypothesis, False, LARGEST_SCALE
+        )
+        return Scored(searched=self._score(best), cross_entropy_fit=self._score(cross_entropy_fit))
 
     def _score(self, model: Stack, loss: Loss | None = None, nodes: int = 0) -> Measurement | None:
         if not is_finite(model):

@@ -17,7 +17,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
-from hbounds.training.trainer import Learner, Trainer
+from hbounds.training.task import Learner, Trainer
 
 # The frontier has several members for each loss, which need only show what an attack finds.
 _FRONTIER_BUDGETS = EvaluationSettings(

@@ -160,7 +160,7 @@ class _Lagrangian(Objective):
         """That of the smoothed target's risk over λ, [cells, pairs, c]."""
         width_share = self.options.last_smoothing_share + batch.iteration.rate_share
         widths = self.widths[:, None, None] * width_share
-        gradient = self.target.soft_slopes(scores / widths, batch.labels)
+        gradient = self.target.soft_gradient(scores / widths, batch.labels)
         # The block weighs each pair by its mass, but the target weighs it by its gain.
         reweighting = (self.pair_gains / self.descent.pairs.mass)[:, None]
         return gradient * (reweighting / (widths * self.multipliers[:, None, None]))

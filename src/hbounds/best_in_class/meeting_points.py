@@ -35,8 +35,8 @@ from hbounds.core.score_range import ScoreRange
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.norms import BALLS
 from hbounds.losses.base import Loss
+from hbounds.losses.minimal_risk.lagrangian import lagrangian_minimum
 from hbounds.losses.minimal_risk.saturation import saturation
-from hbounds.losses.minimal_risk.tilted import tilted_minimum
 from hbounds.targets.base import ZERO_ONE
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 
@@ -145,7 +145,7 @@ def dual_certificate(distribution: Distribution, loss: Loss, budget: int) -> Dua
         return None
 
     saturated = saturation(minorant, classes)
-    minimum = tilted_minimum(
+    minimum = lagrangian_minimum(
         minorant,
         split.mix,
         linear_term=torch.zeros_like(split.mix),

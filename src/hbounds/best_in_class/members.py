@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from hbounds.best_in_class.convex_fit import Certified, can_certify, certified_fit
+from hbounds.best_in_class.convex_fit import CertifiedFit, can_certify, certified_fit
 from hbounds.best_in_class.mixed_attacks import has_mixed_attacks, mixed_fits
 from hbounds.best_in_class.target_search import Searched
 from hbounds.evaluation.distribution import Distribution
@@ -19,7 +19,7 @@ from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Examples
-from hbounds.training.trainer import Learner, Task, Trainer
+from hbounds.training.task import Learner, Task, Trainer
 
 # In a set without norm bounds, scores are scaled up this far in place of ∞. A ρ-margin loss then
 # does little but count errors.
@@ -34,7 +34,7 @@ class BestMember:
     """A model, as a stack of one, and any certificate of the least risk on its rows."""
 
     model: Stack
-    certified: Certified | None = None
+    certified: CertifiedFit | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,21 +102,19 @@ class BestMembers:
         loss = usual.loss
         if not (loss.ramp and self.searched):
             return [usual]
-        start = self.searched.best.stretched(
-            self.distribution.hypothesis, loss.zero_sum, loss.scale
-        )
+        start = self.searched.best.rescaled(self.distribution.hypothesis, loss.zero_sum, loss.scale)
         return [usual, Learner(loss, loss, seed=0, start=start)]
 
     def _best_when_scaled_up(self, loss: Loss, trained: list[Stack]) -> Stack:
         """Of these and the target's member. A ρ-margin loss only falls as the scores grow."""
         assert self.searched
         models: Any = trained[0].joined(*trained[1:], self.searched.best)
-        models = models.stretched(self.distribution.hypothesis, loss.zero_sum, LARGEST_SCALE)
+        models = models.rescaled(self.distribution.hypothesis, loss.zero_sum, LARGEST_SCALE)
         risks = rough_risks(models, [loss] * len(models), self.distribution)
         return models[int(risks.nan_to_num(math.inf).argmin())]
 
     @cached_property
-    def _mixed(self) -> dict[int, Certified | None]:
+    def _mixed(self) -> dict[int, CertifiedFit | None]:
         """Under an adversary, the trained members of convex losses, refined and certified."""
         if self.reference is None or not self.settings.mixed_attacks:
             return {}

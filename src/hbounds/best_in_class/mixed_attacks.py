@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hbounds.best_in_class.adversarial_descent import AdversarialDescent, FullBatch
-from hbounds.best_in_class.convex_fit import Certified, can_certify, certified_fit
+from hbounds.best_in_class.convex_fit import CertifiedFit, can_certify, certified_fit
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss, rival_differences
@@ -78,7 +78,7 @@ def mixed_fits(
     models: Stack,
     budget: int,
     options: MixedAttackOptions = OPTIONS,
-) -> list[Certified | None]:
+) -> list[CertifiedFit | None]:
     """Each of the `models` fitted further, with a lower end of its loss's R*; None if it diverged.
 
     A mixture has a row for each point, and at most `budget` further rows. A fit's `upper` is its
@@ -86,7 +86,7 @@ def mixed_fits(
     """
     further_rows = min(budget, options.most_hessian_entries // distribution.outputs**2)
     cells_at_once = max(1, options.stack_values // _attack_values(distribution))
-    fits: list[Certified | None] = [None] * len(models)
+    fits: list[CertifiedFit | None] = [None] * len(models)
     members = list(models)
     to_improve = list(range(len(models)))
 
@@ -127,11 +127,11 @@ def _rounds(distribution: Distribution, options: MixedAttackOptions) -> list[int
     return [options.first_steps]
 
 
-def _is_narrow(fit: Certified, options: MixedAttackOptions) -> bool:
+def _is_narrow(fit: CertifiedFit, options: MixedAttackOptions) -> bool:
     return fit.upper - fit.lower < max(options.narrow_share * fit.upper, options.narrow_width)
 
 
-def _combined(new: Certified, old: Certified | None) -> Certified:
+def _combined(new: CertifiedFit, old: CertifiedFit | None) -> CertifiedFit:
     """The better model of the two, with the better certificate."""
     if old is None:
         return new
@@ -235,7 +235,7 @@ class _Mixture:
     rows: Distribution
     point: Tensor  # [rows]
 
-    def certify(self, loss: Loss, model: Stack, attacked_risk: float) -> Certified:
+    def certify(self, loss: Loss, model: Stack, attacked_risk: float) -> CertifiedFit:
         """The model and its risk, with the mixture's lower end and certificate."""
         fit = certified_fit(loss, self.rows, attacked_risk)
         certificate = replace(fit.certificate, to_pairs=self._to_pairs, scores=None)
@@ -284,7 +284,7 @@ def _mixture(
     row_mass = torch.cat([merged_mass, apart_mass])
     x = distribution.x[row_point]
     # The attacks were in float32, so they may lie just outside the ball.
-    row_z = distribution.threat.ball(x).project_(torch.cat([merged_z, z[apart]]))
+    row_z = distribution.threat.ball(x).project(torch.cat([merged_z, z[apart]]))
     row_x = distribution.threat.moved(x, row_z)
     # A risk is a mean over the rows, so more rows need more mass.
     rows = _without_adversary(distribution, row_x, row_mass * len(row_x) / len(distribution.x))

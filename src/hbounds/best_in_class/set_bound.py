@@ -30,7 +30,7 @@ from hbounds.best_in_class.dual_certificate import DualCertificate
 from hbounds.best_in_class.shared_scores import with_shared_scores
 from hbounds.evaluation.distribution import Distribution
 from hbounds.losses.base import Loss
-from hbounds.losses.minimal_risk.conjugate import least_with_multipliers
+from hbounds.losses.minimal_risk.conjugate import dual_function
 from hbounds.theory.envelope import Envelope, Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk
 
@@ -145,7 +145,7 @@ def _least_at_sites(certificate: DualCertificate, multiple: float) -> Tensor:
     has_multipliers = certificate.multipliers.any(-1)  # elsewhere ℓ°(0) = 0
     multipliers = multiple * certificate.multipliers[has_multipliers]
     least = torch.zeros_like(certificate.multipliers[..., 0])
-    least[has_multipliers] = least_with_multipliers(certificate.loss, multipliers)
+    least[has_multipliers] = dual_function(certificate.loss, multipliers)
     return certificate.to_pairs(least.clamp(min=_VERY_LOW))
 
 

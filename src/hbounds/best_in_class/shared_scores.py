@@ -19,7 +19,7 @@ from torch import Tensor
 
 from hbounds.best_in_class.dual_certificate import DualCertificate
 from hbounds.evaluation.distribution import Distribution
-from hbounds.losses.minimal_risk.tilted import Tilted, tilted_minimum
+from hbounds.losses.minimal_risk.lagrangian import LagrangianEnds, lagrangian_minimum
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def with_shared_scores(
             wanted = partial(
                 _worth_solving, options, risks[points], least[points], total_mass[points]
             )
-            found = tilted_minimum(
+            found = lagrangian_minimum(
                 certificate.loss,
                 p[point],
                 scale * gradient[point],
@@ -92,7 +92,11 @@ def _linear_term(certificate: DualCertificate, p: Tensor) -> Tensor:
 
 
 def _worth_solving(
-    options: SharedScoresOptions, risks: Tensor, known: Tensor, total_mass: Tensor, found: Tilted
+    options: SharedScoresOptions,
+    risks: Tensor,
+    known: Tensor,
+    total_mass: Tensor,
+    found: LagrangianEnds,
 ) -> Tensor:
     """Which problems could still lower the bound by more than the tolerance, [n·c].
 

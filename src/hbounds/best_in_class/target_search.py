@@ -31,7 +31,7 @@ from hbounds.training.batches import Batch, Examples
 from hbounds.training.block import Block, Gradients
 from hbounds.training.objectives import PGD, Objective
 from hbounds.training.settings import TrainingSettings
-from hbounds.training.trainer import Learner, Task
+from hbounds.training.task import Learner, Task
 
 _CROSS_ENTROPY = MaxLoss(Softplus(), 1.0)
 _SUM_HINGE = SumLoss(Hinge())
@@ -80,7 +80,7 @@ class Searched(NamedTuple):
     """Two members of the set without its norm bounds."""
 
     best: Any  # the one with the least target risk that was met
-    smooth: Any  # the cross-entropy's fit
+    cross_entropy_fit: Any
 
 
 @torch.no_grad()
@@ -101,7 +101,7 @@ def search_target(
     cross_entropy_fit = fits[0]
     risks = estimated_errors(fits, distribution)
     if risks.min() <= distribution.target_minimum.lo.mean() + 1e-12:  # no function does better
-        return Searched(best=fits[int(risks.argmin())], smooth=cross_entropy_fit)
+        return Searched(best=fits[int(risks.argmin())], cross_entropy_fit=cross_entropy_fit)
 
     members = fits[[0, 0, 1, 1]]  # each fit at two of the scales
     random_members = _promising_members(distribution, starts, fits, options)
@@ -112,7 +112,7 @@ def search_target(
 
     smoothed = _SmoothedTarget(distribution.target, options)
     refined = _best_iterate(members, distribution, options.refining, smoothed)
-    return Searched(best=refined, smooth=cross_entropy_fit)
+    return Searched(best=refined, cross_entropy_fit=cross_entropy_fit)
 
 
 def lead_of_search(
@@ -136,7 +136,7 @@ def lead_of_search(
 
 
 def _lead(searched: Searched, distribution: Distribution) -> float:
-    both = searched.smooth.joined(searched.best)
+    both = searched.cross_entropy_fit.joined(searched.best)
     fit_risk, best_risk = estimated_errors(both, distribution).tolist()
     return fit_risk - best_risk
 
@@ -160,7 +160,7 @@ class _SmoothedTarget(Objective):
 
         def score_gradients(scores: list[Tensor]) -> list[Tensor]:
             standardized = _standardized(scores[0])
-            gradient = self.target.soft_slopes(standardized / widths, batch.labels)
+            gradient = self.target.soft_gradient(standardized / widths, batch.labels)
             # The part along the scores would only stretch them, which changes no decision.
             stretch = (gradient * standardized).mean((1, 2), keepdim=True)
             return [(gradient - stretch * standardized) / widths]

@@ -27,7 +27,7 @@ import torch
 from numpy import ndarray as Array
 from torch import Tensor
 
-from hbounds.core.tensors import distinct_rows
+from hbounds.core.distinct_rows import distinct_rows
 from hbounds.losses.base import Loss
 from hbounds.losses.minimal_risk.numerical import best_scores, levelled
 from hbounds.theory.minimal_risk import beaten_minimum, minimal_conditional_risk, rounding_of

@@ -80,7 +80,7 @@ class BoxProblem:
 
         # The corner where the bound is highest is a good place to look for a large loss.
         z = corners.take_along_dim(worst_corner[None, :, None], 0)[0]
-        z = on_balls.ball.project_(z)
+        z = on_balls.ball.project(z)
         values = self.loss.on_one_hot(on_balls.scores(z), labels)
         self.worst.offer_at_(nodes.row, Worst(z, values))
         return nodes.bounded_by(upper)

@@ -187,7 +187,7 @@ class ChordProblem:
             return
         rows = rows[promising]
         at_rows = self.certifier[rows]
-        z = at_rows.ball.project_(z[promising].double())
+        z = at_rows.ball.project(z[promising].double())
         values = self.loss.on_one_hot(at_rows.scores(z), self.one_hot_labels[rows])
         self.worst.offer_at_(rows, Worst(z, values))
 

@@ -53,7 +53,7 @@ class _SumOfConvexTerms(ConvexSum):
 
     def farthest_below_chord(self, low: Tensor, high: Tensor, descent: Tensor) -> Tensor:
         if isinstance(self.auxiliary, ConvexAuxiliary) and self.auxiliary.solvable:
-            return self.auxiliary.where_pull(descent)
+            return self.auxiliary.margin_at_multiplier(descent)
         return super().farthest_below_chord(low, high, descent)
 
 
@@ -108,7 +108,7 @@ class _SoftMinimum(ConvexSum):
         return Exponential()(u)
 
     def farthest_below_chord(self, low: Tensor, high: Tensor, descent: Tensor) -> Tensor:
-        return Exponential().where_pull(descent)
+        return Exponential().margin_at_multiplier(descent)
 
     def outer(self, total: Tensor, rows: Tensor) -> Tensor:
         # A sum that underflowed is raised, which can only raise the bound.

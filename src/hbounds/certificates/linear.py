@@ -61,7 +61,7 @@ def largest_row_sum(matrix: Tensor) -> Tensor:
     return matrix.abs().sum(-1).max()
 
 
-def worst_margin(stack: Any, x: Tensor, one_hot_labels: Tensor, threat: Threat) -> Tensor:
+def least_margin_point(stack: Any, x: Tensor, one_hot_labels: Tensor, threat: Threat) -> Tensor:
     """The z at which the margin is least, for a stack of linear models and a threat with no `clip`.
 
     The worst rival j is the one with the largest h_j(x) + γ‖w_j − w_y‖, in the dual norm, and z is

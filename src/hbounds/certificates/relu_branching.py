@@ -91,7 +91,7 @@ class _MarginProblem:
         at_nodes = self.certifier[nodes.row]
         unproved = ~(bounds.lower > at_nodes.rounding)  # a NaN proves nothing
 
-        z = at_nodes.ball.project_(bounds.z.double())
+        z = at_nodes.ball.project(bounds.z.double())
         margins = (functions * at_nodes.scores(z)).sum(-1)
         self.worst.offer_at_(nodes.row, Worst(z, -margins))
 

@@ -165,7 +165,7 @@ def _primal_dual(
     y = y.clamp(least, greatest)
     inputs = centre.addmm(z, weight.T)
     for _ in range(steps):
-        z = ball.project_(z.addmm(z_step * y, weight, alpha=-1))
+        z = ball.project(z.addmm(z_step * y, weight, alpha=-1))
         previous_inputs = inputs
         inputs = centre.addmm(z, weight.T)
         extrapolated = previous_inputs.lerp(inputs, 2.0)

@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hbounds.attacks.pgd import Goal, Worst
-from hbounds.certificates.attack import Attack
+from hbounds.certificates.attacked_rows import AttackedRows
 from hbounds.certificates.interface import Certifier
 from hbounds.core.errors import Unsound
 from hbounds.core.interval import Interval
@@ -53,7 +53,7 @@ _LOWER_A_FUNCTION = Goal(
 
 
 def robustness(
-    attack: Attack, labels: Tensor, certify: Tensor, options: RobustnessOptions = ROBUSTNESS
+    attack: AttackedRows, labels: Tensor, certify: Tensor, options: RobustnessOptions = ROBUSTNESS
 ) -> tuple[Interval, Tensor, Tensor]:
     """Examine the `labels` [rows], with proofs only where `certify` [rows] asks for them.
 
@@ -115,7 +115,7 @@ class _OpenMargins:
 class _Margins:
     """What is known so far of each row's margins. The methods improve it in place."""
 
-    attack: Attack
+    attack: AttackedRows
     one_hot_labels: Tensor  # [rows, c]
     certify: Tensor  # whether a proof is wanted, [rows]
     clean_scores: Tensor  # [rows, c]
@@ -124,7 +124,7 @@ class _Margins:
     masked: Tensor  # whether only the search without gradients broke the row, [rows]
 
     @classmethod
-    def at_points(cls, attack: Attack, labels: Tensor, certify: Tensor) -> "_Margins":
+    def at_points(cls, attack: AttackedRows, labels: Tensor, certify: Tensor) -> "_Margins":
         """Before any attack or proof."""
         z = torch.zeros_like(attack.x)
         scores = attack.search.scores(z)
@@ -205,13 +205,13 @@ class _Margins:
         shortfall = -self.lower.clamp(max=0).sum(-1)
         given_up = set()
         for index in shortfall[margins.rows].argsort(stable=True).tolist():
-            if budget.programs <= 0:
+            if budget.milp_programs <= 0:
                 return
             row = margins.rows[index, None]
             if int(row) in given_up:
                 continue
-            budget.programs -= 1
-            proof = certifier[row].decide_margin(margins.functions[index], budget.nodes)
+            budget.milp_programs -= 1
+            proof = certifier[row].decide_margin(margins.functions[index], budget.milp_nodes)
             if proof is None:
                 return
             if proof.certified.all():

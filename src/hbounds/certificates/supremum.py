@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hbounds.attacks.pgd import Goal, Worst
-from hbounds.certificates.attack import Attack
+from hbounds.certificates.attacked_rows import AttackedRows
 from hbounds.certificates.interface import Certifier, rows_by_label
 from hbounds.certificates.upper_ends import least_terms, narrow_supremum, term_functions
 from hbounds.core.interval import Interval
@@ -34,7 +34,7 @@ LOSS_ATTACK = LossAttackOptions()
 
 
 def supremum(
-    attack: Attack,
+    attack: AttackedRows,
     loss: Loss,
     one_hot_labels: Tensor,
     weights: Tensor,
@@ -86,7 +86,7 @@ def supremum(
 
 
 def attack_loss(
-    attack: Attack,
+    attack: AttackedRows,
     loss: Loss,
     one_hot_labels: Tensor,
     hint: Tensor,

@@ -10,10 +10,7 @@ from hbounds import __version__
 from hbounds.core.console import exit_status, prepare_stdout
 
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
-_TARGET = (
-    "as in a config: balanced, '{weights: {CLASS: W}}', '{costs: FILE}', '{abstain: COST}', "
-    "'{defer: {expert: COLUMN, cost: COST}}' or '{top_k: K}'"
-)
+_TARGET = "as in a config, such as balanced, '{weights: {CLASS: W}}' or '{top_k: K}'"
 _WEIGHTED = "weigh the loss by the target (default: only a built-in one)"
 _FACTS = "of your loss: convex, non_negative, order_preserving"
 

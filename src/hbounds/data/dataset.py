@@ -10,7 +10,7 @@ from hbounds.data.encoder import Encoder
 from hbounds.hypotheses.images import ImageShape
 
 # The arrays that `Points` may lack, in the order of its fields. Records store them by these names.
-OPTIONAL = ("groups", "unpooled", "answers", "right")
+OPTIONAL_ARRAYS = ("groups", "unpooled", "answers", "right")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Points:
 
     def __getitem__(self, rows: Any) -> "Points":
         selected = {}
-        for name in ("stored", "p", *OPTIONAL):
+        for name in ("stored", "p", *OPTIONAL_ARRAYS):
             array = getattr(self, name)
             if array is not None:
                 selected[name] = array[rows]
@@ -123,7 +123,7 @@ class Dataset:
     validation: Points | None = None
     whole: tuple[Points, np.ndarray] | None = None
 
-    def parted(self, rows: Points, validation: float = 0.0) -> "Dataset":
+    def with_training_rows(self, rows: Points, validation: float = 0.0) -> "Dataset":
         """A copy that trains on `rows`, less the share `validation` of each class.
 
         That share becomes the validation part. There is none if the rows are too few to spare one.

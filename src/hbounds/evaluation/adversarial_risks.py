@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hbounds.certificates.attack import Attack, Budget
+from hbounds.certificates.attacked_rows import AttackedRows, Budget
 from hbounds.certificates.catalog import certifier_of
 from hbounds.certificates.robustness import robustness
 from hbounds.certificates.supremum import supremum
@@ -62,7 +62,7 @@ def adversarial_risks(
     if not distribution.adversarial:
         return clean_risks(models, losses, distribution)
     evaluation = _Evaluation(models, losses, distribution, settings)
-    copies = copies_of_point(distribution) * models.bulk(distribution.x.shape[1])
+    copies = copies_of_point(distribution) * models.memory_factor(distribution.x.shape[1])
     for rows in rows_to_do(distribution.chunks(copies), evaluation.state()):
         evaluation.evaluate(rows)
     return evaluation.risks()
@@ -107,7 +107,7 @@ class _Evaluation:
         budgets = self._budgets(rows)
         worst_z = self._evaluate_decisions(rows, budgets)
         self._evaluate_losses(rows, budgets, worst_z)
-        left = [[budget.branches, budget.programs] for budget in budgets]
+        left = [[budget.branches, budget.milp_programs] for budget in budgets]
         self.left.copy_(self.left.new_tensor(left))
 
     def risks(self) -> Risks:
@@ -133,16 +133,16 @@ class _Evaluation:
             Budget(
                 generator=torch.Generator(self.distribution.x.device).manual_seed(rows.start),
                 branches=branches + share,
-                programs=programs,
-                nodes=settings.milp_nodes,
+                milp_programs=programs,
+                milp_nodes=settings.milp_nodes,
                 loss_nodes=settings.loss_branches / certified if settings.certify else 0.0,
             )
             for branches, programs in self.left.tolist()
         ]
 
-    def _attack(self, budgets: list[Budget], x: Tensor, cell: Tensor) -> Attack:
+    def _attack(self, budgets: list[Budget], x: Tensor, cell: Tensor) -> AttackedRows:
         """Of the points x [rows, d], each under the model of its `cell`."""
-        return Attack(
+        return AttackedRows(
             models=self.models,
             budgets=budgets,
             threat=self.distribution.threat,
@@ -212,7 +212,7 @@ def _obstacle(models: Stack, distribution: Distribution, certify: Tensor) -> str
     certifier = certifier_of(models)
     if certifier is None:
         return ""
-    for rows in distribution.chunks(2 * models.bulk(distribution.x.shape[1])):
+    for rows in distribution.chunks(2 * models.memory_factor(distribution.x.shape[1])):
         x = distribution.x[rows][certify[rows]]
         if not len(x):
             continue

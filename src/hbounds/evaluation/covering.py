@@ -60,7 +60,7 @@ def covering_of(
 
 
 def _largest_score_range(distribution: Distribution) -> float:
-    sizes = distribution.threat.greatest_size(distribution.x)
+    sizes = distribution.threat.greatest_norm(distribution.x)
     return float(distribution.range_at(sizes).max())
 
 

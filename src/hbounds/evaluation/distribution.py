@@ -15,7 +15,7 @@ from hbounds.core.score_range import ScoreRange
 from hbounds.hypotheses.norms import BALLS
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Stack
-from hbounds.losses.base import Loss, widest
+from hbounds.losses.base import Loss, largest_support
 from hbounds.targets.base import ZERO_ONE, Target
 from hbounds.theory.minimal_risk import surrogate_minimum
 from hbounds.theory.setting import Setting
@@ -87,7 +87,7 @@ class Distribution:
     @cached_property
     def widest(self) -> int:
         """The most labels that have mass at one point."""
-        return widest(self.mass)
+        return largest_support(self.mass)
 
     @property
     def certain(self) -> bool:
@@ -112,7 +112,7 @@ class Distribution:
     @cached_property
     def far_range(self) -> Tensor:
         """s at the point of each ball that is farthest from the origin, [n]."""
-        return self.range_at(self.threat.greatest_size(self.x))
+        return self.range_at(self.threat.greatest_norm(self.x))
 
     @cached_property
     def ranges(self) -> ScoreRange:
@@ -121,7 +121,7 @@ class Distribution:
         if at_origin is None:
             over_ball = Interval(torch.zeros_like(self.score_range), self.score_range)
         elif self.adversarial and math.isfinite(at_origin):
-            lower_norm, upper_norm = self.threat.least_size(self.x)
+            lower_norm, upper_norm = self.threat.least_norm(self.x)
             over_ball = Interval(self.range_at(lower_norm), self.range_at(upper_norm))
         else:
             over_ball = Interval.exact(self.score_range)
@@ -186,7 +186,7 @@ class Distribution:
         x = self.x.expand(len(models), -1, -1)
         if self.hypothesis.tabular:  # a table of scores has no meaning on a part of its points
             return models.scores(x)
-        chunks = self.chunks(models.bulk(self.x.shape[1]), labels=1)
+        chunks = self.chunks(models.memory_factor(self.x.shape[1]), labels=1)
         return torch.cat([models.scores(x[:, rows]) for rows in chunks], 1)
 
 

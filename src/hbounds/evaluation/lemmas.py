@@ -7,7 +7,7 @@ best decision at a point is built, projected into the set, and judged like any m
 import torch
 from torch import Tensor
 
-from hbounds.certificates.attack import Attack, Budget
+from hbounds.certificates.attacked_rows import AttackedRows, Budget
 from hbounds.certificates.robustness import robustness
 from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
@@ -72,7 +72,7 @@ def _conditional_risk(member: Stack, distribution: Distribution, row: int) -> In
 
 
 def _is_robust(member: Stack, x: Tensor, decision: Tensor, distribution: Distribution) -> Interval:
-    attack = Attack(
+    attack = AttackedRows(
         models=member,
         budgets=[Budget(torch.Generator(x.device).manual_seed(0))],
         threat=distribution.threat,

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from hbounds.certificates.robustness import masks_gradients
+from hbounds.core.distinct_rows import distinct_rows
 from hbounds.core.interval import Interval
-from hbounds.core.tensors import distinct_rows
 from hbounds.evaluation.adversarial_risks import (
     RowsToDo,
     adversarial_risks,

@@ -97,10 +97,10 @@ def _attacked_scores(
 ) -> Tensor:
     """The scores where PGD ends, from the points x [cells, n, d] themselves."""
     threat = distribution.threat
-    probe = models.probe(x, threat.radii)
+    perturbed_scores = models.perturbed_scores(x, threat.radii)
     start = points_fastest(torch.zeros_like(x))
-    z = pgd(probe, ascent, threat.ball(x), start, _PGD_STEPS)
-    scores, _ = probe(z)
+    z = pgd(perturbed_scores, ascent, threat.ball(x), start, _PGD_STEPS)
+    scores, _ = perturbed_scores(z)
     return scores
 
 

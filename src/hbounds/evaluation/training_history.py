@@ -16,7 +16,7 @@ from hbounds.evaluation.quick_estimates import estimated_risks
 from hbounds.hypotheses.sets import HypothesisSet
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
-from hbounds.training.loop import Trainer
+from hbounds.training.trainer import Trainer
 
 
 @dataclass(frozen=True)

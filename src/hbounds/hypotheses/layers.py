@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from hbounds.hypotheses.norms import BALLS, Ball, MaxBall, TaxicabBall
-from hbounds.hypotheses.stack import Backward, Constraint, Geometry, Probe, Stack
+from hbounds.hypotheses.stack import Backward, Constraint, Geometry, ScoresWithBackward, Stack
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class AffineStack(Stack):
         """The constraints, grouped by layer. Scaling a layer by t > 0 scales the scores by t."""
         raise NotImplementedError
 
-    def _later_layers(self) -> Probe:
+    def _later_layers(self) -> ScoresWithBackward:
         """The function from the first layer's output to the scores, with its backward pass."""
         raise NotImplementedError
 
@@ -78,7 +78,9 @@ class AffineStack(Stack):
         weight = self.parameters["weight"]
         return weight if radii is None else weight * radii
 
-    def probe(self, x: Tensor, radii: Tensor | None, dtype: torch.dtype | None = None) -> Probe:
+    def perturbed_scores(
+        self, x: Tensor, radii: Tensor | None, dtype: torch.dtype | None = None
+    ) -> ScoresWithBackward:
         """The first layer is linear, so its value at x is computed once for all z.
 
         With a `dtype`, z, its gradient and the products with them are of that type. The value at
@@ -116,9 +118,9 @@ class AffineStack(Stack):
                 if centred and any(self.zero_sum):
                     rows.copy_(_project_with_zero_sums(rows, ball, self.zero_sum))
                 elif math.isfinite(ball.radius):
-                    rows.copy_(ball.project_(rows))
+                    rows.copy_(ball.project(rows))
 
-    def stretched(self, hypothesis: Any, zero_sum: bool, largest_factor: float) -> Self:
+    def rescaled(self, hypothesis: Any, zero_sum: bool, largest_factor: float) -> Self:
         """Members of another set of this kind, which make the same decisions as these.
 
         Their scores are these times the largest factor that the set allows, up to `largest_factor`.
@@ -179,7 +181,7 @@ class LinearStack(AffineStack, keeps_declarations=True):
     def layers(self) -> list[dict[str, Constraint]]:
         return [self._first_layer_constraints(centred=True)]
 
-    def _later_layers(self) -> Probe:
+    def _later_layers(self) -> ScoresWithBackward:
         def identity(scores: Tensor) -> tuple[Tensor, Backward]:
             return scores, lambda score_gradient: score_gradient
 
@@ -241,7 +243,7 @@ class ReluStack(AffineStack, keeps_declarations=True):
         outer = Constraint(TaxicabBall(self.hypothesis.Lambda), centred=True)
         return [self._first_layer_constraints(centred=False), {"outer": outer}]
 
-    def _later_layers(self) -> Probe:
+    def _later_layers(self) -> ScoresWithBackward:
         second_layer = self.second_layer()
 
         def forward(preactivations: Tensor) -> tuple[Tensor, Backward]:
@@ -290,7 +292,7 @@ def _project_with_zero_sums(rows: Tensor, ball: Ball, zero_sum: tuple[bool, ...]
     rows = centre(rows)
     if math.isinf(ball.radius):
         return rows
-    rows = centre(ball.project_(rows))
+    rows = centre(ball.project(rows))
     # Centring again may leave the ball a little. One factor for all rows keeps their sum at 0.
     excess = ball.size(rows).amax(1, keepdim=True) / (ball.radius or 1)
     return torch.where(is_zero_sum, rows / excess.clamp(min=1), rows)

@@ -74,7 +74,7 @@ class ModuleStack(Stack):
 
         return scores
 
-    def bulk(self, features: int) -> int:
+    def memory_factor(self, features: int) -> int:
         expected_width = max(features, self.hypothesis.width(0))
         width = size_of(self._blueprint(features)).width
         return max(1, width // (_TOLERATED_WIDTH_RATIO * expected_width))

@@ -38,7 +38,7 @@ class Ball:
         """The norm ‖v‖, [..., 1]."""
         raise NotImplementedError
 
-    def project_(self, v: Tensor) -> Tensor:
+    def project(self, v: Tensor) -> Tensor:
         """The point of the set that is nearest to v, in the Euclidean distance."""
         raise NotImplementedError
 
@@ -53,15 +53,15 @@ class Ball:
         """A point z of the set that maximizes gradient·z. It is 0 where the gradient is."""
         raise NotImplementedError
 
-    def direction_(self, gradient: Tensor) -> Tensor:
+    def step_direction(self, gradient: Tensor) -> Tensor:
         """An attack's step along the gradient, for a step size of 1. It ignores any box."""
         raise NotImplementedError
 
-    def step_from_(self, z: Tensor, gradient: Tensor) -> Tensor:
+    def step_direction_at(self, z: Tensor, gradient: Tensor) -> Tensor:
         """An attack's step from the point z, where a box may stop some coordinates."""
-        return self.direction_(gradient)
+        return self.step_direction(gradient)
 
-    def spread(self, uniform: Tensor) -> Tensor:
+    def random_start(self, uniform: Tensor) -> Tensor:
         """A random start in the ball, from numbers uniform on [0, 1). It ignores any box.
 
         A uniform point of the cube [−1, 1]^d is moved along its ray, so that the cube's surface
@@ -115,7 +115,7 @@ class MaxBall(Ball):
     def size(v: Tensor) -> Tensor:
         return v.abs().amax(-1, keepdim=True)
 
-    def project_(self, v: Tensor) -> Tensor:
+    def project(self, v: Tensor) -> Tensor:
         if self.box is None:
             return v.clamp(-self.radius, self.radius)
         lower, upper = self.box
@@ -123,16 +123,16 @@ class MaxBall(Ball):
 
     def nearest(self, v: Tensor, step_sizes: Tensor) -> Tensor:
         """The coordinates are independent, so their weights do not matter."""
-        return self.project_(v)
+        return self.project(v)
 
     def steepest(self, gradient: Tensor) -> Tensor:
         return self._clamp_to_box(self.radius * gradient.sign())
 
-    def direction_(self, gradient: Tensor) -> Tensor:
+    def step_direction(self, gradient: Tensor) -> Tensor:
         """The gradient's sign (Goodfellow, Shlens and Szegedy, 2015)."""
         return gradient.sign()
 
-    def spread(self, uniform: Tensor) -> Tensor:
+    def random_start(self, uniform: Tensor) -> Tensor:
         return (uniform - 0.5) * (2 * self.radius)
 
     def support(self, gradients: Tensor) -> Tensor:
@@ -161,7 +161,7 @@ class EuclideanBall(Ball):
     def size(v: Tensor) -> Tensor:
         return v.square().sum(-1, keepdim=True).sqrt()
 
-    def project_(self, v: Tensor) -> Tensor:
+    def project(self, v: Tensor) -> Tensor:
         """t·v, cut by any box, for the largest t ≤ 1 that keeps it in the ball."""
         return self._clamp_to_box(v * self._largest_factor(v).clamp(max=1))
 
@@ -180,16 +180,16 @@ class EuclideanBall(Ball):
             decay = (shares * step_sizes / divisor).sum(-1, keepdim=True)  # −d log‖w‖/dλ
             divisor = divisor.addcmul(step_sizes, excess / _nonzero(decay))
             w = v / divisor
-        return self.project_(w)
+        return self.project(w)
 
     def steepest(self, gradient: Tensor) -> Tensor:
         """The gradient, scaled to the sphere. What a box cuts off goes to the other coordinates."""
-        unit = self.direction_(gradient)
+        unit = self.step_direction(gradient)
         if self.box is None:
             return self.radius * unit
         return self._clamp_to_box(unit * self._largest_factor(unit))
 
-    def direction_(self, gradient: Tensor) -> Tensor:
+    def step_direction(self, gradient: Tensor) -> Tensor:
         """g/‖g‖₂."""
         scaled = _scaled_to_unit_maximum(gradient)  # or its squares may underflow or overflow
         return scaled / _nonzero(self.size(scaled))
@@ -227,7 +227,7 @@ class TaxicabBall(Ball):
     def size(v: Tensor) -> Tensor:
         return v.abs().sum(-1, keepdim=True)
 
-    def project_(self, v: Tensor) -> Tensor:
+    def project(self, v: Tensor) -> Tensor:
         if self.box is None:
             return self.nearest(v, v.new_ones(()))
         return self._clamp_to_box(_soft_threshold(v, self._threshold_in_box(v)))
@@ -312,7 +312,7 @@ class TaxicabBall(Ball):
         spent = radius_left.minimum(sorted_room)
         return torch.empty_like(room).scatter(-1, order, spent) * signs
 
-    def direction_(self, gradient: Tensor) -> Tensor:
+    def step_direction(self, gradient: Tensor) -> Tensor:
         """g⁵, entry by entry, scaled to `step_length`.
 
         That lies between the gradient, which spreads the radius thin, and `steepest`, which moves
@@ -322,14 +322,14 @@ class TaxicabBall(Ball):
         sharpened = scaled * scaled.square().square()
         return sharpened / _nonzero(self.size(sharpened)) * self.step_length
 
-    def step_from_(self, z: Tensor, gradient: Tensor) -> Tensor:
+    def step_direction_at(self, z: Tensor, gradient: Tensor) -> Tensor:
         """A coordinate that the box stops counts for no more than the steepest free one."""
         if self.box is None:
-            return self.direction_(gradient)
+            return self.step_direction(gradient)
         lower, upper = self.box
         is_stopped = torch.where(gradient > 0, z >= upper, z <= lower)
         largest_free = MaxBall.size(gradient.masked_fill(is_stopped, 0))
-        return self.direction_(gradient.clamp(-largest_free, largest_free))
+        return self.step_direction(gradient.clamp(-largest_free, largest_free))
 
 
 BALLS: dict[float, type[Ball]] = {

@@ -253,7 +253,7 @@ class Module(HypothesisSet):
 
     def identity(self) -> list[Any]:
         """The factory enters by its code and the weights by their bytes, wherever the files lie."""
-        parts = [self.kind, self.factory.essence() if self.factory else None]
+        parts = [self.kind, self.factory.canonical_source() if self.factory else None]
         if self.weights:
             _, checksum = self.weights
             parts += [checksum, self.train]

@@ -25,7 +25,7 @@ from hbounds.hypotheses.norms import Ball
 # From a gradient in a function's output to the gradient in its input: a vector-Jacobian product.
 Backward = Callable[[Tensor], Tensor]
 # From a perturbation [cells, n, d] to the scores there, and the backward pass to the perturbation.
-Probe = Callable[[Tensor], tuple[Tensor, Backward]]
+ScoresWithBackward = Callable[[Tensor], tuple[Tensor, Backward]]
 
 BUFFER = "buffer:"  # what a buffer's name starts with, among all of a stack's tensors
 
@@ -113,7 +113,7 @@ class Stack(Declaring):
         affine: whether it is an `AffineStack`, whose gradients need no autograd.
     """
 
-    declarations = ("affine", "probe", "gradients", "favouring", "constraints")
+    declarations = ("affine", "perturbed_scores", "gradients", "favouring", "constraints")
     affine: ClassVar[bool] = False
 
     hypothesis: Any
@@ -160,11 +160,11 @@ class Stack(Declaring):
         """
         return None
 
-    def bulk(self, features: int) -> int:
+    def memory_factor(self, features: int) -> int:
         """By what factor a row takes more memory than the set's `width` suggests."""
         return 1
 
-    def probe(self, x: Tensor, radii: Tensor | None) -> Probe:
+    def perturbed_scores(self, x: Tensor, radii: Tensor | None) -> ScoresWithBackward:
         """The function z ↦ scores(x + radii·z) with its backward pass, as an attack needs it.
 
         `radii` [d] scales each feature's perturbation, and None stands for 1.

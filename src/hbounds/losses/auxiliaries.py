@@ -40,7 +40,7 @@ class Auxiliary(Declaring):
         by_hand: its multiplier needs no autograd.
     """
 
-    declarations = ("convex", "solvable", "ramp", "pull_", "scale", "relaxed")
+    declarations = ("convex", "solvable", "ramp", "multiplier_", "scale", "relaxed")
 
     convex: ClassVar[bool] = False
     solvable: ClassVar[bool] = False
@@ -48,13 +48,13 @@ class Auxiliary(Declaring):
     scale: float | None = None
     active_margin = 0.0
     finite = derived(lambda self: self.solvable or self.ramp)
-    by_hand = derived(lambda self: type(self).pull_ is not Auxiliary.pull_)
+    by_hand = derived(lambda self: type(self).multiplier_ is not Auxiliary.multiplier_)
 
     def __call__(self, t: Tensor) -> Tensor:
         """Φ(t)."""
         raise NotImplementedError
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """Overwrite t with the multiplier −Φ'(t), and return it. The default uses autograd.
 
         Every step of an attack calls it for each loss of a stack, on that loss's slice of one
@@ -82,15 +82,15 @@ class ConvexAuxiliary(Auxiliary):
         # To derive from this class itself is to declare a convex Φ.
         super().__init_subclass__(keeps_declarations or ConvexAuxiliary in cls.__bases__)
 
-    def exact_pull(self, t: Tensor) -> Tensor:
+    def exact_multiplier(self, t: Tensor) -> Tensor:
         """The multiplier −Φ'(t) in a new tensor, without any cap that training puts on it."""
-        return self.pull_(t.clone())
+        return self.multiplier_(t.clone())
 
     def curvature(self, t: Tensor) -> Tensor:
         """Φ''(t). A Φ with a corner has none, and gives a `smoothed` form that does."""
         raise NotImplementedError
 
-    def where_pull(self, multiplier: Tensor) -> Tensor:
+    def margin_at_multiplier(self, multiplier: Tensor) -> Tensor:
         """The t that minimizes Φ(t) + multiplier·t, at which −Φ'(t) = multiplier; or ±∞."""
         raise NotImplementedError
 
@@ -115,11 +115,11 @@ class Hinge(ConvexAuxiliary):
     def __call__(self, t: Tensor) -> Tensor:
         return (self.u - t).relu()
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """1 where t < u, and 0 elsewhere."""
         return t.lt_(self.u)
 
-    def where_pull(self, multiplier: Tensor) -> Tensor:
+    def margin_at_multiplier(self, multiplier: Tensor) -> Tensor:
         """The corner u, whose subgradients give every multiplier in [0, 1]."""
         corner = multiplier.new_full(multiplier.shape, self.u)
         return corner.masked_fill(multiplier > 1, -math.inf)
@@ -145,7 +145,7 @@ class RoundedHinge(ConvexAuxiliary):
     def __call__(self, t: Tensor) -> Tensor:
         return (self.u - t + self._root(t)) / 2
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """Φ(t)/√(z² + 4·width²)."""
         return t.copy_(self(t) / self._root(t))
 
@@ -166,14 +166,14 @@ class SquaredHinge(ConvexAuxiliary):
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t).relu().square()
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """2·max(0, 1 − t), as −2·(min(t, 1) − 1)."""
         return t.clamp_(max=1).sub_(1).mul_(-2)
 
     def curvature(self, t: Tensor) -> Tensor:
         return t.new_full(t.shape, 2.0).where(t < 1, 0.0)
 
-    def where_pull(self, multiplier: Tensor) -> Tensor:
+    def margin_at_multiplier(self, multiplier: Tensor) -> Tensor:
         return 1 - multiplier / 2
 
     def best_margin(self, log_odds: Tensor) -> Tensor:
@@ -190,17 +190,17 @@ class Exponential(ConvexAuxiliary):
     def __call__(self, t: Tensor) -> Tensor:
         return (-t).exp()
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """e^(−t), with the exponent cut to training's range."""
         return t.neg_().clamp_(SMALLEST_EXPONENT, LARGEST_EXPONENT).exp_()
 
-    def exact_pull(self, t: Tensor) -> Tensor:
+    def exact_multiplier(self, t: Tensor) -> Tensor:
         return self(t)
 
     def curvature(self, t: Tensor) -> Tensor:
         return self(t)
 
-    def where_pull(self, multiplier: Tensor) -> Tensor:
+    def margin_at_multiplier(self, multiplier: Tensor) -> Tensor:
         return -multiplier.log()
 
     def best_margin(self, log_odds: Tensor) -> Tensor:
@@ -224,7 +224,7 @@ class Softplus(ConvexAuxiliary):
         exponent = (self.u - t) / self.T
         return self.T * exponent.logaddexp(t.new_zeros(()))
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """sigmoid((u − t)/T)."""
         exponent = t.sub_(self.u).div_(-self.T)
         return exponent.clamp_(min=SMALLEST_EXPONENT).sigmoid_()
@@ -235,7 +235,7 @@ class Softplus(ConvexAuxiliary):
         smaller = ((t - self.u).abs() / -self.T).sigmoid()
         return smaller * (1 - smaller) / self.T
 
-    def where_pull(self, multiplier: Tensor) -> Tensor:
+    def margin_at_multiplier(self, multiplier: Tensor) -> Tensor:
         return self.u - self.T * multiplier.clamp(max=1).logit()
 
     def best_margin(self, log_odds: Tensor) -> Tensor:
@@ -263,7 +263,7 @@ class RhoMargin(Auxiliary):
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t / self.rho).clamp(0, 1)
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         """1/ρ where 0 ≤ t ≤ ρ, which is |t − ρ/2| ≤ ρ/2, and 0 elsewhere."""
         middle = self.rho / 2
         on_ramp = t.sub_(middle).abs_().le_(middle)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Added to the label's own term, so that it drops out of a minimum and has no gradient. It is
 # finite, even in float32, because 0·∞ would be NaN.
-OUT_OF_PLAY = 1e30
+MASKED_TERM = 1e30
 # What a user can declare of a plain function.
 DECLARABLE = ("convex", "non_negative", "order_preserving")
 # With more classes than this, a conditional risk leaves out the labels that have no mass.
@@ -70,12 +70,12 @@ def margin(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 def mask_own_term(terms: Tensor, one_hot_labels: Tensor) -> Tensor:
-    """The terms [..., c], with `OUT_OF_PLAY` added at the label."""
-    return terms.add(one_hot_labels, alpha=OUT_OF_PLAY)
+    """The terms [..., c], with `MASKED_TERM` added at the label."""
+    return terms.add(one_hot_labels, alpha=MASKED_TERM)
 
 
 def rival_differences(scores: Tensor, one_hot_labels: Tensor) -> Tensor:
-    """h_y − h_j for each rival j, and `OUT_OF_PLAY` at y, [..., c]."""
+    """h_y − h_j for each rival j, and `MASKED_TERM` at y, [..., c]."""
     label_score = (scores * one_hot_labels).sum(-1, keepdim=True)
     return mask_own_term(label_score - scores, one_hot_labels)
 
@@ -98,7 +98,7 @@ def expectation(p: Tensor, values: Tensor) -> Tensor:
     return (p * values.where(p > 0, 0.0)).sum(-1)
 
 
-def widest(p: Tensor) -> int:
+def largest_support(p: Tensor) -> int:
     """The size of the largest support among the rows of p, and at least 1."""
     if not p.numel():
         return 1
@@ -184,7 +184,7 @@ class Loss(Declaring):
         if p.shape[-1] <= _FEW_CLASSES or p.shape != scores.shape or p.requires_grad:
             return expectation(p, self.for_each_label(scores))
         # With hard labels this takes c values for a row, in place of c².
-        p_of_support, support = p.topk(widest(p))
+        p_of_support, support = p.topk(largest_support(p))
         return expectation(p_of_support, self.for_each_label(scores, support))
 
     def slope(self, scores: Tensor, one_hot_labels: Tensor) -> Tensor:

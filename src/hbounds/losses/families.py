@@ -25,9 +25,9 @@ from hbounds.losses.base import (
     Loss,
     centred,
     gradient_from_multipliers,
+    largest_support,
     mask_own_term,
     rival_differences,
-    widest,
 )
 from hbounds.losses.terms import AscentRule, FamilyLoss, TermLoss, soft_minimum
 
@@ -75,7 +75,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
         """−Φ'(m)·(s − e_y), for the soft minimum m and the rivals' shares s in it."""
         terms = rival_differences(scores, one_hot_labels)
         least, shares = soft_minimum(terms, self.temperature)
-        multiplier = self.auxiliary.pull_(least)
+        multiplier = self.auxiliary.multiplier_(least)
         return (shares - one_hot_labels) * multiplier
 
     def ascent_rule(self) -> AscentRule:
@@ -86,7 +86,7 @@ class MaxLoss(FamilyLoss, keeps_declarations=True):
 
     def _soft_weights_(self, terms: Tensor) -> Tensor:
         """Overwrite each term with e^(−t/T)."""
-        return _EXPONENTIAL.pull_(terms.div_(self.temperature))
+        return _EXPONENTIAL.multiplier_(terms.div_(self.temperature))
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         from hbounds.losses.minimal_risk import closed_forms, solvers
@@ -128,7 +128,7 @@ class AdditiveLoss(FamilyLoss, keeps_declarations=True):
     def ascent_rule(self) -> AscentRule:
         """Follow the gradient of the relaxed Φ, after lowering terms that are all safe."""
         relaxed = self.auxiliary.relaxed()
-        return AscentRule(relaxed.pull_, relaxed.active_margin, least_shift=0.0)
+        return AscentRule(relaxed.multiplier_, relaxed.active_margin, least_shift=0.0)
 
     def focused_ascent(self) -> Callable[[Tensor, Tensor], Tensor] | None:
         return None if self.convex else self._ascent_below_cap
@@ -149,7 +149,7 @@ class SumLoss(AdditiveLoss, keeps_declarations=True):
 
     def slope(self, scores: Tensor, one_hot_labels: Tensor) -> Tensor:
         """Σ_{j≠y} −Φ'(h_y − h_j)·(e_j − e_y)."""
-        multipliers = self.auxiliary.pull_(rival_differences(scores, one_hot_labels))
+        multipliers = self.auxiliary.multiplier_(rival_differences(scores, one_hot_labels))
         return gradient_from_multipliers(multipliers, one_hot_labels)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
@@ -159,7 +159,7 @@ class SumLoss(AdditiveLoss, keeps_declarations=True):
         is_piecewise_linear = self.ramp or self.auxiliary == Hinge()
         if is_piecewise_linear and self.scale:
             if is_unbounded:  # labels without mass can sink until they cost nothing
-                p = p[:, : widest(p) + 1]
+                p = p[:, : largest_support(p) + 1]
             largest_difference = 2 * box / self.scale
             return Interval.exact(closed_forms.sum_piecewise(p, largest_difference, self.ramp))
         if self.auxiliary == Exponential() and is_unbounded:
@@ -192,7 +192,7 @@ class ConstrainedLoss(AdditiveLoss, keeps_declarations=True):
 
     def slope(self, scores: Tensor, one_hot_labels: Tensor) -> Tensor:
         """−Φ'(−h_j) for each rival and 0 for the label, centred as the scores are."""
-        multipliers = self.auxiliary.pull_(self.rival_terms(scores, one_hot_labels))
+        multipliers = self.auxiliary.multiplier_(self.rival_terms(scores, one_hot_labels))
         return centred(multipliers)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
@@ -247,7 +247,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
 
     def ascent_rule(self) -> AscentRule:
         """Lower the soft minimum of the terms, of which the loss is a decreasing function."""
-        return AscentRule(_EXPONENTIAL.pull_)
+        return AscentRule(_EXPONENTIAL.multiplier_)
 
     def minimum(self, p: Tensor, box: Tensor) -> Interval:
         from hbounds.losses.minimal_risk import solvers

@@ -123,12 +123,12 @@ class LossSpec:
     def identity(self) -> list[Any]:
         """What a stored id hashes: the values and the code, not their spelling or place."""
         if self.code:
-            return [self.family, self.code.essence(), self.centred, dict(self.given)]
+            return [self.family, self.code.canonical_source(), self.centred, dict(self.given)]
         return [self.name, self.parameters]
 
     def knowledge(self) -> Any:
         """What evaluations depend on besides the `identity`."""
-        minimal_risk = self.minimal_risk.essence() if self.minimal_risk else None
+        minimal_risk = self.minimal_risk.canonical_source() if self.minimal_risk else None
         return (minimal_risk, *self.declares) if self.declares else minimal_risk
 
     def build(self) -> Loss:

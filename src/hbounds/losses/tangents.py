@@ -58,17 +58,17 @@ class Tangents(ConvexAuxiliary):
         right_tangent = intercepts[left + 1] - multipliers[left + 1] * t
         return torch.maximum(left_tangent, right_tangent)
 
-    def where_pull(self, pull: Tensor) -> Tensor:
+    def margin_at_multiplier(self, multiplier: Tensor) -> Tensor:
         """The corner between the two tangents whose multipliers enclose this one."""
-        knots = self.knots.to(pull)
-        intercepts = self.intercepts.to(pull)
-        multipliers = self.multipliers.to(pull)
-        left = _piece_index(-multipliers, -pull)
+        knots = self.knots.to(multiplier)
+        intercepts = self.intercepts.to(multiplier)
+        multipliers = self.multipliers.to(multiplier)
+        left = _piece_index(-multipliers, -multiplier)
         right = left + 1
         corner = (intercepts[right] - intercepts[left]) / (multipliers[right] - multipliers[left])
         # Where Φ is linear the two tangents coincide, and any point between their knots will do.
         corner = corner.nan_to_num(math.inf).clamp(knots[left], knots[right])
-        return corner.masked_fill(pull > multipliers[0], -math.inf)
+        return corner.masked_fill(multiplier > multipliers[0], -math.inf)
 
     def smoothed(self, width: float) -> ConvexAuxiliary:
         return _moreau_envelope(self, width)
@@ -124,7 +124,7 @@ class _PiecewiseQuadratic(ConvexAuxiliary):
         curvature = self.curvatures.to(t)[piece]
         return end_value + distance * (end_multiplier + curvature * distance / 2)
 
-    def pull_(self, t: Tensor) -> Tensor:
+    def multiplier_(self, t: Tensor) -> Tensor:
         piece, distance = self._locate(t)
         multiplier = self.multipliers.to(t)[piece + 1] + self.curvatures.to(t)[piece] * distance
         # Past the steepest tangent the dual function is −∞, so a multiplier stops there.

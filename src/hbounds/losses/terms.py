@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from hbounds.core.declarations import derived
 from hbounds.losses.auxiliaries import SMALLEST_EXPONENT, Auxiliary
 from hbounds.losses.base import (
-    OUT_OF_PLAY,
+    MASKED_TERM,
     Loss,
     differences,
     gradient_from_multipliers,
@@ -39,12 +39,12 @@ class AscentRule:
     several losses, the two numbers are tensors [cells, 1, 1].
 
     Attributes:
-        pull_: overwrites each shifted term with its multiplier.
+        multiplier_: overwrites each shifted term with its multiplier.
         active_margin: where the shift puts the least term.
         least_shift: 0 leaves a row alone if its least term is below `active_margin` already.
     """
 
-    pull_: Callable[[Tensor], Tensor]
+    multiplier_: Callable[[Tensor], Tensor]
     active_margin: Any = 0.0
     least_shift: Any = -math.inf
 
@@ -54,13 +54,13 @@ class AscentRule:
         Args:
             scores: h.
             label_weights: e_y where the terms are h_y − h_j, and 0 where they are −h_j.
-            own_term_mask: `OUT_OF_PLAY`·e_y.
+            own_term_mask: `MASKED_TERM`·e_y.
         """
         label_score = (scores * label_weights).sum(-1, keepdim=True)
         terms = label_score - scores + own_term_mask
         least_term = terms.amin(-1, keepdim=True)
         shift = (least_term - self.active_margin).clamp(min=self.least_shift)
-        multipliers = self.pull_(terms - shift)
+        multipliers = self.multiplier_(terms - shift)
         return gradient_from_multipliers(multipliers, label_weights)
 
 
@@ -101,7 +101,7 @@ class TermLoss(Loss):
         return self.of_rivals(self.rival_terms(scores, one_hot_labels), one_hot_labels)
 
     def rival_terms(self, scores: Tensor, one_hot_labels: Tensor) -> Tensor:
-        """t, with `OUT_OF_PLAY` as the label's own term, [..., c]."""
+        """t, with `MASKED_TERM` as the label's own term, [..., c]."""
         return rival_differences(scores, one_hot_labels)
 
     def of_rivals(self, terms: Tensor, one_hot_labels: Tensor) -> Tensor:
@@ -125,7 +125,7 @@ class TermLoss(Loss):
     def ascent(self, scores: Tensor, one_hot_labels: Tensor) -> Tensor:
         # A zero-sum loss is attacked on zero-sum models, so its terms are −h_j without centring.
         label_weights = 0 * one_hot_labels if self.zero_sum else one_hot_labels
-        return self.ascent_rule().ascent(scores, label_weights, OUT_OF_PLAY * one_hot_labels)
+        return self.ascent_rule().ascent(scores, label_weights, MASKED_TERM * one_hot_labels)
 
     def focused_ascent(self) -> Callable[[Tensor, Tensor], Tensor] | None:
         """A second direction for an attack, if `ascent` can waste its budget on some terms."""

@@ -92,14 +92,14 @@ class UserFunction:
                     "an auxiliary must be non-negative and non-increasing"
                 )
 
-        margin = self.bends_down() if convex else None
+        margin = self.non_convex_margin() if convex else None
         if margin is not None:
             raise InputError(
                 f"{self.code} is declared convex, but is not near t = {margin:.2f}; "
                 "remove `convex` from `declares`"
             )
 
-    def bends_down(self) -> float | None:
+    def non_convex_margin(self) -> float | None:
         """A margin at which the auxiliary lies above a chord, or None if no grid shows one."""
         import torch
 

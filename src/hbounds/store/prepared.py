@@ -16,7 +16,7 @@ from hbounds.config.frozen import thaw
 from hbounds.config.grid import Config, NamedDataset
 from hbounds.core.errors import InputError, under
 from hbounds.core.files import digest
-from hbounds.data.dataset import OPTIONAL, Dataset, Description, Points
+from hbounds.data.dataset import OPTIONAL_ARRAYS, Dataset, Description, Points
 from hbounds.data.encoder import Encoder
 from hbounds.store.migration.datasets import present_data_values
 from hbounds.store.plan import Plan
@@ -73,7 +73,7 @@ def packed(data: Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "format": FORMAT,
     }
     for part, points in {"train": data.train, "test": data.test}.items():
-        for name in OPTIONAL:
+        for name in OPTIONAL_ARRAYS:
             if getattr(points, name) is not None:
                 arrays[f"{part}_{name}"] = getattr(points, name)
     return values, arrays
@@ -138,11 +138,11 @@ def load_dataset(store: Store, data_id: str) -> Dataset:
 
 def load_labels(store: Store, data_id: str) -> Points:
     """The evaluation rows without their features."""
-    _, arrays = store.data(data_id).read([f"test_{name}" for name in ("p", *OPTIONAL)])
+    _, arrays = store.data(data_id).read([f"test_{name}" for name in ("p", *OPTIONAL_ARRAYS)])
     arrays["test_x"] = arrays["test_p"][:, :0]
     return _points(arrays, "test", divisor=1.0)
 
 
 def _points(arrays: dict[str, Any], part: str, divisor: float) -> Points:
-    optional = {name: arrays.get(f"{part}_{name}") for name in OPTIONAL}
+    optional = {name: arrays.get(f"{part}_{name}") for name in OPTIONAL_ARRAYS}
     return Points(arrays[f"{part}_x"], arrays[f"{part}_p"], divisor, **optional)

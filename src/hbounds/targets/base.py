@@ -127,7 +127,7 @@ class Target:
         odds = lead.clamp(min=-LARGEST_LEAD).exp()
         return odds / odds.sum(-1, keepdim=True)
 
-    def soft_slopes(self, scores: Tensor, gain: Tensor) -> Tensor:
+    def soft_gradient(self, scores: Tensor, gain: Tensor) -> Tensor:
         """The gradient in the scores of the risk of a soft decision, [..., n, outputs].
 
         With the `sensitivity` w it is w_k · (ḡ − g_k), where ḡ is the mean gain under w.

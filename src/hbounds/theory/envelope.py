@@ -118,7 +118,7 @@ class Options:
 
         It is exact at those regrets, and elsewhere a little higher than the exact Γ.
         """
-        best = [self.best_slope(regret) for regret in set(regrets)]
+        best = [self.best_multiplier(regret) for regret in set(regrets)]
         slopes = np.concatenate([_SEARCH.grid(), best])
         heights = self._grid_heights + [self.height(slope) for slope in best]
         return Envelope(slopes, np.array(heights))
@@ -128,7 +128,7 @@ class Options:
         height = float(self.weights @ self._lagrangian(slope).max(axis=1))
         return height + _ROUNDING * abs(height)
 
-    def best_slope(self, regret: float) -> float:
+    def best_multiplier(self, regret: float) -> float:
         """The λ that minimizes height(λ) + λ·regret.
 
         That function is convex, and its right derivative is `regret` less the surrogate regret

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hbounds.core.distinct_rows import distinct_rows_of
 from hbounds.core.errors import InputError
 from hbounds.core.interval import ROUNDING, Interval
 from hbounds.core.score_range import ScoreRange
-from hbounds.core.tensors import distinct_rows_of
-from hbounds.losses.base import Loss, widest
+from hbounds.losses.base import Loss, largest_support
 from hbounds.losses.minimal_risk.numerical import best_scores
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import try_out
@@ -85,7 +85,7 @@ def rows_at_once(loss: Loss, p: Tensor) -> int:
     """How many rows of p [n, c] to give a solver in one call, so that its memory is bounded."""
     classes = p.shape[1]
     # A solver holds c values for each label, but a search skips the labels that have no mass.
-    labels = widest(p) if loss.minimum_source == "numerical" else classes
+    labels = largest_support(p) if loss.minimum_source == "numerical" else classes
     return max(1, _MOST_VALUES // (classes * labels))
 
 

@@ -1,5 +1,5 @@
 """Training a whole stack of models at once.
 
-`loop.py` is the one training loop. `trainer.py` sets it up for a task, from the batches, blocks,
+`trainer.py` is the one training loop. `task.py` sets it up for a task, from the batches, blocks,
 adversaries, objectives and optimizers of the other files.
 """

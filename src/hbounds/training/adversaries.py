@@ -8,7 +8,7 @@ from torch import Tensor
 from hbounds.attacks.bfloat16 import bfloat16_probe, suits_bfloat16
 from hbounds.attacks.pgd import Ascent, pgd
 from hbounds.attacks.threat import Threat
-from hbounds.certificates.linear import worst_margin
+from hbounds.certificates.linear import least_margin_point
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Batch
@@ -51,10 +51,10 @@ class PgdAdversary(Adversary):
     def along(self, ascent: Ascent, stack: Stack, batch: Batch, threat: Threat) -> Tensor:
         assert batch.start is not None
         if self.in_bfloat16:
-            probe = bfloat16_probe(stack, batch.x, threat.radii)
+            perturbed_scores = bfloat16_probe(stack, batch.x, threat.radii)
         else:
-            probe = stack.probe(batch.x, threat.radii)
-        return pgd(probe, ascent, threat.ball(batch.x), batch.start, self.steps)
+            perturbed_scores = stack.perturbed_scores(batch.x, threat.radii)
+        return pgd(perturbed_scores, ascent, threat.ball(batch.x), batch.start, self.steps)
 
 
 class ClosedFormAdversary(PgdAdversary):
@@ -64,4 +64,4 @@ class ClosedFormAdversary(PgdAdversary):
     """
 
     def against_loss(self, stack: Stack, batch: Batch, threat: Threat) -> Tensor:
-        return worst_margin(stack, batch.x, batch.labels, threat)
+        return least_margin_point(stack, batch.x, batch.labels, threat)

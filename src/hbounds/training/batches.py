@@ -182,7 +182,7 @@ class Sampler:
             iteration=iteration,
             x=_stacked(x),
             labels=all_labels,
-            start=self.ball.spread(all_uniform[..., 1:]) if self.ball.radius else None,
+            start=self.ball.random_start(all_uniform[..., 1:]) if self.ball.radius else None,
             weights=_stacked(weights) if self.weighted else None,
         )
 

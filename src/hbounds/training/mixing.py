@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hbounds.attacks.pgd import Ascent
-from hbounds.losses.base import OUT_OF_PLAY, Loss
+from hbounds.losses.base import MASKED_TERM, Loss
 from hbounds.losses.terms import AscentRule, has_terms
 from hbounds.training.batches import AVERAGED_LABELS
 
@@ -97,7 +97,7 @@ class StackAscent:
 
         def weigh_terms_(terms: Tensor) -> Tensor:
             for _, cells in self.runs:
-                rules[cells.start].pull_(terms[cells])
+                rules[cells.start].multiplier_(terms[cells])
             return terms
 
         active_margins = column([rule.active_margin for rule in rules])
@@ -114,5 +114,5 @@ class StackAscent:
 
         rule = self.shared_rule
         label_score_mask = one_hot_labels * self.has_label_score
-        out_of_play = one_hot_labels * OUT_OF_PLAY
+        out_of_play = one_hot_labels * MASKED_TERM
         return lambda scores: rule.ascent(scores, label_score_mask, out_of_play)

@@ -1,236 +1,123 @@
-"""A task to train on, and how the one loop (`loop.py`) is set up for it."""
+"""The one training loop.
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+A step draws a batch, takes the objective's gradients in each block of cells, and hands them to the
+optimizer at the schedule's rate. All else is plugged in: `trainer.py` assembles it to train a
+sweep's cells, and `best_in_class/adversarial_descent.py` to search among a set's members.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
-from hbounds.attacks.threat import Threat
-from hbounds.certificates.catalog import certifier_of
-from hbounds.hypotheses.norms import BALLS
-from hbounds.hypotheses.sets import HypothesisSet
-from hbounds.hypotheses.stack import Geometry, Stack
-from hbounds.losses.base import Loss
-from hbounds.training.adversaries import Adversary, ClosedFormAdversary, PgdAdversary
-from hbounds.training.batches import AVERAGED_LABELS, Examples, Sampler, Stream
-from hbounds.training.block import Block
-from hbounds.training.loop import Trainer
-from hbounds.training.mixing import runs_of
-from hbounds.training.network import LiveNetwork, NetworkBlock, NetworkOptimizers
-from hbounds.training.objectives import PGD, Objective
-from hbounds.training.optimizer import Optimizer, StackAdam, StackSgd
-from hbounds.training.rates import score_scale
+import torch
+from torch import Tensor
+
+from hbounds.hypotheses.stack import Stack
+from hbounds.training.batches import Batches
+from hbounds.training.block import Block, Differentiable, Gradients
+from hbounds.training.optimizer import Optimizer, flattened, prefixed
 from hbounds.training.schedule import TrainingSchedule
-from hbounds.training.settings import TrainingSettings
 
 
 @dataclass(frozen=True)
-class TrainerKind:
-    full_batch: bool = False  # every step sees every row, in order
-    live_networks: bool = False  # each cell is a user's network, which takes its step alone
+class TrainerOptions:
+    # The running mean of the iterates spans about one in so many of the steps. By trial.
+    averaging_spans: int = 20
+    # Divergence makes the weights or the gradients huge before anything is NaN. A NaN that comes
+    # while both are below these sizes is therefore the fault of a loss or a network. By trial.
+    ordinary_weight: float = 100.0
+    ordinary_gradient: float = 1e6
 
 
-# By the name that a set declares as its `trainer`.
-TRAINERS = {
-    "minibatch": TrainerKind(),
-    "full_batch": TrainerKind(full_batch=True),
-    "network": TrainerKind(live_networks=True),
-}
+OPTIONS = TrainerOptions()
 
 
-@dataclass(frozen=True)
-class TaskOptions:
-    sgd_rate: float = 0.05  # SGD's default peak rate: a usual one with momentum 0.9
-    # On a CPU, one tensor of a block's attack has at most so many values, so that a few of them
-    # stay in the cache.
-    block_values: int = 2**19
-    # The closed form looks at every pair of classes. Past so many, PGD costs less.
-    closed_form_classes: int = 100
+class Trainer:
+    """It trains `stack` in place, in `steps` calls of `step`.
 
-
-OPTIONS = TaskOptions()
-
-
-@dataclass(frozen=True)
-class Learner:
-    """One model to train."""
-
-    loss: Loss
-    warm_start: Loss  # the loss of the first part of the schedule
-    seed: int
-    rate: float | None = None  # the peak rate, in place of the set's default
-    start: Stack | None = None  # in place of a fresh member
-    sample: Examples | None = None  # in place of the task's examples
-
-
-@dataclass(frozen=True)
-class Task:
-    """Some learners to train as one stack, on the device that the examples are on.
-
-    Where learners have samples of their own, the `examples` still size the batches and the steps.
+    The `blocks` cover the stack's cells in order. So do the `warm_start_blocks`, which take their
+    place, with other losses, in the first part of the schedule.
     """
 
-    hypothesis: HypothesisSet
-    learners: Sequence[Learner]
-    examples: Examples
-    threat: Threat
-    settings: TrainingSettings
-    objective: Objective = PGD
-    options: TaskOptions = OPTIONS
+    def __init__(
+        self,
+        stack: Stack,
+        batches: Batches,
+        objective: Differentiable,
+        blocks: Sequence[Block],
+        optimizer: Optimizer,
+        schedule: TrainingSchedule,
+        warm_start_blocks: Sequence[Block] | None = None,
+        watches_for_nan: bool = False,
+        options: TrainerOptions = OPTIONS,
+    ) -> None:
+        self.stack = stack
+        self.batches = batches
+        self.objective = objective
+        self.blocks = blocks
+        self.warm_start_blocks = warm_start_blocks or blocks
+        self.optimizer = optimizer
+        self.schedule = schedule
+        self.watches_for_nan = watches_for_nan
+        self.options = options
+
+        like = next(iter(stack.parameters.values()))
+        self.dtype = like.dtype
+        self.done = 0
+        # A running mean of the iterates, whose risk shows progress without the steps' noise.
+        self.averaged = stack.to(self.dtype)
+        # For each cell, whether a gradient was NaN although nothing had diverged.
+        self.had_nan_gradient = torch.zeros(len(stack), dtype=torch.bool, device=like.device)
 
     @property
-    def losses(self) -> list[Loss]:
-        return [learner.loss for learner in self.learners]
+    def steps(self) -> int:
+        return self.schedule.steps
 
-    @cached_property
-    def rates(self) -> list[float]:
-        """Each learner's peak rate."""
-        return [learner.rate or self._default_rate(learner.loss) for learner in self.learners]
+    @torch.no_grad()
+    def step(self) -> None:
+        """One update of every cell."""
+        iteration = self.schedule.at(self.done)
+        batch = self.batches.draw(iteration)
+        blocks = self.warm_start_blocks if iteration.warm_start else self.blocks
+        gradients = [block.objective_gradients(self.objective, batch) for block in blocks]
+        if self.watches_for_nan:
+            self._watch_for_nan(blocks, gradients)
+        self.optimizer.step(gradients, rows=batch.x.shape[1], iteration=iteration)
+        self._update_average()
+        self.done += 1
 
-    def trainer(self) -> Trainer:
-        """A trainer at its first step, of the kind that the set declares."""
-        sampler = self._sampler()
-        stack = self._initial_stack().to(sampler.device, sampler.dtype)
-        self._copy_starts_into(stack)
+    def advance_to(self, done: int) -> None:
+        """Take steps until so many are done."""
+        while self.done < done:
+            self.step()
 
-        networks = self._live_networks(stack) if self._kind.live_networks else []
-        warm_starts = [learner.warm_start for learner in self.learners]
-        # Only a user's network or loss can be to blame for a NaN.
-        certified = all(loss.minimum_source == "certified" for loss in self.losses)
-        return Trainer(
-            stack=stack,
-            batches=sampler,
-            objective=self.objective,
-            blocks=self._blocks(stack, self.losses, sampler, networks),
-            warm_start_blocks=self._blocks(stack, warm_starts, sampler, networks),
-            optimizer=NetworkOptimizers(networks) if networks else self._stack_optimizer(stack),
-            schedule=TrainingSchedule(self.settings.steps_for(len(self.examples.stored))),
-            watches_for_nan=not (stack.affine and certified),
-        )
+    def finished(self) -> Stack:
+        """Take the remaining steps, and return the models in float64 and exactly in their set."""
+        self.advance_to(self.steps)
+        return self.stack.exactly_inside()
 
-    @property
-    def _kind(self) -> TrainerKind:
-        return TRAINERS[self.hypothesis.trainer]
-
-    @property
-    def _features(self) -> int:
-        return self.examples.stored.shape[1]
-
-    @property
-    def _classes(self) -> int:
-        return self.examples.mass.shape[1]
-
-    @property
-    def _streams(self) -> list[Stream]:
-        return [Stream(one.seed, one.sample or self.examples) for one in self.learners]
-
-    @cached_property
-    def _geometries(self) -> list[Geometry]:
-        """That of each learner's examples."""
-        samples = [stream.examples for stream in self._streams]
-        by_sample = {
-            sample: Geometry.of(sample.stored, self._classes, sample.divisor, sample.image)
-            for sample in set(samples)
+    def state(self) -> dict[str, Tensor]:
+        """The tensors that a checkpoint must hold, by reference and under their stored names."""
+        return {
+            **prefixed("parameter", self.stack.tensors()),
+            **prefixed("averaged", self.averaged.tensors()),
+            "nan_slope": self.had_nan_gradient,
+            **self.optimizer.state(),
         }
-        return [by_sample[sample] for sample in samples]
 
-    def _default_rate(self, loss: Loss) -> float:
-        if self.settings.optimizer == "sgd":
-            return self.options.sgd_rate
-        rate = self.hypothesis.stack_class().default_rate(self.hypothesis, self._features)
-        return rate * score_scale(loss, self._classes)
+    def _update_average(self) -> None:
+        weight = min(1.0, self.options.averaging_spans / self.steps)
+        current = self.stack.tensors()
+        for name, mean in self.averaged.tensors().items():
+            if mean.is_floating_point():
+                mean.lerp_(current[name], weight)
 
-    def _sampler(self) -> Sampler:
-        radius = self.threat.gamma if self.objective.adversarial else 0.0
-        return Sampler(
-            examples=self.examples,
-            streams=self._streams,
-            size=None if self._kind.full_batch else self.settings.batch_size,
-            ball=BALLS[self.threat.norm](radius),
-            settings=self.settings,
-        )
-
-    def _initial_stack(self) -> Stack:
-        """A fresh member for each learner."""
-        fresh = self.hypothesis.stack_class().fresh
-        members = [
-            fresh(self.hypothesis, self.threat.norm, geometry, [one.seed], [one.loss.zero_sum])
-            for one, geometry in zip(self.learners, self._geometries, strict=True)
-        ]
-        return members[0].joined(*members[1:])
-
-    def _copy_starts_into(self, stack: Stack) -> None:
-        for member, learner in zip(stack, self.learners, strict=True):
-            if learner.start is not None:
-                for name, parameter in learner.start.parameters.items():
-                    member.parameters[name].copy_(parameter)
-
-    def _live_networks(self, stack: Stack) -> list[LiveNetwork]:
-        return [
-            LiveNetwork(member, self._features, learner.seed, rate, self.settings)
-            for member, learner, rate in zip(stack, self.learners, self.rates, strict=True)
-        ]
-
-    def _stack_optimizer(self, stack: Stack) -> Optimizer:
-        settings = self.settings
-        if settings.optimizer == "sgd":
-            return StackSgd(stack, self.rates, settings.momentum, settings.weight_decay)
-        return StackAdam(stack, self.rates, self._geometries, settings.weight_decay)
-
-    def _blocks(
-        self, stack: Stack, losses: list[Loss], sampler: Sampler, networks: list[LiveNetwork]
-    ) -> list[Block]:
-        """The cells in order, cut into blocks that each have one kind of adversary."""
-        threat = self.threat.to(sampler.dtype)
-        adversary_classes = [self._adversary_class(stack, loss) for loss in losses]
-        most_cells = 1 if networks else self._most_cells_in_block(sampler)
-        blocks: list[Block] = []
-        for adversary_class, run in runs_of(adversary_classes):
-            for cells in _even_parts(run, most_cells):
-                adversary: Adversary | None = None
-                if sampler.ball.radius:
-                    adversary = adversary_class.of(stack[cells], losses[cells], self.settings)
-                block = Block(
-                    stack=stack[cells],
-                    losses=losses[cells],
-                    streams=sampler.stream_of_cell[cells],
-                    threat=threat,
-                    adversary=adversary,
-                    one_hot=sampler.draws_labels,
-                )
-                if networks:
-                    block = NetworkBlock(**vars(block), live=networks[cells.start])
-                blocks.append(block)
-        return blocks
-
-    def _adversary_class(self, stack: Stack, loss: Loss) -> type[PgdAdversary]:
-        plain_ball = self.threat.gamma > 0 and self.threat.clip is None
-        if plain_ball and self._classes <= self.options.closed_form_classes:
-            certifier = certifier_of(stack)
-            if certifier and certifier.has_closed_form(loss):
-                return ClosedFormAdversary
-        return PgdAdversary
-
-    def _most_cells_in_block(self, sampler: Sampler) -> int:
-        if sampler.device.type == "cuda":
-            return len(self.learners)
-        labels = 1 if sampler.draws_labels else min(self._classes, AVERAGED_LABELS)
-        units = self.hypothesis.width(self._classes)
-        values_per_row = max(self._features, units, self._classes * labels // 2)
-        return max(1, self.options.block_values // (values_per_row * sampler.size))
-
-
-def _even_parts(cells: slice, most: int) -> Iterator[slice]:
-    """As few slices of at `most` so many cells as cover these, and of about equal length."""
-    count = cells.stop - cells.start
-    length = math.ceil(count / math.ceil(count / most))
-    for first in range(cells.start, cells.stop, length):
-        yield slice(first, min(first + length, cells.stop))
-
-
-def without_autograd(hypothesis: HypothesisSet, losses: Iterable[Loss]) -> bool:
-    """Whether every gradient is worked by hand, so that a job can run in inference mode.
-
-    That mode halves the cost of a call on small tensors.
-    """
-    return hypothesis.stack_class().affine and all(loss.hand_derived for loss in losses)
+    def _watch_for_nan(self, blocks: Sequence[Block], by_block: Sequence[Gradients]) -> None:
+        flags_by_block = self.had_nan_gradient.split([len(block.stack) for block in blocks])
+        for block, gradients, flags in zip(blocks, by_block, flags_by_block, strict=True):
+            if not gradients:  # a network whose parameters are all frozen
+                continue
+            gradient = flattened(gradients)
+            weights = flattened({name: block.stack.parameters[name] for name in gradients})
+            ordinary_weights = weights.abs().amax(1) < self.options.ordinary_weight
+            huge_gradient = (gradient.abs() > self.options.ordinary_gradient).any(1)
+            flags |= gradient.sum(1).isnan() & ordinary_weights & ~huge_gradient

@@ -22,7 +22,7 @@ from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.tabulate import write_tables
 from hbounds.store.ownership import record_run
 from hbounds.store.records import FORMAT, Record
-from hbounds.training.loop import Trainer
+from hbounds.training.trainer import Trainer
 from tests.sweeps import LEAN, TINY, command, run_jobs, stored_times, sweep, write_config
 
 GRID = {"hypotheses": {"net": {"kind": "relu", "hidden": 8}}, "gamma": [0.05], "seeds": [0, 1]}

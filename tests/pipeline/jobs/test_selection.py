@@ -31,7 +31,7 @@ def test_each_fold_keeps_its_least_validation_risk_which_brute_force_confirms(tm
 
     for row in cells.query("gamma > 0 and W == 30 and loss == 'logistic'").itertuples():
         cell, model = plan.config.cells[row.cell_id], hb.load_model(plan.root, row.cell_id)
-        parts = DataContext(plan.store, cell, torch.device("cpu")).parted(cell)
+        parts = DataContext(plan.store, cell, torch.device("cpu")).with_training_rows(cell)
         x, y = torch.tensor(parts.validation.x), torch.tensor(parts.validation.p).argmax(1)
         corners = torch.cartesian_prod(*[torch.tensor([-0.05, 0.05], dtype=x.dtype)] * 4)
         wrong = torch.stack([hb.predict(model(x + corner)) != y for corner in corners]).any(0)

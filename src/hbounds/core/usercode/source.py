@@ -81,12 +81,12 @@ class UserCode(Code):
     def __str__(self) -> str:
         return f"{self.path}:{self.function}"
 
-    def essence(self) -> str:
+    def canonical_source(self) -> str:
         """The text that ids hash: all that the function can reach, in a standard form.
 
         An edit to a comment, to the layout or to an unrelated function leaves it as it is.
         """
-        return _essence(self)
+        return _canonical_source(self)
 
     def defaults(self) -> dict[str, Any]:
         """Read from the syntax, since importing the file would import PyTorch."""
@@ -151,7 +151,7 @@ def forget_imports() -> None:
 
 
 @cache
-def _essence(code: UserCode) -> str:
+def _canonical_source(code: UserCode) -> str:
     """Cached, since every cell's id asks for it."""
     parts = [code.function, _reachable_source(code.source, code.function)]
     for name, _, source in code.imports:

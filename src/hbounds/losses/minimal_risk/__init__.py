@@ -19,5 +19,5 @@ The rest serves both C* and R*:
     curvature.py      the smooth risk, with its gradient and Hessian
     conjugate.py      the dual function, from which every lower end by Newton's method comes
     saturation.py     a finite box that can stand in for an infinite one
-    tilted.py         the least conditional risk after a linear term is subtracted
+    lagrangian.py         the least conditional risk after a linear term is subtracted
 """

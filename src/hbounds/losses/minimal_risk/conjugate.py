@@ -19,7 +19,7 @@ from hbounds.losses.auxiliaries import ConvexAuxiliary
 from hbounds.losses.terms import FamilyLoss
 
 
-def least_with_multipliers(loss: FamilyLoss, multipliers: Tensor) -> Tensor:
+def dual_function(loss: FamilyLoss, multipliers: Tensor) -> Tensor:
     """ℓ°(a) of a solvable loss, [..., c] -> [...]. The label's own multiplier must be 0.
 
     For ℓ = Σ_j Φ(t_j) it is Σ_j Φ°(a_j). For Φ of the terms' soft minimum at the temperature T,
@@ -35,7 +35,7 @@ def least_with_multipliers(loss: FamilyLoss, multipliers: Tensor) -> Tensor:
 
 def _of_auxiliary(auxiliary: ConvexAuxiliary, multipliers: Tensor) -> Tensor:
     """Φ°(a) = inf over t of Φ(t) + a·t, entry by entry. The best t has −Φ'(t) = a."""
-    minimizer = auxiliary.where_pull(multipliers)
+    minimizer = auxiliary.margin_at_multiplier(multipliers)
     values = auxiliary(minimizer) + multipliers * minimizer
     # A multiplier above Φ's steepest slope sends t to −∞, and the value with it.
     values = values.masked_fill(minimizer == -math.inf, -math.inf)

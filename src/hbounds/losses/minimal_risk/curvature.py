@@ -17,8 +17,8 @@ from typing import cast
 from torch import Tensor
 
 from hbounds.losses.auxiliaries import ConvexAuxiliary
-from hbounds.losses.base import OUT_OF_PLAY
-from hbounds.losses.minimal_risk.conjugate import least_with_multipliers
+from hbounds.losses.base import MASKED_TERM
+from hbounds.losses.minimal_risk.conjugate import dual_function
 from hbounds.losses.minimal_risk.pairs import Pairs
 from hbounds.losses.minimal_risk.smoothing import SmoothMinimum, rounded_minimum, soft_minimum
 from hbounds.losses.terms import FamilyLoss
@@ -59,11 +59,11 @@ class SmoothLoss:
     def multipliers(self) -> Tensor:
         """−∇ℓ in the terms, [pairs, c]. The label's own is 0."""
         shares = self._is_rival if self._minimum is None else self._minimum.shares
-        return _JUST_BELOW_ONE * self._auxiliary.exact_pull(self._arguments) * shares
+        return _JUST_BELOW_ONE * self._auxiliary.exact_multiplier(self._arguments) * shares
 
     def dual_values(self) -> Tensor:
         """Σ_y mass·ℓ°(multipliers) at each point, [n], with ℓ° of the loss before any rounding."""
-        values = least_with_multipliers(self.loss, self.multipliers)
+        values = dual_function(self.loss, self.multipliers)
         return self.pairs.expectation(values[:, None])[:, 0]
 
     def score_gradient(self) -> Tensor:
@@ -122,7 +122,7 @@ class SmoothLoss:
         temperature = self.loss.softness
         if temperature is None:
             return None
-        terms = self.terms + OUT_OF_PLAY * self.pairs.one_hot_labels
+        terms = self.terms + MASKED_TERM * self.pairs.one_hot_labels
         if temperature > 0:
             return soft_minimum(terms, self._is_rival, temperature)
         return rounded_minimum(terms, self._is_rival, self.width)

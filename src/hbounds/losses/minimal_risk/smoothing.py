@@ -9,32 +9,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from hbounds.losses.auxiliaries import ConvexAuxiliary
-
 # e⁻⁸⁰ is lost in the rounding of any sum of shares, and far smaller numbers are slow to multiply.
 _LEAST_LOG_SHARE = -80.0
 # The search for τ in `rounded_minimum` converges quadratically, from a start that is near.
 _ROOT_STEPS = 4
-
-
-@dataclass(frozen=True)
-class RoundedHinge(ConvexAuxiliary):
-    """(z + √(z² + 4·width²)) / 2 with z = u − t, which is at most `width` above the hinge z₊."""
-
-    u: float
-    width: float
-
-    def __call__(self, t: Tensor) -> Tensor:
-        return (self.u - t + self._root(t)) / 2
-
-    def pull_(self, t: Tensor) -> Tensor:
-        return t.copy_(self(t) / self._root(t))
-
-    def curvature(self, t: Tensor) -> Tensor:
-        return 2 * self.width**2 / self._root(t) ** 3
-
-    def _root(self, t: Tensor) -> Tensor:
-        return ((self.u - t).square() + 4 * self.width**2).sqrt()
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ def separable(auxiliary: ConvexAuxiliary, p: Tensor, box: Tensor) -> Interval:
     half_width = box.clamp(max=OPTIONS.score_range_per_class * p.shape[1])[:, None]
 
     def best_scores(log_multiplier: Tensor) -> Tensor:
-        scores = -auxiliary.where_pull(log_multiplier.exp() / weights)
+        scores = -auxiliary.margin_at_multiplier(log_multiplier.exp() / weights)
         return scores.clamp(-half_width, half_width)
 
     def risk(scores: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ from hbounds.store.prepared import load_dataset
 from hbounds.store.records import FORMAT, Record, Store
 from hbounds.targets.base import Target
 from hbounds.training.batches import Examples
-from hbounds.training.trainer import Learner
+from hbounds.training.task import Learner
 
 log = logging.getLogger("hbounds")
 
@@ -47,12 +47,12 @@ class DataContext:
         self._test_p = self._tensor(self.data.test.outcomes)
         self._distributions: dict[Hashable, Distribution] = {}
 
-    def parted(self, cell: Cell) -> Dataset:
+    def with_training_rows(self, cell: Cell) -> Dataset:
         """With the rows that this cell trains on, and any that it is validated on."""
         data = self.data
         if cell.set.tabular:  # a table of scores exists only at the evaluation points
             return replace(data, train=data.test, validation=data.test if cell.held_out else None)
-        return data.parted(cell.sample(data), cell.held_out)
+        return data.with_training_rows(cell.sample(data), cell.held_out)
 
     def target(self, cell: Cell, points: Points) -> Target:
         description = self.data.description

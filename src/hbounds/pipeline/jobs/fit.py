@@ -15,7 +15,7 @@ from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.fits import pack_fit, unpack_fit
 from hbounds.store.models import frontier_arrays, member_of
 from hbounds.store.records import Record
-from hbounds.training.trainer import Trainer
+from hbounds.training.task import Trainer
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from hbounds.hypotheses.stack import Stack
 from hbounds.pipeline.jobs.context import DataContext, learner
 from hbounds.pipeline.jobs.device import claimed_device
 from hbounds.store.records import Store
-from hbounds.training.trainer import Task
+from hbounds.training.task import Task
 
 
 def refitted(store: Store, cell: Cell) -> tuple[Stack, int]:

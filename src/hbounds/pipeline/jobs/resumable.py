@@ -17,7 +17,7 @@ from hbounds.core.signals import noting_signals
 from hbounds.evaluation.training_history import TrainingHistory
 from hbounds.store.progress import TERMINATED
 from hbounds.store.records import Record
-from hbounds.training.loop import Trainer
+from hbounds.training.trainer import Trainer
 
 log = logging.getLogger("hbounds")
 _REPORT_SECONDS = 15  # between two messages of progress

@@ -16,7 +16,7 @@ from hbounds.pipeline.jobs.evaluate import evaluate_stack
 from hbounds.pipeline.jobs.train import store_given, train_stack
 from hbounds.pipeline.planning.trial import require_unchanged
 from hbounds.store.plan import Job, Plan
-from hbounds.training.trainer import without_autograd
+from hbounds.training.task import without_autograd
 
 log = logging.getLogger("hbounds")
 

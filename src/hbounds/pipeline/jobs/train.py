@@ -29,7 +29,7 @@ from hbounds.pipeline.jobs.context import JobContext, learner
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.models import model_arrays
 from hbounds.training.candidates import best_candidate
-from hbounds.training.trainer import Task
+from hbounds.training.task import Task
 
 # A cell's seed and `train_size`. The cells of a stack that agree in them have the same rows.
 _SampleKey = tuple[int, int | None]
@@ -78,7 +78,7 @@ class _StackRun:
         self.parts: dict[_SampleKey, Dataset] = {}
         for cell in cells:
             if _sample_key(cell) not in self.parts:
-                self.parts[_sample_key(cell)] = context.parted(cell)
+                self.parts[_sample_key(cell)] = context.with_training_rows(cell)
         self._all_training_rows: dict[int, Distribution] = {}
 
         self.task = self._task(cells)
@@ -104,7 +104,7 @@ class _StackRun:
             for rate in cell.training.lr or [None]
         ]
         # Seed 0's rows size the batches and steps, whichever seeds happen to share the stack.
-        sizing_rows = context.parted(replace(first, seed=0)).train
+        sizing_rows = context.with_training_rows(replace(first, seed=0)).train
         return Task(
             hypothesis=first.set,
             learners=learners,

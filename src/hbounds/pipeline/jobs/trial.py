@@ -12,7 +12,8 @@ from hbounds.config.grid import Config, NamedDataset
 from hbounds.core.errors import InputError
 from hbounds.core.usercode.watching import files_read
 from hbounds.data.dataset import Description
-from hbounds.hypotheses.module import Blueprint, ModuleStack, size_of
+from hbounds.hypotheses.blueprint import Blueprint, size_of
+from hbounds.hypotheses.module import ModuleStack
 from hbounds.hypotheses.network_trial import try_network
 from hbounds.losses.spec import LossSpec
 from hbounds.pipeline.planning.trial import (

@@ -23,7 +23,7 @@ def _validate_seed(context: JobContext, cells: list[Cell]) -> None:
     stack = models[0].joined(*models[1:]).to(context.device)
 
     first = wanted_cells[0]
-    held_out = context.parted(first).validation
+    held_out = context.with_training_rows(first).validation
     assert held_out  # the planner has checked that
     rows = held_out.sample(max(len(context.data.test), VALIDATION_ROWS))
     distribution = context.over(first, first.gamma, held_out, rows)

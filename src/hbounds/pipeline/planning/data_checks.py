@@ -68,7 +68,9 @@ def _check_validation_parts(store: Store, config: Config, example: Cell) -> None
     for size, seed in product(example.dataset.train_sizes, config.seeds):
         rows = replace(example, train_size=size, seed=seed).sample(data)
         too_few = len(rows) * min(shares) < 1
-        if too_few or any(data.parted(rows, share).validation is None for share in shares):
+        if too_few or any(
+            data.with_training_rows(rows, share).validation is None for share in shares
+        ):
             raise InputError(
                 f"datasets.{example.dataset.key}: {len(rows)} training rows leave none to `select` "
                 "on, since each class must keep some and a group is never divided; give it more "

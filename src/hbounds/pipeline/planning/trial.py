@@ -139,7 +139,9 @@ def measured_sizes(store: Store, config: Config, data_id: str) -> dict[str, Size
 
 
 def _size_file(store: Store, hypothesis: Any, data_id: str) -> Path:
-    return store.folder / "sizes" / f"{digest([hypothesis.factory.essence(), data_id])}.json"
+    return (
+        store.folder / "sizes" / f"{digest([hypothesis.factory.canonical_source(), data_id])}.json"
+    )
 
 
 # The files that code reads. Its `subject` is a loss's spec or a hypothesis set.

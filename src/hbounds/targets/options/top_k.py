@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hbounds.core.tensors import distinct_rows
+from hbounds.core.distinct_rows import distinct_rows
 from hbounds.targets.options.interface import (
     OptionRegrets,
     Order,

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hbounds.core.tensors import distinct_rows_of
+from hbounds.core.distinct_rows import distinct_rows_of
 from hbounds.targets.options.interface import (
     OptionRegrets,
     Order,

@@ -21,13 +21,13 @@ class Budget:
 
     generator: torch.Generator
     branches: int = 0  # nodes, to prove margins; those that are spent are taken off
-    programs: int = 0  # mixed-integer programs; likewise
-    nodes: int = 1  # within each of those programs
+    milp_programs: int = 0  # mixed-integer programs; likewise
+    milp_nodes: int = 1  # within each of those programs
     loss_nodes: float = 0.0  # to narrow a loss's supremum, for each point that is certified
 
 
 @dataclass(frozen=True)
-class Attack:
+class AttackedRows:
     """Row i is the point `x[i]` under the model `cell[i]`."""
 
     models: Stack

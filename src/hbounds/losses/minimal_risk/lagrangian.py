@@ -36,7 +36,6 @@ from torch.nn.functional import one_hot
 
 from hbounds.core import newton
 from hbounds.losses.base import centred
-from hbounds.losses.minimal_risk.conjugate import least_with_multipliers  # noqa: F401
 from hbounds.losses.minimal_risk.curvature import SmoothLoss
 from hbounds.losses.minimal_risk.pairs import Pairs
 from hbounds.losses.terms import FamilyLoss
@@ -71,7 +70,7 @@ OPTIONS = PenaltyOptions()
 
 
 @dataclass(frozen=True)
-class Tilted:
+class LagrangianEnds:
     """Both ends of each row's minimum, and what proves them.
 
     Attributes:
@@ -89,15 +88,15 @@ class Tilted:
     scores: Tensor
 
 
-def tilted_minimum(
+def lagrangian_minimum(
     loss: FamilyLoss,
     p: Tensor,
     linear_term: Tensor,
     start: Tensor,
     box: float,
-    is_wanted: Callable[[Tilted], Tensor],
+    is_wanted: Callable[[LagrangianEnds], Tensor],
     top: Tensor | None = None,
-) -> Tilted:
+) -> LagrangianEnds:
     """Bound the minimum of C(s, p) − ⟨linear_term, s⟩ from both sides.
 
     Args:
@@ -114,7 +113,7 @@ def tilted_minimum(
     whole = _PenalizedRisk(loss, p, linear_term, one_hot_top, box, OPTIONS.widths[0])
     scores = centred(start)
     feasible = whole.feasible(scores)
-    best = Tilted(
+    best = LagrangianEnds(
         lower=torch.full_like(p[:, 0], -math.inf),
         multipliers=p.new_zeros(*p.shape, p.shape[1]),
         support=torch.zeros_like(p[:, 0]),
@@ -131,7 +130,7 @@ def tilted_minimum(
     return best
 
 
-def _keep_better_ends(best: Tilted, found: Tilted, rows: Tensor) -> None:
+def _keep_better_ends(best: LagrangianEnds, found: LagrangianEnds, rows: Tensor) -> None:
     """Write into `best` each end that `found`, which is of some of its `rows`, has improved."""
     raised = found.lower > best.lower[rows]
     best.lower[rows[raised]] = found.lower[raised]
@@ -200,12 +199,12 @@ class _PenalizedRisk(newton.NewtonProblem):
         risk = self._pairs.risks(self.loss, self._pairs.terms(self.loss, scores))
         return risk - (self.linear_term * scores).sum(-1)
 
-    def ends(self, scores: Tensor) -> Tilted:
+    def ends(self, scores: Tensor) -> LagrangianEnds:
         """The lower end from the multipliers at these scores, and the upper end near them."""
         smooth_loss = self._smooth_loss(scores)
         support = self.box * self.gradient(scores).abs().sum(-1)
         feasible = self.feasible(scores)
-        return Tilted(
+        return LagrangianEnds(
             lower=smooth_loss.dual_values() - support,
             multipliers=self._pairs.to_table(smooth_loss.multipliers),
             support=support,
