@@ -13,8 +13,7 @@ import hbounds as hb
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
 from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
-from hbounds.losses.minimal_risk import lagrangian
-from hbounds.losses.minimal_risk import solvers
+from hbounds.losses.minimal_risk import lagrangian, solvers
 from tests.convex import CONVEX, convex_risk
 
 
