@@ -197,7 +197,7 @@ def test_a_local_database_gets_the_rows_that_mlflows_client_would_write(tmp_path
                 "inputs",
             ):
                 frame = pd.read_sql(f"SELECT * FROM {table}", database)
-                frame = frame[frame.key != "hbounds.core.files"] if table == "tags" else frame
+                frame = frame[frame.key != "hbounds.files"] if table == "tags" else frame
                 found[table] = sorted(map(str, frame.drop(columns=varying, errors="ignore").values))
         return found
 

@@ -20,17 +20,19 @@ Row = dict[str, Any]
 
 
 class ValueType(Enum):
-    """Each with its type in pandas. Any of them may be empty."""
+    """Each with its type in pandas. A value of any type but `COUNT` may be missing."""
 
     TEXT = "object"
     NUMBER = "float64"
     INTEGER = "Int64"
+    COUNT = "int64"
     BOOLEAN = "boolean"
 
 
 TEXT = ValueType.TEXT
 NUMBER = ValueType.NUMBER
 INTEGER = ValueType.INTEGER
+COUNT = ValueType.COUNT
 BOOLEAN = ValueType.BOOLEAN
 
 

@@ -99,7 +99,7 @@ class Sweep:
         config = self.plan.config
         choices = (one for data in config.datasets for one in config.losses_on(data))
         choice = next(one for one in choices if str(one.spec) == bound.loss_key)
-        function = parse_bound(bound.transform, {**choice.spec.parameters, "c": int(classes)})
+        function = parse_bound(bound.transform, {**choice.spec.parameters, "c": classes})
         return lambda regret: function(regret) + (choice.epsilon if bound.variant == "user" else 0)
 
     def by_dataset(self, cells: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:

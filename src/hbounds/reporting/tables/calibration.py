@@ -11,7 +11,7 @@ import pandas as pd
 
 from hbounds.calibration.claims import Inequality
 from hbounds.calibration.curve import Curve
-from hbounds.reporting.columns import INTEGER, NUMBER, TEXT, Column, Row, TableSpec
+from hbounds.reporting.columns import COUNT, NUMBER, TEXT, Column, Row, TableSpec
 from hbounds.reporting.tables.bounds import BOUNDS, RESULT
 from hbounds.store.plan import Plan
 from hbounds.theory.loss_choice import LossChoice
@@ -57,7 +57,7 @@ _KEY: list[Column[LossCurve]] = [
     Column("loss", TEXT, "The surrogate.", lambda searched: str(searched.loss.spec)),
     Column(
         "classes",
-        INTEGER,
+        COUNT,
         "The number of classes, c.",
         lambda searched: searched.classes,
         heading="Classes",

@@ -2,7 +2,7 @@
 
 from hbounds.analysis.bound_curves import BoundCurvePoint
 from hbounds.core.interval import Interval
-from hbounds.reporting.columns import INTEGER, NUMBER, TEXT, Column, TableSpec
+from hbounds.reporting.columns import COUNT, NUMBER, TEXT, Column, TableSpec
 from hbounds.reporting.tables.key import CELL_ID, CELL_KEY, SET_KEY
 
 # A row is read from an item of `robustness_curve`: a γ and the risk there.
@@ -27,7 +27,7 @@ TRAINING_CURVES = TableSpec(
     "A row for each model and each snapshot of its training.",
     key=[CELL_ID],
     columns=[
-        Column("step", INTEGER, "The step of training.", lambda snapshot: snapshot[0]),
+        Column("step", COUNT, "The step of training.", lambda snapshot: snapshot[0]),
         Column(
             "target_regret_estimate",
             NUMBER,

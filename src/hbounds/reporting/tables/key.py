@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hbounds.reporting.columns import BOOLEAN, INTEGER, NUMBER, TEXT, Column, InMlflow
+from hbounds.reporting.columns import BOOLEAN, COUNT, INTEGER, NUMBER, TEXT, Column, InMlflow
 from hbounds.reporting.tables.outcome import Outcome
 
 CELL_ID: Column[Outcome] = Column(
@@ -129,7 +129,7 @@ CELL_KEY: list[Column[Outcome]] = [
     TARGET,
     Column(
         "seed",
-        INTEGER,
+        COUNT,
         "The seed of the initial weights, the batches and the attacks.",
         lambda outcome: outcome.cell.seed,
         heading="Seed",

@@ -11,7 +11,16 @@ from hbounds.analysis.ranking import LeaderStanding, RankedMethod, compare_leade
 from hbounds.config.methods import Method
 from hbounds.evaluation.results import ATTACK_ONLY, CERTIFIED
 from hbounds.evaluation.sampling import Sample
-from hbounds.reporting.columns import INTEGER, NUMBER, TEXT, Column, Row, TableSpec, ValueType
+from hbounds.reporting.columns import (
+    COUNT,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    Column,
+    Row,
+    TableSpec,
+    ValueType,
+)
 from hbounds.reporting.tables.cells import CELLS
 from hbounds.reporting.tables.key import METHOD, SETUP, TARGET
 from hbounds.reporting.tables.outcome import Outcome
@@ -81,7 +90,7 @@ RANKING = TableSpec(
     "`robust_accuracy`.",
     key=[_as_selected(column) for column in (*SETUP, *METHOD, TARGET)],
     columns=[
-        Column("rank", INTEGER, "Its place, from 1.", lambda entry: entry.ranked.rank),
+        Column("rank", COUNT, "Its place, from 1.", lambda entry: entry.ranked.rank),
         Column(
             "standing",
             TEXT,
@@ -145,13 +154,13 @@ RANKING = TableSpec(
         ),
         _of_method(
             "seeds",
-            INTEGER,
+            COUNT,
             "The seeds that have a model for every fold.",
             lambda method: len(method.seeds),
         ),
         _of_method(
             "folds",
-            INTEGER,
+            COUNT,
             "The folds, or 1 without cross-validation.",
             lambda method: len(method.sample.fold_sizes),
         ),

@@ -12,7 +12,16 @@ from hbounds.analysis import vacuity
 from hbounds.analysis.verdicts import JUDGED
 from hbounds.evaluation.results import ESTIMATE
 from hbounds.losses.spec import split
-from hbounds.reporting.columns import INTEGER, NUMBER, TEXT, Column, TableSpec, ValueType, names
+from hbounds.reporting.columns import (
+    COUNT,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    Column,
+    TableSpec,
+    ValueType,
+    names,
+)
 from hbounds.reporting.tables.bounds import RESULT
 from hbounds.theory.general import TOLERANCE
 
@@ -75,7 +84,7 @@ def _verdict_count(verdict: str, meaning: str) -> Column[ResultRecord]:
     def count(record: ResultRecord) -> int:
         return int((record.rows.verdict == verdict).sum())
 
-    return Column(verdict, INTEGER, meaning, count, heading=verdict.capitalize())
+    return Column(verdict, COUNT, meaning, count, heading=verdict.capitalize())
 
 
 def _of_bound(
@@ -115,14 +124,14 @@ THEOREMS = TableSpec(
         ),
         Column(
             "cells",
-            INTEGER,
+            COUNT,
             "The cells that meet its conditions. A cell is one trained model.",
             lambda record: len(record.applicable),
             heading="Cells",
         ),
         Column(
             "witnesses",
-            INTEGER,
+            COUNT,
             "How many of them are witnesses, which are built and not trained.",
             lambda record: int(_is_witness(record.applicable).sum()),
         ),
