@@ -1,7 +1,7 @@
 """The one training loop.
 
 A step draws a batch, takes the objective's gradients in each block of cells, and hands them to the
-optimizer at the schedule's rate. All else is plugged in: `trainer.py` assembles it to train a
+optimizer at the schedule's rate. All else is plugged in: `task.py` assembles it to train a
 sweep's cells, and `best_in_class/adversarial_descent.py` to search among a set's members.
 """
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from hbounds.certificates.crown.graph import Graph, minimize_planes
-from hbounds.certificates.crown.operations import Relu
+from hbounds.certificates.crown.operations import ReluLayer
 from hbounds.core.interval import Interval
 from hbounds.hypotheses.norms import Ball
 
@@ -115,8 +115,8 @@ class AlphaCrown:
         """CROWN's own slopes, as variables for each of `count` functions, by the ReLU's place."""
         alphas = {}
         for place, step in enumerate(self.graph.steps[:start]):
-            if isinstance(step.operation, Relu):
-                default = Relu.default_alpha(ranges[step.inputs[0]])
+            if isinstance(step.operation, ReluLayer):
+                default = ReluLayer.default_alpha(ranges[step.inputs[0]])
                 alphas[place] = default.repeat_interleave(count, 1).requires_grad_()
         return alphas
 

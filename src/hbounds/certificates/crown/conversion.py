@@ -16,7 +16,7 @@ from hbounds.certificates.crown.operations import (
     IncreasingAffine,
     MaxPool,
     Operation,
-    Relu,
+    ReluLayer,
 )
 
 _PADDING = -1  # in place of a position, where a window reaches outside its input
@@ -32,7 +32,7 @@ def operation_of(
     """
     name = operation_name(node)
     if name == "relu":
-        return Relu()
+        return ReluLayer()
     if name in MAX_POOLS:
         return MaxPool(_pooling_windows(node).to(like.device), example_value(node).shape)
 

@@ -67,7 +67,7 @@ class Operation:
     def backward(
         self, weights: Tensor, ranges: Sequence[Interval], alpha: Tensor | None
     ) -> tuple[Sequence[Tensor], Tensor]:
-        """The weights A_i on each input, and the constant b. Only `Relu` has a use for `alpha`."""
+        """The weights A_i on each input, and the constant b. Only a ReLU has a use for `alpha`."""
         raise NotImplementedError
 
     def unstable(self, given: Interval) -> Tensor:
@@ -147,7 +147,7 @@ class IncreasingAffine(Affine):
         return Interval(low, high)
 
 
-class Relu(Operation):
+class ReluLayer(Operation):
     """v = max(x, 0). A unit is stable, and equals x or 0, unless l < 0 < u. Then
 
     α·x ≤ v ≤ u·(x − l)/(u − l)    for any α in [0, 1].
