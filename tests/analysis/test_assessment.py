@@ -122,6 +122,6 @@ def test_a_certifier_without_refinements_gives_wider_intervals(monkeypatch):
 def test_the_validation_part_is_stratified_and_keeps_groups_whole():
     labels, groups = np.arange(200) // 2 % 5 == 0, np.arange(200) // 2
     rows = Points(np.arange(200.0)[:, None], np.eye(2)[labels * 1], groups=groups)
-    data = Dataset(rows, rows[:1], np.ones(1), None, None, {}).parted(rows[:100], 0.2)
+    data = Dataset(rows, rows[:1], np.ones(1), None, None, {}).with_training_rows(rows[:100], 0.2)
     assert data.validation.p.sum(0).tolist() == [16, 4] and data.train.p.sum(0).tolist() == [64, 16]
     assert not set(data.validation.groups) & set(data.train.groups)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hbounds.core.errors import InputError
-from hbounds.data.scores import read_with_classes
+from hbounds.data.scores import read_scores_and_labels
 
 SCORES = [[0.5, -1.0, 2.0], [1.5, 0.25, 0.0]]
 NAMED = pd.DataFrame(SCORES, columns=["cat", "dog", "fox"])
@@ -13,7 +13,7 @@ SOFT = [[0.25, 0.25, 0.5], [1, 0, 0]]
 
 
 def read(scores, labels):
-    matrix, points, _ = read_with_classes(scores, labels)
+    matrix, points, _ = read_scores_and_labels(scores, labels)
     return matrix, points.p
 
 
@@ -75,7 +75,7 @@ def test_labels_are_read_from_a_text_file_with_or_without_a_header(tmp_path, tex
 )
 def test_scores_and_labels_that_do_not_match_are_refused_with_the_cause(scores, labels, message):
     with pytest.raises(InputError, match=message):
-        read_with_classes(scores, labels)
+        read_scores_and_labels(scores, labels)
 
 
 def test_cifar10h_gives_its_known_regret(real_data):

@@ -27,6 +27,20 @@ IN_FORMAT_1 = "theorem not in ('Distribution bound', 'Comp-sum bound')"
 CORRECTED = re.compile("standard_error|p_value|balanced_error|tightness")
 
 
+def assert_same_values(rebuilt, stored, obj):
+    """Earlier releases let pandas guess some types, such as `object` for a column that is empty."""
+    plain = [frame.astype(object).where(frame.notna(), None) for frame in (rebuilt, stored)]
+    pd.testing.assert_frame_equal(*plain, obj=obj)
+
+
+def assert_same_table(rebuilt, stored, obj):
+    """With the same types, but for those of empty columns and of `theorems`' counts."""
+    assert_same_values(rebuilt, stored, obj)
+    if obj != "theorems":
+        filled = stored.columns[stored.notna().any()]
+        assert rebuilt.dtypes[filled].to_dict() == stored.dtypes[filled].to_dict(), obj
+
+
 def opened(name, folder, monkeypatch):
     """The stored tables, with a copy of their sweep as the working folder."""
     shutil.copytree(Path(__file__).parent / name, folder, dirs_exist_ok=True)
@@ -62,7 +76,7 @@ def test_format_1_comes_back_whole_with_no_work(released):
     for name, table in released.items():
         same = [column for column in table if column not in ("standard_error", "p_value")]
         pair = (frame[same].reset_index(drop=True) for frame in (rebuilt[name], table))
-        pd.testing.assert_frame_equal(*pair, obj=name, check_dtype=name != "theorems")
+        assert_same_table(*pair, obj=name)
 
 
 def without_fits():
@@ -95,8 +109,8 @@ def test_format_2_comes_back_whole_with_no_work(format_2):
         same = [column for column in table if not CORRECTED.search(column)]
         # What was undecided may now be an estimate.
         rows = ~table.eq("undecided").any(axis=1) & (table.get("undecided", 0) == 0)
-        now = rebuilt[name].loc[rows, same].astype(table[same].dtypes)
-        pd.testing.assert_frame_equal(now, table.loc[rows, same], obj=name)
+        now = rebuilt[name].loc[rows, same]
+        assert_same_values(now, table.loc[rows, same], obj=name)
     assert set(rebuilt.bounds.basis[format_2.bounds.verdict == "undecided"]) == {"estimate"}
     certified = rebuilt.cells.error_basis == "certified"
     assert rebuilt.cells.balanced_error[certified].equals(format_2.cells.balanced_error[certified])
@@ -145,7 +159,7 @@ def test_format_3_comes_back_whole_with_no_work(format_3):
     assert write_tables(stored_plan(read_config(Path("config.yaml")), "config.yaml"))
     rebuilt = hb.load_results("stored")
     for name, table in format_3.items():
-        pd.testing.assert_frame_equal(rebuilt[name][table.columns], table, obj=name)
+        assert_same_table(rebuilt[name][table.columns], table, obj=name)
 
 
 def test_format_3s_models_and_export_take_rows_as_pandas_reads_them(format_3):

@@ -11,7 +11,7 @@ from hbounds.analysis.assessment import assess
 from hbounds.analysis.model_analysis import ModelAnalysis
 from hbounds.attacks.threat import Threat
 from hbounds.core.errors import InputError, under
-from hbounds.data.scores import read_target, read_with_classes
+from hbounds.data.scores import read_scores_and_labels, read_target
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
@@ -23,7 +23,7 @@ from hbounds.reporting.tables.cells import network_row
 from hbounds.reporting.tables.outcome import NetworkOutcome
 from hbounds.targets.base import ZERO_ONE
 from hbounds.theory.loss_choice import LossChoice
-from hbounds.theory.minimal_risk import tried
+from hbounds.theory.minimal_risk import load_after_trials
 from hbounds.theory.setting import Setting
 
 _WORST_ROWS = 10
@@ -67,12 +67,12 @@ def audit(
     with under("target"):
         named, experts = read_target(target)
     choice = LossChoice(spec, bound=bound, weighted=weighted).under(named.picks, len(named.actions))
-    given, points, classes = read_with_classes(scores, labels, named.actions, experts)
+    given, points, classes = read_scores_and_labels(scores, labels, named.actions, experts)
     rows, outputs = given.shape
     # A faulty bound or loss is refused before the work starts.
     with under("bound"):
         choice.results(Setting(outputs, choice.spec.parameters))
-    tried(choice.spec, outputs)
+    load_after_trials(choice.spec, outputs)
     table, notes = _as_scores(torch.from_numpy(given), from_probabilities)
 
     # The model is a table of scores, so the points need no features.

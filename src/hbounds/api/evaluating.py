@@ -13,7 +13,7 @@ from hbounds.core import settings
 from hbounds.core.errors import InputError, under
 from hbounds.core.validation import validate
 from hbounds.data.preparation.relabel import pooled
-from hbounds.data.scores import read_target, read_with_classes
+from hbounds.data.scores import read_scores_and_labels, read_target
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
@@ -23,7 +23,7 @@ from hbounds.reporting.tables.bounds import verdict_row
 from hbounds.reporting.tables.cells import network_row
 from hbounds.reporting.tables.outcome import NetworkOutcome
 from hbounds.theory.loss_choice import LossChoice
-from hbounds.theory.minimal_risk import tried
+from hbounds.theory.minimal_risk import load_after_trials
 from hbounds.theory.setting import Setting
 
 
@@ -68,7 +68,7 @@ def evaluate(
     threat = Threat(p_norm, radius, clip=_box(clip, rows.to(device)))
     with torch.no_grad():  # the scores show how many classes the labels must have
         (scores,) = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
-    _, given, classes = read_with_classes(scores, labels, named.actions, experts)
+    _, given, classes = read_scores_and_labels(scores, labels, named.actions, experts)
     points = pooled(replace(given, stored=flat.cpu().numpy()))[0]
     distribution = Distribution(
         x=flat,
@@ -83,7 +83,7 @@ def evaluate(
     # A faulty bound or loss is refused before the work starts.
     with under("bound"):
         choice.results(Setting(distribution.outputs, choice.spec.parameters))
-    tried(choice.spec, distribution.outputs)
+    load_after_trials(choice.spec, distribution.outputs)
 
     sample = Sample.of(points.own_outcomes, None, distribution.target)
     (assessment,) = assess(model, [choice], distribution, sample, budgets)

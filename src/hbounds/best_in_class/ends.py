@@ -227,7 +227,7 @@ class Fitter:
         return measured
 
     def _target_by_row(self, measured: Measurement | None) -> Interval | None:
-        return measured.by_row(self.rows.sample)["target"] if measured else None
+        return measured.target_by_row(self.rows.sample) if measured else None
 
 
 def _surrogate_by_row(measured: Measurement | None) -> Interval | None:

@@ -17,7 +17,7 @@ from hbounds.losses.minimal_risk.numerical import best_scores, levelled
 from hbounds.losses.spec import LossSpec
 from hbounds.targets.base import ZERO_ONE, Target
 from hbounds.theory.bounds import Bound, results_for
-from hbounds.theory.minimal_risk import tried
+from hbounds.theory.minimal_risk import load_after_trials
 from hbounds.theory.setting import Setting, adversarial, realizable
 
 # By how much the floor that is found may miss a theorem's, since the search steps through t.
@@ -111,7 +111,7 @@ def examine(spec: LossSpec, claim: Claim, request: CheckRequest) -> Examination:
 
 
 def _search(spec: LossSpec, request: CheckRequest) -> CurveSearch:
-    loss = tried(spec, request.outputs)
+    loss = load_after_trials(spec, request.outputs)
     with under(spec.name):
         if request.target.is_zero_one:
             return ZeroOneSearch(loss, request.classes, request.box)

@@ -18,7 +18,6 @@ from hbounds.config.hypothesis_axis import read_hypotheses
 from hbounds.config.loss_axis import read_losses
 from hbounds.config.methods import loss_name, selectable
 from hbounds.config.resources import Resources
-from hbounds.config.top_level_types import Gamma, Norm
 from hbounds.core.errors import InputError, under, unknown
 from hbounds.core.settings import axes_of, read, read_each, refuse_unknown_keys
 from hbounds.core.usercode.source import LiveCode
@@ -65,14 +64,6 @@ def parse_config(entries: Mapping[str, Any], folder: Path) -> Config:
     config = Config(**values, text=text, revision=REVISIONS["model"])
     _check_whole(config)
     return replace(config, display_names=tuple(_read_display_names(display_names, config)))
-
-
-def read_norm(value: object) -> float:
-    return validate(Norm, value)
-
-
-def read_gamma(value: object) -> float:
-    return validate(Gamma, value)
 
 
 def _by_name(given: object, place: str, example: str) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def _expert_name(expert: Any, index: int) -> Any:
     return getattr(expert, "name", None) or f"expert {index}"
 
 
-def read_with_classes(
+def read_scores_and_labels(
     scores: Any, labels: Any, actions: Sequence[str] = (), experts: Sequence[Any] = ()
 ) -> tuple[np.ndarray, Points, tuple[str, ...]]:
     """The scores [n, c + actions], the labels as points without features, and the class names.

@@ -16,7 +16,7 @@ from hbounds.losses.base import Loss
 from hbounds.losses.minimal_risk.numerical import best_scores
 from hbounds.losses.spec import LossSpec
 from hbounds.targets.options.interface import Order, PointSummary, Surrogate
-from hbounds.theory.bounds import has_own_bound, results_for
+from hbounds.theory.bounds import has_distribution_bound, results_for
 from hbounds.theory.envelope import Options
 from hbounds.theory.minimal_risk import minimal_conditional_risk, normalized, rows_at_once
 
@@ -40,7 +40,7 @@ def options(distribution: Distribution, loss: Loss, rivals: int) -> Options:
     surrogate = Surrogate(
         least_risk=partial(_least_risk, loss),
         order_preserving=loss.order_preserving,
-        solvable=has_own_bound(loss),
+        solvable=has_distribution_bound(loss),
         transforms=_proved_transforms(distribution, loss),
         rivals=rivals,
     )
@@ -66,7 +66,7 @@ def _least_risk(loss: Loss, p: Tensor, box: Tensor, order: Order) -> Tensor:
     For an order-preserving loss it is at least C* at the nearest p that is in the same order. Any
     other loss is searched, which gives an estimate.
     """
-    if has_own_bound(loss):
+    if has_distribution_bound(loss):
         lower, _ = minimal_conditional_risk(loss, order.project(p), box)
         return lower
     found = []

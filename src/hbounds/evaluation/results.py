@@ -163,9 +163,6 @@ class Measurement:
         certified = sample.losses(predicted, self.decisions.robust.lo)
         return Interval(attacked, certified)
 
-    def by_row(self, sample: Sample) -> dict[str, Interval]:
-        return {"target": self.target_by_row(sample)}
-
     def setting(self, classes: int, parameters: Any, hypothesis: Any, gamma: float) -> Setting:
         """What the bounds' conditions ask about, as far as this one model shows it."""
         return Setting(

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from hbounds.core.files import digest, sha256, stored_json, write_text
 from hbounds.store.records import FORMAT, Record, Store
 from hbounds.store.tracking import Tracking
 
-_STAND_INS = "hbounds.store.migration.stand_ins"
 POINTER = ".pointer.json"
 PUBLISHED = ("mlflow-runs", "mlflow-files")  # the views that live in MLflow
 
@@ -114,14 +112,11 @@ class Plan:
         """A cell for each prepared dataset, by the data's id."""
         return {cell.data_id: cell for cell in self.config.cells.values()}
 
-    def records(self, kind: str, cell: Cell, earlier: bool = False) -> Iterator[Record]:
+    def records(self, kind: str, cell: Cell) -> Iterator[Record]:
         """All that a job of this kind stores for a cell.
 
         For `run` that is the model, its evaluation at each γ, and any validation risk, in order.
         """
-        if earlier:
-            yield from import_module(_STAND_INS).readable_records(self, kind, cell)
-            return
         store = self.store
         settings = self.config.evaluation
         if kind == "run":
@@ -147,6 +142,3 @@ class Plan:
         """The job's cells that lack a record."""
         cells = (self.config.cells[cell_id] for cell_id in job.cells)
         return [cell for cell in cells if not all(map(Record.exists, self.records(job.kind, cell)))]
-
-    def jobs_left(self) -> int:
-        return import_module(_STAND_INS).jobs_left(self)

@@ -119,7 +119,15 @@ class TargetSpec:
                 if action in classes:
                     raise InputError(f"{action!r} is both a class and an action; rename one")
             target = self.build(Labels(classes, p, repeats))
-            costs = target.costs
-            if costs is not None and not self.balances_classes and not np.ptp(costs, axis=1).any():
-                raise InputError("every prediction costs the same; make some errors cost more")
+            if target.costs is not None and not self.balances_classes:
+                self._check_costs(target.costs)
         return target
+
+    def _check_costs(self, costs: np.ndarray) -> None:
+        if not np.ptp(costs, axis=1).any():
+            raise InputError("every prediction costs the same; make some errors cost more")
+        below_dearest = (costs < costs.max(1, keepdims=True)).sum(1)
+        if self.allows_adversary and (below_dearest > 1).any():
+            raise TypeError(
+                f"{type(self).__name__} allows an adversary, but its wrong decisions differ in cost"
+            )

@@ -233,7 +233,7 @@ def results_for(loss: str, setting: Setting) -> list[Bound]:
     ]
 
 
-def has_own_bound(loss: Loss) -> bool:
+def has_distribution_bound(loss: Loss) -> bool:
     """Whether the distribution bound is proved for this loss, and not merely estimated."""
     return loss.order_preserving and loss.minimum_source == "certified"
 
@@ -246,13 +246,13 @@ def distribution_bound(loss: Loss) -> Bound:
         needs=(enveloped,),
         transform=lambda s: s.envelope,
         variant="derived",
-        estimated=not has_own_bound(loss),
+        estimated=not has_distribution_bound(loss),
     )
 
 
 # The set bound is the lesser of two. This Γ is the distribution bound's, on regrets. The other is
 # `Setting.set_bound`, on risks, which analysis/ brings in once it knows the model's risks.
-OF_THE_SET = Bound(
+SET_BOUND_RESULT = Bound(
     SET_BOUND, losses=(), needs=(), transform=lambda s: s.envelope or NO_LINES, variant="derived"
 )
 

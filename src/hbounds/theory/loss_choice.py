@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 
 from hbounds.losses.base import Loss
 from hbounds.losses.spec import LossSpec
-from hbounds.theory.bounds import OF_THE_SET, Bound, conjecture, distribution_bound, results_for
+from hbounds.theory.bounds import (
+    SET_BOUND_RESULT,
+    Bound,
+    conjecture,
+    distribution_bound,
+    results_for,
+)
 from hbounds.theory.setting import Setting
 
 
@@ -52,5 +58,5 @@ class LossChoice:
             results.append(conjecture(self.bound, setting, self.epsilon))
         results.append(distribution_bound(self.spec.build()))
         if setting.set_bound:
-            results.append(OF_THE_SET)
+            results.append(SET_BOUND_RESULT)
         return results

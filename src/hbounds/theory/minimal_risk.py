@@ -94,7 +94,7 @@ def rounding_of(loss: Loss) -> float:
     return _SUPPLIED_ROUNDING if loss.minimum_source == "supplied" else ROUNDING
 
 
-def tried(spec: LossSpec, classes: int) -> Loss:
+def load_after_trials(spec: LossSpec, classes: int) -> Loss:
     """The loss, once a user's code in it has passed every trial at this number of classes."""
     spec.require(classes)
     loss = spec.load()

@@ -26,7 +26,7 @@ from hbounds.pipeline.planning.trial import (
 from hbounds.store.migration.upgrade import retire_partial_networks
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
-from hbounds.theory.minimal_risk import tried
+from hbounds.theory.minimal_risk import load_after_trials
 
 _USUAL_CLASSES = 3  # for a trial on data that has not yet been downloaded
 
@@ -65,7 +65,7 @@ def _try_loss(plan: Plan, spec: Any, uses: list[Use]) -> None:
     }
     with files_read(Path(spec.code.path).parent) as files:
         for form, outputs in trials:
-            tried(form, outputs)
+            load_after_trials(form, outputs)
     note_reads(plan.store, spec, files)
 
 

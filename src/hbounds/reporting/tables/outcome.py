@@ -15,7 +15,6 @@ from hbounds.config.methods import Method
 from hbounds.data.dataset import Description
 from hbounds.evaluation.results import Measurement
 from hbounds.evaluation.sampling import Sample
-from hbounds.targets.catalog import TARGETS
 from hbounds.theory.finite_sample import Covering
 from hbounds.theory.loss_choice import LossChoice
 
@@ -66,7 +65,7 @@ class Outcome:
     @property
     def constant_risk(self) -> float | None:
         """The target's risk of the best constant decision. For the 0/1 target it needs no model."""
-        if TARGETS[self.cell.target.name].is_zero_one:
+        if self.cell.target.is_zero_one:
             return self.majority_error
         if self.measured is None or self.sample is None:
             return None

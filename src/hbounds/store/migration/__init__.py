@@ -19,14 +19,3 @@ A run brings the store up to date:
 - `upgrade`: it reads each dataset again, and stamps the present format;
 - `unclaimed`: the records whose config is not known, which `prune` spares.
 """
-
-from importlib import import_module
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:
-    if name == "measurement":
-        return import_module(f"{__name__}.records").read_measurement
-    if name == "retire_partial_networks":
-        return import_module(f"{__name__}.upgrade").retire_partial_networks
-    raise AttributeError(name)
