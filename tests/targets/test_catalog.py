@@ -1,5 +1,8 @@
 """Each target as a config names it, against costs that are worked by hand."""
 
+import importlib.util
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -69,3 +72,44 @@ def test_a_target_cannot_keep_a_choice_outside_its_id():
         class Ordinal(TargetSpec):
             name = "ordinal"
             power: int = 1
+
+
+ORDINAL = """
+import numpy as np
+from hbounds.targets.base import Target
+from hbounds.targets.spec import TargetSpec
+
+class Ordinal(TargetSpec):
+    name = "ordinal"
+    allows_adversary = {allows_adversary}
+
+    def build(self, labels):  # {comment}
+        places = np.arange(len(labels.classes))
+        return Target.of_costs(self.name, np.abs(places[:, None] - places) ** {power})
+"""
+
+
+@pytest.fixture
+def ordinal(tmp_path, monkeypatch):
+    """A new target, from a file of its own."""
+
+    def define(power=1, comment="", allows_adversary=False):
+        path = tmp_path / f"ordinal_{len(list(tmp_path.iterdir()))}.py"
+        path.write_text(ORDINAL.format_map(locals()))
+        spec = importlib.util.spec_from_file_location(path.stem, path)
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, path.stem, module)
+        spec.loader.exec_module(module)
+        return module.Ordinal()
+
+    return define
+
+
+def test_an_edit_to_a_new_targets_costs_changes_its_id_and_a_comment_does_not(ordinal):
+    assert ordinal().identity() == ordinal(comment="costs").identity() != ordinal(2).identity()
+
+
+def test_a_new_target_runs_under_an_adversary_only_if_all_its_errors_cost_alike(ordinal):
+    assert "γ = 0" in ordinal().obstacle(0.1)
+    with pytest.raises(TypeError, match="differ in cost"):
+        ordinal(allows_adversary=True).on(CLASSES, P)

@@ -53,7 +53,8 @@ class DualCertificate:
             label their sum, weighted by the mass that it sends to each site, [n, c].
         support: σ, an upper bound on Σ ⟨a, t(h)⟩ over the bounded part of the set.
         cost: Each member has a stand-in within that part whose risk is at most this much higher.
-            Without an adversary the stand-in makes the same decisions.
+            The stand-in serves only to bound the member's losses at the sites from below. Where
+            `scores` is given it also makes the same decisions, which `shared_scores.py` needs.
         cap: Nothing is claimed of a member whose risk is above this, which is far above R*.
         scores: Those at which the multipliers were taken, [n, c], if the sites are the points
             themselves and there is no adversary.

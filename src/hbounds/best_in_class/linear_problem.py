@@ -24,7 +24,8 @@ of −Σ m·⟨a, t(θ)⟩ with ⟨u_yj, ·⟩ in place of the norm, so it depen
     σ(G) = Σ_y  W·‖G_y's weights‖_p + B·|G_y's bias|,   and so   R* ≥ Σ m·ℓ°(a) − σ(G).
 
 Under a zero sum, any one vector may first be subtracted from every row of G, since that leaves
-⟨G, θ⟩ as it is. It is the multiplier of that constraint.
+⟨G, θ⟩ as it is. It is the multiplier of that constraint. If the set's B is ∞, a finite one takes
+its place, and the little that this can `cost` is taken off the bound; see `BiasBound`.
 
 **What is smoothed.** To choose a and u, `barrier.py` minimizes a risk in which the loss's corners
 and the norm are rounded. Then a is the smooth loss's negative gradient, u is the smooth norm's

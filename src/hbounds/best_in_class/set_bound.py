@@ -13,7 +13,11 @@ Lagrangian under it. Then R(h) + θσ ≥ mean m_k(h), and so for every slope λ
     target risk of h  ≤  λ (R(h) + θσ) + mean over the points of max_k (e_k − λ m_k).
 
 Each pair (θ, λ) is one line in R(h), and the bound is the least of the lines. Notice that it takes
-a risk to a risk, where the other bounds take a regret to a regret.
+a risk to a risk, where the other bounds take a regret to a regret. (Here θ is a number, as in the
+proofs, and not a member's parameters.)
+
+σ is finite only over bounded scores. If the set's are not, the certificate's `cost` is added to
+R(h), and the lines are raised to say nothing of a risk above its `cap`; see `DualCertificate`.
 
 This file finds m_k label by label, in closed form. Where a point has several labels and there is no
 adversary, `shared_scores.py` raises it further. docs/proofs.md has the whole proof.
@@ -123,10 +127,12 @@ def _label_losses(
 
         A(θ) = its mean of ℓ°(θa) over the certificate's sites, in any case.
 
-    If the label is not robust, its loss is also at least ℓ₀, that of a tie. So it is at least any
-    mix of ℓ₀ and its loss at the sites. The weight θ/u on the sites, for any u ≥ θ, gives
+    If the label is not robust, its loss L is also at least ℓ₀, that of a tie. For any u ≥ θ, split
+    L into the shares 1 − θ/u and θ/u, and use that on the first and A on the second:
 
-        B(θ) = ℓ₀ + θ · max over u of (A(u) − ℓ₀) / u.
+        L + θ⟨a, t⟩  =  (1 − θ/u)·L + (θ/u)·(L + u⟨a, t⟩)  ≥  (1 − θ/u)·ℓ₀ + (θ/u)·A(u).
+
+    The best u gives B(θ) = ℓ₀ + θ · max over u of (A(u) − ℓ₀) / u.
     """
     tie = distribution.mass * _loss_of_tie(loss, distribution)
     largest_ratio = torch.full_like(tie, -math.inf)

@@ -1,6 +1,7 @@
 """The best plane below a one-hidden-layer network, on the part of a ball where units have signs.
 
 In the notation of relu_relaxation.py, the function is Σ_h a_h·relu(p_h), with p = centre + W·z.
+Here h counts the hidden units, and y is not a label but a vector of multipliers.
 Each summand is replaced by a line y_h·p_h + c_h that lies below it throughout the node:
 
     the unit                        its multiplier y_h      c_h

@@ -85,7 +85,7 @@ class NamedDataset:
     @property
     def key(self) -> str:
         """Its name in the config, without the value of a target's list."""
-        return re.sub(r":\w+=[-+\de.,]+$", "", self.name)
+        return re.sub(r":\w+=[^:]+$", "", self.name)
 
     @property
     def largest_train_size(self) -> int:
@@ -227,7 +227,7 @@ class Cell:
 
     def validation_id(self, settings: EvaluationSettings) -> str:
         """Of its model's target risk on the validation part, stored in the same folder."""
-        keys = settings.attack_alone().identity(Stage.ALL, self.gamma)
+        keys = settings.attack_alone(self.gamma).identity(Stage.ALL, self.gamma)
         return record_id("validation", REVISIONS["validation"], keys)
 
     @property

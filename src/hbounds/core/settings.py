@@ -35,7 +35,7 @@ class Stage(Flag):
 
     NONE = 0  # the key changes how or whether work is done, and no stored number
     EVALUATION = auto()  # a model's measurement, at each γ of the sweep
-    SURROGATE = auto()  # the part of it that is made only at the model's own γ: the surrogate risk
+    SURROGATE = auto()  # its part at the model's own γ alone: the surrogate risk, and the lemmas
     VALIDATION = auto()  # the target risk on the validation part, by which `select` chooses
     FIT = auto()  # the best-in-class fit
     CURVE = auto()  # a loss's calibration curve

@@ -1,10 +1,15 @@
 """The config's `evaluation` section: the budgets of attacks, certificates and fits.
 
-To add a key, add a field below and run `python -m hbounds.config.schema`, which rewrites the schema
-and `config/README.md`. The key then enters the id of every evaluation, fit and calibration curve,
-so changing it redoes them all. Narrow that with `enters=` only if you are sure which stages read it
-(see `Stage`). Its default must give the results that are already stored; if it does not, raise that
-stage's number in `REVISIONS` (`config/grid.py`).
+To add a key:
+
+1. Add a field below, such as `tries: Count = key(6, "points at which the lemmas are tried")`.
+   It then enters the id of every evaluation, fit and calibration curve, so changing it redoes them.
+2. Add its default to `tests/config/test_evaluation_keys.py`. That default must give the results
+   that are already stored; if it does not, raise the stage's `REVISIONS` in `config/grid.py`.
+3. Run `python -m hbounds.config.schema`, which rewrites the schema and `config/README.md`.
+
+`enters` and `only_under_attack` merely save work, and can be left out. If they leave out a stage
+that reads the key, that test says which.
 """
 
 from dataclasses import dataclass, replace
@@ -131,13 +136,13 @@ class EvaluationSettings:
         """The keys that enter the id of a record of that stage at this γ, with their values."""
         return identity_of(self, stage, attacked=gamma > 0)
 
-    def seen_by(self, stage: Stage) -> "EvaluationSettings":
-        """With every key that does not enter that stage's id back at its default."""
-        return type(self)(**identity_of(self, stage))
+    def seen_by(self, stage: Stage, gamma: float) -> "EvaluationSettings":
+        """What a job is given: every key that its record's id does not hold is at its default."""
+        return type(self)(**self.identity(stage, gamma))
 
-    def attack_alone(self) -> "EvaluationSettings":
+    def attack_alone(self, gamma: float) -> "EvaluationSettings":
         """The settings of a measurement on the validation part, which needs no certificates."""
-        return replace(self.seen_by(Stage.VALIDATION), certify=False)
+        return replace(self.seen_by(Stage.VALIDATION, gamma), certify=False)
 
     def fit_training(self, rows: int, warm: bool) -> TrainingSettings:
         """How the reference is trained on so many rows or, if `warm`, the fit that starts from it.

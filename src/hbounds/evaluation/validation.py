@@ -15,7 +15,8 @@ def validation_risks(
     models: Stack, distribution: Distribution, settings: EvaluationSettings
 ) -> list[float]:
     """For `select`: each model's target risk under evaluation's attack, without certificates."""
-    measurements = measure(models, [], distribution, settings.attack_alone())
+    attack_alone = settings.attack_alone(distribution.threat.gamma)
+    measurements = measure(models, [], distribution, attack_alone)
     return [measurement.target.risk.lo for measurement in measurements]
 
 

@@ -30,4 +30,4 @@ class AbstainSpec(TargetSpec):
     def build(self, labels: Labels) -> Target:
         classes = len(labels.classes)
         costs = np.column_stack([1 - np.eye(classes), np.full(classes, self.fee)])
-        return Target(self.name, costs, self.actions)
+        return Target.of_costs(self.name, costs, self.actions)

@@ -58,7 +58,6 @@ def read_target_without_data(given: Any, read_table: TableReader) -> TargetSpec:
 
 
 def stored_target(name: str, classes: tuple[Any, ...], values: tuple[Any, ...]) -> TargetSpec:
-    """From its `identity`."""
     return TARGETS[name](classes, values)
 
 

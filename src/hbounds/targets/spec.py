@@ -2,19 +2,29 @@
 
 To add a target, put a subclass of `TargetSpec` in a file of this folder. It needs a `name` and
 `build`; if it takes a value, also `form`, `value_type` and `read`. `abstain.py` is a short example.
-Then run `python -m hbounds.config.schema`, which rewrites the schema and `config/README.md`.
+Then run `python -m hbounds.config.schema`, which rewrites the schema and `config/README.md`. A
+config names it under a dataset: `datasets: {mine: {source: iris, target: {abstain: 0.2}}}`.
 """
 
+import ast
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from hbounds.core.errors import InputError, under
+from hbounds.core.files import digest
 from hbounds.core.validation import Range
 from hbounds.targets.base import Target
+
+# These are settled, and keep their stored results when their files are edited. The id of any other
+# target holds its file's code, so that an edit to its costs retrains its cells.
+_SETTLED = ("zero_one", "balanced", "weights", "costs", "abstain", "defer", "top_k")
 
 # From the path of a file, as the user gave it, to a data frame of its table.
 TableReader = Callable[[str | os.PathLike[str]], Any]
@@ -28,6 +38,9 @@ Fee = Annotated[float, Range("is out of range; an error costs 1, so use 0 to 1",
 @dataclass(frozen=True)
 class Labels:
     """What a target is built for: the classes, and the label distributions p of some points.
+
+    The `classes` are in the order of a model's scores. A file's are sorted, unless the dataset
+    has a `class_order`: low, medium and high come as high, low, medium.
 
     Where the points are one fold of several, `repeats` says how often each class counts.
     """
@@ -67,9 +80,9 @@ class TargetSpec:
 
     @classmethod
     def read(cls, value: Any, read_table: TableReader) -> dict[str, "TargetSpec"]:
-        """From the checked `value`, a target for each point of its axis, by a label like `k=5`.
+        """From the checked `value`, a target for each point of its axis, under a label like `k=5`.
 
-        Where there is only one, its label is not used.
+        The label is `word=value`, and ends the dataset's name if there are several targets.
         """
         if cls.form:
             raise NotImplementedError(f"{cls.__name__} takes a value, and so needs `read`")
@@ -81,6 +94,7 @@ class TargetSpec:
         return value
 
     def build(self, labels: Labels) -> Target:
+        """Usually `Target.of_costs`, from a matrix with a row for each of the classes."""
         raise NotImplementedError
 
     @property
@@ -110,7 +124,9 @@ class TargetSpec:
         return f"the target `{self.name}` has no bound under an adversary; use γ = 0"
 
     def identity(self) -> tuple[Any, ...]:
-        return self.name, self.classes, self.values
+        """Its part in the ids of stored records."""
+        chosen = (self.name, self.classes, self.values)
+        return chosen if self.name in _SETTLED else (*chosen, _code_of(type(self)))
 
     def on(self, classes: Sequence[str], p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
         """The target for these classes, and for points with the label distributions p."""
@@ -131,3 +147,10 @@ class TargetSpec:
             raise TypeError(
                 f"{type(self).__name__} allows an adversary, but its wrong decisions differ in cost"
             )
+
+
+@cache
+def _code_of(kind: type[TargetSpec]) -> str:
+    """A digest of the file that defines it, without its comments and its layout."""
+    source = Path(inspect.getfile(kind)).read_text(encoding="utf-8")
+    return digest(ast.unparse(ast.parse(source)))

@@ -31,7 +31,7 @@ def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
     """The surrogate is measured only at the γ that the cells were trained at."""
     at_own_gamma = cells[0].gamma == gamma
     stages = Stage.EVALUATION | Stage.SURROGATE if at_own_gamma else Stage.EVALUATION
-    settings = context.config.evaluation.seen_by(stages)
+    settings = context.config.evaluation.seen_by(stages, gamma)
     unmeasured = list(context.unmeasured(cells, lambda cell: cell.evaluation_id(gamma, settings)))
     if not unmeasured:
         return

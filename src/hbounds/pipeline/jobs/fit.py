@@ -46,7 +46,7 @@ class StoredCheckpoints(Checkpoints):
 
 
 def fit_stack(context: JobContext, stack: list[Cell]) -> None:
-    settings = context.config.evaluation.seen_by(Stage.FIT)
+    settings = context.config.evaluation.seen_by(Stage.FIT, stack[0].gamma)
     cells = {cell.fit_id(settings): cell for cell in stack}
     checkpoints = StoredCheckpoints(context, cells)
     fits = fit_best_in_class(
