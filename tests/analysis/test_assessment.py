@@ -15,7 +15,7 @@ from hbounds.certificates.interface import Certifier
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.measure import measure
-from hbounds.evaluation.risks import estimated_risks
+from hbounds.evaluation.quick_estimates import estimated_risks
 from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.free_scores import TableStack

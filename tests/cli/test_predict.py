@@ -179,15 +179,14 @@ def test_options_settle_an_encoding_a_decimal_mark_and_a_sheet(predict, tmp_path
 def test_batches_are_one_input(predict, tmp_path, monkeypatch, form):
     for reader in ("layout", "arrow", "table"):
         monkeypatch.setattr(f"hbounds.data.readers.{reader}.BATCH_CELLS", 4)
-    rows = pd.DataFrame({"code": ["new"] * 6 + ["mild", "severe"] * 1100, "noise": 0.0})
+    monkeypatch.setattr("hbounds.data.readers.json_lines._BATCH_ROWS", 2)
+    rows = pd.DataFrame({"code": ["new"] * 6 + ["mild", "severe"] * 2, "noise": 0.0})
     lines = {"orient": "records", "lines": True} if form == "to_json" else {}
-    size = len(rows) if lines else 10
-    getattr(rows[:size], form)(tmp_path / "new", index=False, **lines)
+    getattr(rows, form)(tmp_path / "new", index=False, **lines)
     classes, said = predict("none", None)
-    assert classes[6:] == ["-", "oak"] * (size // 2 - 3) and "unseen category in 6 rows" in said
-    rows.assign(noise=["0"] * (size - 1) + ["loud"] * (len(rows) - size + 1))[:size].pipe(
-        getattr(pd.DataFrame, form), tmp_path / "new", index=False, **lines
-    )
+    assert classes[6:] == ["-", "oak"] * 2 and "unseen category in 6 rows" in said
+    with_late_text = rows.assign(noise=["0"] * 9 + ["loud"])
+    getattr(with_late_text, form)(tmp_path / "new", index=False, **lines)
     assert predict("none", None)[0] is None
 
 

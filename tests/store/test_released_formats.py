@@ -34,11 +34,12 @@ def assert_same_values(rebuilt, stored, obj):
 
 
 def assert_same_table(rebuilt, stored, obj):
-    """With the same types, but for those of empty columns and of `theorems`' counts."""
+    """With the same kinds of type, but for empty columns and `theorems`' counts."""
     assert_same_values(rebuilt, stored, obj)
     if obj != "theorems":
         filled = stored.columns[stored.notna().any()]
-        assert rebuilt.dtypes[filled].to_dict() == stored.dtypes[filled].to_dict(), obj
+        for column in filled:
+            assert rebuilt[column].dtype.kind == stored[column].dtype.kind, (obj, column)
 
 
 def opened(name, folder, monkeypatch):

@@ -196,7 +196,7 @@ def test_a_bad_cost_matrix_is_refused_before_training(tmp_path, text, message):
     ("target", "message"),
     [
         ("balance", "did you mean 'balanced'"),
-        ("weights", "write balanced"),
+        ("weights", "write zero_one, balanced"),
         ({"weights": {"rare": -1}}, "rare: -1 is negative"),
         ({"weights": {"fraud": 2}}, "unknown class 'fraud'"),
         ({"weights": dict.fromkeys(NAMES, 0)}, "every prediction costs the same"),

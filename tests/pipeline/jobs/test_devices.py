@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from hbounds.attacks.threat import Threat
 from hbounds.core.errors import InputError
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.pipeline.jobs import tasks
+from hbounds.pipeline.jobs import evaluate, tasks
 from hbounds.pipeline.jobs.device import usable_gpus
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.training.objectives import PGD, Ibp, Smooth, Trades
@@ -127,7 +127,7 @@ def test_a_gpu_gets_few_jobs_of_wide_stacks(tmp_path):
 
 
 def test_an_evaluation_that_runs_out_of_memory_takes_fewer_points_at_a_time(tmp_path, monkeypatch):
-    measure, rooms = tasks.measure, []
+    measure, rooms = evaluate.measure, []
 
     def cramped(model, loss, distribution, **more):
         rooms.append(distribution.room)
@@ -135,6 +135,6 @@ def test_an_evaluation_that_runs_out_of_memory_takes_fewer_points_at_a_time(tmp_
             torch.empty(2**60, dtype=torch.uint8)
         return measure(model, loss, distribution, **more)
 
-    monkeypatch.setattr(tasks, "measure", cramped)
+    monkeypatch.setattr(evaluate, "measure", cramped)
     cells = sweep(tmp_path, losses=["logistic"])[1].cells
     assert rooms == [1, 0.5, 0.25] and math.isfinite(cells.target_risk_hi.item())

@@ -7,7 +7,7 @@ import torch
 
 import hbounds as hb
 from hbounds.best_in_class import fit
-from hbounds.evaluation import distribution, risks
+from hbounds.evaluation import adversarial_risks, distribution
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.pipeline.planning.trial import measured_sizes
 from tests.sweeps import LEAN, ROOT, run_jobs, sweep, write_config
@@ -107,11 +107,13 @@ def fails_at(monkeypatch, module, name, call):
     return calls
 
 
-@pytest.mark.parametrize(("module", "name"), [(risks, "robustness"), (fit, "_before_frontier")])
+@pytest.mark.parametrize(
+    ("module", "name"), [(adversarial_risks, "robustness"), (fit, "_before_frontier")]
+)
 def test_an_evaluation_and_a_fit_go_on_where_they_stopped(tmp_path, monkeypatch, module, name):
     """With four chunks of rows, or four losses, and a stop at the third."""
     grid = {"resources": {"checkpoint_seconds": 1e-9}, "gamma": 0.03}
-    if module is risks:
+    if module is adversarial_risks:
         monkeypatch.setattr(distribution, "_CPU_VALUES", 2**19 * 3 // 2)
         grid |= {
             "datasets": DIGITS,
