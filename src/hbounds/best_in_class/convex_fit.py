@@ -21,7 +21,9 @@ from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 
-GAP_TOLERANCE = 3e-4  # of the interval that is aimed for, far below the sampling error of any risk
+GAP_TOLERANCE = (
+    1.5e-4  # of the interval that is aimed for, far below the sampling error of any risk
+)
 
 
 @dataclass(frozen=True)
