@@ -48,6 +48,7 @@ class BarrierOptions:
             direction, so this adds next to no damping. More only slowed the method down.
         norm_excess: The smooth norm in the constraints is up to this many widths above the true
             one, in units of W. Found by trial.
+        shrinkage: A start on the set's edge is multiplied by this until it is inside.
     """
 
     first_width: float = 0.3
@@ -58,6 +59,7 @@ class BarrierOptions:
     max_newton_steps: int = 100
     step_range: float = 100.0
     norm_excess: float = 10.0
+    shrinkage: float = 0.9
 
     def widths(self) -> Iterator[float]:
         width = self.first_width
@@ -102,15 +104,15 @@ def minimize(
 ) -> Solution:
     """Narrow the interval around R* to the `wanted_gap`, a function of the interval's upper end.
 
-    The first upper end is the risk of a `member` of the set, [c, d + 1]. The iterates start from 0.
+    It starts from a `member` of the set, [c, d + 1], whose risk is the first upper end.
     """
     solution = Solution(member, problem.risk(member), problem.trivial_bound())
-    theta = problem.zeros()
+    theta = member
     for width in options.widths():
         if solution.gap <= wanted_gap(solution.upper):
             break
         objective = BarrierObjective(problem, width, options)
-        theta = objective.minimizer(theta, precisely=False)
+        theta = objective.minimizer(objective.inside(theta), precisely=False)
         solution = solution.improved(objective, theta)
         if width <= wanted_gap(solution.upper) < solution.gap:  # this width may be the last
             theta = objective.minimizer(theta, precisely=True)
@@ -130,10 +132,7 @@ class BarrierObjective(newton.NewtonProblem):
     options: BarrierOptions
 
     def minimizer(self, start: Tensor, precisely: bool) -> Tensor:
-        """By Newton's method, from a θ at which the barrier is finite, [c, d + 1].
-
-        The minimizer at any greater width is such a θ, since the smooth norm falls with the width.
-        """
+        """By Newton's method, from a θ at which the barrier is finite, [c, d + 1]."""
         options = newton.NewtonOptions(
             tolerance=self.options.precise_share * self.width,
             max_steps=self.options.max_newton_steps,
@@ -142,6 +141,15 @@ class BarrierObjective(newton.NewtonProblem):
         if not precisely:
             options = replace(options, least_decrement=self.options.rough_share * self.width)
         return newton.minimize(self, start.view(1, -1), options).view_as(start)
+
+    def inside(self, theta: Tensor) -> Tensor:
+        """θ, shrunk towards 0 until the barrier is finite.
+
+        The minimizer at any greater width needs none, since the smooth norm falls with the width.
+        """
+        while self.value(theta.view(1, -1)).isinf():
+            theta = self.options.shrinkage * theta
+        return theta
 
     def dual_bound(self, theta: Tensor) -> DualBound:
         """The lower end of R* that the multipliers at θ prove."""

@@ -7,7 +7,7 @@ nowhere above it, so that lower ends still hold.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -139,7 +139,8 @@ def minimizes(model: Stack, loss: Loss, distribution: Distribution) -> bool | No
     problem = LinearProblem.of(loss.minorant(), distribution, all_features=has_adversary)
     weights = model.parameters["weight"][0][:, problem.features]
     theta = torch.cat([weights, model.parameters["bias"].T], dim=1)
-    threshold = (1 - OPTIONS.relative_excess) * problem.risk(theta) - OPTIONS.absolute_excess
+    risk = problem.risk(theta)
+    threshold = (1 - OPTIONS.relative_excess) * risk - OPTIONS.absolute_excess
 
     def verdict(lower: float, upper: float) -> bool | None:
         if lower >= threshold:
@@ -157,7 +158,10 @@ def minimizes(model: Stack, loss: Loss, distribution: Distribution) -> bool | No
         known_verdict = verdict(known.lo, known.hi)
         if known_verdict is not None:
             return known_verdict
-    solution = barrier.minimize(problem, theta, wanted_gap, OPTIONS.barrier_options)
+    # The model is near a minimizer, so the widths that are far above the gap can be left out.
+    first_width = min(OPTIONS.barrier_options.first_width, wanted_gap(risk))
+    options = replace(OPTIONS.barrier_options, first_width=first_width)
+    solution = barrier.minimize(problem, theta, wanted_gap, options)
     known_intervals.append(Interval(solution.lower, solution.upper))
     return verdict(solution.lower, solution.upper)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-_MAX_KEPT_PRODUCTS = 2**24  # which take 128 MB
+_MAX_KEPT_PRODUCTS = 2**24  # which take 64 MB
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class GramMatrices:
     """Σ_i weight_i·x_i x_iᵀ for the points `x`, [n, d], under one set of weights after another.
 
     The products x_ia·x_ib for a ≤ b are kept if they fit. That halves the arithmetic, and
-    leaves one matrix product for each call.
+    leaves one matrix product for each call. It is in float32, which saves up to a quarter of a fit:
+    a Hessian only steers Newton's method, and enters no bound.
     """
 
     x: Tensor
@@ -25,7 +26,7 @@ class GramMatrices:
         if rows * columns * (columns + 1) // 2 > _MAX_KEPT_PRODUCTS:
             return torch.stack([(self.x.T * row) @ self.x for row in weights])
         products, places = self._distinct_products
-        distinct_entries = weights @ products
+        distinct_entries = (weights.to(products) @ products).to(weights)
         entries = distinct_entries.gather(1, places.expand(len(weights), -1))
         return entries.view(-1, columns, columns)
 
@@ -37,4 +38,5 @@ class GramMatrices:
         places = first.new_empty(columns, columns)
         places[first, second] = torch.arange(len(first), device=self.x.device)
         places[second, first] = places[first, second]
-        return self.x[:, first] * self.x[:, second], places.flatten()
+        products = self.x[:, first] * self.x[:, second]
+        return products.float(), places.flatten()

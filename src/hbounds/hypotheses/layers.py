@@ -43,6 +43,7 @@ _LINEAR_DEFAULTS = LayerDefaults(weight_gain=0.1, largest_rate=0.4, rate_times_f
 _RELU_DEFAULTS = LayerDefaults(weight_gain=3.0, largest_rate=0.04, rate_times_features=2)
 _HIDDEN_BIAS = 0.3  # so that most units start active on most points
 _OUTER_GAIN = 0.1  # so that the scores start near 0
+_FEW_FEATURES = 8  # MKL is slow at a product with fewer columns, so that one is made transposed
 
 
 def apply(weight: Tensor, x: Tensor) -> Tensor:
@@ -279,7 +280,11 @@ def _preactivation_gradient(
 
 def _first_layer_gradients(x: Tensor, output_gradient: Tensor) -> dict[str, Tensor]:
     """From the gradient in the layer's output [cells, n, k], summed over the points."""
-    return {"weight": output_gradient.mT.bmm(x), "bias": output_gradient.sum(1)}
+    if x.shape[-1] < min(_FEW_FEATURES, output_gradient.shape[-1]):
+        in_weight = x.mT.bmm(output_gradient).mT
+    else:
+        in_weight = output_gradient.mT.bmm(x)
+    return {"weight": in_weight, "bias": output_gradient.sum(1)}
 
 
 def _project_with_zero_sums(rows: Tensor, ball: Ball, zero_sum: tuple[bool, ...]) -> Tensor:

@@ -113,6 +113,11 @@ class Options:
     surrogate: np.ndarray
     weights: np.ndarray
 
+    def __post_init__(self) -> None:
+        # NumPy takes a maximum over a few options four times as fast if each is contiguous.
+        object.__setattr__(self, "target", np.asfortranarray(self.target))
+        object.__setattr__(self, "surrogate", np.asfortranarray(self.surrogate))
+
     def envelope(self, *regrets: float) -> Envelope:
         """Γ from the grid of multipliers, and from the best one for each of `regrets`.
 
