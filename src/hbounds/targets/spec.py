@@ -126,7 +126,9 @@ class TargetSpec:
     def identity(self) -> tuple[Any, ...]:
         """Its part in the ids of stored records."""
         chosen = (self.name, self.classes, self.values)
-        return chosen if self.name in _SETTLED else (*chosen, _code_of(type(self)))
+        if self.name in _SETTLED:
+            return chosen
+        return (*chosen, _code_in(inspect.getfile(type(self))))
 
     def on(self, classes: Sequence[str], p: np.ndarray, repeats: Sequence[float] = ()) -> Target:
         """The target for these classes, and for points with the label distributions p."""
@@ -150,7 +152,7 @@ class TargetSpec:
 
 
 @cache
-def _code_of(kind: type[TargetSpec]) -> str:
-    """A digest of the file that defines it, without its comments and its layout."""
-    source = Path(inspect.getfile(kind)).read_text(encoding="utf-8")
+def _code_in(file: str) -> str:
+    """A digest of a source file, without its comments and its layout."""
+    source = Path(file).read_text(encoding="utf-8")
     return digest(ast.unparse(ast.parse(source)))
