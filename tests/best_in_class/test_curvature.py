@@ -54,7 +54,10 @@ def test_at_a_small_width_the_smooth_risk_and_its_dual_bound_are_the_true_risk(n
 
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize(("name", "gamma"), [("sum/hinge", 0.0), ("max/sq_hinge", 0.2)])
-def test_the_derivatives_of_the_barrier_objective_are_those_of_autograd(name, gamma, norm):
+def test_the_derivatives_of_the_barrier_objective_are_those_of_autograd(
+    name, gamma, norm, monkeypatch
+):
+    monkeypatch.setattr(gram_matrices, "_PRODUCT_DTYPE", torch.float64)
     threat = Threat(norm, gamma, torch.tensor([2, 0, 1.0]).double())
     distribution = Distribution(normal(5, 3, seed=2), SOFT, Linear(W=9, B=2), threat)
     problem = LinearProblem.of(hb.loss(name), distribution)
@@ -78,9 +81,11 @@ def test_a_smooth_norm_is_just_above_the_norm_with_a_gradient_in_the_dual_ball(o
 
 
 @pytest.mark.parametrize("room", [0, 1000], ids=["plain", "with kept products"])
-def test_gram_matrices_are_the_plain_sums(room, monkeypatch):
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+def test_gram_matrices_are_the_plain_sums(room, dtype, monkeypatch):
+    monkeypatch.setattr(gram_matrices, "_PRODUCT_DTYPE", dtype)
     monkeypatch.setattr(gram_matrices, "_MAX_KEPT_PRODUCTS", room)
     x = normal(5, 3)
     weights = normal(2, 5, seed=1)
     expected = torch.einsum("kn,na,nb->kab", weights, x, x)
-    torch.testing.assert_close(gram_matrices.GramMatrices(x)(weights), expected)
+    torch.testing.assert_close(gram_matrices.GramMatrices(x)(weights).to(dtype), expected.to(dtype))

@@ -199,13 +199,18 @@ def test_at_meeting_points_it_holds_for_any_function_on_a_line(name, weighted):
 @pytest.mark.parametrize("gamma", [0.0, 0.03])
 @pytest.mark.parametrize("name", ["logistic", "sum/sq_hinge"])
 def test_the_frontier_comes_near_the_worst_of_a_dense_grid(name, gamma):
+    """The search is local, and the start's last digits decide where it ends. So it gets 11."""
     x = normal(200, 1).sigmoid()
     p = ((x - 0.45) * torch.tensor([-4.0, 4.0])).softmax(-1)
     loss, on = hb.loss(name), Distribution(x, p, Linear(20), Threat(2.0, gamma))
     best, levels = certificate(loss, on).model, [0.01, 0.1]
     target, surrogate = brute_risks(members_around(best, loss, on), loss, on)
-    errors, risks = brute_risks(worst_members(best, [loss], on, levels), loss, on)
-    for level, error, risk in zip(levels, errors, risks, strict=True):
+    starts = best[[0] * 11]
+    for seed, parameter in enumerate(starts.parameters.values()):
+        parameter += 1e-4 * normal(*parameter.shape, seed=seed)
+    errors, risks = brute_risks(worst_members(starts, [loss] * 11, on, levels), loss, on)
+    for place, level in enumerate(levels):
         worst = target[surrogate <= surrogate[0] + level].max()
-        assert risk <= surrogate[0] + 1.05 * level
-        assert error - target[0] >= 0.6 * (worst - target[0]) > 0
+        gains = errors[place :: len(levels)] - target[0]
+        assert (risks[place :: len(levels)] <= surrogate[0] + 1.05 * level).all()
+        assert np.median(gains) >= 0.7 * (worst - target[0]) > 0 and (gains > 0).all()

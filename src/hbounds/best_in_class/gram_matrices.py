@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 _MAX_KEPT_PRODUCTS = 2**24  # which take 64 MB
+_PRODUCT_DTYPE = torch.float32
 
 
 @dataclass(frozen=True)
@@ -39,4 +40,4 @@ class GramMatrices:
         places[first, second] = torch.arange(len(first), device=self.x.device)
         places[second, first] = places[first, second]
         products = self.x[:, first] * self.x[:, second]
-        return products.float(), places.flatten()
+        return products.to(_PRODUCT_DTYPE), places.flatten()
