@@ -10,12 +10,6 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 gc.set_threshold(50_000)  # each full collection walks all the libraries' objects
 
 
-@pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since the tests of SLURM and of servers mostly wait."""
-    return 1 + (yield)
-
-
 def pytest_collection_modifyitems(items):
     """The long files first, so that the processes finish together."""
     items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "reporting", "jobs"))
