@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import linprog
+from scipy.stats import entropy
 
 import hbounds as hb
 from hbounds.attacks.threat import Threat
@@ -129,3 +130,12 @@ def test_for_a_plain_function_it_is_an_estimate_close_to_the_proved_one(name):
     )
     assert (estimated["standing"], estimated["basis"]) == ("estimated", "estimate")
     assert estimated["regret_bound_lo"] == pytest.approx(proved["regret_bound_lo"], rel=0.01)
+
+
+def test_being_robust_for_no_label_costs_what_the_second_likeliest_does():
+    """The cross-entropy's C* is the entropy, and a tie of the first two labels levels their p."""
+    p = torch.tensor([[0.5, 0.3, 0.2]], dtype=torch.float64)
+    distribution = Distribution(p.new_ones(1, 2), p, Linear(), Threat(2.0, 0.1))
+    found = options(distribution, hb.loss("logistic"), 9)
+    assert found.target[0, -1] == pytest.approx(0.5)
+    assert found.surrogate[0, -1] == pytest.approx(entropy([0.4, 0.4, 0.2]) - entropy(p[0]))
