@@ -66,7 +66,7 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
     if len(refuted):
         names = _listed(sorted(refuted.theorem)).replace(" Theorem ", " ")
         sentences.append(
-            f"These are false as printed, so only their repaired forms count: {names}."
+            f"Of {names}, the printed form is false, so only the repaired form counts."
         )
     return Finding(" ".join(sentences), alarming=not violated.empty)
 
