@@ -12,7 +12,7 @@ from functools import cached_property, partial
 
 from hbounds.best_in_class import meeting_points
 from hbounds.best_in_class.convex_fit import CertifiedFit
-from hbounds.best_in_class.members import LARGEST_SCALE, BestMembers, is_finite
+from hbounds.best_in_class.members import LARGEST_SCALE, BestMembers
 from hbounds.best_in_class.results import BestInClassFit, LeastRisk
 from hbounds.best_in_class.set_bound import extended, set_bound
 from hbounds.best_in_class.target_search import Searched, lead_of_search, search_target
@@ -26,7 +26,8 @@ from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.theory.minimal_risk import weighted_minimum
-from hbounds.training.task import Learner, Trainer
+from hbounds.training.task import Learner
+from hbounds.training.trainer import Trainer
 
 # A member is measured for its upper ends, and no bound is judged on it, so it gets small budgets.
 _BUDGETS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
@@ -71,7 +72,7 @@ class Scored:
 
     @property
     def for_target(self) -> Measurement | None:
-        """What stands for the target's minimizer. That fit is the same for every loss."""
+        """What stands for the target's minimizer: the cross-entropy's fit, where there is one."""
         return self.cross_entropy_fit or self.searched or self.for_loss
 
 
@@ -116,9 +117,8 @@ class Fitter:
             least = weighted_minimum(loss, evaluation.mass.mean(0), box)
             surrogate = surrogate.with_member(Interval.exact(float(least.hi)))
         if box:  # otherwise all scores tie, and no constant can choose its decision
-            target = target.with_member(
-                Interval.exact(evaluation.target.constant_risk(evaluation.p))
-            )
+            constant_risk = evaluation.target.constant_risk(evaluation.p)
+            target = target.with_member(Interval.exact(constant_risk))
         return BestInClassFit(target, surrogate)
 
     def _with_members(self, fit: BestInClassFit, inside: Scored, outside: Scored) -> BestInClassFit:
@@ -219,11 +219,10 @@ class Fitter:
         return Scored(searched=self._score(best), cross_entropy_fit=self._score(cross_entropy_fit))
 
     def _score(self, model: Stack, loss: Loss | None = None, nodes: int = 0) -> Measurement | None:
-        if not is_finite(model):
+        if not model.is_finite():
             return None
-        (measured,) = score(
-            model, loss, self.rows.evaluation, replace(_BUDGETS, loss_branches=nodes)
-        )
+        budgets = replace(_BUDGETS, loss_branches=nodes)
+        (measured,) = score(model, loss, self.rows.evaluation, budgets)
         return measured
 
     def _target_by_row(self, measured: Measurement | None) -> Interval | None:

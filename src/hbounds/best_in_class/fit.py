@@ -10,14 +10,14 @@ from functools import partial
 
 from hbounds.best_in_class.ends import FitRows, Fitter, score, with_member
 from hbounds.best_in_class.frontier import worst_members
-from hbounds.best_in_class.members import is_finite
 from hbounds.best_in_class.results import BestInClassFit, FailedFit, FrontierPoint
 from hbounds.core.errors import Unsound
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
-from hbounds.training.task import Learner, Trainer
+from hbounds.training.task import Learner
+from hbounds.training.trainer import Trainer
 
 # The frontier has several members for each loss, which need only show what an attack finds.
 _FRONTIER_BUDGETS = EvaluationSettings(
@@ -89,7 +89,7 @@ def _or_failure(work: Callable[[], FitWithMembers]) -> FitWithMembers:
 def _before_frontier(fitter: Fitter, index: int) -> FitWithMembers:
     fit, best = fitter.fit(index)
     has_mass = fitter.rows.evaluation.mass.any()
-    if fitter.settings.frontier and has_mass and best and best.affine and is_finite(best):
+    if fitter.settings.frontier and has_mass and best and best.affine and best.is_finite():
         return FitWithMembers(fit, best)
     return FitWithMembers(fit)
 

@@ -19,7 +19,8 @@ from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Examples
-from hbounds.training.task import Learner, Task, Trainer
+from hbounds.training.task import Learner, Task
+from hbounds.training.trainer import Trainer
 
 # In a set without norm bounds, scores are scaled up this far in place of ∞. A ρ-margin loss then
 # does little but count errors.
@@ -98,7 +99,7 @@ class BestMembers:
     def _starts(self, index: int) -> list[Learner]:
         """The reference's member, or a fresh one. A ρ-margin loss also starts from the target's."""
         earlier = self.reference._trained.get(index, []) if self.reference else []
-        usual = replace(self.learners[index], start=next(filter(is_finite, earlier), None))
+        usual = replace(self.learners[index], start=next(filter(Stack.is_finite, earlier), None))
         loss = usual.loss
         if not (loss.ramp and self.searched):
             return [usual]
@@ -130,8 +131,3 @@ class BestMembers:
         models = first.joined(*others)
         fits = mixed_fits(losses, self.distribution, models, self.settings.mixed_attacks)
         return dict(zip(indices, fits, strict=True))
-
-
-def is_finite(model: Stack) -> bool:
-    """Whether its training did not diverge."""
-    return all(weights.isfinite().all() for weights in model.parameters.values())

@@ -131,8 +131,7 @@ class TrainingHistory:
 
     def has_diverged(self, cell: int) -> bool:
         """Whether, after the last step, its training risk or any of its weights is not finite."""
-        parameters = self.trainer.stack[cell].parameters.values()
-        finite_weights = all(parameter.isfinite().all() for parameter in parameters)
+        finite_weights = self.trainer.stack[cell].is_finite()
         return not (finite_weights and math.isfinite(self.late_training_risks(cell)[-1]))
 
     def saved(self) -> dict[str, Any]:

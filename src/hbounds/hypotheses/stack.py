@@ -292,6 +292,10 @@ class Stack(Declaring):
         }
         return self.of(self.hypothesis, self.norm, tensors, self.zero_sum)
 
+    def is_finite(self) -> bool:
+        """Whether every parameter is, as after a training that did not diverge."""
+        return all(parameter.isfinite().all() for parameter in self.parameters.values())
+
     def exactly_inside(self) -> Self:
         """A float64 copy that is in the set to float64 rounding, as verdicts need."""
         precise = self.to(torch.float64)

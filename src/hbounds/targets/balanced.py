@@ -17,7 +17,6 @@ class BalancedSpec(TargetSpec):
     name = "balanced"
     quantity = "balanced error"
     is_rate = True
-    balances_classes = True
     allows_adversary = True
 
     @classmethod

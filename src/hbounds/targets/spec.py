@@ -69,7 +69,6 @@ class TargetSpec:
     is_rate: ClassVar[bool] = False  # the risk is a share of the rows, and is shown in percent
     weighs: ClassVar[bool] = True  # a loss's weighted form differs from its plain one
     is_zero_one: ClassVar[bool] = False
-    balances_classes: ClassVar[bool] = False  # its weights come from the sample's class shares
     # An adversary is priced as if it turned a decision into the dearest one. That is the truth
     # only where all wrong decisions cost the same, so a target must say that it is.
     allows_adversary: ClassVar[bool] = False
@@ -137,7 +136,7 @@ class TargetSpec:
                 if action in classes:
                     raise InputError(f"{action!r} is both a class and an action; rename one")
             target = self.build(Labels(classes, p, repeats))
-            if target.costs is not None and not self.balances_classes:
+            if target.costs is not None and not target.balances_classes:
                 self._check_costs(target.costs)
         return target
 

@@ -31,7 +31,7 @@ def refitted(store: Store, cell: Cell) -> tuple[Stack, int]:
             objective=cell.objective,
         )
         model = task.trainer().finished()
-    if not all(parameter.isfinite().all() for parameter in model.parameters.values()):
+    if not model.is_finite():
         raise InputError(
             f"cell {cell.id} diverged when trained on all rows; export one with a lower `lr`"
         )
