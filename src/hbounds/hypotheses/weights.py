@@ -11,6 +11,7 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from hbounds.core.errors import InputError
+from hbounds.core.listing import listed
 from hbounds.hypotheses.checkpoints import StateDict, read_state_dicts
 from hbounds.hypotheses.networks import plain_tensors
 
@@ -60,8 +61,9 @@ def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = No
     chosen_key = _only_fit(candidates, required, optional, path)
     chosen = candidates[chosen_key]
     if chosen.left_out and chosen_key != key:
+        left_out = listed(chosen.left_out, _MOST_LISTED_NAMES)
         raise InputError(
-            f"{path} also has {_listed(chosen.left_out)}, which the network lacks; if its whole "
+            f"{path} also has {left_out}, which the network lacks; if its whole "
             f"function is under {chosen_key!r}, add `weights_key: {chosen_key}`"
         )
 
@@ -100,7 +102,7 @@ def _under_key(candidates: dict[str, _Candidate], key: str, path: str) -> dict[s
         return {key: candidates[key]}
     nested = {name: one for name, one in candidates.items() if name.startswith(f"{key}.")}
     if not nested:
-        known = _listed([repr(name) for name in candidates])
+        known = listed(map(repr, candidates), _MOST_LISTED_NAMES)
         raise InputError(f"weights_key: {path} has no {key!r}; it has {known}")
     return nested
 
@@ -115,7 +117,7 @@ def _only_fit(
         nearest = max(candidates, key=lambda key: len(candidates[key].state.keys() & required))
         raise InputError(f"{path} does not fit the factory's network: {mismatches[nearest]}")
     if len(fitting) > 1:
-        keys = _listed([repr(key) for key in fitting])
+        keys = listed(map(repr, fitting), _MOST_LISTED_NAMES)
         raise InputError(f"{path} holds several sets of weights, {keys}; name one as `weights_key`")
     return fitting[0]
 
@@ -141,11 +143,6 @@ def _mismatch(state: StateDict, required: StateDict, optional: StateDict) -> str
         "the network has no": unexpected,
         "it has another shape for": misshapen,
     }
-    return "; ".join(f"{fault} {_listed(names)}" for fault, names in faults.items() if names)
-
-
-def _listed(names: list[str]) -> str:
-    listed = ", ".join(names[:_MOST_LISTED_NAMES])
-    if len(names) > _MOST_LISTED_NAMES:
-        return f"{listed} and {len(names) - _MOST_LISTED_NAMES} more"
-    return listed
+    return "; ".join(
+        f"{fault} {listed(names, _MOST_LISTED_NAMES)}" for fault, names in faults.items() if names
+    )
