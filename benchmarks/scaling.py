@@ -90,10 +90,12 @@ def _many_cells(folder: Path, datasets: int, trained: Plan) -> dict[tuple[str, s
     plan = _plan(folder)
     kind = attrgetter("hypothesis.label", "loss.spec", "gamma")
     originals = {
-        kind(cell): [*trained.records("run", cell)] for cell in trained.config.cells.values()
+        kind(cell): [*trained.records("train", cell)] for cell in trained.config.cells.values()
     }
     for cell in plan.config.cells.values():
-        for record, original in zip(plan.records("run", cell), originals[kind(cell)], strict=True):
+        for record, original in zip(
+            plan.records("train", cell), originals[kind(cell)], strict=True
+        ):
             record.path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original.path, record.path)
     usages["planned once stored"] = _snakemake(folder, grid, "-n")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -32,6 +33,18 @@ def write_config(folder, **changes):
     return path
 
 
+def saved(plan):
+    """Its file, as the rule `plan` writes it."""
+    plan.save(file := plan.step("plan").output)
+    return file
+
+
+def job_arguments(plan):
+    """Those of `hbounds.cli.steps` for the plan's only job."""
+    (name,) = plan.jobs
+    return [plan.step(name).rule, str(saved(plan)), str(plan.step(name).output)]
+
+
 def run_jobs(path):
     plan = make_plan(path)
     for job in plan.jobs.values():
@@ -46,6 +59,14 @@ def sweep(folder, **changes):
     return plan, hb.load_results(plan.root)
 
 
+def wait_for(condition, seconds=180):
+    for _ in range(5 * seconds):
+        if found := condition():
+            return found
+        time.sleep(0.2)
+    raise TimeoutError
+
+
 def environment(**extra):
     inherited = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
     return inherited | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | extra
@@ -57,6 +78,12 @@ def command(*words, cwd, status=0, **extra):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def snakemake(config, *options, status=0, **extra):
+    """What the bare command prints, in the config's folder."""
+    words = ["snakemake", *options, "-s", ROOT / "Snakefile", "--configfile", config, "--cores", 2]
+    return command(*words, cwd=config.parent, status=status, **extra)
 
 
 def stored_times(root):

@@ -22,7 +22,7 @@ from hbounds.config.file import read_config
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.store.ownership import is_recorded, record_run
 from hbounds.store.plan import Plan
-from tests.sweeps import environment, sweep, write_config
+from tests.sweeps import environment, saved, sweep, write_config
 
 
 @pytest.fixture(autouse=True)
@@ -181,11 +181,11 @@ def test_a_loss_that_hangs_is_stopped_at_the_limit_or_by_a_signal(tmp_path):
 @pytest.mark.parametrize("damage", [b'{"version": 3', b"[]", b"\xff\xfe\x00"])
 def test_damaged_bookkeeping_is_named_or_written_anew(tmp_path, capsys, damage):
     record_run(plan := make_plan(config := write_config(tmp_path)))
-    plan.path.write_bytes(damage)
+    (file := saved(plan)).write_bytes(damage)
     assert main(["status", str(config)]) == 0
-    with pytest.raises(hb.InputError, match=f"{plan.path.name} is damaged"):
-        Plan.load(plan.path)
+    with pytest.raises(hb.InputError, match=r"plan\.json is damaged"):
+        Plan.load(file)
     (owner,) = plan.store.folder.glob("runs/*.json")
     owner.write_bytes(damage)
     assert main(["status", str(config)]) == 2 and f"{owner} is damaged" in capsys.readouterr().err
-    assert not is_recorded(make_plan(config)) and Plan.load(plan.path).id == plan.id
+    assert not is_recorded(make_plan(config))

@@ -14,7 +14,7 @@ def test_it_counts_the_stored_cells_and_names_what_is_left(tmp_path):
     assert meter.read() == (0, "0 of 2 cells")
     for name, job in plan.jobs.items():
         run_job(plan, job)
-        write_text(plan.receipt(name), "")
+        write_text(plan.step(name).output, "")
         readings.append(meter.read())
     (trained, first), (fitted, second) = readings
     assert 0 < trained < fitted < 1

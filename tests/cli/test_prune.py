@@ -12,7 +12,7 @@ def test_it_shows_first_and_then_deletes_only_what_is_not_named(tmp_path, capsys
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     datasets = TINY["datasets"] | {"old": {"source": "iris"}}
     plan, before = sweep(tmp_path, datasets=datasets, evaluation=FITTED)
-    build_view(plan, "mlflow-runs")
+    build_view(plan, "publish")
     path, stored = (
         write_config(tmp_path, losses="sum/exp", evaluation=FITTED),
         stored_times(plan.root),

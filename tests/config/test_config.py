@@ -126,8 +126,9 @@ def test_a_bad_value_gets_its_key_and_cure(tmp_path, text, message):
     ],
 )
 def test_faults_that_need_the_data_stop_the_run_before_it_starts(
-    tmp_path, capsys, changes, message
+    tmp_path, monkeypatch, capsys, changes, message
 ):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text("def mean(scores, labels):\n    return scores.mean()\n")
     assert main(["run", str(write_config(tmp_path, **changes))]) == 2
     printed = capsys.readouterr().err
@@ -157,8 +158,9 @@ def test_planning_never_imports_pytorch(tmp_path):
     path = write_config(tmp_path, losses=["*/*", "gce"], witnesses=True, evaluation={})
     script = (
         "import sys; from pathlib import Path; "
-        "from hbounds.pipeline.planning.schedule import Schedule; "
-        "Schedule.begin(Path(sys.argv[1]), {}); print('torch' in sys.modules)"
+        "import hbounds.pipeline.cluster.host, hbounds.cli.steps; "
+        "from hbounds.pipeline.planning.planner import make_plan; "
+        "make_plan(Path(sys.argv[1])); print('torch' in sys.modules)"
     )
     assert command(sys.executable, "-c", script, path, cwd=tmp_path).startswith("False")
 
@@ -170,7 +172,7 @@ def test_ten_thousand_cells_become_at_most_200_jobs_that_hold_each_cell_once(tmp
     }
     grid = {"losses": "*/*", "gamma": [0, 0.1], "seeds": list(range(42)), "hypotheses": sets}
     plan = make_plan(write_config(tmp_path, training={}, evaluation={}, **grid))
-    runs = [job for job in plan.jobs.values() if job.kind == "run"]
+    runs = [job for job in plan.jobs.values() if job.kind == "train"]
     assert len(plan.config.cells) == 10_080 and 8 <= len(runs) <= len(plan.jobs) <= 200
     assert sorted(cell for job in runs for cell in job.cells) == sorted(plan.config.cells)
 

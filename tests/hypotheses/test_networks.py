@@ -142,7 +142,7 @@ def test_a_format_1_network_is_retrained_only_if_it_was_not_stored_whole(folder)
         values, arrays = record.read()
         del values["format"]
         record.write(values, {name: a for name, a in arrays.items() if "buffer:" not in name})
-    for receipt in plan.root.glob("receipts/trial-*"):
-        receipt.unlink()
+    for passed_trial in plan.store.folder.glob("trials/*"):
+        passed_trial.unlink()
     make_plan(write_config(folder, **options))
     assert [plan.store.model(cell).exists() for cell in plan.config.cells] == [False, True]

@@ -1,6 +1,8 @@
 """What Snakemake's users expect of any workflow."""
 
 import re
+import sys
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +10,8 @@ import pytest
 import hbounds as hb
 from hbounds.config.file import read_config, read_entries
 from hbounds.pipeline.cluster.host import host_of
-from tests.sweeps import ROOT, command, write_config
+from hbounds.pipeline.cluster.launcher import write_launcher
+from tests.sweeps import ROOT, TINY, command, snakemake, write_config
 
 PARENT = """
 import hbounds
@@ -40,9 +43,50 @@ def test_it_is_a_module_of_another_workflow(tmp_path, config):
     assert "bounds_report" in command(*words, "-n", "bounds_all", cwd=tmp_path)
 
 
-def test_it_has_no_lints(tmp_path):
-    words = ["snakemake", "-s", ROOT / "Snakefile", "--configfile", write_config(tmp_path)]
-    assert "Congratulations" in command(*words, "--lint", cwd=tmp_path)
+def test_a_module_with_a_prefix_is_refused(tmp_path):
+    write_config(tmp_path, output="results")
+    parent = PARENT.format(config='{"configfile": "config.yaml"}\n    prefix: "mine"')
+    (tmp_path / "Snakefile").write_text(parent)
+    said = command("snakemake", "-n", "bounds_all", cwd=tmp_path, status=2)
+    assert "set the config's `output`" in said
+
+
+def test_questions_show_every_job_and_write_nothing_into_the_results(tmp_path):
+    (tmp_path / "rows.csv").write_text("never read")
+    datasets = TINY["datasets"] | {"my rows": {"path": "rows.csv"}}
+    path = write_config(tmp_path, datasets=datasets, gamma=[0, 0.05], evaluation={})
+    assert "Congratulations" in snakemake(path, "--lint")
+    assert "wildcards: dataset=mix, hypothesis=lin, gamma=0.05, part=1" in snakemake(path, "-n")
+    assert "tiny/fit/my_rows/lin/0/1.parquet" in snakemake(path, "--summary")
+    rules = re.findall(r'label = "(\w+)', snakemake(path, "--dag"))
+    expected = {"prepare": 2, "train": 4, "fit": 4, "calibrate": 2}
+    once = dict.fromkeys(["plan", "tabulate", "report", "publish", "all"], 1)
+    assert Counter(rules) == expected | once
+    assert not (tmp_path / "results").exists()
+
+
+def test_only_one_file_uses_snakemakes_internals():
+    sources = [
+        *ROOT.glob("src/**/*.py"),
+        *ROOT.glob("workflow/rules/*"),
+        ROOT / "workflow/Snakefile",
+    ]
+    assert [
+        file.name for file in sources if re.search(r"\bworkflow\.(?!rst)\w", file.read_text())
+    ] == ["internals.py"]
+
+
+def test_a_rules_own_environment_gets_this_package_and_its_version(tmp_path, monkeypatch):
+    """As under `--sdm conda`, here with a Python that has no packages at all."""
+    monkeypatch.chdir(tmp_path)
+    (python := tmp_path / "env/bin/python").parent.mkdir(parents=True)
+    script = "import importlib.metadata as m, importlib.util as u; "
+    script += "print(m.version('hbounds'), bool(u.find_spec('hbounds')), u.find_spec('torch'))"
+    python.write_text(f'#!/bin/sh\nexec {sys.executable} -S -c "{script}"')
+    python.chmod(0o755)
+    activated = {"CONDA_PREFIX": str(tmp_path / "env"), "PATH": f"{python.parent}:/bin"}
+    said = command("sh", write_launcher(), cwd=tmp_path, **activated)
+    assert said.split() == [hb.__version__, "True", "None"]
 
 
 def test_a_name_that_looks_like_a_number_is_kept(tmp_path):
@@ -72,8 +116,9 @@ def test_a_path_variable_is_refused(tmp_path, key):
 
 
 def test_a_snakemake_without_the_internals_gets_a_message(capsys):
+    settings = SimpleNamespace(configfiles=[], config_args=[])
     with pytest.raises(SystemExit):
-        host_of(SimpleNamespace(overwrite_configfiles=[]), {})
+        host_of(SimpleNamespace(config_settings=settings), {})
     assert "needs `workflow.is_main_process`, which Snakemake" in capsys.readouterr().err
 
 

@@ -5,7 +5,6 @@ import shutil
 import stat
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,7 @@ import psutil
 import pytest
 
 import hbounds as hb
-from tests.sweeps import command, environment, sweep, write_config
+from tests.sweeps import command, environment, mlflow_runs, sweep, wait_for, write_config
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip")
 CONFIGURATION = """\
@@ -115,14 +114,6 @@ class Cluster:
         return command(*self.enter, *words, cwd="/", status=status, **self.settings)
 
 
-def wait_for(condition, seconds=180):
-    for _ in range(5 * seconds):
-        if found := condition():
-            return found
-        time.sleep(0.2)
-    raise TimeoutError
-
-
 @pytest.fixture
 def cluster():
     if missing := [name for name in PROGRAMS if not shutil.which(name)]:
@@ -143,6 +134,13 @@ def cluster():
         finally:
             started.holder.kill()
             started.holder.wait()
+
+
+def running_runs(root):
+    if not (root / ".stamps/last-publisher").exists():  # the experiment is not there yet
+        return 0
+    runs = mlflow_runs(root.parent / "mlflow.db", "tiny")[1]
+    return sum(run.info.status == "RUNNING" and bool(run.data.metrics) for run in runs)
 
 
 def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
@@ -172,6 +170,8 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
             wait_for(
                 lambda: run.poll() is not None or len([*root.glob("store/checkpoints/*.npz")]) > 1
             )
+            names = [name for (name,) in cluster.jobs("RUNNING", "Comment:100")]
+            wait_for(lambda: running_runs(root) == 2)
             path.write_text("this edit must not reach the queued jobs")
             cluster.run("sbatch", "-p", "urgent", "-w", "one", "-o", "/dev/null", "--wrap=true")
             wait_for(lambda: cluster.jobs("PREEMPTED", "State"))
@@ -188,7 +188,11 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
     assert sorted(job[0] for job in jobs) == ["COMPLETED"] * 2 + ["NODE_FAIL", "PREEMPTED"]
     assert all("gpu" in job[1] and job[3] == "lab" for job in jobs)
     assert len({job[2] for job in jobs}) == 2  # a retry asks for more
-    assert "resuming at step" in "".join(file.read_text() for file in root.glob("logs/run-*.log"))
+    assert sorted(names) == [f"rule_train_wildcards_mix_lin_{gamma}_1" for gamma in (0.03, 0.05)]
+    logs = [file.read_text() for file in root.glob("logs/train/mix/lin/*/1.log")]
+    assert "resuming at step" in "".join(logs)
+    runs = mlflow_runs(root.parent / "mlflow.db", "tiny")[1]
+    assert [run.info.status for run in runs] == ["FINISHED"] * 2
     assert "not available" in cluster.run(
         "sbatch", "-p", "work", "--gpus=5", "--wrap=true", status=1
     )

@@ -2,25 +2,30 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import hbounds as hb
-from hbounds.reporting.mlflow.publisher import publish_cells
+from hbounds.reporting.mlflow.publisher import publish
 from hbounds.reporting.views import build_view
+from hbounds.store.plan import Plan
 from hbounds.store.progress import claimed
+from hbounds.store.stamps import is_stamped
 from tests.sweeps import (
     LEAN,
-    ROOT,
+    TINY,
     command,
     environment,
     mlflow_runs,
+    snakemake,
     stored_times,
     sweep,
     write_config,
@@ -33,16 +38,14 @@ KILLS = int(os.environ.get("HBOUNDS_KILLS", "2"))
 def test_a_locale_without_greek_letters_fails_nothing(tmp_path):
     path = write_config(tmp_path, gamma=[0.1], losses=["sum/exp"])
     narrow = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    snakemake = ["snakemake", "--snakefile", ROOT / "Snakefile", "--cores", 2, "--configfile", path]
-    for words in (snakemake, ["hbounds", "report", path]):
-        assert r"\u03b3" in command(*words, cwd=tmp_path, **narrow)
+    assert r"\u03b3" in snakemake(path, **narrow)
+    assert r"\u03b3" in command("hbounds", "report", path, cwd=tmp_path, **narrow)
 
 
 def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     grid = {"gamma": [0, "8/255"], "evaluation": LEAN}
     path = write_config(tmp_path, name=NAME, output="out é%20put", **grid)
-    snakemake = ["snakemake", "--snakefile", ROOT / "Snakefile", "--cores", 2, "--configfile", path]
-    printed = command(*snakemake, cwd=tmp_path)
+    printed = snakemake(path)
     root, database = tmp_path / "out é%20put" / NAME, tmp_path / "out é%20put/mlflow.db"
     cells = pd.read_csv(root / "tables/cells.csv").set_index("cell_id")
     assert set(cells.dataset) == {"mix"} and list(cells.status) == ["ok"] * 4  # no default leaks in
@@ -57,7 +60,7 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
             pytest.approx(cell.gamma),
         )
         assert run.data.metrics["target_regret_hi"] == pytest.approx(cell.target_regret_hi)
-        assert run.data.tags["verdict"] == "holds"
+        assert run.data.tags["verdict"].startswith("holds")
         steps = [
             point.step
             for point in client.get_metric_history(run.info.run_id, "target_regret_estimate")
@@ -72,14 +75,14 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     }
 
     stored = stored_times(root)
-    assert "Nothing to be done" in command(*snakemake, cwd=tmp_path)
-    command(*snakemake, "--report", "snakemake.html", cwd=tmp_path)
+    assert "Nothing to be done" in snakemake(path)
+    snakemake(path, "--report", "snakemake.html")
     assert "theorems.csv" in (tmp_path / "snakemake.html").read_text()
     with claimed(root):
-        assert "Nothing to be done" in command(*snakemake, "-n", cwd=tmp_path)
-        assert "another sweep is writing" in command(*snakemake, cwd=tmp_path, status=2)
+        assert "Nothing to be done" in snakemake(path, "-n")
+        database.unlink()
+        assert "another sweep is writing" in snakemake(path, status=2)
 
-    database.unlink()
     assert "none was violated" in (printed := command("hbounds", "run", path, cwd=tmp_path))
     assert "4 of 4 cells" in printed and "localrule" not in printed
     assert stored_times(root) == stored
@@ -88,11 +91,53 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
 
 
 def test_a_bad_config_stops_snakemake_without_a_traceback(tmp_path):
-    path = write_config(tmp_path, gama=0)
-    printed = command(
-        "snakemake", "-s", ROOT / "Snakefile", "--configfile", path, cwd=tmp_path, status=2
-    )
+    printed = snakemake(write_config(tmp_path, gama=0), status=2)
     assert "did you mean 'gamma'" in printed and "Traceback" not in printed
+
+
+def test_no_dataset_trains_until_all_are_prepared(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,label\n1,a\n2,a\n3,a\n")
+    path = write_config(tmp_path, datasets=TINY["datasets"] | {"bad": {"path": "rows.csv"}})
+    printed = snakemake(path, "--keep-going", status=1)
+    assert "error: " in printed and "bad" in printed and "Traceback" not in printed
+    assert (tmp_path / "results/tiny/prepare/mix.json").exists()
+    assert not list(tmp_path.rglob("model.npz"))
+
+
+def test_a_growing_sweep_runs_only_what_is_asked_for_and_new(tmp_path):
+    datasets = TINY["datasets"] | {"iris": {"source": "iris"}}
+    path, root = write_config(tmp_path, datasets=datasets), tmp_path / "results/tiny"
+    snakemake(path, root / "datasets/iris/cells.csv")
+    assert pd.read_csv(root / "datasets/iris/cells.csv").dataset.tolist() == ["iris"] * 2
+    assert [file.parts[-4] for file in root.glob("train/**/*.parquet")] == ["iris"]
+    assert pd.read_parquet(root / "train/iris/lin/0/1.parquet").loss.tolist() == TINY["losses"]
+    assert pd.read_table(root / "benchmarks/train/iris/lin/0/1.tsv").s.item() > 0
+
+    stored = stored_times(root)
+    printed = snakemake(path, "--until", "tabulate")
+    assert "dataset=mix, hypothesis=lin" in printed and "dataset=iris" not in printed
+
+    write_config(tmp_path, datasets={"iris": datasets["iris"]}, seeds=[0, 1])
+    snakemake(path, "--until", "tabulate")
+    assert stored.items() < stored_times(root).items()
+    assert pd.read_csv(root / "tables/cells.csv").seed.tolist() == [0, 1, 0, 1]
+    assert not (root / "train/mix").exists() and not (root / "datasets/iris").exists()
+
+
+def test_a_job_asks_for_what_its_prepared_data_need(tmp_path):
+    """The file is small, since it is compressed, and its rows are not."""
+    x = np.zeros((20_000, 1000), dtype=np.uint8)
+    x[:, :15] = (np.arange(20_000)[:, None] >> np.arange(15)) % 2
+    np.savez_compressed(tmp_path / "rows.npz", x=x, y=x[:, 0])
+    path = write_config(tmp_path, datasets={"rows": {"path": "rows.npz"}}, losses="sum/exp")
+
+    def megabytes(printed):
+        return int(re.search(r"rule train:.*?mem_mb=(\d+)", printed, re.DOTALL)[1])
+
+    guessed = megabytes(snakemake(path, "-n"))
+    asked = megabytes(snakemake(path, "--until", "train"))
+    (job,) = Plan.load(tmp_path / "results/tiny/plan.json").jobs.values()
+    assert asked == job.megabytes > guessed + 200
 
 
 def test_publishing_is_idempotent_and_survives_mlflows_troubles(tmp_path, monkeypatch):
@@ -109,14 +154,14 @@ def test_publishing_is_idempotent_and_survives_mlflows_troubles(tmp_path, monkey
             **unreachable,
         )
     assert "MLflow was not updated" in printed and (plan.root / "report.html").exists()
-    assert plan.receipt("mlflow-runs").read_text() != plan.stamp("mlflow-runs")
+    assert not is_stamped(plan, "publish")
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/elsewhere.db")
-    build_view(plan, "mlflow-runs")
-    assert plan.receipt("mlflow-runs").read_text() == plan.stamp("mlflow-runs")
+    build_view(plan, "publish")
+    assert is_stamped(plan, "publish")
 
     def run_ids():
-        assert publish_cells(plan)
+        assert publish(plan)
         return {run.info.run_id for run in mlflow_runs(tmp_path / "elsewhere.db", "tiny")[1]}
 
     first, (client, (run, _)) = run_ids(), mlflow_runs(tmp_path / "elsewhere.db", "tiny")
@@ -146,7 +191,7 @@ def test_sigkill_at_random_moments_ends_in_the_unbroken_tables(tmp_path):
         "store/checkpoints/*.npz",
         "store/cells/*/h*.npz",
         "store/fits/*",
-        "receipts/tables",
+        ".stamps/tabulate.stamp",
         "../mlflow.db",
     ]
 

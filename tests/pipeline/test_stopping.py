@@ -9,7 +9,8 @@ import time
 import psutil
 import pytest
 
-from hbounds.pipeline.planning.planner import make_plan
+from hbounds.config.file import read_config
+from hbounds.pipeline.planning.planner import draft_plan
 from hbounds.store.progress import failures, is_running
 from tests.sweeps import ROOT, environment, write_config
 
@@ -31,7 +32,7 @@ def survivors(group):
 def test_a_signal_stops_the_sweep_frees_its_lock_and_leaves_no_job(tmp_path, turn):
     rng, (kind, send) = random.Random(turn), WAYS[turn % 3]
     path = write_config(tmp_path, gamma=[0, 0.05], training={"steps": 10**6})
-    plan, bare = make_plan(path), turn % 4 == 3
+    plan, bare = draft_plan(read_config(path)), turn % 4 == 3
     words = ["snakemake", "-s", ROOT / "Snakefile", "--configfile"] if bare else ["hbounds", "run"]
     with (
         (log := tmp_path / "printed").open("w") as stream,
@@ -46,17 +47,16 @@ def test_a_signal_stops_the_sweep_frees_its_lock_and_leaves_no_job(tmp_path, tur
         ) as run,
     ):
         try:
-            started = (
-                plan.log("snakemake") if turn % 2 and not bare else plan.log(min(plan.jobs)).parent
-            )
-            while run.poll() is None and not (started.is_file() or any(started.glob("*.failure"))):
+            early = turn % 2 and not bare  # while the data are prepared, or the plan is made
+            started = "logs/snakemake.log" if early else "logs/train/**/*.failure"
+            while run.poll() is None and not any(plan.root.glob(started)):
                 time.sleep(0.02)
             time.sleep(rng.uniform(0, 4))
             for _ in range(rng.randint(1, 3)):
                 send(run.pid, kind)
                 time.sleep(rng.choice([0, 1e-4, 0.01]))
             assert run.wait(90) != 0
-            assert not is_running(plan) and not psutil.wait_procs(survivors(run.pid), 10)[1]
+            assert not is_running(plan.root) and not psutil.wait_procs(survivors(run.pid), 10)[1]
         finally:
             for process in survivors(run.pid):
                 process.kill()

@@ -9,7 +9,8 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.reporting.mlflow.publisher import publish_cells
+from hbounds.reporting.mlflow.artifacts import Artifacts
+from hbounds.reporting.mlflow.publisher import publish
 from tests.sweeps import mlflow_runs, sweep, write_config
 
 ROWS = np.array([[0.0, 2.0], [2.0, -1.0], [-2.0, -1.0]])
@@ -27,7 +28,7 @@ def no_tracking_address(monkeypatch):
 def swept(tmp_path):
     """The plan of two seeds, the client, and the second seed's run."""
     plan, _ = sweep(tmp_path, losses="logistic", seeds=[0, 1])
-    assert publish_cells(plan)
+    assert publish(plan)
     client, runs = mlflow_runs(tmp_path / "results/mlflow.db", "tiny")
     return plan, client, next(run for run in runs if run.data.params["seed"] == "1")
 
@@ -37,13 +38,14 @@ def registered_scores(folder):
     return mlflow.pyfunc.load_model("models:/mine/1").predict(ROWS, params={"scores": True})
 
 
-@pytest.mark.parametrize("source", ["runs:/{run_id}/model", "{artifact_uri}/model"])
+@pytest.mark.parametrize("source", ["runs:/{run_id}/model", "models:/{model_id}"])
 def test_a_registered_model_outlives_its_cell_and_a_move(swept, tmp_path, capsys, source):
     plan, _, run = swept
     cell_id = run.data.tags["cell_id"]
     expected = hb.load_predictor(plan.root, cell_id).scores(ROWS)
     mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/results/mlflow.db")
-    mlflow.register_model(source.format(**dict(run.info)), "mine")
+    (model,) = run.outputs.model_outputs
+    mlflow.register_model(source.format(run_id=run.info.run_id, model_id=model.model_id), "mine")
     assert main(["prune", str(write_config(tmp_path, losses="logistic")), "--delete"]) == 0
     assert f"whose models are registered: {run.info.run_name}" in capsys.readouterr().out
     assert not plan.store.model(cell_id).exists()
@@ -57,18 +59,17 @@ def test_a_registered_model_outlives_its_cell_and_a_move(swept, tmp_path, capsys
 
 
 @pytest.mark.parametrize("linked_by_an_earlier_release", [False, True])
-def test_logging_over_a_runs_model_changes_nothing_else(
+def test_logging_a_model_of_ones_own_changes_nothing_else(
     swept, tmp_path, linked_by_an_earlier_release
 ):
     plan, client, run = swept
     stored = plan.store.model(run.data.tags["cell_id"]).path
     before = stored.read_bytes()
-    (copy,) = (tmp_path / "results/mlartifacts").glob(f"*/{run.info.run_id}/*/model/model.npz")
+    folder = Artifacts.at(run.info.artifact_uri).folder / "model"
     if linked_by_an_earlier_release:
-        copy.unlink()
-        os.link(stored, copy)
-        (copy.parents[2] / "hbounds-files.json").unlink()
-        assert publish_cells(plan)
+        folder.mkdir(parents=True)
+        os.link(stored, folder / "model.npz")
+        assert publish(plan)
     (mine := tmp_path / "mine").mkdir()
     for name in ("model.npz", "MLmodel", "card.md"):
         (mine / name).write_text("mine")
@@ -76,7 +77,34 @@ def test_logging_over_a_runs_model_changes_nothing_else(
     assert stored.read_bytes() == before
     assert [f.read_text() for f in tmp_path.glob("results/**/MLmodel")].count("mine") == 1
     assert main(["prune", str(write_config(tmp_path, losses="logistic")), "--delete"]) == 0
-    assert [(copy.parent / file.name).read_text() for file in mine.iterdir()] == ["mine"] * 3
+    assert [(folder / file.name).read_text() for file in mine.iterdir()] == ["mine"] * 3
+
+
+def test_a_deleted_run_is_restored_with_its_notes(swept):
+    plan, client, run = swept
+    client.set_tag(run.info.run_id, "mlflow.note.content", "mine")
+    client.delete_run(run.info.run_id)
+    assert publish(plan)
+    restored = client.get_run(run.info.run_id)
+    assert restored.info.lifecycle_stage == "active"
+    assert restored.data.tags["mlflow.note.content"] == "mine"
+    assert len(client.search_runs([run.info.experiment_id], run_view_type=3)) == 3
+
+
+def test_a_renamed_experiment_stays_the_sweeps(swept):
+    plan, client, run = swept
+    client.rename_experiment(run.info.experiment_id, "for the paper")
+    assert publish(plan)
+    assert {one.name for one in client.search_experiments()} == {"Default", "for the paper"}
+    assert len(client.search_runs([run.info.experiment_id])) == 3
+
+
+def test_naming_the_same_database_adds_no_run(swept, tmp_path, monkeypatch):
+    plan, client, run = swept
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///results/mlflow.db")
+    assert publish(plan)
+    assert len(client.search_runs([run.info.experiment_id], run_view_type=3)) == 3
 
 
 def test_a_users_files_and_tags_outlive_a_report(swept, tmp_path):
@@ -109,7 +137,7 @@ def test_a_run_of_an_earlier_release_keeps_the_users_tags_and_gets_new_values(sw
     client.delete_tag(run.info.run_id, "hbounds.tags")
     for name in ("reason", "chosen", "verdict"):
         client.set_tag(run.info.run_id, name, "earlier")
-    assert publish_cells(sweep(tmp_path, losses="logistic")[0]) and publish_cells(plan)
+    assert publish(sweep(tmp_path, losses="logistic")[0]) and publish(plan)
     tags = client.get_run(run.info.run_id).data.tags
     assert (tags["reason"], tags["chosen"], tags["current"]) == ("earlier", "earlier", "true")
     assert tags["verdict"] == run.data.tags["verdict"]

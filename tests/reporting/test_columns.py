@@ -18,7 +18,8 @@ from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.tables import manual
 from hbounds.reporting.tables.cells import CELLS, of_model
 from hbounds.reporting.tabulate import write_tables
-from tests.sweeps import ROOT, command, stored_times, sweep, write_config
+from hbounds.store.stamps import stamp_of
+from tests.sweeps import ROOT, command, saved, stored_times, sweep, write_config
 
 DECISIONS = of_model(
     "decisions",
@@ -58,19 +59,20 @@ def test_one_new_declaration_shows_everywhere_without_training_again(tmp_path, m
 
 def test_editing_a_declaration_makes_finished_tables_out_of_date(tmp_path):
     plan = make_plan(write_config(tmp_path))
-    plan.save()
     package = tmp_path / "src/hbounds"
     shutil.copytree(Path(hb.__file__).parent, package)
     with (package / "reporting/tables/cells.py").open("a") as file:
         file.write("# another column\n")
     script = (
         "import pathlib, sys; from hbounds.store.plan import Plan; "
-        "plan = Plan.load(pathlib.Path(sys.argv[1])); print(plan.id, plan.stamp('tables'))"
+        "from hbounds.store.stamps import stamp_of; "
+        "plan = Plan.load(pathlib.Path(sys.argv[1])); print(plan.id, stamp_of(plan, 'tabulate'))"
     )
-    said = command("python", "-c", script, plan.path, cwd=tmp_path, PYTHONPATH=str(package.parent))
+    file = saved(plan)
+    said = command("python", "-c", script, file, cwd=tmp_path, PYTHONPATH=str(package.parent))
     plan_id, stamp = said.split()
     assert plan_id == plan.id
-    assert stamp != plan.stamp("tables")
+    assert stamp != stamp_of(plan, "tabulate")
 
 
 def test_a_newly_measured_value_needs_a_new_revision():

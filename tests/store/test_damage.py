@@ -2,7 +2,6 @@ import errno
 import fcntl
 import random
 import shutil
-from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,8 @@ import pytest
 
 import hbounds as hb
 from hbounds.cli import main
-from hbounds.pipeline.planning import schedule
+from hbounds.pipeline.planning.planner import make_plan
+from hbounds.pipeline.planning.tidying import tidy
 from hbounds.store.progress import claimed, is_running
 from hbounds.store.records import Record
 from tests.sweeps import ROOT, stored_times, sweep
@@ -42,7 +42,7 @@ def test_in_format_1_a_flipped_bit_is_found_or_changes_nothing(tmp_path):
             np.testing.assert_equal(Record(path).read(), (values, arrays))
 
 
-def test_one_run_sets_aside_and_redoes_every_damaged_record(tmp_path, monkeypatch, capsys):
+def test_one_run_sets_aside_and_redoes_every_damaged_record(tmp_path, capsys):
     grid = {
         "gamma": [0, 0.05],
         "evaluation": {"fit_steps": 10},
@@ -57,9 +57,7 @@ def test_one_run_sets_aside_and_redoes_every_damaged_record(tmp_path, monkeypatc
     (part := records[0].with_name(f".{'0a1b' * 8}.part")).write_text("left by a kill")
     main(["status", str(tmp_path / "config.yaml")])
     assert "1 done, 3 pending" in capsys.readouterr().out
-    with ExitStack() as held:
-        monkeypatch.setattr(schedule, "_held", held)
-        schedule.Schedule.begin(tmp_path / "config.yaml", {})
+    tidy(make_plan(tmp_path / "config.yaml"))
     assert {path.with_suffix(".npz") for path in plan.root.rglob("*.damaged")} == hit
     assert not part.exists()
     pd.testing.assert_frame_equal(sweep(tmp_path, **grid)[1].cells, whole.cells, atol=1e-6)
@@ -76,4 +74,4 @@ def test_a_file_system_without_locks_gets_a_note(tmp_path, monkeypatch, caplog, 
             claimed(plan.root)
         monkeypatch.setattr(fcntl, "flock", refuse)
         claimed(plan.root).close()
-        assert not is_running(plan) and "has no locks" in caplog.text
+        assert not is_running(plan.root) and "has no locks" in caplog.text

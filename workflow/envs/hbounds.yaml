@@ -13,6 +13,7 @@ dependencies:
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - torch==2.13.0
+      - alembic==1.20.1
       - itables==2.9.1
       - Jinja2==3.1.6
       - liac-arff==2.5.0

@@ -9,43 +9,57 @@ from datetime import timedelta
 from hbounds.store.plan import Plan
 
 _LINE_SECONDS = 30.0
-_START_SECONDS, _VIEW_SECONDS = 3.0, 0.05  # in the plan's estimated seconds: of a job, of a cell
+# In the plan's estimated seconds: to start a job, and to build a cell's share of the views.
+_START_SECONDS = 3.0
+_VIEW_SECONDS = 0.05
 
 
 class Meter:
-    """It looks only at whether files are there, and only for the jobs that are running."""
+    """It looks only at whether files are there, and only for the jobs that have started."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.start = plan, time.monotonic()
-        self.left = {name: plan.unfinished(job) for name, job in plan.jobs.items()}
-        self.cells = self._count("run", lambda name: len(plan.jobs[name].cells))
-        self.first = self._work()
+        self._start_on(plan)
 
-    def _count(self, kind: str, size: Callable[[str], int]) -> int:
-        return sum(size(name) for name, job in self.plan.jobs.items() if job.kind == kind)
+    def follow(self, plan: Plan) -> None:
+        """A run begins with a draft, which its plan replaces."""
+        if plan is not self.plan:
+            self._start_on(plan)
 
-    def _work(self) -> float:
+    def _start_on(self, plan: Plan) -> None:
+        self.plan = plan
+        self.start = time.monotonic()
+        self._left = {name: plan.unfinished(job) for name, job in plan.jobs.items()}
+        self._training = [name for name, job in plan.jobs.items() if job.kind == "train"]
+        self._first_seconds = self._seconds_left()
+
+    def _seconds_left(self) -> float:
         return sum(
-            _START_SECONDS + job.seconds * len(self.left[name]) / len(job.cells)
+            _START_SECONDS + job.seconds * len(self._left[name]) / len(job.cells)
             for name, job in self.plan.jobs.items()
-            if self.left[name]
+            if self._left[name]
         )
+
+    def _drop_stored_cells(self) -> None:
+        plan = self.plan
+        for name, cells in self._left.items():
+            step = plan.step(name)
+            if cells and (step.failure.exists() or step.output.exists()):
+                while cells and all(r.path.exists() for r in plan.records(step.rule, cells[0])):
+                    cells.pop(0)
 
     def read(self) -> tuple[float, str]:
         """The share of this run's work that is done, and the same in words."""
-        plan = self.plan
-        for name, cells in self.left.items():
-            if cells and (plan.failure(name).exists() or plan.receipt(name).exists()):
-                kind = plan.jobs[name].kind
-                while cells and all(r.path.exists() for r in plan.records(kind, cells[0])):
-                    cells.pop(0)
-        done = self.cells - self._count("run", lambda name: len(self.left[name]))
-        text, work = f"{done:,} of {self.cells:,} cells", self._work()
-        views = 3 * _START_SECONDS + _VIEW_SECONDS * self.cells
-        share = (self.first - work) / (self.first + views)
-        if not work:
+        self._drop_stored_cells()
+        cells = sum(len(self.plan.jobs[name].cells) for name in self._training)
+        done = cells - sum(len(self._left[name]) for name in self._training)
+        text = f"{done:,} of {cells:,} cells"
+        seconds_left = self._seconds_left()
+        view_seconds = 3 * _START_SECONDS + _VIEW_SECONDS * cells
+        share = (self._first_seconds - seconds_left) / (self._first_seconds + view_seconds)
+        if not seconds_left:
             return share, f"{text}; writing the tables, the report and MLflow"
-        text += "; fitting R* and calibrating" if done == self.cells else ""
+        if done == cells:
+            text += "; fitting R* and calibrating"
         if share > 0.05:
             seconds = (time.monotonic() - self.start) * (1 - share) / share
             text += f"; about {timedelta(seconds=5 * round(seconds / 5 + 0.5))} left"

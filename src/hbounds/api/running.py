@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import os
-import re
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hbounds.api.supervision import supervise
+from hbounds.api.supervision import Ending, supervise
+from hbounds.config.file import read_config
+from hbounds.config.grid import Config
 from hbounds.config.parsing import parse_config
 from hbounds.core.errors import InputError, under, unknown
 from hbounds.core.validation import Count, validate
-from hbounds.pipeline.planning.planner import make_plan, plan_config
-from hbounds.store.plan import Plan
-from hbounds.store.progress import is_running
+from hbounds.pipeline.cluster.configs import pipeline_folder
+from hbounds.pipeline.cluster.questions import is_dry, only_asks
+from hbounds.pipeline.planning.frozen_config import FrozenConfig
+from hbounds.pipeline.planning.planner import plan_config
+from hbounds.pipeline.planning.schedule import Schedule
+from hbounds.store.progress import claimed, is_running
+from hbounds.store.records import Store
 
 if TYPE_CHECKING:
     from hbounds.reporting.results import Results
-
-_QUESTIONS = (
-    r"-[hlSD]|--(help|version|lint|report|list|archive|unlock|(d3)?dag|(rule|file)graph"
-    r"|(detailed-)?summary|cleanup|conda-create)([-=].*)?"
-)
 
 
 def run(
@@ -46,56 +46,52 @@ def run(
     if cores is not None:
         options = ["--cores", str(validate(Count, cores, "cores")), *options]
     if isinstance(config, Mapping):
-        plan = plan_config(parse_config(config, Path()), "config")
+        parsed, origin = parse_config(config, Path()), "config"
     elif isinstance(config, str | os.PathLike):
-        plan = make_plan(Path(config))
+        parsed, origin = read_config(Path(config)), str(config)
     else:
         raise InputError(f"config: {config!r} is neither a path nor a dictionary")
-    command = snakemake_command(plan, profile, options)
-    ending = supervise(plan, command, verbose or only_asks(options))
+    ending = run_workflow(parsed, origin, profile, options, verbose)
     if ending.interrupted:
         raise KeyboardInterrupt
     if ending.status:
         raise RuntimeError("\n".join(["the sweep did not finish", *ending.messages]))
     for message in ending.messages:
         print(message, file=sys.stderr)
-    return load_results(plan.root)
+    return load_results(parsed.root)
 
 
-def is_dry(options: Sequence[str]) -> bool:
-    return bool({"-n", "--dry-run", "--dryrun"} & set(options))
-
-
-def only_asks(options: Sequence[str]) -> bool:
-    """Whether Snakemake is to print or write something, and not to run the sweep."""
-    return is_dry(options) or any(re.fullmatch(_QUESTIONS, option) for option in options)
-
-
-def snakemake_command(plan: Plan, profile: str, options: Sequence[str]) -> list[str]:
-    if is_running(plan) and not is_dry(options):
-        raise InputError(f"another sweep is writing to {plan.root}; wait for it, or stop it")
+def run_workflow(
+    config: Config, origin: str, profile: str, options: Sequence[str], verbose: bool
+) -> Ending:
+    """Start Snakemake, and wait for it. Bad input raises, though it is a job that finds it."""
     profile = profile if profile == "none" else str(_profile(profile))
-    # Of an option given twice, Snakemake takes the later: the user's.
+    if is_running(config.root):
+        if not only_asks(options):
+            raise InputError(f"another sweep is writing to {config.root}; wait for it, or stop it")
+    elif is_dry(options):  # so that the jobs' memory and time are no guesses
+        with under(origin):
+            Store(config.root).create()
+        with claimed(config.root):
+            plan_config(config, origin, download=False)
+
+    frozen = FrozenConfig.of(config, origin)
     command = [sys.executable, "-m", "snakemake", "--snakefile", snakefile()]
-    command += ["--configfile", str(plan.pointer().absolute()), "--workflow-profile", profile]
-    return [*command, *options]
+    command += ["--configfile", str(frozen.pointer()), "--workflow-profile", profile]
+    command += options  # of an option given twice, Snakemake takes the later: the user's
+    if only_asks(options):
+        return Ending(subprocess.call(command))
+    return supervise(Schedule(frozen), command, verbose)
 
 
 def snakefile() -> str:
     """Its path, for a `module` in another workflow."""
-    return str(pipeline() / "workflow" / "Snakefile")
-
-
-def pipeline() -> Path:
-    """The folder of the Snakefile: the checkout's, or the copy that a wheel carries."""
-    package = Path(str(files("hbounds")))
-    installed = package / "pipeline"
-    return installed if (installed / "Snakefile").exists() else package.parents[1]
+    return str(pipeline_folder() / "workflow" / "Snakefile")
 
 
 def _profile(name: str) -> Path:
     """Snakemake ignores a profile that does not exist, and would train on the login node."""
-    shipped = pipeline() / "workflow" / "profiles"
+    shipped = pipeline_folder() / "workflow" / "profiles"
     for place in (Path(name), Path("profiles") / name, shipped / name):
         if place.is_file() or any(place.glob("*.yaml")):
             return place.resolve()

@@ -36,8 +36,6 @@ def main(arguments: Namespace) -> int:
 def _prune(plan: Plan, delete: bool) -> None:
     unnamed = {name for name in plan.store.names() - names_of(plan) if _files(plan, name)}
     if not unnamed:
-        if delete:
-            retract(plan, set())
         print(f"{plan.root} stores nothing that the config does not name.")
         return
     spare = set(unnamed)

@@ -5,9 +5,10 @@ import os
 from argparse import Namespace
 
 from hbounds.cli.planning import note_what_differs, plan_of
-from hbounds.pipeline.planning.schedule import Schedule
+from hbounds.pipeline.planning.schedule import VIEWS
 from hbounds.reporting.tabulate import table_files
-from hbounds.reporting.views import VIEWS, build_view
+from hbounds.reporting.views import build_view
+from hbounds.store.closing import closing_words
 
 
 def main(arguments: Namespace) -> int:
@@ -20,6 +21,6 @@ def main(arguments: Namespace) -> int:
         plan.store.create()
         for view in VIEWS:
             build_view(plan, view)
-        print(Schedule(plan).closing_words())
+        print(closing_words(plan.root))
     note_what_differs(plan)
     return 0

@@ -4,12 +4,11 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
-from hbounds.api.running import is_dry, only_asks, snakemake_command
-from hbounds.api.supervision import supervise
-from hbounds.config.file import read_entries
-from hbounds.pipeline.planning.planner import make_plan
-from hbounds.pipeline.planning.schedule import Schedule
+from hbounds.api.running import run_workflow
+from hbounds.config.file import read_config, read_entries
+from hbounds.store.closing import closing_words
 from hbounds.store.plan import Plan
+from hbounds.store.stamps import is_stamped
 
 
 def main(arguments: Namespace) -> int:
@@ -18,23 +17,24 @@ def main(arguments: Namespace) -> int:
     parser.add_argument("--config", "-C", nargs="*", action="extend", default=[])
     parser.add_argument("--verbose", action="store_true", default=arguments.verbose)
     known, options = parser.parse_known_args(arguments.options)
-    plan = make_plan(arguments.config, read_entries(known.config), not is_dry(options))
-    command = snakemake_command(plan, known.workflow_profile, options)
-    ending = supervise(plan, command, known.verbose or only_asks(options))
-    if not (ending.status or only_asks(options)) and plan.receipt("report").exists():
-        print(Schedule(plan).closing_words(), flush=True)
+    config = read_config(arguments.config, read_entries(known.config))
+    ending = run_workflow(
+        config, str(arguments.config), known.workflow_profile, options, known.verbose
+    )
+
+    if ending.plan and not ending.status and is_stamped(ending.plan, "report"):
+        print(closing_words(config.root), flush=True)
     for message in ending.messages:
         print(message, file=sys.stderr)
-    if ending.status and not only_asks(options):
+    if ending.plan and ending.status:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        print(
-            ("Interrupted. " if ending.interrupted else "") + _how_to_go_on(plan), file=sys.stderr
-        )
+        start = "Interrupted. " if ending.interrupted else ""
+        print(start + _how_to_go_on(ending.plan), file=sys.stderr)
     return ending.status if ending.status in (0, 2) else 3
 
 
 def _how_to_go_on(plan: Plan) -> str:
-    jobs = [job for job in plan.jobs.values() if job.kind == "run"]
+    jobs = [job for job in plan.jobs.values() if job.kind == "train"]
     cells = sum(len(job.cells) for job in jobs)
     left = sum(len(plan.unfinished(job)) for job in jobs)
     resumes = ", and training resumes from its checkpoints" if plan.store.checkpoints() else ""

@@ -19,7 +19,7 @@ def main(arguments: Namespace) -> int:
     for name, job in plan.jobs.items():
         unfinished = len(cells := plan.unfinished(job))
         state = "failed" if name in failed else "pending"
-        if job.kind == "run":
+        if job.kind == "train":
             counts.update({"done": len(job.cells) - unfinished, state: unfinished})
             trained += sum(plan.store.model(cell.id).exists() for cell in cells)
         if unfinished:
@@ -27,7 +27,7 @@ def main(arguments: Namespace) -> int:
             left.append((name, state, unfinished, hours, job.megabytes))
     counts["skipped"] = len(plan.config.cells) - counts.total()
     tally = ", ".join(f"{counts[key]} {key}" for key in ("done", "pending", "failed", "skipped"))
-    tally += "; running" if is_running(plan) else ""
+    tally += "; running" if is_running(plan.root) else ""
     print(f"{plan.root.absolute()}: {len(plan.config.cells)} cells: {tally}")
     if trained:
         print(f"Of the unfinished cells, {trained} are trained and only need evaluating.")

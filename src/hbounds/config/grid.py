@@ -75,12 +75,13 @@ class NamedDataset:
     # For each norm at which the store holds several readings of the data, which one is meant.
     readings: tuple[tuple[float, int], ...] = ()
     draws_labels: bool = False  # a training row gets one label from its p(y|x), once
+    file_bytes: int = 0  # from which its shape is guessed, to cut its cells into jobs
 
     @classmethod
     def of(
         cls, name: str, spec: DatasetSpec, sizes: tuple[Any, ...], target: TargetSpec = _ZERO_ONE
     ) -> "NamedDataset":
-        return cls(name, spec, sizes, digest(spec.identity()), target)
+        return cls(name, spec, sizes, digest(spec.identity()), target, file_bytes=spec.file_bytes())
 
     @property
     def key(self) -> str:

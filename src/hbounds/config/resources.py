@@ -16,6 +16,11 @@ class Resources:
     threads: Count = key(
         1, "CPU threads for each job; small models gain nothing from more", enters=Stage.NONE
     )
+    prepare_on_host: Switch = key(
+        True,
+        "read and download data on the submitting host; otherwise in a cluster's job",
+        enters=Stage.NONE,
+    )
     job_minutes: Positive = key(
         10.0,
         "the longest job to aim for; exceeded to keep a sweep to about 120 jobs",

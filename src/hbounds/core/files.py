@@ -65,6 +65,14 @@ def remove_parts(folder: Path) -> None:
         part.unlink(missing_ok=True)
 
 
+def modified_at(path: Path) -> int:
+    """The file's time in nanoseconds, or 0 if there is no such file."""
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
 def sha256(path: Path) -> str:
     """The SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as stream:

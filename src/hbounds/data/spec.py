@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, PlainValidator, ValidateAs
 
@@ -40,7 +40,18 @@ from hbounds.theory.witnesses import WITNESSES
 
 ColumnKey = str | int  # a name, or an index from 0
 
-BUNDLED = ("digits", "wine", "iris")
+
+class BundledSize(NamedTuple):
+    rows: int
+    features: int
+    classes: int
+
+
+BUNDLED = {
+    "digits": BundledSize(1797, 64, 10),
+    "wine": BundledSize(178, 13, 3),
+    "iris": BundledSize(150, 4, 3),
+}
 _ARRAYS = ("npz", "npy", "idx", "cifar", "mat", "pt")
 _TABLES = ("csv", "spaces", "excel", "parquet", "feather", "jsonl", "arff", "libsvm", "stata")
 FORMATS = (*_TABLES, *_ARRAYS)
@@ -331,6 +342,13 @@ class DatasetSpec:
     def files(self) -> tuple[str, ...]:
         paths = (getattr(self, name) for name in _FILE_KEYS)
         return tuple(path for path in paths if path)
+
+    def file_bytes(self) -> int:
+        paths = map(Path, self.files)
+        files = (
+            file for path in paths for file in (files_under(path) if path.is_dir() else [path])
+        )
+        return sum(file.stat().st_size for file in files)
 
     def identity(self) -> dict[str, Any]:
         """What the store's ids hash. A file enters by its bytes, so moving it retrains nothing."""

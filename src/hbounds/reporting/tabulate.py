@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -14,14 +15,15 @@ from hbounds.reporting.prose.findings import Finding, about_sweep, answer, parti
 from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.terminal import closing_summary
 from hbounds.reporting.tables.catalog import all_tables
+from hbounds.reporting.tables.long_tables import long_tables
 from hbounds.store.migration.stand_ins import jobs_left
 from hbounds.store.plan import Plan
 
 
-def table_files(plan: Plan) -> dict[str, str | bytes]:
+def table_files(plan: Plan, only: Collection[str] | None = None) -> dict[str, str | bytes]:
     """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
     unfinished = jobs_left(plan)
-    tables = all_tables(plan)
+    tables = all_tables(plan, only)
     note = partial_note(tables["cells"], unfinished)
     shown = renamed(tables, plan.config)
     readable = {name: table.frame for name, table in display.for_reading(shown).items()}
@@ -45,9 +47,16 @@ def table_files(plan: Plan) -> dict[str, str | bytes]:
     return files
 
 
-def write_tables(plan: Plan) -> bool:
-    """Whether they are whole."""
-    files = table_files(plan)
+def write_dataset_tables(plan: Plan, cell_ids: Collection[str], folder: Path) -> None:
+    """The two main tables, of some cells alone."""
+    tables = long_tables(plan, cell_ids)
+    for name in ("cells", "bounds"):
+        write_text(folder / f"{name}.csv", formats.as_csv(tables[name]))
+
+
+def write_tables(plan: Plan, only: Collection[str] | None = None) -> bool:
+    """Of all cells, or `only` of those with these ids. It gives whether they are whole."""
+    files = table_files(plan, only)
     _replace(plan.root / "tables", files)
     packages = ("torch", "numpy", "scipy", "scikit-learn", "pandas", "snakemake", "mlflow")
     versions = {"python": platform.python_version(), "hbounds": __version__}

@@ -3,7 +3,7 @@
 import json
 import platform
 from functools import cache
-from importlib.metadata import distribution, version
+from importlib.metadata import distributions, version
 from typing import Any
 
 from hbounds import __version__
@@ -75,7 +75,8 @@ def _requirements() -> str:
 
 def _own_requirement() -> str:
     """hbounds itself, from wherever it was installed from."""
-    origin = json.loads(distribution("hbounds").read_text("direct_url.json") or "{}")
+    installed = next(iter(distributions(name="hbounds")), None)  # none if run from its source
+    origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     if not origin:
         return f"hbounds=={__version__}"
     if "vcs_info" not in origin:

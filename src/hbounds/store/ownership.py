@@ -55,10 +55,9 @@ def names_of(plan: Plan) -> set[str]:
     store = plan.store
     records = [record for data_id in plan.datasets for record in store.data_and_rows(data_id)]
     for job in plan.jobs.values():
-        if job.kind == "run":
+        if job.kind == "train":
             continue
-        for cell_id in job.cells:
-            cell = plan.config.cells[cell_id]
+        for cell in plan.cells_of(job):
             records += plan.records(job.kind, cell)
             records += readable_records(plan, job.kind, cell)
     paths = {record.path for record in records}

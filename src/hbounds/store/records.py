@@ -101,7 +101,12 @@ class Store:
                 )
 
     def create(self) -> None:
-        """A folder that holds someone else's files is refused."""
+        self.refuse_foreign_files()
+        if not self._stamp.exists():
+            self.stamp()
+
+    def refuse_foreign_files(self) -> None:
+        """A folder that holds someone else's files cannot become a sweep's."""
         if self._stamp.exists():
             return
         root = self.folder.parent
@@ -112,7 +117,6 @@ class Store:
                 f"{root} is not a sweep's folder, and holds files such as {other.relative_to(root)}"
                 "; give the sweep another `name` or `output`"
             )
-        self.stamp()
 
     def stamp(self) -> None:
         write_text(self._stamp, json.dumps({"version": FORMAT}))

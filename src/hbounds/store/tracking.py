@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,11 @@ class Tracking:
 
     @classmethod
     def of(cls, output: Path) -> "Tracking":
-        given = os.environ.get("MLFLOW_TRACKING_URI")
-        return cls(given) if given else cls.at(output / "mlflow.db")
+        """A database's file has one address here, however the user has spelt its path."""
+        given = cls(os.environ.get("MLFLOW_TRACKING_URI", ""))
+        if not given.uri:
+            return cls.at(output / "mlflow.db")
+        return cls.at(given.database) if given.database and "?" not in given.uri else given
 
     @classmethod
     def at(cls, database: Path) -> "Tracking":
@@ -40,4 +43,18 @@ class Tracking:
         name = make_url(self.uri).database
         if name and name.startswith("file:"):
             name = unquote(name.removeprefix("file:"))
-        return Path(name) if name else None
+        return Path(name).resolve() if name else None
+
+    @property
+    def is_database(self) -> bool:
+        dialect = urlsplit(self.uri).scheme.partition("+")[0]
+        return dialect in ("sqlite", "postgresql", "mysql", "mssql")
+
+    @property
+    def is_server(self) -> bool:
+        return urlsplit(self.uri).scheme in ("http", "https")
+
+    @property
+    def place(self) -> str:
+        """For a message: the file or the host, without any password."""
+        return str(self.database or urlsplit(self.uri).netloc.rpartition("@")[2] or self.uri)

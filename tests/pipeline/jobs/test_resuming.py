@@ -17,13 +17,22 @@ from hbounds.cli import main
 from hbounds.cli.steps import main as step
 from hbounds.core.errors import Terminated
 from hbounds.pipeline.jobs import device, tasks
-from hbounds.pipeline.planning.packing import stack_key
 from hbounds.pipeline.planning.planner import make_plan
+from hbounds.pipeline.planning.stacks import stack_key
 from hbounds.reporting.tabulate import write_tables
 from hbounds.store.ownership import record_run
 from hbounds.store.records import FORMAT, Record
 from hbounds.training.trainer import Trainer
-from tests.sweeps import LEAN, TINY, command, run_jobs, stored_times, sweep, write_config
+from tests.sweeps import (
+    LEAN,
+    TINY,
+    command,
+    job_arguments,
+    run_jobs,
+    stored_times,
+    sweep,
+    write_config,
+)
 
 GRID = {"hypotheses": {"net": {"kind": "relu", "hidden": 8}}, "gamma": [0.05], "seeds": [0, 1]}
 LOSSES = """
@@ -90,13 +99,14 @@ def test_a_changed_file_retrains_only_the_cells_that_it_touches(tmp_path):
 def test_edits_after_planning_cannot_reach_a_queued_job(tmp_path):
     (tmp_path / "mine.py").write_text(LOSSES)
     plan = make_plan(write_config(tmp_path, losses="mine.py:one"))
+    arguments = job_arguments(plan)
     (tmp_path / "mine.py").write_text("raise SystemExit")
     make_plan(write_config(tmp_path, training={"steps": 3}))
     # With none of the submitting host's libraries.
     absent = ["yaml", "snakemake", "mlflow", "matplotlib", "tabulate", "openpyxl"]
     script = f"import sys; sys.modules.update(dict.fromkeys({absent})); "
     script += "from hbounds.cli.steps import main; sys.exit(main(*sys.argv[1:]))"
-    command(sys.executable, "-c", script, plan.path, "job", *plan.jobs, cwd=tmp_path)
+    command(sys.executable, "-c", script, *arguments, cwd=tmp_path)
     assert plan.store.model(*plan.config.cells).values()["steps"] == 40
 
 
@@ -128,7 +138,7 @@ def test_ctrl_c_checkpoints_and_leaves_the_job_pending(tmp_path, monkeypatch, ca
     taken = interrupt_at(monkeypatch, 17, lambda: os.kill(os.getpid(), signal.SIGINT))
     plan = make_plan(path := write_config(tmp_path, **GRID))
     with pytest.raises(KeyboardInterrupt):
-        step(str(plan.path), "job", *plan.jobs)
+        step(*job_arguments(plan))
     main(["status", str(path)])
     assert "0 done, 4 pending, 0 failed" in capsys.readouterr().out
     assert_same(sweep(tmp_path, **GRID)[1], unbroken)
@@ -180,7 +190,7 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch, capsys, u
 def test_a_damaged_record_is_recomputed(tmp_path, damage):
     options = GRID | {"training": {"steps": 40, "dtype": "float64"}}
     plan, before = sweep(tmp_path, **options)
-    model, evaluation = plan.records("run", next(iter(plan.config.cells.values())))
+    model, evaluation = plan.records("train", next(iter(plan.config.cells.values())))
     path = (model if damage == "truncated model" else evaluation).path
     content = bytearray(path.read_bytes())
     if damage == "flipped byte":
@@ -220,9 +230,7 @@ def test_a_failing_loss_leaves_the_others_and_status_names_it(tmp_path, capsys):
         sys.executable,
         "-m",
         "hbounds.cli.steps",
-        plan.path,
-        "job",
-        *plan.jobs,
+        *job_arguments(plan),
         cwd=tmp_path,
         status=3,
     )

@@ -9,6 +9,7 @@ slurm-status-command: squeue  # sacct hangs on a cluster without accounting
 
 # As in the default profile, which this one replaces.
 keep-going: true
+show-failed-logs: true
 rerun-incomplete: true
 rerun-triggers: mtime
 nolock: true

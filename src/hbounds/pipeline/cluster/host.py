@@ -1,181 +1,235 @@
-"""The Snakemake process that runs the workflow. Only this file uses Snakemake's internals."""
+"""A sweep as the Snakefile sees it: each rule's inputs, command and resources, and the handlers."""
 
-import json
+import atexit
+import math
 import os
-import shlex
+import subprocess
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
+from shlex import join
 from typing import Any
 
-import hbounds
-from hbounds.config.file import read_entries
-from hbounds.config.parsing import parse_config
+from hbounds.config.wildcards import cells_by_dataset
 from hbounds.core.console import prepare_stdout
-from hbounds.core.errors import InputError, under
-from hbounds.core.files import digest, write_text
+from hbounds.core.errors import InputError, unknown
+from hbounds.pipeline.cluster.configs import frozen_config
 from hbounds.pipeline.cluster.gpus import local_gpus, pytorch_can_use_them
+from hbounds.pipeline.cluster.internals import Internals
+from hbounds.pipeline.cluster.launcher import STEPS, write_launcher
+from hbounds.pipeline.cluster.questions import only_asks
 from hbounds.pipeline.cluster.slurm import watch_slurm
 from hbounds.pipeline.cluster.stopping import stop_on_signals
-from hbounds.pipeline.planning.planner import plan_config
-from hbounds.pipeline.planning.schedule import Schedule
-from hbounds.store.plan import Plan
+from hbounds.pipeline.planning.cost import preparation_megabytes
+from hbounds.pipeline.planning.schedule import VIEWS, Schedule
+from hbounds.pipeline.planning.shapes import guessed_shape
+from hbounds.store.closing import closing_words
+from hbounds.store.plan import Job, Plan
+from hbounds.store.progress import claimed
+from hbounds.store.stamps import is_stamped
 
 WATCHED = "HBOUNDS_WATCHED"  # set where `hbounds run` prints the closing words itself
-INTERNALS = (
-    *("overwrite_configfiles", "is_main_process", "local_exec", "register_resource"),
-    *("output_settings.dryrun", "resource_settings.nodes"),
-    *("config_settings.configfiles", "config_settings.config_args", "current_basedir"),
-    *("resource_settings.resources", "resource_settings.cores"),
-    *("deployment_settings.deployment_method", "modifier.is_main_snakefile"),
-    "modifier.path_modifier.prefix",
-)
+_PREPARATION_MINUTES = 60  # on a cluster's node, with any download
+
+Wildcards = Any  # Snakemake's
 
 
 def host_of(workflow: Any, config: Mapping[str, Any]) -> "Host":
-    """Plan in Snakemake's main process, and make its cluster jobs read the frozen plan."""
+    """From a Snakefile's globals. It reads the config, and writes nothing into the results."""
+    with _exiting_on_error():
+        snakemake = Internals(workflow)
+        host = Host(snakemake, Schedule(frozen_config(snakemake, config)))
+        watch_slurm()
+    # Snakemake calls no handler of a module.
+    if snakemake.is_module and not (snakemake.is_queued_job or only_asks(sys.argv[1:])):
+        host.begin()
+        atexit.register(host.end)
+    return host
+
+
+@contextmanager
+def _exiting_on_error() -> Iterator[None]:
+    """With one line, where Snakemake would print a traceback."""
     try:
-        _require_internals(workflow)
-        is_module = not workflow.modifier.is_main_snakefile()
-        schedule = _of_module(workflow, config) if is_module else _own(workflow)
-        # The executor is not known while the Snakefile is read, but a remote one needs `--jobs`.
-        if workflow.is_main_process and workflow.resource_settings.nodes is not None:
-            watch_slurm()
+        yield
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 3)
-    workflow.register_resource("mlflow", 1)
-    return Host(workflow, schedule, is_module)
 
 
-def _require_internals(workflow: Any) -> None:
-    from snakemake import __version__
-
-    for name in INTERNALS:
-        try:
-            attrgetter(name)(workflow)
-        except AttributeError:
-            raise InputError(
-                f"hbounds needs `workflow.{name}`, which Snakemake {__version__} lacks; upgrade "
-                "hbounds, or run `pip install 'snakemake==9.27.*'`"
-            ) from None
-
-
-def _own(workflow: Any) -> Schedule:
-    files = workflow.overwrite_configfiles
-    if not workflow.is_main_process:
-        return Schedule(Plan.pointed_at(Path(files[-1])))
-    if len(files) > 1:
-        raise InputError("give one --configfile; several are not merged")
-    default = Path(str(workflow.current_basedir)).parent / "config" / "config.yaml"
-    overrides = read_entries(workflow.config_settings.config_args or ())
-    path = Path(files[0]) if files else default
-    schedule = Schedule.begin(path, overrides, workflow.output_settings.dryrun)
-    workflow.config_settings.configfiles = [schedule.plan.pointer().absolute()]
-    return schedule
-
-
-def _of_module(workflow: Any, config: Mapping[str, Any]) -> Schedule:
-    """The module's config is the sweep's, or names its file as `configfile`."""
-    with under("module"):
-        if workflow.modifier.path_modifier.prefix:
-            raise InputError(
-                "`prefix` would hide the results from hbounds; set the config's `output`"
-            )
-        if not config:
-            raise InputError('give it `config:`, a sweep\'s keys or {"configfile": "sweep.yaml"}')
-    # A queued job parses the Snakefile again, and must find the plan that was submitted.
-    frozen = Path(".snakemake", "hbounds", digest(repr(config)))
-    if not workflow.is_main_process:
-        if not frozen.exists():
-            raise InputError("the module's config changed while this job was queued; run it again")
-        return Schedule(Plan.pointed_at(frozen))
-    dry = workflow.output_settings.dryrun
-    if "configfile" in config:
-        overrides = {key: value for key, value in config.items() if key != "configfile"}
-        schedule = Schedule.begin(Path(config["configfile"]), overrides, dry)
-    else:
-        with under("the module's config"):
-            parsed = parse_config(config, Path())
-        schedule = Schedule.of(plan_config(parsed, "the module's config", not dry), dry)
-    write_text(frozen, json.dumps({"plan": str(schedule.plan.path)}))
-    return schedule
-
-
-@dataclass(frozen=True)
 class Host:
-    workflow: Any
-    schedule: Schedule
-    is_module: bool
+    def __init__(self, snakemake: Internals, schedule: Schedule) -> None:
+        self.snakemake = snakemake
+        self.schedule = schedule
+        self.config = schedule.config
+        self.root = schedule.root
+        self._lock = ExitStack()
+        self._publisher: subprocess.Popen[bytes] | None = None
 
-    @cached_property
-    def _python(self) -> list[str]:
-        if "CONDA" not in {m.name for m in self.workflow.deployment_settings.deployment_method}:
-            return [sys.executable]
-        # A folder with this package alone, so that the environment supplies all the others.
-        package = Path(hbounds.__file__).parent
-        link = self.schedule.plan.root.absolute() / "plans" / digest(str(package)) / "hbounds"
-        link.parent.mkdir(exist_ok=True)
-        with suppress(FileExistsError):
-            link.symlink_to(package)
-        return ["env", f"PYTHONPATH={link.parent}", "python"]
+    # Inputs. Each is a function of the wildcards, so that a queued job works out only its own.
 
-    def step(self, *words: str) -> Callable[[Any], str]:
-        """A rule's command, as a function of its wildcards."""
-        start = [*self._python, "-m", "hbounds.cli.steps", str(self.schedule.plan.path)]
-        return lambda wildcards: shlex.join([*start, *(w.format(**wildcards) for w in words)])
+    def targets(self) -> list[Path]:
+        return [self.schedule.step(name).output for name in VIEWS]
 
-    def priority(self, kind: str) -> Callable[[Any], float]:
-        """Training first, and then the longest job, so that no core is left with one at the end."""
-        job, top = self.schedule.job, 2 if kind == "run" else 1
-        return lambda wildcards: top - 1 / (1 + job(f"{kind}-{wildcards.id}").seconds)
+    def config_for(self, rule: str) -> Callable[[Wildcards], Any]:
+        return lambda wildcards: self._input(self.schedule.frozen.path, _name(rule, wildcards))
 
-    def resources(self, kind: str) -> dict[str, Any]:
-        sweep = self.schedule
-        return (self._gpu if kind != "calibrate" else {}) | {
-            "mem_mb": lambda wildcards, attempt: sweep.megabytes(f"{kind}-{wildcards.id}", attempt),
-            "mem_mb_per_cpu": 0,  # a site's default for it would win over `mem_mb`
-            "runtime": lambda wildcards, attempt: sweep.minutes(f"{kind}-{wildcards.id}", attempt),
-        }
+    def plan_for(self, rule: str) -> Callable[[Wildcards], Any]:
+        return lambda wildcards: self._input(self._plan_file, _name(rule, wildcards))
 
-    def _cards(self) -> int:
-        """How many of this machine's GPUs a local job would train on."""
-        config = self.schedule.plan.config
-        cards = 0 if config.device == "cpu" else local_gpus()
-        # Under `device: auto` a job falls back to the CPU. A conda job's PyTorch is not at hand.
-        may_fall_back = cards and not config.needs_gpu and self._python == [sys.executable]
-        return 0 if may_fall_back and not pytorch_can_use_them() else cards
+    def _input(self, file: Path, name: str) -> Any:
+        """A file that is renewed whenever a step is due. It must not set off the others."""
+        from snakemake.io import ancient
 
-    @cached_property
-    def _gpu(self) -> dict[str, Any]:
-        """What a training job asks for."""
-        config = self.schedule.plan.config
-        asked = int(config.needs_gpu or config.resources.gpu)
-        if not (cards := self._cards()):
-            return {"gpu": 1} if asked else {}
+        if self.snakemake.is_queued_job:
+            return file
+        with _exiting_on_error():
+            self._require_step(name)
+            return file if self.schedule.is_due(name) else ancient(file)
 
-        # The executor is known only once the rules are read. Locally, a card takes one job.
-        if "gpu" not in self.workflow.resource_settings.resources:
-            self.workflow.register_resource("local_gpu", cards)
-        return {
-            "gpu": lambda wildcards: int(self.workflow.local_exec or asked),
-            "local_gpu": lambda wildcards: int(self.workflow.local_exec),
-        }
+    def _require_step(self, name: str) -> None:
+        """A user may have asked for any path that fits a rule's pattern."""
+        known = [*self.schedule.steps, *self.schedule.dataset_tables]
+        if name not in known:
+            raise unknown("job", name, known)
+
+    def prepared_files(self, wildcards: Wildcards) -> list[Path]:
+        return [self.schedule.step(name).output for name in self.schedule.preparations]
+
+    def job_outputs(self, wildcards: Wildcards) -> list[Path]:
+        """Of all jobs, or of one `{dataset}`'s."""
+        dataset = wildcards.get("dataset")
+        names = self.schedule.jobs_of(dataset) if dataset else self.schedule.draft.jobs
+        return [self.schedule.step(name).output for name in names]
 
     @property
-    def drawing(self) -> tuple[int, int]:
-        """The report's threads and workers. MLflow is left a core, which it soon gives up."""
-        cores = self.workflow.resource_settings.cores or 1
-        return max(1, min(4, cores - 1)), min(4, cores)
+    def _plan_file(self) -> Path:
+        return self.schedule.step("plan").output
 
-    def on_start(self) -> None:
-        stop_on_signals(self.schedule.plan, self.workflow.local_exec)
+    # Commands and resources.
 
-    def on_success(self) -> None:
-        if WATCHED not in os.environ and self.schedule.plan.receipt("report").exists():
+    def command(self, rule: str) -> Callable[[Wildcards, Any], str]:
+        """The start of a rule's shell command, to which the rule adds its files."""
+
+        def start(wildcards: Wildcards, output: Any) -> str:
+            if Path(output[0]) != self.schedule.step(_name(rule, wildcards)).output:
+                with _exiting_on_error():
+                    raise InputError(
+                        "module: `prefix` would hide the results from hbounds; "
+                        "set the config's `output`"
+                    )
+            return join(["sh", str(self._launcher), rule])
+
+        return start
+
+    @cached_property
+    def _launcher(self) -> Path:
+        return write_launcher()
+
+    def _job(self, rule: str, wildcards: Wildcards) -> Job:
+        """Once the `plan` step has run, its estimates come from the prepared data."""
+        plan = self._submitted_plan if self.snakemake.is_queued_job else self.schedule.plan
+        return plan.jobs[_name(rule, wildcards)]
+
+    @cached_property
+    def _submitted_plan(self) -> Plan:
+        return Plan.load(self._plan_file)
+
+    def priority(self, rule: str) -> Callable[[Wildcards], float]:
+        """Training first, and then the longest job, so that no core is left with one at the end."""
+        top = 2 if rule == "train" else 1
+        return lambda wildcards: top - 1 / (2 + self._job(rule, wildcards).seconds)
+
+    def resources(self, rule: str) -> dict[str, Any]:
+        def megabytes(wildcards: Wildcards) -> int:
+            return self._job(rule, wildcards).megabytes
+
+        def minutes(wildcards: Wildcards) -> int:
+            """Three times the estimate, for a slower node, and five minutes to start."""
+            return math.ceil(5 + 3 * self._job(rule, wildcards).seconds / 60)
+
+        gpus = {} if rule == "calibrate" else self._gpus
+        return _doubled_on_retries(megabytes, minutes) | gpus
+
+    def preparation_resources(self) -> dict[str, Any]:
+        def megabytes(wildcards: Wildcards) -> int:
+            cells = cells_by_dataset(self.config)[wildcards.dataset]
+            return preparation_megabytes(guessed_shape(cells[0].dataset))
+
+        return _doubled_on_retries(megabytes, lambda wildcards: _PREPARATION_MINUTES)
+
+    @cached_property
+    def _gpus(self) -> dict[str, Any]:
+        """What a training job asks for. On this machine, a card takes one job at a time."""
+        asked = int(self.config.needs_gpu or self.config.resources.gpu)
+        cards = self._local_cards()
+        if not cards:
+            return {"gpu": 1} if asked else {}
+        self.snakemake.limit_local_gpus(cards)
+        return {
+            "gpu": lambda wildcards: int(self.snakemake.runs_locally or asked),
+            "local_gpu": lambda wildcards: int(self.snakemake.runs_locally),
+        }
+
+    def _local_cards(self) -> int:
+        """How many of this machine's GPUs a local job would train on."""
+        cards = 0 if self.config.device == "cpu" else local_gpus()
+        falls_back_to_cpu = cards and not self.config.needs_gpu and not pytorch_can_use_them()
+        return 0 if falls_back_to_cpu else cards
+
+    # Handlers.
+
+    def begin(self) -> None:
+        """Take the sweep's lock, and start the publisher if any cell is to be trained."""
+        with _exiting_on_error():
+            self._lock = claimed(self.root)
+            draft = self.schedule.draft
+            draft.store.create()
+            for name in (*self.schedule.preparations, "plan"):
+                draft.step(name).failure.unlink(missing_ok=True)
+            training = [name for name, job in draft.jobs.items() if job.kind == "train"]
+            if any(map(self.schedule.is_due, training)):
+                self._start_publisher()
+        if not self.snakemake.is_module:
+            stop_on_signals(self.snakemake.runs_locally)
+
+    def _start_publisher(self) -> None:
+        """It waits for the new plan. It ends when its input closes, as when this process dies."""
+        log = self.schedule.step("follow").log
+        log.parent.mkdir(exist_ok=True)
+        last_plan_time = str(self.schedule.last_plan_time)
+        command = [sys.executable, "-m", STEPS, "follow", str(self._plan_file), last_plan_time]
+        with log.open("w") as stream:
+            self._publisher = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=stream, stderr=stream
+            )
+
+    def end(self) -> None:
+        """The lock goes first, so that the publisher takes a job that was killed to have failed."""
+        self._lock.close()
+        if self._publisher:
+            self._publisher.communicate()
+            self._publisher = None
+
+    def print_closing_words(self) -> None:
+        if WATCHED not in os.environ and is_stamped(self.schedule.plan, "report"):
             prepare_stdout()
-            print(self.schedule.closing_words())
+            print(closing_words(self.root))
+
+
+def _name(rule: str, wildcards: Wildcards) -> str:
+    """Of the rule's step at those wildcards."""
+    order = ("dataset", "hypothesis", "gamma", "part", "classes")
+    return "/".join([rule, *filter(None, map(wildcards.get, order))])
+
+
+def _doubled_on_retries(
+    megabytes: Callable[[Wildcards], int], minutes: Callable[[Wildcards], int]
+) -> dict[str, Any]:
+    return {
+        "mem_mb": lambda wildcards, attempt: megabytes(wildcards) * 2 ** (attempt - 1),
+        "mem_mb_per_cpu": 0,  # a site's default for it would win over `mem_mb`
+        "runtime": lambda wildcards, attempt: minutes(wildcards) * 2 ** (attempt - 1),
+    }

@@ -44,7 +44,7 @@ class Statuses:
             if state == "PREEMPTED" and now - since >= _PREEMPTED:
                 mended[job] = "CANCELLED"  # and so it is retried
             elif state is None and now - since >= _ABSENT.get(tool, 600.0):
-                mended[job] = "UNKNOWN"  # and so its receipt decides
+                mended[job] = "UNKNOWN"  # and so its output decides
         return mended
 
 

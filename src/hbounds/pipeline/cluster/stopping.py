@@ -12,19 +12,18 @@ from contextlib import suppress
 import psutil
 
 from hbounds.core.signals import SIGNALS
-from hbounds.store.plan import Plan
-from hbounds.store.progress import STOPPED, TERMINATED
+from hbounds.pipeline.cluster.launcher import STEPS
 
 GRACE = 30.0  # seconds in which jobs save their state, or a cluster's are cancelled
 
 
-def stop_on_signals(plan: Plan, local: bool) -> None:
+def stop_on_signals(local: bool) -> None:
     """In Snakemake's main process, once its scheduler has set its own handler."""
 
     def stop(number: int, frame: object) -> None:
         for kind in SIGNALS:
             signal.signal(kind, lambda number, frame: None)
-        threading.Thread(target=_wind_up, args=(plan, local), daemon=True).start()
+        threading.Thread(target=_wind_up, args=(local,), daemon=True).start()
         raise KeyboardInterrupt  # on which Snakemake cancels what it submitted
 
     if threading.current_thread() is threading.main_thread():
@@ -32,14 +31,14 @@ def stop_on_signals(plan: Plan, local: bool) -> None:
             signal.signal(kind, stop)
 
 
-def _wind_up(plan: Plan, local: bool) -> None:
+def _wind_up(local: bool) -> None:
     """Tell each job once. If Snakemake then does not end by itself, end it."""
     told: set[psutil.Process] = set()
     last = start = time.monotonic()
     while (now := time.monotonic()) < start + GRACE and not (local and now > last + 3):
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                if "hbounds.cli.steps" in child.cmdline():
+                if STEPS in child.cmdline():
                     last = now
                     if child not in told:
                         told.add(child)
@@ -54,11 +53,3 @@ def kill_descendants(process: psutil.Process) -> None:
         for child in process.children(recursive=True):
             with suppress(psutil.Error):
                 child.kill()
-
-
-def forget_stops(plan: Plan) -> None:
-    """A job that was stopped with its sweep has not failed."""
-    for note in map(plan.failure, plan.jobs):
-        reason = note.read_text("utf-8") if note.exists() else ""
-        if reason.endswith(STOPPED) or reason.startswith(TERMINATED):
-            note.unlink(missing_ok=True)

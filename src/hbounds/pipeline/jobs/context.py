@@ -20,8 +20,9 @@ from hbounds.core.errors import is_out_of_memory
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack
-from hbounds.pipeline.planning.cost import Shape, member_bytes
-from hbounds.pipeline.planning.packing import stack_key
+from hbounds.pipeline.planning.cost import stack_size
+from hbounds.pipeline.planning.shapes import Shape
+from hbounds.pipeline.planning.stacks import stacks_of
 from hbounds.store.models import stored_model
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import load_dataset
@@ -129,15 +130,11 @@ class JobContext(DataContext):
 
     def stacks(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """The cells in groups that can train together within the memory budget."""
-        groups: dict[Hashable, list[Cell]] = defaultdict(list)
-        for cell in cells:
-            groups[stack_key(cell)].append(cell)
         train = self.data.train
         shape = Shape(len(train), len(self.data.test), train.stored.shape[1], train.p.shape[1], 1.0)
         stacks = []
-        for group in map(_with_losses_together, groups.values()):
-            cell_bytes = member_bytes(group[0], shape) * group[0].training.candidates
-            size = max(1, self.config.resources.stack_mb * 2**20 // cell_bytes)
+        for group in map(_with_losses_together, stacks_of(cells)):
+            size = stack_size(self.config, group[0], shape)
             stacks += [group[first : first + size] for first in range(0, len(group), size)]
         return stacks
 

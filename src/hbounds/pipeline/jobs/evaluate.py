@@ -1,6 +1,7 @@
 """Measure a stack's stored models at each γ, and store the measurements."""
 
 import logging
+import time
 from functools import partial
 
 from hbounds.config.grid import Cell
@@ -49,6 +50,7 @@ def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
         rows = partial(rows_to_do, checkpoint, context.config.resources.checkpoint_seconds)
 
     work = partial(measure, stack, losses, settings=settings, rows_to_do=rows)
+    start = time.monotonic()
     try:
         measurements = in_less_room(work, context.distribution(wanted[0], gamma))
     except Unsound as error:  # only the cell at fault fails, so each is tried by itself
@@ -59,6 +61,8 @@ def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
             for cell in wanted:
                 _measure(context, gamma, [cell])
     else:
+        seconds = time.monotonic() - start
         for record, measured in zip(records, measurements, strict=True):
-            record.write(*measured.pack())
+            values, arrays = measured.pack()
+            record.write(values | {"seconds": seconds}, arrays)
     checkpoint.path.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ resuming copies it back in place.
 import logging
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -29,10 +29,12 @@ def train_to_end(
     every: float,
     notes: dict[str, Any],
     history: TrainingHistory | None = None,
+    on_curve_point: Callable[[], None] = lambda: None,
 ) -> None:
     """Train from the checkpoint, if there is one, and renew it `every` so many seconds.
 
     The `notes` are JSON values to save with it. On SIGINT or SIGTERM it saves, and then raises.
+    `on_curve_point` is called at the start, and whenever the `history`'s curves have grown.
     """
     state = trainer.state()
     saved = _restore(checkpoint, state)
@@ -41,6 +43,7 @@ def train_to_end(
         if history:
             history.restore(saved)
         log.info("resuming at step %d of %d", trainer.done, trainer.steps)
+    on_curve_point()
 
     def save() -> None:
         estimates = history.saved() if history else {}
@@ -53,6 +56,8 @@ def train_to_end(
             trainer.step()
             if history:
                 history.record()
+                if trainer.done in history.curve_steps:
+                    on_curve_point()
             if time.monotonic() - last_report > _REPORT_SECONDS:
                 log.info("step %d of %d", trainer.done, trainer.steps)
                 last_report = time.monotonic()

@@ -34,7 +34,7 @@ def run_job(plan: Plan, job: Job) -> None:
     require_unchanged(plan.config)
     keep_freed_memory()
     torch.set_num_threads(plan.config.resources.threads)
-    all_cells = [plan.config.cells[cell_id] for cell_id in job.cells]
+    all_cells = plan.cells_of(job)
     needs_no_autograd = all(map(_without_autograd, all_cells))
     failures = []
     with claimed_device(_device(plan, job)) as device, torch.inference_mode(needs_no_autograd):
@@ -69,7 +69,7 @@ def _title(verb: str, stack: list[Cell]) -> str:
     return f"{verb} {len(stack)} × {one.dataset.name}, {one.hypothesis.label}, γ = {one.gamma:g}"
 
 
-def _run_steps(
+def _training_steps(
     context: JobContext, unfinished: list[Cell], all_cells: list[Cell]
 ) -> Iterator[JobStep]:
     def has_model(cell: Cell) -> bool:
@@ -86,8 +86,16 @@ def _run_steps(
     for stack in interrupted + fresh:
         work = partial(halving, partial(train_stack, context), stack)
         yield JobStep(_title("training", stack), work)
+        yield from _evaluation_steps(context, stack)
 
-    for stack in context.stacks([cell for cell in unfinished if has_model(cell)]):
+    just_trained = {cell.id for stack in interrupted + fresh for cell in stack}
+    yield from _evaluation_steps(context, [c for c in unfinished if c.id not in just_trained])
+
+
+def _evaluation_steps(context: JobContext, cells: list[Cell]) -> Iterator[JobStep]:
+    """Of those cells that have a model."""
+    trained = [cell for cell in cells if context.store.model(cell.id).exists()]
+    for stack in context.stacks(trained):
         yield JobStep(_title("evaluating", stack), partial(evaluate_stack, context, stack))
 
 
@@ -143,4 +151,4 @@ def _store_curve(context: JobContext, cell: Cell, classes: int) -> None:
     context.store.curve(cell.curve_id(classes, context.config.evaluation)).write(curve)
 
 
-_STEPS = {"run": _run_steps, "fit": _fit_steps, "calibrate": _curve_steps}
+_STEPS = {"train": _training_steps, "fit": _fit_steps, "calibrate": _curve_steps}

@@ -3,6 +3,7 @@
 A cell has one learner in the stack for each of its learning rates, and keeps the best of them.
 """
 
+import time
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ from hbounds.hypotheses.stack import Geometry
 from hbounds.pipeline.jobs.context import JobContext, learner
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.models import model_arrays
+from hbounds.store.progress import CellProgress, write_progress
 from hbounds.training.candidates import best_candidate
 from hbounds.training.task import Task
 
@@ -49,16 +51,21 @@ def store_given(context: JobContext, cell: Cell) -> None:
         model = fresh(cell.set, cell.norm, geometry, [cell.seed], [cell.loss.spec.zero_sum])
         arrays = model_arrays(model)
     values = {"status": "ok", "steps": 0, "curve": [], "train_rows": 0}
+    values |= dict.fromkeys(("started_at", "trained_at"), time.time())
     context.store.add_model(cell.id, {"cell": freeze(cell), **context.provenance, **values}, arrays)
 
 
 def train_stack(context: JobContext, cells: list[Cell]) -> None:
     """Train the cells together, from their checkpoint if there is one, and store their models."""
-    run = _StackRun(context, cells)
     cell_ids = [cell.id for cell in cells]
     checkpoint = context.store.checkpoint(digest(cell_ids))
+    earlier_notes = checkpoint.values() if checkpoint.exists() else {}
+    started_at = earlier_notes.get("started_at", time.time())
+    notes = {"cells": cell_ids, "started_at": started_at}
+
+    run = _StackRun(context, cells, started_at)
     every = context.config.resources.checkpoint_seconds
-    train_to_end(run.trainer, checkpoint, every, {"cells": cell_ids}, run.history)
+    train_to_end(run.trainer, checkpoint, every, notes, run.history, run.write_progress)
     for index in run.chosen_learners():
         run.store(index)
     checkpoint.path.unlink(missing_ok=True)
@@ -71,8 +78,9 @@ def _sample_key(cell: Cell) -> _SampleKey:
 class _StackRun:
     """A stack's trainer, with the rows that it needs. An `index` counts the stack's learners."""
 
-    def __init__(self, context: JobContext, cells: list[Cell]) -> None:
+    def __init__(self, context: JobContext, cells: list[Cell], started_at: float) -> None:
         self.context = context
+        self.started_at = started_at
         self.first = cells[0]  # for all that a stack's cells have in common
         self.cell_of = [cell for cell in cells for _ in range(cell.training.candidates)]
         self.parts: dict[_SampleKey, Dataset] = {}
@@ -130,6 +138,19 @@ class _StackRun:
             self._all_training_rows[id(points)] = distribution
         return self._all_training_rows[id(points)]
 
+    def _curve(self, index: int) -> list[list[float]]:
+        """A learner's training curve so far."""
+        test = self.context.distribution(self.first, self.first.gamma)
+        least = least_risks(test, self.task.losses[index], self.curve_rows)
+        return [list(point) for point in self.history.curve(index, least)]
+
+    def write_progress(self) -> None:
+        progress = {cell.id: CellProgress(self.started_at) for cell in self.cell_of}
+        for index, cell in enumerate(self.cell_of):
+            rate = f"{self.task.rates[index]:g}" if cell.training.candidates > 1 else ""
+            progress[cell.id].curves[rate] = self._curve(index)
+        write_progress(self.context.store, progress)
+
     def chosen_learners(self) -> list[int]:
         """The index of each cell's best learner."""
         count = len(self.cell_of)
@@ -162,6 +183,8 @@ class _StackRun:
             "lr": self.task.rates[index],
             "steps": self.trainer.steps,
             "train_rows": len(train),
+            "started_at": self.started_at,
+            "trained_at": time.time(),
         }
         if self.history.has_diverged(index):
             values["status"] = "diverged"
@@ -178,11 +201,10 @@ class _StackRun:
         cell = self.cell_of[index]
         loss = self.task.losses[index]
         test = self.context.distribution(cell, cell.gamma)
-        curve = self.history.curve(index, least_risks(test, loss, self.curve_rows))
         convergence = convergence_of(self.task, self.history, index, partial(self._whole, train))
         findings = {
             "training_risk": self.history.late_training_risks(index)[-1],
-            "curve": [list(point) for point in curve],
+            "curve": self._curve(index),
             "converged_basis": convergence.basis,
             "converged": convergence.converged,
         }

@@ -5,37 +5,11 @@ operations times a rate. A *pass* takes one point through a model, forward and b
 the counts that no setting gives are round empirical values, and have no derivation.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from hbounds.config.grid import VALIDATION_ROWS, Cell, Config
-from hbounds.hypotheses.size import Size
+from hbounds.pipeline.planning.shapes import Shape
 from hbounds.training.objectives import PGD
-
-
-@dataclass(frozen=True)
-class Shape:
-    """All that the estimates need to know of a dataset."""
-
-    train_rows: int
-    test_rows: int
-    features: int
-    classes: int
-    labels_per_point: float  # how many have a positive probability, in the mean
-    sizes: Mapping[str, Size] = field(default_factory=dict)  # of a user's networks, by label
-
-    def size(self, cell: Cell) -> Size:
-        """Of the cell's model, as measured in a trial or else as its set reckons it."""
-        products = cell.set.products(self.features, self.classes)
-        reckoned = Size(products, cell.set.width(self.classes), products)
-        return self.sizes.get(cell.hypothesis.label, reckoned)
-
-    @property
-    def linear_weights(self) -> int:
-        return self.features * self.classes
-
-
-UNKNOWN_SHAPE = Shape(49_000, 21_000, 784, 10, 1.0)  # MNIST's, for a download yet to arrive
 
 
 @dataclass(frozen=True)
@@ -66,7 +40,7 @@ class Seconds:
 
 SECONDS = Seconds()
 _MEGABYTE = 2**20
-_BASE_MEGABYTES = 1500  # PyTorch, and an evaluation's chunks
+BASE_MEGABYTES = 1500  # PyTorch, and an evaluation's chunks
 _RIVALS = 9  # the most labels that an attack aims at
 
 
@@ -115,7 +89,7 @@ def network_rows(cell: Cell, shape: Shape) -> int:
     return max(1, rows)
 
 
-def run_seconds(config: Config, cell: Cell, shape: Shape) -> float:
+def train_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     """To train a cell and evaluate it at every γ."""
     if cell.given:
         return SECONDS.witness
@@ -280,6 +254,12 @@ def member_bytes(cell: Cell, shape: Shape) -> int:
     return 40 * size.parameters + 24 * cell.training.batch_size * (shape.features + size.width)
 
 
+def stack_size(config: Config, cell: Cell, shape: Shape) -> int:
+    """How many cells like this one can train together within `stack_mb`."""
+    cell_bytes = member_bytes(cell, shape) * cell.training.candidates
+    return max(1, config.resources.stack_mb * _MEGABYTE // cell_bytes)
+
+
 def _activation_bytes(cell: Cell, shape: Shape) -> int:
     """Of a user's network: for a batch and its gradients, or for an attack on each rival."""
     if cell.set.batched:
@@ -304,4 +284,10 @@ def job_megabytes(config: Config, cells: list[Cell], shape: Shape) -> int:
         data_bytes += max(_activation_bytes(cell, shape) for cell in cells)
     members = [member_bytes(cell, shape) * cell.training.candidates / _MEGABYTE for cell in cells]
     stack_megabytes = max(min(sum(members), config.resources.stack_mb), max(members))
-    return round(_BASE_MEGABYTES + data_bytes / _MEGABYTE + stack_megabytes)
+    return round(BASE_MEGABYTES + data_bytes / _MEGABYTE + stack_megabytes)
+
+
+def preparation_megabytes(shape: Shape) -> int:
+    """The source, and a few copies of it in float64."""
+    values = (shape.train_rows + shape.test_rows) * (shape.features + shape.classes)
+    return round(BASE_MEGABYTES + 40 * values / _MEGABYTE)

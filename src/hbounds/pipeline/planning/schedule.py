@@ -1,130 +1,114 @@
-"""Which jobs a run has left, in the terms that the Snakefile asks for.
+"""Which steps a sweep has, and which of them are due. Asking writes nothing.
 
-Snakemake knows only receipts, the small files that stand for finished jobs and views. The store is
-the truth, so each run begins by making the receipts agree with it.
+The store is the truth, and Snakemake cannot see into it. So a step that is due is given an input
+that is newer than its outputs, and any other step gets the same input marked as `ancient`. For
+`prepare` and `plan` that input is the frozen config, and for all later steps it is the plan.
 """
 
-import math
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
-from hbounds.config.grid import Cell
-from hbounds.core.errors import InputError
-from hbounds.core.files import remove_parts, write_text
-from hbounds.pipeline.planning.planner import make_plan
+from hbounds.config.wildcards import cells_by_dataset
+from hbounds.core.files import modified_at
+from hbounds.pipeline.planning.frozen_config import FrozenConfig
+from hbounds.pipeline.planning.planner import draft_plan
+from hbounds.pipeline.planning.trial import has_own_code, is_trial_due
+from hbounds.store.migration.configs import as_stored, outdated_readings
 from hbounds.store.ownership import is_recorded
-from hbounds.store.plan import POINTER, PUBLISHED, Job, Plan
-from hbounds.store.progress import claimed
+from hbounds.store.plan import Job, Plan
+from hbounds.store.stamps import is_stamped
+from hbounds.store.steps import Step
 from hbounds.store.tracking import Tracking
 
-_PUBLISH_AFTER = 120.0  # seconds of work that are worth starting MLflow for
-_VIEWS = ("tables", "report", *PUBLISHED)
-_held = ExitStack()  # the sweep's lock, for the rest of this process
+VIEWS = ("tabulate", "report", "publish")
 
 
-@dataclass(frozen=True)
 class Schedule:
-    plan: Plan
-    pending: tuple[str, ...] = ()  # the names of the jobs that have work left
+    def __init__(self, frozen: FrozenConfig) -> None:
+        self.frozen = frozen
+        self.config = frozen.config
+        self.root = frozen.config.root
+        self._due: dict[str, bool] = {}
+        self._plan_file = self.step("plan").output
+        self.last_plan_time = modified_at(self._plan_file)  # of the plan of an earlier run
+        self._planned: Plan | None = None
 
-    @classmethod
-    def begin(cls, path: Path, overrides: Mapping[str, Any], dry: bool = False) -> "Schedule":
-        """For a config file, or a pointer to a plan."""
-        if path.name.endswith(POINTER):
-            return cls.of(Plan.pointed_at(path), dry)
-        return cls.of(make_plan(path, overrides, download=not dry), dry)
+    def step(self, name: str) -> Step:
+        return Step(self.root, name)
 
-    @classmethod
-    def of(cls, plan: Plan, dry: bool = False) -> "Schedule":
-        """Take the sweep's lock, and make the receipts agree with the store."""
-        try:
-            _held.push(claimed(plan.root))
-        except InputError:  # another run holds it, and a dry run may still look
-            if not dry:
-                raise
-            return cls(plan)
-        unfinished = {name: plan.unfinished(job) for name, job in plan.jobs.items()}
-        pending = {name: cells for name, cells in unfinished.items() if cells}
-        _match_job_receipts(plan, pending)
-        if not dry:
-            _clear_last_attempt(plan, pending)
-        _remove_outdated_view_receipts(plan, has_work=bool(pending))
-        return cls(plan, tuple(pending))
+    @cached_property
+    def draft(self) -> Plan:
+        return draft_plan(self.config)
 
-    def path(self, *parts: str) -> str:
-        return str(self.plan.root.joinpath(*parts))
+    @property
+    def plan(self) -> Plan:
+        """The draft, until this run's `plan` step has written the plan."""
+        if not self._planned and modified_at(self._plan_file) not in (0, self.last_plan_time):
+            self._planned = Plan.load(self._plan_file)
+        return self._planned or self.draft
 
-    def receipts(self) -> list[str]:
-        return [str(self.plan.receipt(name)) for name in self.plan.jobs]
+    @cached_property
+    def preparations(self) -> list[str]:
+        """The names of the steps of `prepare`."""
+        return [f"prepare/{dataset}" for dataset in cells_by_dataset(self.config)]
 
-    def targets(self) -> list[str]:
-        """Every receipt is listed, since Snakemake does not rebuild a missing intermediate."""
-        views = (self.path("receipts", view) for view in _VIEWS)
-        files = map(self.path, ("tables/cells.csv", "tables/bounds.csv", "report.html"))
-        return [*self.receipts(), *self.progress_markers(), *views, *files]
+    @cached_property
+    def dataset_tables(self) -> list[str]:
+        """The names of the steps of `tabulate_dataset`, which run only when they are asked for."""
+        return [f"tabulate_dataset/{dataset}" for dataset in cells_by_dataset(self.config)]
 
-    def progress_markers(self) -> list[str]:
-        """Receipts of publishing: one after every so much training, short of the last job."""
-        training_jobs = [name for name in self.pending if self.job(name).kind == "run"]
-        markers = []
-        seconds = 0.0
-        for name in training_jobs[:-1]:  # the final publishers add the rest
-            seconds += self.job(name).seconds
-            if seconds >= _PUBLISH_AFTER:
-                markers.append(str(self.plan.receipt(f"published-{name}")))
-                seconds = 0.0
-        return markers
+    def jobs_of(self, dataset: str) -> list[str]:
+        """The names of the steps of `train` and `fit` on that `{dataset}`."""
+        starts = (f"train/{dataset}/", f"fit/{dataset}/")
+        return [name for name in self.draft.jobs if name.startswith(starts)]
 
-    def job(self, name: str) -> Job:
-        return self.plan.jobs[name]
+    @cached_property
+    def steps(self) -> list[str]:
+        """The names of all that a whole run has."""
+        return [*self.preparations, "plan", *self.draft.jobs, *VIEWS]
 
-    def megabytes(self, name: str, attempt: int) -> int:
-        """The estimate, and twice as much on each retry."""
-        return self.job(name).megabytes * 2 ** (attempt - 1)
+    def is_due(self, name: str) -> bool:
+        """As things stood when this was first asked."""
+        if name not in self._due:
+            self._due[name] = not is_stamped(self.draft, name) or self._has_work(self.step(name))
+        return self._due[name]
 
-    def minutes(self, name: str, attempt: int) -> int:
-        """Three times the estimate, for a slower node, and twice as much on each retry."""
-        return math.ceil(5 + 3 * self.job(name).seconds / 60) * 2 ** (attempt - 1)
+    def _has_work(self, step: Step) -> bool:
+        """Whether a step is due although its outputs were made for this config."""
+        if step.rule == "prepare":
+            return self._needs_reading(step.wildcards)
+        if step.rule == "plan":  # only a new plan makes Snakemake run the steps after it
+            others = [name for name in self.steps if name != "plan"]
+            others += [name for name in self.dataset_tables if self.step(name).output.exists()]
+            return (
+                not is_recorded(self.draft) or self._trial_is_due or any(map(self.is_due, others))
+            )
+        if step.rule == "publish":
+            database = Tracking.of(self.root.parent).database
+            return database is not None and not database.exists()
+        job = self.draft.jobs.get(step.name)
+        return job is not None and (self._may_get_new_ids(job) or bool(self.draft.unfinished(job)))
 
-    def closing_words(self) -> str:
-        summary = self.plan.root / "tables" / "summary.txt"
-        text = summary.read_text(encoding="utf-8") if summary.exists() else ""
-        places = [f"Report: {self.path('report.html')}", f"Tables: {self.path('tables')}"]
-        return "\n".join(["", text, *places, "Runs:   `hbounds ui` opens them in MLflow"])
+    def _needs_reading(self, dataset: str) -> bool:
+        store = self.draft.store
+        data_ids = {cell.data_id for cell in cells_by_dataset(self.draft.config)[dataset]}
+        records = [record for data_id in data_ids for record in store.data_and_rows(data_id)]
+        return not all(record.exists() for record in records) or bool(
+            data_ids & self._outdated_data
+        )
 
+    def _may_get_new_ids(self, job: Job) -> bool:
+        """Data may come out otherwise when read again, and code may read other files."""
+        return any(
+            cell.data_id in self._outdated_data or (self._trial_is_due and has_own_code(cell))
+            for cell in self.draft.cells_of(job)
+        )
 
-def _match_job_receipts(plan: Plan, pending: Collection[str]) -> None:
-    for name in plan.jobs:
-        if name in pending:
-            plan.receipt(name).unlink(missing_ok=True)
-            plan.receipt(f"published-{name}").unlink(missing_ok=True)
-        else:
-            write_text(plan.receipt(name), "")
-            plan.failure(name).unlink(missing_ok=True)
+    @cached_property
+    def _outdated_data(self) -> set[str]:
+        """The ids of the data that an earlier release read."""
+        outdated = outdated_readings(self.draft.store, self.config)
+        return {dataset.data_id(norm) for dataset, norm in outdated}
 
-
-def _clear_last_attempt(plan: Plan, pending: Mapping[str, list[Cell]]) -> None:
-    """Its reasons for failing, its damaged records and its half-written files."""
-    for name, cells in pending.items():
-        plan.failure(name).unlink(missing_ok=True)
-        for cell in cells:
-            for record in plan.records(plan.jobs[name].kind, cell):
-                record.set_aside_if_damaged()
-    remove_parts(plan.root)
-
-
-def _remove_outdated_view_receipts(plan: Plan, has_work: bool) -> None:
-    # Every step records the run, so one that is not yet recorded needs some step to run.
-    all_are_outdated = has_work or not is_recorded(plan)
-    database = Tracking.of(plan.root.parent).database
-    database_is_lost = database is not None and not database.exists()
-    for view in _VIEWS:
-        receipt = plan.receipt(view)
-        if not receipt.exists():
-            continue
-        is_lost = database_is_lost and view in PUBLISHED
-        if all_are_outdated or is_lost or receipt.read_text() != plan.stamp(view):
-            receipt.unlink()
+    @cached_property
+    def _trial_is_due(self) -> bool:
+        return is_trial_due(as_stored(self.draft.store, self.config))

@@ -16,10 +16,11 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hbounds.config.frozen import freeze
-from hbounds.config.grid import Config
+from hbounds.config.grid import Cell, Config
 from hbounds.core.errors import InputError, note
 from hbounds.core.files import digest, sha256, stored_json, write_text
 from hbounds.core.signals import noting_signals
@@ -49,18 +50,28 @@ def tracing_objectives(config: Config) -> list[Objective]:
     return [objective for objective in config.objective if objective.traces and any(config.gamma)]
 
 
+def has_own_code(cell: Cell) -> bool:
+    warm_start = cell.loss.warm_start
+    has_own_loss = cell.loss.spec.code or (warm_start and warm_start.code)
+    return bool(has_own_loss) or hasattr(cell.set, "factory")
+
+
+def is_trial_due(config: Config) -> bool:
+    """Whether there is a user's code that has not passed the trial in these circumstances."""
+    has_code = own_losses(config) or own_networks(config)
+    return bool(has_code) and not _passed_file(Plan(config, jobs={})).exists()
+
+
 def try_out(config: Config) -> None:
-    """Run the trial, unless the same code has passed it in the same circumstances."""
-    if not own_losses(config) and not own_networks(config):
-        return
-    plan = Plan(config.root, config, jobs={})
-    if not _trial_receipt(plan).exists():
-        plan.save()
-        _run_trial(plan)
-        write_text(_trial_receipt(plan), "")  # named anew, since the trial may have read new files
+    if is_trial_due(config):
+        plan = Plan(config, jobs={})
+        with TemporaryDirectory() as folder:
+            plan.save(file := Path(folder, "plan.json"))
+            _run_trial(file, config)
+        write_text(_passed_file(plan), "")  # named anew, since the trial may have read new files
 
 
-def _trial_receipt(plan: Plan) -> Path:
+def _passed_file(plan: Plan) -> Path:
     """Its name hashes all that the trial's outcome depends on."""
     config = plan.config
     code = (*own_losses(config), *(named.set for named in own_networks(config)))
@@ -74,12 +85,12 @@ def _trial_receipt(plan: Plan) -> Path:
         [choice.is_weighted for choice in config.losses],
     ]
     files_read = with_reads(plan.store, config).reads
-    return plan.receipt(f"trial-{digest([circumstances, files_read])}")
+    return plan.store.folder / "trials" / digest([circumstances, files_read])
 
 
-def _run_trial(plan: Plan) -> None:
+def _run_trial(plan_file: Path, config: Config) -> None:
     """It ends itself at `limits.trial_seconds`, so it cannot outlast even a killed planner."""
-    command = [sys.executable, "-m", "hbounds.cli.steps", str(plan.path), "trial"]
+    command = [sys.executable, "-m", "hbounds.cli.steps", "trial", str(plan_file)]
     printed = None
     with (
         noting_signals() as signals,
@@ -91,13 +102,13 @@ def _run_trial(plan: Plan) -> None:
             if printed is not None or signals:
                 break
             if seconds_waited == _SECONDS_BEFORE_NOTE:
-                limit = plan.config.limits.trial_seconds
+                limit = config.limits.trial_seconds
                 note(f"your own code is still in its trial, which may take up to {limit} seconds")
         trial.kill()
     for kind in signals:  # they were held back until the trial was gone
         signal.raise_signal(kind)
     if printed is None or trial.returncode:
-        raise InputError(_fault((printed or "the trial was stopped").strip(), plan.config))
+        raise InputError(_fault((printed or "the trial was stopped").strip(), config))
     print(printed, end="", file=sys.stderr)
 
 

@@ -50,7 +50,7 @@ def save_figures(sweep: Sweep, folder: Path) -> tuple[list[Drawing], dict[str, b
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
     workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
     forking = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(workers, forking, os.nice, (5,)) as pool:  # MLflow goes first
+    with ProcessPoolExecutor(workers, forking) as pool:
         first = (pool.map if workers > 1 else map)(_save, order, [folder] * len(order))
         _shared.extend(drawing for source in _WITH_TORCH for drawing in source(sweep))
         last = [_save(index, folder) for index in range(len(order), len(_shared))]
@@ -72,7 +72,7 @@ def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
             (folder / file).unlink()
     write_text(stock, json.dumps(written))
     # Snakemake's own report takes a folder, which it empties before each run.
-    shutil.rmtree(copies := plan.receipt("figures"), ignore_errors=True)
+    shutil.rmtree(copies := plan.root / ".figures", ignore_errors=True)
     copies.mkdir(parents=True)
     for name in names:
         shutil.copy(folder / f"{name}.png", copies)

@@ -1,4 +1,4 @@
-"""A run's files in a local folder, among which a user may have logged their own."""
+"""A run's or a model's files in a local folder, among which a user may have logged their own."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -26,9 +26,9 @@ class Artifacts:
     folder: Path
 
     @classmethod
-    def of(cls, run: Any) -> Self | None:
+    def at(cls, uri: str) -> Self | None:
         """Nothing, unless they are on this machine."""
-        place = urlparse(run.info.artifact_uri)
+        place = urlparse(uri)
         return cls(Path(url2pathname(place.path))) if place.scheme == "file" else None
 
     def replace(self, files: Files) -> None:

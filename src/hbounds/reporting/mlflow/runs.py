@@ -2,163 +2,207 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbounds.analysis.verdicts import JUDGED
 from hbounds.evaluation.results import CERTIFIED
-from hbounds.reporting.columns import InMlflow, Row
+from hbounds.reporting.columns import InMlflow, Row, row_of
 from hbounds.reporting.mlflow.artifacts import Files
-from hbounds.reporting.prose.wording import result_name
+from hbounds.reporting.mlflow.times import Times, stored_times
+from hbounds.reporting.prose.wording import overall_verdict, result_name
 from hbounds.reporting.tables.bounds import BOUNDS
+from hbounds.reporting.tables.cell_bounds import CellBounds, bounds_by_cell
 from hbounds.reporting.tables.cells import CELLS
+from hbounds.reporting.tables.curves import TRAINING_CURVES
 from hbounds.store.exports import MODEL, preprocessing_of, text_files
 from hbounds.store.plan import Plan
+from hbounds.store.progress import CellProgress
 from hbounds.targets.catalog import TARGETS
-from hbounds.theory.bounds import OWN_BOUNDS, SET_BOUND
 
-Metrics = list[tuple[str, float, int]]
+RUNNING = "RUNNING"
+FINISHED = "FINISHED"
+FAILED = "FAILED"
+_STATUSES = {"ok": FINISHED, "skipped": FINISHED, "diverged": FAILED, "failed": FAILED}
 
 _LONGEST_NAME = 220
 _LONGEST_TEXT = 500
-_SHOWN = {  # the columns that the runs table opens with, and their widths
-    "tags.`verdict`": 80,
-    "metrics.`clean_error`": 100,
-    "metrics.`robust_error`": 110,
-    "tags.`error_basis`": 100,
-    "metrics.`population_target_estimation_error_estimate`": 150,
-    "metrics.`target_estimation_error_estimate`": 130,
-    "metrics.`bound_estimate`": 125,
-    "metrics.`surrogate_estimation_error_estimate`": 150,
-    "attributes.`Dataset`": 170,
-}
-_NAME, _START = "attributes.`Run Name`", "runDateAndNestInfo"
-CURRENT = "current"  # the tag that says whether the config still names a run's cell
-VIEW = {
-    "searchFilter": f"tags.{CURRENT} = 'true'",
-    "selectedColumns": list(_SHOWN),
-    "columnOrder": [_NAME, _START, *_SHOWN],
-    "columnWidths": {_NAME: 290, _START: 50, **_SHOWN},
-}
+_LONGEST_LOG = 100_000  # characters; each failed cell of a job gets a copy
+
+
+class CurveValue(NamedTuple):
+    name: str
+    value: float
+    step: int
 
 
 @dataclass(frozen=True)
 class Run:
-    """An empty tag, or a metric that is NaN, has no value now. `files` are artifacts by name."""
+    """An empty tag, or a metric that is NaN, has no value now.
+
+    `files` are its artifacts and `model` those of its model, by name. `times` is asked only when a
+    run starts or ends, since it reads the store.
+    """
 
     key: str
     name: str
+    status: str = FINISHED
+    times: Callable[[], Times] = Times.now
     parameters: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
-    metrics: Metrics = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    curves: list[CurveValue] = field(default_factory=list)
     files: Files = field(default_factory=dict)
+    model: Files = field(default_factory=dict)
 
 
-def cell_runs(plan: Plan, tables: Mapping[str, pd.DataFrame], whole: bool) -> Iterator[Run]:
-    """Unless the tables are of the `whole` sweep, R* is not known well enough to compare."""
-    curves = _training_curves(tables["curves"])
-    verdicts = defaultdict(list)
-    for verdict in tables["bounds"].itertuples():
-        verdicts[verdict.cell_id].append(verdict)
-    exports: dict[Any, dict[str, str]] = {}
+def cell_runs(
+    plan: Plan, tables: Mapping[str, pd.DataFrame], at_work: Mapping[str, CellProgress], whole: bool
+) -> Iterator[Run]:
+    """One for each cell of the tables that has ended, or that a job is `at_work` on.
 
-    cells = tables["cells"]
-    for cell in cells[cells.status.isin(["ok", "diverged", "skipped"])].to_dict("records"):
-        key = cell["cell_id"]
-        parameters = _texts(_in_role(cell, verdicts[key], InMlflow.PARAMETER))
-        yield Run(
-            key=key,
-            name=_name(cell),
-            parameters={name: text for name, text in parameters.items() if text},
-            tags=_tags(cell, verdicts[key], with_selection=whole and bool(plan.config.select)),
-            metrics=_metrics(_numbers(cell, verdicts[key], whole)) + curves[key],
-            files=_model_files(plan, key, exports) if cell["status"] == "ok" else {},
-        )
-
-
-def _in_role(cell: Row, verdicts: list[Any], role: InMlflow) -> Row:
-    """The columns that have this role, of the cell and of its main verdict.
-
-    That is its first result with a verdict. Refuted forms come last.
+    Unless the tables are of the `whole` sweep, R* is not known well enough to compare.
     """
-    candidates = [verdict for verdict in verdicts if verdict.theorem != SET_BOUND]
-    main = min(candidates, key=lambda row: (row.verdict not in JUDGED, row.standing == "refuted"))
-    of_cell = {name: cell[name] for name in CELLS.in_mlflow(role)}
-    return of_cell | {name: getattr(main, name) for name in BOUNDS.in_mlflow(role)}
+    curves = _stored_curves(tables["curves"])
+    bounds = bounds_by_cell(tables["bounds"])
+    shared_files = cache(partial(_model_texts, plan))
+    logs = {cell_id: plan.step(name).log for name, cell_id in _trained_cells(plan)}
+
+    for row in tables["cells"].to_dict("records"):
+        key = row["cell_id"]
+        cell = plan.config.cells[key]
+        if key in at_work:
+            yield _running(row, at_work[key])
+        elif row["status"] in _STATUSES:
+            run = _ended(row, bounds[key], whole, with_selection=bool(plan.config.select))
+            run = replace(run, curves=curves[key], times=partial(stored_times, plan, cell))
+            if row["status"] == "ok":
+                texts = {} if cell.set.tabular else shared_files(cell.dataset.name, cell.data_id)
+                run = replace(run, model={MODEL: plan.store.model(key).path, **texts})
+            elif run.status == FAILED and logs[key].exists():
+                run = replace(run, files={"job.log": _end_of(logs[key])})
+            yield run
 
 
-def _tags(cell: Row, verdicts: list[Any], with_selection: bool) -> dict[str, str]:
-    tags = _texts(_in_role(cell, verdicts, InMlflow.TAG))
-    tags["verdicts"] = "; ".join(f"{result_name(row)} {row.verdict}".strip() for row in verdicts)
-    selection = _texts(_in_role(cell, verdicts, InMlflow.SELECTION_TAG))
-    return tags | (selection if with_selection else dict.fromkeys(selection, ""))
+def _trained_cells(plan: Plan) -> Iterator[tuple[str, str]]:
+    """The name of a training job and the id of one of its cells, for all of them."""
+    for name, job in plan.jobs.items():
+        if job.kind == "train":
+            yield from ((name, cell_id) for cell_id in job.cells)
 
 
-def _numbers(cell: Row, verdicts: list[Any], whole: bool) -> Row:
-    numbers = _in_role(cell, verdicts, InMlflow.METRIC)
+def _end_of(log: Path) -> str:
+    return log.read_text("utf-8", "replace")[-_LONGEST_LOG:]
+
+
+def _running(row: Row, progress: CellProgress) -> Run:
+    curves = []
+    for rate, points in progress.curves.items():
+        for point in points:
+            values = row_of(TRAINING_CURVES.columns, point)
+            curves += _curve_values(values, prefix=f"lr {rate.replace('+', '')}/" if rate else "")
+    return Run(
+        key=row["cell_id"],
+        name=_name(row),
+        status=RUNNING,
+        times=lambda: Times(progress.started_at, progress.started_at),
+        parameters=_parameters(row),
+        tags={"cell_id": row["cell_id"], "status": "training", "reason": "", "verdict": ""},
+        metrics={"gamma": row["gamma"]},
+        curves=curves,
+    )
+
+
+def _ended(row: Row, bounds: CellBounds, whole: bool, with_selection: bool) -> Run:
+    tags = _texts(_in_role(row, bounds, InMlflow.TAG))
+    tags["verdict"] = overall_verdict(row["status"], bounds)
+    tags["verdicts"] = "; ".join(f"{result_name(b)} {b.verdict}".strip() for b in bounds.rows)
+    selection = _texts(_in_role(row, bounds, InMlflow.SELECTION_TAG))
+    tags |= selection if whole and with_selection else dict.fromkeys(selection, "")
+    return Run(
+        key=row["cell_id"],
+        name=_name(row),
+        status=_STATUSES[row["status"]],
+        parameters=_parameters(row),
+        tags=tags,
+        metrics={name: _finite(value) for name, value in _numbers(row, bounds, whole).items()},
+    )
+
+
+def _in_role(row: Row, bounds: CellBounds, role: InMlflow) -> Row:
+    """The columns that have this role, of the cell and of its least proved theorem."""
+    theorem = bounds.theorem
+    of_theorem = {name: getattr(theorem, name, None) for name in BOUNDS.in_mlflow(role)}
+    return {name: row[name] for name in CELLS.in_mlflow(role)} | of_theorem
+
+
+def _parameters(row: Row) -> dict[str, str]:
+    texts = _texts({name: row[name] for name in CELLS.in_mlflow(InMlflow.PARAMETER)})
+    return {name: text for name, text in texts.items() if text}
+
+
+def _numbers(row: Row, bounds: CellBounds, whole: bool) -> Row:
+    numbers = _in_role(row, bounds, InMlflow.METRIC)
+    numbers["finite_sample_bound"] = getattr(bounds.finite_sample, "finite_sample_bound", None)
     # The target's risk once more, under the name that the field looks for.
-    attacked = cell["target_risk_lo"]
-    certified = cell["target_risk_hi"]
+    attacked = row["target_risk_lo"]
+    certified = row["target_risk_hi"]
     numbers["robust_error_lo"] = attacked
     numbers["robust_error_hi"] = certified
-    numbers["robust_error"] = certified if cell["error_basis"] == CERTIFIED else attacked
+    numbers["robust_error"] = certified if row["error_basis"] == CERTIFIED else attacked
     if whole:
-        numbers |= _in_role(cell, verdicts, InMlflow.FINAL_METRIC)
-        estimates = {verdict.theorem: verdict.bound_estimate for verdict in verdicts}
-        for source, kind in OWN_BOUNDS.items():
-            numbers[f"{kind}_bound_estimate"] = estimates.get(source)
+        numbers |= _in_role(row, bounds, InMlflow.FINAL_METRIC)
+        for kind, bound in bounds.by_kind().items():
+            name = "bound_estimate" if kind == "theorem" else f"{kind}_bound_estimate"
+            numbers[name] = getattr(bound, "bound_estimate", None)
     return numbers
 
 
-def _training_curves(curves: pd.DataFrame) -> dict[str, Metrics]:
+def _stored_curves(curves: pd.DataFrame) -> dict[str, list[CurveValue]]:
     """By the cell's id."""
-    by_cell: dict[str, Metrics] = defaultdict(list)
+    by_cell: dict[str, list[CurveValue]] = defaultdict(list)
     for point in curves.to_dict("records"):
-        cell_id = point.pop("cell_id")
-        step = int(point.pop("step"))
-        by_cell[cell_id] += [
-            metric for metric in _metrics(point, step) if not math.isnan(metric[1])
-        ]
+        by_cell[point.pop("cell_id")].extend(_curve_values(point))
     return by_cell
 
 
-def _model_files(plan: Plan, cell_id: str, exports: dict[Any, dict[str, str]]) -> Files:
-    """`exports` keeps the files that the cells of one dataset and target share."""
-    cell = plan.config.cells[cell_id]
-    shared = (cell.data_id, cell.target)
-    if shared not in exports:
-        data = plan.store.data(cell.data_id).values()
-        exports[shared] = text_files(preprocessing_of(cell, data))
-    files: dict[str, Any] = {MODEL: plan.store.model(cell_id).path}
-    if not cell.set.tabular:
-        files |= exports[shared]
-    return {f"model/{name}": file for name, file in files.items()}
+def _curve_values(point: Row, prefix: str = "") -> list[CurveValue]:
+    """The finite regrets in a row of `curves.csv`."""
+    names = [name for name in point if name != "step" and math.isfinite(point[name])]
+    return [CurveValue(prefix + name, point[name], int(point["step"])) for name in names]
 
 
-def _name(cell: Row) -> str:
-    words = [cell["loss"], cell["dataset"], cell["hypothesis_label"]]
-    if pd.notna(cell["train_size"]):
-        words.append(f"m={cell['train_size']:.0f}")
-    norm = "∞" if math.isinf(cell["norm"]) else f"{cell['norm']:g}"
-    words.append(f"ℓ{norm} γ={cell['gamma']:g} seed {cell['seed']}")
-    if cell["objective"] != "pgd":
-        words.append(cell["objective"])
-    if cell["training"]:
-        words.append(cell["training"])
-    if pd.notna(cell["fold"]):
-        words.append(f"fold {cell['fold']}")
-    if TARGETS[cell["target"]].weighs and not cell["weighted"]:
+def _model_texts(plan: Plan, dataset: str, data_id: str) -> dict[str, str]:
+    """The files that the models of one dataset and target share."""
+    cells = plan.config.cells.values()
+    cell = next(one for one in cells if (one.dataset.name, one.data_id) == (dataset, data_id))
+    return text_files(preprocessing_of(cell, plan.store.data(data_id).values()))
+
+
+def _name(row: Row) -> str:
+    words = [row["loss"], row["dataset"], row["hypothesis_label"]]
+    if pd.notna(row["train_size"]):
+        words.append(f"m={row['train_size']:.0f}")
+    norm = "∞" if math.isinf(row["norm"]) else f"{row['norm']:g}"
+    words.append(f"ℓ{norm} γ={row['gamma']:g} seed {row['seed']}")
+    if row["objective"] != "pgd":
+        words.append(row["objective"])
+    if row["training"]:
+        words.append(row["training"])
+    if pd.notna(row["fold"]):
+        words.append(f"fold {row['fold']}")
+    if TARGETS[row["target"]].weighs and not row["weighted"]:
         words.append("unweighted")
     return " ".join(words)[:_LONGEST_NAME]
 
 
-def _metrics(values: dict[str, Any], step: int = 0) -> Metrics:
+def _finite(value: Any) -> float:
     """MLflow would store ±∞ as ±1.8e308, so an infinite end counts as none."""
-    known = {name for name, value in values.items() if pd.notna(value) and math.isfinite(value)}
-    return [(name, float(values[name]) if name in known else math.nan, step) for name in values]
+    return float(value) if pd.notna(value) and math.isfinite(value) else math.nan
 
 
 def _texts(values: Row) -> dict[str, str]:

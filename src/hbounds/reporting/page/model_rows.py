@@ -7,56 +7,30 @@ from typing import Any
 
 import pandas as pd
 
-from hbounds.analysis.verdicts import JUDGED
 from hbounds.reporting.paper import display
 from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, DisplayColumn, Readable
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
+from hbounds.reporting.tables.cell_bounds import bounds_by_cell, looseness
 from hbounds.reporting.tables.cells import CELLS
 from hbounds.theory.bounds import DISTRIBUTION_BOUND, OWN_BOUNDS, SET_BOUND
 
 MOST_MODELS = 8000  # on the page, which they keep under 10 MB
 
 
-def _looseness(bound: Any) -> tuple[Any, ...]:
-    """Of two that allow the same, the one that knows more of the cell is the sharper."""
-    known = [SET_BOUND, DISTRIBUTION_BOUND, bound.theorem].index(bound.theorem)
-    return bool(bound.vacuous), bound.basis == "estimate", known
-
-
 def _verdict(row: Any) -> str:
-    """The worst of the proved and the estimated bounds, and any other that is violated."""
-    if row.status != "ok":
-        return row.status
-    trusted = [b for b in row.judged if b.standing in ("proved", "estimated")]
-    others = [b for b in row.judged if b not in trusted and b.verdict == "violated"]
-    order = ("violated", "holds", "undecided")
-    worst = min(trusted, key=lambda b: (order.index(b.verdict), _looseness(b)), default=None)
-    texts = [verdict_text(worst) if worst else "no bound"]
-    if worst and worst.vacuous:
-        texts[0] += f" ({worst.vacuous_because})"
-    texts += [f"{'conjecture' if b.variant == 'user' else 'printed form'} violated" for b in others]
-    return "; ".join(texts)
-
-
-def _theorem(row: Any) -> Any:
-    general = (b for b in row.judged if b.theorem not in OWN_BOUNDS and b.standing == "proved")
-    return min(general, key=lambda b: b.bound_hi, default=None)
-
-
-def _conjecture(row: Any) -> Any:
-    return next((b for b in row.judged if b.standing == "conjectured"), None)
+    return wording.overall_verdict(row.status, row.bounds)
 
 
 def _theorem_name(row: Any) -> str:
-    negative = next((b for b in row.bounds if b.verdict == "no_bound" and b.floor > 0), None)
-    if bound := _theorem(row):
+    negative = next((b for b in row.bounds.rows if b.verdict == "no_bound" and b.floor > 0), None)
+    if bound := row.bounds.theorem:
         return result_name(bound)
     return f"none exists ({negative.theorem})" if negative else ""
 
 
 def _own(source: str, row: Any) -> str:
-    return estimated(next((b for b in row.judged if b.theorem == source), None), "bound")
+    return estimated(row.bounds.own(source), "bound")
 
 
 _ERROR, _SURROGATE_ERROR, *_GAPS = display.split_columns()
@@ -66,7 +40,7 @@ COLUMNS = [
     DisplayColumn("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
     *display.POPULATION,
     _ERROR,
-    DisplayColumn("Theorem's bound", BOUND, lambda row: estimated(_theorem(row), "bound")),
+    DisplayColumn("Theorem's bound", BOUND, lambda row: estimated(row.bounds.theorem, "bound")),
     DisplayColumn("Distribution bound", OWN_BOUND, partial(_own, DISTRIBUTION_BOUND)),
     *(_GAPS[0], _SURROGATE_ERROR, _GAPS[1]),
     DisplayColumn("Theorem", "The sharpest that applies.", _theorem_name),
@@ -80,20 +54,15 @@ def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
         failed = cells.cell_id.isin(bounds.cell_id[bounds.verdict == "violated"])
         order = cells.assign(fine=~failed).sort_values(["fine", "seed"], kind="stable")
         cells = cells.loc[order.index[:MOST_MODELS].sort_values()]
-    by_cell = defaultdict(list)
-    for bound in bounds[bounds.cell_id.isin(cells.cell_id)].itertuples():
-        by_cell[bound.cell_id].append(bound)
-    rows = [SimpleNamespace(**c._asdict(), bounds=by_cell[c.cell_id]) for c in cells.itertuples()]
-    for row in rows:
-        row.judged = [bound for bound in row.bounds if bound.verdict in JUDGED]
-    return rows
+    by_cell = bounds_by_cell(bounds[bounds.cell_id.isin(cells.cell_id)])
+    return [SimpleNamespace(**c._asdict(), bounds=by_cell[c.cell_id]) for c in cells.itertuples()]
 
 
 def central_table(rows: list[Any]) -> Readable:
     fold = DisplayColumn.of(CELLS, "fold")
     folds = [fold] if any(pd.notna(row.fold) for row in rows) else []
     own = DisplayColumn(
-        "Conjectured bound", "Your own.", lambda row: estimated(_conjecture(row), "bound")
+        "Conjectured bound", "Your own.", lambda row: estimated(row.bounds.conjecture, "bound")
     )
     of_set = DisplayColumn(SET_BOUND, display.SET_BOUND_MEANING, partial(_own, SET_BOUND))
     more = [column for column in (of_set, own) if any(map(column.text, rows))]
@@ -137,9 +106,9 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
         names = ("target_risk", "target_regret", "surrogate_risk", "surrogate_regret")
         facts = [row.cell_id, number(row.clean_error), *(estimated(row, name) for name in names)]
         facts += [wording.of_population(row, name) for name in names[::2]]
-        sharpest = min((b for b in row.judged if b.vacuous), key=_looseness, default=None)
+        sharpest = min((b for b in row.bounds.judged if b.vacuous), key=looseness, default=None)
         bounds = [
-            line(b, sharpest) for b in row.bounds if b.theorem != "none" and row.status == "ok"
+            line(b, sharpest) for b in row.bounds.rows if b.theorem != "none" and row.status == "ok"
         ]
         found.append([facts, shared(row.reason), bounds, points[row.cell_id]])
     return {"models": found, "texts": list(texts)}
@@ -154,7 +123,7 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
         telling = bound.standing == "proved", not bound.vacuous, round(bound.mean_gain, 3) == 1
         return *telling, bound.theorem not in OWN_BOUNDS, row.gamma == 0, least
 
-    pairs = [(row, bound) for row in rows for bound in row.judged if row.eval_rows > 1]
+    pairs = [(row, bound) for row in rows for bound in row.bounds.judged if row.eval_rows > 1]
     if not pairs:
         return None
     row, bound = max(pairs, key=interest)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hbounds.analysis import vacuity
 from hbounds.core.settings import short
+from hbounds.reporting.tables.cell_bounds import CellBounds
 from hbounds.targets.catalog import TARGETS
 from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 
@@ -169,6 +170,20 @@ def verdict_text(row: Any) -> str:
     if 0 < share < 1:
         text += f" in {share * row.models:.0f} of {row.models}"
     return f"{text} (estimate)" if row.basis == "estimate" else text
+
+
+def overall_verdict(status: str, bounds: CellBounds) -> str:
+    """Of a cell: the worst of its proved and estimated bounds, and any other that is violated."""
+    if status != "ok":
+        return status
+    decisive = bounds.decisive
+    text = verdict_text(decisive) if decisive else "no bound"
+    if decisive and decisive.vacuous:
+        text += f" ({decisive.vacuous_because})"
+    claims = [
+        "conjecture" if b.variant == "user" else "printed form" for b in bounds.violated_claims
+    ]
+    return "; ".join([text, *(f"{claim} violated" for claim in claims)])
 
 
 def pieces(text: str) -> list[str]:

@@ -45,7 +45,6 @@ _FINITE_SAMPLE: list[Column[FiniteSampleBound]] = [
         "A bound on the population's target regret, from the training risk.",
         lambda bound: bound.regret,
         see="theory.md#a-finite-sample-bound",
-        mlflow=InMlflow.METRIC,
     ),
     Column(
         "finite_sample_rows_estimate",
@@ -55,7 +54,7 @@ _FINITE_SAMPLE: list[Column[FiniteSampleBound]] = [
     ),
 ]
 
-# MLflow takes the columns of one row for each cell: its first result that has a verdict.
+# MLflow takes the columns of one row for each cell: its least proved theorem.
 BOUNDS = TableSpec(
     "bounds",
     "A row for each cell and each result that speaks of its loss. Every cell has the "
@@ -70,7 +69,6 @@ BOUNDS = TableSpec(
             "`holds`, `violated`, `undecided`, `not_applicable` or `no_bound`.",
             lambda verdict: verdict.verdict,
             see="columns.md#verdicts",
-            mlflow=InMlflow.TAG,
         ),
         Column(
             "reason",
@@ -170,7 +168,6 @@ BOUNDS = TableSpec(
             NUMBER,
             "One number between `bound_lo` and `bound_hi`.",
             lambda verdict: verdict.error_bound_estimate,
-            mlflow=InMlflow.FINAL_METRIC,
         ),
         Column(
             "mean_gain",

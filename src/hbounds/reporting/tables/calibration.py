@@ -4,7 +4,7 @@ The curve gives, for each target regret at one point, the least surrogate regret
 with it. A stated bound must allow every point of the curve.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -13,7 +13,7 @@ from hbounds.calibration.claims import Inequality
 from hbounds.calibration.curve import Curve
 from hbounds.reporting.columns import COUNT, NUMBER, TEXT, Column, Row, TableSpec
 from hbounds.reporting.tables.bounds import BOUNDS, RESULT
-from hbounds.store.plan import Plan
+from hbounds.store.plan import Job, Plan
 from hbounds.theory.loss_choice import LossChoice
 from hbounds.theory.setting import Setting
 
@@ -141,30 +141,25 @@ TIGHTNESS = TableSpec(
 )
 
 
-def calibration_tables(plan: Plan) -> dict[str, pd.DataFrame]:
+def calibration_tables(plan: Plan, jobs: Iterable[Job]) -> dict[str, pd.DataFrame]:
+    """Of the curves that those jobs have stored."""
     points: list[Row] = []
     tightness: list[Row] = []
-    for searched in _stored_curves(plan):
+    for searched in _stored_curves(plan, jobs):
         curve = searched.curve
         points += CALIBRATION.rows(searched, zip(curve.points, curve.envelope, strict=True))
         entries = [TightnessEntry(searched, result) for result in _results_on(searched)]
         tightness += TIGHTNESS.rows(searched, entries or [TightnessEntry(searched, None)])
-    # Datasets with the same number of classes share a curve.
-    return {
-        CALIBRATION.name: CALIBRATION.frame(points).drop_duplicates(),
-        TIGHTNESS.name: TIGHTNESS.frame(tightness).drop_duplicates(),
-    }
+    return {CALIBRATION.name: CALIBRATION.frame(points), TIGHTNESS.name: TIGHTNESS.frame(tightness)}
 
 
-def _stored_curves(plan: Plan) -> Iterator[LossCurve]:
-    jobs = [job for job in plan.jobs.values() if job.kind == "calibrate"]
-    for job in jobs:
-        for cell_id in job.cells:
-            cell = plan.config.cells[cell_id]
-            (record,) = plan.records("calibrate", cell)
-            values = record.values() if record.exists() else None
-            if values:
-                yield LossCurve(cell.loss, Curve.from_json(values))
+def _stored_curves(plan: Plan, jobs: Iterable[Job]) -> Iterator[LossCurve]:
+    cells = [cell for job in jobs if job.kind == "calibrate" for cell in plan.cells_of(job)]
+    for cell in cells:
+        (record,) = plan.records("calibrate", cell)
+        values = record.values() if record.exists() else None
+        if values:
+            yield LossCurve(cell.loss, Curve.from_json(values))
 
 
 def _results_on(searched: LossCurve) -> Iterator[ResultOnCurve]:

@@ -1,5 +1,7 @@
 """Every table that a sweep writes."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from hbounds.reporting.tables.bounds import BOUNDS
@@ -31,9 +33,9 @@ TABLES = [
 ]
 
 
-def all_tables(plan: Plan) -> dict[str, pd.DataFrame]:
-    """By name, from whatever the store holds."""
-    tables = long_tables(plan) | calibration_tables(plan)
+def all_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
+    """By name, from whatever the store holds. With `only`, of the cells that have those ids."""
+    tables = long_tables(plan, only) | calibration_tables(plan, plan.jobs.values())
     cells = tables[CELLS.name]
     bounds = tables[BOUNDS.name]
     tables[SUMMARY.name] = summary(as_methods(cells, cells, plan.config), bounds)

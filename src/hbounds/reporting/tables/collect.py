@@ -50,7 +50,7 @@ def _stopped_cells(plan: Plan) -> dict[str, str]:
     reasons: dict[str, str] = {}
     for name, failure in failures(plan).items():
         job = plan.jobs[name]
-        if job.kind == "run":
+        if job.kind == "train":
             reasons |= dict.fromkeys(job.cells, failure.reason)
     return reasons
 
@@ -105,7 +105,7 @@ def _read_data(plan: Plan, outcomes: list[Outcome]) -> Unpack:
 
 def _read_model(plan: Plan, outcome: Outcome, unpack: Unpack) -> None:
     cell = outcome.cell
-    model, *evaluations = readable_records(plan, "run", cell)
+    model, *evaluations = readable_records(plan, "train", cell)
     if not model.exists():
         return
     outcome.training = model.values()

@@ -1,14 +1,11 @@
 """`comparison.csv`: each model's errors beside each kind of bound on them."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
-from hbounds.analysis.verdicts import JUDGED
 from hbounds.reporting.columns import TableSpec, names
+from hbounds.reporting.tables.cell_bounds import BoundRow, CellBounds, bounds_by_cell
 from hbounds.reporting.tables.cells import ESTIMATES, POPULATION
 from hbounds.reporting.tables.key import METHOD, SETUP
-from hbounds.theory.bounds import OWN_BOUNDS
 
 COMPARISON = TableSpec(
     "comparison",
@@ -19,6 +16,7 @@ COMPARISON = TableSpec(
 )
 
 _KEY = ["cell_id", *names(SETUP), *names(METHOD), "seed", "fold", "target"]
+_OF_THEOREM = ["theorem", "variant", "transform"]
 _OF_EACH_BOUND = ["bound_estimate", "bound_lo", "bound_hi", "verdict", "vacuous"]
 _FINITE_SAMPLE = ["finite_sample_bound", "finite_sample_rows_estimate"]
 
@@ -30,22 +28,19 @@ def comparison(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
         errors_and_gaps += [estimate, f"{quantity}_lo", f"{quantity}_hi"]
     table = cells.loc[cells.status == "ok", [*_KEY, *names(POPULATION), *errors_and_gaps]]
 
-    judged = bounds[bounds.verdict.isin(JUDGED)]
-    theorems = judged[~judged.theorem.isin(OWN_BOUNDS) & (judged.standing == "proved")]
-    least = theorems.sort_values("bound_hi", kind="stable").drop_duplicates("cell_id")
-    table = _with_bound(table, "theorem", least, also=["theorem", "variant", "transform"])
-    for source, kind in OWN_BOUNDS.items():
-        table = _with_bound(table, kind, judged[judged.theorem == source])
-    table = _with_bound(table, "conjecture", judged[judged.standing == "conjectured"])
-
-    finite_sample = theorems.groupby("cell_id")[_FINITE_SAMPLE].min()
-    return table.merge(finite_sample, how="left", on="cell_id")
+    by_cell = bounds_by_cell(bounds).values()
+    by_kind = [of_cell.by_kind() for of_cell in by_cell]
+    for kind in CellBounds().by_kind():
+        columns = {name: name for name in _OF_THEOREM} if kind == "theorem" else {}
+        columns |= {name: f"{kind}_{name}" for name in _OF_EACH_BOUND}
+        table = _beside(table, bounds, [chosen[kind] for chosen in by_kind], columns)
+    finite_sample = [of_cell.finite_sample for of_cell in by_cell]
+    return _beside(table, bounds, finite_sample, {name: name for name in _FINITE_SAMPLE})
 
 
-def _with_bound(
-    table: pd.DataFrame, prefix: str, bounds: pd.DataFrame, also: Sequence[str] = ()
+def _beside(
+    table: pd.DataFrame, bounds: pd.DataFrame, rows: list[BoundRow | None], columns: dict[str, str]
 ) -> pd.DataFrame:
-    """`bounds` has at most one row for each cell."""
-    prefixed = {name: f"{prefix}_{name}" for name in _OF_EACH_BOUND}
-    beside = bounds[["cell_id", *also, *_OF_EACH_BOUND]].rename(columns=prefixed)
-    return table.merge(beside, how="left", on="cell_id")
+    """With some `columns` of some `rows` of the bounds, under new names. A cell has at most one."""
+    chosen = bounds.loc[[row.Index for row in rows if row], ["cell_id", *columns]]
+    return table.merge(chosen.rename(columns=columns), how="left", on="cell_id")

@@ -14,7 +14,7 @@ def readable_records(plan: Plan, kind: str, cell: Cell) -> list[Record]:
     present = list(plan.records(kind, cell))
     if kind == "fit":
         return [_newest(present[0], _earlier_fits(plan, cell))]
-    if kind == "run":  # the model comes first, and then its evaluation at each γ
+    if kind == "train":  # the model comes first, and then its evaluation at each γ
         for place, gamma in enumerate(plan.config.attacked_at(cell), start=1):
             present[place] = _newest(present[place], _earlier_evaluations(plan, cell, gamma))
     return present

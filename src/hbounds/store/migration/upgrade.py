@@ -1,5 +1,7 @@
 """Bringing a store to the present format, as a run does before it plans."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from hbounds.config.grid import Config, NamedDataset
@@ -9,7 +11,6 @@ from hbounds.store.migration.configs import as_read_in, outdated_readings
 from hbounds.store.migration.unclaimed import record_unclaimed
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import Preparer, downloads, load_dataset, packed, store_dataset
-from hbounds.store.progress import claimed
 from hbounds.store.records import FORMAT, Store
 
 RETIRED = ".format-1"  # the suffix of a model that is set aside
@@ -17,21 +18,15 @@ _ROWS_AT_A_TIME = 2000  # so that comparing two sets of images takes little memo
 _P_TOLERANCE = 1e-4  # another machine's rounding, which a teacher's fit magnifies
 
 
-def migrate(store: Store, config: Config) -> None:
-    """Read the config's data again. What comes out otherwise is stored beside the old."""
-    has_downloads = downloads(config).exists()
-    outdated = [
-        (dataset, norm)
-        for dataset, norm in outdated_readings(store, config)
-        if has_downloads or not dataset.spec.needs_download
-    ]
-    if store.version == FORMAT and not outdated:
-        return
-    with claimed(config.root):
+def migrate(store: Store, config: Config, names: Collection[str]) -> None:
+    """Read the datasets of those names again. What comes out otherwise is stored beside the old."""
+    if store.version < FORMAT:
         record_unclaimed(store)
         store.stamp()
-        prepare = Preparer(config)
-        for dataset, norm in outdated:
+    prepare = Preparer(config)
+    has_downloads = downloads(config).exists()
+    for dataset, norm in list(outdated_readings(store, config)):
+        if dataset.name in names and (has_downloads or not dataset.spec.needs_download):
             _store_new_reading(store, dataset, norm, prepare(dataset, norm))
 
 
@@ -76,6 +71,5 @@ def retire_partial_networks(plan: Plan, label: str, data_id: str) -> None:
             continue
         model = plan.store.model(cell.id)
         if model.exists() and "format" not in model.values():
-            with claimed(plan.root):
-                model.path.replace(model.path.with_suffix(RETIRED))
+            model.path.replace(model.path.with_suffix(RETIRED))
             note(f"cell {cell.id} is trained anew; it was not stored whole")
