@@ -80,13 +80,13 @@ def _wide(datasets: int, seeds: int = 39) -> dict:
 
 
 def _plan(folder: Path) -> Plan:
-    return Plan.load(next(folder.glob("results/grid/plans/h???????????????.json")))
+    return Plan.load(folder / "results/grid/plan.json")
 
 
 def _many_cells(folder: Path, datasets: int, trained: Plan) -> dict[tuple[str, str], Usage]:
     """Each cell's records are copies of those of the `trained` cell with its set, loss and γ."""
     grid = _wide(datasets)
-    usages = {"planned": _snakemake(folder, grid, "-n")}
+    usages = {"planned": _snakemake(folder, grid, "--until", "plan")}
     plan = _plan(folder)
     kind = attrgetter("hypothesis.label", "loss.spec", "gamma")
     originals = {
@@ -99,6 +99,6 @@ def _many_cells(folder: Path, datasets: int, trained: Plan) -> dict[tuple[str, s
             record.path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original.path, record.path)
     usages["planned once stored"] = _snakemake(folder, grid, "-n")
-    for name, step in (("tabulated", "tables"), ("reported", "report")):
-        usages[name] = python(["-m", "hbounds.cli.steps", plan.path, step], folder)
+    usages["tabulated"] = _snakemake(folder, grid, "--until", "tabulate")
+    usages["reported"] = _snakemake(folder, grid, "--until", "report")
     return {(f"{len(plan.config.cells):,} cells", name): one for name, one in usages.items()}

@@ -16,7 +16,7 @@ import torch
 import yaml
 
 import hbounds as hb
-from benchmarks.clock import ROOT, python, seconds
+from benchmarks.clock import ROOT, Usage, python, seconds
 from benchmarks.intervals import figures
 from benchmarks.usual import loop
 from hbounds.attacks.threat import Threat
@@ -27,8 +27,13 @@ from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import load_dataset
 
-RELEASE, GRID = "4a132bd", "benchmarks/grid.yaml"
+RELEASE, GRID = "b62e526", "benchmarks/grid.yaml"
 CONFIGS = {"lean": GRID, "full": GRID, "default": "config/config.yaml"}
+TITLES = {
+    "lean": "the grid, evaluated by PGD alone",
+    "full": "  with certificates, best-in-class fits and calibration",
+    "default": "its own default sweep",
+}
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
 ROUNDS = 3
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
@@ -51,14 +56,11 @@ def main() -> None:
             swept[side, name].append(_ours(source, Path(scratch) / f"{side}-{name}", config, cores))
         for side in sides:
             lean, full = (Path(scratch) / f"{side}-{name}" for name in ("lean", "full"))
-            to_mlflow, whole, _ = zip(*swept[side, "lean"], strict=True)
-            _, everything, megabytes = zip(*swept[side, "full"], strict=True)
             times[side] = {
-                "the grid by PGD alone, to tables and MLflow": to_mlflow,
-                "  with the figures and the report": whole,
-                "  with certificates, best-in-class fits and calibration": everything,
-                "its own default sweep": [taken for _, taken, _ in swept[side, "default"]],
+                title: [usage.seconds for usage in swept[side, name]]
+                for name, title in TITLES.items()
             }
+            megabytes = [usage.megabytes for usage in swept[side, "full"]]
             cells = hb.load_results(lean / "results/default").cells
             errors[side] = (sample := cells.iloc[::EVERY]).target_risk_lo.to_numpy()
             widths[side] = figures(full / "results/default")
@@ -77,7 +79,7 @@ def main() -> None:
     print(groups.mean().round(3).to_string())
 
 
-def _ours(source: Path, folder: Path, config: dict, cores: int) -> tuple[float, float, float]:
+def _ours(source: Path, folder: Path, config: dict, cores: int) -> Usage:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (file := folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
@@ -91,17 +93,15 @@ def _ours(source: Path, folder: Path, config: dict, cores: int) -> tuple[float, 
         "--cores",
         cores,
     ]
-    usage = python(command, folder, PYTHONPATH=str(source / "src"))
-    receipts = (folder / "results/default/receipts" / name for name in ("tables", "mlflow-runs"))
-    published = max(receipt.stat().st_mtime for receipt in receipts)
-    return published - file.stat().st_mtime, usage.seconds, usage.megabytes
+    return python(command, folder, PYTHONPATH=str(source / "src"))
 
 
 def _baseline(
     folder: Path, results: Path, sample: pd.DataFrame, cores: int
 ) -> tuple[float, pd.DataFrame]:
     """Its data is prepared and its database made beforehand, off the clock."""
-    plan, library = Plan.load(next(results.glob("plans/h???????????????.json"))), _faster_library()
+    plan = Plan.load(results / "plan.json")
+    library = _faster_library()
     (folder / "cells").mkdir(parents=True)
     for cell in sample.itertuples():
         data = plan.store.data(plan.config.cells[cell.cell_id].data_id).path

@@ -37,7 +37,7 @@ BOOLEAN = ValueType.BOOLEAN
 
 
 class InMlflow(Flag):
-    """What a column becomes in its cell's run. Runs are first published while a sweep trains."""
+    """What a column becomes in its cell's run, which is first published while the sweep runs."""
 
     NOTHING = 0
     PARAMETER = auto()
