@@ -177,11 +177,14 @@ def test_ten_thousand_cells_become_at_most_200_jobs_that_hold_each_cell_once(tmp
     assert sorted(cell for job in runs for cell in job.cells) == sorted(plan.config.cells)
 
 
-def test_three_jobs_worth_of_work_is_shared_out_evenly(tmp_path):
-    grid = {"gamma": [0.01 * k for k in range(1, 13)], "training": {"steps": 10_000}}
+def test_two_jobs_worth_of_work_is_shared_out_evenly(tmp_path):
+    grid = {"gamma": 0.1, "seeds": list(range(12)), "training": {"steps": 10_000}}
     whole = sum(job.seconds for job in make_plan(write_config(tmp_path, **grid)).jobs.values())
-    plan = make_plan(write_config(tmp_path, resources={"job_minutes": whole / 170}, **grid))
-    assert [len(job.cells) for job in plan.jobs.values()] == [12, 12]
+    plan = make_plan(write_config(tmp_path, resources={"job_minutes": whole / 130}, **grid))
+    assert {name: len(job.cells) for name, job in plan.jobs.items()} == {
+        "train/mix/lin/0.1/1": 12,
+        "train/mix/lin/0.1/2": 12,
+    }
 
 
 def test_an_empty_name_is_the_files_name(tmp_path):

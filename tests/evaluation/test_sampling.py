@@ -11,7 +11,8 @@ from benchmarks import ranking
 from hbounds.analysis.paired_test import paired_p_value
 from hbounds.core.interval import Interval
 from hbounds.evaluation.sampling import Sample
-from hbounds.reporting.mlflow.runs import VIEW, cell_runs
+from hbounds.reporting.mlflow import saved_view
+from hbounds.reporting.mlflow.runs import cell_runs
 from hbounds.reporting.paper.display import for_reading
 from hbounds.reporting.prose import findings
 from hbounds.targets.balanced import BalancedSpec
@@ -106,9 +107,9 @@ def test_a_network_without_a_certificate_is_reported_by_its_attack(tmp_path):
     assert set(judged.tightness_basis) == {"attack only"}
     assert judged.tightness.tolist() == pytest.approx((error / judged.regret_bound_lo).tolist())
     assert for_reading(tables)["loss_ranking"].frame["Balanced"][0].endswith("(attack)")
-    (run,) = cell_runs(plan, tables, True)
-    assert ("robust_error", error, 0) in run.metrics and run.tags["error_basis"] == "attack only"
-    assert "metrics.`robust_error_hi`" not in VIEW["selectedColumns"]
+    (run,) = cell_runs(plan, tables, {}, whole=True)
+    assert run.metrics["robust_error"] == error and run.tags["error_basis"] == "attack only"
+    assert "metrics.`robust_error_hi`" not in saved_view.STATE
 
 
 def test_the_headline_counts_only_checks_that_could_have_failed():

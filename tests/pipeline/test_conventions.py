@@ -60,7 +60,7 @@ def test_questions_show_every_job_and_write_nothing_into_the_results(tmp_path):
     assert "tiny/fit/my_rows/lin/0/1.parquet" in snakemake(path, "--summary")
     rules = re.findall(r'label = "(\w+)', snakemake(path, "--dag"))
     expected = {"prepare": 2, "train": 4, "fit": 4, "calibrate": 2}
-    once = dict.fromkeys(["plan", "tabulate", "report", "publish", "all"], 1)
+    once = dict.fromkeys(["plan", "tabulate", "report", "publish", "sweep"], 1)
     assert Counter(rules) == expected | once
     assert not (tmp_path / "results").exists()
 

@@ -61,7 +61,7 @@ def test_the_ui_shows_errors_and_the_report_after_a_move(tmp_path):
 
         page.goto(f"{address}&compareRunsMode=CHART")
         expect(page.locator(".scatterlayer").first.locator(".point")).to_have_count(
-            4, timeout=60_000
+            int(tables.comparison.theorem_bound_estimate.count()), timeout=60_000
         )
 
         client = mlflow.MlflowClient(site)
@@ -94,8 +94,8 @@ def test_a_runs_model_takes_raw_rows(tmp_path, monkeypatch):
     assert np.mean(names == iris.target_names[iris.target]) > 0.8
     listed = client.search_logged_models([run.info.experiment_id])
     assert sorted(one.source_run_id for one in listed) == sorted(one.info.run_id for one in runs)
-    uri, tracking = f"runs:/{run.info.run_id}/model", client.tracking_uri
-    folder = mlflow.artifacts.download_artifacts(uri, dst_path="down", tracking_uri=tracking)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    folder = mlflow.artifacts.download_artifacts(f"runs:/{run.info.run_id}/model", dst_path="down")
     model = mlflow.pyfunc.load_model(folder)
     scores = model.predict(iris.data.to_numpy(), params={"scores": True})
     np.testing.assert_array_equal(scores, hb.load_predictor(folder).scores(rows))
@@ -137,7 +137,7 @@ def test_two_projects_of_one_name_share_a_server(tmp_path, monkeypatch):
 
 
 def test_a_run_has_the_reports_bound_and_verdict(tmp_path):
-    wishful = {"loss": "logistic", "bound": "t / 1000"}
+    wishful = {"name": "logistic", "bound": "r / 1000"}
     plan, tables = published(tmp_path, losses=["sum/exp", wishful], training={"steps": 2})
     compared = tables.comparison.set_index("cell_id")
     page = (plan.root / "report.html").read_text()

@@ -136,13 +136,6 @@ def cluster():
             started.holder.wait()
 
 
-def running_runs(root):
-    if not (root / ".stamps/last-publisher").exists():  # the experiment is not there yet
-        return 0
-    runs = mlflow_runs(root.parent / "mlflow.db", "tiny")[1]
-    return sum(run.info.status == "RUNNING" and bool(run.data.metrics) for run in runs)
-
-
 def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
     """The controller stops for a while; then a job is preempted, and a node is lost."""
     grid = {
@@ -171,7 +164,6 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
                 lambda: run.poll() is not None or len([*root.glob("store/checkpoints/*.npz")]) > 1
             )
             names = [name for (name,) in cluster.jobs("RUNNING", "Comment:100")]
-            wait_for(lambda: running_runs(root) == 2)
             path.write_text("this edit must not reach the queued jobs")
             cluster.run("sbatch", "-p", "urgent", "-w", "one", "-o", "/dev/null", "--wrap=true")
             wait_for(lambda: cluster.jobs("PREEMPTED", "State"))
@@ -191,8 +183,11 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
     assert sorted(names) == [f"rule_train_wildcards_mix_lin_{gamma}_1" for gamma in (0.03, 0.05)]
     logs = [file.read_text() for file in root.glob("logs/train/mix/lin/*/1.log")]
     assert "resuming at step" in "".join(logs)
-    runs = mlflow_runs(root.parent / "mlflow.db", "tiny")[1]
+    client, runs = mlflow_runs(root.parent / "mlflow.db", "tiny")
     assert [run.info.status for run in runs] == ["FINISHED"] * 2
+    for run in runs:  # its curve was there while it trained
+        curve = client.get_metric_history(run.info.run_id, "target_regret_estimate")
+        assert min(point.timestamp for point in curve) < run.info.end_time
     assert "not available" in cluster.run(
         "sbatch", "-p", "work", "--gpus=5", "--wrap=true", status=1
     )

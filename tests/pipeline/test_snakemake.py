@@ -126,9 +126,9 @@ def test_a_growing_sweep_runs_only_what_is_asked_for_and_new(tmp_path):
 
 def test_a_job_asks_for_what_its_prepared_data_need(tmp_path):
     """The file is small, since it is compressed, and its rows are not."""
-    x = np.zeros((20_000, 1000), dtype=np.uint8)
-    x[:, :15] = (np.arange(20_000)[:, None] >> np.arange(15)) % 2
-    np.savez_compressed(tmp_path / "rows.npz", x=x, y=x[:, 0])
+    bits = (np.arange(20_000)[:, None] >> np.arange(15)) % 2
+    x = np.tile(bits.astype(np.float32), 60)
+    np.savez_compressed(tmp_path / "rows.npz", x=x, y=bits[:, 0] ^ bits[:, 1])
     path = write_config(tmp_path, datasets={"rows": {"path": "rows.npz"}}, losses="sum/exp")
 
     def megabytes(printed):

@@ -11,6 +11,7 @@ import hbounds as hb
 from hbounds.cli import main
 from hbounds.reporting.mlflow.artifacts import Artifacts
 from hbounds.reporting.mlflow.publisher import publish
+from hbounds.reporting.tabulate import write_tables
 from tests.sweeps import mlflow_runs, sweep, write_config
 
 ROWS = np.array([[0.0, 2.0], [2.0, -1.0], [-2.0, -1.0]])
@@ -137,7 +138,8 @@ def test_a_run_of_an_earlier_release_keeps_the_users_tags_and_gets_new_values(sw
     client.delete_tag(run.info.run_id, "hbounds.tags")
     for name in ("reason", "chosen", "verdict"):
         client.set_tag(run.info.run_id, name, "earlier")
-    assert publish(sweep(tmp_path, losses="logistic")[0]) and publish(plan)
+    assert publish(sweep(tmp_path, losses="logistic")[0])
+    assert write_tables(plan) and publish(plan)
     tags = client.get_run(run.info.run_id).data.tags
     assert (tags["reason"], tags["chosen"], tags["current"]) == ("earlier", "earlier", "true")
     assert tags["verdict"] == run.data.tags["verdict"]

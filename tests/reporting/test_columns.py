@@ -50,7 +50,7 @@ def test_one_new_declaration_shows_everywhere_without_training_again(tmp_path, m
     assert tables.cells.decisions.dtype == "Int64"
     assert tables.cells.decisions.tolist() == [3, 3]
     assert set(tables.summary.decisions) == {3}
-    assert all(("decisions", 3, 0) in run.metrics for run in cell_runs(plan, tables, whole=True))
+    assert [run.metrics["decisions"] for run in cell_runs(plan, tables, {}, whole=True)] == [3, 3]
     page = model_rows.central_table(model_rows.models(renamed(tables, plan.config)))
     assert page.frame["Decisions"].tolist() == ["3", "3"]
     assert "| `decisions` | integer | How many different classes it predicts. |" in manual.page()

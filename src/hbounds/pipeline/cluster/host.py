@@ -74,7 +74,8 @@ class Host:
         return [self.schedule.step(name).output for name in VIEWS]
 
     def config_for(self, rule: str) -> Callable[[Wildcards], Any]:
-        return lambda wildcards: self._input(self.schedule.frozen.path, _name(rule, wildcards))
+        file = self.schedule.frozen.path.absolute()  # which a module's `prefix` leaves alone
+        return lambda wildcards: self._input(file, _name(rule, wildcards))
 
     def plan_for(self, rule: str) -> Callable[[Wildcards], Any]:
         return lambda wildcards: self._input(self._plan_file, _name(rule, wildcards))

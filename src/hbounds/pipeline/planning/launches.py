@@ -28,7 +28,8 @@ class Count:
 
 _UPDATE = Count(70, 25)  # a training step without its attack
 _ATTACK_STEP = Count(25, 1.5)
-_PROJECTION = {1: 100, 2: 25}  # what it adds to an attack's step, by the norm; under ℓ∞, nothing
+# What a projection adds to a step of an attack, by the norm. Under ℓ∞ it adds nothing.
+_PROJECTION = {1.0: 100, 2.0: 25}
 _CLEAN_EVALUATION = Count(0, 1300)
 _ATTACKED_EVALUATION = Count(3000, 8000)  # at one γ, with the certificates
 _CLEAN_FIT = Count(10_000, 60_000)

@@ -15,8 +15,11 @@ MODEL_FILES = [f"model/{name}" for name in FILES]
 
 
 def adopt_files(artifacts: Artifacts, names: Iterable[str]) -> None:
-    """If the run has no manifest, take these files to be ours, and turn its links into copies."""
-    if artifacts.manifest.exists() or not artifacts.folder.exists():
+    """If the run has no manifest, take these files to be ours, and turn its links into copies.
+
+    A new run gets an empty manifest, so that nothing which a user logs later is taken for ours.
+    """
+    if artifacts.manifest.exists():
         return
     for path in artifacts.folder.rglob("*"):
         if path.is_file() and path.stat().st_nlink > 1:

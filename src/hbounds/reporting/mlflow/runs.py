@@ -137,7 +137,7 @@ def _in_role(row: Row, bounds: CellBounds, role: InMlflow) -> Row:
     """The columns that have this role, of the cell and of its least proved theorem."""
     theorem = bounds.theorem
     of_theorem = {name: getattr(theorem, name, None) for name in BOUNDS.in_mlflow(role)}
-    return {name: row[name] for name in CELLS.in_mlflow(role)} | of_theorem
+    return of_theorem | {name: row[name] for name in CELLS.in_mlflow(role)}
 
 
 def _parameters(row: Row) -> dict[str, str]:

@@ -36,4 +36,4 @@ def note_unchecked(plan: Plan) -> None:
 
 
 def _has_earlier_evaluation(plan: Plan, cell: Cell) -> bool:
-    return readable_records(plan, "train", cell) != list(plan.records("run", cell))
+    return readable_records(plan, "train", cell) != list(plan.records("train", cell))
