@@ -24,7 +24,7 @@ from hbounds.training.batches import Batch
 from hbounds.training.block import Block
 from hbounds.training.mixing import StackAscent, loss_values
 from hbounds.training.objectives import Objective
-from hbounds.training.optimizer import StackAdam
+from hbounds.training.optimizer import Rates, StackAdam, weight_sizes
 from hbounds.training.schedule import Iteration, TrainingSchedule
 from hbounds.training.trainer import Trainer
 
@@ -141,11 +141,14 @@ class AdversarialDescent:
         self.threat = distribution.threat.to(torch.float32)
         self.pairs = FullBatch.of(distribution, options)
         self.adversary = WarmStartedAdversary(losses, self.pairs, attack_period)
+        self.geometries = [Geometry.of(distribution.x, distribution.outputs)] * len(start)
 
-    def run(self, objective: Objective, rates: Sequence[float], steps: int) -> None:
+    def weight_sizes(self) -> dict[str, Tensor]:
+        return weight_sizes(self.stack, self.geometries)
+
+    def run(self, objective: Objective, rates: Rates, steps: int) -> None:
         """Train the `stack` in place on the objective, with a peak rate for each member."""
         cells = len(self.stack)
-        geometry = Geometry.of(self.distribution.x, self.distribution.outputs)
         block = Block(
             stack=self.stack,
             losses=self.losses,
@@ -158,7 +161,7 @@ class AdversarialDescent:
             batches=self.pairs,
             objective=objective,
             blocks=[block],
-            optimizer=StackAdam(self.stack, rates, [geometry] * cells),
+            optimizer=StackAdam(self.stack, rates, self.geometries),
             schedule=TrainingSchedule(steps, warmup_share=self.options.warmup_share),
         )
         trainer.advance_to(steps)

@@ -1,16 +1,24 @@
 """Whether training has reached the least training risk in the set.
 
-Where a duality gap is cheap, it decides (`convex_fit.minimizes`). Elsewhere the answer is only an
-estimate: training counts as converged if its risk no longer moved by much near the end.
+It has not if the optimization error is proved to be above its tolerance. It has if a duality gap
+proves the opposite, and probably has if a further search gains little. Where there is no such
+search, training counts as converged if its risk no longer moved by much near the end.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hbounds.best_in_class.convex_fit import is_quick_to_certify, minimizes
+from hbounds.best_in_class.descent import Member
+from hbounds.best_in_class.optimization_error import (
+    Optimization,
+    excess_over,
+    least_known_risk,
+    optimization_of,
+    tolerance_of,
+)
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.training_history import TrainingHistory
-from hbounds.training.objectives import PGD
 from hbounds.training.rates import score_scale
 from hbounds.training.task import Learner, Task
 
@@ -28,35 +36,64 @@ OPTIONS = ConvergenceOptions()
 
 @dataclass(frozen=True)
 class Convergence:
+    """Under the names that it is stored by."""
+
+    training_risk: float
+    optimization_error: float | None  # a lower end; None if training minimizes something else
     converged: bool
-    basis: str  # "duality gap" or "estimate"
+    converged_basis: str  # "duality gap", "search" or "estimate"
 
 
 def convergence_of(
     task: Task,
     history: TrainingHistory,
-    cell: int,
-    all_training_rows: Callable[[], Distribution],
-    options: ConvergenceOptions = OPTIONS,
+    cells: Sequence[int],
+    all_training_rows: Callable[[int], Distribution],
+) -> list[Convergence]:
+    """Of some cells of a finished task. A cell's rows are asked for only if they are needed."""
+    stack = history.trainer.stack
+
+    def member(cell: int) -> Member:
+        return Member(stack[cell].exactly_inside(), task.losses[cell], all_training_rows(cell))
+
+    if stack.affine and _minimizes_judged_risk(task):
+        found = optimization_of([member(cell) for cell in cells], task.settings.dtype)
+        return [_by_search(optimization) for optimization in found]
+    return [_by_estimate(task, history, cell, member) for cell in cells]
+
+
+def _minimizes_judged_risk(task: Task) -> bool:
+    """Whether the objective is the surrogate risk itself, under the adversary that judges it."""
+    return task.minimizes_risk and (task.objective.adversarial or not task.threat.gamma)
+
+
+def _by_search(found: Optimization) -> Convergence:
+    is_above = found.error.lo > found.tolerance
+    is_within = found.error.hi <= found.tolerance
+    has_gap = math.isfinite(found.error.hi)
+    basis = "duality gap" if has_gap and (is_above or is_within) else "search"
+    return Convergence(found.training_risk, found.error.lo, not is_above, basis)
+
+
+def _by_estimate(
+    task: Task, history: TrainingHistory, cell: int, member: Callable[[int], Member]
 ) -> Convergence:
-    """Of one cell of a finished task. All its rows are asked for only if a gap is computed."""
     learner = task.learners[cell]
     some_rows = history.training_rows[cell]
-    row_count = len((learner.sample or task.examples).stored)
-    if _minimizes_plain_risk(task) and is_quick_to_certify(learner.loss, some_rows, row_count):
-        model = history.trainer.stack[cell].exactly_inside()
-        proved = minimizes(model, learner.loss, all_training_rows())
-        if proved is not None:
-            return Convergence(proved, "duality gap")
-    at_rest = _is_at_rest(history.late_training_risks(cell), learner, some_rows, options)
-    return Convergence(at_rest, "estimate")
+    late_risks = history.late_training_risks(cell)
+    risk = late_risks[-1]
+    at_rest = _is_at_rest(late_risks, learner, some_rows, OPTIONS)
+    if not _minimizes_judged_risk(task):
+        return Convergence(risk, None, at_rest, "estimate")
 
-
-def _minimizes_plain_risk(task: Task) -> bool:
-    """Whether the objective is the loss's risk alone, of which the duality gap speaks."""
-    if task.settings.weight_decay or task.settings.augment:
-        return False
-    return task.objective == PGD or not task.threat.gamma
+    # A pass over all rows is dear for a user's network, so some of them must promise a result.
+    error = 0.0
+    if risk > least_known_risk(learner.loss, some_rows):
+        whole = member(cell)
+        error = excess_over(least_known_risk(whole.loss, whole.rows), whole)
+    if error > tolerance_of(risk, some_rows):
+        return Convergence(risk, error, False, "search")
+    return Convergence(risk, error, at_rest, "estimate")
 
 
 def _is_at_rest(

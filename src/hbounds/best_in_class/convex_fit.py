@@ -15,7 +15,6 @@ import torch
 from hbounds.best_in_class import barrier
 from hbounds.best_in_class.dual_certificate import DualCertificate
 from hbounds.best_in_class.linear_problem import LinearProblem
-from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.layers import LinearStack
 from hbounds.hypotheses.stack import Stack
@@ -37,9 +36,6 @@ class ConvexFitOptions:
             certificate costs about as much as training does.
         share_of_known_gap: If R* is only a step towards a bound on a risk that is known to be
             higher, the interval need only be this share of the way up to it. Found by trial.
-        relative_excess: With `absolute_excess`, how far above R* the risk of a model may be for
-            it to count as a minimizer. The manual states both.
-        absolute_excess: It decides where R* is near 0.
         barrier_options: The settings of the solver.
     """
 
@@ -47,8 +43,6 @@ class ConvexFitOptions:
     max_values: int = 3 * 10**7
     max_quick_work: int = 10**9
     share_of_known_gap: float = 0.15
-    relative_excess: float = 0.02
-    absolute_excess: float = 0.01
     barrier_options: barrier.BarrierOptions = field(default_factory=barrier.BarrierOptions)
 
 
@@ -94,10 +88,11 @@ def can_certify(loss: Loss, distribution: Distribution) -> bool:
     return parameters <= OPTIONS.max_parameters and largest_array <= OPTIONS.max_values
 
 
-def is_quick_to_certify(loss: Loss, like: Distribution, rows: int) -> bool:
-    """Whether `minimizes` is cheap on so many rows of a distribution `like` this one."""
-    weights = like.outputs * like.x.shape[1]
-    return can_certify(loss, like) and rows * weights**2 <= OPTIONS.max_quick_work
+def is_quick_to_certify(loss: Loss, distribution: Distribution) -> bool:
+    """Whether `fit_near` applies, and is cheap."""
+    rows, features = distribution.x.shape
+    work = rows * (distribution.outputs * features) ** 2
+    return can_certify(loss, distribution) and work <= OPTIONS.max_quick_work
 
 
 @torch.no_grad()
@@ -114,7 +109,39 @@ def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0)
         return max(GAP_TOLERANCE, OPTIONS.share_of_known_gap * known_gap)
 
     solution = barrier.minimize(problem, problem.zeros(), wanted_gap, OPTIONS.barrier_options)
+    return _as_fit(solution, problem, loss, distribution)
 
+
+@torch.no_grad()
+def fit_near(model: Stack, loss: Loss, distribution: Distribution, excess: float) -> CertifiedFit:
+    """A quick fit that starts from a trained model.
+
+    The interval around R* is narrowed only until it shows whether the model's risk is within that
+    `excess` of R* and, if it is not, roughly how far above it is.
+    """
+    # An adversary can use the model's weights even on a feature that is always 0.
+    has_adversary = distribution.threat.gamma > 0
+    problem = LinearProblem.of(loss.minorant(), distribution, all_features=has_adversary)
+    weights = model.parameters["weight"][0][:, problem.features]
+    theta = torch.cat([weights, model.parameters["bias"].T], dim=1)
+    risk = problem.risk(theta)
+    threshold = risk - excess / problem.unit
+
+    def wanted_gap(upper: float) -> float:
+        if upper < threshold:
+            return OPTIONS.share_of_known_gap * (risk - upper)
+        return max(GAP_TOLERANCE, upper - threshold)  # which puts the lower end above it
+
+    # The model is near a minimizer, so the widths that are far above the gap can be left out.
+    first_width = min(OPTIONS.barrier_options.first_width, wanted_gap(risk))
+    options = replace(OPTIONS.barrier_options, first_width=first_width)
+    solution = barrier.minimize(problem, theta, wanted_gap, options)
+    return _as_fit(solution, problem, loss, distribution)
+
+
+def _as_fit(
+    solution: barrier.Solution, problem: LinearProblem, loss: Loss, distribution: Distribution
+) -> CertifiedFit:
     weight = distribution.x.new_zeros(1, distribution.outputs, distribution.x.shape[1])
     weight[..., problem.features] = solution.theta[:, :-1]
     parameters = {"weight": weight, "bias": solution.theta[None, :, -1]}
@@ -126,46 +153,3 @@ def certified_fit(loss: Loss, distribution: Distribution, attained: float = 0.0)
         upper=problem.unit * solution.upper,
         certificate=problem.certificate(solution.bound),
     )
-
-
-@torch.no_grad()
-def minimizes(model: Stack, loss: Loss, distribution: Distribution) -> bool | None:
-    """Whether the model's risk is within 2% and 0.01 of R*, or None if that stays undecided.
-
-    It narrows the interval around R* only until that lies on one side of the threshold.
-    """
-    # An adversary can use the model's weights even on a feature that is always 0.
-    has_adversary = distribution.threat.gamma > 0
-    problem = LinearProblem.of(loss.minorant(), distribution, all_features=has_adversary)
-    weights = model.parameters["weight"][0][:, problem.features]
-    theta = torch.cat([weights, model.parameters["bias"].T], dim=1)
-    risk = problem.risk(theta)
-    threshold = (1 - OPTIONS.relative_excess) * risk - OPTIONS.absolute_excess
-
-    def verdict(lower: float, upper: float) -> bool | None:
-        if lower >= threshold:
-            return True
-        if upper < threshold:
-            return False
-        return None
-
-    def wanted_gap(upper: float) -> float:
-        """One that puts the lower end above the threshold, unless the upper is below it."""
-        return math.inf if upper < threshold else max(GAP_TOLERANCE, upper - threshold)
-
-    known_intervals = distribution.once(_known_intervals, loss)
-    for known in known_intervals:
-        known_verdict = verdict(known.lo, known.hi)
-        if known_verdict is not None:
-            return known_verdict
-    # The model is near a minimizer, so the widths that are far above the gap can be left out.
-    first_width = min(OPTIONS.barrier_options.first_width, wanted_gap(risk))
-    options = replace(OPTIONS.barrier_options, first_width=first_width)
-    solution = barrier.minimize(problem, theta, wanted_gap, options)
-    known_intervals.append(Interval(solution.lower, solution.upper))
-    return verdict(solution.lower, solution.upper)
-
-
-def _known_intervals(distribution: Distribution, loss: Loss) -> list[Interval]:
-    """The intervals around R* that `minimizes` has found for other models, such as other seeds."""
-    return []

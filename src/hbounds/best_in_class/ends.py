@@ -12,7 +12,7 @@ from functools import cached_property, partial
 
 from hbounds.best_in_class import meeting_points
 from hbounds.best_in_class.convex_fit import CertifiedFit
-from hbounds.best_in_class.members import LARGEST_SCALE, BestMembers
+from hbounds.best_in_class.members import BestMembers
 from hbounds.best_in_class.results import BestInClassFit, LeastRisk
 from hbounds.best_in_class.set_bound import extended, set_bound
 from hbounds.best_in_class.target_search import Searched, lead_of_search, search_target
@@ -180,7 +180,8 @@ class Fitter:
         self, stage: str, rows: Distribution, reference: BestMembers | None
     ) -> BestMembers:
         if stage not in self.rows.searches:
-            self.rows.searches[stage] = search_target(rows, self.settings.starts)
+            earlier = reference.searched if reference else None
+            self.rows.searches[stage] = search_target(rows, self.settings.starts, earlier)
         return BestMembers(
             distribution=rows,
             learners=self.learners,
@@ -212,10 +213,8 @@ class Fitter:
         if members.searched is None:
             return Scored()
         hypothesis = members.distribution.hypothesis
-        best = members.searched.best.rescaled(hypothesis, False, LARGEST_SCALE)
-        cross_entropy_fit = members.searched.cross_entropy_fit.rescaled(
-            hypothesis, False, LARGEST_SCALE
-        )
+        best = members.searched.best.as_members_of(hypothesis, False)
+        cross_entropy_fit = members.searched.cross_entropy_fit.as_members_of(hypothesis, False)
         return Scored(searched=self._score(best), cross_entropy_fit=self._score(cross_entropy_fit))
 
     def _score(self, model: Stack, loss: Loss | None = None, nodes: int = 0) -> Measurement | None:

@@ -8,6 +8,9 @@ No valid bound can lie below a member that is found. The search starts at h*, an
 Lagrangian R_ℓ(h) − (the smoothed target's risk) / λ. The multiplier λ grows while the constraint is
 broken, and shrinks while it is slack. The answer is the worst iterate that met the constraint.
 
+With many features a member can err on single points and leave the others alone, which the smoothed
+target does not find. So there the first steps push the points that are cheapest to get wrong.
+
 The search proves nothing: its members are measured afterwards, like any other model.
 """
 
@@ -19,12 +22,13 @@ import torch
 from torch import Tensor
 
 from hbounds.best_in_class.adversarial_descent import AdversarialDescent
+from hbounds.best_in_class.member_risks import member_risks
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.quick_estimates import rough_risks
 from hbounds.hypotheses.stack import Stack
-from hbounds.losses.base import Loss
+from hbounds.losses.base import Loss, rival_differences
 from hbounds.training.batches import Batch
 from hbounds.training.block import Block, Gradients
+from hbounds.training.mixing import loss_values
 from hbounds.training.objectives import Objective
 from hbounds.training.optimizer import per_cell
 
@@ -33,28 +37,33 @@ from hbounds.training.optimizer import per_cell
 class FrontierOptions:
     """All the numbers were found by trial."""
 
-    steps: int = 100
+    steps: int = 200
     # One in so many steps attacks the members and reviews them, which costs more than a descent.
     review_period: int = 2
     adversarial_review_period: int = 3
 
     # Near its minimum a risk is about quadratic, so a level ε lets the scores move by about √ε.
     # These three are the values at ε = 1: the first two scale with √ε, and the third with 1/√ε.
-    rate: float = 0.2  # the peak rate, over the root mean square of the first layer's weights
-    smoothing: float = 0.3  # the width of the soft decision, over the spread of the scores
+    rate: float = 0.2  # the peak rate, over the root mean square of each layer's weights
+    first_width: float = 0.4  # of the soft decision, over the spread of the scores
     first_multiplier: float = 0.5
     least_scale: float = 1e-3  # of those weights and that spread, so that a member at 0 can move
 
-    last_smoothing_share: float = 0.3  # the width falls with the rate, to this share of `smoothing`
-    multiplier_rate: float = 0.4  # the most by which a review changes log λ
+    narrowing: float = 0.03  # the last width over the first
+    multiplier_rate: float = 0.2  # the most by which a review changes log λ
     # A loss that is flat on errors has no gradient to bring a member back within its level. A
     # review moves such a member by this share of the way to its last answer.
     retreat: float = 0.3
 
+    few_features: int = 3  # with no more, single points are not pushed
+    pushing_share: float = 0.6  # of the steps
+    pushed_cost: float = 0.8  # what ties at those points would cost, over the level
+    push_depth: float = 0.075  # the scale on which a push fades past its tie, over the first width
+
     # Where one member's rows have more values than this, the search sees a sample of the points.
     most_values: int = 2**16
-    # Its members are then checked on all points, and moved back towards h*: at most so many times,
-    # and a second time only if they were above their level by this factor.
+    # Its members are then checked on all points, or against a fresh attack, and moved back towards
+    # h*: at most so many times, and again only if they were above their level by this factor.
     corrections: int = 2
     tolerated_excess: float = 1.2
 
@@ -82,8 +91,8 @@ def worst_members(
 
     sample = _affordable_sample(distribution, options)
     found = _searched(starts, start_losses, sample, start_levels.float(), options)
-    if len(sample.x) < len(distribution.x):
-        least_risks = rough_risks(best, losses, distribution)[copied]
+    if len(sample.x) < len(distribution.x) or distribution.adversarial:
+        least_risks = member_risks(best, losses, distribution)[copied]
         _correct_(found, starts, start_losses, distribution, least_risks, start_levels, options)
     return found.exactly_inside()
 
@@ -112,11 +121,13 @@ def _searched(
 
     mean_mass = distribution.mass.sum(-1).mean().float()
     score_moves = (levels / mean_mass).sqrt()
-    weight_sizes = starts.parameters["weight"].flatten(1).square().mean(1).sqrt()
-    rates = options.rate * score_moves * weight_sizes.clamp(min=options.least_scale)
+    rates = {
+        name: options.rate * score_moves * size.clamp(min=options.least_scale)
+        for name, size in descent.weight_sizes().items()
+    }
 
     lagrangian = _Lagrangian(descent, starts, levels, score_moves, options)
-    descent.run(lagrangian, rates.tolist(), options.steps)
+    descent.run(lagrangian, rates, options.steps)
     return lagrangian.worst
 
 
@@ -137,14 +148,18 @@ class _Lagrangian(Objective):
         self.target = descent.distribution.target
         gains = self.target.gain(descent.distribution.p)
         self.pair_gains = gains[descent.pairs.point, descent.pairs.label].float()
-        self.least_risks = descent.risks(descent.attacked_scores())
+        first_scores = descent.attacked_scores()
+        self.least_risks = descent.risks(first_scores)
         self.has_flats = levels.new_tensor([not loss.convex for loss in descent.losses]).bool()
 
         spreads = descent.clean_scores().std(-1).mean(-1).clamp(min=options.least_scale)
-        self.widths = options.smoothing * score_moves * spreads
+        self.widths = (options.first_width * score_moves * spreads)[:, None, None]
         self.multipliers = options.first_multiplier / score_moves
         self.worst = starts.to(torch.float64)
         self.least_earned = torch.full_like(levels, math.inf)
+        self.pushed: Tensor | None = None
+        if descent.pairs.x.shape[1] > options.few_features:
+            self.pushed = self._cheapest_errors(first_scores)
 
     def gradients(self, block: Block, batch: Batch) -> Gradients:
         def score_gradients(scores: list[Tensor]) -> list[Tensor]:
@@ -158,12 +173,41 @@ class _Lagrangian(Objective):
 
     def _target_gradient(self, scores: Tensor, batch: Batch) -> Tensor:
         """That of the smoothed target's risk over λ, [cells, pairs, c]."""
-        width_share = self.options.last_smoothing_share + batch.iteration.rate_share
-        widths = self.widths[:, None, None] * width_share
-        gradient = self.target.soft_gradient(scores / widths, batch.labels)
+        options = self.options
+        progress = batch.iteration.progress
+        if self.pushed is not None and progress < options.pushing_share:
+            margins = (scores * self.pushed).sum(-1, keepdim=True)
+            strength = (2 + margins / (options.push_depth * self.widths)).sigmoid()
+            gradient = -self.pushed * strength
+        else:
+            widths = self.widths * options.narrowing**progress
+            gradient = self.target.soft_gradient(scores / widths, batch.labels) / widths
         # The block weighs each pair by its mass, but the target weighs it by its gain.
         reweighting = (self.pair_gains / self.descent.pairs.mass)[:, None]
-        return gradient * (reweighting / (widths * self.multipliers[:, None, None]))
+        return gradient * (reweighting / self.multipliers[:, None, None])
+
+    def _cheapest_errors(self, scores: Tensor) -> Tensor:
+        """e_y − e_j at the pairs whose label y should fall to the rival j, and elsewhere 0.
+
+        They are those that lose the most gain for the cost of such a tie, as far as the level goes.
+        """
+        descent = self.descent
+        labels = descent.adversary.one_hot_labels
+        terms = rival_differences(scores, labels)
+        margins, rivals = terms.kthvalue(self.target.picks, keepdim=True)
+        directions = labels.scatter(-1, rivals, -1.0)
+        tied = scores - margins / 2 * directions
+        before, after = (loss_values(descent.losses, one, labels)[..., 0] for one in (scores, tied))
+
+        can_fall = (margins[..., 0] > 0) & (self.pair_gains > 0)
+        costs = (after - before).clamp(min=0) * descent.pairs.mass / descent.pairs.points
+        costs = costs.where(can_fall, math.inf)
+        # Of equal costs, as on a loss's flats, the least margin is the easiest to take away.
+        by_margin = margins[..., 0].argsort(stable=True)
+        prices = (costs / self.pair_gains).gather(1, by_margin)
+        order = by_margin.gather(1, prices.argsort(stable=True))
+        spent = costs.gather(1, order).cumsum(1).gather(1, order.argsort())
+        return directions * (spent <= self.options.pushed_cost * self.levels[:, None])[..., None]
 
     def _review(self, scores: Tensor, one_hot_labels: Tensor) -> None:
         """Keep each member that is within its level and the worst so far, and update λ."""
@@ -204,7 +248,7 @@ def _correct_(
     """
     to_check = list(range(len(found)))
     for _ in range(options.corrections):
-        risks = rough_risks(found[to_check], [losses[i] for i in to_check], distribution)
+        risks = member_risks(found[to_check], [losses[i] for i in to_check], distribution)
         excess = levels.clone()
         excess[to_check] = risks - least_risks[to_check]
         kept_shares = (levels / excess.maximum(levels)).sqrt().nan_to_num(0.0)

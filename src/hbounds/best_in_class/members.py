@@ -1,30 +1,30 @@
 """The best members of a set that can be found for some rows, one for each loss.
 
 A convex loss on a linear set is solved, with a certificate. Any other loss is trained, and all such
-losses train together in one stack.
+losses train together in one stack. A network or a ρ-margin loss then needs a further descent.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from hbounds.best_in_class.convex_fit import CertifiedFit, can_certify, certified_fit
+from hbounds.best_in_class.descent import Descent, Member
 from hbounds.best_in_class.mixed_attacks import has_mixed_attacks, mixed_fits
+from hbounds.best_in_class.ramp_search import ramp_minimizers
 from hbounds.best_in_class.target_search import Searched
 from hbounds.evaluation.distribution import Distribution
-from hbounds.evaluation.quick_estimates import rough_risks
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.training.batches import Examples
+from hbounds.training.settings import TrainingSettings
 from hbounds.training.task import Learner, Task
 from hbounds.training.trainer import Trainer
 
-# In a set without norm bounds, scores are scaled up this far in place of ∞. A ρ-margin loss then
-# does little but count errors.
-LARGEST_SCALE = 1e4
+# A network's further descent. Its slow part is to make steps of its scores, as a hinge asks for.
+_DESCENT_RATES = (0.05,)
+_MOST_DESCENT_STEPS = 1500
 # The reference needs no certificate. It takes Newton's method only with so few weights that this is
 # quicker than training.
 _FEW_WEIGHTS = 100
@@ -58,12 +58,9 @@ class BestMembers:
         if self._is_solved(loss):
             certified = certified_fit(loss, self.distribution)
             return BestMember(certified.model, certified)
-        trained = self._trained[index]
-        if len(trained) > 1:
-            return BestMember(self._best_when_scaled_up(loss, trained))
         if mixed := self._mixed.get(index):
             return BestMember(mixed.model, mixed)
-        return BestMember(trained[0])
+        return BestMember(self._models[index])
 
     def _is_solved(self, loss: Loss) -> bool:
         weights = self.distribution.outputs * self.distribution.x.shape[1]
@@ -71,48 +68,61 @@ class BestMembers:
         return is_wanted and can_certify(loss, self.distribution)
 
     @cached_property
-    def _trained(self) -> dict[int, list[Stack]]:
-        """For each loss that is not solved, the model that each of its starts ends at."""
-        runs = [
-            (index, start)
-            for index, learner in enumerate(self.learners)
-            if not self._is_solved(learner.loss)
-            for start in self._starts(index)
-        ]
-        if not runs:
+    def _settings(self) -> TrainingSettings:
+        return self.settings.fit_training(len(self.distribution.x), warm=self.reference is not None)
+
+    @cached_property
+    def _models(self) -> dict[int, Stack]:
+        """By index, for each loss that is not solved."""
+        unsolved = [i for i, one in enumerate(self.learners) if not self._is_solved(one.loss)]
+        earlier = self.reference._models if self.reference else {}
+        models = {i: earlier[i] for i in unsolved if i in earlier and earlier[i].is_finite()}
+        # A further descent replaces training, whose weaker attack would undo the last descent.
+        to_train = [i for i in unsolved if not (i in models and self._descends(i))]
+        models |= self._trained(to_train, starts=models)
+
+        descending = [i for i in unsolved if self._descends(i) and models[i].is_finite()]
+        ramps = {i: self._ramp_starts(i, models[i]) for i in descending if self._loss(i).ramp}
+        others = {i: models[i] for i in descending if i not in ramps}
+        steps = self._settings.steps_for(len(self.distribution.x))
+        models |= zip(ramps, ramp_minimizers(self._members(ramps), steps), strict=True)
+        descent = Descent(min(steps, _MOST_DESCENT_STEPS), _DESCENT_RATES)
+        models |= zip(others, descent.best_iterates(self._members(others)), strict=True)
+        return models
+
+    def _loss(self, index: int) -> Loss:
+        return self.learners[index].loss
+
+    def _descends(self, index: int) -> bool:
+        hypothesis = self.distribution.hypothesis
+        is_affine = hypothesis.stack_class().affine
+        return is_affine and (self._loss(index).ramp or not hypothesis.closed_form)
+
+    def _members(self, models: dict[int, Stack]) -> list[Member]:
+        return [Member(model, self._loss(i), self.distribution) for i, model in models.items()]
+
+    def _trained(self, indices: list[int], starts: dict[int, Stack]) -> dict[int, Stack]:
+        if not indices:
             return {}
         rows = self.distribution
         task = Task(
             hypothesis=rows.hypothesis,
-            learners=[start for _, start in runs],
+            learners=[replace(self.learners[index], start=starts.get(index)) for index in indices],
             examples=Examples(rows.x, rows.mass),
             threat=rows.threat,
-            settings=self.settings.fit_training(len(rows.x), warm=self.reference is not None),
+            settings=self._settings,
         )
         trainer = task.trainer()
         self.train(trainer)
-        models: dict[int, list[Stack]] = {index: [] for index, _ in runs}
-        for (index, _), model in zip(runs, trainer.stack.exactly_inside(), strict=True):
-            models[index].append(model)
-        return models
+        return dict(zip(indices, trainer.stack.exactly_inside(), strict=True))
 
-    def _starts(self, index: int) -> list[Learner]:
-        """The reference's member, or a fresh one. A ρ-margin loss also starts from the target's."""
-        earlier = self.reference._trained.get(index, []) if self.reference else []
-        usual = replace(self.learners[index], start=next(filter(Stack.is_finite, earlier), None))
-        loss = usual.loss
-        if not (loss.ramp and self.searched):
-            return [usual]
-        start = self.searched.best.rescaled(self.distribution.hypothesis, loss.zero_sum, loss.scale)
-        return [usual, Learner(loss, loss, seed=0, start=start)]
-
-    def _best_when_scaled_up(self, loss: Loss, trained: list[Stack]) -> Stack:
-        """Of these and the target's member. A ρ-margin loss only falls as the scores grow."""
-        assert self.searched
-        models: Any = trained[0].joined(*trained[1:], self.searched.best)
-        models = models.rescaled(self.distribution.hypothesis, loss.zero_sum, LARGEST_SCALE)
-        risks = rough_risks(models, [loss] * len(models), self.distribution)
-        return models[int(risks.nan_to_num(math.inf).argmin())]
+    def _ramp_starts(self, index: int, model: Stack) -> Stack:
+        """With the target's best member, since on large scores the loss does little but count."""
+        if self.searched is None:
+            return model
+        loss = self._loss(index)
+        hypothesis = self.distribution.hypothesis
+        return model.joined(self.searched.best.as_members_of(hypothesis, loss.zero_sum))
 
     @cached_property
     def _mixed(self) -> dict[int, CertifiedFit | None]:
@@ -121,13 +131,13 @@ class BestMembers:
             return {}
         indices = [
             index
-            for index in self._trained
+            for index in self._models
             if has_mixed_attacks(self.learners[index].loss, self.distribution)
         ]
         if not indices:
             return {}
         losses = [self.learners[index].loss for index in indices]
-        first, *others = (self._trained[index][0] for index in indices)
+        first, *others = (self._models[index] for index in indices)
         models = first.joined(*others)
         fits = mixed_fits(losses, self.distribution, models, self.settings.mixed_attacks)
         return dict(zip(indices, fits, strict=True))

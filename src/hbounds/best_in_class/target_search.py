@@ -8,8 +8,9 @@ It runs the usual `Trainer` up to three times:
 3. *refine* the fits and the best explored member.
 
 The last two descend on the target's risk with soft decisions, which harden as the steps go by, and
-keep the iterate that is best by the true target. The search proves nothing: its member is measured
-afterwards, like any other model.
+keep the iterate that is best by the true target. A network can hide its errors from their brief
+attacks. So under an adversary it goes on with the search for `max/rho`, which on large scores is
+the target. The search proves nothing: its member is measured afterwards, like any other model.
 """
 
 import math
@@ -21,10 +22,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hbounds.best_in_class.descent import Member
+from hbounds.best_in_class.ramp_search import RampSearch
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.quick_estimates import estimated_errors
 from hbounds.hypotheses.stack import Geometry, Stack
-from hbounds.losses.auxiliaries import Hinge, Softplus
+from hbounds.losses.auxiliaries import Hinge, RhoMargin, Softplus
 from hbounds.losses.families import MaxLoss, SumLoss
 from hbounds.targets.base import Target
 from hbounds.training.batches import Batch, Examples
@@ -35,6 +38,7 @@ from hbounds.training.task import Learner, Task
 
 _CROSS_ENTROPY = MaxLoss(Softplus(), 1.0)
 _SUM_HINGE = SumLoss(Hinge())
+_MAX_RHO = MaxLoss(RhoMargin())
 
 
 def _stage(steps: int, batch_size: int, attack_steps: int) -> TrainingSettings:
@@ -46,6 +50,7 @@ def _stage(steps: int, batch_size: int, attack_steps: int) -> TrainingSettings:
 _FITTING = _stage(steps=200, batch_size=512, attack_steps=3)
 _EXPLORING = _stage(steps=100, batch_size=256, attack_steps=1)
 _REFINING = _stage(steps=150, batch_size=512, attack_steps=2)
+_POLISHING = RampSearch(steps=600, rates=(0.05, 0.1, 0.2), checks=6)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class TargetSearchOptions:
     fitting: TrainingSettings = _FITTING
     exploring: TrainingSettings = _EXPLORING
     refining: TrainingSettings = _REFINING
+    polishing: RampSearch = _POLISHING
 
     # The members of a descent take these in turn. A scale multiplies both the rate and the width.
     scales: tuple[float, ...] = (0.2, 0.5, 0.1, 0.03)
@@ -85,9 +91,12 @@ class Searched(NamedTuple):
 
 @torch.no_grad()
 def search_target(
-    distribution: Distribution, starts: int, options: TargetSearchOptions = OPTIONS
+    distribution: Distribution,
+    starts: int,
+    earlier: Searched | None = None,
+    options: TargetSearchOptions = OPTIONS,
 ) -> Searched | None:
-    """Search from the surrogates' fits and from so many random `starts`.
+    """Search from the surrogates' fits, so many random `starts`, and an `earlier` search's best.
 
     It gives None if the set has no unbounded form, there are no starts, or no decision gains.
     """
@@ -112,6 +121,9 @@ def search_target(
 
     smoothed = _SmoothedTarget(distribution.target, options)
     refined = _best_iterate(members, distribution, options.refining, smoothed)
+    if distribution.adversarial and not hypothesis.closed_form and distribution.target.picks == 1:
+        candidates = refined.joined(earlier.best) if earlier else refined
+        (refined,) = options.polishing.minimizers([Member(candidates, _MAX_RHO, distribution)])
     return Searched(best=refined, cross_entropy_fit=cross_entropy_fit)
 
 
@@ -127,7 +139,7 @@ def lead_of_search(
     """
     estimates = []
     for index, part in enumerate(parts):
-        rows = _at_most(options.checked_points, part)
+        rows = part.at_most(options.checked_points)
         lead_of_own_search = _lead(found[index], rows)
         lead_of_other_search = _lead(found[1 - index], rows)
         estimates.append((lead_of_own_search + 3 * lead_of_other_search) / 4)
@@ -191,7 +203,7 @@ def _best_iterate(
         margin_loss = MaxLoss(Hinge(options.scales[index % len(options.scales)]))
         learners.append(Learner(margin_loss, margin_loss, seed=0, start=member))
     trainer = _task(learners, distribution, settings, objective).trainer()
-    checked_rows = _at_most(options.checked_points, distribution).to(trainer.dtype)
+    checked_rows = distribution.at_most(options.checked_points).to(trainer.dtype)
 
     best = members[0]
     least_risk = math.inf
@@ -210,7 +222,7 @@ def _promising_members(
     distribution: Distribution, count: int, fits: Stack, options: TargetSearchOptions
 ) -> Stack | None:
     """The best `count` of many random members, without an adversary; None if none has promise."""
-    screened = _at_most(options.screened_points, distribution)
+    screened = distribution.at_most(options.screened_points)
     screened = replace(screened, threat=replace(distribution.threat, gamma=0.0))
     members = _random_members(distribution, screened.x, options.draws_per_start * count)
 
@@ -256,8 +268,3 @@ def _task(
         settings=settings,
         objective=objective,
     )
-
-
-def _at_most(points: int, distribution: Distribution) -> Distribution:
-    """So many evenly spaced points, or fewer."""
-    return distribution[:: math.ceil(len(distribution.x) / points)]

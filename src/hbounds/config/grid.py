@@ -43,14 +43,14 @@ from hbounds.training.settings import TrainingSettings, labels_of
 # their numbers, and one to every fit raises both.
 REVISIONS = {
     "data": 1,
-    "model": 2,
+    "model": 3,
     "untrained model": 1,  # a witness, or a network whose weights are only measured
     "evaluation": 4,
     "evaluation at another gamma": 1,  # it holds only the target's risk
     "evaluation of an attacked network": 5,  # a user's, at any γ > 0
     "validation": 1,
-    "fit": 4,
-    "fit of an attacked network": 5,
+    "fit": 5,
+    "fit of an attacked network": 6,
     "curve": 1,
 }
 VALIDATION_ROWS = 2000  # the most that `select` attacks, unless there are more evaluation rows

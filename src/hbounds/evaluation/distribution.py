@@ -56,6 +56,10 @@ class Distribution:
     def __getitem__(self, rows: Any) -> "Distribution":
         return replace(self, x=self.x[rows], p=self.p[rows], unpooled=None)
 
+    def at_most(self, points: int) -> "Distribution":
+        """So many evenly spaced points, or fewer."""
+        return self[:: math.ceil(len(self.x) / points)]
+
     def to(self, dtype: torch.dtype) -> "Distribution":
         """For models of that precision. p stays as it is."""
         return replace(self, x=self.x.to(dtype), threat=self.threat.to(dtype))
@@ -167,12 +171,12 @@ class Distribution:
         Each point is held in so many `copies`, and has a term for each pair of an output and one
         of its `labels`, which by default are all.
         """
-        return _slices(len(self.x), self._points_at_once(copies, labels))
+        return slices(len(self.x), self._points_at_once(copies, labels))
 
     def stacks(self, cells: int, copies: int = 1) -> list[slice]:
         """Runs of models that can take all points at once. If one cannot, each is alone."""
         models_at_once = self._points_at_once(copies) // len(self.x)
-        return _slices(cells, max(1, models_at_once))
+        return slices(cells, max(1, models_at_once))
 
     def _points_at_once(self, copies: int, labels: int | None = None) -> int:
         width = max(self.x.shape[1], self.hypothesis.width(self.outputs))
@@ -190,7 +194,8 @@ class Distribution:
         return torch.cat([models.scores(x[:, rows]) for rows in chunks], 1)
 
 
-def _slices(count: int, size: int) -> list[slice]:
+def slices(count: int, size: int) -> list[slice]:
+    """Runs of that `size`, which cover so many items."""
     return [slice(first, first + size) for first in range(0, count, size)]
 
 

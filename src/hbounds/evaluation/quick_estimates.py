@@ -41,12 +41,6 @@ def estimated_risks(models: Stack, losses: Sequence[Loss], distribution: Distrib
     return torch.cat(found)
 
 
-def rough_risks(models: Stack, losses: Sequence[Loss], distribution: Distribution) -> Tensor:
-    """Each model's surrogate risk, [cells]. Under an adversary it is worked in float32."""
-    dtype = torch.float32 if distribution.adversarial else distribution.x.dtype
-    return estimated_risks(models.to(dtype), losses, distribution.to(dtype))[:, 1]
-
-
 def _estimated_errors(models: Stack, distribution: Distribution) -> Tensor:
     target = distribution.target
     x = _for_each_model(distribution.x, models)

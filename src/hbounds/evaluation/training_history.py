@@ -100,10 +100,10 @@ class TrainingHistory:
         self.curve_steps = sorted(curve_steps)
         self.late_steps = self.curve_steps[-options.late_points :]
         self._test_risks: dict[int, list[RiskEstimate]] = {}  # by step, and then by cell
-        self._training_risks: list[list[float]] = []  # by late step, and then by cell
+        self._training_risks: dict[int, list[float]] = {}  # the same, at the late steps
 
     def record(self) -> None:
-        """Take the estimates that are due. It must be called after every step."""
+        """Take the estimates that are due. Call it after every step, or other change."""
         trainer = self.trainer
         if trainer.done in self.curve_steps:
             test_rows = [self.test_rows] * len(self.losses)
@@ -113,7 +113,7 @@ class TrainingHistory:
             # Until the rate has fallen to 0, the iterates are noisier than their mean.
             models = trainer.stack if trainer.done == trainer.steps else trainer.averaged
             estimates = estimates_on_own_rows(models, self.losses, self.training_rows)
-            self._training_risks.append([estimate.surrogate for estimate in estimates])
+            self._training_risks[trainer.done] = [estimate.surrogate for estimate in estimates]
 
     def curve(self, cell: int, least: RiskEstimate) -> list[CurvePoint]:
         """A cell's risks on the test rows, less the `least` that any function has there."""
@@ -127,7 +127,7 @@ class TrainingHistory:
 
     def late_training_risks(self, cell: int) -> list[float]:
         """A cell's surrogate risk on its training rows, at each of the `late_steps`."""
-        return [risks[cell] for risks in self._training_risks]
+        return [risks[cell] for risks in self._training_risks.values()]
 
     def has_diverged(self, cell: int) -> bool:
         """Whether, after the last step, its training risk or any of its weights is not finite."""
@@ -140,12 +140,12 @@ class TrainingHistory:
             [step, [list(estimate) for estimate in estimates]]
             for step, estimates in self._test_risks.items()
         ]
-        return {"curve": curve, "training": self._training_risks}
+        return {"curve": curve, "training": list(self._training_risks.items())}
 
     def restore(self, saved: dict[str, Any]) -> None:
         for step, estimates in saved["curve"]:
             self._test_risks[step] = [RiskEstimate(*estimate) for estimate in estimates]
-        self._training_risks = saved["training"]
+        self._training_risks = dict(saved["training"])
 
 
 def least_risks(distribution: Distribution, loss: Loss, rows: np.ndarray) -> RiskEstimate:

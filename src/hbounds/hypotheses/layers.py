@@ -43,6 +43,10 @@ _LINEAR_DEFAULTS = LayerDefaults(weight_gain=0.1, largest_rate=0.4, rate_times_f
 _RELU_DEFAULTS = LayerDefaults(weight_gain=3.0, largest_rate=0.04, rate_times_features=2)
 _HIDDEN_BIAS = 0.3  # so that most units start active on most points
 _OUTER_GAIN = 0.1  # so that the scores start near 0
+# Scores cannot be scaled to ∞, nor in float32 to a bound past the first of these. The product of
+# the layers' norms then stops at the second, in units of the margin that is asked for.
+_LARGEST_BOUND = 1e6
+_NO_BOUND = 1e4
 _FEW_FEATURES = 8  # MKL is slow at a product with fewer columns, so that one is made transposed
 
 
@@ -121,29 +125,38 @@ class AffineStack(Stack):
                 elif math.isfinite(ball.radius):
                     rows.copy_(ball.project(rows))
 
-    def rescaled(self, hypothesis: Any, zero_sum: bool, largest_factor: float) -> Self:
-        """Members of another set of this kind, which make the same decisions as these.
-
-        Their scores are these times the largest factor that the set allows, up to `largest_factor`.
-        """
+    def as_members_of(self, hypothesis: Any, zero_sum: bool, margin: float = 1.0) -> Self:
+        """Members of another set of this kind that make the same decisions, on its norm bounds."""
         flags = (zero_sum,) * len(self)
         stack = replace(self.to(torch.float64), hypothesis=hypothesis, zero_sum=flags)
-        layers = stack.layers()
-        for layer in layers:
-            stack._rescale_layer_(layer, largest_factor ** (1 / len(layers)))
+        for name, constraint in stack.constraints().items():
+            if constraint.centred and zero_sum:
+                stack.rows(name).sub_(stack.rows(name).mean(1, keepdim=True))
+        stack.scale_to_bound_(margin)
         return stack.exactly_inside()
 
-    def _rescale_layer_(self, layer: dict[str, Constraint], largest_factor: float) -> None:
-        """Multiply each cell's layer by the largest factor that keeps all its rows in bounds."""
-        factor = self.parameters["weight"].new_full((len(self), 1, 1), largest_factor)
-        for name, (ball, centred) in layer.items():
-            rows = self.rows(name)
-            if centred and all(self.zero_sum):
-                rows.sub_(rows.mean(1, keepdim=True))
-            largest_norm = ball.size(rows).amax(1, keepdim=True)
-            factor = factor.fmin(ball.radius / largest_norm)  # `fmin` passes over the NaN of 0/0
-        for name in layer:
-            self.rows(name).mul_(factor)
+    def scale_to_bound_(self, margin: float = 1.0) -> None:
+        """Multiply each cell's scores by the largest factor that the set allows.
+
+        Where it has no bound, they become so large that few rows have less than this `margin`.
+        """
+        last_layer = self.layers()[-1]
+        factors = self._largest_factors(last_layer, margin).amin(1, keepdim=True)
+        for name in last_layer:
+            self.rows(name).mul_(factors.nan_to_num(posinf=1.0))
+
+    def _largest_factors(self, layer: dict[str, Constraint], margin: float) -> Tensor:
+        """By which each row of a layer can be multiplied, [cells, k, 1]; ∞ for a row of zeros."""
+        bounds = [ball.radius for ball, _ in layer.values() if ball.radius <= _LARGEST_BOUND]
+        stand_in = (_NO_BOUND * margin) ** (1 / len(self.layers())) * max([1.0, *bounds])
+        factors = []
+        for name, (ball, _) in layer.items():
+            norms = ball.size(self.rows(name))
+            factor = (ball.radius / norms).where(norms > 0, math.inf)
+            if ball.radius > _LARGEST_BOUND:
+                factor = factor.minimum((stand_in / norms).clamp(min=1))
+            factors.append(factor)
+        return torch.stack(factors).amin(0)
 
     def _first_layer_constraints(self, centred: bool) -> dict[str, Constraint]:
         return {
@@ -243,6 +256,18 @@ class ReluStack(AffineStack, keeps_declarations=True):
     def layers(self) -> list[dict[str, Constraint]]:
         outer = Constraint(TaxicabBall(self.hypothesis.Lambda), centred=True)
         return [self._first_layer_constraints(centred=False), {"outer": outer}]
+
+    def scale_to_bound_(self, margin: float = 1.0) -> None:
+        """Each unit is first taken to its own bound, which leaves the most room in `outer`."""
+        factors = self._largest_factors(self.layers()[0], margin)
+        self._rescale_units_(factors.nan_to_num(posinf=1.0))
+        super().scale_to_bound_(margin)
+
+    def _rescale_units_(self, factors: Tensor) -> None:
+        """Multiply each unit by its factor [cells, units, 1], and leave the scores as they are."""
+        self.rows("weight").mul_(factors)
+        self.rows("bias").mul_(factors)
+        self.rows("outer").div_(factors.view(len(self), -1, self.hypothesis.hidden))
 
     def _later_layers(self) -> ScoresWithBackward:
         second_layer = self.second_layer()

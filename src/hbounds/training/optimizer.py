@@ -4,7 +4,7 @@ Every tensor here has a leading axis of cells, and no cell's update depends on a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +15,9 @@ from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.training.block import Gradients
 from hbounds.training.projection import ProjectedStep
 from hbounds.training.schedule import Iteration
+
+# The peak rate of each cell, or by name of each parameter of each cell.
+Rates = Sequence[float] | Mapping[str, Tensor]
 
 
 class Optimizer(Protocol):
@@ -30,9 +33,7 @@ class Optimizer(Protocol):
 class StackSgd:
     """m ← momentum·m + g, and θ ← Π(θ − rate·m), with g the mean gradient, as in torch.optim."""
 
-    def __init__(
-        self, stack: Stack, rates: Sequence[float], momentum: float, weight_decay: float
-    ) -> None:
+    def __init__(self, stack: Stack, rates: Rates, momentum: float, weight_decay: float) -> None:
         self.stack = stack
         self.momentum = momentum
         self.weight_decay = weight_decay
@@ -80,7 +81,7 @@ class StackAdam:
     def __init__(
         self,
         stack: Stack,
-        rates: Sequence[float],
+        rates: Rates,
         geometries: Sequence[Geometry],
         weight_decay: float = 0.0,
         options: AdamOptions = OPTIONS,
@@ -204,9 +205,22 @@ def _zeros_like(stack: Stack) -> dict[str, Tensor]:
     return {name: torch.zeros_like(parameter) for name, parameter in stack.parameters.items()}
 
 
-def _for_each_coordinate(stack: Stack, rates: Sequence[float]) -> dict[str, Tensor]:
-    """Each cell's rate, repeated to the shape of each parameter."""
-    return {
-        name: per_cell(parameter.new_tensor(rates), like=parameter).expand_as(parameter)
-        for name, parameter in stack.parameters.items()
-    }
+def _for_each_coordinate(stack: Stack, rates: Rates) -> dict[str, Tensor]:
+    """The rates, repeated to the shape of each parameter."""
+    repeated = {}
+    for name, parameter in stack.parameters.items():
+        by_cell = rates[name] if isinstance(rates, Mapping) else parameter.new_tensor(rates)
+        repeated[name] = per_cell(by_cell, like=parameter).expand_as(parameter)
+    return repeated
+
+
+def weight_sizes(stack: Stack, geometries: Sequence[Geometry]) -> dict[str, Tensor]:
+    """For each parameter of an `AffineStack`, the root mean square of its layer's weights, [cells].
+
+    The first layer is taken on features of unit range, as Adam's rates are.
+    """
+    weight = stack.parameters["weight"]
+    extent = torch.stack([geometry.extent.to(weight) for geometry in geometries])
+    first_layer = weight * extent[:, None]
+    layers = stack.parameters | {"weight": first_layer, "bias": first_layer}
+    return {name: weights.flatten(1).square().mean(1).sqrt() for name, weights in layers.items()}

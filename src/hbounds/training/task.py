@@ -1,4 +1,4 @@
-"""A task to train on, and how the one loop (`loop.py`) is set up for it."""
+"""A task to train on, and how the one loop (`trainer.py`) is set up for it."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from hbounds.training.batches import AVERAGED_LABELS, Examples, Sampler, Stream
 from hbounds.training.block import Block
 from hbounds.training.mixing import runs_of
 from hbounds.training.network import LiveNetwork, NetworkBlock, NetworkOptimizers
-from hbounds.training.objectives import PGD, Objective
+from hbounds.training.objectives import PGD, Objective, Pgd
 from hbounds.training.optimizer import Optimizer, StackAdam, StackSgd
 from hbounds.training.rates import score_scale
 from hbounds.training.schedule import TrainingSchedule
@@ -85,7 +85,14 @@ class Task:
     @cached_property
     def rates(self) -> list[float]:
         """Each learner's peak rate."""
-        return [learner.rate or self._default_rate(learner.loss) for learner in self.learners]
+        return [learner.rate or self.default_rate(learner.loss) for learner in self.learners]
+
+    @property
+    def minimizes_risk(self) -> bool:
+        """Whether the objective is a loss's risk on the examples alone, attacked or clean."""
+        if self.settings.weight_decay or self.settings.augment:
+            return False
+        return isinstance(self.objective, Pgd) or not self.threat.gamma
 
     def trainer(self) -> Trainer:
         """A trainer at its first step, of the kind that the set declares."""
@@ -103,7 +110,7 @@ class Task:
             objective=self.objective,
             blocks=self._blocks(stack, self.losses, sampler, networks),
             warm_start_blocks=self._blocks(stack, warm_starts, sampler, networks),
-            optimizer=NetworkOptimizers(networks) if networks else self._stack_optimizer(stack),
+            optimizer=NetworkOptimizers(networks) if networks else self.stack_optimizer(stack),
             schedule=TrainingSchedule(self.settings.steps_for(len(self.examples.stored))),
             watches_for_nan=not (stack.affine and certified),
         )
@@ -125,7 +132,7 @@ class Task:
         return [Stream(one.seed, one.sample or self.examples) for one in self.learners]
 
     @cached_property
-    def _geometries(self) -> list[Geometry]:
+    def geometries(self) -> list[Geometry]:
         """That of each learner's examples."""
         samples = [stream.examples for stream in self._streams]
         by_sample = {
@@ -134,7 +141,8 @@ class Task:
         }
         return [by_sample[sample] for sample in samples]
 
-    def _default_rate(self, loss: Loss) -> float:
+    def default_rate(self, loss: Loss) -> float:
+        """The peak rate of a learner that names none."""
         if self.settings.optimizer == "sgd":
             return self.options.sgd_rate
         rate = self.hypothesis.stack_class().default_rate(self.hypothesis, self._features)
@@ -155,7 +163,7 @@ class Task:
         fresh = self.hypothesis.stack_class().fresh
         members = [
             fresh(self.hypothesis, self.threat.norm, geometry, [one.seed], [one.loss.zero_sum])
-            for one, geometry in zip(self.learners, self._geometries, strict=True)
+            for one, geometry in zip(self.learners, self.geometries, strict=True)
         ]
         return members[0].joined(*members[1:])
 
@@ -171,11 +179,11 @@ class Task:
             for member, learner, rate in zip(stack, self.learners, self.rates, strict=True)
         ]
 
-    def _stack_optimizer(self, stack: Stack) -> Optimizer:
+    def stack_optimizer(self, stack: Stack) -> Optimizer:
         settings = self.settings
         if settings.optimizer == "sgd":
             return StackSgd(stack, self.rates, settings.momentum, settings.weight_decay)
-        return StackAdam(stack, self.rates, self._geometries, settings.weight_decay)
+        return StackAdam(stack, self.rates, self.geometries, settings.weight_decay)
 
     def _blocks(
         self, stack: Stack, losses: list[Loss], sampler: Sampler, networks: list[LiveNetwork]

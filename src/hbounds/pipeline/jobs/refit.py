@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hbounds.best_in_class.ramp_training import minimize_ramps_, ramp_cells
 from hbounds.config.grid import Cell
 from hbounds.core.errors import InputError
 from hbounds.data.dataset import Dataset, Points
@@ -30,7 +31,11 @@ def refitted(store: Store, cell: Cell) -> tuple[Stack, int]:
             settings=cell.training,
             objective=cell.objective,
         )
-        model = task.trainer().finished()
+        trainer = task.trainer()
+        trainer.advance_to(trainer.steps)
+        if ramp_cells(task, trainer):
+            minimize_ramps_(task, trainer, {0: context.over(cell, cell.gamma, rows, slice(None))})
+        model = trainer.finished()
     if not model.is_finite():
         raise InputError(
             f"cell {cell.id} diverged when trained on all rows; export one with a lower `lr`"

@@ -4,6 +4,7 @@ A cell has one learner in the stack for each of its learning rates, and keeps th
 """
 
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -11,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from hbounds.best_in_class.convergence import convergence_of
+from hbounds.best_in_class.ramp_training import minimize_ramps_, ramp_cells
 from hbounds.config.frozen import freeze
 from hbounds.config.grid import Cell
 from hbounds.core.files import digest
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation import training_history
 from hbounds.evaluation.covering import covering_of, has_covering
-from hbounds.evaluation.distribution import Distribution
+from hbounds.evaluation.distribution import Distribution, slices
 from hbounds.evaluation.training_history import (
     TrainingHistory,
     affordable_pairs,
@@ -25,7 +27,7 @@ from hbounds.evaluation.training_history import (
     points_for_pairs,
 )
 from hbounds.evaluation.validation import quick_validation_scores
-from hbounds.hypotheses.stack import Geometry
+from hbounds.hypotheses.stack import Geometry, Stack
 from hbounds.pipeline.jobs.context import JobContext, learner
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.models import model_arrays
@@ -35,6 +37,7 @@ from hbounds.training.task import Task
 
 # A cell's seed and `train_size`. The cells of a stack that agree in them have the same rows.
 _SampleKey = tuple[int, int | None]
+_VALUES_OF_ROWS = 2**24  # of the training rows that are held in float64 at once: 128 MB
 
 
 def store_given(context: JobContext, cell: Cell) -> None:
@@ -66,8 +69,8 @@ def train_stack(context: JobContext, cells: list[Cell]) -> None:
     run = _StackRun(context, cells, started_at)
     every = context.config.resources.checkpoint_seconds
     train_to_end(run.trainer, checkpoint, every, notes, run.history, run.write_progress)
-    for index in run.chosen_learners():
-        run.store(index)
+    run.minimize_ramps()
+    run.store(run.chosen_learners())
     checkpoint.path.unlink(missing_ok=True)
 
 
@@ -87,7 +90,6 @@ class _StackRun:
         for cell in cells:
             if _sample_key(cell) not in self.parts:
                 self.parts[_sample_key(cell)] = context.with_training_rows(cell)
-        self._all_training_rows: dict[int, Distribution] = {}
 
         self.task = self._task(cells)
         self.trainer = self.task.trainer()
@@ -131,12 +133,22 @@ class _StackRun:
         distribution = self.context.over(self.first, self.first.gamma, points, rows)
         return distribution.to(self.trainer.dtype)
 
-    def _whole(self, points: Points) -> Distribution:
-        """It is kept, so that seeds with the same rows share what is found out about their R*."""
-        if id(points) not in self._all_training_rows:
-            distribution = self.context.over(self.first, self.first.gamma, points, slice(None))
-            self._all_training_rows[id(points)] = distribution
-        return self._all_training_rows[id(points)]
+    def _with_all_rows(
+        self, indices: list[int]
+    ) -> Iterator[tuple[list[int], Callable[[int], Distribution]]]:
+        """These learners in groups whose rows fit in memory, each with a way to a learner's."""
+        keys = list(dict.fromkeys(_sample_key(self.cell_of[index]) for index in indices))
+        values = max(part.train.stored.size for part in self.parts.values())
+        for some in slices(len(keys), max(1, _VALUES_OF_ROWS // values)):
+            group = [index for index in indices if _sample_key(self.cell_of[index]) in keys[some]]
+            yield group, partial(self._all_rows, {})
+
+    def _all_rows(self, kept: dict[_SampleKey, Distribution], index: int) -> Distribution:
+        cell = self.cell_of[index]
+        key = _sample_key(cell)
+        if key not in kept:
+            kept[key] = self.context.over(cell, cell.gamma, self.parts[key].train, slice(None))
+        return kept[key]
 
     def _curve(self, index: int) -> list[list[float]]:
         """A learner's training curve so far."""
@@ -150,6 +162,11 @@ class _StackRun:
             rate = f"{self.task.rates[index]:g}" if cell.training.candidates > 1 else ""
             progress[cell.id].curves[rate] = self._curve(index)
         write_progress(self.context.store, progress)
+
+    def minimize_ramps(self) -> None:
+        for group, rows in self._with_all_rows(ramp_cells(self.task, self.trainer)):
+            minimize_ramps_(self.task, self.trainer, {index: rows(index) for index in group})
+            self.history.record()
 
     def chosen_learners(self) -> list[int]:
         """The index of each cell's best learner."""
@@ -173,44 +190,42 @@ class _StackRun:
             for first in range(0, count, candidates)
         ]
 
-    def store(self, index: int) -> None:
-        """Store a learner's model as its cell's."""
+    def store(self, indices: list[int]) -> None:
+        """Store these learners' models as their cells'."""
+        diverged = [index for index in indices if self.history.has_diverged(index)]
+        for index in diverged:
+            nan_slope = bool(self.trainer.had_nan_gradient[index])
+            self._add_model(index, {"status": "diverged", "nan_slope": nan_slope}, {})
+
+        for group, rows in self._with_all_rows([i for i in indices if i not in diverged]):
+            found = convergence_of(self.task, self.history, group, rows)
+            for index, convergence in zip(group, found, strict=True):
+                model = self.trainer.stack[index].exactly_inside()
+                findings = {"status": "ok", "curve": self._curve(index), **asdict(convergence)}
+                findings |= self._covering(index, model, rows)
+                self._add_model(index, findings, model_arrays(model))
+
+    def _covering(
+        self, index: int, model: Stack, rows: Callable[[int], Distribution]
+    ) -> dict[str, Any]:
+        """What the finite-sample bound needs, if there is one."""
         cell = self.cell_of[index]
-        train = self.parts[_sample_key(cell)].train
+        loss = self.task.losses[index]
+        test = self.context.distribution(cell, cell.gamma)
+        if not has_covering(loss, test):
+            return {}
+        groups = self.parts[_sample_key(cell)].train.groups
+        return {"covering": asdict(covering_of(model, loss, rows(index), groups, test))}
+
+    def _add_model(self, index: int, findings: dict[str, Any], arrays: dict[str, Any]) -> None:
+        cell = self.cell_of[index]
         values = {
             "cell": freeze(cell),
             **self.context.provenance,
             "lr": self.task.rates[index],
             "steps": self.trainer.steps,
-            "train_rows": len(train),
+            "train_rows": len(self.parts[_sample_key(cell)].train),
             "started_at": self.started_at,
             "trained_at": time.time(),
         }
-        if self.history.has_diverged(index):
-            values["status"] = "diverged"
-            values["nan_slope"] = bool(self.trainer.had_nan_gradient[index])
-            arrays = {}
-        else:
-            values["status"] = "ok"
-            values |= self._findings(index, train)
-            arrays = model_arrays(self.trainer.stack[index].exactly_inside())
-        self.context.store.add_model(cell.id, values, arrays)
-
-    def _findings(self, index: int, train: Points) -> dict[str, Any]:
-        """What a model's record says of its training."""
-        cell = self.cell_of[index]
-        loss = self.task.losses[index]
-        test = self.context.distribution(cell, cell.gamma)
-        convergence = convergence_of(self.task, self.history, index, partial(self._whole, train))
-        findings = {
-            "training_risk": self.history.late_training_risks(index)[-1],
-            "curve": self._curve(index),
-            "converged_basis": convergence.basis,
-            "converged": convergence.converged,
-        }
-        if has_covering(loss, test):
-            model = self.trainer.stack[index].exactly_inside()
-            all_rows = self.context.over(cell, cell.gamma, train, slice(None))
-            covering = covering_of(model, loss, all_rows, train.groups, test)
-            findings["covering"] = asdict(covering)
-        return findings
+        self.context.store.add_model(cell.id, values | findings, arrays)

@@ -42,7 +42,7 @@ COLUMNS = [
     _ERROR,
     DisplayColumn("Theorem's bound", BOUND, lambda row: estimated(row.bounds.theorem, "bound")),
     DisplayColumn("Distribution bound", OWN_BOUND, partial(_own, DISTRIBUTION_BOUND)),
-    *(_GAPS[0], _SURROGATE_ERROR, _GAPS[1]),
+    *(_GAPS[0], _SURROGATE_ERROR, display.OPTIMIZATION_ERROR, _GAPS[1]),
     DisplayColumn("Theorem", "The sharpest that applies.", _theorem_name),
 ]
 
@@ -85,11 +85,11 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
     def shared(text: str) -> int:
         return texts.setdefault(text.replace("`", ""), len(texts))
 
-    def line(b: Any, sharpest: Any) -> list[Any]:
+    def line(b: Any, sharpest: Any, undertrained: bool) -> list[Any]:
         """A model gets one cure: that of its sharpest vacuous bound."""
-        note = b.reason or (
-            f"Vacuous: {wording.CAUSES[b.vacuous_because]}." if b is sharpest else ""
-        )
+        note = b.reason
+        if b is sharpest and not note:
+            note = f"Vacuous: {wording.cause_and_cure(b.vacuous_because, undertrained)}."
         if pd.notna(b.finite_sample_bound):
             note = f"{note} {wording.finite_sample(b)}".strip()
         words = map(shared, (result_name(b), b.transform, verdict_text(b), note))
@@ -107,9 +107,8 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
         facts = [row.cell_id, number(row.clean_error), *(estimated(row, name) for name in names)]
         facts += [wording.of_population(row, name) for name in names[::2]]
         sharpest = min((b for b in row.bounds.judged if b.vacuous), key=looseness, default=None)
-        bounds = [
-            line(b, sharpest) for b in row.bounds.rows if b.theorem != "none" and row.status == "ok"
-        ]
+        shown = [b for b in row.bounds.rows if b.theorem != "none" and row.status == "ok"]
+        bounds = [line(b, sharpest, row.undertrained) for b in shown]
         found.append([facts, shared(row.reason), bounds, points[row.cell_id]])
     return {"models": found, "texts": list(texts)}
 

@@ -126,6 +126,9 @@ POPULATION = [
     _of_population("surrogate_estimation_error"),
 ]
 POPULATION_RISKS = [_of_population("target_risk"), _of_population("surrogate_risk")]
+OPTIMIZATION_ERROR = DisplayColumn.of(
+    CELLS, "optimization_error", lambda row: wording.at_least(row.optimization_error)
+)
 BOUND = BOUNDS.column("bound_lo").meaning
 OWN_BOUND = (
     "What the sharpest Γ for these evaluation points allows the target's estimation error to be. "
@@ -187,8 +190,10 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         own = getattr(row, name)
         return f"{estimated(own, 'bound', ends)}: {wording.verdict_text(own)}" if own else ""
 
+    target_error, surrogate_error, *gaps = split_columns(ends)
     columns = [
-        *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, *split_columns(ends)),
+        *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, target_error, surrogate_error),
+        *(OPTIMIZATION_ERROR, *gaps),
         DisplayColumn.of(BOUNDS, "bound_lo", bound),
         replace(DisplayColumn.of(BOUNDS, "tightness", tightness), in_paper=False),
         DisplayColumn(

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,13 @@ import pandas as pd
 from hbounds.analysis.ranking import NO_BETTER_THAN_CONSTANT
 from hbounds.analysis.verdicts import JUDGED
 from hbounds.data.remarks import counted
-from hbounds.reporting.prose.wording import CAUSES, dataset_name, result_name, risk_phrase, threat
+from hbounds.reporting.prose.wording import (
+    cause_and_cure,
+    dataset_name,
+    result_name,
+    risk_phrase,
+    threat,
+)
 from hbounds.reporting.tables.summary import largest_samples
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
@@ -121,7 +128,7 @@ def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
     ]
     caveats = [f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text]
     sentences = [
-        *_informative(tables["bounds"]),
+        *_informative(tables["bounds"], tables["cells"]),
         *about_cells(cells),
         *caveats,
         *dict.fromkeys(_small_samples(plan, tables)),
@@ -187,7 +194,7 @@ def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
         )
 
 
-def _informative(bounds: pd.DataFrame) -> Iterator[str]:
+def _informative(bounds: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     """How much the proved bounds say, and where they say nothing, why."""
     negative = bounds[(bounds.standing == "negative") & (bounds.verdict == "no_bound")]
     if len(negative):
@@ -210,8 +217,11 @@ def _informative(bounds: pd.DataFrame) -> Iterator[str]:
 
     last_first = proved[::-1].sort_values("vacuous", kind="stable")  # a cell's own bounds come last
     best = last_first.drop_duplicates("cell_id")
-    for cause, count in best[best.vacuous.astype(bool)].vacuous_because.value_counts().items():
-        yield f"In {counted(count, 'cell')} every bound is vacuous, because {CAUSES[cause]}."
+    vacuous = best[best.vacuous.astype(bool)]
+    undertrained = vacuous.cell_id.isin(cells.cell_id[cells.undertrained.eq(True)])
+    causes = Counter(map(cause_and_cure, vacuous.vacuous_because, undertrained))
+    for cause, count in causes.most_common():
+        yield f"In {counted(count, 'cell')} every bound is vacuous, because {cause}."
 
     finite = proved.dropna(subset="finite_sample_bound").sort_values("finite_sample_bound")
     if len(finite):

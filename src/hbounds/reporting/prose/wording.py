@@ -14,22 +14,22 @@ from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
 
 _BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
 
-# Why a bound is vacuous, and what to change.
-CAUSES = {
+# Why a bound is vacuous, and what to change. `cause_and_cure` fills in the `{cure}`.
+_CAUSES = {
     vacuity.LOSS: (
         "the bound cannot rule out that even the loss's minimizer errs everywhere, as it may if "
         "the loss is inconsistent on this distribution; use a loss that has a theorem, such as a "
         "ρ-margin loss under an adversary"
     ),
     vacuity.GAP: "the set cannot fit the surrogate, whose gap is too large; use a richer set",
-    vacuity.TRAINING: "the surrogate's estimation error is too large; add training rows or steps",
+    vacuity.TRAINING: "the surrogate's estimation error is too large; {cure}",
     vacuity.GAP_AND_TRAINING: (
         "the surrogate's gap and its estimation error are each too large; use a richer set, and "
-        "add training rows"
+        "{cure}"
     ),
     vacuity.GAP_OR_TRAINING: (
         "the best member of such a set is not known, so the surrogate's gap cannot be told from "
-        "its estimation error; try a richer set and more training rows in turn"
+        "its estimation error; try a richer set, or else {cure}"
     ),
     vacuity.NO_FIT: (
         "without a fit, the surrogate's gap cannot be told from its estimation error; set "
@@ -38,12 +38,24 @@ CAUSES = {
 }
 
 
+def cause_and_cure(vacuous_because: str, undertrained: bool) -> str:
+    cure = "raise `training.steps`" if undertrained else "add training rows"
+    if vacuous_because == vacuity.TRAINING and not undertrained:
+        cure += " or tighten the norm bounds, since more steps would not help"
+    return _CAUSES[vacuous_because].format(cure=cure)
+
+
 def number(value: float, digits: int = 3) -> str:
     if pd.isna(value):
         return ""
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     return f"{value:.1e}" if abs(value) >= 1e3 else f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def at_least(lower_end: float) -> str:
+    """Rounded down."""
+    return "" if pd.isna(lower_end) else f"≥{_outwards(lower_end, lower_end)[0]}"
 
 
 def interval(lo: float, hi: float, std: float = math.nan, digits: int = 3) -> str:

@@ -365,11 +365,29 @@ CELLS = TableSpec(
         _of_training(
             "training_risk",
             NUMBER,
-            "The risk at the end of training, estimated on a sample of those rows.",
+            "The surrogate risk on those rows at the end of training. It is an estimate.",
+            see="config.md#training",
             mlflow=InMlflow.METRIC,
+        ),
+        _of_training(
+            "optimization_error",
+            NUMBER,
+            "A lower end of the training risk less the least in H. It is part of the surrogate's "
+            "estimation error, and is not subtracted.",
+            see="config.md#training",
+            heading="Optimization error",
+            mlflow=InMlflow.METRIC,
+            summary=InSummary.MEAN,
         ),
         _of_training("converged", BOOLEAN, "Whether training converged.", see="config.md#training"),
         _of_training("converged_basis", TEXT, "The test by which that was decided."),
+        Column(
+            "undertrained",
+            BOOLEAN,
+            "Whether more steps should help: it has not converged, and does not overfit.",
+            lambda outcome: outcome.undertrained,
+            see="config.md#training",
+        ),
         Column(
             "kind",
             TEXT,

@@ -159,10 +159,11 @@ def _read_fits(plan: Plan, outcomes: list[Outcome]) -> None:
 
 def _warnings(outcome: Outcome, measured: Measurement) -> Iterator[str]:
     if not outcome.training.get("converged", True):
-        cause = "may not have converged: its training risk was still moving"
-        if outcome.training.get("converged_basis") == "duality gap":
-            cause = "has not converged: another member has a clearly lower training risk"
-        yield f"{cause}; raise training.steps"
+        cause = "has not converged: another member has a clearly lower training risk"
+        if outcome.training.get("converged_basis", "estimate") == "estimate":
+            cause = "may not have converged: its training risk was still moving"
+        cure = "raise training.steps" if outcome.undertrained else "it overfits all the same"
+        yield f"{cause}; {cure}"
     yield from model_warnings(measured, outcome.cell.gamma)
     if outcome.cell.set.origin_range is None:
         yield "its set declares no score range, so C* is known only from below"

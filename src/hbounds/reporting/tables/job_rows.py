@@ -16,7 +16,8 @@ from hbounds.store.plan import Job, Plan
 
 # The columns of `cells.csv` that need neither R* nor the config's `confidence`.
 _OF_ONE_MODEL = [
-    *("status", "reason", "steps", "lr", "train_rows", "training_risk", "converged"),
+    *("status", "reason", "steps", "lr", "train_rows", "training_risk"),
+    *("optimization_error", "converged"),
     *("clean_error", "error_basis", "validation_risk"),
     *("target_risk_lo", "target_risk_hi", "target_regret_lo", "target_regret_hi"),
     *("surrogate_risk_lo", "surrogate_risk_hi", "surrogate_regret_lo", "surrogate_regret_hi"),

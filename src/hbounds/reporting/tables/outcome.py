@@ -21,6 +21,8 @@ from hbounds.theory.loss_choice import LossChoice
 if TYPE_CHECKING:
     from hbounds.evaluation.distribution import Distribution
 
+_CHANCE = 0.1  # the share by which a risk may differ between two samples without any overfitting
+
 
 @dataclass
 class Outcome:
@@ -45,6 +47,17 @@ class Outcome:
     def measured(self) -> Measurement | None:
         """At the γ that it was trained at."""
         return self.by_gamma.get(self.cell.gamma)
+
+    @property
+    def undertrained(self) -> bool | None:
+        """Whether it has not converged, and its sample is not the greater cause of its risk."""
+        if "converged" not in self.training or not (self.measured and self.measured.surrogate):
+            return None
+        training_risk = self.training["training_risk"]
+        generalization_gap = self.measured.surrogate.risk.lo - training_risk
+        optimization_error = self.training.get("optimization_error") or 0.0
+        overfits = generalization_gap > optimization_error + _CHANCE * abs(training_risk)
+        return not (self.training["converged"] or overfits)
 
     @property
     def member(self) -> Member:

@@ -26,12 +26,12 @@ def as_stored(store: Store, config: Config) -> Config:
 
 
 def as_trained(store: Store, config: Config) -> Config:
-    """As `as_stored`. Until a run has trained any cell anew, its cells are those of revision 1."""
+    """As `as_stored`. Until a run has trained any cell anew, its cells are the earlier ones."""
     latest = as_stored(store, config)
-    if not (store.folder / "cells").exists() or _has_models(store, latest):
+    if not (store.folder / "cells").exists():
         return latest
-    earlier = in_revision_1(config)
-    return earlier if _has_models(store, earlier) else latest
+    newest_first = [latest, replace(latest, revision=2), in_revision_1(config)]
+    return next((one for one in newest_first if _has_models(store, one)), latest)
 
 
 def _has_models(store: Store, config: Config) -> bool:

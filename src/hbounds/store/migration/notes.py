@@ -11,9 +11,9 @@ from hbounds.store.records import Store
 def note_retraining(store: Store, config: Config) -> None:
     if as_trained(store, config).revision < REVISIONS["model"]:
         note(
-            "a run retrains the models of an earlier release, since training now reaches the "
-            "minimizer within norm bounds, and each seed draws its own sample and labels; the "
-            "earlier models stay loadable until they are pruned"
+            "a run retrains the models of an earlier release, since training now comes nearer to "
+            "the minimizer, and measures what it leaves; the earlier models stay loadable until "
+            "they are pruned"
         )
 
 
