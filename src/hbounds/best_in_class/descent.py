@@ -43,6 +43,15 @@ class Member(NamedTuple):
     rows: Distribution
 
 
+def best_member(candidates: list[Stack], loss: Loss, rows: Distribution) -> Member:
+    """Of equals, the first."""
+    if len(candidates) == 1:
+        return Member(candidates[0], loss, rows)
+    models = candidates[0].joined(*candidates[1:])
+    risks = member_risks(models, [loss] * len(models), rows).nan_to_num(torch.inf)
+    return Member(candidates[int(risks.argmin())], loss, rows)
+
+
 @dataclass(frozen=True)
 class Descent:
     """A member descends once at each of the `rates`. A subclass may descend on something else."""

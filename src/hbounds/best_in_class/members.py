@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hbounds.best_in_class.convex_fit import CertifiedFit, can_certify, certified_fit
-from hbounds.best_in_class.descent import Descent, Member
+from hbounds.best_in_class.descent import Descent, Member, best_member
 from hbounds.best_in_class.mixed_attacks import has_mixed_attacks, mixed_fits
 from hbounds.best_in_class.ramp_search import ramp_minimizers
 from hbounds.best_in_class.target_search import Searched
@@ -24,7 +24,8 @@ from hbounds.training.trainer import Trainer
 
 # A network's further descent. Its slow part is to make steps of its scores, as a hinge asks for.
 _DESCENT_RATES = (0.05,)
-_MOST_DESCENT_STEPS = 1500
+_MOST_DESCENT_STEPS = 1000
+_ROWS_PER_WEIGHT = 5
 # The reference needs no certificate. It takes Newton's method only with so few weights that this is
 # quicker than training.
 _FEW_WEIGHTS = 100
@@ -72,38 +73,13 @@ class BestMembers:
         return self.settings.fit_training(len(self.distribution.x), warm=self.reference is not None)
 
     @cached_property
-    def _models(self) -> dict[int, Stack]:
+    def _trained(self) -> dict[int, Stack]:
         """By index, for each loss that is not solved."""
-        unsolved = [i for i, one in enumerate(self.learners) if not self._is_solved(one.loss)]
-        earlier = self.reference._models if self.reference else {}
-        models = {i: earlier[i] for i in unsolved if i in earlier and earlier[i].is_finite()}
-        # A further descent replaces training, whose weaker attack would undo the last descent.
-        to_train = [i for i in unsolved if not (i in models and self._descends(i))]
-        models |= self._trained(to_train, starts=models)
-
-        descending = [i for i in unsolved if self._descends(i) and models[i].is_finite()]
-        ramps = {i: self._ramp_starts(i, models[i]) for i in descending if self._loss(i).ramp}
-        others = {i: models[i] for i in descending if i not in ramps}
-        steps = self._settings.steps_for(len(self.distribution.x))
-        models |= zip(ramps, ramp_minimizers(self._members(ramps), steps), strict=True)
-        descent = Descent(min(steps, _MOST_DESCENT_STEPS), _DESCENT_RATES)
-        models |= zip(others, descent.best_iterates(self._members(others)), strict=True)
-        return models
-
-    def _loss(self, index: int) -> Loss:
-        return self.learners[index].loss
-
-    def _descends(self, index: int) -> bool:
-        hypothesis = self.distribution.hypothesis
-        is_affine = hypothesis.stack_class().affine
-        return is_affine and (self._loss(index).ramp or not hypothesis.closed_form)
-
-    def _members(self, models: dict[int, Stack]) -> list[Member]:
-        return [Member(model, self._loss(i), self.distribution) for i, model in models.items()]
-
-    def _trained(self, indices: list[int], starts: dict[int, Stack]) -> dict[int, Stack]:
+        indices = [i for i, one in enumerate(self.learners) if not self._is_solved(one.loss)]
         if not indices:
             return {}
+        earlier = self.reference._trained if self.reference else {}
+        starts = {index: model for index, model in earlier.items() if model.is_finite()}
         rows = self.distribution
         task = Task(
             hypothesis=rows.hypothesis,
@@ -116,13 +92,44 @@ class BestMembers:
         self.train(trainer)
         return dict(zip(indices, trainer.stack.exactly_inside(), strict=True))
 
-    def _ramp_starts(self, index: int, model: Stack) -> Stack:
-        """With the target's best member, since on large scores the loss does little but count."""
-        if self.searched is None:
-            return model
-        loss = self._loss(index)
-        hypothesis = self.distribution.hypothesis
-        return model.joined(self.searched.best.as_members_of(hypothesis, loss.zero_sum))
+    @cached_property
+    def _models(self) -> dict[int, Stack]:
+        """The trained models, after any further descent."""
+        ramps = {}
+        others = {}
+        for index, model in self._trained.items():
+            if model.affine and model.is_finite():
+                if self.learners[index].loss.ramp:
+                    ramps[index] = self._start(index)
+                elif not model.hypothesis.closed_form:
+                    others[index] = self._start(index)
+
+        steps = self._descent_steps()
+        descent = Descent(min(steps, _MOST_DESCENT_STEPS), _DESCENT_RATES)
+        models = dict(self._trained)
+        models |= zip(ramps, ramp_minimizers([*ramps.values()], steps), strict=True)
+        models |= zip(others, descent.best_iterates([*others.values()]), strict=True)
+        return models
+
+    def _descent_steps(self) -> int:
+        """With few rows for each weight a descent overfits, which only a fit may do."""
+        rows, features = self.distribution.x.shape
+        weights = self.distribution.hypothesis.products(features, self.distribution.outputs)
+        steps = self._settings.steps_for(rows)
+        if rows < _ROWS_PER_WEIGHT * weights:
+            return steps if self.reference else 0
+        return 2 * steps if self.reference else steps
+
+    def _start(self, index: int) -> Member:
+        """The best member that is known so far."""
+        loss = self.learners[index].loss
+        known = [self._trained[index]]
+        if self.reference and index in self.reference._models:
+            known.append(self.reference._models[index])
+        if loss.ramp and self.searched:  # on large scores such a loss does little but count
+            hypothesis = self.distribution.hypothesis
+            known.append(self.searched.best.as_members_of(hypothesis, loss.zero_sum, loss.scale))
+        return best_member(known, loss, self.distribution)
 
     @cached_property
     def _mixed(self) -> dict[int, CertifiedFit | None]:

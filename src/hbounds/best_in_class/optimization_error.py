@@ -34,15 +34,16 @@ class FurtherSearchOptions:
     """All the numbers were found by trial."""
 
     rates: tuple[float, ...] = (0.03,)
+    batch_size: int = 128
     steps: int = 50
     # A descent that gains this share of the tolerance goes on for so many more steps. Under an
     # adversary, a lesser gain is not worth a certificate either.
     notable_share: float = 0.3
-    more_steps: int = 200
+    more_steps: int = 100
 
 
 OPTIONS = FurtherSearchOptions()
-_BUDGETS = EvaluationSettings(attack_steps=10, branches=0, milp_programs=0, loss_branches=20_000)
+_BUDGETS = EvaluationSettings(attack_steps=10, branches=0, milp_programs=0, loss_branches=10_000)
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def _descended(members: dict[int, Member], steps: int, dtype: str) -> dict[int, 
     found = {}
     for kind, of_ramps in ((Descent, False), (RampSearch, True)):
         chosen = {i: one for i, one in members.items() if bool(one.loss.ramp) == of_ramps}
-        search = kind(steps, OPTIONS.rates, checks=1, dtype=dtype)
+        search = kind(steps, OPTIONS.rates, OPTIONS.batch_size, checks=1, dtype=dtype)
         for index, model in zip(chosen, search.best_iterates([*chosen.values()]), strict=True):
             found[index] = chosen[index]._replace(model=model)
     return found

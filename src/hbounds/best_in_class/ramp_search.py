@@ -15,8 +15,7 @@ import torch
 from torch import Tensor
 
 from hbounds.attacks.rivals import attacked_terms
-from hbounds.best_in_class.descent import Descent, Member, attack_on
-from hbounds.best_in_class.member_risks import member_risks
+from hbounds.best_in_class.descent import Descent, Member, attack_on, best_member
 from hbounds.best_in_class.simple_members import constants, two_class_members
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.auxiliaries import LARGEST_EXPONENT, Auxiliary
@@ -74,23 +73,22 @@ class RampSearch(Descent):
 
     @torch.no_grad()
     def minimizers(self, members: Sequence[Member]) -> list[Stack]:
-        """For each member the best that is found: from itself, from two classes, or a constant.
-
-        A member may hold several models, of which the best is the start.
-        """
+        """For each member the best that is found: from itself, from two classes, or a constant."""
         starts = [self._starts(member) for member in members]
         found = iter(self.best_iterates([start for own in starts for start in own]))
         minimizers = []
         for member, own in zip(members, starts, strict=True):
             candidates = [next(found) for _ in own] + constants(member.loss, member.rows)
-            minimizers.append(_best(candidates, member))
+            minimizers.append(best_member(candidates, member.loss, member.rows).model)
         return minimizers
 
     def _starts(self, member: Member) -> list[Member]:
         own = member.model.to(torch.float64)
         own.scale_to_bound_(member.loss.scale)
-        kinds = filter(None, [list(own), two_class_members(member.loss, member.rows)])
-        return [member._replace(model=_best(candidates, member)) for candidates in kinds]
+        starts = [member._replace(model=own)]
+        if others := two_class_members(member.loss, member.rows):
+            starts.append(best_member(others, member.loss, member.rows))
+        return starts
 
     def objective(self, rates: list[float]) -> Objective:
         return _SmoothedRamp(rates, self.options)
@@ -100,15 +98,6 @@ class RampSearch(Descent):
         stack: Any = trainer.stack
         for margin, cells in runs_of(loss.scale for loss in losses):
             stack[cells].scale_to_bound_(margin)
-
-
-def _best(candidates: list[Stack], member: Member) -> Stack:
-    """By the member's loss, on all its rows. Of equals, the first."""
-    if len(candidates) == 1:
-        return candidates[0]
-    models = candidates[0].joined(*candidates[1:])
-    risks = member_risks(models, [member.loss] * len(models), member.rows)
-    return candidates[int(risks.nan_to_num(torch.inf).argmin())]
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hbounds.best_in_class.descent import Member
+from hbounds.best_in_class.descent import best_member
 from hbounds.best_in_class.ramp_search import RampSearch
 from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.quick_estimates import estimated_errors
@@ -122,8 +122,9 @@ def search_target(
     smoothed = _SmoothedTarget(distribution.target, options)
     refined = _best_iterate(members, distribution, options.refining, smoothed)
     if distribution.adversarial and not hypothesis.closed_form and distribution.target.picks == 1:
-        candidates = refined.joined(earlier.best) if earlier else refined
-        (refined,) = options.polishing.minimizers([Member(candidates, _MAX_RHO, distribution)])
+        known = [refined, earlier.best] if earlier else [refined]
+        scaled = [member.as_members_of(hypothesis, zero_sum=False) for member in known]
+        (refined,) = options.polishing.minimizers([best_member(scaled, _MAX_RHO, distribution)])
     return Searched(best=refined, cross_entropy_fit=cross_entropy_fit)
 
 
@@ -195,7 +196,7 @@ def _best_iterate(
     distribution: Distribution,
     settings: TrainingSettings,
     objective: _SmoothedTarget,
-) -> Stack:
+) -> Any:
     """Descend from all the members, and give the one iterate that is best by the true target."""
     options = objective.options
     learners = []
