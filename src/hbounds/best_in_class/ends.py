@@ -33,6 +33,7 @@ from hbounds.training.trainer import Trainer
 _BUDGETS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
 # A reference gets this many times fewer nodes: chance in the rows blurs its risk more than they do.
 _REFERENCE_SAVING = 8
+_POOR_CERTIFICATE = 1.5  # times the attack's risk
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,9 @@ class Fitter:
         measured = self._score(reference.model, loss, nodes // _REFERENCE_SAVING)
         outside = replace(self._searched_outside, for_loss=measured)
         fit = self._with_members(fit, inside, outside)
+        if best.trained and _is_poorly_certified(inside.for_loss):
+            measured = self._score(best.trained, loss, nodes)
+            fit = with_member(fit, measured) if measured else fit
         if best.certified:
             return self._with_dual_bound(fit, loss, best.certified), best.model
         return self._with_meeting_bound(fit, loss), best.model
@@ -226,6 +230,13 @@ class Fitter:
 
     def _target_by_row(self, measured: Measurement | None) -> Interval | None:
         return measured.target_by_row(self.rows.sample) if measured else None
+
+
+def _is_poorly_certified(measured: Measurement | None) -> bool:
+    if measured is None or measured.surrogate is None:
+        return False
+    attacked, certified = measured.surrogate.risk
+    return certified > _POOR_CERTIFICATE * attacked + 0.01
 
 
 def _surrogate_by_row(measured: Measurement | None) -> Interval | None:

@@ -69,6 +69,9 @@ class FrontierOptions:
 
 
 OPTIONS = FrontierOptions()
+# With few features a network's worst members give up whole regions, which takes a wider and longer
+# search. Under an adversary that would cost too much.
+_FOR_REGIONS = FrontierOptions(steps=400, rate=0.3, first_width=0.8)
 
 
 @torch.no_grad()
@@ -77,12 +80,12 @@ def worst_members(
     losses: Sequence[Loss],
     distribution: Distribution,
     levels: Sequence[float],
-    options: FrontierOptions = OPTIONS,
 ) -> Stack:
     """For each of the `best` members in turn, the worst member found at each of the levels.
 
     A level is in units of a point's mean mass, which is 1 unless the loss is weighted.
     """
+    options = _options_for(distribution)
     copied = [member for member in range(len(best)) for _ in levels]
     starts = best[copied]
     start_losses = [losses[member] for member in copied]
@@ -95,6 +98,12 @@ def worst_members(
         least_risks = member_risks(best, losses, distribution)[copied]
         _correct_(found, starts, start_losses, distribution, least_risks, start_levels, options)
     return found.exactly_inside()
+
+
+def _options_for(distribution: Distribution) -> FrontierOptions:
+    has_few_features = distribution.x.shape[1] <= OPTIONS.few_features
+    is_clean_network = not (distribution.hypothesis.closed_form or distribution.adversarial)
+    return _FOR_REGIONS if has_few_features and is_clean_network else OPTIONS
 
 
 def _affordable_sample(distribution: Distribution, options: FrontierOptions) -> Distribution:

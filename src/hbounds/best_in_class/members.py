@@ -33,10 +33,14 @@ _FEW_WEIGHTS = 100
 
 @dataclass(frozen=True)
 class BestMember:
-    """A model, as a stack of one, and any certificate of the least risk on its rows."""
+    """A model, as a stack of one, and any certificate of the least risk on its rows.
+
+    `trained` is what it was before any further descent, which can make it harder to certify.
+    """
 
     model: Stack
     certified: CertifiedFit | None = None
+    trained: Stack | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ class BestMembers:
             return BestMember(certified.model, certified)
         if mixed := self._mixed.get(index):
             return BestMember(mixed.model, mixed)
-        return BestMember(self._models[index])
+        return BestMember(self._models[index], trained=self._trained[index])
 
     def _is_solved(self, loss: Loss) -> bool:
         weights = self.distribution.outputs * self.distribution.x.shape[1]
