@@ -5,33 +5,41 @@ import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import asdict, dataclass
+from functools import partial
 from io import StringIO
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 import hbounds as hb
+from benchmarks.truth import Population
 from hbounds.attacks.threat import Threat
 from hbounds.best_in_class.convex_fit import certified_fit
 from hbounds.config.parsing import parse_config
 from hbounds.data.generators import Layout, gaussian_mixture
 from hbounds.evaluation.distribution import Distribution
-from hbounds.hypotheses.sets import Linear
+from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.pipeline.jobs.tasks import run_job
 from hbounds.pipeline.planning.planner import plan_config
 from hbounds.reporting.tables.long_tables import long_tables
 
+AUXILIARIES = ("hinge", "sq_hinge", "exp", "rho")
 SMOOTH = ["logistic", "c_loss", "coherence", "*/exp", "*/sq_hinge", "*/logistic"]
-DRAWS = int(os.environ.get("DRAWS", "60"))
-TRAIN, TEST, TRUTH = 1200, 500, 40_000
+FAMILIES = (
+    *(f"{family}/{phi}" for family in ("max", "sum", "constrained") for phi in AUXILIARIES),
+    "c_loss",
+)
+SET_KEYS = ("W", "hidden", "Lambda")
+SPREAD = (0.6, 1.4, 0.9)
+DRAWS = int(os.environ.get("DRAWS", "12"))
+TRAIN = 1200
+TEST = 500
+Row = dict[str, Any]
 
 
 def cells(folder: str, **config: Any) -> pd.DataFrame:
@@ -66,94 +74,132 @@ def on_rings() -> pd.DataFrame:
     return found[["gamma", "target_best_in_class_hi", "surrogate_best_in_class_hi"]]
 
 
-@dataclass(frozen=True)
-class Population:
-    """A mixture on 40,000 points with their true p(y|x). Its models are [c, d + 1] arrays."""
-
-    layout: Layout
-    gamma: float = 0.0  # of ℓ∞, in the plane, where the logistic loss peaks at one of four corners
-
-    def risks(self, model: np.ndarray) -> tuple[float, float]:
-        points, classes = _points(self.layout), self.layout.classes
-        weight, bias = np.split(model.reshape(classes, -1), [-1], axis=1)
-        scores = points.x @ weight.T + bias.T
-        moves = [0.0]
-        if self.gamma:
-            moves = self.gamma * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) @ weight.T
-        top, losses = scores.argmax(1), -np.inf
-        robust = np.ones(len(top), bool)
-        for moved in (scores + move for move in moves):
-            robust &= moved.argmax(1) == top
-            losses = np.maximum(losses, logsumexp(moved, 1, keepdims=True) - moved)
-        earned = points.p[np.arange(len(top)), top] * robust
-        return 1 - earned.mean(), (points.p * losses).sum(1).mean()
-
-
-@cache
-def _points(layout: Layout) -> Any:
-    return gaussian_mixture(layout, TRUTH, np.random.default_rng(2**40))
-
-
-def least_risks(population: Population) -> np.ndarray:
-    """With equal spreads Bayes' rule is linear, and minimizes both. Otherwise SciPy searches."""
-    centres = population.layout.centres()
-    best = np.c_[centres, -(centres**2).sum(1) / 2].ravel()
-    if not population.layout.spread:
-        return np.array(population.risks(best))
-    surrogate = minimize(lambda model: population.risks(model)[1], best, method="L-BFGS-B")
-    simplex = {"maxfev": 1500, "initial_simplex": surrogate.x + np.eye(10, 9) / 2}
-    target = minimize(
-        lambda model: population.risks(model)[0], surrogate.x, method="Nelder-Mead", options=simplex
-    )
-    return np.array([target.fun, surrogate.fun])
-
-
-def one_draw(population: Population, least: np.ndarray, draw: int) -> list[dict[str, Any]]:
-    """The product sees a file of one-hot rows, as it would of real data."""
-    rng, rows = np.random.default_rng(draw), []
-    points = gaussian_mixture(population.layout, TRAIN + TEST, rng)
-    x, y = points.x, rng.multinomial(1, points.p).argmax(1)
+def ramp_minima() -> pd.DataFrame:
+    """The training risks of the ρ-margin losses, on the default sweep's linear set."""
+    data = {
+        "mixture": {"source": "gaussian_mixture", "spread": list(SPREAD), "train_size": 1500},
+        "digits": {"source": "digits", "train_size": 600},
+    }
+    grid = {"datasets": data, "hypotheses": {"h": {"kind": "linear", "W": 50}}, "gamma": [0, 0.05]}
     with tempfile.TemporaryDirectory() as folder:
+        found = cells(folder, **grid, losses="*/rho", evaluation={"best_in_class": False})
+    return found.pivot_table("training_risk", ["dataset", "gamma"], "loss").round(3)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """With `drawn_labels` the product sees a file of one-hot rows, and otherwise the generator."""
+
+    population: Population
+    losses: tuple[str, ...]
+    train_sizes: tuple[int, ...]
+    drawn_labels: bool
+    draws: int
+
+    def dataset(self, folder: str, draw: int) -> dict[str, Any]:
+        layout = self.population.layout
+        entry = {"scale": "none", "train_size": list(self.train_sizes)}
+        if not self.drawn_labels:
+            generator = {"source": "gaussian_mixture", "seed": draw, "eval_size": 1000}
+            return entry | generator | {"dim": layout.dim, "spread": list(layout.spread)}
+        rng = np.random.default_rng(draw)
+        points = gaussian_mixture(layout, TRAIN + TEST, rng)
+        x = points.x
+        y = rng.multinomial(1, points.p).argmax(1)
         path = f"{folder}/rows.npz"
         np.savez(path, x_train=x[TEST:], y_train=y[TEST:], x_test=x[:TEST], y_test=y[:TEST])
-        data = {"d": {"path": path, "scale": "none", "train_size": [100, TRAIN]}}
-        sets = {"h": {"kind": "linear", "W": 50}}
-        found = cells(folder, datasets=data, hypotheses=sets, gamma=population.gamma)
+        return entry | {"path": path}
+
+
+def one_draw(experiment: Experiment, least: dict[str, np.ndarray], draw: int) -> list[Row]:
+    """A row for each model's target, and one for its surrogate."""
+    population = experiment.population
+    keys = {key: value for key, value in asdict(population.hypothesis).items() if key in SET_KEYS}
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        found = cells(
+            folder,
+            datasets={"d": experiment.dataset(folder, draw)},
+            hypotheses={"h": {"kind": population.hypothesis.kind, **keys}},
+            losses=list(experiment.losses),
+            gamma=population.gamma,
+            seeds=draw,
+            evaluation={"frontier": []},
+        )
         for cell in found.to_dict("records"):
-            weight, bias = hb.load_model(f"{folder}/sweep", cell["cell_id"]).parameters()
-            risks = population.risks(torch.column_stack([weight, bias]).detach().numpy())
-            for side, risk, best in zip(("target", "surrogate"), risks, least, strict=True):
-                row = {"rows": cell["train_size"], "of the": side, "truth": risk - best}
-                row["in-sample"] = cell[f"{side}_estimation_error_estimate"]
-                for name, truth in (("risk", risk), ("estimation_error", risk - best)):
-                    lo, hi = (cell[f"population_{side}_{name}_{end}"] for end in ("lo", "hi"))
-                    row[f"{name} covered"] = lo <= truth <= hi
-                value = cell[f"population_{side}_estimation_error_estimate"]
-                rows.append(row | {"estimate": value, "lo": lo, "hi": hi})
+            model = hb.load_model(f"{folder}/sweep", cell["cell_id"])
+            risks = population.risks(model, cell["loss"])
+            errors = risks - least[cell["loss"]]
+            for side, risk, error in zip(("target", "surrogate"), risks, errors, strict=True):
+                rows.append(_against(cell, side, risk, error) | {"draw": draw})
     return rows
 
 
-def against_the_truth(population: Population) -> pd.DataFrame:
-    """Means over the draws; the bias is over those that gave an estimate."""
+def _against(cell: Row, side: str, true_risk: float, true_error: float) -> Row:
+    def covers(name: str, truth: float) -> bool:
+        return cell[f"population_{side}_{name}_lo"] <= truth <= cell[f"population_{side}_{name}_hi"]
+
+    return {
+        "of the": side,
+        "rows": cell["train_size"],
+        "loss": cell["loss"],
+        "truth": true_error,
+        "estimate": cell[f"population_{side}_estimation_error_estimate"],
+        "error covered": covers("estimation_error", true_error),
+        "risk covered": covers("risk", true_risk),
+        "risk unbounded": cell[f"population_{side}_risk_hi"] == math.inf,
+    }
+
+
+def summary(rows: pd.DataFrame) -> pd.Series:
+    """The truth, the estimate and the bias are means over the models that have an estimate."""
+    estimated = rows.dropna(subset="estimate")
+    truth = estimated.truth.mean()
+    errors = (estimated.estimate - estimated.truth).groupby(estimated.draw).mean()
+    figures = {"models": len(rows), "estimated": len(estimated) / len(rows), "truth": truth}
+    figures["bias"] = estimated.estimate.mean() / truth - 1
+    figures["its s.e."] = errors.sem() / truth
+    shares = rows[["error covered", "risk covered", "risk unbounded"]].mean()
+    return pd.concat([pd.Series(figures), shares]).round(3)
+
+
+def against_the_truth(experiment: Experiment) -> pd.DataFrame:
+    least = experiment.population.least_risks(list(experiment.losses))
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        given = [population] * DRAWS, [least_risks(population)] * DRAWS, range(DRAWS)
-        rows = pd.DataFrame(row for found in pool.map(one_draw, *given) for row in found)
-    rows["estimated"], rows["error"] = rows.estimate.notna(), rows.estimate - rows.truth
-    table = (groups := rows.groupby(["rows", "of the"])).mean()
-    table["bias"], table["its s.e."] = (e / table.truth for e in (table.error, groups.error.sem()))
-    return table.drop(columns="error").round(3)
+        draws = pool.map(partial(one_draw, experiment, least), range(experiment.draws))
+        return pd.DataFrame(row for rows in draws for row in rows)
 
 
-POPULATIONS = [
-    Population(Layout(4, 10, 2.5)),
-    Population(Layout(5, 20, 2.5)),
-    Population(Layout(10, 64, 2.5)),
-    *(Population(Layout(3, 2, 2.5, (0.6, 1.4, 0.9)), gamma) for gamma in (0.0, 0.3)),
+PLANE = Layout(3, 2, 2.5, SPREAD)
+# The default sweep's sets and γ, in the generator's own units, of which the data span about 10.
+DEFAULT_SETS = (Linear(5), Relu(hidden=16, W=2, Lambda=40))
+EXPERIMENTS = [
+    *(
+        Experiment(Population(layout, Linear(50)), ("logistic",), (100, TRAIN), True, 5 * DRAWS)
+        for layout in (Layout(4, 10, 2.5), Layout(5, 20, 2.5), Layout(10, 64, 2.5))
+    ),
+    *(
+        Experiment(Population(PLANE, hypothesis, gamma), FAMILIES, (30, 200, TRAIN), drawn, DRAWS)
+        for hypothesis, gamma, drawn in product(DEFAULT_SETS, (0.0, 0.5), (False, True))
+    ),
 ]
 
 
 def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
-    print(above_the_minimum().to_string(), on_rings().to_string(index=False), sep="\n", flush=True)
-    for population in POPULATIONS:
-        print(population, against_the_truth(population).to_string(), sep="\n", flush=True)
+    for table in (above_the_minimum, ramp_minima, on_rings):
+        print(table().to_string(), flush=True)
+    of_exp_losses = []
+    for experiment in EXPERIMENTS:
+        rows = against_the_truth(experiment)
+        # One exponential loss of 10¹² would be all that a mean shows, so they are taken apart.
+        is_exp = rows.loss.str.endswith("/exp") & (rows["of the"] == "surrogate")
+        of_exp_losses.append(rows[is_exp])
+        table = rows[~is_exp].groupby(["of the", "rows"]).apply(summary, include_groups=False)
+        print(experiment, table.to_string(), sep="\n", flush=True)
+
+    rows = pd.concat(of_exp_losses)
+    by_size = rows.assign(bias=rows.estimate / rows.truth - 1).groupby("rows")
+    table = by_size[["risk covered", "risk unbounded"]].mean().assign(models=by_size.size())
+    table["median bias"] = by_size.bias.median()
+    print("The exp losses' surrogate", table.round(3).to_string(), sep="\n")

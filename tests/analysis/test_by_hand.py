@@ -1,6 +1,7 @@
 """The statistics, on cases that are small enough to work by hand."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -58,11 +59,45 @@ def test_folds_that_agree_inflate_the_rows_variance_as_nadeau_and_bengio_say():
     assert found == pytest.approx(2 * stats.t.sf(statistic, 199), rel=1e-4)
 
 
-@pytest.mark.parametrize(("reference", "least_risk"), [(0.3, 0.275), (0.42, math.nan)])
-def test_the_population_s_least_risk_weighs_each_fit_by_its_rows(reference, least_risk):
-    """(200·0.2 + 600·0.3) / 800. A reference above 2·0.2 + 0.01 shows that the fit interpolates."""
+def population_of(by_row, polynomial=True):
+    exact = Interval.exact(float(np.mean(by_row)))
+    risk = Risk(exact, Interval.exact(0.0), ZEROS, Interval.exact(by_row))
+    return PopulationLoss.of_surrogate(risk, SAMPLE, unit=1.0, polynomial=polynomial)
+
+
+@pytest.mark.parametrize(
+    ("risk", "reference", "error", "doubt"),
+    [
+        (0.5, 0.3, 0.5 - (200 * 0.2 + 600 * 0.3) / 800, ""),
+        (0.28, 0.3, 0.28 - (200 * 0.2 + 600 * 0.28) / 800, ""),  # it takes the reference's place
+        (0.5, 0.42, math.nan, "interpolation"),  # above 2·0.2 + 0.01
+        (0.5, 0.19, math.nan, "poor fit"),
+    ],
+)
+def test_the_population_s_least_risk_weighs_each_fit_by_its_rows(risk, reference, error, doubt):
     ones = np.ones(ROWS)
-    risk = Risk(Interval.exact(0.5), Interval.exact(0.0), ZEROS, Interval.exact(0.5 * ones))
     fit = LeastRisk(fitted=Interval.exact(0.2 * ones), reference=Interval.exact(reference * ones))
-    found = PopulationLoss.of_surrogate(risk, SAMPLE).least_risk(fit, 600, mean_gain=1.0)
-    assert found == pytest.approx(least_risk, nan_ok=True)
+    split = SimpleNamespace(estimation_error=Interval(0.0, risk))
+    found = population_of(risk * ones).estimation_error(split, fit, training_rows=600)
+    assert found.value == pytest.approx(error, nan_ok=True)
+    assert found.doubt == doubt
+
+
+def test_a_heavy_tail_leaves_a_risk_without_an_upper_end_and_so_the_interval_covers():
+    """A lognormal loss has the mean exp(σ²/2). Student's interval alone misses it often."""
+    rng = np.random.default_rng(0)
+
+    def risks(sigma, polynomial):
+        draws = np.exp(sigma * rng.standard_normal((200, ROWS)))
+        return [population_of(by_row, polynomial).risk for by_row in draws]
+
+    def coverage(found, sigma):
+        return np.mean([risk.low <= math.exp(sigma**2 / 2) <= risk.high for risk in found])
+
+    assert coverage(risks(4, polynomial=True), 4) < 0.7
+    heavy = risks(4, polynomial=False)
+    assert coverage(heavy, 4) > 0.95
+    assert all(math.isnan(risk.value) and risk.doubt == "heavy tail" for risk in heavy)
+    light = risks(0.5, polynomial=False)
+    assert coverage(light, 0.5) > 0.93
+    assert all(math.isfinite(risk.high) and not risk.doubt for risk in light)

@@ -10,8 +10,10 @@ import torch
 import hbounds as hb
 from hbounds.attacks.threat import Threat
 from hbounds.best_in_class.barrier import BarrierObjective, BarrierOptions
-from hbounds.best_in_class.convex_fit import GAP_TOLERANCE, can_certify, certified_fit, minimizes
+from hbounds.best_in_class.convex_fit import GAP_TOLERANCE, can_certify, certified_fit
+from hbounds.best_in_class.descent import Member
 from hbounds.best_in_class.linear_problem import LinearProblem
+from hbounds.best_in_class.optimization_error import optimization_of
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary
@@ -164,8 +166,12 @@ def test_a_model_minimizes_just_if_its_risk_is_within_two_percent_and_a_hundredt
     for W in (8, 6, 2, 0.2):  # the best members of smaller sets
         model = certified_fit(loss, replace(distribution, hypothesis=Linear(W))).model
         risk = measured(model, loss, distribution).surrogate.risk.hi
-        verdict = minimizes(model, loss, distribution)
+        model = replace(model, hypothesis=distribution.hypothesis)
+        (found,) = optimization_of([Member(model, loss, distribution)], "float32")
+        assert found.error.lo - 1e-6 <= risk - best <= found.error.hi + 1e-6
+        verdict = found.error.hi <= found.tolerance
         assert verdict == (0.98 * risk - 0.01 <= best)
+        assert verdict or found.error.lo > max(found.tolerance, 0.85 * (risk - best))
         verdicts.add(verdict)
     assert verdicts == {True, False}
 

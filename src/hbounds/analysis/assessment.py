@@ -254,12 +254,16 @@ def _analyse(member: Member, model: JudgedModel, sample: Sample) -> ModelAnalysi
             return LossAnalysis(measured, split)
         if member.gapless and member.knows_p:
             return LossAnalysis(measured, split, population.risk, population.regret())
-        least_risk = population.least_risk(found, fit.training_rows, model.measured.mean_gain)
-        error = population.estimation_error(split, found, least_risk)
-        return LossAnalysis(measured, split, population.risk, error, least_risk)
+        error = population.estimation_error(split, found, fit.training_rows)
+        interpolates = None
+        if found.fitted and found.reference:
+            interpolates = population.interpolates(found.fitted, found.reference)
+        return LossAnalysis(measured, split, population.risk, error, interpolates)
 
     target = PopulationLoss.of_target(model.measured, sample)
-    surrogate = PopulationLoss.of_surrogate(model.surrogate, sample)
+    polynomial = member.loss.spec.build().polynomial
+    mean_gain = model.measured.mean_gain
+    surrogate = PopulationLoss.of_surrogate(model.surrogate, sample, mean_gain, polynomial)
     return ModelAnalysis(
         measured=model.measured,
         sample=sample,

@@ -1,6 +1,5 @@
 """All that is worked out about one evaluated model, apart from the verdicts."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,15 +15,14 @@ from hbounds.evaluation.sampling import Sample
 class LossAnalysis:
     """The target or the surrogate: as `measured` on the evaluation points, and on new data.
 
-    What is about the population is None where the rows say nothing of it. `PopulationLoss`
-    explains the `population_least_risk`.
+    What is about the population is None where the rows say nothing of it.
     """
 
     measured: Risk
     split: Split
     population_risk: Estimate | None = None
     population_estimation_error: Estimate | None = None
-    population_least_risk: float | None = None
+    fit_interpolates: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -61,11 +59,14 @@ class ModelAnalysis:
     @property
     def fit_interpolates(self) -> bool | None:
         """Whether the best-in-class fit interpolates the evaluation rows, in either loss."""
-        least_risks = [self.target.population_least_risk, self.surrogate.population_least_risk]
-        estimated = [risk for risk in least_risks if risk is not None]
-        if not estimated:
-            return self.fit.interpolates
-        return any(math.isnan(risk) for risk in estimated)
+        known = {self.target.fit_interpolates, self.surrogate.fit_interpolates} - {None}
+        return any(known) if known else self.fit.interpolates
+
+    @property
+    def no_estimate_because(self) -> str:
+        """Why one of the population's estimation errors is only an interval, if it is doubted."""
+        errors = (side.population_estimation_error for side in (self.surrogate, self.target))
+        return next((error.doubt for error in errors if error and error.doubt), "")
 
     @property
     def _decisions(self) -> Decisions:

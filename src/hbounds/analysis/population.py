@@ -6,13 +6,14 @@ the m training rows, and is too poor. docs/proofs.md has the arguments.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hbounds.analysis.regret_split import Split
 from hbounds.best_in_class.results import LeastRisk
 from hbounds.core.interval import Interval
+from hbounds.evaluation.confidence import has_heavy_tail
 from hbounds.evaluation.results import Measurement, Risk
 from hbounds.evaluation.sampling import Sample
 
@@ -21,15 +22,26 @@ from hbounds.evaluation.sampling import Sample
 # bias of the estimates that they let through.
 _INTERPOLATION_RATIO = 2
 _INTERPOLATION_SLACK = 0.01
+# The fit is no minimizer if it scores worse than the reference by this share of the mean gain.
+_FIT_SLACK = 0.002
+
+# Why an estimate cannot be trusted.
+INTERPOLATION = "interpolation"
+HEAVY_TAIL = "heavy tail"
+POOR_FIT = "poor fit"
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A confidence interval for a quantity of the population. The `value` is NaN if unknown."""
+    """A confidence interval for a quantity of the population.
+
+    The `value` is NaN if it is unknown, or if there is a `doubt` about it.
+    """
 
     low: float
     high: float
     value: float = math.nan
+    doubt: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,8 @@ class PopulationLoss:
     """What the evaluation rows say of one model's target, or of its surrogate, on new data.
 
     `by_row` [n] is each row's loss under its own labels. `span` is the most by which two rows'
-    losses can differ, if the loss is bounded.
+    losses can differ, if the loss is bounded. `unit` is a row's mean gain. Unless the loss is
+    `polynomial`, a few rows that the sample missed may hold most of its risk.
     """
 
     measured: Risk
@@ -45,6 +58,8 @@ class PopulationLoss:
     sample: Sample
     span: float | None
     risk: Estimate
+    unit: float
+    polynomial: bool = True
 
     @classmethod
     def of_target(cls, model: Measurement, sample: Sample) -> "PopulationLoss | None":
@@ -53,10 +68,13 @@ class PopulationLoss:
             return None
         low, high = sample.risk_interval(model.decisions.predicted, model.decisions.robust)
         risk = Estimate(low, high, model.target.risk.lo)
-        return cls(model.target, model.target_by_row(sample), sample, sample.stake.max(), risk)
+        by_row = model.target_by_row(sample)
+        return cls(model.target, by_row, sample, sample.stake.max(), risk, model.mean_gain)
 
     @classmethod
-    def of_surrogate(cls, measured: Risk, sample: Sample) -> "PopulationLoss | None":
+    def of_surrogate(
+        cls, measured: Risk, sample: Sample, unit: float, polynomial: bool
+    ) -> "PopulationLoss | None":
         """None on a single draw, or if the rows' losses were not stored."""
         if sample.group_count < 2 or measured.by_row is None:
             return None
@@ -67,19 +85,21 @@ class PopulationLoss:
             high=certified + sample.half_width(measured.by_row.hi),
             value=attacked if attacked > -math.inf else math.nan,
         )
-        return cls(measured, measured.by_row, sample, None, risk)
+        population = cls(measured, measured.by_row, sample, None, risk, unit, polynomial)
+        return replace(population, risk=population._with_tail(risk))
 
     def regret(self) -> Estimate:
         """R(h) − E C*, if the rows have the population's own p(y|x)."""
         regret = self.measured.regret
         at_points = self.measured.conditional_regret
-        return Estimate(
+        estimate = Estimate(
             low=max(0.0, regret.lo - self._half_width(at_points.lo)),
             high=regret.hi + self._half_width(at_points.hi),
             value=regret.lo,
         )
+        return self._with_tail(estimate)
 
-    def estimation_error(self, split: Split, fit: LeastRisk, least_risk: float | None) -> Estimate:
+    def estimation_error(self, split: Split, fit: LeastRisk, training_rows: int) -> Estimate:
         """R(h) − R*. Its value is R(h) less the `least_risk`, kept within the interval."""
         # A member that never saw these rows is one fixed member, so R* is at most its risk.
         low = 0.0
@@ -93,27 +113,56 @@ class PopulationLoss:
         differences = [self.by_row.hi - member.lo for member in members] or [self.by_row.hi]
         high = split.estimation_error.hi + max(map(self._half_width, differences))
 
-        if least_risk is None:
-            return Estimate(low, high)
-        return Estimate(low, high, float(np.clip(self.measured.risk.lo - least_risk, low, high)))
+        if fit.fitted is None or fit.reference is None:
+            return self._with_tail(Estimate(low, high))
+        if doubt := self._doubt_of(fit.fitted, fit.reference):
+            return self._with_tail(Estimate(low, high, doubt=doubt))
+        error = self.measured.risk.lo - self.least_risk(fit, training_rows)
+        return self._with_tail(Estimate(low, high, float(np.clip(error, low, high))))
 
-    def least_risk(self, fit: LeastRisk, training_rows: int, mean_gain: float) -> float | None:
+    def least_risk(self, fit: LeastRisk, training_rows: int) -> float:
         """An estimate of R*: (n·fitted + m·reference) / (n + m), less the search's lead.
 
         For a smooth loss the fitted risk is too low by k/2n and the reference's too high by k/2m,
-        with one k, which cancels. That fails where the fit interpolates, and the result is then
-        NaN. Without both members it is None.
+        with one k, which cancels.
         """
-        if fit.fitted is None or fit.reference is None:
-            return None
+        assert fit.fitted and fit.reference
         fitted = fit.fitted.lo.mean()
         reference = fit.reference.lo.mean()
-        minimum = self.measured.minimum.hi
-        allowed = _INTERPOLATION_RATIO * (fitted - minimum) + _INTERPOLATION_SLACK * mean_gain
-        if reference - minimum > allowed:
-            return math.nan
+        if self._is_surrogate:  # the model has not seen these rows either, and may overfit less
+            reference = min(reference, self.measured.risk.lo)
         between = np.average([fitted, reference], weights=[len(self.by_row.lo), training_rows])
         return float(between - fit.search_lead)
+
+    def interpolates(self, fitted: Interval, reference: Interval) -> bool:
+        """Whether the fitted member is so far below the reference that no k describes both."""
+        minimum = self.measured.minimum.hi
+        regret = fitted.lo.mean() - minimum
+        allowed = _INTERPOLATION_RATIO * regret + _INTERPOLATION_SLACK * self.unit
+        return bool(reference.lo.mean() - minimum > allowed)
+
+    def _doubt_of(self, fitted: Interval, reference: Interval) -> str:
+        if self.interpolates(fitted, reference):
+            return INTERPOLATION
+        if self._is_heavy(reference):
+            return HEAVY_TAIL
+        # The target's two fits minimize the cross-entropy, so either may err more.
+        if self._is_surrogate and fitted.lo.mean() > reference.hi.mean() + _FIT_SLACK * self.unit:
+            return POOR_FIT
+        return ""
+
+    def _with_tail(self, estimate: Estimate) -> Estimate:
+        """Where the model's losses have a heavy tail, the rows give only a lower end."""
+        if self._is_heavy(self.by_row):
+            return Estimate(estimate.low, math.inf, doubt=HEAVY_TAIL)
+        return estimate
+
+    def _is_heavy(self, by_row: Interval) -> bool:
+        return not self.polynomial and has_heavy_tail(by_row.lo, self.unit or 1.0)
+
+    @property
+    def _is_surrogate(self) -> bool:
+        return self.span is None
 
     def _half_width(self, values: np.ndarray) -> float:
         return self.sample.half_width(values, self.span)

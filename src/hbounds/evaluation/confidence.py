@@ -29,6 +29,18 @@ def variance_of_mean(values: np.ndarray, groups: np.ndarray) -> float:
     return float(group_sums @ group_sums) * count / (count - 1)
 
 
+def has_heavy_tail(values: np.ndarray, unit: float) -> bool:
+    """Whether `values` [n] seem to come from a distribution of infinite variance.
+
+    That is where the tail index ξ is above 1/2. Hill's (1975) estimate of ξ is the mean logarithm
+    of the √n largest values over the next. A `unit` is added to each, since most may be near 0.
+    """
+    if not np.isfinite(values).all():
+        return False  # nothing is known of them
+    largest = np.sort(values - values.min() + unit)[::-1][: math.isqrt(len(values)) + 1]
+    return bool(np.log(largest[:-1] / largest[-1]).mean() > 1 / 2)
+
+
 def fold_inflation(fold_sizes: Sequence[int]) -> float:
     """1 + K/(K − 1): how much a variance grows because K folds share their training rows.
 

@@ -34,17 +34,19 @@ class Auxiliary(Declaring):
         convex: Φ is convex.
         solvable: it has the methods of `ConvexAuxiliary`.
         ramp: it is the ρ-margin, with ρ its `scale`.
+        polynomial: Φ grows no faster than a polynomial.
         scale: the margin over which Φ does most of its falling.
         active_margin: a margin at which Φ still falls. An attack lowers safer margins to it.
         finite: Φ(0) is known to be finite.
         by_hand: its multiplier needs no autograd.
     """
 
-    declarations = ("convex", "solvable", "ramp", "multiplier_", "scale", "relaxed")
+    declarations = ("convex", "solvable", "ramp", "polynomial", "multiplier_", "scale", "relaxed")
 
     convex: ClassVar[bool] = False
     solvable: ClassVar[bool] = False
     ramp: ClassVar[bool] = False
+    polynomial: ClassVar[bool] = False
     scale: float | None = None
     active_margin = 0.0
     finite = derived(lambda self: self.solvable or self.ramp)
@@ -111,6 +113,7 @@ class Hinge(ConvexAuxiliary):
 
     scale = derived(lambda self: self.u or 1.0)
     active_margin = derived(lambda self: 0.9 * self.u if self.u else -0.1)  # just before the corner
+    polynomial = True
 
     def __call__(self, t: Tensor) -> Tensor:
         return (self.u - t).relu()
@@ -162,6 +165,7 @@ class SquaredHinge(ConvexAuxiliary):
 
     scale = 1.0
     active_margin = 0.9  # just before it reaches 0
+    polynomial = True
 
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t).relu().square()
@@ -219,6 +223,7 @@ class Softplus(ConvexAuxiliary):
 
     scale = derived(lambda self: self.u + 2 * self.T)
     active_margin = derived(lambda self: self.u + 5 * self.T)  # where the multiplier is 0.007
+    polynomial = True
 
     def __call__(self, t: Tensor) -> Tensor:
         exponent = (self.u - t) / self.T
@@ -259,6 +264,7 @@ class RhoMargin(Auxiliary):
 
     ramp = True
     scale = derived(lambda self: self.rho)
+    polynomial = True
 
     def __call__(self, t: Tensor) -> Tensor:
         return (1 - t / self.rho).clamp(0, 1)

@@ -119,6 +119,7 @@ class Loss(Declaring):
         solvable: it is a `FamilyLoss` that Newton's method can minimize.
         margin_based: it is a non-increasing function of the margin alone.
         ramp: its auxiliary is the ρ-margin.
+        polynomial: it grows no faster than a polynomial in the scores.
         hand_derived: its gradient, its attack and its C* need no autograd.
         scale: the size of the scores that it asks for, which scales the default learning rate.
     """
@@ -131,6 +132,7 @@ class Loss(Declaring):
         "solvable",
         "margin_based",
         "ramp",
+        "polynomial",
         "hand_derived",
         "scale",
         "minimum",
@@ -149,6 +151,7 @@ class Loss(Declaring):
     solvable = False
     margin_based = False
     ramp = False
+    polynomial = False
     hand_derived = False
     scale: float | None = None
 

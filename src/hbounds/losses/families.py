@@ -221,6 +221,7 @@ class SoftmaxLoss(TermLoss, keeps_declarations=True):
     softness = 1.0
     hand_derived = True
     convex = derived(lambda self: self.q < 0)
+    polynomial = derived(lambda self: self.q >= 0)
 
     def of_terms(self, terms: Tensor, label_mask: Tensor) -> Tensor:
         cross_entropy = (-terms).masked_fill(label_mask, 0).logsumexp(-1)

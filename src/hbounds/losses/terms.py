@@ -141,6 +141,7 @@ class FamilyLoss(TermLoss, keeps_declarations=True):
     convex = derived(lambda self: self.auxiliary.convex)
     solvable = derived(lambda self: self.auxiliary.solvable)
     ramp = derived(lambda self: self.auxiliary.ramp)
+    polynomial = derived(lambda self: self.auxiliary.polynomial)
     scale = derived(lambda self: self.auxiliary.scale)
     hand_derived = derived(lambda self: self.auxiliary.by_hand and (self.solvable or self.ramp))
 

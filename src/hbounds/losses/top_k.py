@@ -37,6 +37,7 @@ class TopKHinge(Loss):
     order_preserving = True
     non_negative = True
     scale = 1.0
+    polynomial = True
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         _require_more_classes(scores, self.k)
@@ -69,6 +70,7 @@ class AverageTopKHinge(Loss):
     order_preserving = True
     non_negative = True
     scale = 1.0
+    polynomial = True
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         _require_more_classes(scores, self.k)

@@ -13,6 +13,7 @@ from hbounds.analysis.ranking import NO_BETTER_THAN_CONSTANT
 from hbounds.analysis.verdicts import JUDGED
 from hbounds.data.remarks import counted
 from hbounds.reporting.prose.wording import (
+    DOUBTS,
     cause_and_cure,
     dataset_name,
     result_name,
@@ -260,12 +261,16 @@ def about_cells(cells: pd.DataFrame) -> Iterator[str]:
         "not converged, or possibly not": trained.converged.eq(False).sum(),
         "with masked gradients, whose errors may be far too low": trained.masked_gradients.sum(),
         "predicting one class": trained.constant.sum(),
-        "with a best-in-class fit that interpolates the evaluation points, which leaves the "
-        "population's estimation error with only an interval": trained.fit_interpolates.sum(),
     }
     found = [f"{number} {what}" for what, number in counts.items() if number]
     if found:
         yield f"Among the {counted(len(cells), 'cell')}: {'; '.join(found)}."
+    for doubt, cause in DOUBTS.items():
+        if count := (cells.no_estimate_because == doubt).sum():
+            yield (
+                f"In {counted(count, 'cell')} a population's estimation error has only an "
+                f"interval, because {cause}."
+            )
 
 
 def _small_samples(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[str]:

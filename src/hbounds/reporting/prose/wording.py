@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hbounds.analysis import vacuity
+from hbounds.analysis import population, vacuity
 from hbounds.core.settings import short
 from hbounds.reporting.tables.cell_bounds import CellBounds
 from hbounds.targets.catalog import TARGETS
@@ -34,6 +34,21 @@ _CAUSES = {
     vacuity.NO_FIT: (
         "without a fit, the surrogate's gap cannot be told from its estimation error; set "
         "`evaluation.best_in_class: true`"
+    ),
+}
+
+# Why a population's estimation error has no estimate.
+DOUBTS = {
+    population.INTERPOLATION: (
+        "the best member that was found interpolates the evaluation points, and so says little of "
+        "the population's; add evaluation rows, or tighten the norm bounds"
+    ),
+    population.HEAVY_TAIL: (
+        "a few rows hold most of the surrogate risk, and rows that were not drawn may hold more; "
+        "add training rows, or tighten the norm bounds"
+    ),
+    population.POOR_FIT: (
+        "the search for the best member stopped short; raise `evaluation.fit_steps`"
     ),
 }
 
@@ -107,7 +122,10 @@ def of_population(row: Any, name: str) -> str:
     if pd.isna(lo) or pd.isna(hi):
         return ""
     span = "({} to {})".format(*_outwards(lo, hi))
-    return span if pd.isna(value) else f"≈{number(value)}{spread} {span}"
+    if pd.notna(value):
+        return f"≈{number(value)}{spread} {span}"
+    doubt = getattr(row, "no_estimate_because", "")
+    return f"{span}, {doubt}" if doubt in DOUBTS else span
 
 
 def marked(text: str, basis: str) -> str:

@@ -77,7 +77,7 @@ def _of_set(name: str, value_type: ValueType, meaning: str) -> Column[Outcome]:
     )
 
 
-_WITH_INTERVAL = "With its confidence interval. Where a fit interpolates, there is no estimate."
+_WITH_INTERVAL = "With its confidence interval. An estimate that cannot be trusted is left out."
 _OF_POPULATION: dict[str, Any] = {
     "see": "columns.md#the-population",
     "mlflow": InMlflow.FINAL_METRIC,
@@ -337,6 +337,15 @@ CELLS = TableSpec(
             "population's estimation error without an estimate.",
             lambda model: model.fit_interpolates,
             see="columns.md#the-population",
+        ),
+        of_split(
+            "no_estimate_because",
+            TEXT,
+            "Why a population's estimation error has an interval alone: `interpolation`, "
+            "`heavy tail` or `poor fit`.",
+            lambda model: model.no_estimate_because,
+            see="columns.md#the-population",
+            mlflow=InMlflow.TAG,
         ),
         of_split(
             "fit_certified",
