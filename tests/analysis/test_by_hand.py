@@ -69,7 +69,6 @@ def population_of(by_row, polynomial=True):
     ("risk", "reference", "error", "doubt"),
     [
         (0.5, 0.3, 0.5 - (200 * 0.2 + 600 * 0.3) / 800, ""),
-        (0.28, 0.3, 0.28 - (200 * 0.2 + 600 * 0.28) / 800, ""),  # it takes the reference's place
         (0.5, 0.42, math.nan, "interpolation"),  # above 2·0.2 + 0.01
         (0.5, 0.19, math.nan, "poor fit"),
     ],

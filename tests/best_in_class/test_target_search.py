@@ -40,7 +40,7 @@ def brute_force(target, gamma):
 )
 def test_the_search_comes_within_a_hundredth_of_brute_force(target, gamma):
     distribution = Distribution(X, P, Linear(2, 0.5), Threat(math.inf, gamma), target)
-    member = search_target(distribution, 16).best.rescaled(distribution.hypothesis, False, 1e4)
+    member = search_target(distribution, 16).best.as_members_of(distribution.hypothesis, False)
     excess = measured(member, None, distribution).target.risk.hi - brute_force(target, gamma)
     assert -1e-9 <= excess <= 0.01
 
@@ -50,7 +50,7 @@ def test_the_search_comes_within_a_hundredth_of_brute_force(target, gamma):
 @pytest.mark.parametrize("bounded", [Linear(0.5, 0.1), Linear(9, 0), Relu(5, 2, 0.1, 3), Relu(5)])
 def test_a_member_of_the_unbounded_set_decides_alike_within_the_bounds(bounded, zero_sum, norm):
     model, x = random_model(bounded.unbounded(), 4, 3, norm), normal(1, 200, 4, seed=9)
-    inside = model.rescaled(bounded, zero_sum, 100)
+    inside = model.as_members_of(bounded, zero_sum)
     assert torch.equal(inside.scores(x).argmax(-1), model.scores(x).argmax(-1))
     assert not zero_sum or inside.scores(x).sum(-1).abs().max() < 1e-9
     if math.isfinite(bounded.W):  # one bound of each layer is met

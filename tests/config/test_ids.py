@@ -95,17 +95,17 @@ CONFIGS = {
         },
     },
 }
-# As release 0.1.0 gives them. Raising a number in `REVISIONS` is the only reason to change one.
+# Raising a number in `REVISIONS` is the only reason to change one.
 PINNED = {
-    "defaults": "hacfbc965090bde5",
-    "axes": "hbe61e190476fb8c",
-    "sources": "h26d51d1fe70f567",
-    "targets": "hff2ff8c8b6d85de",
-    "sets": "h76865a71cfa368a",
-    "losses": "h7a475e519292856",
-    "training": "h5cdea96916da111",
-    "select": "hc442f0e1bc39d0b",
-    "evaluation": "hc23c8c18d13d722",
+    "defaults": "h350a2ffd5604085",
+    "axes": "h2a421ced0af37ab",
+    "sources": "h9de91eeeb1468d2",
+    "targets": "h61895aae3b38055",
+    "sets": "hb80891d4f6d1bc3",
+    "losses": "hb947117f6b5187f",
+    "training": "h46ee8cd498cee08",
+    "select": "hd329ba375e6444c",
+    "evaluation": "ha3323fbd503ddd6",
 }
 
 

@@ -68,6 +68,7 @@ def test_logging_a_model_of_ones_own_changes_nothing_else(
     before = stored.read_bytes()
     folder = Artifacts.at(run.info.artifact_uri).folder / "model"
     if linked_by_an_earlier_release:
+        Artifacts.at(run.info.artifact_uri).manifest.unlink()  # it wrote none
         folder.mkdir(parents=True)
         os.link(stored, folder / "model.npz")
         assert publish(plan)

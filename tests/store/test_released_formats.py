@@ -92,7 +92,7 @@ def test_running_format_1_again_says_why_it_retrains_and_keeps_the_old_models(re
     write_tables(run_jobs(without_fits()))
     assert before.items() < stored_times(Path("stored")).items()
     said = capsys.readouterr().err
-    assert "read or split differently" in said and "now reaches the minimizer" in said
+    assert "read or split differently" in said and "nearer to the minimizer" in said
     assert set(hb.load_results("stored").cells.cell_id).isdisjoint(released.cells.cell_id)
     test_every_model_of_format_1_still_predicts(released)
 
@@ -174,17 +174,21 @@ def test_format_3s_models_and_export_take_rows_as_pandas_reads_them(format_3):
     assert (exported == hb.load_predictor("stored", cells[0]).scores(rows)).all()
 
 
-def test_format_3_retrains_only_the_dataset_whose_categories_it_erased(format_3, capsys):
+def test_format_3_is_retrained_and_keeps_its_models_until_they_are_pruned(format_3, capsys):
     before = stored_times(Path("stored"))
     assert main(["status", "config.yaml"]) == 0
-    assert "certificate could be false" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "certificate could be false" in said and "nearer to the minimizer" in said
     write_tables(run_jobs(Path("config.yaml")))
     after, cells = stored_times(Path("stored")), hb.load_results("stored").cells
     assert all(after[path] == time for path, time in before.items() if "data" not in path.parts)
-    assert "dataset codes is now read or split differently" in capsys.readouterr().err
-    assert (cells.cell_id.isin(format_3.cells.cell_id) == (cells.dataset == "rows")).all()
-    evaluated_again = {path.parent.name for path in after.keys() - before.keys()}
-    kept = cells.query("dataset == 'rows'")
-    assert (kept.cell_id.isin(evaluated_again) == (kept.kind == "module")).all()
+    said = capsys.readouterr().err
+    assert "dataset codes is now read or split differently" in said and "dataset rows" not in said
+    assert not cells.cell_id.isin(format_3.cells.cell_id).any()
+    assert cells.optimization_error.notna().all()
     assert format_3.cells.query("dataset == 'codes'").clean_error.min() > 0.5
     assert cells.query("dataset == 'codes'").clean_error.max() == 0
+
+    test_format_3s_models_and_export_take_rows_as_pandas_reads_them(format_3)
+    assert main(["prune", "config.yaml", "--delete"]) == 0
+    assert {path.parent.name for path in Path("stored").rglob("model.npz")} == set(cells.cell_id)

@@ -71,5 +71,5 @@ def test_converged_is_decided_by_the_duality_gap(tmp_path, steps, lr, converged)
     """At the small rate the risk hardly moves, which the heuristic would take for rest."""
     grid = {"losses": ["sum/exp", "max/rho"], "training": {"steps": steps, "lr": lr}}
     cells = sweep(tmp_path, **grid)[1].cells
-    assert cells.converged_basis.tolist() == ["duality gap", "estimate"]
+    assert cells.converged_basis.tolist() == ["duality gap", "search"]
     assert cells.converged[0] == converged == ("has not converged" not in cells.reason[0])

@@ -129,8 +129,6 @@ class PopulationLoss:
         assert fit.fitted and fit.reference
         fitted = fit.fitted.lo.mean()
         reference = fit.reference.lo.mean()
-        if self._is_surrogate:  # the model has not seen these rows either, and may overfit less
-            reference = min(reference, self.measured.risk.lo)
         between = np.average([fitted, reference], weights=[len(self.by_row.lo), training_rows])
         return float(between - fit.search_lead)
 
@@ -146,10 +144,10 @@ class PopulationLoss:
             return INTERPOLATION
         if self._is_heavy(reference):
             return HEAVY_TAIL
-        # The target's two fits minimize the cross-entropy, so either may err more.
-        if self._is_surrogate and fitted.lo.mean() > reference.hi.mean() + _FIT_SLACK * self.unit:
-            return POOR_FIT
-        return ""
+        # The target's two fits may be the cross-entropy's, so either may err more.
+        is_target = self.span is not None
+        is_worse = fitted.lo.mean() > reference.hi.mean() + _FIT_SLACK * self.unit
+        return POOR_FIT if is_worse and not is_target else ""
 
     def _with_tail(self, estimate: Estimate) -> Estimate:
         """Where the model's losses have a heavy tail, the rows give only a lower end."""
@@ -159,10 +157,6 @@ class PopulationLoss:
 
     def _is_heavy(self, by_row: Interval) -> bool:
         return not self.polynomial and has_heavy_tail(by_row.lo, self.unit or 1.0)
-
-    @property
-    def _is_surrogate(self) -> bool:
-        return self.span is None
 
     def _half_width(self, values: np.ndarray) -> float:
         return self.sample.half_width(values, self.span)

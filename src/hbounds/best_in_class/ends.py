@@ -6,13 +6,17 @@
   certificate also gives the set bound.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import cast
 
 from hbounds.best_in_class import meeting_points
 from hbounds.best_in_class.convex_fit import CertifiedFit
-from hbounds.best_in_class.members import BestMembers
+from hbounds.best_in_class.descent import best_member
+from hbounds.best_in_class.member_risks import member_risks
+from hbounds.best_in_class.members import BestMember, BestMembers
 from hbounds.best_in_class.results import BestInClassFit, LeastRisk
 from hbounds.best_in_class.set_bound import extended, set_bound
 from hbounds.best_in_class.target_search import Searched, lead_of_search, search_target
@@ -23,6 +27,7 @@ from hbounds.evaluation.memory import in_less_room
 from hbounds.evaluation.results import Measurement
 from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
+from hbounds.hypotheses.layers import AffineStack
 from hbounds.hypotheses.stack import Stack
 from hbounds.losses.base import Loss
 from hbounds.theory.minimal_risk import weighted_minimum
@@ -33,7 +38,8 @@ from hbounds.training.trainer import Trainer
 _BUDGETS = EvaluationSettings(attack_steps=10, branches=10_000, milp_programs=0, bound_labels=0)
 # A reference gets this many times fewer nodes: chance in the rows blurs its risk more than they do.
 _REFERENCE_SAVING = 8
-_POOR_CERTIFICATE = 1.5  # times the attack's risk
+# A search has learnt to hide from its own attack if evaluation finds so many times its estimate.
+_HIDDEN_RISK = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,18 +100,34 @@ class Fitter:
             return self._with_meeting_bound(fit, loss), None
 
         best = self._fitted.for_loss(index)
-        reference = self._reference.for_loss(index)
         nodes = self.settings.loss_branches
-        inside = replace(self._searched_inside, for_loss=self._score(best.model, loss, nodes))
-        measured = self._score(reference.model, loss, nodes // _REFERENCE_SAVING)
+        model, measured = self._measured_fit(best, loss)
+        inside = replace(self._searched_inside, for_loss=measured)
+        measured = self._score(self._reference_model(index), loss, nodes // _REFERENCE_SAVING)
         outside = replace(self._searched_outside, for_loss=measured)
         fit = self._with_members(fit, inside, outside)
-        if best.trained and _is_poorly_certified(inside.for_loss):
-            measured = self._score(best.trained, loss, nodes)
-            fit = with_member(fit, measured) if measured else fit
         if best.certified:
-            return self._with_dual_bound(fit, loss, best.certified), best.model
-        return self._with_meeting_bound(fit, loss), best.model
+            return self._with_dual_bound(fit, loss, best.certified), model
+        return self._with_meeting_bound(fit, loss), model
+
+    def _measured_fit(self, best: BestMember, loss: Loss) -> tuple[Stack, Measurement | None]:
+        """If the descent only hid its risk, the trained model and smaller scores are tried too."""
+        nodes = self.settings.loss_branches
+        found = [(best.model, self._score(best.model, loss, nodes))]
+        if best.trained and self.rows.evaluation.adversarial:
+            estimate = float(member_risks(best.model, [loss], self.rows.evaluation))
+            if _attacked_risk(found[0][1]) > _HIDDEN_RISK * estimate + 0.01:
+                others = (best.trained, cast(AffineStack, best.model).times(0.5))
+                found += [(model, self._score(model, loss, nodes)) for model in others]
+        return min(found, key=lambda pair: _attacked_risk(pair[1]))
+
+    def _reference_model(self, index: int) -> Stack:
+        """Its further descent counts only if it did not overfit."""
+        found = self._reference.for_loss(index)
+        if found.trained is None:
+            return found.model
+        loss = self.learners[index].loss
+        return best_member([found.model, found.trained], loss, self.rows.evaluation).model
 
     def _without_members(self, loss: Loss) -> BestInClassFit:
         """The lower ends from meeting points, and the upper ends from the constants."""
@@ -207,7 +229,7 @@ class Fitter:
     def _search_lead(self) -> float:
         inside = self._fitted.searched
         outside = self._reference.searched
-        if not (inside and outside):
+        if not (inside and outside and inside.cross_entropy_fit):
             return 0.0
         parts = [self._fitted.distribution, self._reference.distribution]
         return lead_of_search([inside, outside], parts)
@@ -218,6 +240,8 @@ class Fitter:
             return Scored()
         hypothesis = members.distribution.hypothesis
         best = members.searched.best.as_members_of(hypothesis, False)
+        if members.searched.cross_entropy_fit is None:
+            return Scored(searched=self._score(best))
         cross_entropy_fit = members.searched.cross_entropy_fit.as_members_of(hypothesis, False)
         return Scored(searched=self._score(best), cross_entropy_fit=self._score(cross_entropy_fit))
 
@@ -232,11 +256,8 @@ class Fitter:
         return measured.target_by_row(self.rows.sample) if measured else None
 
 
-def _is_poorly_certified(measured: Measurement | None) -> bool:
-    if measured is None or measured.surrogate is None:
-        return False
-    attacked, certified = measured.surrogate.risk
-    return certified > _POOR_CERTIFICATE * attacked + 0.01
+def _attacked_risk(measured: Measurement | None) -> float:
+    return measured.surrogate.risk.lo if measured and measured.surrogate else math.inf
 
 
 def _surrogate_by_row(measured: Measurement | None) -> Interval | None:

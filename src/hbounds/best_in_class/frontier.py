@@ -45,7 +45,7 @@ class FrontierOptions:
     # Near its minimum a risk is about quadratic, so a level ε lets the scores move by about √ε.
     # These three are the values at ε = 1: the first two scale with √ε, and the third with 1/√ε.
     rate: float = 0.2  # the peak rate, over the root mean square of each layer's weights
-    first_width: float = 0.4  # of the soft decision, over the spread of the scores
+    first_width: float = 0.8  # of the soft decision, over the spread of the scores
     first_multiplier: float = 0.5
     least_scale: float = 1e-3  # of those weights and that spread, so that a member at 0 can move
 
@@ -58,7 +58,7 @@ class FrontierOptions:
     few_features: int = 3  # with no more, single points are not pushed
     pushing_share: float = 0.6  # of the steps
     pushed_cost: float = 0.8  # what ties at those points would cost, over the level
-    push_depth: float = 0.075  # the scale on which a push fades past its tie, over the first width
+    push_depth: float = 0.04  # the scale on which a push fades past its tie, over the first width
 
     # Where one member's rows have more values than this, the search sees a sample of the points.
     most_values: int = 2**16
@@ -69,9 +69,9 @@ class FrontierOptions:
 
 
 OPTIONS = FrontierOptions()
-# With few features a network's worst members give up whole regions, which takes a wider and longer
+# With few features a network's worst members give up whole regions, which takes a bolder and longer
 # search. Under an adversary that would cost too much.
-_FOR_REGIONS = FrontierOptions(steps=400, rate=0.3, first_width=0.8)
+_FOR_REGIONS = FrontierOptions(steps=400, rate=0.3)
 
 
 @torch.no_grad()

@@ -35,7 +35,7 @@ _FEW_WEIGHTS = 100
 class BestMember:
     """A model, as a stack of one, and any certificate of the least risk on its rows.
 
-    `trained` is what it was before any further descent, which can make it harder to certify.
+    If a further descent has changed it, `trained` is what it was before.
     """
 
     model: Stack
@@ -65,7 +65,9 @@ class BestMembers:
             return BestMember(certified.model, certified)
         if mixed := self._mixed.get(index):
             return BestMember(mixed.model, mixed)
-        return BestMember(self._models[index], trained=self._trained[index])
+        model = self._models[index]
+        trained = self._trained[index]
+        return BestMember(model, trained=None if model is trained else trained)
 
     def _is_solved(self, loss: Loss) -> bool:
         weights = self.distribution.outputs * self.distribution.x.shape[1]

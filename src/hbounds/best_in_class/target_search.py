@@ -86,7 +86,7 @@ class Searched(NamedTuple):
     """Two members of the set without its norm bounds."""
 
     best: Any  # the one with the least target risk that was met
-    cross_entropy_fit: Any
+    cross_entropy_fit: Any  # None where it is too far from the best to stand for it
 
 
 @torch.no_grad()
@@ -107,7 +107,8 @@ def search_target(
 
     learners = [Learner(loss, loss, seed=0) for loss in (_CROSS_ENTROPY, _SUM_HINGE)]
     fits = _task(learners, distribution, options.fitting, PGD).trainer().finished()
-    cross_entropy_fit = fits[0]
+    is_attacked_network = distribution.adversarial and not hypothesis.closed_form
+    cross_entropy_fit = None if is_attacked_network else fits[0]
     risks = estimated_errors(fits, distribution)
     if risks.min() <= distribution.target_minimum.lo.mean() + 1e-12:  # no function does better
         return Searched(best=fits[int(risks.argmin())], cross_entropy_fit=cross_entropy_fit)
@@ -121,7 +122,7 @@ def search_target(
 
     smoothed = _SmoothedTarget(distribution.target, options)
     refined = _best_iterate(members, distribution, options.refining, smoothed)
-    if distribution.adversarial and not hypothesis.closed_form and distribution.target.picks == 1:
+    if is_attacked_network and distribution.target.picks == 1:
         known = [refined, earlier.best] if earlier else [refined]
         scaled = [member.as_members_of(hypothesis, zero_sum=False) for member in known]
         (refined,) = options.polishing.minimizers([best_member(scaled, _MAX_RHO, distribution)])

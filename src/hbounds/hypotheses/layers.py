@@ -135,6 +135,13 @@ class AffineStack(Stack):
         stack.scale_to_bound_(margin)
         return stack.exactly_inside()
 
+    def times(self, factor: float) -> Self:
+        """A copy whose scores are multiplied by a factor of at most 1."""
+        stack = self.to(torch.float64)
+        for name in stack.layers()[-1]:
+            stack.rows(name).mul_(factor)
+        return stack
+
     def scale_to_bound_(self, margin: float = 1.0) -> None:
         """Multiply each cell's scores by the largest factor that the set allows.
 

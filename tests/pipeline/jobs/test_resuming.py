@@ -115,6 +115,8 @@ def interrupt_at(monkeypatch, at, how):
 
     def step(trainer):
         plain(trainer)
+        if trainer.steps != TINY["training"]["steps"]:  # one of the searches that follow training
+            return
         taken.append(trainer.done)
         if len(taken) == at:
             how()

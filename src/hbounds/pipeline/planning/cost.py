@@ -98,6 +98,7 @@ def train_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     products = rows * shape.linear_weights**2
     if cell.set.closed_form and products <= 1e9:  # a duality gap then tells if it has converged
         seconds += SECONDS.duality_gap_product * products
+    seconds += cell.training.candidates * _further_search_seconds(cell, shape)
     if cell.validated:
         seconds += _validation_seconds(config, cell, shape, rows)
     if not cell.set.batched:
@@ -122,6 +123,16 @@ def _training_seconds(cell: Cell, shape: Shape, rows: int) -> float:
     update_seconds = SECONDS.update + SECONDS.update_per_label * averaged_labels
     step_seconds = training_passes(cell) * batch_seconds + update_seconds
     return cell.training.steps_for(rows) * step_seconds
+
+
+def _further_search_seconds(cell: Cell, shape: Shape) -> float:
+    """After training: for the optimization error, and for a ρ-margin loss's minimum."""
+    if not cell.set.unbounded():
+        return 0.0
+    is_ramp = not cell.loss.spec.code and cell.loss.spec.build().ramp
+    rows = 300_000 if is_ramp else 10_000  # over all steps and starts
+    passes = 10 if cell.gamma else 2.5
+    return rows * passes * _pass_seconds(cell, shape)
 
 
 def _validation_seconds(config: Config, cell: Cell, shape: Shape, rows: int) -> float:
@@ -194,7 +205,9 @@ def fit_seconds(config: Config, cell: Cell, shape: Shape) -> float:
     seconds = 0.0
     for rows, warm in ((shape.train_rows, False), (fitted_rows, True)):
         fitted = replace(cell, training=settings.fit_training(rows, warm), objective=PGD)
-        seconds += _training_seconds(fitted, shape, rows)
+        descents = 1 if cell.set.closed_form else 3  # a network descends further, on larger batches
+        seconds += descents * _training_seconds(fitted, shape, rows)
+        seconds += _further_search_seconds(cell, shape)
     if cell.set.unbounded():
         seconds += _search_seconds(config, cell, shape) / len(config.losses)  # they share it
         seconds += len(settings.frontier) * _frontier_level_seconds(cell, shape)
@@ -213,9 +226,9 @@ def _search_seconds(config: Config, cell: Cell, shape: Shape) -> float:
 
 def _frontier_level_seconds(cell: Cell, shape: Shape) -> float:
     if not cell.gamma:
-        return 0.02
+        return 0.04
     labelled_rows = shape.test_rows * shape.labels_per_point
-    return 0.05 + labelled_rows * (1e-5 + 100 * _pass_seconds(cell, shape))
+    return 0.1 + labelled_rows * (1e-5 + 200 * _pass_seconds(cell, shape))
 
 
 def _lower_end_seconds(config: Config, cell: Cell, shape: Shape, rows: int) -> float:

@@ -193,7 +193,7 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
     target_error, surrogate_error, *gaps = split_columns(ends)
     columns = [
         *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, target_error, surrogate_error),
-        *(OPTIMIZATION_ERROR, *gaps),
+        *(replace(OPTIMIZATION_ERROR, in_paper=False), *gaps),
         DisplayColumn.of(BOUNDS, "bound_lo", bound),
         replace(DisplayColumn.of(BOUNDS, "tightness", tightness), in_paper=False),
         DisplayColumn(

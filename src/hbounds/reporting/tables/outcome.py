@@ -53,9 +53,11 @@ class Outcome:
         """Whether it has not converged, and its sample is not the greater cause of its risk."""
         if "converged" not in self.training or not (self.measured and self.measured.surrogate):
             return None
+        if "optimization_error" not in self.training:  # formats 1 to 3 cannot tell the two apart
+            return not self.training["converged"]
         training_risk = self.training["training_risk"]
         generalization_gap = self.measured.surrogate.risk.lo - training_risk
-        optimization_error = self.training.get("optimization_error") or 0.0
+        optimization_error = self.training["optimization_error"] or 0.0
         overfits = generalization_gap > optimization_error + _CHANCE * abs(training_risk)
         return not (self.training["converged"] or overfits)
 
