@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hbounds.analysis.paired_test import paired_p_value
+from hbounds.analysis.paired_test import Differences
 from hbounds.analysis.population import PopulationLoss
-from hbounds.analysis.ranking import NO_BETTER_THAN_CONSTANT, compare_leaders, rank
+from hbounds.analysis.ranking import FEW_SEEDS, NO_BETTER_THAN_CONSTANT, compare_leaders, rank
 from hbounds.best_in_class.results import LeastRisk
 from hbounds.core.interval import Interval
 from hbounds.evaluation.results import Decisions, Measurement, Risk, Summary
@@ -26,12 +26,17 @@ def wrong_on_first(count):
     return (np.arange(ROWS) < count).astype(float)
 
 
-def method(errors):
-    """One seed and one fold, whose model errs on the first so many rows."""
+def model(errors):
+    """It errs on the first so many rows."""
     wrong = wrong_on_first(errors)
     summary = Summary(wrong.mean(), [wrong.mean()] * 2, 2, False, 1, 1, constant_risks=[0.5, 0.5])
     decisions = Decisions(LABELS ^ wrong.astype(int), Interval.exact(np.ones(ROWS, bool)))
-    return [[Measurement(summary, decisions, Risk.of(Interval.exact(wrong), ZEROS), None)]]
+    return Measurement(summary, decisions, Risk.of(Interval.exact(wrong), ZEROS), None)
+
+
+def method(*errors):
+    """With one fold, and a seed for each count of errors that is not None."""
+    return {seed: [model(count)] for seed, count in enumerate(errors) if count is not None}
 
 
 def test_a_ranking_s_p_values_are_paired_t_tests_times_the_number_of_pairs():
@@ -41,7 +46,42 @@ def test_a_ranking_s_p_values_are_paired_t_tests_times_the_number_of_pairs():
     assert standings == ["best", "tied", "worse", NO_BETTER_THAN_CONSTANT]
     alone = stats.ttest_rel(wrong_on_first(25), wrong_on_first(20)).pvalue
     assert alone < 0.05
-    assert ranking[1].p_value == pytest.approx(6 * alone)
+    assert ranking[1].deficit.p_value == pytest.approx(6 * alone)
+
+
+def test_a_deficit_s_interval_is_student_s_with_an_allowance_for_the_pairs_below():
+    ranking = rank([method(20), method(50), method(60)], SAMPLE)
+    paired = stats.ttest_rel(wrong_on_first(50), wrong_on_first(20))
+    low = paired.confidence_interval(1 - 0.05 / 3).low
+    deficit = ranking[1].deficit
+    assert deficit.value == pytest.approx(30 / ROWS)
+    assert deficit.interval == pytest.approx((low, paired.confidence_interval(0.95).high))
+    assert ranking[0].deficit.value == 0 and ranking[0].deficit.interval == (0, 0)
+
+
+def test_luck_that_a_seed_gives_to_both_methods_cancels():
+    assert rank([method(5, 30, 55), method(30, 55, 80)], SAMPLE)[1].standing == "worse"
+    unpaired = rank([method(5, 30, 55), method(80, 55, 30)], SAMPLE)[1]
+    assert (unpaired.standing, unpaired.caveat) == ("tied", FEW_SEEDS)
+
+
+def test_a_method_that_lacks_a_seed_is_compared_on_the_others():
+    _, second = rank([method(0, 60, 60), method(None, 60, 60)], SAMPLE)
+    assert (second.standing, second.deficit.value) == ("tied", 0)
+
+
+def test_a_method_that_is_no_better_than_a_constant_does_not_blur_the_others():
+    ranking = rank([method(20, 20, 20), method(45, 45, 45), method(100, 190, 140)], SAMPLE)
+    assert [ranked.standing for ranked in ranking] == ["best", "worse", NO_BETTER_THAN_CONSTANT]
+
+
+def test_the_pooled_variance_is_that_of_a_two_way_analysis():
+    losses = np.random.default_rng(0).random((5, 3, 20))
+    _, pooled = Differences.of(Interval.exact(losses), np.arange(20), (20,)).pooled_parts
+    design = np.column_stack([np.eye(5).repeat(3, axis=0), np.tile(np.eye(3), (5, 1))[:, 1:]])
+    (residual_squares,) = np.linalg.lstsq(design, losses.mean(axis=2).ravel())[1]
+    assert pooled.degrees_of_freedom == 8
+    assert pooled.variance == pytest.approx(2 * residual_squares / 8 / 3)
 
 
 def test_a_leader_s_upper_limit_allows_for_the_methods_of_all_sets():
@@ -55,7 +95,8 @@ def test_a_leader_s_upper_limit_allows_for_the_methods_of_all_sets():
 def test_folds_that_agree_inflate_the_rows_variance_as_nadeau_and_bengio_say():
     differences = np.tile(np.random.default_rng(0).normal(0.3, 1, 50), 4)
     statistic = differences.mean() / (stats.sem(differences) * math.sqrt(1 + 4 / 3))
-    found = paired_p_value(differences, fold_sizes=[50] * 4)
+    losses = Interval.exact(np.array([[differences], [0 * differences]]))
+    found = Differences.of(losses, np.arange(200), (50,) * 4).p_value(0, 1)
     assert found == pytest.approx(2 * stats.t.sf(statistic, 199), rel=1e-4)
 
 

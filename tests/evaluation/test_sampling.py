@@ -8,7 +8,7 @@ from scipy import stats
 
 import hbounds as hb
 from benchmarks import ranking
-from hbounds.analysis.paired_test import paired_p_value
+from hbounds.analysis.paired_test import Differences
 from hbounds.core.interval import Interval
 from hbounds.evaluation.sampling import Sample
 from hbounds.reporting.mlflow import saved_view
@@ -24,6 +24,13 @@ def at_most_5_percent(share, trials):
     return share < 0.05 + 3 * (0.05 * 0.95 / trials) ** 0.5
 
 
+def paired_p_value(differences, groups=None):
+    rows = len(differences)
+    losses = Interval.exact(np.array([[differences], [0 * differences]]))
+    groups = np.arange(rows) if groups is None else groups
+    return Differences.of(losses, groups, (rows,)).p_value(0, 1)
+
+
 def test_the_paired_test_agrees_with_scipy():
     a, b = np.random.default_rng(0).normal([[0.4], [0]], 1, (2, 40))
     assert paired_p_value(a - b) == pytest.approx(stats.ttest_rel(a, b).pvalue, rel=1e-4)
@@ -32,14 +39,25 @@ def test_the_paired_test_agrees_with_scipy():
     assert paired_p_value((a - b)[copies], groups=copies) == pytest.approx(paired_p_value(a - b))
 
 
-@pytest.mark.parametrize("folds", [3, 5])
+@pytest.mark.parametrize("case", ranking.CASES)
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_table_of_equal_losses_seldom_has_one_that_is_worse(case, folds):
+    assert at_most_5_percent(ranking.in_a_table(ranking.CASES[case], 1000, folds=folds), 1000)
+
+
+@pytest.mark.parametrize("case", [*ranking.CASES][:3])
+def test_a_loss_that_is_10_points_worse_is_found_in_a_table(case):
+    assert ranking.in_a_table(ranking.CASES[case], 200, deficit=0.1) >= 0.85
+
+
+@pytest.mark.parametrize("folds", [2, 3, 5])
 def test_lucky_folds_seldom_make_a_loss_worse(folds):
     assert at_most_5_percent(ranking.with_lucky_folds(folds, 1000), 1000)
 
 
 @pytest.mark.parametrize("seeds", [2, 3])
 def test_lucky_seeds_seldom_make_a_loss_worse_but_a_lead_does(seeds):
-    assert ranking.with_lucky_seeds(seeds, 0.03, 1000) <= 0.05
+    assert ranking.with_lucky_seeds(seeds, 0.03, 20_000) <= 0.05
     assert ranking.with_lucky_seeds(seeds, 0.005, 100, lead=0.15) > 0.9
 
 

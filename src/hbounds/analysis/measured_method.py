@@ -5,7 +5,7 @@ together decide every row once, and the method's error is the mean over the seed
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -42,7 +42,7 @@ class MeasuredMethod:
     `method_count` methods, any of which might beat a constant by luck.
     """
 
-    seeds: list[list[Measurement]]
+    seeds: Mapping[int, list[Measurement]]
     sample: Sample
     attack_only: bool
     method_count: int
@@ -67,11 +67,14 @@ class MeasuredMethod:
         return float(np.std(self.seed_risks.lo, ddof=1))
 
     @cached_property
-    def by_row(self) -> Interval:
-        """Each row's loss, in the mean over the seeds, [n]."""
-        attacked = [self.sample.losses(seed.predicted, seed.robust.hi) for seed in self._judged]
-        certified = [self.sample.losses(seed.predicted, seed.robust.lo) for seed in self._judged]
-        return Interval(np.mean(attacked, axis=0), np.mean(certified, axis=0))
+    def losses(self) -> dict[int, np.ndarray]:
+        """By seed, each row's loss under the attack and as certified, [2, n]."""
+        losses = {}
+        for seed, decisions in zip(self.seeds, self._judged, strict=True):
+            attacked = self.sample.losses(decisions.predicted, decisions.robust.hi)
+            certified = self.sample.losses(decisions.predicted, decisions.robust.lo)
+            losses[seed] = np.stack([attacked, certified])
+        return losses
 
     @cached_property
     def standard_error(self) -> float:
@@ -131,7 +134,7 @@ class MeasuredMethod:
 
         The confidence holds for all the methods at once, by Bonferroni's correction.
         """
-        for folds in self.seeds:
+        for folds in self.seeds.values():
             if all(model.is_constant for model in folds):
                 return False
         if self.sample.target.balances_classes:  # with a rare class, a standard error misleads
@@ -151,13 +154,14 @@ class MeasuredMethod:
 
     def _by_seed(self, value: Callable[[Measurement], Any]) -> np.ndarray:
         """Each seed's mean of a value over its folds, weighed by their rows, [seeds, …]."""
-        values = [[value(model) for model in folds] for folds in self.seeds]
+        values = [[value(model) for model in folds] for folds in self.seeds.values()]
         return np.average(values, axis=1, weights=self.sample.fold_sizes)
 
     @cached_property
     def _decisions(self) -> list[Decisions]:
         """Each seed's, on the rows of all folds."""
-        return [Decisions.joined([model.decisions for model in folds]) for folds in self.seeds]
+        by_fold = [[model.decisions for model in folds] for folds in self.seeds.values()]
+        return [Decisions.joined(folds) for folds in by_fold]
 
     @cached_property
     def _judged(self) -> list[Decisions]:

@@ -1,100 +1,143 @@
-"""Whether one method errs more than another, beyond the luck of rows, folds and seeds.
+"""By how much one method errs more than another, beyond the luck of rows, seeds and folds.
 
-The statistic is the mean d of the two methods' differences at each row. Its variance is a sum of
-parts v_j, each estimated with its own degrees of freedom f_j: one for the rows, one for the folds,
-and one for each method's seeds. That is the Behrens–Fisher problem. The p-value is the larger of:
+All methods are trained on each seed's sample and judged on the same rows, so they are compared
+within a row, a seed and a fold. The statistic is a pair's mean difference. Its variance is a sum
+of parts v_j, each estimated with its own degrees of freedom f_j: the rows', seeds' and folds'.
 
-- Satterthwaite's (1946): a t-test of d / √(Σ v_j) with (Σ v_j)² / Σ (v_j² / f_j) degrees of
-  freedom, times the number of pairs that might have been tested (Bonferroni's correction);
-- Banerjee's (1961): the p at which d² = Σ v_j · t(f_j, p/2)². Each part has its own t quantile,
-  which keeps the level even with two seeds, where Satterthwaite's does not.
+The seeds' and the folds' parts are estimated twice, and the wider confidence interval counts:
+
+- from the pair alone, which allows for an erratic method, but has few degrees of freedom;
+- pooled over all methods, which allows for an erratic one whose few seeds happen to agree.
+
+benchmarks/ranking.py measures the false alarms and the power.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from hbounds.evaluation.confidence import fold_inflation, variance_of_mean
+from hbounds.core.interval import Interval
+from hbounds.evaluation.confidence import fold_inflation
 
 _NO_DIFFERENCE = 1e-12  # what rounding leaves of the difference of equal means
 _NO_SPREAD = 1e-9  # and of the standard error of equal values, as a share of their mean
-_LEAST_LOG_P = -100.0  # where the search for Banerjee's p-value starts; a smaller one is 0
+_LEAST_LOG_P = -100.0  # where the search for a p-value starts; a smaller one is 0
 
 
 @dataclass(frozen=True)
 class VariancePart:
-    variance: float
+    """One source of luck in each pair's mean difference. `variance` is [methods, methods]."""
+
+    variance: np.ndarray
     degrees_of_freedom: int
 
+    def of_pair(self, first: int, second: int) -> "VariancePart":
+        return VariancePart(self.variance[first, second], self.degrees_of_freedom)
 
-def paired_p_value(
-    differences: np.ndarray,
-    seed_errors: Sequence[np.ndarray] = (),
-    fold_sizes: Sequence[int] = (),
-    groups: np.ndarray | None = None,
-    pairs: int = 1,
-) -> float:
-    """The two-sided p-value of a positive mean of the `differences` [n]; 1 if it is not positive.
 
-    `seed_errors` has, for each method, the error of each of its seeds. `fold_sizes` and `groups`
-    are as in a `Sample`. The result allows for its being the least of so many `pairs`.
+@dataclass(frozen=True)
+class Differences:
+    """`mean[i, j]` is the lower end of method i's risk, less the upper end of method j's."""
+
+    mean: np.ndarray
+    own_parts: list[VariancePart]
+    pooled_parts: list[VariancePart]
+
+    @classmethod
+    def of(cls, losses: Interval, groups: np.ndarray, fold_sizes: tuple[int, ...]) -> "Differences":
+        """From `losses` [methods, seeds, rows]. The rest is as in a `Sample`."""
+        by_row = Interval(losses.lo.mean(axis=1), losses.hi.mean(axis=1))
+        mean = by_row.lo.mean(axis=1)[:, None] - by_row.hi.mean(axis=1)
+        mean = np.where(np.abs(mean) > _NO_DIFFERENCE, mean, 0.0)
+        of_rows = _of_rows(by_row, mean, groups, fold_inflation(fold_sizes))
+
+        by_seed = losses.lo.mean(axis=2)
+        folds = np.split(by_row.lo, np.cumsum(fold_sizes)[:-1], axis=1)
+        by_fold = np.column_stack([fold.mean(axis=1) for fold in folds])
+        of_blocks = [_of_blocks(errors) for errors in (by_seed, by_fold) if min(errors.shape) > 1]
+        return cls(mean, [of_rows, *of_blocks], [of_rows, *map(_pooled, of_blocks)])
+
+    def half_width(self, level: float, pairs: int = 1) -> np.ndarray:
+        """Of two-sided confidence intervals, of which so many `pairs` hold at once."""
+        own = _half_width(self.own_parts, level, pairs)
+        pooled = _half_width(self.pooled_parts, level, pairs)
+        return np.maximum(own, pooled)
+
+    def p_value(self, method: int, rival: int, pairs: int = 1) -> float:
+        """The least level at which the method's interval against the rival lies above 0."""
+        pair = Differences(
+            self.mean[method, rival],
+            [part.of_pair(method, rival) for part in self.own_parts],
+            [part.of_pair(method, rival) for part in self.pooled_parts],
+        )
+
+        def lower_limit(log_level: float) -> float:
+            return float(pair.mean - pair.half_width(math.exp(log_level), pairs))
+
+        if pair.mean <= 0 or not lower_limit(0.0) > 0:
+            return 1.0
+        if lower_limit(_LEAST_LOG_P) >= 0:
+            return 0.0
+        return math.exp(scipy.optimize.brentq(lower_limit, _LEAST_LOG_P, 0, xtol=1e-7))
+
+
+def _half_width(parts: list[VariancePart], level: float, pairs: int) -> np.ndarray:
+    """The larger of two answers to the Behrens–Fisher problem.
+
+    - Satterthwaite's (1946): √(Σ v_j) times a t quantile with (Σ v_j)² / Σ (v_j² / f_j) degrees of
+      freedom, at the level over the number of pairs (Bonferroni's correction).
+    - Banerjee's (1961): √(Σ v_j · t(f_j)²). Each part has its own t quantile, which keeps the level
+      even with two seeds, where Satterthwaite's does not.
     """
-    if groups is None:
-        groups = np.arange(len(differences))
-    mean = float(differences.mean())
-    group_count = int(groups.max()) + 1
-    if mean <= _NO_DIFFERENCE or group_count < 2:
-        return 1.0
-
-    parts = _variance_parts(differences, seed_errors, fold_sizes, groups)
-    parts = [part for part in parts if part.variance > (_NO_SPREAD * mean) ** 2]
-    if not parts:  # every group shows the same difference, which leaves the sign test
-        return min(1.0, pairs * 0.5 ** (group_count - 1))
-
-    variances = np.array([part.variance for part in parts])
-    freedoms = np.array([part.degrees_of_freedom for part in parts], dtype=float)
-    satterthwaite = pairs * _satterthwaite(mean, variances, freedoms)
-    return min(1.0, max(satterthwaite, _banerjee(mean, variances, freedoms)))
+    variances = np.stack([part.variance for part in parts], axis=-1)
+    freedoms = np.array([part.degrees_of_freedom for part in parts])
+    total = variances.sum(axis=-1)
+    with np.errstate(invalid="ignore"):  # a variance of 0 or ∞ gives NaN here, which `fmax` skips
+        freedom = total**2 / (variances**2 / freedoms).sum(axis=-1)
+        satterthwaite = np.sqrt(total) * -scipy.special.stdtrit(freedom, level / pairs / 2)
+        quantiles = scipy.special.stdtrit(freedoms, level / 2)
+        banerjee = np.sqrt((variances * quantiles**2).sum(axis=-1))
+    return np.fmax(satterthwaite, banerjee)
 
 
-def _variance_parts(
-    differences: np.ndarray,
-    seed_errors: Sequence[np.ndarray],
-    fold_sizes: Sequence[int],
-    groups: np.ndarray,
-) -> list[VariancePart]:
-    inflation = fold_inflation(fold_sizes)
-    of_rows = variance_of_mean(differences, groups)
-    parts = [VariancePart(of_rows * inflation, int(groups.max()))]
+def _of_rows(
+    by_row: Interval, mean: np.ndarray, groups: np.ndarray, inflation: float
+) -> VariancePart:
+    """`variance_of_mean` of each pair's differences, from `by_row` [methods, rows]."""
+    count = int(groups.max()) + 1
+    if count < 2:  # one draw says nothing of the variance
+        return VariancePart(np.full_like(mean, math.inf), 1)
 
-    folds = len(fold_sizes)
-    if folds > 1:
-        # A fold's rows share one model, so folds can differ by more than their rows explain.
-        by_fold = np.split(differences, np.cumsum(fold_sizes)[:-1])
-        of_folds = float(np.var([fold.mean() for fold in by_fold], ddof=1)) / folds
-        parts.append(VariancePart((of_folds - of_rows) * inflation, folds - 1))
+    def group_sums(values: np.ndarray) -> list[np.ndarray]:
+        return [np.bincount(groups, row - row.mean()) / len(row) for row in values]
 
-    for errors in seed_errors:
-        seeds = len(errors)
-        if seeds > 1:
-            parts.append(VariancePart(errors.var(ddof=1) / seeds, seeds - 1))
-    return parts
+    squares = _squared_distances(group_sums(by_row.lo), group_sums(by_row.hi))
+    variance = squares * count / (count - 1)
+    # Where every group shows the same difference, its spread is taken around 0, as in a sign test.
+    variance = np.where(variance > (_NO_SPREAD * mean) ** 2, variance, mean**2 / count)
+    return VariancePart(variance * inflation, count - 1)
 
 
-def _satterthwaite(mean: float, variances: np.ndarray, freedoms: np.ndarray) -> float:
-    degrees_of_freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
-    statistic = mean / math.sqrt(variances.sum())
-    return 2 * float(scipy.special.stdtr(degrees_of_freedom, -statistic))
+def _of_blocks(errors: np.ndarray) -> VariancePart:
+    """The luck of the seeds, or of the folds, from each method's `errors` [methods, blocks].
+
+    It is the variance of a pair's differences, so luck that a block gives to both cancels.
+    """
+    blocks = errors.shape[1]
+    deviations = errors - errors.mean(axis=1, keepdims=True)
+    variance = _squared_distances(deviations, deviations) / (blocks - 1)
+    return VariancePart(variance / blocks, blocks - 1)
 
 
-def _banerjee(mean: float, variances: np.ndarray, freedoms: np.ndarray) -> float:
-    def half_width_less_mean(log_p: float) -> float:
-        quantiles = scipy.special.stdtrit(freedoms, math.exp(log_p) / 2)
-        return math.hypot(*(np.sqrt(variances) * quantiles)) - mean
+def _pooled(part: VariancePart) -> VariancePart:
+    """The mean over all pairs, which is what a two-way analysis of variance estimates."""
+    methods = len(part.variance)
+    mean = part.variance.sum() / (methods * (methods - 1))
+    return VariancePart(np.full_like(part.variance, mean), (methods - 1) * part.degrees_of_freedom)
 
-    if half_width_less_mean(_LEAST_LOG_P) > 0:
-        return math.exp(scipy.optimize.bisect(half_width_less_mean, _LEAST_LOG_P, 0, xtol=1e-6))
-    return 0.0
+
+def _squared_distances(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    return scipy.spatial.distance.cdist(first, second, "sqeuclidean")

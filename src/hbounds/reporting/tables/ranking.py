@@ -94,8 +94,8 @@ RANKING = TableSpec(
         Column(
             "standing",
             TEXT,
-            "`best`, `tied`, `worse` or `no better than a constant`. It is worse only by a paired "
-            "test against the leader.",
+            "`best`, `tied`, `worse` or `no better than a constant`. It is worse only if a "
+            "paired test shows that another method is better.",
             lambda entry: entry.ranked.standing,
             heading="Standing",
         ),
@@ -124,9 +124,23 @@ RANKING = TableSpec(
         Column(
             "p_value",
             NUMBER,
-            "That of the paired test against the leader.",
-            lambda entry: entry.ranked.p_value,
+            "That of the paired test against the method that most surely beats it.",
+            lambda entry: entry.ranked.deficit.p_value,
         ),
+        Column(
+            "behind_leader",
+            NUMBER,
+            "How much more risk it has than the leader, on the evaluation rows.",
+            lambda entry: entry.ranked.deficit.value,
+            heading="Behind the best",
+        ),
+        *Column[RankingEntry](
+            "behind_leader",
+            NUMBER,
+            "A confidence interval for how far it is behind on new data, of whichever method is "
+            "best there. A method is `worse` if it starts above 0.",
+            lambda entry: entry.ranked.deficit.interval,
+        ).confidence_ends(),
         _of_method(
             "clean_error",
             NUMBER,
@@ -259,7 +273,11 @@ def _rank(methods: list[Seeds]) -> SetupRanking:
     sample = Sample.joined([fold.sample for fold in methods[0][0] if fold.sample])
     measured = []
     for seeds in methods:
-        measured.append([[fold.measured for fold in seed if fold.measured] for seed in seeds])
+        models = {
+            folds[0].cell.seed: [fold.measured for fold in folds if fold.measured]
+            for folds in seeds
+        }
+        measured.append(models)
     ranked = rank(measured, sample)
     return SetupRanking(ranked, [methods[method.index][0][0] for method in ranked])
 
