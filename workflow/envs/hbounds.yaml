@@ -24,5 +24,6 @@ dependencies:
       - plotly==7.3.0
       - PyYAML==6.0.5
       - safetensors==0.8.0
+      - seaborn==0.13.2
       - SQLAlchemy==2.0.59
       - tabulate==0.10.0

@@ -10,12 +10,15 @@ from pathlib import Path
 from hbounds import __version__
 from hbounds.config.frozen import freeze
 from hbounds.core.files import atomic, write_text
-from hbounds.reporting.paper import display, formats, latex
-from hbounds.reporting.prose.findings import Finding, about_sweep, answer, partial_note
-from hbounds.reporting.prose.naming import renamed
-from hbounds.reporting.prose.terminal import closing_summary
+from hbounds.reporting.paper import display, formats
+from hbounds.reporting.paper.tables import PaperTables, paper_files
+from hbounds.reporting.prose import findings, terminal
+from hbounds.reporting.prose.advice import Advice
+from hbounds.reporting.prose.findings import Finding
+from hbounds.reporting.sweep import Sweep
 from hbounds.reporting.tables.catalog import all_tables
 from hbounds.reporting.tables.long_tables import long_tables
+from hbounds.reporting.written import keep_only
 from hbounds.store.migration.stand_ins import jobs_left
 from hbounds.store.plan import Plan
 
@@ -24,26 +27,22 @@ def table_files(plan: Plan, only: Collection[str] | None = None) -> dict[str, st
     """By name. Unless the tables are whole, `PARTIAL.txt` is among them."""
     unfinished = jobs_left(plan)
     tables = all_tables(plan, only)
-    note = partial_note(tables["cells"], unfinished)
-    shown = renamed(tables, plan.config)
-    readable = {name: table.frame for name, table in display.for_reading(shown).items()}
+    note = findings.partial_note(tables["cells"], unfinished)
+    sweep = Sweep.of(plan, tables)
+    paper = PaperTables.of(sweep)
 
     files: dict[str, str | bytes] = {"PARTIAL.txt": note + "\n"} if note else {}
     for name, frame in tables.items():
         files[f"{name}.csv"] = formats.as_csv(frame)
         files[f"parquet/{name}.parquet"] = frame.to_parquet(index=False)
-    for name, frame in readable.items():
-        files[f"paper/{name}.csv"] = formats.as_csv(frame)
-        files[f"paper/{name}.md"] = f"{note}\n\n{formats.as_markdown(frame)}".lstrip()
-    brief = display.for_reading(shown, ends=False).items()
-    floats = {name: latex.table(name, table, plan.config.confidence) for name, table in brief}
-    for name, text in floats.items():
-        files[f"paper/{name}.tex"] = (f"% {note}\n" if note else "") + text
-    if readable:
-        files["paper/all.tex"] = latex.document(floats.values(), note)
-        files["paper/all.xlsx"] = formats.as_workbook(readable)
-    findings = [Finding(note), answer(shown), *about_sweep(plan, shown)]
-    files["summary.txt"] = closing_summary(shown["summary"], findings)
+    for name, content in paper_files(sweep, paper, note).items():
+        files[f"paper/{name}"] = content
+
+    verdict = [Finding(note), findings.answer(sweep.tables), *findings.warnings(sweep)]
+    files["findings.txt"] = terminal.as_text([*verdict, *findings.remarks(sweep)])
+    advice = [one for result in sweep.main_results[:1] for one in Advice.for_each_threat(result)]
+    which_loss = [Finding(f"{one.adversary}: {one.in_brief}") for one in advice]
+    files["summary.txt"] = terminal.closing_summary(paper.main, [*which_loss, *verdict])
     return files
 
 
@@ -73,6 +72,8 @@ def _replace(folder: Path, files: dict[str, str | bytes]) -> None:
     for name, content in files.items():
         with atomic(folder / name) as stream:
             stream.write(content.encode() if isinstance(content, str) else content)
+    keep_only(folder, files)
+    # These names are ours even where no list says so, as in a folder from an earlier release.
     earlier = [f"paper/{name}.{kind}" for name in display.TITLES for kind in ("csv", "md", "tex")]
     for name in {"PARTIAL.txt", *earlier} - files.keys():
         (folder / name).unlink(missing_ok=True)

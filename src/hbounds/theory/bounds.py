@@ -219,6 +219,7 @@ BOUNDS = (
           lambda s: Power(1 / min(1.0, 2 * s.origin_range)), "derived", top_k_needs=()),
 )
 # fmt: on
+FALSE_AS_PRINTED = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
 
 
 def results_for(loss: str, setting: Setting) -> list[Bound]:

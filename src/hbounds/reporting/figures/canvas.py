@@ -1,199 +1,146 @@
-"""What all figures share: one look, and panels under one legend."""
+"""What all figures share: seaborn's theme at a page's width, and labels that fit."""
 
 import math
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
-from cycler import cycler
+import seaborn as sns
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
-from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from hbounds.core.files import digest
-from hbounds.core.settings import short
-from hbounds.reporting.figures.looks import BLUE, GREEN, ORANGE, PALETTE, PINK, Looks
-from hbounds.reporting.prose.naming import renamed
-from hbounds.reporting.prose.wording import pieces
-from hbounds.reporting.results import load_results
-from hbounds.reporting.tables.selection import as_methods
-from hbounds.reporting.tables.summary import largest_samples
-from hbounds.store.plan import Plan
-from hbounds.theory.expression import parse_bound
-from hbounds.theory.general import Function
+from hbounds.reporting.prose.wording import BOUND_NAMES, pieces
 
-WIDTH = 5.5  # inches: a page's text width, at which the type is 7 to 8 points
-_LINE = 0.13  # inches
-_STYLE: dict[Any, Any] = {
-    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 7.7),
+# In inches.
+WIDTH = 5.5  # a page's text width, at which the type is 7 to 8 points
+LINE = 0.13  # of text
+_LEAST_MARGIN = 0.6  # left of the panels
+_LEGEND_ENTRY = 1.35
+_TITLE_POINTS = 7.7
+
+DOTS_PER_INCH = 200
+LEAST = 1e-3  # on a logarithmic axis of errors
+_THEME: dict[str, Any] = {
+    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), _TITLE_POINTS),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 7),
-    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
-    **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 3),
-    "axes.prop_cycle": cycler(color=PALETTE),
-    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
-    "lines.linewidth": 1.2,
-    "axes.titley": 1.0,  # a place that is left open is searched for at every draw
+    "font.sans-serif": ["DejaVu Sans"],  # which has the paper's symbols, on every machine
     "figure.labelsize": 8,
-    "figure.dpi": 200,
+    "savefig.dpi": DOTS_PER_INCH,
+    "lines.markersize": 3.5,
+    "lines.markeredgewidth": 0,
+    "axes.titley": 1.0,  # a place that is left open is searched for at every draw
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a user's name is a $
 }
-# By the start of their columns in `comparison`.
-BOUNDS = {
-    "theorem": "theorem's bound",
-    "distribution": "distribution bound",
-    "set": "set bound",
-    "conjecture": "your conjecture",
-}
-# Two bounds can agree, so the one that is drawn first is the wider.
-BOUND_LOOKS: Looks = {
-    BOUNDS["theorem"]: {"color": ORANGE, "linewidth": 2.4},
-    BOUNDS["distribution"]: {"color": BLUE, "linewidth": 1.7},
-    BOUNDS["set"]: {"color": PINK, "linewidth": 1.1},
-    BOUNDS["conjecture"]: {"color": GREEN, "linewidth": 1.1},
+BLUE, ORANGE, GREEN, RED, PURPLE, *_ = sns.color_palette("colorblind")
+# A bound has one colour in all figures.
+BOUND_COLOURS = {
+    BOUND_NAMES["theorem"]: RED,
+    BOUND_NAMES["distribution"]: BLUE,
+    BOUND_NAMES["set"]: ORANGE,
+    BOUND_NAMES["conjecture"]: GREEN,
 }
 # A bound's line, by its standing.
-BOUND_LINES = {"proved": (), "refuted": (4, 2), "conjectured": (1, 1)}
+DASHES = {"proved": "", "refuted": (4, 2), "conjectured": (1, 1)}
+
+# For `relplot`. `finished` moves the legend, so seaborn need not make room for it.
+FACETS = {"legend_out": False}
 
 
 @dataclass(frozen=True)
-class Drawing:
-    """A figure that is drawn only when asked for, so that several processes can share the work."""
+class Look:
+    """A line's properties in Matplotlib. With no width, it is only its markers."""
 
-    name: str
-    title: str
-    caption: str
-    draw: Callable[[], Figure]
-    data: pd.DataFrame  # what it shows, for its CSV
+    color: Any
+    linewidth: float = 1.1
+    marker: str = ""
 
 
-@dataclass(frozen=True)
-class Sweep:
-    plan: Plan
-    tables: dict[str, pd.DataFrame]
-    chosen: dict[str, pd.DataFrame]  # some of them, of the selected cells, under their methods
-
-    @classmethod
-    def of(cls, plan: Plan) -> "Sweep":
-        tables, config = load_results(plan.root), plan.config
-        names = ("cells", "comparison", "robustness")
-        chosen = {name: as_methods(tables[name], tables["cells"], config) for name in names}
-        return cls(plan, renamed(tables, config), renamed(chosen, config))
-
-    @cached_property
-    def trained(self) -> pd.DataFrame:
-        """The finished cells, without witnesses, at each dataset's largest training size."""
-        cells = self.chosen["cells"].query("status == 'ok'")
-        return largest_samples(cells[~cells.dataset.str.startswith("witness:")])
-
-    def transform(self, bound: Any, classes: int) -> Function:
-        """Γ, with any ε, from a table's row that has `loss`, `variant` and `transform`."""
-        config = self.plan.config
-        choices = (one for data in config.datasets for one in config.losses_on(data))
-        choice = next(one for one in choices if str(one.spec) == bound.loss_key)
-        function = parse_bound(bound.transform, {**choice.spec.parameters, "c": classes})
-        return lambda regret: function(regret) + (choice.epsilon if bound.variant == "user" else 0)
-
-    def by_dataset(self, cells: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
-        """For each dataset and norm: a piece of a file name, a title, and the cells."""
-        for (name, norm), rows in cells.groupby(["dataset", "norm"], sort=False):
-            if len(self.plan.config.norm) == 1:
-                yield slug(name), name, rows
-            else:
-                yield f"{slug(name)}-l{short(norm)}", f"{name} (ℓ{short(norm)})", rows
+def bound_looks(marker: str = "") -> dict[str, Look]:
+    """Two bounds can agree, so the one that is drawn first is the wider."""
+    widths = zip(BOUND_COLOURS.items(), (2.6, 1.8, 1.0, 1.0), strict=True)
+    return {name: Look(colour, width, marker) for (name, colour), width in widths}
 
 
-class Facets:
-    """A panel of this `height` in inches for each of the `titles`, which label the data's rows.
+@contextmanager
+def styled() -> Iterator[None]:
+    """A caller's own settings of Matplotlib are back afterwards."""
+    with mpl.rc_context():
+        sns.set_theme("paper", "whitegrid", "colorblind", rc=_THEME)
+        yield
 
-    They share the x axis, and with `sharey` both. Only the outer panels label a shared axis.
+
+def colours(names: Iterable[str]) -> dict[str, Any]:
+    """As seaborn would choose them: its theme's while those last, and otherwise even hues."""
+    distinct = list(dict.fromkeys(names))
+    palette = None if len(distinct) <= len(sns.color_palette()) else "husl"
+    return dict(zip(distinct, sns.color_palette(palette, len(distinct)), strict=True))
+
+
+def panels(titles: pd.Series, most_columns: int = 4) -> dict[str, Any]:
+    """The arguments that give a seaborn grid a panel for each of a column's values."""
+    order = list(titles.unique())
+    return {"col": titles.name, "col_order": order, "col_wrap": min(most_columns, len(order))}
+
+
+def line_grid(data: pd.DataFrame, x: str, y: str, looks: dict[str, Look]) -> sns.FacetGrid:
+    """A panel for each `loss`, and in it each `line` through its points as they are given.
+
+    With a dozen panels, this takes half the time of `relplot`.
     """
-
-    def __init__(
-        self,
-        data: pd.DataFrame,
-        titles: Any,
-        height: float = 1.15,
-        columns: int = 4,
-        sharey: bool = False,
-    ) -> None:
-        self._parts = dict(iter(data.assign(panel=titles).groupby("panel", sort=False)))
-        columns = min(columns, count := len(self._parts))
-        self._rows, self._columns = math.ceil(count / columns), columns
-        tall = self._rows * height * (1.4 if columns <= 2 else 1)
-        self.figure, self.axes = Figure(figsize=(WIDTH, 0.75 + tall)), list[Axes]()
-        places = self.figure.add_gridspec(self._rows, columns)
-        for place in range(count):
-            first = self.axes[0] if place else None
-            ax = self.figure.add_subplot(
-                places[place], sharex=first, sharey=first if sharey else None
-            )
-            ax.xaxis.set_visible(place + columns >= count)
-            ax.yaxis.set_visible(not (sharey and place % columns))
-            self.axes.append(ax)
-
-    def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
-        return zip(self.axes, self._parts.values(), strict=True)
-
-    def finished(self, x: str, y: str = "") -> Figure:
-        labels = self.axes[0].get_yticklabels()
-        margin = max(0.6, 0.3 + max((_inches(label.get_text()) for label in labels), default=0))
-        room = (WIDTH - margin) / self._columns - 0.04
-        titles = [wrapped(title, room) for title in self._parts]
-        extra = _LINE * max(title.count("\n") for title in titles) * self._rows
-        self.figure.set_figheight(max(self.figure.get_figheight(), _inches(y) + 0.9) + extra)
-        for ax, title in zip(self.axes, titles, strict=True):
-            ax.set_title(title)
-            for axis in (ax.xaxis, ax.yaxis):
-                axis.label.set_visible(False)
-                axis.set_label_coords(0.5, 0.5)  # so that no draw searches for its place
-        self.figure.supxlabel(x)
-        self.figure.supylabel(y)
-        with_legend(self.figure)
-        for ax in self.axes:
-            _mark_hidden_ticks(ax)
-        return self.figure
+    names = [name for name in looks if (data.line == name).any()]
+    properties = pd.DataFrame([asdict(looks[name]) for name in names]).to_dict("list")
+    grid = sns.FacetGrid(
+        data, hue="line", hue_order=names, hue_kws=properties, legend_out=False, **panels(data.loss)
+    )
+    return grid.map(pyplot.plot, x, y).add_legend()
 
 
-def _mark_hidden_ticks(ax: Axes) -> None:
-    """As one line of markers, which is far quicker than a tick for each."""
-    for axis, marker in ((ax.xaxis, TICKDOWN), (ax.yaxis, TICKLEFT)):
-        if ax.axison and not axis.get_visible():
-            (low, high), places = sorted(axis.get_view_interval()), axis.get_majorticklocs()
-            at = [place for place in places if low <= place <= high]
-            x, y = (at, [0] * len(at)) if axis is ax.xaxis else ([0] * len(at), at)
-            frame = getattr(ax, f"get_{axis.axis_name}axis_transform")()
-            style: Any = {"marker": marker, "mew": _STYLE["axes.linewidth"], "clip_on": False}
-            ax.add_artist(Line2D(x, y, linestyle="", color="k", transform=frame, **style))
+def finished(grid: sns.FacetGrid, x: str, y: str = "", height: float = 1.1) -> Figure:
+    """At the page's width, with the legend above, and so many inches for each row of panels."""
+    figure = grid.figure
+    pyplot.close(figure)  # seaborn has registered it there, which would keep it in memory
+    rows, columns = grid.axes.flat[0].get_gridspec().get_geometry()
+    ticks = [label.get_text() for label in grid.axes.flat[0].get_yticklabels()]
+    margin = max(_LEAST_MARGIN, 0.3 + max(map(_inches, ticks), default=0))
+    titles = [wrapped(str(name), (WIDTH - margin) / columns - 0.04) for name in grid.col_names]
+    for ax, title in zip(grid.axes.flat, titles, strict=True):
+        ax.set(title=title, xlabel="", ylabel="")
+    if x:
+        figure.supxlabel(x)
+    if y:
+        figure.supylabel(y)
+
+    legend_lines = 0
+    if grid.legend:
+        labels = [wrapped(text.get_text(), _LEGEND_ENTRY) for text in grid.legend.get_texts()]
+        per_row = 4 if max(map(_inches, labels)) < 1 else 3
+        sns.move_legend(grid, "outside upper center", labels=labels, ncols=per_row, title=None)
+        legend_lines = math.ceil(len(labels) / per_row) * most_lines(labels)
+    panel_height = height * (1.4 if columns <= 2 else 1) + LINE * most_lines(titles)
+    total = rows * panel_height + LINE * legend_lines + 0.55
+    figure.set_size_inches(WIDTH, max(total, _inches(y) + 0.7))
+    return laid_out(figure)
 
 
-def with_legend(figure: Figure) -> Figure:
-    """With one for all its panels, and laid out once for all formats."""
-    keys: dict[str, Any] = {}
-    for ax in figure.axes:
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
-            keys[wrapped(label, 1.35)] = handle
-    lines = sum(sorted(key.count("\n") + 1 for key in keys)[::-3])
-    figure.set_figheight(figure.get_figheight() + _LINE * max(0, lines - 2))
-    figure.legend([*keys.values()], [*keys], loc="outside upper center", ncols=3)
+def laid_out(figure: Figure) -> Figure:
+    """Once for all formats."""
     figure.set_layout_engine("constrained")
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
     figure.set_layout_engine(None)  # with "none", each save would first draw it in vain
     return figure
 
 
-def slug(text: str) -> str:
-    """A user's name as part of a file's name. Different names stay different."""
-    safe = re.sub(r"[^a-z0-9_]+", "_", text.lower())[:40]
-    return safe if safe == text else f"{safe}_{digest(text)[1:7]}"
+def most_lines(texts: Iterable[str]) -> int:
+    return max(text.count("\n") + 1 for text in texts)
 
 
 def wrapped(text: str, inches: float) -> str:
@@ -212,22 +159,18 @@ def wrapped(text: str, inches: float) -> str:
 @cache
 def _inches(text: str) -> float:
     """Of its widest line, at the size of a title."""
-    font = FontProperties(size=_STYLE["axes.titlesize"])
+    font = FontProperties(family="DejaVu Sans", size=_TITLE_POINTS)
     measure = text_to_path.get_text_width_height_descent
     return max(measure(line, font, False)[0] for line in text.split("\n")) / 72
 
 
-def logarithmic(ax: Axes, which: str) -> None:
+def logarithmic(ax: Axes, which: str, most_ticks: int = 6) -> None:
     for name in which:
         getattr(ax, f"set_{name}scale")("log")
         axis = getattr(ax, f"{name}axis")
-        axis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
+        axis.set(major_locator=LogLocator(numticks=most_ticks), minor_locator=NullLocator())
         axis.set_major_formatter(FuncFormatter(_plain))
 
 
 def _plain(value: float, position: int) -> str:
     return f"{value:g}" if 0.001 <= value < 1e4 else f"1e{round(math.log10(value))}"
-
-
-def styled() -> Any:
-    return mpl.rc_context(_STYLE)

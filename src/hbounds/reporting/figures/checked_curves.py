@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hbounds.core.files import atomic
-from hbounds.reporting.figures.canvas import WIDTH, logarithmic, styled, with_legend, wrapped
-from hbounds.reporting.figures.looks import BLUE, ORANGE
+from hbounds.reporting.figures.canvas import BLUE, ORANGE, WIDTH, logarithmic, styled, wrapped
 from hbounds.theory.general import Function
 
 
@@ -19,27 +20,38 @@ def save_curves(
 ) -> None:
     """A row for each check: on plain axes, and on logarithmic ones, which show small regrets."""
     with styled():
-        figure = Figure(figsize=(WIDTH, 0.5 + 2.1 * len(checks)))
-        for row in zip(figure.subplots(len(checks), 2, squeeze=False), checks, psis, strict=True):
-            _draw(*row)
+        figure = Figure(figsize=(WIDTH, 0.2 + 2.3 * len(checks)), layout="constrained")
+        rows = figure.subplots(len(checks), 2, squeeze=False)
+        for (plain, small), found, psi in zip(rows, checks, psis, strict=True):
+            _draw_row(plain, small, found, psi)
         with atomic(path) as stream:
-            with_legend(figure).savefig(stream, format=path.suffix[1:].lower())
+            figure.savefig(stream, format=path.suffix[1:].lower())
 
 
-def _draw(axes: Any, found: dict[str, Any], psi: Function | None) -> None:
+def _draw_row(plain: Axes, small: Axes, found: dict[str, Any], psi: Function | None) -> None:
     curve = pd.DataFrame(found["curve"])
-    t, r = curve.target_regret, curve.surrogate_regret
-    top, fine = 1.1 * r.max() or 1.0, np.geomspace(t.min(), t.max(), 300)
-    for ax in axes:
-        ax.plot(t, r, "o", color=BLUE, label="least r found")
-        ax.plot(t, curve.envelope, color=BLUE, label="its convex envelope")
-        if psi:
-            ax.plot(fine, psi(fine), "k--", label="r that the bound needs")
-        if witness := found["witness"]:
-            at = witness["target_regret"], witness["surrogate_regret"]
-            ax.plot(*at, "x", color=ORANGE, markersize=7, label="witness")
-        ax.set(xlabel="target regret t", ylabel="surrogate regret r", ylim=(-0.04 * top, top))
+    for ax in (plain, small):
+        _draw(ax, curve, psi, found["witness"])
+    regrets = curve.surrogate_regret
+    top = 1.1 * regrets.max() or 1.0
+    least = regrets[regrets > 0].min() / 3 if regrets.any() else 1e-6
+    loss = f"{found['loss']}, {found['classes']} classes"
     claim = f"{found['verdict'].replace('_', ' ')}: {found['claim'].partition(', that')[0]}"
-    axes[0].set_title(wrapped(f"{found['loss']}, {found['classes']} classes", 2.3))
-    axes[1].set(title=wrapped(claim, 2.3), ylim=(r[r > 0].min() / 3 if r.any() else 1e-6, 2 * top))
-    logarithmic(axes[1], "xy")
+    plain.set(title=wrapped(loss, 2.3), ylim=(-0.04 * top, top))
+    small.set(title=wrapped(claim, 2.3), ylim=(least, 2 * top))
+    logarithmic(small, "xy")
+    plain.legend()
+    small.legend().remove()
+
+
+def _draw(ax: Axes, curve: pd.DataFrame, psi: Function | None, witness: Any) -> None:
+    t = curve.target_regret
+    sns.scatterplot(x=t, y=curve.surrogate_regret, color=BLUE, label="least r found", ax=ax)
+    sns.lineplot(x=t, y=curve.envelope, color=BLUE, label="its convex envelope", ax=ax)
+    if psi:
+        fine = np.geomspace(t.min(), t.max(), 300)
+        ax.plot(fine, psi(fine), "k--", label="r that the bound needs")
+    if witness:
+        at = witness["target_regret"], witness["surrogate_regret"]
+        ax.plot(*at, "x", color=ORANGE, markersize=7, markeredgewidth=1.5, label="witness")
+    ax.set(xlabel="target regret t", ylabel="surrogate regret r")

@@ -1,29 +1,31 @@
-"""The central figure: target against surrogate estimation error, with all that bounds it."""
+"""Target against surrogate estimation error: the models, the worst members, and the bounds."""
 
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+import seaborn as sns
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
 from hbounds.core.settings import short
 from hbounds.reporting.figures import canvas
-from hbounds.reporting.figures.canvas import BOUNDS, Drawing, Facets, Sweep, logarithmic, slug
+from hbounds.reporting.figures.canvas import LEAST, Look, finished, line_grid, logarithmic
+from hbounds.reporting.figures.drawing import Drawing, Section
+from hbounds.reporting.prose.naming import slug
+from hbounds.reporting.prose.wording import BOUND_NAMES
+from hbounds.reporting.sweep import Sweep
 
-_X, _Y = "surrogate_estimation_error_estimate", "target_estimation_error_estimate"
-_FRONTIER, _LEAST = "frontier: the worst members found", 1e-3
-_SETUP, _LOSS = ["dataset", "norm", "hypothesis_label", "gamma"], ["loss_key", "weighted"]
+_X = "surrogate_estimation_error_estimate"
+_Y = "target_estimation_error_estimate"
+_FRONTIER = "frontier: the worst members found"
+_SETUP = ["dataset", "norm", "hypothesis_label", "gamma"]
+_LOSS = ["loss_key", "weighted"]
 
 
 def frontiers(sweep: Sweep) -> Iterator[Drawing]:
-    if not len(curves := sweep.tables.get("bound_curves", ())):
-        return
-    for name, dataset, rows in sweep.by_dataset(curves):
+    for name, dataset, rows in sweep.by_dataset(sweep.tables["bound_curves"]):
         for (label, gamma), part in rows.groupby(["hypothesis_label", "gamma"], sort=False):
-            where, data = f"{dataset}, {label}, γ = {gamma:.4g}", _lines(sweep, part)
+            where = f"{dataset}, {label}, γ = {gamma:.4g}"
             caption = (
                 f"{where}: the target's estimation error against the surrogate's, both estimated "
                 "on the evaluation points from the best members found. From a theorem down to the "
@@ -32,8 +34,9 @@ def frontiers(sweep: Sweep) -> Iterator[Drawing]:
                 "Values beyond an axis are drawn at its end."
             )
             file = f"frontier-{name}-{slug(label)}-{short(gamma).replace('.', '_')}"
-            title = f"errors, frontier and bounds on {where}"
-            yield Drawing(file, title, caption, partial(_draw, data), data)
+            data = _lines(sweep, part)
+            if len(data):
+                yield Drawing(file, Section.FRONTIERS, where, caption, partial(_draw, data), data)
 
 
 def _lines(sweep: Sweep, curves: pd.DataFrame) -> pd.DataFrame:
@@ -44,9 +47,9 @@ def _lines(sweep: Sweep, curves: pd.DataFrame) -> pd.DataFrame:
         return losses.merge(sweep.tables[table].drop(columns="loss"), on=_SETUP + _LOSS)
 
     places = curves.assign(level=curves.groupby(["loss", "fold"], dropna=False).cumcount())
-    lines = [
-        places.assign(line=n, **{_Y: places[f"{k}_bound_estimate"]}) for k, n in BOUNDS.items()
-    ]
+    lines = []
+    for kind, name in BOUND_NAMES.items():
+        lines.append(places.assign(line=name, **{_Y: places[f"{kind}_bound_estimate"]}))
     lines.append(of_these("frontier").assign(line=_FRONTIER))
     means = pd.concat(lines).groupby(["loss", "line", "level"], sort=False)[[_X, _Y]].mean()
     models = of_these("comparison").sort_values("train_size")
@@ -57,26 +60,18 @@ def _lines(sweep: Sweep, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def _draw(data: pd.DataFrame) -> Figure:
-    curved = data.line.isin([*BOUNDS.values(), _FRONTIER])
-    left, right = (data[data.line.isin(BOUNDS.values())][_X].agg(end) for end in ("min", "max"))
-    left, right = (1e-4, 10.0) if pd.isna(left) else (left, right)
-    top = 2 * max(1.0, data[~data.line.isin(BOUNDS.values())][_Y].max())
-    trained = data.line[~curved].unique()
-    darkening = colormaps["viridis"](np.linspace(0.85, 0.05, len(trained) + 2)[1:-1])
-    shades = dict(zip(trained, darkening, strict=True))
-    grid = Facets(data, data.loss, 1.0, sharey=True)
-    for line in (name for name in BOUNDS.values() if (data.line == name).any()):
-        grid.axes[0].plot([], label=line)  # so that the legend lists the bounds first
-    for ax, part in grid:
-        for line, points in part.groupby("line", sort=False):
-            x, y = points[_X].to_numpy().clip(left, right), points[_Y].to_numpy().clip(_LEAST)
-            if line in shades:
-                ax.plot(x, y, "o", color=shades[line], markersize=2.5, label=line, zorder=3)
-            elif line == _FRONTIER:  # no member was found between them, so no line joins them
-                ax.plot(x, y, "k+", markersize=4, markeredgewidth=0.8, label=line, zorder=4)
-            else:
-                ax.plot(x, y.clip(max=top), label=line, **canvas.BOUND_LOOKS[line])
-    logarithmic(grid.axes[0], "xy")
-    grid.axes[0].xaxis.set_major_locator(LogLocator(numticks=4))
-    grid.axes[0].set(xlim=(left / 1.5, 1.5 * right), ylim=(_LEAST / 1.5, 1.2 * top))
-    return grid.finished("surrogate estimation error", "target estimation error")
+    is_bound = data.line.isin(BOUND_NAMES.values())
+    left, right = data[is_bound][_X].agg(["min", "max"]) if is_bound.any() else (1e-4, 10.0)
+    top = 2 * max(1.0, data[~is_bound][_Y].max())
+    drawn = data.assign(**{_X: data[_X].clip(left, right), _Y: data[_Y].clip(LEAST, top)})
+
+    # No member was found between two points, so no line joins them.
+    looks = canvas.bound_looks() | {_FRONTIER: Look("black", 0, "P")}
+    trained = [name for name in data.line.unique() if name not in looks]
+    for name, shade in zip(trained, sns.color_palette("crest", len(trained)), strict=True):
+        looks[name] = Look(shade, 0, "o")
+    grid = line_grid(drawn, _X, _Y, looks)
+    logarithmic(grid.axes[0], "x", most_ticks=3)
+    logarithmic(grid.axes[0], "y")
+    grid.set(xlim=(left / 1.5, 1.5 * right), ylim=(LEAST / 1.5, 1.2 * top))
+    return finished(grid, "surrogate estimation error", "target estimation error", height=0.9)

@@ -1,12 +1,10 @@
 """Drawing and saving every figure of a sweep."""
 
 import io
-import json
 import multiprocessing
 import os
 import shutil
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,31 +12,34 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from PIL import Image
 
-from hbounds.core.errors import InputError
-from hbounds.core.files import atomic, sha256, stored_json, write_text
-from hbounds.reporting.figures import (
-    errors_and_bounds,
-    frontiers,
-    handover,
-    learning_curves,
-    regions,
-    robustness_curves,
-    theory,
-)
-from hbounds.reporting.figures.canvas import Drawing, Sweep, styled
+from hbounds.core.files import atomic, write_text
+from hbounds.reporting.figures.calibration import calibration
+from hbounds.reporting.figures.canvas import DOTS_PER_INCH, styled
+from hbounds.reporting.figures.definitions import definitions
+from hbounds.reporting.figures.drawing import Drawing
+from hbounds.reporting.figures.errors_and_bounds import against_bounds
+from hbounds.reporting.figures.frontiers import frontiers
+from hbounds.reporting.figures.handover import handover
+from hbounds.reporting.figures.learning_curves import learning_curves
+from hbounds.reporting.figures.main_figure import main_figures
+from hbounds.reporting.figures.regions import regions
+from hbounds.reporting.figures.regret_split import splits
+from hbounds.reporting.figures.robustness_curves import robustness
 from hbounds.reporting.paper import formats, latex
-from hbounds.store.plan import Plan
+from hbounds.reporting.sweep import Sweep
+from hbounds.reporting.written import keep_only
 
 _SOURCES = (
-    errors_and_bounds.against_bounds,
-    errors_and_bounds.splits,
-    frontiers.frontiers,
-    learning_curves.learning_curves,
-    robustness_curves.robustness,
-    handover.handover,
-    theory.calibration,
+    main_figures,
+    learning_curves,
+    frontiers,
+    against_bounds,
+    splits,
+    robustness,
+    handover,
+    calibration,
 )
-_WITH_TORCH = (regions.regions, theory.definitions)  # whose import the others need not wait for
+_WITH_TORCH = (regions, definitions)  # whose import the others need not wait for
 _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 
 
@@ -55,24 +56,15 @@ def save_figures(sweep: Sweep, folder: Path) -> tuple[list[Drawing], dict[str, b
         _shared.extend(drawing for source in _WITH_TORCH for drawing in source(sweep))
         last = [_save(index, folder) for index in range(len(order), len(_shared))]
         images = [*first, *last]
-    _take_stock(sweep.plan, folder, names := [drawing.name for drawing in _shared])
+    names = [drawing.name for drawing in _shared]
+    keep_only(folder, [f"{name}.{end}" for name in names for end in ("png", "pdf", "csv", "tex")])
+    _copy_for_snakemake(folder, names, sweep.plan.root / ".figures")
     return list(_shared), dict(zip(names, images, strict=True))
 
 
-def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
-    """Remove the files of figures that are no longer drawn, unless someone has changed them."""
-    stock = folder / ".written.json"
-    files = (f"{name}.{kind}" for name in names for kind in ("png", "pdf", "csv", "tex"))
-    written = {file: sha256(folder / file) for file in files}
-    earlier = {}
-    with suppress(FileNotFoundError, InputError), stored_json(stock) as listed:
-        earlier = dict(listed)
-    for file, content in earlier.items():
-        if file not in written and (folder / file).is_file() and sha256(folder / file) == content:
-            (folder / file).unlink()
-    write_text(stock, json.dumps(written))
-    # Snakemake's own report takes a folder, which it empties before each run.
-    shutil.rmtree(copies := plan.root / ".figures", ignore_errors=True)
+def _copy_for_snakemake(folder: Path, names: list[str], copies: Path) -> None:
+    """Snakemake's own report takes a folder, which it empties before each run."""
+    shutil.rmtree(copies, ignore_errors=True)
     copies.mkdir(parents=True)
     for name in names:
         shutil.copy(folder / f"{name}.png", copies)
@@ -81,6 +73,7 @@ def _take_stock(plan: Plan, folder: Path, names: list[str]) -> None:
 def _save(index: int, folder: Path) -> bytes:
     with styled():
         figure, name = _shared[index].draw(), _shared[index].name
+        figure.set_dpi(DOTS_PER_INCH)
         with atomic(folder / f"{name}.png") as stream:
             (canvas := FigureCanvasAgg(figure)).print_png(stream)
         with atomic(folder / f"{name}.pdf") as stream:

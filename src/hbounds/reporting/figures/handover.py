@@ -5,10 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 import pandas as pd
+import seaborn as sns
 from matplotlib.figure import Figure
 
-from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep, slug
-from hbounds.reporting.figures.looks import coloured, dashed, mean_lines
+from hbounds.reporting.figures import canvas
+from hbounds.reporting.figures.canvas import finished, panels
+from hbounds.reporting.figures.drawing import Drawing, Section
+from hbounds.reporting.prose.naming import slug
+from hbounds.reporting.sweep import Sweep
 
 _PANELS = {
     "abstention_rate": "share handed over",
@@ -32,14 +36,26 @@ def handover(sweep: Sweep) -> Iterator[Drawing]:
             "1. Lines are means over seeds and any folds."
         )
         rows = rows[[*_KEYS, *_PANELS]]
-        shown = f"handing over against its cost, on {title}", caption, partial(_handover, rows)
-        yield Drawing(f"handover-{slug(title)}", *shown, rows)
+        name = f"handover-{slug(title)}"
+        title = f"handing over against its cost, on {title}"
+        yield Drawing(name, Section.MODELS, title, caption, partial(_draw, rows), rows)
 
 
-def _handover(rows: pd.DataFrame) -> Figure:
-    long = rows.melt(_KEYS, list(_PANELS))
-    looks = {"loss": coloured(long.loss), "hypothesis_label": dashed(long.hypothesis_label)}
-    for ax, part in (grid := Facets(long, long.variable.map(_PANELS), 1.8)):
-        mean_lines(ax, part, "handover_cost", "value", **looks)
+def _draw(rows: pd.DataFrame) -> Figure:
+    long = rows.rename(columns=_PANELS).melt(_KEYS, list(_PANELS.values()), "panel")
+    grid = sns.relplot(
+        long.rename(columns={"hypothesis_label": "set"}),
+        kind="line",
+        x="handover_cost",
+        y="value",
+        hue="loss",
+        style="set",
+        markers=True,
+        errorbar=None,
+        facet_kws=canvas.FACETS | {"sharey": False},
+        **panels(long.panel),
+    )
+    for ax in grid.axes.flat:
         ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    return grid.finished("cost of handing a row over")
+        ax.locator_params(axis="x", nbins=4)
+    return finished(grid, "cost of handing a row over", height=1.6)

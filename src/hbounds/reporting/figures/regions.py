@@ -5,15 +5,18 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import to_rgba_array
+import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
-from hbounds.reporting.figures import looks
-from hbounds.reporting.figures.canvas import Drawing, Facets, Sweep
+from hbounds.reporting.figures.canvas import colours, finished, panels
+from hbounds.reporting.figures.drawing import Drawing, Section
 from hbounds.reporting.prose.wording import risk_phrase
+from hbounds.reporting.sweep import Sweep
 from hbounds.store.prepared import load_dataset
 
 _PIXELS = 120
+_MOST_KEYS = 12  # in the legend
 _SHOWN = ["cell_id", "hypothesis_label", "loss", "clean_error", "target_risk_lo"]
 
 
@@ -35,8 +38,9 @@ def regions(sweep: Sweep) -> Iterator[Drawing]:
                 "and worst loss for the first seed, with the target's clean risk. The Bayes "
                 "panel shows the best prediction at the nearest data point, and some of the points."
             )
-            draw, data = partial(_regions, sweep, data_id, rows), rows[_SHOWN]
-            yield Drawing(f"regions-{name}", f"decision regions, on {title}", caption, draw, data)
+            draw = partial(_regions, sweep, data_id, rows)
+            title = f"decision regions, on {title}"
+            yield Drawing(f"regions-{name}", Section.MODELS, title, caption, draw, rows[_SHOWN])
 
 
 def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
@@ -62,17 +66,17 @@ def _regions(sweep: Sweep, data_id: str, cells: pd.DataFrame) -> Figure:
     scores = [target.gain(np.vstack([p[KDTree(x).query(pixels)[1]], data.test.outcomes]))]
     scores += [model.scores(places)[0].detach() for model in models if model]
     names = [*(f"class {name}" for name in data.description.classes), *target.actions]
-    colours = to_rgba_array(looks.colours(len(names)))[:, :3]
-    titles = ["Bayes", *(cells.hypothesis_label + ": " + cells.loss)]
-    grid = Facets(pd.DataFrame(index=titles), titles, 1.4)
+    palette = np.array(list(colours(names).values()))
+    titles = pd.DataFrame({"panel": ["Bayes", *(cells.hypothesis_label + ": " + cells.loss)]})
+    grid = sns.FacetGrid(titles, **panels(titles.panel, most_columns=3))
     for ax, decided in zip(grid.axes, (target.decide(h).numpy() for h in scores), strict=True):
-        image = colours[decided[: len(pixels)].reshape(_PIXELS, _PIXELS, -1)].mean(2)
+        image = palette[decided[: len(pixels)].reshape(_PIXELS, _PIXELS, -1)].mean(2)
         extent = low[0], high[0], low[1], high[1]
         ax.imshow(image, alpha=0.6, aspect="auto", origin="lower", extent=extent)
         risk = target.conditional_risk(data.test.outcomes, decided[len(pixels) :]).mean()
         ax.text(0.5, -0.1, risk_phrase(cells.iloc[0], risk), transform=ax.transAxes, ha="center")
         ax.set_axis_off()
     grid.axes[0].scatter(x[:300, 0], x[:300, 1], s=0.6, color="black", linewidths=0)
-    for name, colour in zip(names[:12], colours, strict=False):
-        grid.axes[0].plot([], "s", color=colour, alpha=0.6, label=name)
-    return grid.finished("")
+    keys = zip(names[:_MOST_KEYS], palette, strict=False)
+    grid.add_legend({name: Patch(color=colour, alpha=0.6) for name, colour in keys})
+    return finished(grid, "", height=1.4)

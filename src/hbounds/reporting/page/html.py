@@ -11,49 +11,54 @@ from markupsafe import Markup, escape
 
 from hbounds.core.files import stored_json, write_text
 from hbounds.data.describe import describe
-from hbounds.reporting.figures.canvas import Sweep
+from hbounds.reporting.figures.drawing import Section
 from hbounds.reporting.figures.gallery import save_figures
 from hbounds.reporting.page import model_rows
 from hbounds.reporting.paper import display
 from hbounds.reporting.paper.archive import write_archive
-from hbounds.reporting.prose import findings
+from hbounds.reporting.paper.blocks import VACUOUS
+from hbounds.reporting.paper.tables import PaperTables
+from hbounds.reporting.prose import findings, wording
+from hbounds.reporting.prose.advice import Advice, distance_to_bounds
+from hbounds.reporting.results import load_results
+from hbounds.reporting.sweep import Sweep
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 
 
 def write_report(plan: Plan) -> bool:
     """The figures and the page, from the tables. Whether those were whole."""
-    sweep, folder = Sweep.of(plan), plan.root / "figures"
-    tables, (drawings, images) = sweep.tables, save_figures(sweep, folder)
-    partial, models = plan.root / "tables" / "PARTIAL.txt", model_rows.models(tables)
+    stored = load_results(plan.root)
+    sweep = Sweep.of(plan, stored)
+    tables = sweep.tables
+    paper = PaperTables.of(sweep)
+    partial = plan.root / "tables" / "PARTIAL.txt"
     note = partial.read_text("utf-8") if partial.exists() else ""
-    readable = display.for_reading(tables)
-    write_archive(plan.root, readable, [drawing.name for drawing in drawings], note)
-    readable["models"] = model_rows.central_table(models)
-    kinds = ("frontier-", "learning-curve-", "bounds")
-    loader = PackageLoader("hbounds.reporting.page")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    environment.filters |= {"prose": _prose, "base64": lambda data: base64.b64encode(data).decode()}
-    page = environment.get_template("report.html").render(
+    drawings, images = save_figures(sweep, plan.root / "figures")
+    write_archive(sweep, paper, drawings, note)
+
+    models = model_rows.models(tables)
+    readable = paper.long | {"models": model_rows.central_table(models)}
+    template = _environment().get_template("report.html")
+    page = template.render(
         name=plan.config.name,
         confidence=f"{100 * plan.config.confidence:g}%",
         partial=note,
         answer=findings.answer(tables),
-        findings=findings.about_sweep(plan, tables),
-        best=list(findings.best_losses(tables["ranking"], plan.config.confidence)),
+        warnings=findings.warnings(sweep),
+        remarks=findings.remarks(sweep),
+        main=list(zip(sweep.main_results, paper.main, strict=True)),
+        advice=[one for result in sweep.main_results for one in Advice.for_each_threat(result)],
         example=model_rows.worked_example(models),
         left_out=len(tables["cells"]) - len(models),
         tables=readable,
         data={
             "tables": {name: table.frame.to_numpy().tolist() for name, table in readable.items()},
             "details": model_rows.details(models, tables["curves"]),
+            "methods": model_rows.method_names(stored["cells"], plan.config),
         },
-        titles=display.TITLES,
-        drawings=drawings,
-        central=next((d for kind in kinds for d in drawings if d.name.startswith(kind)), None),
+        drawings={drawing.name: drawing for drawing in drawings},
         images=images,
-        library=_library,
         datasets=_datasets(plan),
         config_text=plan.config.text,
         versions=_versions(plan),
@@ -61,6 +66,23 @@ def write_report(plan: Plan) -> bool:
     )
     write_text(plan.root / "report.html", page)
     return not partial.exists()
+
+
+def _environment() -> Environment:
+    loader = PackageLoader("hbounds.reporting.page")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters |= {"prose": _prose, "base64": lambda data: base64.b64encode(data).decode()}
+    environment.globals |= {
+        "Advice": Advice,
+        "Section": Section,
+        "VACUOUS": VACUOUS,
+        "distance_to_bounds": distance_to_bounds,
+        "library": _library,
+        "titles": display.TITLES,
+        "wording": wording,
+    }
+    return environment
 
 
 def _versions(plan: Plan) -> dict[str, str]:

@@ -7,12 +7,16 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.config.grid import Config
 from hbounds.reporting.paper import display
-from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, DisplayColumn, Readable
+from hbounds.reporting.paper.blocks import DisplayColumn
+from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, Readable, declared
 from hbounds.reporting.prose import wording
+from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
 from hbounds.reporting.tables.cell_bounds import bounds_by_cell, looseness
 from hbounds.reporting.tables.cells import CELLS
+from hbounds.reporting.tables.selection import under_methods
 from hbounds.theory.bounds import DISTRIBUTION_BOUND, OWN_BOUNDS, SET_BOUND
 
 MOST_MODELS = 8000  # on the page, which they keep under 10 MB
@@ -23,7 +27,7 @@ def _verdict(row: Any) -> str:
 
 
 def _theorem_name(row: Any) -> str:
-    negative = next((b for b in row.bounds.rows if b.verdict == "no_bound" and b.floor > 0), None)
+    negative = row.bounds.negative
     if bound := row.bounds.theorem:
         return result_name(bound)
     return f"none exists ({negative.theorem})" if negative else ""
@@ -36,7 +40,7 @@ def _own(source: str, row: Any) -> str:
 _ERROR, _SURROGATE_ERROR, *_GAPS = display.split_columns()
 COLUMNS = [
     *KEY,
-    DisplayColumn.of(CELLS, "seed"),
+    declared(CELLS, "seed"),
     DisplayColumn("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
     *display.POPULATION,
     _ERROR,
@@ -59,7 +63,7 @@ def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
 
 
 def central_table(rows: list[Any]) -> Readable:
-    fold = DisplayColumn.of(CELLS, "fold")
+    fold = declared(CELLS, "fold")
     folds = [fold] if any(pd.notna(row.fold) for row in rows) else []
     own = DisplayColumn(
         "Conjectured bound", "Your own.", lambda row: estimated(row.bounds.conjecture, "bound")
@@ -68,10 +72,25 @@ def central_table(rows: list[Any]) -> Readable:
     more = [column for column in (of_set, own) if any(map(column.text, rows))]
     if any(pd.notna(row.validation_risk) for row in rows):
         note = "✓ marks the selected candidate."
-        more.append(DisplayColumn.of(CELLS, "validation_risk", _validation, note))
-    declared = [DisplayColumn.of(CELLS, column.name) for column in CELLS.columns if column.on_page]
-    columns = [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:], *declared]
+        more.append(declared(CELLS, "validation_risk", _validation, note))
+    on_page = [declared(CELLS, column.name) for column in CELLS.columns if column.on_page]
+    columns = [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:], *on_page]
     return Readable.of(rows, columns)
+
+
+def method_names(cells: pd.DataFrame, config: Config) -> dict[str, dict[str, str]]:
+    """For two of the page's filters, each candidate's name with that of its method.
+
+    With `select`, a model's row has the first, and a ranking's or a paper's row the second.
+    """
+    if not config.select:
+        return {}
+    shown = renamed({"candidates": cells, "methods": under_methods(cells, config)}, config)
+    names = {}
+    for name in ("hypothesis_label", "loss"):
+        pairs = zip(shown["candidates"][name], shown["methods"][name], strict=True)
+        names[CELLS.column(name).heading] = dict(pairs)
+    return names
 
 
 def _validation(row: Any) -> str:

@@ -13,6 +13,7 @@ from hbounds.analysis.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.analysis.verdicts import JUDGED
 from hbounds.core.settings import short
 from hbounds.reporting.columns import NUMBER, TableSpec, names
+from hbounds.reporting.paper.blocks import DisplayColumn
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import (
     estimated,
@@ -56,28 +57,20 @@ TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class DisplayColumn:
-    """A column as a reader sees it, which may show several of a table's in one text."""
+# The three tables into which a paper cuts a family's.
+OF_POPULATION = "population"
+OF_ERRORS = "errors"
+OF_BOUNDS = "bounds"
 
-    heading: str
-    meaning: str
-    text: Callable[[Any], object]  # of a row
-    in_paper: bool = True
 
-    @classmethod
-    def of(
-        cls,
-        table: TableSpec,
-        name: str,
-        text: Callable[[Any], object] | None = None,
-        note: str = "",
-    ) -> "DisplayColumn":
-        """With the heading and meaning that the table declares, and a `note` on how it is shown."""
-        column = table.column(name)
-        meaning = f"{column.meaning} {note}".strip().replace("`", "")
-        plain = _number(name) if column.type is NUMBER else attrgetter(name)
-        return cls(column.heading or name, meaning, text or plain)
+def declared(
+    table: TableSpec, name: str, text: Callable[[Any], object] | None = None, note: str = ""
+) -> DisplayColumn:
+    """With the heading and meaning that the table declares, and a `note` on how it is shown."""
+    column = table.column(name)
+    meaning = f"{column.meaning} {note}".strip().replace("`", "")
+    plain = _number(name) if column.type is NUMBER else attrgetter(name)
+    return DisplayColumn(column.heading or name, meaning, text or plain)
 
 
 @dataclass(frozen=True)
@@ -91,7 +84,7 @@ class Readable:
         if any(getattr(row, "chosen", "") for row in rows) and LOSS in columns:
             place = columns.index(LOSS) + 1
             columns = [*columns[:place], CHOSEN, *columns[place:]]
-        cells = [[_text(column.text(row)) for column in columns] for row in rows]
+        cells = [[column.text(row) for column in columns] for row in rows]
         return cls(columns, pd.DataFrame(cells, columns=[c.heading for c in columns], dtype=str))
 
 
@@ -103,13 +96,13 @@ def _number(name: str, digits: int = 3) -> Callable[[Any], str]:
     return lambda row: number(getattr(row, name), digits)
 
 
-LOSS = DisplayColumn.of(CELLS, "loss")
-CHOSEN = DisplayColumn.of(CELLS, "chosen")
+LOSS = declared(CELLS, "loss")
+CHOSEN = declared(CELLS, "chosen")
 KEY = [
     DisplayColumn(
         "Dataset", "With any training size n, and any other target.", wording.dataset_name
     ),
-    DisplayColumn.of(CELLS, "hypothesis_label"),
+    declared(CELLS, "hypothesis_label"),
     DisplayColumn("γ", "The adversary's radius; ℓ∞ unless another norm is named.", wording.threat),
     LOSS,
 ]
@@ -118,7 +111,7 @@ _SPLIT = ["target_estimation_error", "surrogate_estimation_error", "target_gap",
 
 def _of_population(quantity: str) -> DisplayColumn:
     text = partial(wording.of_population, name=quantity)
-    return DisplayColumn.of(CELLS, f"population_{quantity}_estimate", text)
+    return declared(CELLS, f"population_{quantity}_estimate", text)
 
 
 POPULATION = [
@@ -126,7 +119,7 @@ POPULATION = [
     _of_population("surrogate_estimation_error"),
 ]
 POPULATION_RISKS = [_of_population("target_risk"), _of_population("surrogate_risk")]
-OPTIMIZATION_ERROR = DisplayColumn.of(
+OPTIMIZATION_ERROR = declared(
     CELLS, "optimization_error", lambda row: wording.at_least(row.optimization_error)
 )
 BOUND = BOUNDS.column("bound_lo").meaning
@@ -148,14 +141,13 @@ _RESULT = DisplayColumn(
     "one corrects it, and a derived one is proved in the manual.",
     result_name,
 )
-_TRANSFORM = DisplayColumn.of(BOUNDS, "transform")
+_TRANSFORM = declared(BOUNDS, "transform")
 
 
 def split_columns(ends: bool = True) -> list[DisplayColumn]:
     """Both estimation errors and both gaps, each as its estimate with its interval."""
     return [
-        DisplayColumn.of(CELLS, f"{name}_lo", partial(estimated, name=name, ends=ends))
-        for name in _SPLIT
+        declared(CELLS, f"{name}_lo", partial(estimated, name=name, ends=ends)) for name in _SPLIT
     ]
 
 
@@ -190,22 +182,28 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
         own = getattr(row, name)
         return f"{estimated(own, 'bound', ends)}: {wording.verdict_text(own)}" if own else ""
 
+    def in_part(part: str, *columns: DisplayColumn) -> list[DisplayColumn]:
+        return [replace(column, part=part) for column in columns]
+
+    def verdict(row: Any) -> str:
+        return wording.verdict_text(row) if is_judged(row) else ""
+
+    own_bounds = {"Distribution bound": (OWN_BOUND, "own")}
+    if (summary.theorem == SET_BOUND).any():
+        own_bounds["Set bound"] = (SET_BOUND_MEANING, "of_set")
     target_error, surrogate_error, *gaps = split_columns(ends)
     columns = [
-        *(*KEY, *POPULATION, *POPULATION_RISKS, _RESULT, _TRANSFORM, target_error, surrogate_error),
-        *(replace(OPTIMIZATION_ERROR, in_paper=False), *gaps),
-        DisplayColumn.of(BOUNDS, "bound_lo", bound),
-        replace(DisplayColumn.of(BOUNDS, "tightness", tightness), in_paper=False),
-        DisplayColumn(
-            "Verdict", VERDICT, lambda row: wording.verdict_text(row) if is_judged(row) else ""
-        ),
-        DisplayColumn(
-            "Distribution bound", f"{OWN_BOUND} With its verdict.", partial(with_verdict, "own")
-        ),
+        *KEY,
+        *in_part(OF_POPULATION, *POPULATION, *POPULATION_RISKS),
+        *in_part(OF_BOUNDS, _RESULT, _TRANSFORM),
+        *in_part(OF_ERRORS, target_error, surrogate_error, OPTIMIZATION_ERROR, *gaps),
+        *in_part(OF_BOUNDS, declared(BOUNDS, "bound_lo", bound)),
+        declared(BOUNDS, "tightness", tightness),
+        *in_part(OF_BOUNDS, DisplayColumn("Verdict", VERDICT, verdict)),
     ]
-    if (summary.theorem == SET_BOUND).any():
-        meaning = f"{SET_BOUND_MEANING} With its verdict."
-        columns.append(DisplayColumn("Set bound", meaning, partial(with_verdict, "of_set")))
+    for heading, (meaning, name) in own_bounds.items():
+        text = partial(with_verdict, name)
+        columns.append(DisplayColumn(heading, f"{meaning} With its verdict.", text, part=OF_BOUNDS))
     return Readable.of(_beside(summary), columns)
 
 
@@ -235,13 +233,13 @@ def _theorems(theorems: pd.DataFrame, with_causes: bool) -> Readable:
 
     columns = [
         DisplayColumn("Result", _RESULT.meaning, result),
-        DisplayColumn.of(THEOREMS, "standing", standing),
-        DisplayColumn.of(THEOREMS, "losses", losses),
-        DisplayColumn.of(THEOREMS, "cells"),
-        *[DisplayColumn.of(THEOREMS, verdict) for verdict in JUDGED],
-        DisplayColumn.of(THEOREMS, "max_tightness", tightness, "≈ marks an estimate."),
-        DisplayColumn.of(THEOREMS, "floor_shown"),
-        DisplayColumn.of(THEOREMS, "vacuous_share", vacuous, "The causes are in brackets."),
+        declared(THEOREMS, "standing", standing),
+        declared(THEOREMS, "losses", losses),
+        declared(THEOREMS, "cells"),
+        *[declared(THEOREMS, verdict) for verdict in JUDGED],
+        declared(THEOREMS, "max_tightness", tightness, "≈ marks an estimate."),
+        declared(THEOREMS, "floor_shown"),
+        declared(THEOREMS, "vacuous_share", vacuous, "The causes are in brackets."),
     ]
     return Readable.of(theorems.itertuples(), columns)
 
@@ -261,9 +259,10 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
 
     columns = [
         *KEY,
-        DisplayColumn.of(RANKING, "standing", standing),
+        declared(RANKING, "standing", standing),
         DisplayColumn("Error at γ", "The target's risk; ± is that of what attacks found.", error),
-        DisplayColumn.of(
+        declared(RANKING, "behind_leader", wording.behind, "With a confidence interval."),
+        declared(
             RANKING,
             "standard_error",
             lambda r: marked(target_risk(r, r.standard_error), r.basis),
@@ -278,7 +277,7 @@ def _ranking(ranking: pd.DataFrame) -> Readable:
             "In %, with classes weighed equally and a confidence interval.",
             balanced,
         ),
-        DisplayColumn.of(
+        declared(
             RANKING,
             "majority_error",
             lambda r: target_risk(r, r.majority_error),
@@ -293,7 +292,7 @@ def _accuracies(ranking: pd.DataFrame) -> Readable:
         return percent(value, std=error)
 
     columns = [
-        DisplayColumn.of(RANKING, f"{kind}_accuracy", partial(text, kind))
+        declared(RANKING, f"{kind}_accuracy", partial(text, kind))
         for kind in ("clean", "attacked", "certified")
     ]
     rows = ranking.query("gamma > 0").dropna(subset="clean_accuracy")
@@ -303,8 +302,8 @@ def _accuracies(ranking: pd.DataFrame) -> Readable:
 def _handed_over(ranking: pd.DataFrame) -> Readable:
     columns = [
         DisplayColumn("Mean cost", "The target's risk.", lambda r: target_risk(r, r.error_hi)),
-        DisplayColumn.of(RANKING, "abstention_rate", lambda r: percent(r.abstention_rate)),
-        DisplayColumn.of(RANKING, "kept_error", lambda r: percent(r.kept_error)),
+        declared(RANKING, "abstention_rate", lambda r: percent(r.abstention_rate)),
+        declared(RANKING, "kept_error", lambda r: percent(r.kept_error)),
         DisplayColumn(
             "Error on all", "If it handed nothing over.", lambda r: percent(r.clean_error)
         ),
@@ -315,14 +314,14 @@ def _handed_over(ranking: pd.DataFrame) -> Readable:
 def _tightness(tightness: pd.DataFrame) -> Readable:
     columns = [
         LOSS,
-        DisplayColumn.of(TIGHTNESS, "classes"),
+        declared(TIGHTNESS, "classes"),
         _RESULT,
         _TRANSFORM,
-        DisplayColumn.of(TIGHTNESS, "tightness"),
-        DisplayColumn.of(TIGHTNESS, "search", lambda row: _text(row.search).replace("_", " ")),
-        DisplayColumn.of(TIGHTNESS, "exponent", _number("exponent", 1)),
-        DisplayColumn.of(TIGHTNESS, "floor"),
-        DisplayColumn.of(TIGHTNESS, "minimal_risk"),
+        declared(TIGHTNESS, "tightness"),
+        declared(TIGHTNESS, "search", lambda row: _text(row.search).replace("_", " ")),
+        declared(TIGHTNESS, "exponent", _number("exponent", 1)),
+        declared(TIGHTNESS, "floor"),
+        declared(TIGHTNESS, "minimal_risk"),
     ]
     return Readable.of(tightness.itertuples(), columns)
 

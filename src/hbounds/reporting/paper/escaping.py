@@ -13,13 +13,14 @@ _MATHEMATICS = {
     **{"ℓ": r"\ell", "±": r"\pm", "∞": r"\infty", "≈": r"{\approx}", "−": "-", "→": r"\to"},
     **{"½": r"\frac12", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "√": r"\surd", "×": r"\times"},
     **{"∑": r"\sum", "∈": r"\in", "∇": r"\nabla", "∂": r"\partial", "‖": r"\|", "′": "'"},
-    **{"ϵ": r"\epsilon", "ϕ": r"\phi", "∗": "*", "⋅": r"\cdot"},
+    **{"ϵ": r"\epsilon", "ϕ": r"\phi", "∗": "*", "⋅": r"\cdot", "✗": r"\times"},
 }
 _ESCAPES = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: "{" + sign + "}" for sign in "[]*-`'"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    **{"–": "--", "“": "``", "”": "''", "†": r"\dag{}"},
     **{sign: f"${command}$" for sign, command in _MATHEMATICS.items()},
 }
 _SCRIPTS = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}

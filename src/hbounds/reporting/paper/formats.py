@@ -41,8 +41,10 @@ def as_workbook(frames: dict[str, pd.DataFrame]) -> bytes:
 
 
 def as_markdown(frame: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_<>|&$~]|\](?=[(\[])", r"\\\g<0>", text).replace("\n", " ")
+    rows = frame.map(markdown_text).to_numpy()
+    headings = [markdown_text(heading) for heading in frame.columns]
+    return tabulate(rows, headings, "pipe", disable_numparse=True) + "\n"
 
-    rows = frame.map(escape).to_numpy()
-    return tabulate(rows, list(map(escape, frame.columns)), "pipe", disable_numparse=True) + "\n"
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_<>|&$~]|\](?=[(\[])", r"\\\g<0>", text).replace("\n", " ")

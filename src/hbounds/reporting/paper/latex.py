@@ -1,118 +1,173 @@
-"""Tables and figures for a paper. `tabulary` shares out the text width among the columns."""
+"""Tables, figures and documents in LaTeX.
+
+A table's lines are broken here, between words, so that its height is known and TeX breaks no word.
+A table that is still wider than the line is scaled down to it.
+"""
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, groupby
-from typing import Any
+from dataclasses import dataclass
 
-import pandas as pd
-
-from hbounds.reporting.paper import display
-from hbounds.reporting.paper.display import KEY, TITLES, Readable
+from hbounds.reporting.paper.blocks import VACUOUS, BlockTable, DisplayColumn
 from hbounds.reporting.paper.escaping import escape
-from hbounds.reporting.prose import wording
 from hbounds.theory.expression import as_latex
 
-_SHORT = {
-    "Surrogate": "Surr.",
-    "Distribution": "Distr.",
-}
+_PACKAGES = r"\usepackage{booktabs,graphicx,xcolor}"
 _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
-_WIDE = "[A-Z\u2e80-\uffff]"  # characters that take the room of two
-_LINE, _PAGE = 90, 50  # characters across and lines down, that surely fit on a page
+# In characters. A cell takes an estimate with its spread, or an interval, on a line.
+_HEADING_WIDTH = 12
+_CELL_WIDTH = 20
+_BLOCK_HEADING_WIDTH = 90
+_PAGE_LINES = 56  # that fit under a caption, on a page 9 inches high
+MOST_WAITING_FLOATS = 12  # LaTeX holds back only so many
+_UNBROKEN = r"\[.*?\]|\(\S+ to \S+\)|\S+ ± \S+|Theorem \d+"
 
 
-def _wrapped(text: str) -> str:
-    """A line may break after a name's punctuation and, failing that, anywhere in a long word."""
-    pieces = wording.pieces(text.replace("± ", "±"))
-    long = (p if len(p) > 9 or max(p, default="") > "\u2e7f" else [p] for p in pieces)  # or CJK
-    broken = (r"\penalty99{}".join(map(escape, parts)) for parts in long)
-    return r"\penalty50{}".join(broken).replace(r" \penalty50{}to \penalty50{}", "~to~")
+@dataclass(frozen=True)
+class Line:
+    """A row or a heading in LaTeX, with the lines of text that it takes."""
+
+    latex: str
+    height: float
 
 
-def table(name: str, readable: Readable, confidence: float) -> str:
-    """A loss family's is too wide for a page, so the population's columns have a table first."""
-    frame = readable.frame[[column.heading for column in readable.columns if column.in_paper]]
-    if name not in display.FAMILY_NAMES:
-        return _floats(name, TITLES[name], frame)
-    family = display.FAMILY_NAMES[name]
-    keys = [column.heading for column in (*KEY, display.CHOSEN) if column.heading in frame]
-    ahead = [column.heading for column in (*display.POPULATION, *display.POPULATION_RISKS)]
-    population = frame.loc[frame[ahead].ne("").any(axis=1), keys + ahead].drop_duplicates()
-    population.columns = keys + [h.removeprefix("Population ").capitalize() for h in ahead]
-    first = (
-        f"{family}: the population's estimation errors and risks, with {100 * confidence:g}% "
-        "confidence intervals. Where the best-in-class fit interpolates, there is no estimate. "
-    )
-    second = f"{family}: errors, gaps and bounds on the evaluation points, with certain intervals. "
-    if frame["Γ(r)"].str.contains("psi_inverse").any():
-        second += "Ψ is the result's least surrogate regret at each target regret. "
-    floats = _floats(f"{name}_population", first + display.MEANS, population)
-    return floats + _floats(name, second + display.MEANS, frame.drop(columns=ahead))
+def table(source: BlockTable) -> str:
+    """One float, or several if it is long."""
+    caption = rf"\caption{{{_breakable(source.caption)}}}\label{{tab:{source.name}}}"
+    continued = rf"\centerline{{Table~\ref{{tab:{source.name}}}, continued.}}"
+    floats = [f"% Needs {_PACKAGES}. For one column of two, write table in place of table*."]
+    for page, body in enumerate(_pages(source)):
+        floats.append(_float(source, continued if page else caption, body))
+        if page % MOST_WAITING_FLOATS == MOST_WAITING_FLOATS - 1:
+            floats.append(r"\clearpage")
+    return "\n".join([*floats, ""])
 
 
-def _floats(name: str, title: str, frame: pd.DataFrame) -> str:
-    """One, or several if it is long. Rows of one setup come under one heading."""
-    if frame.empty:  # as is the population's, where a single group of rows was evaluated
-        return ""
-    setup = [column.heading for column in KEY[:3] if column.heading in frame]
-    body = frame.drop(columns=setup).replace({"Result": {"Theorem": "Thm."}}, regex=True)
-    headings = [re.sub("|".join(_SHORT), lambda word: _SHORT[word[0]], h) for h in body]
-    rows = list(zip(map(tuple, frame[setup].to_numpy()), body.to_numpy(), strict=True))
-    pages = accumulate(_heights(body, frame[setup]))
-    floats, caption = [], rf"\caption{{{escape(title)}}}\label{{tab:{name}}}"
-    for page, part in groupby(zip(pages, rows, strict=True), lambda pair: pair[0] // _PAGE):
-        lines = [
-            r"\begin{table*}[htbp]" + caption,
-            r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{2pt}\tymin=30pt\tymax=80pt",
-            rf"\begin{{tabulary}}{{\linewidth}}{{{'L' * len(headings)}}}\toprule",
-            " & ".join(_MATHEMATICS.get(h) or _wrapped(h) for h in headings) + r" \\ \midrule",
-            *_lines(headings, [row for _, row in part]),
-            r"\bottomrule\end{tabulary}\end{table*}",
-            r"\clearpage" if page % 12 == 11 else "",  # LaTeX holds back only so many floats
-        ]
-        floats.append("\n".join(lines))
-        caption = rf"\centerline{{Table~\ref{{tab:{name}}}, continued.}}"
-    return "".join(f"{one}\n" for one in floats)
+def _float(source: BlockTable, caption: str, body: list[Line]) -> str:
+    alignment = "".join("r" if column.flush_right else "l" for column in source.columns)
+    notes = rf"\par\smallskip{{\scriptsize\raggedright {escape(source.notes)}\par}}"
+    lines = [
+        r"\begin{table*}[htbp]",
+        caption,
+        r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}\toprule",
+        *_headings(source),
+        *(line.latex for line in body),
+        r"\bottomrule\end{tabular}}",
+        *([notes] if source.notes else []),
+        r"\end{table*}",
+    ]
+    return "\n".join(lines)
 
 
-def _heights(body: pd.DataFrame, setup: pd.DataFrame) -> pd.Series:
-    """About how many lines each row takes, with any heading above it."""
-    lengths = body.apply(lambda column: column.str.len() + column.str.count(_WIDE))
-    widths = lengths.max().clip(8, 21)
-    widths = (widths * min(1, _LINE / widths.sum())).clip(lower=7)
-    headed = setup.ne(setup.shift()).any(axis=1)
-    return (1 + 1.3 * lengths // widths).max(axis=1) + 2 * headed
+def _headings(source: BlockTable) -> Iterator[str]:
+    groups = []
+    rules = []
+    first = 1
+    for group, count in source.groups:
+        groups.append(rf"\multicolumn{{{count}}}{{c}}{{{escape(group)}}}")
+        if group:
+            rules.append(rf"\cmidrule(lr){{{first}-{first + count - 1}}}")
+        first += count
+    if rules:
+        yield " & ".join(groups) + r" \\ " + "".join(rules)
+
+    headings = []
+    for column in source.columns:
+        lines = _lines(column.heading, _HEADING_WIDTH)
+        headings.append(_MATHEMATICS.get(column.heading) or _stacked(lines))
+    yield " & ".join(headings) + r" \\"
 
 
-def _lines(headings: list[str], rows: list[tuple[Any, Any]]) -> Iterator[str]:
-    for setup, run in groupby(rows, lambda row: row[0]):
-        if setup:
-            title = _wrapped("{}, {}, γ = {}".format(*setup))
-            box = rf"\rlap{{\parbox[t]{{0.97\linewidth}}{{\raggedright\itshape {title}\strut}}}}"
-            yield rf"\addlinespace\multicolumn{{{len(headings)}}}{{l}}{{{box}}} \\"
-        for _, texts in run:
-            pairs = zip(headings, texts, strict=True)
-            cells = (f"${as_latex(t)}$" if h == "Γ(r)" and t else _wrapped(t) for h, t in pairs)
-            yield " & ".join(cells) + r" \\"
+def _pages(source: BlockTable) -> list[list[Line]]:
+    """A block that does not fit starts a page. One that is longer repeats its heading."""
+    pages: list[list[Line]] = [[]]
+    for block in source.blocks:
+        heading = _block_heading(block.heading, len(source.columns))
+        rows = [_row(texts, source.columns) for texts in block.rows]
+        if pages[-1] and _height([*pages[-1], heading, *rows]) > _PAGE_LINES:
+            pages.append([])
+        pages[-1].append(heading)
+        for row in rows:
+            if _height([*pages[-1], row]) > _PAGE_LINES:
+                pages.append([heading])
+            pages[-1].append(row)
+    return pages
+
+
+def _height(lines: list[Line]) -> float:
+    return sum(line.height for line in lines)
+
+
+def _block_heading(text: str, columns: int) -> Line:
+    if not text:
+        return Line(r"\midrule", 0.5)
+    lines = _lines(text, _BLOCK_HEADING_WIDTH)
+    cell = rf"\multicolumn{{{columns}}}{{@{{}}l}}{{\itshape {_stacked(lines)}}}"
+    return Line(rf"\midrule {cell} \\", len(lines) + 0.5)
+
+
+def _row(texts: list[str], columns: list[DisplayColumn]) -> Line:
+    cells = []
+    height = 1
+    for text, column in zip(texts, columns, strict=True):
+        if column.heading == "Γ(r)" and text:
+            cells.append(f"${as_latex(text)}$")
+        elif column.flush_right and text.endswith(VACUOUS):
+            number = escape(text.removesuffix(VACUOUS))
+            cells.append(rf"\textcolor{{gray}}{{{number}\rlap{{\dag}}}}")
+        else:
+            lines = _lines(text, _CELL_WIDTH)
+            cells.append(_stacked(lines))
+            height = max(height, len(lines))
+    return Line(" & ".join(cells) + r" \\", height)
+
+
+def _lines(text: str, width: int) -> list[str]:
+    """Broken at spaces, but not within an interval."""
+    tied = re.sub(_UNBROKEN, lambda phrase: phrase[0].replace(" ", "\N{NO-BREAK SPACE}"), text)
+    lines = textwrap.wrap(tied, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
+
+
+def _stacked(lines: list[str]) -> str:
+    text = r" \\ ".join(map(escape, lines))
+    return rf"\begin{{tabular}}[t]{{@{{}}l@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
 
 
 def figure(name: str, caption: str) -> str:
     size = r"width=\linewidth,height=0.8\textheight,keepaspectratio"
     graphic = rf"\centering\includegraphics[{size}]{{{name}.pdf}}"
-    label = rf"\caption{{{escape(caption)}}}\label{{fig:{name}}}"
+    label = rf"\caption{{{_breakable(caption)}}}\label{{fig:{name}}}"
     return "\n".join([r"\begin{figure*}[htbp]", graphic, label, r"\end{figure*}", ""])
 
 
-def document(floats: Iterable[str], note: str) -> str:
-    """It shows them at a text width of 5.5 inches, with the packages that they need."""
+def _breakable(text: str) -> str:
+    """Running text, whose lines may also break after a name's punctuation."""
+    return r"\allowbreak{}".join(map(escape, re.split(r"(?<=[/_:,=])(?=[^\s\d])", text)))
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(_breakable(text), 100, break_long_words=False, break_on_hyphens=False)
+
+
+def document(parts: Iterable[str], note: str) -> str:
+    """At a text width of 5.5 inches, with the packages that the tables and figures need."""
     preamble = [
         r"\documentclass{article}",
         r"\usepackage[T1]{fontenc}",
-        r"\usepackage{lmodern,booktabs,graphicx,tabulary}",
+        r"\usepackage{lmodern}",
+        _PACKAGES,
         r"\usepackage[textwidth=5.5in,textheight=9in]{geometry}",
+        r"\sloppy",
         r"\begin{document}",
         escape(note),
     ]
-    body = [rf"{text}\clearpage" for text in floats]
-    return "\n".join([*preamble, *body, r"\end{document}", ""])
+    return "\n\n".join(["\n".join(preamble), *parts, "\\end{document}\n"])
+
+
+def on_own_pages(floats: Iterable[str]) -> list[str]:
+    """Each starts a page, so that any number of them can follow each other."""
+    return [rf"{text}\clearpage" for text in floats]

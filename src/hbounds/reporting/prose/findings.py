@@ -3,24 +3,17 @@
 import math
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from hbounds.analysis.ranking import NO_BETTER_THAN_CONSTANT
+from hbounds.analysis.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.analysis.verdicts import JUDGED
 from hbounds.data.remarks import counted
-from hbounds.reporting.prose.wording import (
-    DOUBTS,
-    cause_and_cure,
-    dataset_name,
-    result_name,
-    risk_phrase,
-    threat,
-)
-from hbounds.reporting.tables.summary import largest_samples
+from hbounds.reporting.prose.wording import DOUBTS, cause_and_cure, in_words, result_name
+from hbounds.reporting.sweep import Sweep
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 from hbounds.theory.bounds import OWN_BOUNDS
@@ -35,11 +28,6 @@ class Finding:
     alarming: bool = False
 
 
-def _listed(names: Iterable[str]) -> str:
-    *others, last = dict.fromkeys(names)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
     if not unfinished_jobs:
         return ""
@@ -51,91 +39,106 @@ def partial_note(cells: pd.DataFrame, unfinished_jobs: int) -> str:
 
 
 def answer(tables: dict[str, pd.DataFrame]) -> Finding:
-    """Whether any proved bound failed. A check is one bound, held against one model."""
+    """Whether any proved bound failed. A test is one bound, held against one model."""
     if not (tables["cells"].status == "ok").any():
-        return Finding("No cell has a result to judge.", alarming=True)
+        return Finding("No model has a result to judge.", alarming=True)
     judged = tables["bounds"][tables["bounds"].verdict.isin(JUDGED)]
-    checks = judged[judged.standing == "proved"]
-    if checks.empty:
-        return Finding("No proved bound applies to these cells.")
+    tests = judged[judged.standing == "proved"]
+    if tests.empty:
+        return Finding("No proved bound applies to these models.")
 
     # A verdict that is only an estimate counts as undecided.
-    is_estimate = checks.basis == "estimate"
-    estimates = checks.verdict[is_estimate]
-    checks = checks.assign(verdict=checks.verdict.mask(is_estimate, "undecided"))
-    violated = checks[checks.verdict == "violated"]
-    informative = checks[~checks.vacuous.astype(bool)]
+    is_estimate = tests.basis == "estimate"
+    estimates = tests.verdict[is_estimate]
+    tests = tests.assign(verdict=tests.verdict.mask(is_estimate, "undecided"))
+    violated = tests[tests.verdict == "violated"]
+    informative = tests[~tests.vacuous.astype(bool)]
     sentences = [
-        *_held_or_violated(informative, violated),
+        *_violated_or_not(tests, violated),
         *_undecided(informative, estimates),
-        *_vacuous(checks, informative),
+        *_vacuous(tests, informative),
+        *_false_as_printed(judged[judged.standing == "refuted"]),
     ]
-    refuted = judged[judged.standing == "refuted"]
-    if len(refuted):
-        names = _listed(sorted(refuted.theorem)).replace(" Theorem ", " ")
-        sentences.append(
-            f"Of {names}, the printed form is false, so only the repaired form counts."
-        )
     return Finding(" ".join(sentences), alarming=not violated.empty)
 
 
-def _held_or_violated(informative: pd.DataFrame, violated: pd.DataFrame) -> Iterator[str]:
-    if informative.empty:
-        yield "No check of a proved bound could have failed."
-    else:
-        held = (informative.verdict == "holds").sum()
-        ending = "; none was violated." if violated.empty else "."
-        checks = counted(len(informative), "check")
-        yield f"Proved bounds held in {held:,} of the {checks} that could have failed{ending}"
-    if len(violated):
-        results = _listed(map(result_name, violated.itertuples()))
-        yield f"A proved bound was violated in {counted(len(violated), 'check')}: {results}."
-        yield "That is a fault in hbounds or in the proof; please report it."
+def _violated_or_not(tests: pd.DataFrame, violated: pd.DataFrame) -> Iterator[str]:
+    models = counted(tests.cell_id.nunique(), "model")
+    tested = f"Proved bounds were tested {counted(len(tests), 'time')}, on {models}"
+    if violated.empty:
+        yield f"{tested}, and none was violated."
+        return
+    results = in_words(map(result_name, violated.itertuples()))
+    yield f"{tested}. A bound was violated in {counted(len(violated), 'test')}: {results}."
+    yield "That is a fault in hbounds or in the proof; please report it."
 
 
 def _undecided(informative: pd.DataFrame, estimates: pd.Series) -> Iterator[str]:
     undecided = int((informative.verdict == "undecided").sum())
     if undecided:
-        yield f"Intervals that are too wide leave {counted(undecided, 'check')} undecided."
+        yield f"In {counted(undecided, 'test')} the risks are not known well enough to decide."
     if len(estimates):
-        tally = _listed(
-            f"{'holds' if verdict == 'holds' else 'fails'} in {counted(count, 'check')}"
+        tally = in_words(
+            f"{'holds' if verdict == 'holds' else 'fails'} in {counted(count, 'test')}"
             for verdict, count in estimates.value_counts().items()
         )
         yield f"Judged on the attack's own points, which is only an estimate, the bound {tally}."
 
 
-def _vacuous(checks: pd.DataFrame, informative: pd.DataFrame) -> Iterator[str]:
-    vacuous = len(checks) - len(informative)
+def _vacuous(tests: pd.DataFrame, informative: pd.DataFrame) -> Iterator[str]:
+    vacuous = len(tests) - len(informative)
     if not vacuous:
         return
     yield (
-        f"In {counted(vacuous, 'other check')} the bound is vacuous: it allows the worst possible "
-        "error."
+        f"In {counted(vacuous, 'test')} the bound is vacuous: it allows even the worst possible "
+        "error, and so could not have failed."
     )
-    cells = checks.cell_id.nunique()
-    without_any = cells - informative.cell_id.nunique()
-    if without_any:
-        yield f"For {without_any:,} of {counted(cells, 'cell')}, every proved bound is vacuous."
+    models = tests.cell_id.nunique()
+    with_any = informative.cell_id.nunique()
+    if with_any < models:
+        yield f"A bound that is not vacuous exists for {with_any:,} of {counted(models, 'model')}."
 
 
-def about_sweep(plan: Plan, tables: dict[str, pd.DataFrame]) -> list[Finding]:
-    """What follows the `answer`, in the report and in the terminal."""
-    cells = tables["cells"]
+def _false_as_printed(refuted: pd.DataFrame) -> Iterator[str]:
+    theorems = sorted(set(refuted.theorem))
+    if len(theorems) == 1:
+        yield f"{theorems[0]} is false as the paper prints it, so its repaired form is used."
+    elif theorems:
+        numbers = in_words(theorem.removeprefix("Theorem ") for theorem in theorems)
+        yield f"Theorems {numbers} are false as the paper prints them, so repaired forms are used."
+
+
+def warnings(sweep: Sweep) -> list[Finding]:
+    """What a user must see even in the terminal: failures, their own conjectures, doubtful data."""
+    cells = sweep.tables["cells"]
     commonest_failures = cells.reason[cells.status == "failed"].value_counts().head(3)
     failed = [
         Finding(f"Failed, {counted(count, 'cell')}: {reason}.", alarming=True)
         for reason, count in commonest_failures.items()
     ]
-    caveats = [f"{text.capitalize()}." for text in tables["ranking"].caveat.unique() if text]
+    sentences = [
+        *_without_a_sound_result(cells),
+        *_caveat(sweep.tables["ranking"], ONE_SEED),
+        *dict.fromkeys(_small_samples(sweep.plan, sweep.tables)),
+        *about_data(sweep.plan),
+    ]
+    return [*failed, *_unproved(sweep.plan, sweep.tables), *map(Finding, sentences)]
+
+
+def remarks(sweep: Sweep) -> list[Finding]:
+    """The other findings."""
+    tables = sweep.tables
     sentences = [
         *_informative(tables["bounds"], tables["cells"]),
-        *about_cells(cells),
-        *caveats,
-        *dict.fromkeys(_small_samples(plan, tables)),
-        *about_data(plan),
+        *about_cells(tables["cells"]),
+        *_caveat(tables["ranking"], FEW_SEEDS),
     ]
-    return [*failed, *_unproved(plan, tables), *map(Finding, sentences)]
+    return [*_printed_forms(sweep.plan, tables["bounds"]), *map(Finding, sentences)]
+
+
+def _caveat(ranking: pd.DataFrame, caveat: str) -> Iterator[str]:
+    if (ranking.caveat == caveat).any():
+        yield f"{caveat.capitalize()}."
 
 
 def _check(plan: Plan, row: Any, classes: int) -> str:
@@ -161,36 +164,40 @@ def _check(plan: Plan, row: Any, classes: int) -> str:
     return shlex.join(["hbounds", "check", name, *claim, *options])
 
 
-def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
-    bounds = tables["bounds"]
-    searches = tables["tightness"]
+def _printed_forms(plan: Plan, bounds: pd.DataFrame) -> Iterator[Finding]:
     judged = bounds[bounds.verdict.isin(JUDGED)]
     for _, rows in judged[judged.standing == "refuted"].groupby(["theorem", "loss_key"]):
         first = next(rows.itertuples())
         violated = rows[rows.verdict == "violated"]
-        seen = f"happened to survive its {counted(len(rows), 'cell')} here"
+        seen = f"happened to survive its {counted(len(rows), 'model')} here"
         if len(violated):
             seen = (
-                f"was violated in {len(violated)} of {counted(len(rows), 'cell')}, by a factor of "
+                f"was violated in {len(violated)} of {counted(len(rows), 'model')}, by a factor of "
                 f"up to {violated.tightness.max():.2f}"
             )
         text = f"{result_name(first)}, for {first.loss}, is false from three classes on, and {seen}"
         yield Finding(
             f"{text}. Cite the repaired form. For a counterexample:", _check(plan, first, 3)
         )
+
+
+def _unproved(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[Finding]:
+    bounds = tables["bounds"]
+    searches = tables["tightness"]
+    judged = bounds[bounds.verdict.isin(JUDGED)]
     for loss, rows in judged[judged.standing == "conjectured"].groupby("loss", sort=False):
         tally = ", ".join(f"{verdict} in {n}" for verdict, n in rows.verdict.value_counts().items())
         text = f"The conjecture {rows['transform'].iloc[0]} for {loss}: {tally} of "
         guessed = counted(int((rows.basis == "estimate").sum()), "verdict")
         basis = f" Estimated: {guessed}." if "estimate" in {*rows.basis} else ""
-        yield Finding(f"{text}{counted(len(rows), 'cell')}.{basis}")
+        yield Finding(f"{text}{counted(len(rows), 'model')}.{basis}")
     for row in searches.query("search == 'refuted' and standing != 'refuted'").itertuples():
         text = f"A search refutes {row.transform} for {row.loss} at {row.classes} classes"
         yield Finding(f"{text}, with a {row.minimal_risk} C*.", _check(plan, row, row.classes))
     missed = len(judged.query("standing == 'estimated' and verdict == 'violated'"))
     if missed:
         yield Finding(
-            f"The estimated distribution bound is too low for {counted(missed, 'cell')}: the "
+            f"The estimated distribution bound is too low for {counted(missed, 'model')}: the "
             "search for its loss's least risks missed some scores."
         )
 
@@ -200,8 +207,8 @@ def _informative(bounds: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     negative = bounds[(bounds.standing == "negative") & (bounds.verdict == "no_bound")]
     if len(negative):
         yield (
-            f"For {counted(negative.cell_id.nunique(), 'cell')} no bound can hold on every "
-            f"distribution, by {_listed(sorted(negative.theorem, key=lambda n: (len(n), n)))}. "
+            f"For {counted(negative.cell_id.nunique(), 'model')} no bound can hold on every "
+            f"distribution, by {in_words(sorted(negative.theorem, key=lambda n: (len(n), n)))}. "
             "They have only the bounds that are for these evaluation points."
         )
     proved = bounds[bounds.verdict.isin(JUDGED) & (bounds.standing == "proved")]
@@ -212,8 +219,9 @@ def _informative(bounds: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     ]
     if found:
         yield (
-            "Tightness is the target regret divided by what a bound allows. Its median is "
-            f"{_listed(found)}."
+            "Tightness is the target's estimation error plus its gap, over what a bound allows for "
+            "that sum. Its median is "
+            f"{in_words(found)}."
         )
 
     last_first = proved[::-1].sort_values("vacuous", kind="stable")  # a cell's own bounds come last
@@ -222,7 +230,7 @@ def _informative(bounds: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     undertrained = vacuous.cell_id.isin(cells.cell_id[cells.undertrained.eq(True)])
     causes = Counter(map(cause_and_cure, vacuous.vacuous_because, undertrained))
     for cause, count in causes.most_common():
-        yield f"In {counted(count, 'cell')} every bound is vacuous, because {cause}."
+        yield f"For {counted(count, 'model')} every bound is vacuous, because {cause}."
 
     finite = proved.dropna(subset="finite_sample_bound").sort_values("finite_sample_bound")
     if len(finite):
@@ -235,7 +243,7 @@ def _finite_sample(bounds: pd.DataFrame) -> str:
     informative = len(bounds) - len(rows_needed)
     text = (
         f"The finite-sample bound says something in {informative:,} of the "
-        f"{counted(len(bounds), 'cell')} that it applies to."
+        f"{counted(len(bounds), 'model')} that it applies to."
     )
     attainable = rows_needed[rows_needed < math.inf]
     if len(attainable):
@@ -253,22 +261,29 @@ def _median(bounds: pd.DataFrame) -> str:
     return f"≈{text} (from attacks alone in {share})" if attacked.any() else text
 
 
-def about_cells(cells: pd.DataFrame) -> Iterator[str]:
-    trained = cells[(cells.status == "ok") & (cells.eval_rows > 1)]
+def _without_a_sound_result(cells: pd.DataFrame) -> Iterator[str]:
     counts = {
         "diverged": (cells.status == "diverged").sum(),
-        "skipped, each with its reason": (cells.status == "skipped").sum(),
-        "not converged, or possibly not": trained.converged.eq(False).sum(),
-        "with masked gradients, whose errors may be far too low": trained.masked_gradients.sum(),
-        "predicting one class": trained.constant.sum(),
+        "were skipped, each with its reason": (cells.status == "skipped").sum(),
+        "have masked gradients, so their errors may be far too low": cells.masked_gradients.sum(),
     }
-    found = [f"{number} {what}" for what, number in counts.items() if number]
+    found = [f"{count:,} {what}" for what, count in counts.items() if count]
     if found:
-        yield f"Among the {counted(len(cells), 'cell')}: {'; '.join(found)}."
+        yield f"Of {counted(len(cells), 'model')}, {in_words(found)}."
+
+
+def about_cells(cells: pd.DataFrame) -> Iterator[str]:
+    trained = cells[(cells.status == "ok") & (cells.eval_rows > 1)]
+    unconverged = int(trained.converged.eq(False).sum())
+    if unconverged:
+        yield f"Training did not converge, or may not have, for {counted(unconverged, 'model')}."
+    constant = int(trained.constant.sum())
+    if constant:
+        yield f"The prediction is the same on every row for {counted(constant, 'model')}."
     for doubt, cause in DOUBTS.items():
         if count := (cells.no_estimate_because == doubt).sum():
             yield (
-                f"In {counted(count, 'cell')} a population's estimation error has only an "
+                f"For {counted(count, 'model')} an estimation error on new data has only an "
                 f"interval, because {cause}."
             )
 
@@ -297,28 +312,3 @@ def about_data(plan: Plan) -> list[str]:
         for warning in description.warnings
     )
     return list(dict.fromkeys(sentences))
-
-
-def best_losses(ranking: pd.DataFrame, confidence: float) -> Iterator[str]:
-    """For each dataset and γ, at the largest training size: what no test can set aside."""
-    for _, methods in largest_samples(ranking).groupby(["dataset", "norm", "gamma"], sort=False):
-        leaders = methods[methods["rank"] == 1]
-        best = min(leaders.itertuples(), key=lambda r: (r.set_standing != "best", r.error_hi))
-        where = f"{dataset_name(best)}, γ = {threat(best)}"
-        if best.standing == NO_BETTER_THAN_CONSTANT:
-            baseline = risk_phrase(best, best.majority_error)
-            yield f"{where}: no loss beats the best constant prediction, at {baseline}."
-            continue
-        rows = methods[methods.hypothesis_label == best.hypothesis_label]
-        tied = rows.loss[rows.standing == "tied"]
-        text = f"{where}: {best.loss} in {best.hypothesis_label}"
-        text += f", with {best.chosen} chosen on validation" if best.chosen else ""
-        text += f". It has {risk_phrase(best, best.error_lo, best.error_hi)}"
-        text += "" if best.basis == "certified" else " by the attack alone"
-        text += f"; on new data at most {risk_phrase(best, best.error_ci_high)}"
-        picked = f", allowing for its being the best of {len(methods)}" if len(methods) > 1 else ""
-        text += f" ({100 * confidence:g}% confidence{picked})."
-        others = [*tied] if len(tied) <= 3 else [f"{len(tied)} other losses"]
-        sets = leaders.hypothesis_label[leaders.set_standing == "tied"]
-        others += [f"the leader in {_listed(sets)}"] if len(sets) else []
-        yield f"{text} It is tied with {_listed(others)}." if others else text

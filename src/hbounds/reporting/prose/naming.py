@@ -1,9 +1,12 @@
-"""The config's `display_names`, put into the tables that a reader sees."""
+"""The config's `display_names`, put into the tables that a reader sees, and names for files."""
+
+import re
 
 import pandas as pd
 
 from hbounds.config.grid import Config
 from hbounds.config.methods import loss_name, set_name
+from hbounds.core.files import digest
 from hbounds.targets.catalog import TARGETS
 from hbounds.training.objectives import PGD
 
@@ -13,6 +16,12 @@ _COLUMNS = {"datasets": "dataset", "hypotheses": "hypothesis_label", "losses": "
 def renamed(tables: dict[str, pd.DataFrame], config: Config) -> dict[str, pd.DataFrame]:
     names = _names(config)
     return {title: _shown(table, names, config) for title, table in tables.items()}
+
+
+def slug(text: str) -> str:
+    """A user's name as part of a file's name. Different names stay different."""
+    safe = re.sub(r"[^a-z0-9_]+", "_", text.lower())[:40]
+    return safe if safe == text else f"{safe}_{digest(text)[1:7]}"
 
 
 def _names(config: Config) -> dict[str, dict[str, str]]:

@@ -1,48 +1,71 @@
-"""The summary that a sweep prints at its end."""
+"""What a sweep prints at its end: the first main table, and the verdict."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-import pandas as pd
 from tabulate import tabulate
 
+from hbounds.reporting.paper.blocks import Block, BlockTable
 from hbounds.reporting.prose.findings import Finding
-from hbounds.reporting.prose.wording import dataset_name, target_risk, threat
-from hbounds.targets.catalog import TARGETS
 
-_MOST_BLOCKS = 12  # of the summary, each for one dataset
-_COLUMNS = 4  # the setups in one block
-_MARKS = {"holds": " ✓", "violated": " ✗", "undecided": " ?"}
+_WIDTH = 100
+_MOST_ROWS = 28  # with the headings and the verdict, about 40 lines
 
 
-def closing_summary(summary: pd.DataFrame, findings: Iterable[Finding]) -> str:
-    blocks: dict[tuple[str, int], dict[str, dict[str, str]]] = {}
-    setups: dict[str, list[str]] = {}
-    # The verdict shown is that of a proved bound, where there is one.
-    for row in summary[summary.hypothesis_label != "witness"].itertuples():
-        name, setup = dataset_name(row), f"{row.hypothesis_label}, γ = {threat(row)}"
-        if setup not in setups.setdefault(name, []):
-            setups[name].append(setup)
-        block = blocks.setdefault((name, setups[name].index(setup) // _COLUMNS), {})
-        entries = block.setdefault(row.loss, {"loss": row.loss})
-        error = target_risk(row, row.target_risk_lo, row.target_risk_hi, row.target_risk_std)
-        # Of several proved bounds, one that is violated shows.
-        if setup not in entries or (row.standing == "proved" and not entries[setup].endswith("✗")):
-            verdict = "undecided" if row.basis == "estimate" else row.verdict
-            entries[setup] = error + _MARKS.get(verdict if row.standing == "proved" else "", "")
-    key = "Error at γ in %, mean ± sd over seeds. A proved bound: ✓ holds, ✗ violated, ? undecided."
-    targets = [TARGETS[name] for name in summary.target.unique()]
-    for quantity in dict.fromkeys(target.quantity for target in targets if not target.is_rate):
-        key += f"\nA {quantity} is in the target's own units."
-    if (summary.models > summary.seeds).any():
-        key += "\nUnder cross-validation, the mean and sd are over the folds too."
-    parts = [key] if blocks else []
-    for (name, _), block in list(blocks.items())[:_MOST_BLOCKS]:
-        parts.append(f"{name}\n{tabulate(block.values(), 'keys', disable_numparse=True)}")
-    if len(blocks) > _MOST_BLOCKS:
-        parts.append("The rest is in tables/summary.csv.")
+def closing_summary(tables: list[BlockTable], findings: Iterable[Finding]) -> str:
+    parts = ["\n".join(_table(tables[0], others=len(tables) - 1))] if tables else []
+    return "\n\n".join([*parts, as_text(findings)])
+
+
+def as_text(findings: Iterable[Finding]) -> str:
     lines = []
-    for found in findings:
-        lines += textwrap.wrap(found.text, 100, subsequent_indent="  ")
-        lines += [f"    {found.command}"] if found.command else []
-    return "\n\n".join([*parts, "\n".join(lines)]) + "\n"
+    for finding in findings:
+        lines += textwrap.wrap(finding.text, _WIDTH, subsequent_indent="  ")
+        if finding.command:
+            lines.append(f"    {finding.command}")
+    return "\n".join(lines) + "\n"
+
+
+def _table(table: BlockTable, others: int) -> Iterator[str]:
+    blocks = _first_rows(table.blocks)
+    rows = [row for block in blocks for row in block.rows]
+    headings = [column.heading for column in table.columns]
+    alignment = ["right" if column.flush_right else "left" for column in table.columns]
+    # As a row, the headings are not padded, and the table stays within 100 columns.
+    text = tabulate([headings, *rows], colalign=alignment, disable_numparse=True)
+    rule, heading, *body = text.splitlines()
+
+    yield from textwrap.wrap(table.caption, _WIDTH)
+    yield _upper_headings(table, rule)
+    yield heading
+    lines = iter(body)
+    for block in blocks:
+        yield f"── {block.heading} ".ljust(len(rule), "─")
+        yield from (next(lines) for _ in block.rows)
+
+    left_out = sum(len(block.rows) for block in table.blocks) - len(rows)
+    more = [f"{left_out} more rows"] if left_out else []
+    more += [f"{others} more such tables"] if others else []
+    ending = f" The report has {' and '.join(more)}." if more else ""
+    yield from textwrap.wrap((table.notes + ending).strip(), _WIDTH)
+
+
+def _first_rows(blocks: list[Block]) -> list[Block]:
+    """The first block, cut short if need be, and as many whole ones as fit after it."""
+    kept = [Block(blocks[0].heading, blocks[0].rows[:_MOST_ROWS])]
+    for block in blocks[1:]:
+        if sum(len(one.rows) for one in [*kept, block]) > _MOST_ROWS:
+            break
+        kept.append(block)
+    return kept
+
+
+def _upper_headings(table: BlockTable, rule: str) -> str:
+    """Each ends above its last column. The `rule` has a run of dashes for each column."""
+    runs = iter(rule.split())
+    line = ""
+    end = -2
+    for group, count in table.groups:
+        end += sum(len(next(runs)) + 2 for _ in range(count))
+        line += f"  {group}".rjust(end - len(line))
+    return line.rstrip()

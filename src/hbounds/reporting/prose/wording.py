@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -10,9 +11,15 @@ from hbounds.analysis import population, vacuity
 from hbounds.core.settings import short
 from hbounds.reporting.tables.cell_bounds import CellBounds
 from hbounds.targets.catalog import TARGETS
-from hbounds.theory.bounds import BOUNDS, DISTRIBUTION_BOUND
+from hbounds.theory.bounds import DISTRIBUTION_BOUND, FALSE_AS_PRINTED
 
-_BINARY_ONLY = {bound.source for bound in BOUNDS if bound.false_from_three_classes}
+# By their kinds in `comparison.csv`.
+BOUND_NAMES = {
+    "theorem": "theorem's bound",
+    "distribution": "distribution bound",
+    "set": "set bound",
+    "conjecture": "your conjecture",
+}
 
 # Why a bound is vacuous, and what to change. `cause_and_cure` fills in the `{cure}`.
 _CAUSES = {
@@ -58,6 +65,12 @@ def cause_and_cure(vacuous_because: str, undertrained: bool) -> str:
     if vacuous_because == vacuity.TRAINING and not undertrained:
         cure += " or tighten the norm bounds, since more steps would not help"
     return _CAUSES[vacuous_because].format(cure=cure)
+
+
+def in_words(names: Iterable[str], conjunction: str = "and") -> str:
+    """The distinct names, as in "a, b and c"."""
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -152,6 +165,32 @@ def risk_phrase(row: Any, lo: float, hi: float | None = None) -> str:
     return f"{target_risk(row, lo, hi)}{unit} {target.quantity}"
 
 
+def with_unit(row: Any, value: float) -> str:
+    """A value of the row's target, such as "4.2%", or "0.310" for a cost."""
+    return target_risk(row, value) + ("%" if TARGETS[row.target].is_rate else "")
+
+
+def confidence_interval(row: Any, low: float, high: float) -> str:
+    """For a value of the row's target, in the units of `target_risk`."""
+    if pd.isna(low) or pd.isna(high):
+        return ""
+    is_rate = TARGETS[row.target].is_rate
+    ends = _outwards(100 * low, 100 * high, digits=1) if is_rate else _outwards(low, high)
+    return "({} to {})".format(*ends)
+
+
+def behind(row: Any) -> str:
+    """How far a row of the ranking is behind the best, with the confidence interval."""
+    span = confidence_interval(row, row.behind_leader_ci_low, row.behind_leader_ci_high)
+    return f"{target_risk(row, row.behind_leader)} {span}"
+
+
+def more_risk(row: Any) -> str:
+    """The same without the interval, as in "+3.1 points"."""
+    unit = " points" if TARGETS[row.target].is_rate else ""
+    return f"+{target_risk(row, row.behind_leader)}{unit}"
+
+
 def dataset_name(row: Any) -> str:
     """With any training size, and any target but the usual one."""
     notes = []
@@ -169,12 +208,20 @@ def threat(row: Any) -> str:
     return gamma if math.isinf(row.norm) else f"{gamma} (ℓ{short(row.norm)})"
 
 
+def adversary(row: Any) -> str:
+    """As a heading."""
+    if row.gamma == 0:
+        return "No adversary" if math.isinf(row.norm) else f"No adversary (ℓ{short(row.norm)})"
+    norm = "∞" if math.isinf(row.norm) else short(row.norm)
+    return f"ℓ{norm} adversary, γ = {row.gamma:.4g}"
+
+
 def result_name(row: Any) -> str:
     if pd.isna(row.theorem) or row.theorem == "none":
         return ""
     if row.theorem == DISTRIBUTION_BOUND:
         return f"{row.theorem} (estimated)" if row.standing == "estimated" else row.theorem
-    if row.theorem in _BINARY_ONLY and (row.variant, row.standing) == ("printed", "proved"):
+    if row.theorem in FALSE_AS_PRINTED and (row.variant, row.standing) == ("printed", "proved"):
         return f"{row.theorem} (c = 2)"
     plain = row.variant == "user" or (row.variant == "printed" and row.standing != "refuted")
     return row.theorem if plain else f"{row.theorem} ({row.variant})"

@@ -38,7 +38,8 @@ def all_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd.
     tables = long_tables(plan, only) | calibration_tables(plan, plan.jobs.values())
     cells = tables[CELLS.name]
     bounds = tables[BOUNDS.name]
-    tables[SUMMARY.name] = summary(as_methods(cells, cells, plan.config), bounds)
+    methods = as_methods(cells, cells, plan.config)
+    tables[SUMMARY.name] = summary(methods, bounds, plan.config.confidence)
     tables[THEOREMS.name] = theorems(cells, bounds)
     tables[COMPARISON.name] = comparison(cells, bounds)
     return tables

@@ -40,6 +40,11 @@ class CellBounds:
         return [row for row in proved if row.theorem not in OWN_BOUNDS]
 
     @property
+    def negative(self) -> BoundRow | None:
+        """A theorem by which no bound exists."""
+        return next((row for row in self.rows if row.verdict == "no_bound" and row.floor > 0), None)
+
+    @property
     def conjecture(self) -> BoundRow | None:
         return next((row for row in self.judged if row.standing == "conjectured"), None)
 

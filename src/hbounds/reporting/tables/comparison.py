@@ -12,12 +12,14 @@ COMPARISON = TableSpec(
     "A row for each model. From `cells.csv` it has the population's columns, and both estimation "
     "errors and gaps. From `bounds.csv` it has the finite-sample bound, and the bound and verdict "
     "of the least proved theorem, of the distribution and set bounds, and of your conjecture, "
-    "under the prefixes `theorem_`, `distribution_`, `set_` and `conjecture_`.",
+    "under the prefixes `theorem_`, `distribution_`, `set_` and `conjecture_`. `no_bound_by` is a "
+    "theorem that says that no bound exists.",
 )
+BOUND_KINDS = list(CellBounds().by_kind())
 
 _KEY = ["cell_id", *names(SETUP), *names(METHOD), "seed", "fold", "target"]
 _OF_THEOREM = ["theorem", "variant", "transform"]
-_OF_EACH_BOUND = ["bound_estimate", "bound_lo", "bound_hi", "verdict", "vacuous"]
+_OF_EACH_BOUND = ["bound_estimate", "bound_lo", "bound_hi", "verdict", "vacuous", "basis"]
 _FINITE_SAMPLE = ["finite_sample_bound", "finite_sample_rows_estimate"]
 
 
@@ -26,14 +28,17 @@ def comparison(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
     for estimate in names(ESTIMATES):
         quantity = estimate.removesuffix("_estimate")
         errors_and_gaps += [estimate, f"{quantity}_lo", f"{quantity}_hi"]
-    table = cells.loc[cells.status == "ok", [*_KEY, *names(POPULATION), *errors_and_gaps]]
+    of_cells = [*_KEY, *names(POPULATION), *errors_and_gaps, "worst_regret"]
+    table = cells.loc[cells.status == "ok", of_cells]
 
     by_cell = bounds_by_cell(bounds).values()
     by_kind = [of_cell.by_kind() for of_cell in by_cell]
-    for kind in CellBounds().by_kind():
+    for kind in BOUND_KINDS:
         columns = {name: name for name in _OF_THEOREM} if kind == "theorem" else {}
         columns |= {name: f"{kind}_{name}" for name in _OF_EACH_BOUND}
         table = _beside(table, bounds, [chosen[kind] for chosen in by_kind], columns)
+    negative = [of_cell.negative for of_cell in by_cell]
+    table = _beside(table, bounds, negative, {"theorem": "no_bound_by"})
     finite_sample = [of_cell.finite_sample for of_cell in by_cell]
     return _beside(table, bounds, finite_sample, {name: name for name in _FINITE_SAMPLE})
 

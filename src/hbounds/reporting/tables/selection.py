@@ -70,7 +70,11 @@ def as_methods(table: pd.DataFrame, cells: pd.DataFrame, config: Config) -> pd.D
     if not config.select:
         return table
     selected_ids = cells.cell_id[cells.selected]
-    table = table[table.cell_id.isin(selected_ids)]
+    return under_methods(table[table.cell_id.isin(selected_ids)], config)
+
+
+def under_methods(table: pd.DataFrame, config: Config) -> pd.DataFrame:
+    """Each cell's row with its method's names, which leave out the keys in `select`."""
     methods = [Method.of(config.cells[cell_id], config.select) for cell_id in table.cell_id]
     names = pd.DataFrame(
         [asdict(method) for method in methods],

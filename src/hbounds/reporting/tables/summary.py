@@ -7,12 +7,15 @@ from hbounds.reporting.columns import InSummary, TableSpec, names
 from hbounds.reporting.tables.bounds import RESULT
 from hbounds.reporting.tables.cells import CELLS, POPULATION
 from hbounds.reporting.tables.key import METHOD, SETUP
+from hbounds.reporting.tables.over_seeds import population_means
 
 SUMMARY = TableSpec(
     "summary",
     "A row for each setup, method and result that applies. It has the worst verdict, and means of "
     "the columns of `cells.csv` and `bounds.csv` over its `models`, which are its `seeds` times "
-    "its folds. Each `_std` is the standard deviation of an estimate or of a lower end.",
+    "its folds. Each `_std` is the standard deviation of an estimate or of a lower end. The "
+    "population's intervals are for the mean over all seeds that might be drawn, so they also "
+    "allow for the seeds' spread.",
 )
 
 _METHOD_KEY = [*names(SETUP), *names(METHOD), "family", "target", "chosen"]
@@ -31,11 +34,12 @@ _BOUND_STDS = ["bound_estimate", "bound_lo", "tightness"]
 _BASES = ["basis", "tightness_basis"]
 
 
-def summary(cells: pd.DataFrame, bounds: pd.DataFrame) -> pd.DataFrame:
+def summary(cells: pd.DataFrame, bounds: pd.DataFrame, confidence: float) -> pd.DataFrame:
     evaluated = cells[cells.status == "ok"]
     # Folds may select candidates that meet different results, but a risk is over all the folds.
     # So the two halves are averaged apart.
-    return _by_result(evaluated, bounds).merge(_by_method(evaluated), how="left", on=_METHOD_KEY)
+    by_method = _by_method(evaluated, confidence)
+    return _by_result(evaluated, bounds).merge(by_method, how="left", on=_METHOD_KEY)
 
 
 def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
@@ -44,7 +48,7 @@ def largest_samples(table: pd.DataFrame) -> pd.DataFrame:
     return table[size == size.groupby(table.dataset).transform("max")]
 
 
-def _by_method(cells: pd.DataFrame) -> pd.DataFrame:
+def _by_method(cells: pd.DataFrame, confidence: float) -> pd.DataFrame:
     """The columns that declare a place in the summary, with the population's first."""
     population = names(POPULATION)
     averaged = [column for column in CELLS.columns if column.summary is not InSummary.NOTHING]
@@ -54,9 +58,7 @@ def _by_method(cells: pd.DataFrame) -> pd.DataFrame:
     cells = cells.astype(dict.fromkeys(names(averaged), float))
     methods = cells.groupby(_METHOD_KEY, sort=False, dropna=False)
     means = methods[names(averaged)].mean()
-    # An estimate from only some of the folds would not be that of their mean.
-    known_for_all = methods[population].count().eq(methods.size(), axis=0)
-    means[population] = means[population].where(known_for_all)
+    means[population] = population_means(cells, _METHOD_KEY, confidence)[population].to_numpy()
     stds = methods[names(with_std)].std().rename(columns=_std_name)
     return pd.concat([means, stds], axis=1).reset_index()
 

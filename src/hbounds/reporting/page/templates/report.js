@@ -1,10 +1,10 @@
 import { jQuery } from "datatables";
 
 const DataTable = jQuery.fn.dataTable;
-const { tables: ROWS, details: DETAILS } = JSON.parse(document.getElementById("data").textContent);
+const { tables: ROWS, details: DETAILS, methods: METHODS } = JSON.parse(document.getElementById("data").textContent);
 const FILTERS = ["Dataset", "Set", "Loss", "γ", "Seed", "Fold", "Verdict"];
 const LEAST = 1e-3;
-const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0072B2", "Set bound": "#CC79A7", "Conjectured bound": "#009E73" };
+const COLOURS = { "Theorem's bound": "#D55E00", "Distribution bound": "#0173B2", "Set bound": "#DE8F05", "Conjectured bound": "#029E73" };
 const PLOT = { displayModeBar: false, responsive: true };
 
 // Both libraries read strings as HTML, and names are the user's.
@@ -112,11 +112,15 @@ function toggle(row) {
   Plotly.newPlot(box.querySelector(".curve"), traces, { ...axes, ...frame }, PLOT);
 }
 
+// With `select`, a model's row names a candidate, and a ranking's row the method that chose it.
+const methodOf = (name, text) => (Object.hasOwn(METHODS[name] ?? {}, text) ? METHODS[name][text] : text);
+
 function filter({ name, value }) {
+  const matches = (text) => text === value || text === methodOf(name, value) || methodOf(name, text) === value;
   for (const [element, table] of built) {
     const column = headings.get(element).indexOf(name);
     if (column < 0 || (name === "Verdict" && element !== central)) continue;
-    table.search.fixed(name, (_, row) => !value || row[column] === value).draw();
+    table.search.fixed(name, (_, row) => !value || matches(row[column])).draw();
   }
 }
 
@@ -130,7 +134,7 @@ function remember() {
 
 for (const name of FILTERS.filter((name) => headings.get(central).includes(name))) {
   const select = document.createElement("select");
-  const values = new Set(ROWS.models.map((row) => cell(row, name)));
+  const values = new Set(ROWS.models.flatMap((row) => [methodOf(name, cell(row, name)), cell(row, name)]));
   select.append(new Option("all", ""), ...[...values].map((value) => new Option(value, value)));
   select.name = name;
   form.appendChild(document.createElement("label")).append(`${name} `, select);
