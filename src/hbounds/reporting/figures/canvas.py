@@ -32,6 +32,7 @@ _THEME: dict[str, Any] = {
     **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), _TITLE_POINTS),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 7),
     "font.sans-serif": ["DejaVu Sans"],  # which has the paper's symbols, on every machine
+    "legend.frameon": False,
     "figure.labelsize": 8,
     "savefig.dpi": DOTS_PER_INCH,
     "lines.markersize": 3.5,

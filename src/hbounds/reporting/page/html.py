@@ -14,7 +14,7 @@ from hbounds.data.describe import describe
 from hbounds.reporting.figures.drawing import Section
 from hbounds.reporting.figures.gallery import save_figures
 from hbounds.reporting.page import model_rows
-from hbounds.reporting.paper import display
+from hbounds.reporting.paper import appendix, display
 from hbounds.reporting.paper.archive import write_archive
 from hbounds.reporting.paper.blocks import VACUOUS
 from hbounds.reporting.paper.tables import PaperTables
@@ -38,11 +38,14 @@ def write_report(plan: Plan) -> bool:
     write_archive(sweep, paper, drawings, note)
 
     models = model_rows.models(tables)
-    readable = paper.long | {"models": model_rows.central_table(models)}
+    confidence = plan.config.confidence
+    parts = {name: appendix.parts(name, table, confidence) for name, table in paper.long.items()}
+    readable = {part.name: part.table for of_table in parts.values() for part in of_table}
+    readable["models"] = model_rows.central_table(models)
     template = _environment().get_template("report.html")
     page = template.render(
         name=plan.config.name,
-        confidence=f"{100 * plan.config.confidence:g}%",
+        confidence=f"{100 * confidence:g}%",
         partial=note,
         answer=findings.answer(tables),
         warnings=findings.warnings(sweep),
@@ -52,6 +55,7 @@ def write_report(plan: Plan) -> bool:
         example=model_rows.worked_example(models),
         left_out=len(tables["cells"]) - len(models),
         tables=readable,
+        parts=parts,
         data={
             "tables": {name: table.frame.to_numpy().tolist() for name, table in readable.items()},
             "details": model_rows.details(models, tables["curves"]),

@@ -26,29 +26,22 @@ def _verdict(row: Any) -> str:
     return wording.overall_verdict(row.status, row.bounds)
 
 
-def _theorem_name(row: Any) -> str:
-    negative = row.bounds.negative
-    if bound := row.bounds.theorem:
-        return result_name(bound)
-    return f"none exists ({negative.theorem})" if negative else ""
-
-
 def _own(source: str, row: Any) -> str:
     return estimated(row.bounds.own(source), "bound")
 
 
-_ERROR, _SURROGATE_ERROR, *_GAPS = display.split_columns()
-COLUMNS = [
-    *KEY,
-    declared(CELLS, "seed"),
+# As many as fit a laptop's screen. A model's details have the rest.
+_ERROR, _SURROGATE_ERROR, _TARGET_GAP, _SURROGATE_GAP = display.split_columns()
+_ON_NEW_DATA, _SURROGATE_ON_NEW_DATA = display.POPULATION
+_NAMING = [*KEY, declared(CELLS, "seed")]
+_OF_EVERY_MODEL = [
     DisplayColumn("Verdict", f"Of the proved bounds. {VERDICT} Open a row for the cure.", _verdict),
-    *display.POPULATION,
+    _ON_NEW_DATA,
     _ERROR,
     DisplayColumn("Theorem's bound", BOUND, lambda row: estimated(row.bounds.theorem, "bound")),
     DisplayColumn("Distribution bound", OWN_BOUND, partial(_own, DISTRIBUTION_BOUND)),
-    *(_GAPS[0], _SURROGATE_ERROR, display.OPTIMIZATION_ERROR, _GAPS[1]),
-    DisplayColumn("Theorem", "The sharpest that applies.", _theorem_name),
 ]
+_IN_DETAILS = [_SURROGATE_ON_NEW_DATA, _TARGET_GAP, display.OPTIMIZATION_ERROR]
 
 
 def models(tables: dict[str, pd.DataFrame]) -> list[Any]:
@@ -74,7 +67,15 @@ def central_table(rows: list[Any]) -> Readable:
         note = "✓ marks the selected candidate."
         more.append(declared(CELLS, "validation_risk", _validation, note))
     on_page = [declared(CELLS, column.name) for column in CELLS.columns if column.on_page]
-    columns = [*COLUMNS[:5], *folds, *COLUMNS[5:11], *more, *COLUMNS[11:], *on_page]
+    columns = [
+        *_NAMING,
+        *folds,
+        *_OF_EVERY_MODEL,
+        *more,
+        _SURROGATE_ERROR,
+        _SURROGATE_GAP,
+        *on_page,
+    ]
     return Readable.of(rows, columns)
 
 
@@ -125,6 +126,7 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
         names = ("target_risk", "target_regret", "surrogate_risk", "surrogate_regret")
         facts = [row.cell_id, number(row.clean_error), *(estimated(row, name) for name in names)]
         facts += [wording.of_population(row, name) for name in names[::2]]
+        facts += [column.text(row) for column in _IN_DETAILS]
         sharpest = min((b for b in row.bounds.judged if b.vacuous), key=looseness, default=None)
         shown = [b for b in row.bounds.rows if b.theorem != "none" and row.status == "ok"]
         bounds = [line(b, sharpest, row.undertrained) for b in shown]
@@ -147,7 +149,7 @@ def worked_example(rows: list[Any]) -> dict[str, Any] | None:
     row, bound = max(pairs, key=interest)
     names = ("target_estimation_error", "target_gap", "surrogate_estimation_error", "surrogate_gap")
     return {
-        "model": ", ".join(f"{column.heading} {column.text(row)}" for column in COLUMNS[:5])
+        "model": ", ".join(f"{column.heading} {column.text(row)}" for column in _NAMING)
         + ("" if pd.isna(row.fold) else f", Fold {row.fold}"),
         **{name: number(getattr(row, f"{name}_estimate")) for name in names},
         **{"result": result_name(bound), "transform": bound.transform},

@@ -57,10 +57,11 @@ TITLES = {
 }
 
 
-# The three tables into which a paper cuts a family's.
+# The parts into which a family's table is cut, since it is too wide for a page.
 OF_POPULATION = "population"
 OF_ERRORS = "errors"
-OF_BOUNDS = "bounds"
+OF_THEOREMS = "theorems"
+OF_OWN_BOUNDS = "own_bounds"
 
 
 def declared(
@@ -195,15 +196,15 @@ def _family(summary: pd.DataFrame, ends: bool) -> Readable:
     columns = [
         *KEY,
         *in_part(OF_POPULATION, *POPULATION, *POPULATION_RISKS),
-        *in_part(OF_BOUNDS, _RESULT, _TRANSFORM),
+        *in_part(OF_THEOREMS, _RESULT, _TRANSFORM),
         *in_part(OF_ERRORS, target_error, surrogate_error, OPTIMIZATION_ERROR, *gaps),
-        *in_part(OF_BOUNDS, declared(BOUNDS, "bound_lo", bound)),
-        declared(BOUNDS, "tightness", tightness),
-        *in_part(OF_BOUNDS, DisplayColumn("Verdict", VERDICT, verdict)),
+        *in_part(OF_THEOREMS, declared(BOUNDS, "bound_lo", bound)),
+        *in_part(OF_THEOREMS, declared(BOUNDS, "tightness", tightness)),
+        *in_part(OF_THEOREMS, DisplayColumn("Verdict", VERDICT, verdict)),
     ]
     for heading, (meaning, name) in own_bounds.items():
-        text = partial(with_verdict, name)
-        columns.append(DisplayColumn(heading, f"{meaning} With its verdict.", text, part=OF_BOUNDS))
+        column = DisplayColumn(heading, f"{meaning} With its verdict.", partial(with_verdict, name))
+        columns += in_part(OF_OWN_BOUNDS, column)
     return Readable.of(_beside(summary), columns)
 
 

@@ -81,7 +81,7 @@ def _columns(rows: pd.DataFrame) -> list[DisplayColumn]:
     unit = ", %" if TARGETS[rows.target.iloc[0]].is_rate else ""
     of_surrogate = partial(DisplayColumn, group="Surrogate", flush_right=True)
     of_target = partial(DisplayColumn, group=f"Target est. error{unit}", flush_right=True)
-    bounds = f"Bound on the measured{unit}"
+    bounds = f"Bound on it{unit}"
     columns = [
         DisplayColumn("Loss", "The surrogate that the models are trained on.", lambda r: r.loss),
         of_surrogate(

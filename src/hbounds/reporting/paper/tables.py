@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hbounds.reporting.paper import display, formats, latex
-from hbounds.reporting.paper.appendix import paper_tables
+from hbounds.reporting.paper import appendix, display, formats, latex
 from hbounds.reporting.paper.blocks import BlockTable
 from hbounds.reporting.paper.brief_ranking import brief_ranking
 from hbounds.reporting.paper.display import Readable
@@ -41,8 +40,8 @@ def paper_files(sweep: Sweep, tables: PaperTables, note: str) -> dict[str, str |
     frames |= {name: table.frame for name, table in tables.long.items()}
     floats = {table.name: latex.table(table) for table in tables.short}
     for name, brief in display.for_reading(sweep.tables, ends=False).items():
-        parts = paper_tables(name, brief, sweep.plan.config.confidence)
-        floats[name] = "".join(map(latex.table, parts))
+        parts = appendix.parts(name, brief, sweep.plan.config.confidence)
+        floats[name] = "".join(latex.table(part.in_blocks()) for part in parts)
 
     files: dict[str, str | bytes] = {}
     for name, frame in frames.items():
