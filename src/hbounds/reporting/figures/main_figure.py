@@ -19,7 +19,7 @@ from hbounds.targets.catalog import TARGETS
 _MEASURED = "measured"
 # Each point's marker and area. Two bounds can agree, so the one that is drawn first is the larger.
 _POINTS = {
-    _MEASURED: ("o", 22),
+    _MEASURED: ("o", 14),
     BOUND_NAMES["set"]: ("s", 34),
     BOUND_NAMES["distribution"]: ("D", 22),
     BOUND_NAMES["theorem"]: ("X", 22),
@@ -64,6 +64,8 @@ def _draw(points: pd.DataFrame, is_rate: bool) -> Figure:
         loss=pd.Categorical(points.loss.map(labels), dict.fromkeys(labels.values())),
     )
     order = list(points.point.unique())
+    is_measured = drawn.point == _MEASURED
+    drawn = pd.concat([drawn[~is_measured], drawn[is_measured]])  # so that no bound hides it
     grid = sns.relplot(
         drawn,
         x="estimate",
@@ -76,7 +78,7 @@ def _draw(points: pd.DataFrame, is_rate: bool) -> Figure:
         linewidth=0.3,
         zorder=3,
         facet_kws=canvas.FACETS,
-        **panels(drawn.adversary, most_columns=3),
+        **panels(points.adversary, most_columns=3),
     )
     for adversary, start in points.groupby("adversary").vacuous_from.mean().items():
         grid.axes_dict[adversary].axvspan(scale * start, scale * right, color="0.9", zorder=0)

@@ -145,9 +145,8 @@ def distance_to_bounds(result: MainResult) -> str:
 
 
 def _of_one_row(row: Any) -> str:
-    text = (
-        f"The measured estimation error is {with_unit(row, row.target_estimation_error_estimate)}."
-    )
+    measured = with_unit(row, row.target_estimation_error_estimate)
+    text = f"The measured estimation error is {measured}."
     kinds = [kind for kind in _KINDS if pd.notna(_bound(kind, row))]
     phrases = [f"{_named(kind)} is {with_unit(row, _bound(kind, row))}" for kind in kinds]
     return f"{text} {in_words(phrases).capitalize()}." if phrases else text

@@ -24,7 +24,7 @@ function build(table) {
   const columns = headingsOf(table).map((name, index) => {
     const numeric = !FILTERS.slice(0, 3).includes(name) && rows.every((row) => /^([≈[(]?-?[\d∞]|none exists$|$)/.test(row[index]));
     const render = (text, purpose) => {
-      if (purpose === "display") return escaped(text).replace(/ (\[.*\]|\(.* to .*\)|(?<=\), )[a-z ]+)$/, numeric ? "<small>$1</small>" : " $1");
+      if (purpose === "display") return escaped(text).replace(/ (\[.*\].*|\(.* to .*\)|(?<=\), )[a-z ]+)$/, numeric ? "<small>$1</small>" : " $1");
       return numeric && purpose === "sort" ? (numbersIn(text)[0] ?? "") : text;
     };
     return { name, render, type: numeric ? "number" : "text", className: numeric ? "number" : "" };
