@@ -133,11 +133,12 @@ def test_a_network_without_a_certificate_is_reported_by_its_attack(tmp_path):
 def test_the_headline_counts_only_checks_that_could_have_failed():
     bounds = pd.DataFrame({"cell_id": [*"aabbc"], "vacuous": [False, True, True, True, False]})
     tables = {
-        "bounds": bounds.assign(verdict="holds", standing="proved", basis="certified"),
+        "bounds": bounds.assign(verdict="holds", standing="proved", basis="certified", theorem=""),
         "cells": pd.DataFrame({"status": ["ok"] * 3}),
     }
     assert findings.answer(tables).text == (
-        "Proved bounds held in 2 of the 2 checks that could have failed; none was violated. "
-        "In 3 other checks the bound is vacuous: it allows the worst possible error. "
-        "For 1 of 3 cells, every proved bound is vacuous."
+        "Proved bounds were tested on 3 models. "
+        "They held in 2 of the 2 tests that could have failed; none was violated. "
+        "In 3 other tests the bound is vacuous: it allows even the worst possible error. "
+        "A bound that is not vacuous exists for 2 of 3 models."
     )

@@ -7,6 +7,8 @@ import pytest
 from hbounds.analysis.ranking import FEW_SEEDS
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.prose import findings, wording
+from hbounds.reporting.prose.advice import Advice
+from hbounds.reporting.sweep import Sweep
 from hbounds.reporting.tabulate import write_tables
 from hbounds.theory.expression import as_latex
 from tests.sweeps import sweep, write_config
@@ -56,8 +58,12 @@ def test_the_ranking_needs_three_seeds_and_agrees_with_the_cells_and_the_summary
     assert tables.ranking.caveat.tolist() == ["", "", FEW_SEEDS]
     plan, tables = sweep(tmp_path, losses=losses, **options | {"seeds": [0, 1, 2]})
     assert tables.ranking.standing.tolist() == ["best", "tied", "worse"]
-    (sentence,) = findings.best_losses(tables.ranking, 0.95)
-    assert "It is tied with" in sentence and "constrained" not in sentence
+    (advice,) = Advice.for_each_threat(*Sweep.of(plan, tables).main_results)
+    assert [row.loss for row in advice.avoid] == ["constrained/hinge"]
+    assert len(advice.as_good + advice.unclear) == 1
+    by_loss = tables.cells.groupby("loss").clean_error.mean()
+    points = 100 * (by_loss["constrained/hinge"] - by_loss.min())
+    assert advice.in_brief.endswith(f"Avoid constrained/hinge (+{points:.1f} points).")
     errors = tables.cells.query("loss == 'constrained/hinge'").clean_error
     (row,) = tables.summary.query("theorem == 'Theorem 25'").itertuples()
     assert (row.seeds, row.clean_error, row.clean_error_std) == pytest.approx(
@@ -76,11 +82,10 @@ def test_the_ranking_needs_three_seeds_and_agrees_with_the_cells_and_the_summary
 def test_a_violated_proved_bound_is_reported_as_such(tmp_path):
     tables = sweep(tmp_path)[1]
     assert (
-        "5 of the 5 checks that could have failed; none was violated"
-        in findings.answer(tables).text
+        "5 of the 5 tests that could have failed; none was violated" in findings.answer(tables).text
     )
     tables.bounds.loc[tables.bounds.theorem == "Theorem 23", "verdict"] = "violated"
-    assert "violated in 1 check: Theorem 23" in findings.answer(tables).text
+    assert "violated in 1 test: Theorem 23" in findings.answer(tables).text
 
 
 def test_a_refuted_form_is_never_named_without_its_variant():
@@ -94,5 +99,5 @@ def test_the_summary_repeats_a_datasets_warning_and_judges_nothing_before_a_run(
     plan = make_plan(write_config(tmp_path, datasets={"t": {"path": "t.csv"}}))
     assert not write_tables(plan)
     summary = (plan.root / "tables/summary.txt").read_text()
-    assert "No cell has a result" in summary and "applies" not in summary
+    assert "No model has a result" in summary and "applies" not in summary
     assert "Dataset t:" in summary and "'id'" in summary

@@ -153,8 +153,10 @@ def test_costs_are_skipped_under_an_adversary_and_the_plain_matrix_changes_nothi
 
 def test_the_summary_names_each_target_and_suggests_folds(swept):
     text = " ".join((swept[0].root / "tables/summary.txt").read_text().split())
-    assert "balanced (balanced error)" in text and "costs (mean cost)" in text
-    assert "logistic (unweighted)" in text and "logistic (weighted)" in text
+    tables = "".join(file.read_text() for file in swept[0].root.glob("tables/paper/errors_*.md"))
+    assert "balanced, the set" in tables and "judged by the balanced error" in tables
+    assert "costs, the set" in tables and "judged by the mean cost" in tables
+    assert "logistic (unweighted)" in tables and "logistic (weighted)" in tables
     assert "give it `folds: 5`" in text
 
 

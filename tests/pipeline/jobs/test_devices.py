@@ -20,7 +20,7 @@ from tests.models import trainer_for
 from tests.sweeps import ROOT, command, run_jobs, sweep, write_config
 from tests.training.test_objectives import P, X, network_set
 
-HOST_ONLY = "arff matplotlib mlflow openpyxl PIL plotly snakemake tabulate yaml"
+HOST_ONLY = "arff matplotlib mlflow openpyxl PIL plotly seaborn snakemake tabulate yaml"
 
 
 def test_the_gpu_tests_need_only_what_a_job_imports(tmp_path):

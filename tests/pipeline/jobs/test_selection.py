@@ -9,7 +9,6 @@ import hbounds as hb
 from hbounds.config.file import read_config
 from hbounds.pipeline.jobs.context import DataContext
 from hbounds.pipeline.planning.planner import make_plan
-from hbounds.reporting.prose.findings import best_losses
 from tests.sweeps import LEAN, stored_times, sweep, write_config
 
 GRID = {
@@ -45,7 +44,9 @@ def test_each_fold_keeps_its_least_validation_risk_which_brute_force_confirms(tm
     assert ranked.error_hi == pytest.approx(np.average(kept.clean_error, weights=kept.eval_rows))
     assert "W=30" in ranked.chosen and ranked.hypothesis_label == "lin"
     assert "W=30" in (plan.root / "tables/paper/loss_ranking.md").read_text()
-    assert "chosen on validation" in next(best_losses(tables.ranking, 0.95))
+    assert "chosen on validation" in " ".join(
+        (plan.root / "tables/summary.txt").read_text().split()
+    )
 
 
 def test_a_new_candidate_is_the_only_one_trained(tmp_path):

@@ -19,6 +19,7 @@ _MATHEMATICS = {"Γ(r)": r"$\Gamma(r)$", "C*": "$C^*$"}
 _HEADING_WIDTH = 12
 _CELL_WIDTH = 20
 _BLOCK_HEADING_WIDTH = 90
+_LONGEST_WORD = 16
 _PAGE_LINES = 56  # that fit under a caption, on a page 9 inches high
 MOST_WAITING_FLOATS = 12  # LaTeX holds back only so many
 _UNBROKEN = r"\[.*?\]|\(\S+ to \S+\)|\S+ ± \S+|Theorem \d+"
@@ -145,8 +146,13 @@ def figure(name: str, caption: str) -> str:
 
 
 def _breakable(text: str) -> str:
-    """Running text, whose lines may also break after a name's punctuation."""
-    return r"\allowbreak{}".join(map(escape, re.split(r"(?<=[/_:,=])(?=[^\s\d])", text)))
+    """Running text. A line may also break after a name's punctuation, and in a very long word."""
+    words = []
+    for word in text.split():
+        pieces = re.split(r"(?<=[/_:,=])(?=\D)", word)
+        parts = [part for piece in pieces for part in textwrap.wrap(piece, _LONGEST_WORD)]
+        words.append(r"\allowbreak{}".join(map(escape, parts)))
+    return " ".join(words)
 
 
 def paragraph(text: str) -> str:

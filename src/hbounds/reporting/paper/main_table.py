@@ -14,21 +14,27 @@ from hbounds.targets.catalog import TARGETS
 
 _ABSENT = "–"
 _REPAIRED = "*"
-_SHARPER = "′"
+_EXTENDED = "′"
 _VIOLATED = "✗"
 _UNCERTAIN = "?"
 _NOTES = {
     VACUOUS: "Vacuous for at least one of the models: it allows even the worst possible error.",
     _VIOLATED: "Violated by at least one of the models.",
     _UNCERTAIN: "The verdict is undecided, or only an estimate.",
-    _REPAIRED: "Repaired: it does not hold here as the paper prints it.",
-    _SHARPER: "Sharper than the paper prints it.",
+    _REPAIRED: "Repaired: it is false as the paper prints it.",
+    _EXTENDED: "A sharper or more general form than the paper's.",
 }
 # By their kinds in `comparison.csv`: from the one that knows most to the one that assumes least.
 _BOUNDS = {
-    "set": ("Set", "The set bound, for these evaluation points and this set of models."),
-    "distribution": ("Distr.", "The distribution bound, for these points and any model."),
-    "theorem": ("Theorem", "The least bound from a theorem, which holds for all data."),
+    "set": (
+        "Set",
+        "A bound that is valid only for these points and this set. Not all losses have one.",
+    ),
+    "distribution": (
+        "Distr.",
+        "The distribution bound, which is valid only for these points, but for any set.",
+    ),
+    "theorem": ("Theorem", "The least bound from a theorem, which is valid for all data."),
     "conjecture": ("Yours", "The bound that you conjectured for the loss."),
 }
 
@@ -83,7 +89,12 @@ def _columns(rows: pd.DataFrame) -> list[DisplayColumn]:
     of_target = partial(DisplayColumn, group=f"Target est. error{unit}", flush_right=True)
     bounds = f"Bound on it{unit}"
     columns = [
-        DisplayColumn("Loss", "The surrogate that the models are trained on.", lambda r: r.loss),
+        DisplayColumn(
+            "Loss",
+            "The surrogate. In a name such as sum/hinge, the second part is the penalty on a "
+            "margin, and the first says how the classes' penalties are combined.",
+            lambda row: row.loss,
+        ),
         of_surrogate(
             "Est. error",
             "The estimation error in the surrogate loss.",
@@ -91,19 +102,20 @@ def _columns(rows: pd.DataFrame) -> list[DisplayColumn]:
         ),
         of_surrogate(
             "Gap",
-            "How far the set's best model is from the best choice at each point. A bound grows "
-            "with the surrogate's estimation error plus its gap, less the target's gap.",
+            "The risk of the set's best model, less the least possible point by point. A bound "
+            "grows with the surrogate's estimation error plus its gap.",
             lambda row: number(row.surrogate_gap_estimate) or _ABSENT,
         ),
         of_target(
             "New data",
-            "The target's estimation error that you can expect on new data. Where no estimate can "
-            "be trusted, it is a confidence interval.",
+            "Against the set's best model for all data. An unreliable estimate is shown as a "
+            "confidence interval.",
             _on_new_data,
         ),
         of_target(
             "Measured",
-            "The same on the evaluation points: the held-out rows, on which the bounds are judged.",
+            "Against the set's best model for the evaluation points: the held-out rows, on which "
+            "the bounds are judged.",
             lambda row: target_risk(row, row.target_estimation_error_estimate) or _ABSENT,
         ),
     ]
@@ -111,7 +123,7 @@ def _columns(rows: pd.DataFrame) -> list[DisplayColumn]:
         if kind == "theorem" or rows[f"{kind}_bound_estimate"].count():
             bound = partial(_bound, kind)
             columns.append(DisplayColumn(heading, meaning, bound, bounds, flush_right=True))
-    meaning = "That theorem. “None” names one that says that no bound can hold for all data."
+    meaning = "Its source. After “none”, a theorem which proves that this loss can have none."
     return [*columns, DisplayColumn("By", meaning, _theorem)]
 
 
@@ -130,7 +142,7 @@ def _bound(kind: str, row: Any) -> str:
 
 def _theorem(row: Any) -> str:
     if row.theorem:
-        mark = _REPAIRED if row.repaired else _SHARPER if row.sharper else ""
+        mark = _REPAIRED if row.repaired else _EXTENDED if row.extended else ""
         return _abbreviated(row.theorem) + mark
     return f"none: {_abbreviated(row.no_bound_by)}" if row.no_bound_by else _ABSENT
 

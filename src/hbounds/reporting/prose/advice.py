@@ -14,7 +14,7 @@ from hbounds.reporting.sweep import MainResult
 # Of two that are equal, the one that holds for more data comes first.
 _PROVED_KINDS = ("theorem", "distribution", "set")
 _KINDS = ("set", "distribution", "theorem", "conjecture")  # as in the main table
-_AMONG_SETS = {"tied": "another set leads, perhaps by luck", "worse": "another set is better"}
+_AMONG_SETS = {"tied": "another set may do better", "worse": "another set is better"}
 _MOST_NAMED = 3  # of the losses that are as good, in a sentence
 
 
@@ -94,7 +94,9 @@ class Advice:
             return ""
         kind, row = min(candidates, key=lambda candidate: round(_bound(*candidate), 9))
         source = row.theorem if kind == "theorem" else _named(kind)
-        return f"{row.loss}: ≈{with_unit(row, _bound(kind, row))}, by {source}"
+        return (
+            f"{row.loss}: estimation error up to ≈{with_unit(row, _bound(kind, row))}, by {source}"
+        )
 
     @property
     def in_brief(self) -> str:

@@ -54,7 +54,8 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
     violated = tests[tests.verdict == "violated"]
     informative = tests[~tests.vacuous.astype(bool)]
     sentences = [
-        *_violated_or_not(tests, violated),
+        f"Proved bounds were tested on {counted(tests.cell_id.nunique(), 'model')}.",
+        *_held_or_violated(informative, violated),
         *_undecided(informative, estimates),
         *_vacuous(tests, informative),
         *_false_as_printed(judged[judged.standing == "refuted"]),
@@ -62,15 +63,18 @@ def answer(tables: dict[str, pd.DataFrame]) -> Finding:
     return Finding(" ".join(sentences), alarming=not violated.empty)
 
 
-def _violated_or_not(tests: pd.DataFrame, violated: pd.DataFrame) -> Iterator[str]:
-    models = counted(tests.cell_id.nunique(), "model")
-    tested = f"Proved bounds were tested {counted(len(tests), 'time')}, on {models}"
-    if violated.empty:
-        yield f"{tested}, and none was violated."
-        return
-    results = in_words(map(result_name, violated.itertuples()))
-    yield f"{tested}. A bound was violated in {counted(len(violated), 'test')}: {results}."
-    yield "That is a fault in hbounds or in the proof; please report it."
+def _held_or_violated(informative: pd.DataFrame, violated: pd.DataFrame) -> Iterator[str]:
+    if informative.empty:
+        yield "No test could have failed."
+    else:
+        held = (informative.verdict == "holds").sum()
+        ending = "; none was violated." if violated.empty else "."
+        tests = counted(len(informative), "test")
+        yield f"They held in {held:,} of the {tests} that could have failed{ending}"
+    if len(violated):
+        results = in_words(map(result_name, violated.itertuples()))
+        yield f"A proved bound was violated in {counted(len(violated), 'test')}: {results}."
+        yield "That is a fault in hbounds or in the proof; please report it."
 
 
 def _undecided(informative: pd.DataFrame, estimates: pd.Series) -> Iterator[str]:
@@ -90,8 +94,8 @@ def _vacuous(tests: pd.DataFrame, informative: pd.DataFrame) -> Iterator[str]:
     if not vacuous:
         return
     yield (
-        f"In {counted(vacuous, 'test')} the bound is vacuous: it allows even the worst possible "
-        "error, and so could not have failed."
+        f"In {counted(vacuous, 'other test')} the bound is vacuous: it allows even the worst "
+        "possible error."
     )
     models = tests.cell_id.nunique()
     with_any = informative.cell_id.nunique()

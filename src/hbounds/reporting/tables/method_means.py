@@ -24,10 +24,10 @@ def method_means(comparison: pd.DataFrame, confidence: float) -> pd.DataFrame:
         flags[f"{kind}_vacuous"] = comparison[f"{kind}_vacuous"].fillna(False).astype(bool)
         flags[f"{kind}_violated"] = verdict == "violated"
         flags[f"{kind}_uncertain"] = (verdict == "undecided") | is_estimate
-    is_sharper = comparison.variant == "sharper"
+    is_altered = comparison.variant.isin(["repaired", "sharper"])
     is_false = comparison.theorem.isin(FALSE_AS_PRINTED)
-    flags["repaired"] = (comparison.variant == "repaired") | (is_sharper & is_false)
-    flags["sharper"] = is_sharper & ~is_false
+    flags["repaired"] = is_altered & is_false
+    flags["extended"] = is_altered & ~is_false
 
     methods = comparison.assign(**flags).groupby(METHOD_KEY, sort=False, dropna=False)
     parts = [
