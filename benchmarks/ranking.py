@@ -15,7 +15,6 @@ from numpy import ndarray as Array
 from scipy.special import ndtri
 
 from hbounds.analysis.paired_test import Differences
-from hbounds.analysis.ranking import lower_limits
 from hbounds.core.interval import Interval
 from hbounds.evaluation.sampling import Sample
 from hbounds.targets.base import ZERO_ONE
@@ -52,24 +51,26 @@ def worse(losses: Array, fold_sizes: Sequence[int] = (), groups: Array | None = 
     methods, _, rows = losses.shape
     groups = np.arange(rows) if groups is None else groups
     differences = Differences.of(Interval.exact(losses), groups, (*fold_sizes,) or (rows,))
-    return lower_limits(differences, Sample.level, math.comb(methods, 2)).max(axis=1) > 0
+    return differences.lower_limits(Sample.level, math.comb(methods, 2)).max(axis=1) > 0
 
 
-def in_a_table(luck: Luck, trials: int, deficit: float = 0.0, folds: int = 1) -> float:
+def in_a_table(
+    luck: Luck, trials: int, deficit: float = 0.0, folds: int = 1, seeds: int = 3
+) -> float:
     """The share of tables with a false alarm or, if the first loss has a `deficit`, that find it.
 
     A model errs at 20% plus its luck, on the rows that are hardest for it. Four fifths of a row's
-    hardness, in variance, is common to all models. There are 3 seeds, and folds are as lucky.
+    hardness, in variance, is common to all models. Folds are as lucky as seeds.
     """
     rng = np.random.default_rng(0)
     alarms = 0
     for _ in range(trials):
-        error = 0.2 + luck.draw(rng, 3)[:, :, None]
+        error = 0.2 + luck.draw(rng, seeds)[:, :, None]
         if folds > 1:
             error = error + luck.draw(rng, folds).repeat(ROWS // folds, axis=1)[:, None]
         error[0] += deficit
         common = rng.normal(0, math.sqrt(0.8), ROWS)
-        ease = common + rng.normal(0, math.sqrt(0.2), (LOSSES, 3, ROWS))
+        ease = common + rng.normal(0, math.sqrt(0.2), (LOSSES, seeds, ROWS))
         wrong = ease < ndtri(error.clip(0, 1))
         called = worse(wrong.astype(float), [ROWS // folds] * folds)
         alarms += called[0] if deficit else called.any()
@@ -143,7 +144,8 @@ def main() -> None:
         name: {
             "any false alarm": in_a_table(luck, 10_000),
             **{f"with {k} folds": in_a_table(luck, 4000, folds=k) for k in (2, 5)},
-            "finds 5 points": in_a_table(luck, 4000, deficit=0.05),
+            "with 2 seeds": in_a_table(luck, 4000, seeds=2),
+            "finds 5 points": in_a_table(luck, 10_000, deficit=0.05),
             "finds 10 points": in_a_table(luck, 4000, deficit=0.1),
         }
         for name, luck in CASES.items()

@@ -22,7 +22,7 @@ from hbounds.training.task import Learner, Task
 
 TERMWISE = [name for name in LOSSES if hb.loss(name).termwise]
 NORMS = [math.inf, 2.0, 1.0]
-# As in config/config.yaml.
+# As in the config that `hbounds init` writes.
 DEFAULT_SETS = {"linear": Linear(W=50), "relu": Relu(32, W=20, Lambda=40)}
 
 

@@ -54,9 +54,25 @@ def test_a_deficit_s_interval_is_student_s_with_an_allowance_for_the_pairs_below
     paired = stats.ttest_rel(wrong_on_first(50), wrong_on_first(20))
     low = paired.confidence_interval(1 - 0.05 / 3).low
     deficit = ranking[1].deficit
-    assert deficit.value == pytest.approx(30 / ROWS)
-    assert deficit.interval == pytest.approx((low, paired.confidence_interval(0.95).high))
-    assert ranking[0].deficit.value == 0 and ranking[0].deficit.interval == (0, 0)
+    assert ranking[1].behind_leader == pytest.approx(30 / ROWS)
+    assert deficit.interval.low == pytest.approx(low)
+    assert 0 < deficit.interval.high - paired.confidence_interval(0.95).high < 3 / ROWS
+    assert ranking[0].behind_leader == 0 and ranking[0].deficit.interval == (0, 0)
+
+
+def test_models_that_agree_on_every_row_may_still_differ_by_wilson_s_limit():
+    _, second = rank([method(20), method(20)], SAMPLE)
+    wilson = stats.binomtest(0, ROWS).proportion_ci(method="wilson").high
+    assert second.deficit.interval == pytest.approx((0, wilson), rel=0.03)
+
+
+def test_a_certificate_that_varies_with_the_seed_counts_as_luck():
+    def losses(*ends):
+        return np.array([[wrong_on_first(count) for count in seeds] for seeds in ends])
+
+    lower, upper = losses((60, 60, 60), (0, 0, 0)), losses((60, 60, 60), (5, 30, 55))
+    differences = Differences.of(Interval(lower, upper), np.arange(ROWS), (ROWS,))
+    assert differences.p_value(0, 1) > stats.ttest_1samp([55, 30, 5], 0).pvalue > 0.05
 
 
 def test_luck_that_a_seed_gives_to_both_methods_cancels():
@@ -67,7 +83,13 @@ def test_luck_that_a_seed_gives_to_both_methods_cancels():
 
 def test_a_method_that_lacks_a_seed_is_compared_on_the_others():
     _, second = rank([method(0, 60, 60), method(None, 60, 60)], SAMPLE)
-    assert (second.standing, second.deficit.value) == ("tied", 0)
+    assert (second.standing, second.behind_leader) == ("tied", 0)
+    _, second = rank([method(10, 10, None), method(70, 70, 70)], SAMPLE)
+    assert (second.standing, second.behind_leader) == ("worse", pytest.approx(0.3))
+    first, second = rank([method(30, 30, None), method(10, 10, 75)], SAMPLE)
+    assert (first.index, second.standing) == (1, "worse")
+    _, second = rank([method(10, None), method(None, 70)], SAMPLE)
+    assert (second.standing, second.deficit.interval) == ("tied", (0, 1))
 
 
 def test_a_method_that_is_no_better_than_a_constant_does_not_blur_the_others():

@@ -90,4 +90,4 @@ def test_the_tutorial_runs_from_a_wheel(tmp_path):
     assert mine[mine.theorem == "Conjecture"].verdict.tolist() == ["holds"]
 
     command("hbounds", "init", cwd=work, PATH=path)
-    assert "104 pending" in command("hbounds", "status", "config.yaml", cwd=work, PATH=path)
+    assert "156 pending" in command("hbounds", "status", "config.yaml", cwd=work, PATH=path)

@@ -113,16 +113,19 @@ def test_an_interval_over_seeds_allows_for_their_spread():
     estimates = pd.Series([0.30, 0.32, 0.40])
     ends = {"estimate": estimates, "lo": estimates - 0.001, "hi": estimates + 0.001}
     models = pd.DataFrame({name: ends[name.rpartition("_")[2]] for name in names(POPULATION)})
-    models = models.assign(loss="a", seed=[0, 1, 2])
+    models = models.assign(target="zero_one", seed=[0, 1, 2])
     name = "population_target_risk"
-    (row,) = population_means(models, ["loss"], 0.9).to_dict("records")
+    (row,) = population_means(models, ["target"], 0.9).to_dict("records")
     low, high = stats.ttest_1samp(estimates, 0).confidence_interval(0.9)
     assert (row[f"{name}_lo"], row[f"{name}_hi"]) == pytest.approx((low - 0.001, high + 0.001))
 
-    (row,) = population_means(models[:1], ["loss"], 0.9).to_dict("records")
+    (row,) = population_means(models[:1], ["target"], 0.9).to_dict("records")
     assert (row[f"{name}_lo"], row[f"{name}_hi"]) == pytest.approx((0.299, 0.301))
+    (row,) = population_means(models[::2], ["target"], 0.99).to_dict("records")
+    assert (row[f"{name}_lo"], row[f"{name}_hi"]) == (0, 1)
+    assert row["population_surrogate_risk_hi"] > 1
     models.loc[0, [f"{name}_estimate", f"{name}_hi"]] = math.nan, math.inf
-    (row,) = population_means(models, ["loss"], 0.9).to_dict("records")
+    (row,) = population_means(models, ["target"], 0.9).to_dict("records")
     assert math.isnan(row[f"{name}_estimate"]) and row[f"{name}_hi"] == math.inf
 
 

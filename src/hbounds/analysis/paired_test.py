@@ -54,10 +54,9 @@ class Differences:
         mean = np.where(np.abs(mean) > _NO_DIFFERENCE, mean, 0.0)
         of_rows = _of_rows(by_row, mean, groups, fold_inflation(fold_sizes))
 
-        by_seed = losses.lo.mean(axis=2)
-        folds = np.split(by_row.lo, np.cumsum(fold_sizes)[:-1], axis=1)
-        by_fold = np.column_stack([fold.mean(axis=1) for fold in folds])
-        of_blocks = [_of_blocks(errors) for errors in (by_seed, by_fold) if min(errors.shape) > 1]
+        by_seed = Interval(losses.lo.mean(axis=2), losses.hi.mean(axis=2))
+        by_fold = Interval(_fold_means(by_row.lo, fold_sizes), _fold_means(by_row.hi, fold_sizes))
+        of_blocks = [_of_blocks(ends) for ends in (by_seed, by_fold) if min(ends.lo.shape) > 1]
         return cls(mean, [of_rows, *of_blocks], [of_rows, *map(_pooled, of_blocks)])
 
     def half_width(self, level: float, pairs: int = 1) -> np.ndarray:
@@ -65,6 +64,10 @@ class Differences:
         own = _half_width(self.own_parts, level, pairs)
         pooled = _half_width(self.pooled_parts, level, pairs)
         return np.maximum(own, pooled)
+
+    def lower_limits(self, level: float, pairs: int) -> np.ndarray:
+        """[i, j] is the least by which method i is behind method j, for all the pairs at once."""
+        return self.mean - self.half_width(level, pairs)
 
     def p_value(self, method: int, rival: int, pairs: int = 1) -> float:
         """The least level at which the method's interval against the rival lies above 0."""
@@ -75,7 +78,7 @@ class Differences:
         )
 
         def lower_limit(log_level: float) -> float:
-            return float(pair.mean - pair.half_width(math.exp(log_level), pairs))
+            return float(pair.lower_limits(math.exp(log_level), pairs))
 
         if pair.mean <= 0 or not lower_limit(0.0) > 0:
             return 1.0
@@ -116,26 +119,31 @@ def _of_rows(
 
     squares = _squared_distances(group_sums(by_row.lo), group_sums(by_row.hi))
     variance = squares * count / (count - 1)
-    # Where every group shows the same difference, its spread is taken around 0, as in a sign test.
+    # If all G groups show the same difference d, the variance would be 0. Then d²/G stands for it.
     variance = np.where(variance > (_NO_SPREAD * mean) ** 2, variance, mean**2 / count)
     return VariancePart(variance * inflation, count - 1)
 
 
-def _of_blocks(errors: np.ndarray) -> VariancePart:
+def _fold_means(by_row: np.ndarray, fold_sizes: tuple[int, ...]) -> np.ndarray:
+    folds = np.split(by_row, np.cumsum(fold_sizes)[:-1], axis=1)
+    return np.column_stack([fold.mean(axis=1) for fold in folds])
+
+
+def _of_blocks(errors: Interval) -> VariancePart:
     """The luck of the seeds, or of the folds, from each method's `errors` [methods, blocks].
 
     It is the variance of a pair's differences, so luck that a block gives to both cancels.
     """
-    blocks = errors.shape[1]
-    deviations = errors - errors.mean(axis=1, keepdims=True)
-    variance = _squared_distances(deviations, deviations) / (blocks - 1)
+    blocks = errors.lo.shape[1]
+    lower, upper = (ends - ends.mean(axis=1, keepdims=True) for ends in (errors.lo, errors.hi))
+    variance = _squared_distances(lower, upper) / (blocks - 1)
     return VariancePart(variance / blocks, blocks - 1)
 
 
 def _pooled(part: VariancePart) -> VariancePart:
     """The mean over all pairs, which is what a two-way analysis of variance estimates."""
     methods = len(part.variance)
-    mean = part.variance.sum() / (methods * (methods - 1))
+    mean = part.variance[~np.eye(methods, dtype=bool)].mean()
     return VariancePart(np.full_like(part.variance, mean), (methods - 1) * part.degrees_of_freedom)
 
 

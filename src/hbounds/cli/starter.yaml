@@ -22,7 +22,7 @@ losses:
 
 norm: inf  # inf, 2 or 1
 gamma: [0, 0.05]  # the adversary's radius, on features scaled into the unit ball
-seeds: [0, 1]
+seeds: [0, 1, 2]  # the ranking needs three
 
 # training: {steps: 2000, batch_size: 128, lr: [0.01, 0.1], attack_steps: 10}
 # evaluation: {attack_steps: 20, restarts: 1, certify: true, best_in_class: true}

@@ -33,7 +33,7 @@ def main_figures(sweep: Sweep) -> Iterator[Drawing]:
         caption = (
             f"Estimation errors against their bounds: {subject(result)}. A bound holds if it is "
             "right of the measured error, and is vacuous in the grey band. All are estimates on "
-            f"the evaluation points. Values below {'0.1%' if is_rate else LEAST} are drawn there."
+            "the evaluation points. Values beyond the axis are drawn at its end."
         )
         data = _points(result)
         if len(data):

@@ -56,6 +56,8 @@ def _at(threat: str, text: Callable[[Any], str], rows: ByThreat) -> str:
 def _error(row: Any) -> str:
     if row.basis == ATTACK_ONLY:
         return f"≈{wording.target_risk(row, row.error_lo)}"
+    if row.error_lo < row.error_hi:
+        return wording.upper_end(row, row.error_hi)
     return wording.target_risk(row, row.error_hi)
 
 

@@ -26,14 +26,8 @@ _NOTES = {
 }
 # By their kinds in `comparison.csv`: from the one that knows most to the one that assumes least.
 _BOUNDS = {
-    "set": (
-        "Set",
-        "A bound that is valid only for these points and this set. Not all losses have one.",
-    ),
-    "distribution": (
-        "Distr.",
-        "The distribution bound, which is valid only for these points, but for any set.",
-    ),
+    "set": ("Set", "A bound for only these points and this set. Not all losses have one."),
+    "distribution": ("Distr.", "The distribution bound: for only these points, but for any set."),
     "theorem": ("Theorem", "The least bound from a theorem, which is valid for all data."),
     "conjecture": ("Yours", "The bound that you conjectured for the loss."),
 }
@@ -50,7 +44,7 @@ def main_table(result: MainResult) -> BlockTable:
     notes = " ".join(f"{mark} {note}" for mark, note in _NOTES.items() if mark in marked)
     caption = (
         f"Estimation errors against their bounds: {subject(result)}. All numbers are estimates"
-        f"{_averaged(rows)}. All but those for new data are on the evaluation points."
+        f"{_averaged(rows)}. Only “New data” is not on the evaluation points."
     )
     return BlockTable(f"errors_and_bounds-{result.name}", caption, columns, blocks, notes)
 

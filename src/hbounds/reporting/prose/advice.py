@@ -10,11 +10,12 @@ from hbounds.evaluation.results import CERTIFIED
 from hbounds.reporting.prose import wording
 from hbounds.reporting.prose.wording import BOUND_NAMES, in_words, risk_phrase, with_unit
 from hbounds.reporting.sweep import MainResult
+from hbounds.targets.catalog import TARGETS
 
 # Of two that are equal, the one that holds for more data comes first.
 _PROVED_KINDS = ("theorem", "distribution", "set")
 _KINDS = ("set", "distribution", "theorem", "conjecture")  # as in the main table
-_AMONG_SETS = {"tied": "another set may do better", "worse": "another set is better"}
+_AMONG_SETS = {"tied": "another set may do better", "worse": "another set's error is lower"}
 _MOST_NAMED = 3  # of the losses that are as good, in a sentence
 
 
@@ -46,7 +47,7 @@ class Advice:
         leader = self.leader
         if not self.any_is_useful:
             baseline = risk_phrase(leader, leader.majority_error)
-            return f"no loss beats the best constant prediction, which has {baseline}"
+            return f"no loss is shown to beat the best constant prediction, which has {baseline}"
         text = f"{leader.loss}, with {risk_phrase(leader, leader.error_lo, leader.error_hi)}"
         if leader.basis != CERTIFIED:
             text += " by the attack alone"
@@ -57,7 +58,9 @@ class Advice:
     @property
     def on_new_data(self) -> str:
         """The leader's upper limit, which allows for its having been picked."""
-        return f"at most {with_unit(self.leader, self.leader.error_ci_high)} on new data"
+        unit = "%" if TARGETS[self.leader.target].is_rate else ""
+        limit = wording.upper_end(self.leader, self.leader.error_ci_high)
+        return f"its models have at most {limit}{unit} on new data"
 
     @property
     def among_sets(self) -> str:
@@ -94,9 +97,8 @@ class Advice:
             return ""
         kind, row = min(candidates, key=lambda candidate: round(_bound(*candidate), 9))
         source = row.theorem if kind == "theorem" else _named(kind)
-        return (
-            f"{row.loss}: estimation error up to ≈{with_unit(row, _bound(kind, row))}, by {source}"
-        )
+        bound = with_unit(row, _bound(kind, row))
+        return f"{row.loss}: estimation error up to ≈{bound}, by {source}"
 
     @property
     def in_brief(self) -> str:

@@ -170,6 +170,13 @@ def with_unit(row: Any, value: float) -> str:
     return target_risk(row, value) + ("%" if TARGETS[row.target].is_rate else "")
 
 
+def upper_end(row: Any, value: float) -> str:
+    """In the units of `target_risk`, rounded up."""
+    if TARGETS[row.target].is_rate:
+        return _outwards(100 * value, 100 * value, digits=1)[1]
+    return _outwards(value, value)[1]
+
+
 def confidence_interval(row: Any, low: float, high: float) -> str:
     """For a value of the row's target, in the units of `target_risk`."""
     if pd.isna(low) or pd.isna(high):
@@ -182,13 +189,19 @@ def confidence_interval(row: Any, low: float, high: float) -> str:
 def behind(row: Any) -> str:
     """How far a row of the ranking is behind the best, with the confidence interval."""
     span = confidence_interval(row, row.behind_leader_ci_low, row.behind_leader_ci_high)
-    return f"{target_risk(row, row.behind_leader)} {span}"
+    return f"{difference(row)} {span}".strip()
+
+
+def difference(row: Any) -> str:
+    """From the leader's risk, with its sign."""
+    text = target_risk(row, row.behind_leader)
+    return text if text[:1] in ("", "-") else f"+{text}"
 
 
 def more_risk(row: Any) -> str:
     """The same without the interval, as in "+3.1 points"."""
     unit = " points" if TARGETS[row.target].is_rate else ""
-    return f"+{target_risk(row, row.behind_leader)}{unit}"
+    return f"{difference(row)}{unit}" if difference(row) else row.standing
 
 
 def dataset_name(row: Any) -> str:

@@ -10,6 +10,7 @@ import scipy
 
 from hbounds.reporting.columns import names
 from hbounds.reporting.tables.cells import POPULATION
+from hbounds.targets.catalog import TARGETS
 
 
 def complete_means(models: pd.DataFrame, keys: list[str], columns: list[str]) -> pd.DataFrame:
@@ -19,7 +20,10 @@ def complete_means(models: pd.DataFrame, keys: list[str], columns: list[str]) ->
 
 
 def population_means(models: pd.DataFrame, keys: list[str], confidence: float) -> pd.DataFrame:
-    """Each end moves outwards by Student's half-width for its own mean over the seeds."""
+    """Each end moves outwards by Student's half-width for its own mean over the seeds.
+
+    The `keys` include the target. No end passes what its quantity can be.
+    """
     columns = names(POPULATION)
     means = complete_means(models, keys, columns)
 
@@ -29,10 +33,12 @@ def population_means(models: pd.DataFrame, keys: list[str], confidence: float) -
     # One seed has no spread, and nor has an infinite end.
     half_widths = seeds[columns].sem().mul(quantiles, axis=0).fillna(0.0)
 
+    is_rate = np.array([TARGETS[name].is_rate for name in seeds.target.first()], dtype=bool)
     for name in columns:
         half_width = half_widths[name].to_numpy()
         if name.endswith("_hi"):
-            means[name] += half_width
+            ceiling = np.where(is_rate & ("_target_" in name), 1.0, np.inf)
+            means[name] = np.minimum(means[name] + half_width, np.maximum(means[name], ceiling))
         elif name.endswith("_lo"):
             is_non_negative = seeds[name].min().to_numpy() >= 0  # only a user's loss may not be
             floor = np.where(is_non_negative, 0.0, -np.inf)

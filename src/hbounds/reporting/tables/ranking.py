@@ -130,15 +130,15 @@ RANKING = TableSpec(
         Column(
             "behind_leader",
             NUMBER,
-            "How much more risk it has than the leader, on the evaluation rows.",
-            lambda entry: entry.ranked.deficit.value,
+            "How much more risk it has than the leader, on the seeds that they share.",
+            lambda entry: entry.ranked.behind_leader,
             heading="Behind the best",
         ),
         *Column[RankingEntry](
             "behind_leader",
             NUMBER,
             "A confidence interval for how far it is behind on new data, of whichever method is "
-            "best there. A method is `worse` if it starts above 0.",
+            "best there among those that beat a constant. It starts above 0 for a `worse` one.",
             lambda entry: entry.ranked.deficit.interval,
         ).confidence_ends(),
         _of_method(
@@ -212,8 +212,8 @@ RANKING = TableSpec(
         Column(
             "error_ci_high",
             NUMBER,
-            "For the leader, an upper limit of its risk on new data, which holds for all the "
-            "methods of all the sets at once.",
+            "For the leader, an upper limit of its trained models' risk on new data, which holds "
+            "for all the methods of all the sets at once.",
             lambda entry: entry.leader.upper_limit if entry.ranked.rank == 1 else None,
         ),
         Column(
