@@ -8,8 +8,8 @@ import hbounds as hb
 from hbounds.attacks.threat import Threat
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Relu
-from hbounds.reporting.prose.findings import about_sweep
-from hbounds.reporting.prose.naming import renamed
+from hbounds.reporting.prose.findings import remarks
+from hbounds.reporting.sweep import Sweep
 from hbounds.store.models import stored_model
 from tests.models import measured
 from tests.sweeps import LEAN, sweep
@@ -83,6 +83,6 @@ def test_the_advice_tells_overfitting_from_too_few_steps(
         training=training,
         evaluation=LEAN | {"best_in_class": True, "fit_steps": 300, "frontier": [], "starts": 0},
     )
-    findings = about_sweep(plan, renamed(tables, plan.config))
+    findings = remarks(Sweep.of(plan, tables))
     said = [one.text for one in findings if "every bound is vacuous" in one.text]
     assert len(said) == 1 and advice in said[0] and wrong_advice not in said[0]

@@ -151,7 +151,7 @@ def test_the_shipped_configs_are_valid(tmp_path):
         *ROOT.glob("examples/*.yaml"),
     ]
     sizes = [read_config(path).size for path in paths]
-    assert sizes[1] == (3 + 1) * 2 * 13 * 2 * 2 and min(sizes) > 1
+    assert sizes[1] == (3 + 1) * 2 * 13 * 2 * 3 and min(sizes) > 1
 
 
 def test_planning_never_imports_pytorch(tmp_path):

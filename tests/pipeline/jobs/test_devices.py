@@ -55,9 +55,9 @@ def test_no_job_leaves_a_tensor_on_the_default_device(tmp_path, monkeypatch, gri
             tasks.run_job(plan, job)
 
     def as_tensor(data, dtype=None, device=None, real=torch.as_tensor):
-        """Which would otherwise move a tensor to the default device, as it does not on a GPU."""
+        """Which would otherwise put its data on the default device, as it does not on a GPU."""
         return real(
-            data, dtype=dtype, device=device or (data.device if torch.is_tensor(data) else None)
+            data, dtype=dtype, device=device or (data.device if torch.is_tensor(data) else "cpu")
         )
 
     monkeypatch.setattr(torch, "as_tensor", as_tensor)
