@@ -52,7 +52,7 @@ def test_a_row_has_the_means_over_seeds_at_the_largest_training_size(swept):
     assert row["Target est. error, %: Measured"] == f"{measured:.1f}"
     assert row["Bound on it, %: Theorem"] == f"{100 * theorem.bound_estimate.mean():.1f}"
     gap = 100 * cells.target_gap_estimate.mean()
-    assert row.Setting == f"No adversary; the target's gap is {gap:.1f}%"
+    assert row.Setting == f"No adversary; the target's gap is ≈{gap:.1f}%"
 
 
 def test_a_vacuous_bound_has_a_mark_of_its_own_and_is_grey(swept):

@@ -1,7 +1,7 @@
 """What all figures share: seaborn's theme at a page's width, and labels that fit."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -105,8 +105,13 @@ def line_grid(data: pd.DataFrame, x: str, y: str, looks: dict[str, Look]) -> sns
     return grid.map(pyplot.plot, x, y).add_legend()
 
 
-def finished(grid: sns.FacetGrid, x: str, y: str = "", height: float = 1.1) -> Figure:
-    """At the page's width, with the legend above, and so many inches for each row of panels."""
+def finished(
+    grid: sns.FacetGrid, x: str, y: str = "", height: float = 1.1, subtitles: Collection[str] = ()
+) -> Figure:
+    """At the page's width, with the legend above, and so many inches for each row of panels.
+
+    The legend's `subtitles` are left out, since its columns would part them from their entries.
+    """
     figure = grid.figure
     pyplot.close(figure)  # seaborn has registered it there, which would keep it in memory
     rows, columns = grid.axes.flat[0].get_gridspec().get_geometry()
@@ -120,16 +125,25 @@ def finished(grid: sns.FacetGrid, x: str, y: str = "", height: float = 1.1) -> F
     if y:
         figure.supylabel(y)
 
-    legend_lines = 0
-    if grid.legend:
-        labels = [wrapped(text.get_text(), _LEGEND_ENTRY) for text in grid.legend.get_texts()]
-        per_row = 4 if max(map(_inches, labels)) < 1 else 3
-        sns.move_legend(grid, "outside upper center", labels=labels, ncols=per_row, title=None)
-        legend_lines = math.ceil(len(labels) / per_row) * most_lines(labels)
+    legend_lines = _legend_above(grid, subtitles) if grid.legend else 0
     panel_height = height * (1.4 if columns <= 2 else 1) + LINE * most_lines(titles)
     total = rows * panel_height + LINE * legend_lines + 0.55
     figure.set_size_inches(WIDTH, max(total, _inches(y) + 0.7))
     return laid_out(figure)
+
+
+def _legend_above(grid: sns.FacetGrid, subtitles: Collection[str]) -> int:
+    """Move seaborn's legend there, and give its lines of text."""
+    handles = []
+    labels = []
+    for handle, text in zip(grid.legend.legend_handles, grid.legend.get_texts(), strict=True):
+        if text.get_text() not in subtitles:
+            handles.append(handle)
+            labels.append(wrapped(text.get_text(), _LEGEND_ENTRY))
+    grid.legend.remove()
+    per_row = 4 if max(map(_inches, labels)) < 1 else 3
+    grid.figure.legend(handles, labels, loc="outside upper center", ncols=per_row)
+    return math.ceil(len(labels) / per_row) * most_lines(labels)
 
 
 def laid_out(figure: Figure) -> Figure:

@@ -47,6 +47,7 @@ def _pairs(rows: pd.DataFrame) -> pd.DataFrame:
             errors = {f"error_{p}": models[f"target_estimation_error_{p}"] for p in _PARTS}
             bounds = {f"bound_{p}": models[f"{kind}_bound_{p}"] for p in _PARTS}
             pair = pd.DataFrame(errors | bounds).clip(LEAST, 10 * _top(rows))
+            pair["kind"] = kind
             pair["panel"] = f"{name}, γ {'>' if attacked else '='} 0"
             is_vacuous = models[f"{kind}_vacuous"].fillna(False).astype(int)
             pair["model"] = np.take(list(_COLOURS), is_vacuous)
@@ -66,7 +67,7 @@ def _draw(rows: pd.DataFrame) -> Figure:
         linewidth=0.2,
         zorder=3,
         facet_kws=canvas.FACETS,
-        **panels(pairs.panel, most_columns=3),
+        **panels(pairs.panel, most_columns=pairs.kind.nunique()),
     )
     for panel, of_panel in pairs.groupby("panel"):
         ax = grid.axes_dict[panel]

@@ -58,4 +58,4 @@ def _draw(rows: pd.DataFrame) -> Figure:
     for ax in grid.axes.flat:
         ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
         ax.locator_params(axis="x", nbins=4)
-    return finished(grid, "cost of handing a row over", height=1.6)
+    return finished(grid, "cost of handing a row over", height=1.6, subtitles=("loss", "set"))

@@ -31,7 +31,8 @@ def robustness(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _draw(rows: pd.DataFrame) -> Figure:
-    rows = rows.assign(set=rows.hypothesis_label, trained=rows.gamma.map("at γ = {:.4g}".format))
+    trained = rows.gamma.map("trained at γ = {:.4g}".format)
+    rows = rows.assign(set=rows.hypothesis_label, trained=trained)
     points = rows.groupby(["loss", "set", "trained", "attack_gamma"], sort=False)
     means = points[_ENDS].mean().reset_index()
     palette = colours(means.set)
@@ -55,4 +56,4 @@ def _draw(rows: pd.DataFrame) -> Figure:
         grid.axes_dict[loss].fill_between(*band, color=palette[name], alpha=0.25, linewidth=0)
     grid.axes[0].locator_params(axis="x", nbins=3)
     grid.set(ylim=(0, 1.03 * max(1.0, means.target_risk_hi.max())))
-    return finished(grid, "γ attacked", "target risk")
+    return finished(grid, "γ attacked", "target risk", subtitles=("set", "trained"))

@@ -74,7 +74,7 @@ def _averaged(rows: pd.DataFrame) -> str:
 def _heading(rows: pd.DataFrame) -> str:
     first = next(rows.itertuples())
     gap = wording.with_unit(first, rows.target_gap_estimate.mean())
-    return f"{wording.adversary(first)}; the target's gap is {gap}"
+    return f"{wording.adversary(first)}; the target's gap is ≈{gap}"
 
 
 def _columns(rows: pd.DataFrame) -> list[DisplayColumn]:

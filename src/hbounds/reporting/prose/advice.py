@@ -111,7 +111,7 @@ class Advice:
         elif count:
             text += f" As good: {in_words(row.loss for row in self.as_good)}."
         if self.avoid:
-            losses = in_words(f"{row.loss} ({wording.more_risk(row)})" for row in self.avoid)
+            losses = in_words(f"{row.loss} ({wording.why_avoid(row)})" for row in self.avoid)
             text += f" Avoid {losses}."
         return text
 

@@ -198,10 +198,14 @@ def difference(row: Any) -> str:
     return text if text[:1] in ("", "-") else f"+{text}"
 
 
-def more_risk(row: Any) -> str:
-    """The same without the interval, as in "+3.1 points"."""
-    unit = " points" if TARGETS[row.target].is_rate else ""
-    return f"{difference(row)}{unit}" if difference(row) else row.standing
+def why_avoid(row: Any) -> str:
+    """Such as "+3.1 points", for a row of the ranking."""
+    reasons = []
+    if pd.notna(row.behind_leader):
+        reasons.append(difference(row) + (" points" if TARGETS[row.target].is_rate else ""))
+    if row.standing != "worse" or not reasons:
+        reasons.append(row.standing)
+    return "; ".join(reasons)
 
 
 def dataset_name(row: Any) -> str:
