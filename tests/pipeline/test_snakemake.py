@@ -49,7 +49,8 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
     root, database = tmp_path / "out é%20put" / NAME, tmp_path / "out é%20put/mlflow.db"
     cells = pd.read_csv(root / "tables/cells.csv").set_index("cell_id")
     assert set(cells.dataset) == {"mix"} and list(cells.status) == ["ok"] * 4  # no default leaks in
-    assert "Estimation errors against their bounds" in printed and "none was violated" in printed
+    assert "Estimation errors against their bounds" in printed
+    assert "none was violated" in " ".join(printed.split())  # wherever the lines are wrapped
 
     client, runs = mlflow_runs(database, NAME)
     assert sorted(run.data.tags["cell_id"] for run in runs) == sorted(cells.index)

@@ -13,8 +13,8 @@ from hbounds.evaluation.results import Summary
 from hbounds.pipeline.planning.planner import make_plan
 from hbounds.reporting.columns import INTEGER, InMlflow, InSummary, TableSpec, names
 from hbounds.reporting.mlflow.runs import cell_runs
+from hbounds.reporting.naming import renamed
 from hbounds.reporting.page import model_rows
-from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.tables import manual
 from hbounds.reporting.tables.cells import CELLS, of_model
 from hbounds.reporting.tabulate import write_tables

@@ -14,8 +14,8 @@ from hbounds.reporting.page.html import write_report
 from hbounds.reporting.paper import latex
 from hbounds.reporting.paper.blocks import Block, BlockTable, DisplayColumn
 from hbounds.reporting.paper.main_table import main_table
+from hbounds.reporting.paper.terminal import closing_summary
 from hbounds.reporting.prose.advice import Advice
-from hbounds.reporting.prose.terminal import closing_summary
 from hbounds.reporting.sweep import Sweep
 from hbounds.reporting.tables.cells import POPULATION
 from hbounds.reporting.tables.over_seeds import population_means

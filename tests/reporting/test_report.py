@@ -25,8 +25,8 @@ from hbounds.reporting.figures.main_figure import main_figures
 from hbounds.reporting.figures.regions import regions
 from hbounds.reporting.figures.regret_split import splits
 from hbounds.reporting.figures.robustness_curves import robustness
+from hbounds.reporting.naming import renamed
 from hbounds.reporting.page.html import _prose, write_report
-from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.sweep import Sweep
 from tests.browser import browser_page, needs_browser
 from tests.sweeps import command, sweep

@@ -52,6 +52,8 @@ class Member:
     fit: BestInClassFit | None = None
     knows_p: bool = False  # the rows have the population's own p(y|x)
     covering: Covering | None = None
+    # What the reference's rows are worth for each of them, once they have the evaluation's shares.
+    effective_train_share: float = 1.0
 
     @property
     def measured(self) -> Measurement | None:
@@ -200,7 +202,7 @@ def _shows_separable(member: Member) -> bool:
 def _unjudged(member: Member, sample: Sample | None) -> Assessment:
     setting = Setting(
         classes=sample.gain.shape[1] if sample else _ANY_CLASSES,
-        parameters=member.loss.spec.parameters,
+        parameters=member.loss.spec.constants,
         adversarial=member.gamma > 0,
         origin_range=member.hypothesis.origin_range or 0,
         picks=sample.target.picks if sample else 1,
@@ -211,7 +213,7 @@ def _unjudged(member: Member, sample: Sample | None) -> Assessment:
 def _setting(member: Member, measured: Measurement, sample: Sample, realizable: bool) -> Setting:
     """What the bounds' conditions ask about, with what the set's other members show."""
     classes = sample.gain.shape[1]
-    parameters = member.loss.spec.parameters
+    parameters = member.loss.spec.constants
     return replace(
         measured.setting(classes, parameters, member.hypothesis, member.gamma),
         realizable=realizable,
@@ -247,6 +249,9 @@ def _analyse(member: Member, model: JudgedModel, sample: Sample) -> ModelAnalysi
     """Add what the rows say of the population to the splits on the evaluation points."""
     fit = member.fit or BestInClassFit()
 
+    effective_rows = fit.training_rows * member.effective_train_share
+    is_at_training_shares = model.measured.shifted_mass is not None
+
     def of_loss(
         measured: Risk, split: Split, found: LeastRisk, population: PopulationLoss | None
     ) -> LossAnalysis:
@@ -254,7 +259,9 @@ def _analyse(member: Member, model: JudgedModel, sample: Sample) -> ModelAnalysi
             return LossAnalysis(measured, split)
         if member.gapless and member.knows_p:
             return LossAnalysis(measured, split, population.risk, population.regret())
-        error = population.estimation_error(split, found, fit.training_rows)
+        is_unweighted = is_at_training_shares and found is fit.surrogate
+        rows = fit.training_rows if is_unweighted else effective_rows
+        error = population.estimation_error(split, found, rows)
         interpolates = None
         if found.fitted and found.reference:
             interpolates = population.interpolates(found.fitted, found.reference)

@@ -69,8 +69,8 @@ class RegretBound:
     def of(cls, bound: Bound, setting: Setting, measured: Measurement) -> "RegretBound":
         mean_gain = measured.mean_gain
         form = replace(bound.form(setting), tolerance=TOLERANCE * max(1.0, mean_gain))
-        if bound.general and measured.summary.weighted:
-            form = replace(form, scale=mean_gain or 1.0)
+        if bound.general and measured.surrogate_mass is not None:
+            form = replace(form, scale=float(measured.surrogate_mass.mean()) or 1.0)
         set_form = GammaForm(setting.set_bound) if bound.source == SET_BOUND else None
         return cls(form, set_form, measured.target.minimum.lo)
 

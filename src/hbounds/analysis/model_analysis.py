@@ -6,6 +6,7 @@ from functools import cached_property
 from hbounds.analysis.population import Estimate
 from hbounds.analysis.regret_split import Split
 from hbounds.best_in_class.results import BestInClassFit
+from hbounds.core.interval import Interval
 from hbounds.evaluation.confidence import ConfidenceInterval
 from hbounds.evaluation.results import ATTACK_ONLY, CERTIFIED, Decisions, Measurement, Risk
 from hbounds.evaluation.sampling import Sample
@@ -50,6 +51,11 @@ class ModelAnalysis:
     @cached_property
     def balanced_interval(self) -> ConfidenceInterval:
         return self.sample.balanced_interval(self._decisions.predicted, self._decisions.robust)
+
+    @property
+    def class_errors(self) -> Interval:
+        decisions = self.measured.decisions
+        return self.sample.class_errors(decisions.predicted, decisions.robust)
 
     @property
     def constant_risk(self) -> float:

@@ -99,7 +99,7 @@ class PopulationLoss:
         )
         return self._with_tail(estimate)
 
-    def estimation_error(self, split: Split, fit: LeastRisk, training_rows: int) -> Estimate:
+    def estimation_error(self, split: Split, fit: LeastRisk, training_rows: float) -> Estimate:
         """R(h) − R*. Its value is R(h) less the `least_risk`, kept within the interval."""
         # A member that never saw these rows is one fixed member, so R* is at most its risk.
         low = 0.0
@@ -120,7 +120,7 @@ class PopulationLoss:
         error = self.measured.risk.lo - self.least_risk(fit, training_rows)
         return self._with_tail(Estimate(low, high, float(np.clip(error, low, high))))
 
-    def least_risk(self, fit: LeastRisk, training_rows: int) -> float:
+    def least_risk(self, fit: LeastRisk, training_rows: float) -> float:
         """An estimate of R*: (n·fitted + m·reference) / (n + m), less the search's lead.
 
         For a smooth loss the fitted risk is too low by k/2n and the reference's too high by k/2m,

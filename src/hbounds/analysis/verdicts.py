@@ -167,8 +167,9 @@ def _psi_verdict(form: GammaForm, model: JudgedModel) -> str:
 def _with_pointwise(verdict: Verdict, form: GammaForm, model: JudgedModel) -> Verdict:
     """Add what the bound says at each point, before Jensen's inequality takes the mean."""
     gains = model.measured.gains
-    if gains is not None and model.measured.summary.weighted:
-        form = replace(form, scale=gains.clip(min=_LEAST_GAIN), tolerance=TOLERANCE * gains)
+    mass = model.measured.surrogate_mass
+    if mass is not None:
+        form = replace(form, scale=mass.clip(min=_LEAST_GAIN), tolerance=TOLERANCE * mass)
     target_regrets = model.target.conditional_regret.non_negative()
     surrogate_regrets = model.surrogate.conditional_regret.non_negative()
     largest_regrets = 1.0 if gains is None else gains

@@ -17,6 +17,7 @@ from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.free_scores import TableStack
 from hbounds.hypotheses.sets import AllFunctions
+from hbounds.losses.priors import read_priors
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.reporting.tables.bounds import verdict_row
 from hbounds.reporting.tables.cells import network_row
@@ -56,12 +57,14 @@ def audit(
     declares: str | Sequence[str] = (),
     target: Any = "zero_one",
     weighted: bool | None = None,
+    priors: Any = None,
 ) -> dict[str, Any]:
     """What `hbounds audit --json` prints.
 
     `scores` is [n, c], with a column more for each further action of the target, and
     `labels` holds hard labels, probabilities or counts. Each is an array,
     a data frame or a file. `loss` is a name, a `Loss` or a function. `target` is as in a config.
+    `priors` is a share or a count for each class of the model's training set.
     """
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
     with under("target"):
@@ -69,9 +72,11 @@ def audit(
     choice = LossChoice(spec, bound=bound, weighted=weighted).under(named.picks, len(named.actions))
     given, points, classes = read_scores_and_labels(scores, labels, named.actions, experts)
     rows, outputs = given.shape
+    shares = choice.shares_for(read_priors(priors), len(classes))
+    choice = choice.with_priors(shares)
     # A faulty bound or loss is refused before the work starts.
     with under("bound"):
-        choice.results(Setting(outputs, choice.spec.parameters))
+        choice.results(Setting(outputs, choice.spec.constants))
     load_after_trials(choice.spec, outputs)
     table, notes = _as_scores(torch.from_numpy(given), from_probabilities)
 
@@ -81,7 +86,7 @@ def audit(
         p=torch.from_numpy(points.outcomes),
         hypothesis=AllFunctions(),
         threat=Threat(2.0, 0.0),
-        target=named.on(classes, points.p),
+        target=named.on(classes, points.p).at_shares(shares),
         weighted=choice.is_weighted,
     )
     stack = TableStack(distribution.hypothesis, 2.0, {"table": table[None]}, (False,))

@@ -22,9 +22,12 @@ from hbounds.calibration.proof import SIMPLICES
 from hbounds.core.errors import InputError, under
 from hbounds.core.validation import Count, Range, Several, validate, whole
 from hbounds.data.cost_file import table_reader
+from hbounds.losses.priors import read_priors
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.losses.user import UserFunction
+from hbounds.targets.base import Target
 from hbounds.targets.catalog import read_target_without_data
+from hbounds.targets.spec import TargetSpec
 from hbounds.theory.expression import parse_bound
 from hbounds.theory.loss_choice import LossChoice
 
@@ -32,12 +35,13 @@ _Classes = Annotated[int, whole(2, MAX_CLASSES)]
 _Box = Annotated[float, Range("leaves no scores to search; use a number above 0, or inf", gt=0)]
 _Epsilon = Annotated[float, Range("is out of range; use 0.0001 to 0.5", ge=1e-4, le=0.5)]
 _DEFAULT_EPSILON = 0.01
+_USUAL_CLASSES = 3
 _WORST_FIRST = ("refuted", "not_refuted", "proved")
 
 
 def check(
     loss: LossLike,
-    classes: int | str | Sequence[int] = 3,
+    classes: int | str | Sequence[int] | None = None,
     bound: str | None = None,
     *,
     psi: str | None = None,
@@ -47,6 +51,7 @@ def check(
     declares: str | Sequence[str] = (),
     target: Any = "zero_one",
     weighted: bool | None = None,
+    priors: Any = None,
     prove: bool = False,
     epsilon: float | str | None = None,
     simplices: int | str = SIMPLICES,
@@ -54,8 +59,12 @@ def check(
 ) -> dict[str, Any]:
     """What `hbounds check --json` prints. With neither `bound` nor `psi`, it judges consistency.
 
-    For several `classes`, each one's result is under `checks`.
+    For several `classes`, each one's result is under `checks`. By default there are 3, or as many
+    as the `priors`, which are a share or a count for each class of a training set.
     """
+    shares = read_priors(priors)
+    if classes is None:
+        classes = len(shares) or _USUAL_CLASSES
     listed = classes.split(",") if isinstance(classes, str) and "," in classes else classes
     class_counts = validate(Several[_Classes], listed, "--classes")
     half_width = validate(_Box, box, "--box")
@@ -69,9 +78,12 @@ def check(
         spec, convexity_note = _declared_convex(spec)
     with under("--target"):
         target_spec = read_target_without_data(target, table_reader())
-        targets = {c: target_spec.on([str(y) for y in range(c)], np.eye(c)) for c in class_counts}
     choice = LossChoice(spec, weighted=weighted).under(target_spec.picks, len(target_spec.actions))
-    spec = choice.spec
+    for c in class_counts:
+        shares = choice.shares_for(shares, c)
+    spec = choice.spec.with_priors(shares)
+    with under("--target"):
+        targets = {c: _target(target_spec, c, shares) for c in class_counts}
 
     requests = [
         CheckRequest(
@@ -121,6 +133,14 @@ def _proof_epsilon(prove: bool, epsilon: float | str | None) -> float | None:
     return validate(_Epsilon, epsilon, "--epsilon")
 
 
+def _target(spec: TargetSpec, classes: int, priors: tuple[float, ...]) -> Target:
+    """For a population whose class shares are the `priors`."""
+    if spec.ignores_class_shares and not priors:
+        raise InputError(f"{spec.name} depends on the class shares; add them as --priors 8,1,1")
+    labels = np.array([priors]) if priors else np.eye(classes)
+    return spec.on([str(y) for y in range(classes)], labels)
+
+
 def _plot_path(plot: str | os.PathLike[str] | None) -> Path | None:
     if plot is None:
         return None
@@ -147,7 +167,7 @@ def _declared_convex(spec: LossSpec) -> tuple[LossSpec, str]:
 def _claim(bound: str | None, psi: str | None, spec: LossSpec, request: CheckRequest) -> Claim:
     if bound is not None and psi is not None:
         raise InputError("bound and psi are two forms of one claim; give one")
-    values = {"S": request.box, **spec.parameters, "c": request.outputs}
+    values = {"S": request.box, **spec.constants, "c": request.outputs}
     if bound is not None:
         with under("--bound"):
             return Inequality.gamma_form(parse_bound(bound, values))

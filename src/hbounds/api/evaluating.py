@@ -18,6 +18,7 @@ from hbounds.evaluation.distribution import Distribution
 from hbounds.evaluation.sampling import Sample
 from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.recognition import as_member
+from hbounds.losses.priors import read_priors
 from hbounds.losses.spec import LossLike, LossSpec
 from hbounds.reporting.tables.bounds import verdict_row
 from hbounds.reporting.tables.cells import network_row
@@ -39,6 +40,7 @@ def evaluate(
     bound: str | None = None,
     target: Any = "zero_one",
     weighted: bool | None = None,
+    priors: Any = None,
     **evaluation: Any,
 ) -> dict[str, Any]:
     """The columns of `cells.csv` that need no R*, and the rows of `bounds.csv` under `bounds`.
@@ -46,6 +48,7 @@ def evaluate(
     `x` is [n, …], as the network takes it, and `labels` holds indices, probabilities or counts.
     Each end of `clip` is a number, or has one for each channel or each value of a row.
     `target` is as in a config, with classes named by index.
+    `priors` is a share or a count for each class of the network's training set.
     Further keywords are the keys of the config's `evaluation`. The network is left unchanged.
     """
     if not isinstance(network, nn.Module):
@@ -69,20 +72,22 @@ def evaluate(
     with torch.no_grad():  # the scores show how many classes the labels must have
         (scores,) = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
     _, given, classes = read_scores_and_labels(scores, labels, named.actions, experts)
+    shares = choice.shares_for(read_priors(priors), len(classes))
+    choice = choice.with_priors(shares)
     points = pooled(replace(given, stored=flat.cpu().numpy()))[0]
     distribution = Distribution(
         x=flat,
         p=flat.new_tensor(points.outcomes),
         hypothesis=model.hypothesis,
         threat=threat,
-        target=named.on(classes, points.p),
+        target=named.on(classes, points.p).at_shares(shares),
         weighted=choice.is_weighted,
         unpooled=flat.new_tensor(points.own_outcomes),
     )
 
     # A faulty bound or loss is refused before the work starts.
     with under("bound"):
-        choice.results(Setting(distribution.outputs, choice.spec.parameters))
+        choice.results(Setting(distribution.outputs, choice.spec.constants))
     load_after_trials(choice.spec, distribution.outputs)
 
     sample = Sample.of(points.own_outcomes, None, distribution.target)

@@ -51,6 +51,8 @@ def _loss(spec: LossSpec) -> str:
         arguments.append("zero_sum=True")
     if isinstance(spec.code, LiveCode):  # otherwise its text has the parameters
         arguments += [f"{key}={value!r}" for key, value in spec.given]
+    if spec.priors:
+        arguments.append(f"priors={list(spec.priors)}")
     if spec.minimal_risk:
         arguments.append(f"minimal_risk={_function(spec.minimal_risk, str(spec.minimal_risk))}")
     if spec.declares:

@@ -18,7 +18,7 @@ from hbounds.losses.spec import LossSpec
 from hbounds.targets.base import ZERO_ONE, Target
 from hbounds.theory.bounds import Bound, results_for
 from hbounds.theory.minimal_risk import load_after_trials
-from hbounds.theory.setting import Setting, adversarial, realizable
+from hbounds.theory.setting import Setting, adversarial, balanced_by_priors, realizable
 
 # By how much the floor that is found may miss a theorem's, since the search steps through t.
 _FLOOR_TOLERANCE = 0.01
@@ -119,8 +119,12 @@ def _search(spec: LossSpec, request: CheckRequest) -> CurveSearch:
 
 
 def _examine_consistency(search: CurveSearch, spec: LossSpec, request: CheckRequest) -> Examination:
-    setting = Setting.in_box(request.classes, spec.parameters, request.box)
-    setting = replace(setting, picks=request.target.picks)
+    setting = Setting.in_box(request.classes, spec.constants, request.box)
+    setting = replace(
+        setting,
+        picks=request.target.picks,
+        balanced_by_priors=request.target.balances_classes and not request.weighted,
+    )
     bounds = [
         bound for bound in results_for(spec.built_in, setting) if _in_scope(bound, request.target)
     ]
@@ -153,6 +157,8 @@ def _in_scope(bound: Bound, target: Target) -> bool:
     # The search has no adversary, and does not restrict p.
     if adversarial in bound.needs or realizable in bound.needs:
         return False
+    if bound.target_need is balanced_by_priors:
+        return True
     # Under weights a bound is rescaled at each p, and so is not one function of r.
     if target.weighs_labels:
         return False

@@ -12,6 +12,7 @@ from hbounds.core.console import exit_status, prepare_stdout
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
 _TARGET = "as in a config, such as balanced, '{weights: {CLASS: W}}' or '{top_k: K}'"
 _WEIGHTED = "weigh the loss by the target (default: only a built-in one)"
+_PRIORS = "the training set's class shares or counts, such as 900,90,10"
 _FACTS = "of your loss: convex, non_negative, order_preserving"
 
 
@@ -75,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
 
     check = command("check", "refute or prove a bound, or look for an inconsistency")
     check.add_argument("loss", metavar="LOSS", help=_LOSS)
-    check.add_argument("--classes", required=True, metavar="C", help="a number, or several: 2,3,10")
+    check.add_argument("--classes", metavar="C", help="a number (3), or several: 2,3,10")
     check.add_argument("--box", default="inf", metavar="S", help="keep scores within [-S, S]")
     claim = check.add_mutually_exclusive_group()
     claim.add_argument("--bound", metavar="EXPR", help="target regret <= EXPR, in r, c and S")
@@ -95,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     for judge in (check, audit):
         judge.add_argument("--target", type=_target, default="zero_one", help=_TARGET)
         judge.add_argument("--weighted", action=argparse.BooleanOptionalAction, help=_WEIGHTED)
+        judge.add_argument("--priors", metavar="P", help=_PRIORS)
         judge.add_argument("--zero-sum", action="store_true", help="centre your loss's scores")
         judge.add_argument("--minimal-risk", metavar="FUNCTION", help="supplies your loss's C*")
         judge.add_argument("--declares", nargs="+", default=(), metavar="FACT", help=_FACTS)

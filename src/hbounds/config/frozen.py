@@ -6,6 +6,7 @@ from typing import Any
 from hbounds.config.grid import Cell, Config, NamedDataset, NamedHypothesis
 from hbounds.config.resources import Resources
 from hbounds.core.usercode.source import UserCode
+from hbounds.data.corruption import Corruption
 from hbounds.data.limits import Limits
 from hbounds.data.spec import DatasetSpec
 from hbounds.evaluation.settings import EvaluationSettings
@@ -22,6 +23,7 @@ from hbounds.training.settings import TrainingSettings
 _CLASSES = (
     Cell,
     Config,
+    Corruption,
     DatasetSpec,
     EvaluationSettings,
     Limits,

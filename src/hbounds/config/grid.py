@@ -12,7 +12,7 @@ An optional part is appended only where it applies, which keeps the ids of relea
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
@@ -20,11 +20,12 @@ from typing import Annotated, Any
 
 from hbounds.config.resources import Resources
 from hbounds.config.top_level_types import Confidence, Gamma, Norm, OutputFolder, SweepName
-from hbounds.core.errors import InputError
+from hbounds.core.errors import InputError, under
 from hbounds.core.files import digest
 from hbounds.core.settings import Stage, identity_of, key
 from hbounds.core.validation import CountOrZero, NoneOrSeveral, Several, Switch, Text, one_of
-from hbounds.data.dataset import Dataset, Points
+from hbounds.data.corruption import NO_CORRUPTION, Corruption
+from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.data.limits import Limits
 from hbounds.data.samples import training_sample
 from hbounds.data.spec import DatasetSpec
@@ -39,7 +40,7 @@ from hbounds.training.objectives import PGD, Objective
 from hbounds.training.settings import TrainingSettings, labels_of
 
 # The revision of each kind of record enters its id. Raise it when the results or the defaults of
-# that kind change, so that stored ones are redone. A change to every evaluation raises all three of
+# that kind change, so that stored ones are redone. A change to every evaluation raises all four of
 # their numbers, and one to every fit raises both.
 REVISIONS = {
     "data": 1,
@@ -48,6 +49,7 @@ REVISIONS = {
     "evaluation": 4,
     "evaluation at another gamma": 1,  # it holds only the target's risk
     "evaluation of an attacked network": 5,  # a user's, at any γ > 0
+    "evaluation at the training part's class shares": 6,
     "validation": 1,
     "fit": 5,
     "fit of an attacked network": 6,
@@ -64,7 +66,7 @@ def record_id(stage: str, revision: int, *parts: Any) -> str:
 
 @dataclass(frozen=True)
 class NamedDataset:
-    """One dataset of the grid: an entry of `datasets`, at one of its targets and folds."""
+    """One dataset of the grid: an entry of `datasets`, at one of its lists' values and folds."""
 
     name: str
     spec: DatasetSpec
@@ -76,6 +78,7 @@ class NamedDataset:
     readings: tuple[tuple[float, int], ...] = ()
     draws_labels: bool = False  # a training row gets one label from its p(y|x), once
     file_bytes: int = 0  # from which its shape is guessed, to cut its cells into jobs
+    corruption: Corruption = NO_CORRUPTION  # of its training rows
 
     @classmethod
     def of(
@@ -85,7 +88,7 @@ class NamedDataset:
 
     @property
     def key(self) -> str:
-        """Its name in the config, without the value of a target's list."""
+        """Its name in the config, without the values of any lists."""
         return re.sub(r":\w+=[^:]+$", "", self.name)
 
     @property
@@ -97,7 +100,17 @@ class NamedDataset:
         readings = [reading for at_norm, reading in self.readings if at_norm == norm]
         return _data_id(self.fingerprint, norm, *readings)
 
-    def check_sizes(self, rows: int) -> None:
+    def priors(self, data: Description) -> tuple[float, ...]:
+        """The class shares of its training labels."""
+        return self.corruption.priors(data.expected_train_counts)
+
+    def has_one_distribution(self, data: Description) -> bool:
+        """Whether a model's training rows are drawn as the evaluation rows are."""
+        return not (self.corruption or data.shares_differ)
+
+    def check_sizes(self, data: Description) -> None:
+        with under(f"datasets.{self.key}"):
+            rows = round(self.corruption.kept(data.expected_train_counts).sum())
         size = self.largest_train_size
         if size > rows and not self.spec.is_endless:
             place = f"datasets.{self.key}.train_size"
@@ -163,7 +176,31 @@ class Cell:
     def sample(self, data: Dataset) -> Points:
         """Its training rows, with any that are held out for validation."""
         named = self.dataset
-        return training_sample(data, named.spec, self.train_size, self.seed, named.draws_labels)
+        return training_sample(
+            data, named.spec, self.train_size, self.seed, named.draws_labels, named.corruption
+        )
+
+    def loss_on(self, data: Description) -> LossChoice:
+        """Its loss, with the priors if it takes them."""
+        if not self.loss.takes_priors:
+            return self.loss
+        return self.loss.with_priors(self.dataset.priors(data))
+
+    @property
+    def follows_training_shares(self) -> bool:
+        """Whether its surrogate risk is the one under the training part's class shares.
+
+        That is the risk which it minimized, and the balanced error is the same under any shares.
+        """
+        return self.target.ignores_class_shares and not self.weighted
+
+    def surrogate_shares(self, data: Description) -> tuple[float, ...]:
+        """Those to which its surrogate weighs the evaluation labels, or none to leave them be."""
+        if not self.follows_training_shares:
+            return ()
+        if self.loss.spec.takes_priors:  # a bound needs the very same shares in both
+            return self.loss_on(data).spec.priors
+        return () if self.dataset.has_one_distribution(data) else self.dataset.priors(data)
 
     def obstacle(self, gamma: float) -> str:
         """Why its model cannot be evaluated at this γ, or nothing."""
@@ -174,6 +211,8 @@ class Cell:
         """Why the cell cannot run, or nothing."""
         if self.set.tabular and self.train_size:
             return "kind `all` is trained on the evaluation points, so train_size does not apply"
+        if self.set.tabular and self.dataset.corruption:
+            return "kind `all` is trained on the evaluation points, which are not corrupted"
         if reason := self.obstacle(self.gamma):
             return reason
         if self.gamma and self.trained:
@@ -190,6 +229,9 @@ class Cell:
     def problem(self) -> str:
         """A hash of what R* depends on: the cell without its seed, sample and training."""
         parts = [self.data_id, self.hypothesis.set.identity(), self.loss.spec.identity()]
+        corruption = self.dataset.corruption
+        if corruption and (self.loss.takes_priors or self.follows_training_shares):
+            parts.append(astuple(corruption))
         if self.target == _ZERO_ONE:
             return digest([*parts, self.gamma])
         return digest([*parts, self.gamma, self.target.identity(), self.weighted])
@@ -208,12 +250,16 @@ class Cell:
             parts.append(str(self.objective))
         if self.dataset.draws_labels and self.trained:
             parts.append("drawn")
+        if self.dataset.corruption:
+            parts.append(astuple(self.dataset.corruption))
         if self.held_out and self.training.candidates == 1:  # a list of `lr` is among the settings
             parts.append("validated")
         revision = self.revision if self.trained else REVISIONS["untrained model"]
         return record_id("model", revision, *parts)
 
     def evaluation_revision(self, gamma: float) -> int:
+        if gamma == self.gamma and self.follows_training_shares:
+            return REVISIONS["evaluation at the training part's class shares"]
         if gamma and not self.set.batched:
             return REVISIONS["evaluation of an attacked network"]
         return REVISIONS["evaluation" if gamma == self.gamma else "evaluation at another gamma"]

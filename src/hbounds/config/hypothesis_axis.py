@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from hbounds.config.grid import NamedHypothesis
 from hbounds.core.errors import InputError, under
 from hbounds.core.files import sha256
-from hbounds.core.settings import axes_of, keys_of, read_each, refuse_unknown_keys, short
+from hbounds.core.settings import axes_of, keys_of, read_each, refuse_unknown_keys, varied_values
 from hbounds.core.usercode.capture import capture
 from hbounds.core.usercode.source import UserCode
 from hbounds.core.validation import Entries, Text, one_of, validate
@@ -36,15 +36,15 @@ def _fan_out(name: str, entry: object, folder: Path) -> Iterator[NamedHypothesis
         given |= _network_files(given, place, folder)
 
     axes = axes_of(cls)
-    varied = [axis for axis in axes if _is_long_list(given.get(axis))]
     for values in read_each(cls, given, place, axes):
-        spelt = ",".join(f"{axis}={short(values.get(axis))}" for axis in varied)
+        spelt = varied_values(given, axes, values)
         label = f"{name}:{spelt}" if spelt else name
+        if values.get("weights_skip") and not values.get("train", True):
+            raise InputError(
+                f"{place}: `weights_skip` leaves random weights, which `train: false` would "
+                "measure as they are; remove one of the two"
+            )
         yield NamedHypothesis(name, label, cls(**values))
-
-
-def _is_long_list(value: object) -> bool:
-    return isinstance(value, list | tuple) and len(value) > 1
 
 
 def _network_files(given: Mapping[str, Any], place: str, folder: Path) -> dict[str, Any]:
@@ -59,8 +59,9 @@ def _network_files(given: Mapping[str, Any], place: str, folder: Path) -> dict[s
     if given.get("weights") is not None:
         with under(f"{place}.weights"):
             files["weights"] = _weights(validate(Text, given["weights"]), folder)
-    elif given.get("weights_key") is not None:
-        raise InputError(f"{place}: `weights_key` needs `weights`; give them")
+    for name in ("weights_key", "weights_skip"):
+        if given.get(name) is not None and "weights" not in files:
+            raise InputError(f"{place}: `{name}` needs `weights`; give them")
     return files
 
 

@@ -144,6 +144,12 @@ def combinations(given: Mapping[str, Any], axes: Iterable[str]) -> list[dict[str
     return [{**given, **choice} for choice in choices]
 
 
+def varied_values(given: Mapping[str, Any], axes: Iterable[str], chosen: Mapping[str, Any]) -> str:
+    """Such as `W=5,hidden=8`: what is `chosen` for each of the `axes` that lists several."""
+    lists = {name: given[name] for name in axes if isinstance(given.get(name), list | tuple)}
+    return ",".join(f"{name}={short(chosen.get(name))}" for name in lists if len(lists[name]) > 1)
+
+
 def identity_of(section: Any, stage: Stage = Stage.ALL, *, attacked: bool = True) -> dict[str, Any]:
     """The section's part in the id of a record of that `stage`, at γ > 0 if `attacked`.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hbounds.data import strata
+from hbounds.data.class_shares import class_weights, effective_share, shares_of
 from hbounds.data.encoder import Encoder
 from hbounds.hypotheses.images import ImageShape
 
@@ -55,6 +56,13 @@ class Points:
         """The `outcomes` as they were before pooling: each row's own label and answers."""
         return self._with_experts(self.p if self.unpooled is None else self.unpooled)
 
+    def weighted_outcomes(self, class_weights: np.ndarray) -> np.ndarray:
+        """The `outcomes`, with each label counted so many times. Rows no longer sum to 1."""
+        classes = self.p.shape[1]
+        row_weights = self.p @ class_weights
+        of_experts = self.outcomes[:, classes:] * row_weights[:, None]
+        return np.hstack([self.p * class_weights, of_experts])
+
     def _with_experts(self, p: np.ndarray) -> np.ndarray:
         if self.answers is None:
             return p
@@ -95,10 +103,33 @@ class Description:
     shape: tuple[Any, ...] = ()  # the fields of an `ImageShape`, where the rows are images
     repeats: tuple[float, ...] = ()  # class weights, if some folds lack a class: `class_repeats`
     order_in_doubt: bool = False  # the classes are folders, which torchvision would sort otherwise
+    # The `counts` of each part. Formats 1 to 3 did not keep them.
+    train_counts: tuple[float, ...] = ()
+    test_counts: tuple[float, ...] = ()
+    shares_differ: bool = False  # between the parts, by more than chance
 
     @property
     def image(self) -> ImageShape | None:
         return ImageShape(*self.shape) if self.shape else None
+
+    @property
+    def expected_train_counts(self) -> np.ndarray:
+        """The `train_counts`, or where they were not kept, the training part's share of all."""
+        return np.array(self.train_counts or self.train_rows * shares_of(self.counts))
+
+    @property
+    def reference_weights(self) -> np.ndarray:
+        """For each class, what gives the training part the evaluation part's shares, [c]."""
+        if not self.shares_differ:
+            return np.ones(len(self.classes))
+        return class_weights(self.train_counts, wanted=self.test_counts)
+
+    @property
+    def effective_train_share(self) -> float:
+        """The share of the training rows that they are worth under those weights."""
+        if not self.shares_differ:
+            return 1.0
+        return effective_share(self.train_counts, self.reference_weights)
 
 
 @dataclass(frozen=True)

@@ -3,31 +3,70 @@
 from collections.abc import Iterable
 
 from hbounds.core.listing import listed
+from hbounds.data.corruption import Corruption
 from hbounds.data.dataset import Description
 from hbounds.data.remarks import counted
 
 _LISTED_CLASSES = 30
 _LISTED_COLUMNS = 20
 
+SHARES_DIFFER = (
+    "the training and evaluation parts have different class shares, so the population's "
+    "estimates weigh the classes to bring them into line"
+)
+
 
 def describe(description: Description, gammas: Iterable[float] = ()) -> list[str]:
     """Lines of plain text for the log and the report, with each γ in the source's own units."""
-    classes = []
-    for name, count in zip(description.classes, description.counts, strict=True):
-        rounded = f"{count:,.1f}".removesuffix(".0")
-        classes.append(f"{name} ({rounded})")
     lines = [
         f"{description.train_rows:,} training and {description.test_rows:,} evaluation rows, "
         f"{counted(description.features, 'feature')}, {description.synthetic}",
-        f"{len(classes)} classes: {listed(classes, _LISTED_CLASSES)}",
+        _classes(description),
         f"p(y|x) from {description.label_source}",
     ]
     if description.image:
         lines.append(f"images of shape {list(description.image[:3])}")
     lines += description.notes
+    if description.shares_differ:
+        lines.append(SHARES_DIFFER)
     lines += [_gamma_in_source_units(description, gamma) for gamma in gammas if gamma > 0]
     lines += [f"warning: {warning}" for warning in description.warnings]
     return lines
+
+
+def describe_corruption(description: Description, corruption: Corruption) -> list[str]:
+    """What is done to the training rows of the data with this description."""
+    lines = []
+    if corruption.imbalance is not None:
+        kept = corruption.kept(description.expected_train_counts)
+        counts = listed(map(_count, kept), _LISTED_CLASSES)
+        lines.append(
+            f"an imbalance of {corruption.imbalance:g} leaves each seed {_count(kept.sum())} "
+            f"training rows, by class {counts}"
+        )
+    if corruption.label_noise:
+        lines.append(
+            f"{100 * corruption.label_noise:g}% of the training labels are changed to another "
+            "class; the evaluation labels are the true ones"
+        )
+    return lines
+
+
+def _classes(description: Description) -> str:
+    heading = f"{len(description.classes)} classes"
+    parts = [description.counts]
+    if description.train_counts:
+        heading += ", with their training + evaluation rows"
+        parts = [description.train_counts, description.test_counts]
+    classes = [
+        f"{name} ({' + '.join(map(_count, counts))})"
+        for name, *counts in zip(description.classes, *parts, strict=True)
+    ]
+    return f"{heading}: {listed(classes, _LISTED_CLASSES)}"
+
+
+def _count(rows: float) -> str:
+    return f"{rows:,.1f}".removesuffix(".0")
 
 
 def _gamma_in_source_units(description: Description, gamma: float) -> str:

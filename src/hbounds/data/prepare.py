@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from hbounds.data.builtin import built_in
+from hbounds.data.class_shares import differ_beyond_chance
 from hbounds.data.columns.interpret import interpret
 from hbounds.data.dataset import Dataset, Description, Points
 from hbounds.data.encoder import Encoder
@@ -69,13 +70,16 @@ def prepare(
     radii = feature_radii(spec, encoder, remarks)
     clip = clip_box(spec.clip, train, test, radii, scaling, remarks) if spec.clip else None
 
-    class_counts = train.p.sum(axis=0) + test.p.sum(axis=0)
+    train_counts = train.p.sum(axis=0)
+    test_counts = test.p.sum(axis=0)
+    # Parts that were split or drawn here have the same shares by construction.
+    has_own_test_part = raw.test is not None and not raw.is_synthetic
     description = Description(
         train_rows=len(train),
         test_rows=len(test),
         features=len(radii),
         classes=raw.classes,
-        counts=tuple(np.round(class_counts, 6).tolist()),
+        counts=_rounded(train_counts + test_counts),
         label_source=_label_source(spec, raw),
         synthetic=_how_synthetic(spec, raw),
         notes=tuple(dict.fromkeys(remarks.notes)),
@@ -84,8 +88,15 @@ def prepare(
         shape=tuple(encoder.source.image or ()),
         repeats=repeats,
         order_in_doubt=raw.order_in_doubt,
+        train_counts=_rounded(train_counts),
+        test_counts=_rounded(test_counts),
+        shares_differ=has_own_test_part and differ_beyond_chance(train_counts, test_counts),
     )
     return Dataset(train, test, radii, clip, description, encoder, whole=whole)
+
+
+def _rounded(counts: np.ndarray) -> tuple[float, ...]:
+    return tuple(np.round(counts, 6).tolist())
 
 
 def _load(spec: DatasetSpec, limits: Limits, downloads: Path, remarks: Remarks) -> RawData:

@@ -26,6 +26,7 @@ from hbounds.core.validation import (
     NoneOrSeveral,
     OneOrList,
     OpenShare,
+    Range,
     Several,
     Share,
     Switch,
@@ -142,6 +143,7 @@ def _class_order(value: object) -> str | tuple[str, ...]:
 
 
 Column = Annotated[ColumnKey, PlainValidator(_column, json_schema_input_type=str | float)]
+Imbalance = Annotated[float, Range("is out of range; use 1 to 1e6, such as 100", ge=1, le=1e6)]
 DataFile = Annotated[Text, "a file or folder, which enters the id by its bytes"]
 Budget = Annotated[
     tuple[tuple[ColumnKey, float], ...], ValidateAs(dict[Column, MagnitudeOrZero], _budget)
@@ -176,7 +178,7 @@ class DatasetSpec:
         None, "which witness", applies_to=_WITNESS
     )
     openml: Text | None = key(None, "an OpenML name or id, downloaded once")
-    version: Count = key(1, "the version of the OpenML dataset", applies_to=_DOWNLOAD)
+    version: Count = key(1, "the version of the OpenML dataset", axis=True, applies_to=_DOWNLOAD)
     path: DataFile | None = key(None, "a file, or a folder of images, shards or CIFAR's batches")
     test_path: DataFile | None = key(None, "the evaluation part", applies_to=_FILE)
     labels_path: DataFile | None = key(
@@ -185,10 +187,12 @@ class DatasetSpec:
     test_labels_path: DataFile | None = key(None, "the same for `test_path`", applies_to=_FILE)
 
     # What a generator draws.
-    classes: Annotated[int, whole(2)] = key(3, "a generator's classes", applies_to=_GENERATOR)
-    dim: Count = key(2, "a generator's features", applies_to=_GENERATOR)
+    classes: Annotated[int, whole(2)] = key(
+        3, "a generator's classes", axis=True, applies_to=_GENERATOR
+    )
+    dim: Count = key(2, "a generator's features", axis=True, applies_to=_GENERATOR)
     separation: Magnitude = key(
-        2.5, "the distance between a generator's classes", applies_to=_GENERATOR
+        2.5, "the distance between a generator's classes", axis=True, applies_to=_GENERATOR
     )
     spread: Annotated[tuple[Magnitude, ...], OneOrList(keeps_repeats=True)] = key(
         (), "the spread of each Gaussian, in the order of the classes", applies_to=_GENERATOR
@@ -196,6 +200,7 @@ class DatasetSpec:
     size: Count = key(
         GENERATED_TRAIN_SIZE,
         "a generator's rows without `train_size`, and the reference's",
+        axis=True,
         applies_to=_GENERATOR,
     )
 
@@ -216,7 +221,7 @@ class DatasetSpec:
         None, "whether the first row holds names; found if left out", applies_to=_FILE
     )
     skip: CountOrZero | None = key(
-        None, "lines to pass over at the top; found if left out", applies_to=_FILE
+        None, "lines to pass over at the top; found if left out", axis=True, applies_to=_FILE
     )
     sheet: Text | None = key(None, "a workbook's sheet; otherwise the largest", applies_to=_FILE)
 
@@ -253,19 +258,28 @@ class DatasetSpec:
         "`teacher` takes p(y|x) from a ridge logistic model of up to 10,000 training rows",
         applies_to=_ALL_BUT_WITNESS,
     )
-    label_noise: Share = key(0.0, "the share of each label's mass that is spread over the others")
+    label_noise: Share = key(
+        0.0, "the share of each label's mass that is spread over the others", axis=True
+    )
 
     # How the rows are split.
     seed: CountOrZero = key(
         0,
         "the seed of the split and the evaluation rows, which all `seeds` share",
+        axis=True,
         applies_to=_ALL_BUT_WITNESS,
     )
     test_size: OpenShare = key(
-        0.3, "the share of each class held out, without a test file", applies_to=_WITH_FIXED_ROWS
+        0.3,
+        "the share of each class held out, without a test file",
+        axis=True,
+        applies_to=_WITH_FIXED_ROWS,
     )
     folds: Annotated[int, whole(2, 100)] | None = key(
-        None, "stratified cross-validation; each fold is a cell", applies_to=_WITH_FIXED_ROWS
+        None,
+        "stratified cross-validation; each fold is a cell",
+        axis=True,
+        applies_to=_WITH_FIXED_ROWS,
     )
     group: Column | None = key(
         None, "a column, such as the patient, whose rows are never split", applies_to=_WITH_COLUMNS
@@ -276,7 +290,10 @@ class DatasetSpec:
         applies_to=_WITH_FIXED_ROWS,
     )
     eval_size: Count | None = key(
-        None, "evaluate on a random subsample; a generator draws 2,000", applies_to=_ALL_BUT_WITNESS
+        None,
+        "evaluate on a random subsample; a generator draws 2,000",
+        axis=True,
+        applies_to=_ALL_BUT_WITNESS,
     )
 
     # The features, and how the adversary may move them.
@@ -373,10 +390,22 @@ class CellKeys:
     train_size: Several[Count] = key(
         (), "each seed trains on a sample of so many rows", axis=True, applies_to=_ALL_BUT_WITNESS
     )
+    imbalance: Imbalance | None = key(
+        None,
+        "thin the training part to a long tail, with the first class so many times the last",
+        axis=True,
+        applies_to=_ALL_BUT_WITNESS,
+    )
+    train_label_noise: Share = key(
+        0.0,
+        "the share of the training and validation labels that is changed to another class",
+        axis=True,
+        applies_to=_ALL_BUT_WITNESS,
+    )
     train_labels: Annotated[str, one_of("drawn", "exact")] | None = key(
         None,
-        "one label `drawn` for each row, as for generators, `teacher` and `label_noise`; or its "
-        "`exact` p(y|x), as for other data",
+        "one label `drawn` for each row, as for generators, `teacher`, `imbalance` and noise; or "
+        "its `exact` p(y|x), as for other data",
         applies_to=_ALL_BUT_WITNESS,
     )
     target: Any = key("zero_one", "the target loss", applies_to=_ALL_BUT_WITNESS, nested=True)

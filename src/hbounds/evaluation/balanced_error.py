@@ -34,7 +34,7 @@ class BalancedError:
     level: float
 
     def value(self, predicted: np.ndarray, robust: np.ndarray) -> float:
-        return float(self._weights @ self._class_errors(predicted, robust))
+        return float(self._weights @ self.class_errors(predicted, robust))
 
     def losses(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
         """A value for each row, [n], whose mean is the balanced error and varies as that does.
@@ -42,7 +42,7 @@ class BalancedError:
         A row adds how far its own recall is below its class's, so that the number of rows that a
         class happens to have adds no variance.
         """
-        class_errors = self._class_errors(predicted, robust)
+        class_errors = self.class_errors(predicted, robust)
         unbiasing = np.sqrt(self._bessel_correction)
         expected = self.shares @ ((1 - class_errors) * unbiasing)
         recalled = self.target.taken(self.shares, predicted) @ unbiasing * robust
@@ -50,11 +50,11 @@ class BalancedError:
 
     def interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
         """From below the error that attacks found to above the certified error."""
-        attacked = self._class_errors(predicted, robust.hi)
+        attacked = self.class_errors(predicted, robust.hi)
         below = self._margin(attacked, self.losses(predicted, robust.hi))
         low = np.clip(self._weights @ attacked - below, 0, 1)
 
-        certified = self._class_errors(predicted, robust.lo)
+        certified = self.class_errors(predicted, robust.lo)
         above = self._margin(1 - certified, self.losses(predicted, robust.lo))
         high = np.clip(self._weights @ certified + above, 0, 1)
         return ConfidenceInterval(float(low), float(high))
@@ -88,7 +88,7 @@ class BalancedError:
         observed = variance_of_mean(losses, self.groups)
         return observed / independent if observed > independent > 0 else 1.0
 
-    def _class_errors(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
+    def class_errors(self, predicted: np.ndarray, robust: np.ndarray) -> np.ndarray:
         """e_k, [outputs]."""
         recalled = (self.target.taken(self.shares, predicted).T * robust).mean(1)
         weights = np.where(self._weights > 0, self._weights, 1)

@@ -79,7 +79,7 @@ def _least_risk(loss: Loss, p: Tensor, box: Tensor, order: Order) -> Tensor:
 def _proved_transforms(distribution: Distribution, loss: Loss) -> list[Any]:
     """The Γ of each proved theorem whose conditions hold here."""
     spec = LossSpec.parse(loss)
-    setting = distribution.setting(spec.parameters)
+    setting = distribution.setting(spec.constants)
     return [
         bound.form(setting).transform
         for bound in results_for(spec.built_in, setting)

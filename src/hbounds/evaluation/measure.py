@@ -61,6 +61,7 @@ def _measurement(
         target=Risk.of(risks.target(distribution).numpy(), distribution.target_minimum),
         surrogate=None,
         gains=distribution.once(_total_gains),
+        shifted_mass=distribution.once(_shifted_mass),
     )
     if loss is None:
         return measurement
@@ -140,6 +141,12 @@ def _balanced_weights(distribution: Distribution) -> Tensor:
     labels = distribution.target.labels(distribution.p)
     weights = balancing_weights(labels.cpu().numpy(), distribution.repeats)
     return distribution.target.over_actions(labels * labels.new_tensor(weights))
+
+
+def _shifted_mass(distribution: Distribution) -> np.ndarray | None:
+    if distribution.weighted or not distribution.target.surrogate_shares:
+        return None
+    return distribution.mass.sum(-1).cpu().numpy()
 
 
 def _total_gains(distribution: Distribution) -> np.ndarray | None:

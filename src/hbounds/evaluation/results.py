@@ -122,7 +122,8 @@ class Measurement:
     """One model at one γ. Away from the γ that it was trained at, only the target is measured.
 
     `envelope` is the sharpest Γ for these points. `gains` [n] is Z, the sum of the target's gains
-    at each point. For the 0/1 target that is 1, and it is left out.
+    at each point. For the 0/1 target that is 1, and it is left out. `shifted_mass` [n] is the sum
+    of the surrogate's weights at each point, if they give the labels the training part's shares.
     """
 
     summary: Summary
@@ -131,6 +132,12 @@ class Measurement:
     surrogate: Risk | None
     envelope: Envelope | None = None
     gains: np.ndarray | None = None
+    shifted_mass: np.ndarray | None = None
+
+    @property
+    def surrogate_mass(self) -> np.ndarray | None:
+        """The sum of the surrogate's weights at each point, [n], or None where that is 1."""
+        return self.gains if self.summary.weighted else self.shifted_mass
 
     @property
     def mean_gain(self) -> float:
@@ -174,7 +181,8 @@ class Measurement:
             least_positive_range=self.summary.least_positive_range,
             realizable=self.summary.separates,
             envelope=self.envelope,
-            zero_one=self.gains is None,
+            zero_one=self.gains is None and self.shifted_mass is None,
+            balanced_by_priors=self.shifted_mass is not None,
             weighted=self.summary.weighted,
         )
 
@@ -193,6 +201,8 @@ class Measurement:
             arrays["envelope"] = np.stack([self.envelope.slopes, self.envelope.heights])
         if self.gains is not None:
             arrays["gains"] = self.gains
+        if self.shifted_mass is not None:
+            arrays["shifted_mass"] = self.shifted_mass
         return values, arrays
 
     @classmethod
@@ -209,6 +219,7 @@ class Measurement:
             surrogate=surrogate,
             envelope=Envelope(*arrays["envelope"]) if "envelope" in arrays else None,
             gains=arrays.get("gains"),
+            shifted_mass=arrays.get("shifted_mass"),
         )
 
 

@@ -27,6 +27,7 @@ class Sample:
 
     - `stake` [n] and `gain` [n, outputs] are the target's: a row's loss is its stake, less the gain
       of the decision if that survives the adversary. `shares` is the gain of the balanced error.
+    - `class_rows` [classes] counts each class's rows.
     - `groups` [n] numbers the independent draws from 0.
     - `fold_sizes` counts each fold's rows, which come one fold after another.
     - `level` is 1 less the confidence.
@@ -40,6 +41,7 @@ class Sample:
     stake: np.ndarray
     gain: np.ndarray
     shares: np.ndarray
+    class_rows: np.ndarray
     groups: np.ndarray
     fold_sizes: tuple[int, ...]
     level: float = 0.05
@@ -62,6 +64,7 @@ class Sample:
             stake=target.stake(p),
             gain=target.gain(p),
             shares=target.over_actions(labels * balancing_weights(labels, repeats)),
+            class_rows=labels.sum(axis=0),
             groups=np.unique(groups, return_inverse=True)[1],
             fold_sizes=(len(p),),
             level=1 - confidence,
@@ -80,6 +83,7 @@ class Sample:
             stake=np.concatenate([fold.stake for fold in folds]),
             gain=np.concatenate([fold.gain for fold in folds]),
             shares=np.concatenate([fold.shares for fold in folds]),
+            class_rows=np.sum([fold.class_rows for fold in folds], axis=0),
             groups=np.concatenate(groups),
             fold_sizes=tuple(size for fold in folds for size in fold.fold_sizes),
             level=folds[0].level,
@@ -139,6 +143,12 @@ class Sample:
     def balanced_error(self, predicted: np.ndarray, robust: np.ndarray) -> float:
         """The error with every class weighed equally, whatever the target."""
         return self._balanced.value(predicted, robust)
+
+    def class_errors(self, predicted: np.ndarray, robust: Interval) -> Interval:
+        """The share of each class that is missed, [outputs], from attacks to certificates."""
+        attacked = self._balanced.class_errors(predicted, robust.hi)
+        certified = self._balanced.class_errors(predicted, robust.lo)
+        return Interval(attacked, certified)
 
     def balanced_interval(self, predicted: np.ndarray, robust: Interval) -> ConfidenceInterval:
         return self._balanced.interval(predicted, robust)

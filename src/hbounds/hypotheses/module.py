@@ -52,12 +52,15 @@ class ModuleStack(Stack):
         blueprint = Blueprint.of(hypothesis.factory, features, geometry.classes, geometry.image)
         network = blueprint.build(generator.initial_seed())
         if hypothesis.weights:
-            load_weights(network, hypothesis.weights, hypothesis.weights_key)
+            load_weights(
+                network, hypothesis.weights, hypothesis.weights_key, hypothesis.weights_skip
+            )
         return blueprint.tensors(network)
 
     @classmethod
     def default_rate(cls, hypothesis: Any, features: int) -> float:
-        return _RATE_OF_FINE_TUNING if hypothesis.weights else _RATE_FROM_SCRATCH
+        starts_trained = hypothesis.weights or hypothesis.pretrained
+        return _RATE_OF_FINE_TUNING if starts_trained else _RATE_FROM_SCRATCH
 
     def scores(self, x: Tensor) -> Tensor:
         template = _shared_template(self._blueprint(x.shape[-1]), x.dtype, x.device)

@@ -29,7 +29,7 @@ def try_network(hypothesis: Any, features: int, classes: int, image: ImageShape 
     blueprint = Blueprint.of(factory, features, classes, image)
     network = blueprint.build()
     if hypothesis.weights:
-        load_weights(network, hypothesis.weights, hypothesis.weights_key)
+        load_weights(network, hypothesis.weights, hypothesis.weights_key, hypothesis.weights_skip)
     is_trainable = [parameter.requires_grad for parameter in network.parameters()]
     if hypothesis.train and not any(is_trainable):
         raise InputError(
@@ -61,6 +61,21 @@ def try_network(hypothesis: Any, features: int, classes: int, image: ImageShape 
     # A constant buffer, like a fresh batch norm's, is the same in every copy.
     has_varied_buffer = any(buffer.unique().numel() > 1 for buffer in buffers_of(network).values())
     return all(is_trainable) and not has_varied_buffer
+
+
+def ignores_the_seed(blueprint: Blueprint) -> bool:
+    """Whether most of the weights that will be trained are the same under two seeds.
+
+    Frozen ones do not count, since a fresh head on a frozen network needs the rate of a fresh one.
+    """
+    pairs = zip(blueprint.build(0).parameters(), blueprint.build(1).parameters(), strict=True)
+    equal = 0
+    total = 0
+    for first, second in pairs:
+        if first.requires_grad:
+            equal += int((first == second).sum())
+            total += first.numel()
+    return equal > total / 2
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from hbounds.core.declarations import Declaring, derived
 from hbounds.core.settings import identity_of, key
-from hbounds.core.validation import Count, Range, Switch, Text
+from hbounds.core.validation import Count, NoneOrSeveral, Range, Switch, Text
 
 if TYPE_CHECKING:
     from hbounds.hypotheses.stack import Stack
@@ -247,6 +247,10 @@ class Module(HypothesisSet):
     weights_key: Text | None = key(
         None, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
     )
+    weights_skip: NoneOrSeveral[Text] = key(
+        (), "layers, such as `fc`, that keep the factory's fresh weights in place of the file's"
+    )
+    pretrained: bool = False  # no key: its trial has shown that the factory loads trained weights
 
     def width(self, classes: int) -> int:
         return 10_000  # a guess

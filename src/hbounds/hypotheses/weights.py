@@ -5,12 +5,13 @@ several sets. Each way of reading it is a candidate, and exactly one must fit th
 """
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor, nn
 
-from hbounds.core.errors import InputError
+from hbounds.core.errors import InputError, unknown
 from hbounds.core.listing import listed
 from hbounds.hypotheses.checkpoints import StateDict, read_state_dicts
 from hbounds.hypotheses.networks import plain_tensors
@@ -37,11 +38,14 @@ def buffers_of(network: nn.Module) -> dict[str, Tensor]:
     return buffers
 
 
-def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = None) -> None:
+def load_weights(
+    network: nn.Module, file: tuple[str, str], key: str | None = None, skip: Sequence[str] = ()
+) -> None:
     """Load the one set of weights in the file, or under its `key`, that fits the network.
 
     `file` is a path, with the SHA-256 that it had when the sweep was planned. The file may also
-    set those of the network's buffers that a state dict leaves out.
+    set those of the network's buffers that a state dict leaves out. The layers or tensors in
+    `skip` are passed over, in the file and in the network.
     """
     path, planned_sha256 = file
     content = Path(path).read_bytes()
@@ -58,6 +62,11 @@ def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = No
     if key is not None:
         candidates = _under_key(candidates, key, path)
 
+    _require_skipped_names(skip, [required, *(one.state for one in candidates.values())])
+    required = _without(required, skip)
+    candidates = {
+        name: replace(one, state=_without(one.state, skip)) for name, one in candidates.items()
+    }
     chosen_key = _only_fit(candidates, required, optional, path)
     chosen = candidates[chosen_key]
     if chosen.left_out and chosen_key != key:
@@ -70,6 +79,18 @@ def load_weights(network: nn.Module, file: tuple[str, str], key: str | None = No
     network.load_state_dict(chosen.state, strict=False)
     for name in optional.keys() & chosen.state.keys():
         optional[name].copy_(chosen.state[name])
+
+
+def _without(state: StateDict, layers: Sequence[str]) -> StateDict:
+    prefixes = tuple(f"{layer}." for layer in layers)
+    return {name: tensor for name, tensor in state.items() if not f"{name}.".startswith(prefixes)}
+
+
+def _require_skipped_names(skip: Sequence[str], states: list[StateDict]) -> None:
+    for layer in skip:
+        if all(len(_without(state, [layer])) == len(state) for state in states):
+            layers = {name.rpartition(".")[0] for state in states for name in state}
+            raise InputError(f"weights_skip: {unknown('layer', layer, sorted(layers))}")
 
 
 def _candidates(
@@ -115,7 +136,10 @@ def _only_fit(
     fitting = [key for key, mismatch in mismatches.items() if not mismatch]
     if not fitting:
         nearest = max(candidates, key=lambda key: len(candidates[key].state.keys() & required))
-        raise InputError(f"{path} does not fit the factory's network: {mismatches[nearest]}")
+        raise InputError(
+            f"{path} does not fit the factory's network: {mismatches[nearest]}; to train a new "
+            "head, list its layer in `weights_skip`"
+        )
     if len(fitting) > 1:
         keys = listed(map(repr, fitting), _MOST_LISTED_NAMES)
         raise InputError(f"{path} holds several sets of weights, {keys}; name one as `weights_key`")

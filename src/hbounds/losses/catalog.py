@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from hbounds.core.validation import Count, Magnitude, Range
 from hbounds.losses.auxiliaries import Exponential, Hinge, RhoMargin, Softplus, SquaredHinge
 from hbounds.losses.families import ConstrainedLoss, MaxLoss, SoftmaxLoss, SumLoss
+from hbounds.losses.logit_adjusted import LogitAdjustedLoss
 from hbounds.losses.terms import FamilyLoss, TermLoss
 from hbounds.losses.top_k import AverageTopKHinge, TopKHinge
 
@@ -22,10 +23,14 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Entry:
-    """How to build a loss or an auxiliary: `build` is called with each of the `parameters`."""
+    """How to build a loss or an auxiliary: `build` is called with each of the `parameters`.
+
+    One that `takes_priors` is also given the training part's class shares, as `priors`.
+    """
 
     build: Callable[..., Any]
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    takes_priors: bool = False
 
 
 _SCALE = Parameter(1.0)
@@ -79,6 +84,7 @@ LOSSES = {
     "gce": Entry(SoftmaxLoss, {"q": _POWER}),
     "mae": Entry(lambda: SoftmaxLoss(1.0)),
     "comp_sum": Entry(_comp_sum, {"tau": _TAU}),
+    "logit_adjusted": Entry(LogitAdjustedLoss, takes_priors=True),
     "top_k_hinge": Entry(TopKHinge, {"k": _PICKS}),
     "average_top_k_hinge": Entry(AverageTopKHinge, {"k": _PICKS}),
 }

@@ -15,6 +15,7 @@ from hbounds.core.validation import Several, one_of, read_number, validate
 from hbounds.losses.auxiliaries import ConvexPlainAuxiliary, PlainAuxiliary
 from hbounds.losses.base import DECLARABLE, Loss, PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
+from hbounds.losses.priors import read_priors
 from hbounds.losses.user import UserFunction
 
 LossLike = str | Callable[..., Any]  # a LOSS string, a `Loss` or a plain function
@@ -39,6 +40,8 @@ class LossSpec:
     minimal_risk: Any = None  # code that gives its C*
     declares: tuple[str, ...] = ()  # what the user says of it, among `DECLARABLE`
     actions: int = 0  # the last scores, whose labels a user's function is never asked about
+    takes_priors: bool = False
+    priors: tuple[float, ...] = ()  # the training part's class shares, once the data are known
 
     @classmethod
     def parse(
@@ -61,7 +64,8 @@ class LossSpec:
             _check_name(name, describes_whole=bool(zero_sum or minimal_risk), declares=declares)
             values = inline | dict(parameters or {})
             if name in LOSSES:
-                return cls(name, _built_in_parameters(name, values))
+                given = _built_in_parameters(name, values)
+                return cls(name, given, takes_priors=LOSSES[name].takes_priors)
             spec = _of_file(name, values, folder)
             if isinstance(minimal_risk, str) and minimal_risk.isidentifier():
                 minimal_risk = f"{spec.code.path}:{minimal_risk}"  # it is in the loss's own file
@@ -73,7 +77,14 @@ class LossSpec:
         elif minimal_risk:
             spec = replace(spec, minimal_risk=UserCode.read(minimal_risk, folder))
         claims = validate(Declarations, declares, "declares") if declares else ()
-        return replace(spec, centred=zero_sum, declares=tuple(sorted(claims)))
+        takes_priors = not spec.family and _is_left_to_us("priors", spec)
+        return replace(
+            spec, centred=zero_sum, declares=tuple(sorted(claims)), takes_priors=takes_priors
+        )
+
+    def with_priors(self, priors: tuple[float, ...]) -> "LossSpec":
+        """A loss that takes none, or has its own, stays as it is."""
+        return replace(self, priors=priors) if self.takes_priors and not self.priors else self
 
     def under(self, picks: int, actions: int) -> "LossSpec":
         """As it meets a target that picks so many labels, and has so many further actions.
@@ -89,6 +100,17 @@ class LossSpec:
         """Refuse a loss that is not defined on so many scores."""
         if self.built_in and self.parameters.get("k", 0) >= scores:
             raise InputError(f"{self}: k must be below the {scores} classes; lower it")
+        if self.takes_priors:
+            self._require_priors(scores - self.actions)
+
+    def _require_priors(self, classes: int) -> None:
+        if not self.priors:
+            raise InputError(f"{self} needs the training set's class shares; give `priors`")
+        if len(self.priors) != classes:
+            raise InputError(
+                f"{self} has {len(self.priors)} priors for {classes} scores; it needs one for "
+                "each, and so takes no target with a further action"
+            )
 
     @property
     def built_in(self) -> str:
@@ -120,11 +142,23 @@ class LossSpec:
         defaults = {key: known.default for key, known in LOSSES[self.name].parameters.items()}
         return defaults | dict(self.given)
 
+    @property
+    def constants(self) -> dict[str, Any]:
+        """What a bound may name: the `parameters`, and as `pi_min` the least of any priors."""
+        if not self.takes_priors:
+            return self.parameters
+        return self.parameters | {"pi_min": min(self.priors, default=1.0)}
+
     def identity(self) -> list[Any]:
-        """What a stored id hashes: the values and the code, not their spelling or place."""
+        """What a stored id hashes: the values and the code, not their spelling or place.
+
+        In a sweep the priors are as a rule still empty here, and follow from the data.
+        """
         if self.code:
-            return [self.family, self.code.canonical_source(), self.centred, dict(self.given)]
-        return [self.name, self.parameters]
+            parts = [self.family, self.code.canonical_source(), self.centred, dict(self.given)]
+        else:
+            parts = [self.name, self.parameters]
+        return [*parts, self.priors] if self.takes_priors else parts
 
     def knowledge(self) -> Any:
         """What evaluations depend on besides the `identity`."""
@@ -151,10 +185,18 @@ def loss(
     zero_sum: bool = False,
     minimal_risk: LossLike | None = None,
     declares: str | Sequence[str] = (),
+    priors: Any = None,
     **parameters: Any,
 ) -> Loss:
-    """The loss called `name`, or a plain function: scores [..., c], labels [...] -> [...]."""
-    return LossSpec.parse(name, parameters, Path(), zero_sum, minimal_risk, declares).load()
+    """The loss called `name`, or a plain function: scores [..., c], labels [...] -> [...].
+
+    `priors` is a share or a count for each class, for a loss that takes them.
+    """
+    spec = LossSpec.parse(name, parameters, Path(), zero_sum, minimal_risk, declares)
+    if priors is not None and not spec.takes_priors:  # then it is a parameter like any other
+        parameters["priors"] = priors
+        return LossSpec.parse(name, parameters, Path(), zero_sum, minimal_risk, declares).load()
+    return spec.with_priors(read_priors(priors)).load()
 
 
 def split(text: str) -> tuple[str, dict[str, str]]:
@@ -199,6 +241,11 @@ def _of_file(name: str, parameters: Mapping[str, Any], folder: Path) -> LossSpec
     return LossSpec(name, given, code)
 
 
+def _is_left_to_us(argument: str, spec: LossSpec) -> bool:
+    """Whether a user's function has that argument, and the user has given it no value."""
+    return argument in spec.code.open_arguments() and argument not in dict(spec.given)
+
+
 def _unknown_loss(name: str) -> InputError:
     if "=" in name:
         return InputError(
@@ -237,14 +284,18 @@ def _user_value(key: str, value: object) -> Any:
 
 @cache
 def _build(spec: LossSpec) -> Loss:
-    built = _build_own(spec) if spec.code else LOSSES[spec.name].build(**spec.parameters)
+    if spec.code:
+        built = _build_own(spec)
+    else:
+        priors = {"priors": spec.priors} if spec.takes_priors else {}
+        built = LOSSES[spec.name].build(**spec.parameters, **priors)
     _SPECS[id(built)] = spec
     return built
 
 
 def _build_own(spec: LossSpec) -> Loss:
     parameters = dict(spec.given)
-    function = UserFunction(spec.code, parameters)
+    function = UserFunction(spec.code, parameters, spec.priors)
     if spec.family:
         auxiliary = ConvexPlainAuxiliary if "convex" in spec.declares else PlainAuxiliary
         return FAMILIES[spec.family](auxiliary(function.as_auxiliary))
@@ -252,5 +303,7 @@ def _build_own(spec: LossSpec) -> Loss:
     has_options = spec != LossSpec(spec.name, code=spec.code)
     if isinstance(live, Loss) and not has_options:
         return live
-    minimum = UserFunction(spec.minimal_risk, parameters).as_minimum if spec.minimal_risk else None
+    minimum = None
+    if spec.minimal_risk:
+        minimum = UserFunction(spec.minimal_risk, parameters, spec.priors).as_minimum
     return PlainLoss(function.as_loss, spec.centred, minimum, spec.declares, spec.actions)

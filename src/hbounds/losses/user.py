@@ -36,10 +36,11 @@ class UserFunction:
 
     code: Code
     parameters: dict[str, Any]
+    priors: tuple[float, ...] = ()
 
     def as_loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Call it as a loss: scores [n, c] and labels [n] give [n]."""
-        values = self._call([scores, labels], self.parameters)
+        values = self._call([scores, labels], self._keywords(scores))
         return self._checked(values, labels.shape, "one loss for each row, with no mean or sum")
 
     def as_auxiliary(self, t: Tensor) -> Tensor:
@@ -54,9 +55,8 @@ class UserFunction:
         """
         accepted = inspect.signature(self.code.load()).parameters
         takes_any = any(one.kind is one.VAR_KEYWORD for one in accepted.values())
-        keywords = {
-            name: value for name, value in self.parameters.items() if takes_any or name in accepted
-        }
+        offered = self._keywords(p)
+        keywords = {name: offered[name] for name in offered if takes_any or name in accepted}
         if "box" in accepted:
             keywords["box"] = box.clone()
 
@@ -115,6 +115,12 @@ class UserFunction:
                     middle_margins = t[::stride][1:-1]
                     return float(middle_margins[is_above][0])
         return None
+
+    def _keywords(self, like: Tensor) -> dict[str, Any]:
+        """The parameters, and any priors as a tensor of that one's type and device."""
+        if not self.priors:
+            return self.parameters
+        return self.parameters | {"priors": like.new_tensor(self.priors)}
 
     def _call(self, arguments: list[Tensor], keywords: dict[str, Any]) -> Any:
         function = self.code.load()

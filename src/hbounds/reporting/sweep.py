@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from hbounds.core.settings import short
-from hbounds.reporting.prose.naming import renamed, slug
+from hbounds.reporting.naming import renamed, slug
 from hbounds.reporting.tables.method_means import METHOD_KEY, method_means
 from hbounds.reporting.tables.selection import as_methods
 from hbounds.reporting.tables.summary import largest_samples

@@ -10,9 +10,9 @@ from pathlib import Path
 from hbounds import __version__
 from hbounds.config.frozen import freeze
 from hbounds.core.files import atomic, write_text
-from hbounds.reporting.paper import display, formats
+from hbounds.reporting.paper import display, formats, terminal
 from hbounds.reporting.paper.tables import PaperTables, paper_files
-from hbounds.reporting.prose import findings, terminal
+from hbounds.reporting.prose import findings
 from hbounds.reporting.prose.advice import Advice
 from hbounds.reporting.prose.findings import Finding
 from hbounds.reporting.sweep import Sweep
@@ -42,7 +42,9 @@ def table_files(plan: Plan, only: Collection[str] | None = None) -> dict[str, st
     files["findings.txt"] = terminal.as_text([*verdict, *findings.remarks(sweep)])
     advice = [one for result in sweep.main_results[:1] for one in Advice.for_each_threat(result)]
     which_loss = [Finding(f"{one.adversary}: {one.in_brief}") for one in advice]
-    files["summary.txt"] = terminal.closing_summary(paper.main, [*which_loss, *verdict])
+    files["summary.txt"] = terminal.closing_summary(
+        paper.main, [*which_loss, *verdict], paper.varied
+    )
     return files
 
 

@@ -1,9 +1,12 @@
 """The balanced error: the mean of the classes' errors, however rare a class is."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
 
-from hbounds.core.errors import InputError
-from hbounds.targets.base import Target, balancing_weights
+import numpy as np
+
+from hbounds.targets.base import Target, balancing_weights, like
 from hbounds.targets.spec import Labels, TargetSpec
 
 
@@ -12,19 +15,26 @@ class Balanced(Target):
 
     balances_classes = True
 
+    def at_shares(self, shares: Sequence[float]) -> Self:
+        return replace(self, surrogate_shares=tuple(shares))
+
+    def mass(self, p: Any, weighted: bool) -> Any:
+        """Under the shares π, label y of a sample with the shares π' counts π_y/π'_y times.
+
+        Its gain is p_y/(c·π'_y), so that is c·π_y times the gain.
+        """
+        if weighted or not self.surrogate_shares:
+            return super().mass(p, weighted)
+        shares = np.array(self.surrogate_shares)
+        return self.gain(p) * like(p, len(shares) * shares)
+
 
 class BalancedSpec(TargetSpec):
     name = "balanced"
     quantity = "balanced error"
     is_rate = True
+    ignores_class_shares = True
     allows_adversary = True
-
-    @classmethod
-    def without_data(cls, value: Any) -> Any:
-        raise InputError(
-            "balanced depends on a dataset's class shares; give the weights 1/(c·share), "
-            "as in '{weights: [0.5, 2, 5]}'"
-        )
 
     def build(self, labels: Labels) -> Target:
         return Balanced.of_weights(self.name, balancing_weights(labels.p, labels.repeats))

@@ -48,6 +48,7 @@ class Target:
     actions: tuple[str, ...] = ()
     experts: int = 0
     picks: int = 1
+    surrogate_shares: tuple[float, ...] = ()  # see `at_shares`
 
     takes_top_score: ClassVar[bool] = True
     balances_classes: ClassVar[bool] = False  # its weights come from the sample's class shares
@@ -97,7 +98,7 @@ class Target:
             return weights
         classes = weights.shape[-1]
         padding = np.eye(classes, classes + len(self.actions))
-        return weights @ _like(weights, padding)
+        return weights @ like(weights, padding)
 
     # The decision
 
@@ -111,7 +112,7 @@ class Target:
 
     def taken(self, values: Any, decision: Any) -> Any:
         """The `values` [n, outputs] of the actions that are taken, and 0 for the others."""
-        actions = _like(values, np.arange(values.shape[-1]))
+        actions = like(values, np.arange(values.shape[-1]))
         return values * (actions == decision[..., None])
 
     def of_taken(self, values: Any, decision: Any) -> Any:
@@ -147,14 +148,14 @@ class Target:
         """The conditional risk of a decision that the adversary overturns, [n]."""
         if self.costs is None:
             return 0 * p[..., 0] + 1  # ones, as an array or as a tensor
-        return p @ _like(p, self.costs.max(1))
+        return p @ like(p, self.costs.max(1))
 
     def gain(self, p: Any) -> Any:
         """What each action saves of the `stake`, [n, outputs]."""
         if self.costs is None:
             return p
         savings = self.costs.max(1, keepdims=True) - self.costs
-        return p @ _like(p, savings)
+        return p @ like(p, savings)
 
     def earned(self, p: Any, decision: Any) -> Any:
         """What the decision saves of the `stake`, [..., n]."""
@@ -163,6 +164,10 @@ class Target:
     def mass(self, p: Any, weighted: bool) -> Any:
         """A surrogate's weight on each label, [n, outputs]: p, or if `weighted` the gain."""
         return self.gain(p) if weighted else self.over_actions(self.labels(p))
+
+    def at_shares(self, shares: Sequence[float]) -> Self:
+        """With a surrogate that is judged under other class shares, if this target allows that."""
+        return self
 
     def conditional_risk(self, p: Any, decision: Any, robust: Any = 1.0) -> Any:
         """[..., n], where `robust` is 1 if the decision survives the adversary."""
@@ -247,7 +252,7 @@ def balancing_weights(p: np.ndarray, repeats: Sequence[float] = ()) -> np.ndarra
     return counts / np.where(shares > 0, shares * classes, np.inf)
 
 
-def _like(model: Any, array: np.ndarray) -> Any:
+def like(model: Any, array: np.ndarray) -> Any:
     """The `array` as an array or as a tensor, whichever the `model` is."""
     return array if isinstance(model, np.ndarray) else model.new_tensor(array)
 

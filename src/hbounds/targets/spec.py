@@ -69,6 +69,7 @@ class TargetSpec:
     is_rate: ClassVar[bool] = False  # the risk is a share of the rows, and is shown in percent
     weighs: ClassVar[bool] = True  # a loss's weighted form differs from its plain one
     is_zero_one: ClassVar[bool] = False
+    ignores_class_shares: ClassVar[bool] = False  # its risk is the same whatever they are
     # An adversary is priced as if it turned a decision into the dearest one. That is the truth
     # only where all wrong decisions cost the same, so a target must say that it is.
     allows_adversary: ClassVar[bool] = False

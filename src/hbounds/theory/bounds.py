@@ -19,6 +19,7 @@ from hbounds.theory.setting import (
     Condition,
     Setting,
     adversarial,
+    balanced_by_priors,
     binary,
     bounded,
     complete,
@@ -59,6 +60,7 @@ class Bound:
         floor: for a negative result, gives a target regret that is reached at r = 0.
         epsilon: ε.
         estimated: whether Γ rests on a C* that is not certified.
+        target_need: its condition on a target that takes the top score.
         top_k_needs: its further conditions under a top-k target. The default is never met.
     """
 
@@ -72,6 +74,7 @@ class Bound:
     floor: Callable[[Setting], float] | None = None
     epsilon: float = 0.0
     estimated: bool = False
+    target_need: Condition = follows_target
     top_k_needs: tuple[Condition, ...] = (top_score,)
 
     @property
@@ -122,7 +125,7 @@ class Bound:
         if not top_score(setting):
             return (*needs, *self.top_k_needs)
         # A bound carries over to a loss's weighted form, but a floor's value does not.
-        return (*needs, zero_one if self.floor else follows_target)
+        return (*needs, zero_one if self.floor else self.target_need)
 
 
 def _linear(setting: Setting) -> Power:
@@ -139,6 +142,11 @@ def _coherence(setting: Setting) -> Power:
     """Γ(r) = √((c + 2) r / 8T) / σ(1/T), where σ is the logistic function."""
     T = setting.parameters["T"]
     return root((setting.classes + 2) / (8 * T) * (1 + math.exp(-1 / T)) ** 2)
+
+
+def _logit_adjusted(setting: Setting) -> Power:
+    """Γ(r) = √(2r) / (c·π_min), on the balanced error."""
+    return root(2 / (setting.classes * setting.parameters["pi_min"]) ** 2)
 
 
 def _comp_sum(loss: str, tau: Callable[[Setting], float]) -> Bound:
@@ -215,6 +223,8 @@ BOUNDS = (
     _comp_sum("gce", lambda s: 1 + s.parameters["q"]),
     _comp_sum("logistic", lambda s: 1.0),
     _comp_sum("sum/exp", lambda s: 0.0),
+    Bound("Logit-adjusted bound", ("logit_adjusted",), _CLEAN, _logit_adjusted, "derived",
+          target_need=balanced_by_priors),
     Bound("Top-k hinge bound", ("top_k_hinge",), (non_adversarial, symmetric, same_k),
           lambda s: Power(1 / min(1.0, 2 * s.origin_range)), "derived", top_k_needs=()),
 )

@@ -18,7 +18,7 @@ class Setting:
 
     Attributes:
         classes: c, the number of scores.
-        parameters: the loss's, such as `rho` or `T`.
+        parameters: the loss's, such as `rho`, `T` or `pi_min`.
         adversarial: whether γ > 0.
         origin_range: s(0), which is B, ΛB or ∞. It is None where the set declares no range.
         least_range: the least s(x) over the distribution's points.
@@ -28,6 +28,8 @@ class Setting:
         set_bound: an `Envelope` that bounds any member's target risk by its surrogate risk.
         zero_one: whether every error costs 1.
         weighted: whether the loss weighs the labels by the target's gains.
+        balanced_by_priors: whether the target is the balanced error, and the surrogate is
+            unweighted and judged under the class shares that are its priors.
         picks: the k of a top-k target.
     """
 
@@ -42,6 +44,7 @@ class Setting:
     set_bound: Any = None
     zero_one: bool = True
     weighted: bool = False
+    balanced_by_priors: bool = False
     picks: int = 1
 
     @classmethod
@@ -86,6 +89,9 @@ class Condition:
 zero_one = Condition(lambda s: s.zero_one, "is stated for the 0/1 target")
 follows_target = Condition(
     lambda s: s.zero_one or s.weighted, "carries over to this target only with weighted: true"
+)
+balanced_by_priors = Condition(
+    lambda s: s.balanced_by_priors, "is stated for the balanced error, and the loss unweighted"
 )
 top_score = Condition(lambda s: s.picks == 1, "is stated for the top score alone")
 same_k = Condition(lambda s: s.parameters["k"] == s.picks, "needs the target's k")

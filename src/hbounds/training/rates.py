@@ -41,7 +41,7 @@ def _matched_scale(loss: Loss, classes: int, options: MatchingOptions = OPTIONS)
     """s·(the scale of ℓ), for the built-in ℓ(h/s, y) whose values correlate best with the loss."""
     scores, labels = _trial_scores(classes, options)
     values = loss(scores, labels).double()
-    built_in = [LossSpec(name).build() for name in LOSSES]
+    built_in = [LossSpec(name).build() for name in LOSSES if not LOSSES[name].takes_priors]
 
     best_correlation = options.least_correlation
     best_scale = 1.0

@@ -7,7 +7,9 @@ import sys
 import sysconfig
 import tokenize
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.machinery import PathFinder
+from importlib.metadata import distributions
 from pathlib import Path
 
 from hbounds.core.errors import InputError
@@ -16,7 +18,7 @@ from hbounds.core.files import sha256
 FrozenModule = tuple[str, str, str]  # its dotted name, its path and its source
 
 # A library may open these in C, where the audit hook of watching.py does not see it.
-_ARRAY_SUFFIXES = (
+ARRAY_SUFFIXES = (
     *(".pt", ".pth", ".ckpt", ".safetensors"),
     *(".npy", ".npz", ".h5", ".hdf5", ".parquet"),
 )
@@ -39,9 +41,25 @@ def read_source(path: Path) -> str:
 
 
 def is_installed(path: str) -> bool:
-    """Whether a file belongs to Python or to a package that was installed into it."""
+    """Whether a file belongs to Python or to a package that pip has installed."""
     folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    return any(Path(path).is_relative_to(folder) for folder in folders)
+    for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep):
+        if entry:
+            folders += _installed_into(Path(entry).absolute())
+    return any(Path(path).absolute().is_relative_to(folder) for folder in folders)
+
+
+@cache
+def _installed_into(folder: Path) -> list[str]:
+    """The packages and modules that `pip install --target` put there. A user's may be beside them.
+
+    Only an installation has a RECORD. The `.egg-info` in a project's own folder has none.
+    """
+    names = set()
+    for distribution in distributions(path=[str(folder)]):
+        if distribution.read_text("RECORD"):
+            names |= {file.parts[0] for file in distribution.files or ()}
+    return [str(folder / name) for name in names - {".."}]
 
 
 def own_imports(source: str, folder: Path) -> tuple[FrozenModule, ...]:
@@ -77,7 +95,7 @@ def array_files(modules: Iterable[FrozenModule]) -> tuple[str, ...]:
     """The SHA-256 of each file of arrays or weights that the modules name in a string."""
     hashes = set()
     for _, path, source in modules:
-        names = [text for text in _string_literals(source) if text.endswith(_ARRAY_SUFFIXES)]
+        names = [text for text in _string_literals(source) if text.endswith(ARRAY_SUFFIXES)]
         for name in names:
             for folder in (Path(path).parent, Path.cwd()):
                 # Unlike `Path.is_file`, this takes any string without raising.

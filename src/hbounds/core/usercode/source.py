@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,10 @@ class Code:
 
     def defaults(self) -> dict[str, Any]:
         """The function's default arguments, where they are plain values."""
+        raise NotImplementedError
+
+    def open_arguments(self) -> set[str]:
+        """The names of the function's arguments that have no default, or the default None."""
         raise NotImplementedError
 
     def running(self) -> AbstractContextManager[Any]:
@@ -89,7 +94,21 @@ class UserCode(Code):
         return _canonical_source(self)
 
     def defaults(self) -> dict[str, Any]:
-        """Read from the syntax, since importing the file would import PyTorch."""
+        return {
+            name: default.value
+            for name, default in self._arguments().items()
+            if isinstance(default, ast.Constant)
+        }
+
+    def open_arguments(self) -> set[str]:
+        return {
+            name
+            for name, default in self._arguments().items()
+            if default is None or ast.unparse(default) == "None"
+        }
+
+    def _arguments(self) -> dict[str, ast.expr | None]:
+        """Each one's default, read from the syntax, since importing the file would import torch."""
         definitions = [
             node
             for node in ast.parse(self.source).body
@@ -99,13 +118,10 @@ class UserCode(Code):
             return {}
         arguments = definitions[-1].args
         # Positional defaults belong to the last arguments.
-        positional = zip(reversed(arguments.args), reversed(arguments.defaults), strict=False)
+        named = [*arguments.posonlyargs, *arguments.args]
+        positional = zip_longest(reversed(named), reversed(arguments.defaults))
         keyword_only = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        return {
-            argument.arg: default.value
-            for argument, default in [*positional, *keyword_only]
-            if isinstance(default, ast.Constant)
-        }
+        return {argument.arg: default for argument, default in [*positional, *keyword_only]}
 
     def running(self) -> Importer:
         return _importer(self.path, self.source, self.imports, self.arrays)
@@ -134,15 +150,24 @@ class LiveCode(Code):
         return self.function
 
     def defaults(self) -> dict[str, Any]:
-        try:
-            parameters = inspect.signature(self.function).parameters
-        except ValueError:  # it is written in C
-            return {}
         return {
-            name: parameter.default
-            for name, parameter in parameters.items()
+            parameter.name: parameter.default
+            for parameter in self._parameters()
             if isinstance(parameter.default, int | float | str)
         }
+
+    def open_arguments(self) -> set[str]:
+        return {
+            parameter.name
+            for parameter in self._parameters()
+            if parameter.default is None or parameter.default is parameter.empty
+        }
+
+    def _parameters(self) -> list[inspect.Parameter]:
+        try:
+            return list(inspect.signature(self.function).parameters.values())
+        except ValueError:  # it is written in C
+            return []
 
 
 def forget_imports() -> None:

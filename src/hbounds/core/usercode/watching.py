@@ -7,27 +7,36 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hbounds.core.usercode.imports import is_installed
+from hbounds.core.usercode.imports import ARRAY_SUFFIXES, is_installed
 from hbounds.core.usercode.source import forget_imports
 
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
 _opened: list[tuple[Any, int]] = []  # the path or descriptor, and the flags, of each `open`
 
 
+@dataclass
+class FilesRead:
+    """`own` are the user's files. `any_arrays` also counts those in a library's cache."""
+
+    own: set[Path] = field(default_factory=set)
+    any_arrays: bool = False  # some file has the ending of a file of weights
+
+
 @contextmanager
-def files_read(folder: Path) -> Iterator[set[Path]]:
-    """The user's files that the block read and did not write. The set is filled on leaving.
+def files_read(folder: Path) -> Iterator[FilesRead]:
+    """The files that the block read and did not write. They are filled in on leaving.
 
     `folder` holds the user's code.
     """
     _install_hook()
     forget_imports()  # code that reads a file on import must be imported inside the block
     _opened.clear()
-    found: set[Path] = set()
+    found = FilesRead()
     yield found
 
     opened = set()
@@ -39,7 +48,15 @@ def files_read(folder: Path) -> Iterator[set[Path]]:
         opened.add(file)
         if flags & (os.O_WRONLY | os.O_RDWR):
             written.add(file)
-    found.update(file for file in opened - written if _is_users_data(file, folder))
+    read = opened - written
+    found.own = {file for file in read if _is_users_data(file, folder)}
+    found.any_arrays = any(_holds_arrays(file) for file in read)
+
+
+def _holds_arrays(file: Path) -> bool:
+    """Model hubs call a state dict `.bin`."""
+    has_ending = file.suffix in (*ARRAY_SUFFIXES, ".bin")
+    return has_ending and file.is_file() and not is_installed(str(file))
 
 
 @cache

@@ -20,6 +20,7 @@ from hbounds.core.errors import is_out_of_memory
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack
+from hbounds.losses.base import Loss
 from hbounds.pipeline.planning.cost import stack_size
 from hbounds.pipeline.planning.shapes import Shape
 from hbounds.pipeline.planning.stacks import stacks_of
@@ -43,7 +44,7 @@ class DataContext:
         self.data_id = example.data_id
         self.norm = example.norm
         self.data = load_dataset(store, example.data_id)
-        example.dataset.check_sizes(len(self.data.train))
+        example.dataset.check_sizes(self.data.description)
         self._test_x = self._tensor(self.data.test.x)
         self._test_p = self._tensor(self.data.test.outcomes)
         self._distributions: dict[Hashable, Distribution] = {}
@@ -57,8 +58,17 @@ class DataContext:
 
     def target(self, cell: Cell, points: Points) -> Target:
         description = self.data.description
-        repeats = description.repeats if points is self.data.test else ()
-        return cell.target.on(description.classes, points.p, repeats)
+        if points is not self.data.test:
+            return cell.target.on(description.classes, points.p)
+        target = cell.target.on(description.classes, points.p, description.repeats)
+        return target.at_shares(cell.surrogate_shares(description))
+
+    def loss(self, cell: Cell) -> Loss:
+        return cell.loss_on(self.data.description).spec.build()
+
+    def learner(self, cell: Cell, seed: int, rate: float | None) -> Learner:
+        loss, *warm_start = cell.loss_on(self.data.description).built()
+        return Learner(loss, warm_start[0] if warm_start else loss.relaxed(), seed, rate)
 
     def examples(self, cell: Cell, points: Points) -> Examples:
         mass = self.target(cell, points).mass(self._tensor(points.outcomes), cell.weighted)
@@ -81,9 +91,22 @@ class DataContext:
             weighted=cell.weighted,
         )
 
+    def reference_rows(self, cell: Cell) -> Distribution:
+        """The whole training part with its true labels, weighed as the evaluation rows are."""
+        description = self.data.description
+        train = self.data.train
+        weights = description.reference_weights
+        target = cell.target.on(description.classes, train.p * weights)
+        return replace(
+            self.over(cell, cell.gamma, train, slice(None)),
+            p=self._tensor(train.weighted_outcomes(weights)),
+            target=target.at_shares(cell.surrogate_shares(description)),
+        )
+
     def distribution(self, cell: Cell, gamma: float) -> Distribution:
         """The evaluation distribution. It is kept, and with it each loss's C*."""
-        key = (cell.set, gamma, cell.target, cell.weighted)
+        shares = cell.surrogate_shares(self.data.description)
+        key = (cell.set, gamma, cell.target, cell.weighted, shares)
         if key not in self._distributions:
             test = self.data.test
             self._distributions[key] = Distribution(
@@ -158,12 +181,6 @@ def _with_losses_together(cells: list[Cell]) -> list[Cell]:
     for cell in cells:
         by_loss[cell.loss].append(cell)
     return [cell for run in by_loss.values() for cell in run]
-
-
-def learner(cell: Cell, seed: int, rate: float | None) -> Learner:
-    loss = cell.loss.spec.build()
-    warm_start = cell.loss.warm_start.build() if cell.loss.warm_start else loss.relaxed()
-    return Learner(loss, warm_start, seed, rate)
 
 
 def halving(work: Callable[[list[Cell]], None], cells: list[Cell]) -> None:

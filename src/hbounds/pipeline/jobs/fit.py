@@ -10,7 +10,7 @@ from hbounds.config.grid import Cell
 from hbounds.core.files import digest
 from hbounds.core.settings import Stage
 from hbounds.evaluation.sampling import Sample
-from hbounds.pipeline.jobs.context import JobContext, learner
+from hbounds.pipeline.jobs.context import JobContext
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.fits import pack_fit, unpack_fit
 from hbounds.store.models import frontier_arrays, member_of
@@ -51,7 +51,7 @@ def fit_stack(context: JobContext, stack: list[Cell]) -> None:
     checkpoints = StoredCheckpoints(context, cells)
     fits = fit_best_in_class(
         rows=_rows(context, stack[0], settings.fit_points),
-        learners={name: learner(cell, seed=0, rate=None) for name, cell in cells.items()},
+        learners={name: context.learner(cell, seed=0, rate=None) for name, cell in cells.items()},
         settings=settings,
         finished=[name for name in cells if context.store.fit(name).exists()],
         checkpoints=checkpoints,
@@ -66,7 +66,7 @@ def _rows(context: JobContext, cell: Cell, fit_points: int | None) -> FitRows:
     evaluation = context.distribution(cell, cell.gamma)
     training = None
     if is_worth_fitting(evaluation):
-        training = context.over(cell, cell.gamma, context.data.train, slice(None))
+        training = context.reference_rows(cell)
     return FitRows(
         evaluation=evaluation,
         sample=Sample.of(test.own_outcomes, test.groups, evaluation.target, evaluation.repeats),

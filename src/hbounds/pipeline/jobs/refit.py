@@ -9,7 +9,7 @@ from hbounds.config.grid import Cell
 from hbounds.core.errors import InputError
 from hbounds.data.dataset import Dataset, Points
 from hbounds.hypotheses.stack import Stack
-from hbounds.pipeline.jobs.context import DataContext, learner
+from hbounds.pipeline.jobs.context import DataContext
 from hbounds.pipeline.jobs.device import claimed_device
 from hbounds.store.records import Store
 from hbounds.training.task import Task
@@ -25,7 +25,7 @@ def refitted(store: Store, cell: Cell) -> tuple[Stack, int]:
         rows = _all_rows(cell, context.data)
         task = Task(
             hypothesis=cell.set,
-            learners=[learner(cell, cell.seed, rate)],
+            learners=[context.learner(cell, cell.seed, rate)],
             examples=context.examples(cell, rows),
             threat=context.threat(cell.gamma),
             settings=cell.training,

@@ -1,8 +1,13 @@
 """A first run of a user's code, so that its faults show before any training."""
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -14,9 +19,10 @@ from hbounds.core.usercode.watching import files_read
 from hbounds.data.dataset import Description
 from hbounds.hypotheses.blueprint import Blueprint, size_of
 from hbounds.hypotheses.module import ModuleStack
-from hbounds.hypotheses.network_trial import try_network
+from hbounds.hypotheses.network_trial import ignores_the_seed, try_network
 from hbounds.losses.spec import LossSpec
 from hbounds.pipeline.planning.trial import (
+    note_pretrained,
     note_reads,
     note_size,
     own_losses,
@@ -28,7 +34,7 @@ from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 from hbounds.theory.minimal_risk import load_after_trials
 
-_USUAL_CLASSES = 3  # for a trial on data that has not yet been downloaded
+_USUAL_PRIORS = (0.5, 0.3, 0.2)  # for a trial on data that has not yet been downloaded
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,12 @@ class Use:
     description: Description | None
 
     @property
+    def priors(self) -> tuple[float, ...]:
+        return self.dataset.priors(self.description) if self.description else _USUAL_PRIORS
+
+    @property
     def outputs(self) -> int:
-        classes = len(self.description.classes) if self.description else _USUAL_CLASSES
-        return classes + len(self.dataset.target.actions)
+        return len(self.priors) + len(self.dataset.target.actions)
 
 
 def try_user_code(plan: Plan) -> None:
@@ -61,12 +70,14 @@ def try_user_code(plan: Plan) -> None:
 
 def _try_loss(plan: Plan, spec: Any, uses: list[Use]) -> None:
     trials = {
-        (form, use.outputs) for use in uses for form in _forms_of(spec, plan.config, use.dataset)
+        (form.with_priors(use.priors), use.outputs)
+        for use in uses
+        for form in _forms_of(spec, plan.config, use.dataset)
     }
     with files_read(Path(spec.code.path).parent) as files:
         for form, outputs in trials:
             load_after_trials(form, outputs)
-    note_reads(plan.store, spec, files)
+    note_reads(plan.store, spec, files.own)
 
 
 def _forms_of(spec: LossSpec, config: Config, dataset: NamedDataset) -> list[LossSpec]:
@@ -82,13 +93,16 @@ def _try_network(plan: Plan, named: Any, uses: list[Use]) -> None:
     tracing = tracing_objectives(plan.config) if hypothesis.train else []
     has_only_parameters = {}
     sizes = {}
-    with files_read(Path(hypothesis.factory.path).parent) as files:
+    is_same_for_all_seeds = False
+    with files_read(Path(hypothesis.factory.path).parent) as files, _auditing_mapped_files():
         for (data_id, outputs), data in shapes.items():
             has_only_parameters[data_id] = try_network(
                 hypothesis, data.features, outputs, data.image
             )
             blueprint = Blueprint.of(hypothesis.factory, data.features, outputs, data.image)
             sizes[data_id] = size_of(blueprint)
+            if hypothesis.train and not hypothesis.weights:
+                is_same_for_all_seeds |= ignores_the_seed(blueprint)
             if tracing:
                 _require_graph(named, blueprint, tracing[0])
 
@@ -97,8 +111,23 @@ def _try_network(plan: Plan, named: Any, uses: list[Use]) -> None:
         note_size(plan.store, hypothesis, data_id, size)
         if not has_only_parameters[data_id]:
             retire_partial_networks(plan, named.label, data_id)
+    # Either sign alone could mislead: a factory may read a table, or set a seed of its own.
+    note_pretrained(plan.store, hypothesis, files.any_arrays and is_same_for_all_seeds)
     given_weights = {Path(hypothesis.weights[0])} if hypothesis.weights else set()
-    note_reads(plan.store, hypothesis, files - given_weights)
+    note_reads(plan.store, hypothesis, files.own - given_weights)
+
+
+@contextmanager
+def _auditing_mapped_files() -> Iterator[None]:
+    """safetensors opens its files outside Python, but then has PyTorch map them into memory."""
+    from_file = torch.UntypedStorage.from_file
+
+    def audited(filename: str, *arguments: Any, **keywords: Any) -> Any:
+        sys.audit("open", filename, "r", os.O_RDONLY)
+        return from_file(filename, *arguments, **keywords)
+
+    with patch.object(torch.UntypedStorage, "from_file", audited):
+        yield
 
 
 @torch.no_grad()

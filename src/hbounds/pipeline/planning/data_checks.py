@@ -7,10 +7,12 @@ import numpy as np
 
 from hbounds.config.grid import Cell, Config, NamedDataset
 from hbounds.core.errors import InputError, under
+from hbounds.core.listing import listed
 from hbounds.data.dataset import Description
 from hbounds.data.encoder import Encoder
 from hbounds.store.prepared import description_of, encoder_of, load_dataset
 from hbounds.store.records import Store
+from hbounds.theory.loss_choice import LossChoice
 
 
 def check_against_data(store: Store, config: Config, example: Cell) -> None:
@@ -21,13 +23,15 @@ def check_against_data(store: Store, config: Config, example: Cell) -> None:
     classes = len(description.classes)
     outputs = classes + len(dataset.target.actions)
 
-    dataset.check_sizes(description.train_rows)
+    dataset.check_sizes(description)
     with under(f"datasets.{dataset.key}"):
         columns = max(description.features, classes)
         config.limits.check_values(dataset.largest_train_size, columns, "lower `train_size`")
         dataset.target.on(description.classes, np.eye(classes))  # it refuses unknown classes
         for choice in config.losses_on(dataset):
-            choice.spec.require(outputs)
+            if choice.takes_priors:
+                _check_priors(choice, dataset, description)
+            choice.spec.with_priors(dataset.priors(description)).require(outputs)
         for named in config.hypotheses:
             if getattr(named.set, "weights", None):
                 _check_for_weights(named.name, dataset, description, encoder_of(values))
@@ -38,6 +42,16 @@ def check_against_data(store: Store, config: Config, example: Cell) -> None:
         )
     if example.validated:
         _check_validation_parts(store, config, example)
+
+
+def _check_priors(choice: LossChoice, dataset: NamedDataset, description: Description) -> None:
+    priors = dict(zip(description.classes, dataset.priors(description), strict=True))
+    absent = [name for name, share in priors.items() if share == 0]
+    if absent:
+        raise InputError(
+            f"{choice.spec} takes the class shares, but class {listed(absent)} has no training "
+            "row; merge it into another with `rename`, or give it rows"
+        )
 
 
 def _check_for_weights(

@@ -140,5 +140,10 @@ def _calibrations(config: Config, shapes: Mapping[str, Shape]) -> dict[str, list
 
 
 def _has_curve(cell: Cell) -> bool:
-    """The curve is for the 0/1 target, and carries over only to a loss's weighted form."""
-    return not (cell.given or cell.skipped) and (cell.weighted or cell.target.is_zero_one)
+    """The curve is for the 0/1 target, and carries over only to a loss's weighted form.
+
+    It is shared by all datasets, and so cannot be of a loss that takes one's priors.
+    """
+    if cell.given or cell.skipped or cell.loss.spec.takes_priors:
+        return False
+    return cell.weighted or cell.target.is_zero_one

@@ -94,7 +94,7 @@ def _check_conjectures(config: Config, shapes: Mapping[str, Shape]) -> None:
     for choice in config.losses:
         with under(f"losses: {choice.spec}: bound"):
             for classes in {shape.classes for shape in shapes.values()}:
-                choice.results(Setting(classes, choice.spec.parameters))
+                choice.results(Setting(classes, choice.spec.constants))
 
 
 def _plan_with_jobs(store: Store, config: Config, shapes: Mapping[str, Shape]) -> Plan:

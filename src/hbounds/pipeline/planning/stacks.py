@@ -17,6 +17,8 @@ def stack_key(cell: Cell) -> Hashable:
     warm_start = cell.loss.warm_start
     return (
         cell.data_id,
+        cell.dataset.corruption,
+        cell.dataset.draws_labels,
         rows,
         cell.held_out,
         cell.set,
@@ -25,6 +27,7 @@ def stack_key(cell: Cell) -> Hashable:
         replace(cell.training, lr=None),  # each model has a rate of its own
         cell.target,
         cell.weighted,
+        (cell.loss.spec.takes_priors, cell.loss.spec.priors),  # they weigh the evaluation labels
         cell.loss.spec.code,
         warm_start.code if warm_start else None,
         None if cell.set.batched else cell.id,  # networks would only wait for each other

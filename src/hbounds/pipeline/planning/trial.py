@@ -83,6 +83,7 @@ def _passed_file(plan: Plan) -> Path:
         bool(tracing_objectives(config)),
         [len(dataset.target.actions) for dataset in config.datasets],
         [choice.is_weighted for choice in config.losses],
+        [freeze(dataset.corruption) for dataset in config.datasets],
     ]
     files_read = with_reads(plan.store, config).reads
     return plan.store.folder / "trials" / digest([circumstances, files_read])
@@ -165,8 +166,20 @@ def note_reads(store: Store, subject: Any, files: Iterable[Path]) -> None:
         write_text(listing, json.dumps(names))
 
 
+def note_pretrained(store: Store, hypothesis: Any, is_pretrained: bool) -> None:
+    """That its factory loads trained weights by itself."""
+    marker = _pretrained_marker(store, hypothesis)
+    if is_pretrained:
+        write_text(marker, "")
+    else:
+        marker.unlink(missing_ok=True)
+
+
 def with_reads(store: Store, config: Config) -> Config:
-    """With the bytes of each file that some code read in its trial as a part of that code."""
+    """With the bytes of each file that some code read in its trial as a part of that code.
+
+    A network that was found to load trained weights is marked so.
+    """
     checksums: dict[str, str] = {}
 
     def amended(subject: Any, code_field: str) -> Any:
@@ -185,8 +198,14 @@ def with_reads(store: Store, config: Config) -> Config:
         replace(loss, spec=amended(loss.spec, "code"), warm_start=amended(loss.warm_start, "code"))
         for loss in config.losses
     )
-    sets = tuple(replace(named, set=amended(named.set, "factory")) for named in config.hypotheses)
-    return replace(config, losses=losses, hypotheses=sets, reads=tuple(sorted(checksums.items())))
+    sets = []
+    for named in config.hypotheses:
+        hypothesis = amended(named.set, "factory")
+        if _pretrained_marker(store, named.set).exists():
+            hypothesis = replace(hypothesis, pretrained=True)
+        sets.append(replace(named, set=hypothesis))
+    reads = tuple(sorted(checksums.items()))
+    return replace(config, losses=losses, hypotheses=tuple(sets), reads=reads)
 
 
 def require_unchanged(config: Config) -> None:
@@ -198,6 +217,10 @@ def require_unchanged(config: Config) -> None:
 
 def _listing(store: Store, subject: Any) -> Path:
     return store.folder / "reads" / f"{digest(subject.identity())}.json"
+
+
+def _pretrained_marker(store: Store, hypothesis: Any) -> Path:
+    return _listing(store, hypothesis).with_suffix(".pretrained")
 
 
 def _checksum(file: Path) -> str:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib import pyplot
@@ -25,6 +26,7 @@ LINE = 0.13  # of text
 _LEAST_MARGIN = 0.6  # left of the panels
 _LEGEND_ENTRY = 1.35
 _TITLE_POINTS = 7.7
+_TICKS_ACROSS = 14  # as many labels as fit in the width of a page
 
 DOTS_PER_INCH = 200
 LEAST = 1e-3  # on a logarithmic axis of errors
@@ -92,15 +94,17 @@ def panels(titles: pd.Series, most_columns: int = 4) -> dict[str, Any]:
     return {"col": titles.name, "col_order": order, "col_wrap": min(most_columns, len(order))}
 
 
-def line_grid(data: pd.DataFrame, x: str, y: str, looks: dict[str, Look]) -> sns.FacetGrid:
-    """A panel for each `loss`, and in it each `line` through its points as they are given.
+def line_grid(
+    data: pd.DataFrame, x: str, y: str, looks: dict[str, Look], titles: pd.Series
+) -> sns.FacetGrid:
+    """A panel for each of the `titles`, and in it each `line` through its points as they come.
 
     With a dozen panels, this takes half the time of `relplot`.
     """
     names = [name for name in looks if (data.line == name).any()]
     properties = pd.DataFrame([asdict(looks[name]) for name in names]).to_dict("list")
     grid = sns.FacetGrid(
-        data, hue="line", hue_order=names, hue_kws=properties, legend_out=False, **panels(data.loss)
+        data, hue="line", hue_order=names, hue_kws=properties, legend_out=False, **panels(titles)
     )
     return grid.map(pyplot.plot, x, y).add_legend()
 
@@ -185,6 +189,28 @@ def logarithmic(ax: Axes, which: str, most_ticks: int = 6) -> None:
         axis = getattr(ax, f"{name}axis")
         axis.set(major_locator=LogLocator(numticks=most_ticks), minor_locator=NullLocator())
         axis.set_major_formatter(FuncFormatter(_plain))
+
+
+def along_values(grid: sns.FacetGrid, values: pd.Series) -> None:
+    """An x axis with ticks at the values. It is logarithmic if they span a factor of 10 or more."""
+    ticks = np.sort(values.unique())
+    is_logarithmic = ticks[0] > 0 and ticks[-1] >= 10 * ticks[0]
+    ax = grid.axes[0]
+    if is_logarithmic:
+        logarithmic(ax, "x")
+    places = np.log(ticks) if is_logarithmic else ticks
+    span = places[-1] - places[0]
+    limits = np.array([places[0], places[-1]]) + np.array([-0.07, 0.07]) * (span or 1)
+    ax.set_xlim(np.exp(limits) if is_logarithmic else limits)
+
+    # So that their labels fit, each tick is a share of the axis past the last.
+    _, columns = ax.get_gridspec().get_geometry()
+    least_distance = span * columns / _TICKS_ACROSS
+    shown = [0]
+    for index, place in enumerate(places):
+        if place > places[shown[-1]] + least_distance:
+            shown.append(index)
+    ax.set_xticks(ticks[shown], [f"{tick:g}" for tick in ticks[shown]])
 
 
 def _plain(value: float, position: int) -> str:

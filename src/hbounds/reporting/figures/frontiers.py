@@ -11,7 +11,7 @@ from hbounds.core.settings import short
 from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import LEAST, Look, finished, line_grid, logarithmic
 from hbounds.reporting.figures.drawing import Drawing, Section
-from hbounds.reporting.prose.naming import slug
+from hbounds.reporting.naming import slug
 from hbounds.reporting.prose.wording import BOUND_NAMES
 from hbounds.reporting.sweep import Sweep
 
@@ -70,7 +70,7 @@ def _draw(data: pd.DataFrame) -> Figure:
     trained = [name for name in data.line.unique() if name not in looks]
     for name, shade in zip(trained, sns.color_palette("crest", len(trained)), strict=True):
         looks[name] = Look(shade, 0, "o")
-    grid = line_grid(drawn, _X, _Y, looks)
+    grid = line_grid(drawn, _X, _Y, looks, titles=drawn.loss)
     logarithmic(grid.axes[0], "x", most_ticks=3)
     logarithmic(grid.axes[0], "y")
     grid.set(xlim=(left / 1.5, 1.5 * right), ylim=(LEAST / 1.5, 1.2 * top))

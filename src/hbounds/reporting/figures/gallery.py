@@ -15,6 +15,7 @@ from PIL import Image
 from hbounds.core.files import atomic, write_text
 from hbounds.reporting.figures.calibration import calibration
 from hbounds.reporting.figures.canvas import DOTS_PER_INCH, styled
+from hbounds.reporting.figures.class_errors import class_errors
 from hbounds.reporting.figures.definitions import definitions
 from hbounds.reporting.figures.drawing import Drawing
 from hbounds.reporting.figures.errors_and_bounds import against_bounds
@@ -25,12 +26,15 @@ from hbounds.reporting.figures.main_figure import main_figures
 from hbounds.reporting.figures.regions import regions
 from hbounds.reporting.figures.regret_split import splits
 from hbounds.reporting.figures.robustness_curves import robustness
+from hbounds.reporting.figures.varied_errors import varied_errors
 from hbounds.reporting.paper import formats, latex
 from hbounds.reporting.sweep import Sweep
 from hbounds.reporting.written import keep_only
 
 _SOURCES = (
     main_figures,
+    varied_errors,
+    class_errors,
     learning_curves,
     frontiers,
     against_bounds,

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import finished, panels
 from hbounds.reporting.figures.drawing import Drawing, Section
-from hbounds.reporting.prose.naming import slug
+from hbounds.reporting.naming import slug
 from hbounds.reporting.sweep import Sweep
 
 _PANELS = {

@@ -10,18 +10,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from hbounds.core.files import stored_json, write_text
-from hbounds.data.describe import describe
+from hbounds.data.describe import describe, describe_corruption
+from hbounds.reporting.archive import write_archive
 from hbounds.reporting.figures.drawing import Section
 from hbounds.reporting.figures.gallery import save_figures
 from hbounds.reporting.page import model_rows
 from hbounds.reporting.paper import appendix, display
-from hbounds.reporting.paper.archive import write_archive
 from hbounds.reporting.paper.blocks import VACUOUS
 from hbounds.reporting.paper.tables import PaperTables
 from hbounds.reporting.prose import findings, wording
 from hbounds.reporting.prose.advice import Advice, distance_to_bounds
 from hbounds.reporting.results import load_results
 from hbounds.reporting.sweep import Sweep
+from hbounds.reporting.varied import varied_numbers
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import stored_descriptions
 
@@ -51,6 +52,7 @@ def write_report(plan: Plan) -> bool:
         warnings=findings.warnings(sweep),
         remarks=findings.remarks(sweep),
         main=list(zip(sweep.main_results, paper.main, strict=True)),
+        varied=list(zip(varied_numbers(sweep), paper.varied, strict=True)),
         advice=[one for result in sweep.main_results for one in Advice.for_each_threat(result)],
         example=model_rows.worked_example(models),
         left_out=len(tables["cells"]) - len(models),
@@ -112,5 +114,7 @@ def _datasets(plan: Plan) -> dict[str, list[str]]:
     for cell in plan.config.cells.values():
         title = cell.dataset.name + (f" (ℓ{cell.norm:g})" if len(plan.config.norm) > 1 else "")
         if title not in datasets and not cell.given and cell.data_id in described:
-            datasets[title] = describe(described[cell.data_id], plan.config.gamma)
+            data = described[cell.data_id]
+            corruption = describe_corruption(data, cell.dataset.corruption)
+            datasets[title] = describe(data, plan.config.gamma) + corruption
     return datasets

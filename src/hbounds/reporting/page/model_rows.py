@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from hbounds.config.grid import Config
+from hbounds.reporting.naming import renamed
 from hbounds.reporting.paper import display
 from hbounds.reporting.paper.blocks import DisplayColumn
 from hbounds.reporting.paper.display import BOUND, KEY, OWN_BOUND, VERDICT, Readable, declared
 from hbounds.reporting.prose import wording
-from hbounds.reporting.prose.naming import renamed
 from hbounds.reporting.prose.wording import estimated, number, result_name, verdict_text
 from hbounds.reporting.tables.cell_bounds import bounds_by_cell, looseness
 from hbounds.reporting.tables.cells import CELLS

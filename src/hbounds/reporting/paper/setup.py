@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from hbounds.config.grid import Config
 from hbounds.core.settings import short
 from hbounds.data.remarks import counted
 from hbounds.reporting.prose.wording import in_words
@@ -26,7 +27,9 @@ def setup_paragraph(sweep: Sweep) -> str:
     if cells.empty:
         return "No model was trained."
     losses = cells.loss.unique()
-    datasets = [_dataset(rows) for _, rows in cells.groupby("dataset", sort=False)]
+    datasets = [
+        _dataset(rows, sweep.plan.config) for _, rows in cells.groupby("dataset", sort=False)
+    ]
     sets = [_set(row) for row in cells.drop_duplicates("hypothesis_label").itertuples()]
     sentences = [
         "We test the H-consistency bounds of Awasthi, Mao, Mohri and Zhong (2022) on trained "
@@ -44,7 +47,7 @@ def setup_paragraph(sweep: Sweep) -> str:
     return " ".join(sentences)
 
 
-def _dataset(cells: pd.DataFrame) -> str:
+def _dataset(cells: pd.DataFrame, config: Config) -> str:
     first = next(cells.itertuples())
     facts = [first.data_kind, f"{first.classes} classes"]
     if cells.fold.count():
@@ -52,6 +55,11 @@ def _dataset(cells: pd.DataFrame) -> str:
     else:
         facts.append(f"{_values(cells.train_rows)} training rows")
         facts.append(counted(first.eval_rows, "evaluation row"))
+    corruption = config.cells[first.cell_id].dataset.corruption
+    if corruption.imbalance is not None:
+        facts.append(f"a training imbalance of {corruption.imbalance:g} to 1")
+    if corruption.label_noise:
+        facts.append(f"{100 * corruption.label_noise:g}% uniform noise in the training labels")
     return f"{first.dataset} ({'; '.join(facts)}; p(y|x) from {first.label_source})"
 
 

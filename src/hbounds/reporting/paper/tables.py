@@ -9,25 +9,30 @@ from hbounds.reporting.paper.blocks import BlockTable
 from hbounds.reporting.paper.brief_ranking import brief_ranking
 from hbounds.reporting.paper.display import Readable
 from hbounds.reporting.paper.main_table import main_table
+from hbounds.reporting.paper.varied_table import varied_table
 from hbounds.reporting.sweep import Sweep
+from hbounds.reporting.varied import varied_numbers
 
 
 @dataclass(frozen=True)
 class PaperTables:
-    """The `main` tables and the `ranking` are short. The `long` ones have every row."""
+    """The `long` ones have every row, and the others are short. Each number has a `varied` one."""
 
     main: list[BlockTable]
+    varied: list[BlockTable]
     ranking: BlockTable | None
     long: dict[str, Readable]
 
     @classmethod
     def of(cls, sweep: Sweep) -> "PaperTables":
         main = [main_table(result) for result in sweep.main_results]
-        return cls(main, brief_ranking(sweep), display.for_reading(sweep.tables))
+        varied = [varied_table(number) for number in varied_numbers(sweep)]
+        return cls(main, varied, brief_ranking(sweep), display.for_reading(sweep.tables))
 
     @property
     def short(self) -> list[BlockTable]:
-        return [*self.main, self.ranking] if self.ranking else self.main
+        ranking = [self.ranking] if self.ranking else []
+        return [*self.main, *self.varied, *ranking]
 
     @property
     def names(self) -> list[str]:

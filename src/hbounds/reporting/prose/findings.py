@@ -11,6 +11,7 @@ import pandas as pd
 
 from hbounds.analysis.ranking import FEW_SEEDS, ONE_SEED
 from hbounds.analysis.verdicts import JUDGED
+from hbounds.data.describe import SHARES_DIFFER
 from hbounds.data.remarks import counted
 from hbounds.reporting.prose.wording import DOUBTS, cause_and_cure, in_words, result_name
 from hbounds.reporting.sweep import Sweep
@@ -125,6 +126,7 @@ def warnings(sweep: Sweep) -> list[Finding]:
         *_caveat(sweep.tables["ranking"], ONE_SEED),
         *dict.fromkeys(_small_samples(sweep.plan, sweep.tables)),
         *about_data(sweep.plan),
+        *_fine_tuned(sweep.plan),
     ]
     return [*failed, *_unproved(sweep.plan, sweep.tables), *map(Finding, sentences)]
 
@@ -308,11 +310,22 @@ def _small_samples(plan: Plan, tables: dict[str, pd.DataFrame]) -> Iterator[str]
             )
 
 
+def _fine_tuned(plan: Plan) -> Iterator[str]:
+    if all(training.lr for training in plan.config.training):
+        return
+    for named in plan.config.hypotheses:
+        if getattr(named.set, "pretrained", False):
+            yield (
+                f"The factory of {named.label} loads trained weights, so it gets the small "
+                "learning rate of fine-tuning; `training.lr` overrides that."
+            )
+
+
 def about_data(plan: Plan) -> list[str]:
     """The datasets' warnings, such as of an id column, which can decide what the errors mean."""
     sentences = (
         f"Dataset {plan.datasets[data_id].dataset.name}: {warning}."
         for data_id, description in stored_descriptions(plan).items()
-        for warning in description.warnings
+        for warning in description.warnings + (SHARES_DIFFER,) * description.shares_differ
     )
     return list(dict.fromkeys(sentences))

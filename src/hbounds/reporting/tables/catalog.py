@@ -7,6 +7,7 @@ import pandas as pd
 from hbounds.reporting.tables.bounds import BOUNDS
 from hbounds.reporting.tables.calibration import CALIBRATION, TIGHTNESS, calibration_tables
 from hbounds.reporting.tables.cells import CELLS
+from hbounds.reporting.tables.classes import CLASSES
 from hbounds.reporting.tables.comparison import COMPARISON, comparison
 from hbounds.reporting.tables.curves import BOUND_CURVES, FRONTIER, ROBUSTNESS, TRAINING_CURVES
 from hbounds.reporting.tables.long_tables import long_tables
@@ -26,6 +27,7 @@ TABLES = [
     RANKING,
     FRONTIER,
     BOUND_CURVES,
+    CLASSES,
     ROBUSTNESS,
     TRAINING_CURVES,
     CALIBRATION,

@@ -40,8 +40,10 @@ def _groups(plan: Plan, only: Collection[str] | None) -> list[list[list[Cell]]]:
         if only is not None and cell.id not in only:
             continue
         dataset = (cell.dataset.name, cell.norm) if cell.dataset.spec.folds else cell.data_id
+        sampling = (cell.dataset.corruption, cell.dataset.draws_labels)
         candidates = set_name(cell.hypothesis.name, cell.hypothesis.label, plan.config.select)
-        groups[dataset, cell.target, candidates][cell.data_id, cell.hypothesis.label].append(cell)
+        group = groups[dataset, sampling, cell.target, candidates]
+        group[cell.data_id, cell.hypothesis.label].append(cell)
     return [list(sets.values()) for sets in groups.values()]
 
 

@@ -11,13 +11,14 @@ from hbounds.analysis.robustness_curve import robustness_curve
 from hbounds.reporting.columns import Row, TableSpec
 from hbounds.reporting.tables.bounds import BOUNDS
 from hbounds.reporting.tables.cells import CELLS
+from hbounds.reporting.tables.classes import CLASSES, class_results
 from hbounds.reporting.tables.collect import collect
 from hbounds.reporting.tables.curves import BOUND_CURVES, FRONTIER, ROBUSTNESS, TRAINING_CURVES
 from hbounds.reporting.tables.outcome import Outcome
 from hbounds.reporting.tables.ranking import RANKING, SetupRanking, rank_setups, ranking_rows
 from hbounds.store.plan import Plan
 
-_TABLES = [CELLS, BOUNDS, ROBUSTNESS, FRONTIER, BOUND_CURVES, TRAINING_CURVES, RANKING]
+_TABLES = [CELLS, BOUNDS, CLASSES, ROBUSTNESS, FRONTIER, BOUND_CURVES, TRAINING_CURVES, RANKING]
 
 
 def long_tables(plan: Plan, only: Collection[str] | None = None) -> dict[str, pd.DataFrame]:
@@ -40,6 +41,7 @@ def _sources(outcome: Outcome) -> list[tuple[TableSpec, Iterable[Any]]]:
     return [
         (CELLS, [outcome]),
         (BOUNDS, outcome.assessment.verdicts),
+        (CLASSES, class_results(outcome)),
         (ROBUSTNESS, robustness_curve(outcome.by_gamma).items()),
         (FRONTIER, outcome.assessment.frontier),
         (BOUND_CURVES, outcome.assessment.bound_curves),

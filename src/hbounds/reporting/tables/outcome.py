@@ -64,17 +64,22 @@ class Outcome:
     @property
     def member(self) -> Member:
         """As the analysis takes it."""
-        covering = self.training.get("covering")
+        cell = self.cell
+        data = self.data
+        # The finite-sample bound takes the training rows to be drawn from the population.
+        is_drawn_alike = data is not None and cell.dataset.has_one_distribution(data)
+        covering = self.training.get("covering") if is_drawn_alike else None
         return Member(
-            hypothesis=self.cell.hypothesis.set,
-            loss=self.cell.loss,
-            weighted=self.cell.weighted,
-            gamma=self.cell.gamma,
-            gapless=self.cell.gapless,
+            hypothesis=cell.hypothesis.set,
+            loss=cell.loss_on(data) if data and self.measured else cell.loss,
+            weighted=cell.weighted,
+            gamma=cell.gamma,
+            gapless=cell.gapless,
             by_gamma=self.by_gamma,
             fit=self.fit,
-            knows_p=self.cell.dataset.spec.knows_p,
+            knows_p=cell.dataset.spec.knows_p,
             covering=Covering(**covering) if covering else None,
+            effective_train_share=data.effective_train_share if data else 1.0,
         )
 
     @property

@@ -36,11 +36,11 @@ def write_archive(sweep: Sweep, tables: PaperTables, drawings: list[Drawing], no
 
 
 def _leading_figures(drawings: list[Drawing]) -> list[Drawing]:
-    """The first main figure and the first learning curve."""
+    """The first main figure and learning curve, and the error against each number that varies."""
     leading = []
     for section in (Section.MAIN, Section.LEARNING_CURVES):
         leading += [drawing for drawing in drawings if drawing.section is section][:1]
-    return leading
+    return leading + [drawing for drawing in drawings if drawing.section is Section.VARIED]
 
 
 def _main(sweep: Sweep, tables: PaperTables, figures: list[Drawing]) -> Iterator[str]:

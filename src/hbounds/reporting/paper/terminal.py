@@ -1,20 +1,31 @@
 """What a sweep prints at its end: the first main table, and the verdict."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
+from hbounds.data.remarks import counted
 from hbounds.reporting.paper.blocks import Block, BlockTable
 from hbounds.reporting.prose.findings import Finding
 
 _WIDTH = 100
 _MOST_ROWS = 28  # with the headings and the verdict, about 40 lines
+_LINES_AROUND_TABLE = 8  # its caption, headings and notes
 
 
-def closing_summary(tables: list[BlockTable], findings: Iterable[Finding]) -> str:
-    parts = ["\n".join(_table(tables[0], others=len(tables) - 1))] if tables else []
+def closing_summary(
+    main: list[BlockTable], findings: Iterable[Finding], varied: Sequence[BlockTable] = ()
+) -> str:
+    """The first table of a `varied` number follows the first `main` one, if both are short."""
+    parts = ["\n".join(_table(main[0], others=len(main) - 1))] if main else []
+    if varied and _rows(main[0]) + _rows(varied[0]) <= _MOST_ROWS - _LINES_AROUND_TABLE:
+        parts.append("\n".join(_table(varied[0], others=len(varied) - 1)))
     return "\n\n".join([*parts, as_text(findings)])
+
+
+def _rows(table: BlockTable) -> int:
+    return sum(len(block.rows) for block in table.blocks)
 
 
 def as_text(findings: Iterable[Finding]) -> str:
@@ -43,9 +54,9 @@ def _table(table: BlockTable, others: int) -> Iterator[str]:
         yield f"── {block.heading} ".ljust(len(rule), "─")
         yield from (next(lines) for _ in block.rows)
 
-    left_out = sum(len(block.rows) for block in table.blocks) - len(rows)
+    left_out = _rows(table) - len(rows)
     more = [f"{left_out} more rows"] if left_out else []
-    more += [f"{others} more such tables"] if others else []
+    more += [counted(others, "more such table")] if others else []
     ending = f" The report has {' and '.join(more)}." if more else ""
     yield from textwrap.wrap((table.notes + ending).strip(), _WIDTH)
 

@@ -1,0 +1,65 @@
+"""A figure of the estimation error and its bounds as lines, against some number."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hbounds.reporting.figures import canvas
+from hbounds.reporting.figures.canvas import LEAST, Look, finished, line_grid, logarithmic
+from hbounds.reporting.prose.wording import BOUND_NAMES
+
+_POPULATION = "population's estimation error"
+_FINITE_SAMPLE = "finite-sample bound"
+# By the start of their columns.
+_LINES = {
+    "population_target_estimation_error": _POPULATION,
+    **{f"{kind}_bound": name for kind, name in BOUND_NAMES.items()},
+    "finite_sample": _FINITE_SAMPLE,
+}
+_LOOKS = {
+    _POPULATION: Look("black", marker="o"),
+    **canvas.bound_looks(marker="o"),
+    _FINITE_SAMPLE: Look(canvas.PURPLE, marker="o"),
+}
+_PARTS = ["estimate", "lo", "hi"]
+
+
+def of(rows: pd.DataFrame, panel: str, along: str) -> pd.DataFrame:
+    """From rows of `Sweep.methods`. Its first columns are the `panel`, the `line` and `along`."""
+    rows = rows.assign(**{f"finite_sample_{part}": rows.finite_sample_bound for part in _PARTS})
+    lines = []
+    for start, name in _LINES.items():
+        values = {part: rows[f"{start}_{part}"] for part in _PARTS}
+        keys = {panel: rows[panel], "line": name, along: rows[along].astype(float)}
+        lines.append(pd.DataFrame(keys | values))
+    return pd.concat(lines, ignore_index=True).dropna(subset=_PARTS, how="all")
+
+
+def caption(rows: pd.DataFrame, confidence: float) -> str:
+    text = (
+        f"the target's estimation error in the population, in its {100 * confidence:g}% confidence "
+        "interval, and the bounds on it for the evaluation points, in their certain intervals. "
+        "Lines are estimates, and all are means over seeds. "
+        f"Values below {LEAST:g} are drawn there."
+    )
+    if rows.finite_sample_bound.count():
+        text += " The finite-sample bound is on the population's regret, at that confidence."
+    return text
+
+
+def draw(lines: pd.DataFrame, label: str) -> Figure:
+    panel, _, along = lines.columns[:3]
+    largest = lines[lines.line == lines.line.iloc[0]].hi.max()
+    top = 10 ** np.ceil(np.log10(max(1.0, largest)))
+    lines = lines.assign(**lines[_PARTS].clip(LEAST, 3 * top))
+    order = lines[panel]
+    lines = lines.sort_values(along, kind="stable")
+    grid = line_grid(lines, along, "estimate", _LOOKS, titles=order)
+    # Before the bands are drawn, since each would rescale every panel.
+    logarithmic(grid.axes[0], "y")
+    grid.set(ylim=(LEAST / 1.5, 4 * top))
+    canvas.along_values(grid, lines[along])
+    for (title, line), band in lines.groupby([panel, "line"]):
+        ends = band[along], band.lo, band.hi
+        grid.axes_dict[title].fill_between(*ends, color=_LOOKS[line].color, alpha=0.18, linewidth=0)
+    return finished(grid, label, "target estimation error", height=0.9)
