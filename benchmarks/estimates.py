@@ -4,29 +4,24 @@ import math
 import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stderr
 from dataclasses import asdict, dataclass
 from functools import partial
-from io import StringIO
 from itertools import product
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import hbounds as hb
+from benchmarks import class_shares
+from benchmarks.in_process import cells
 from benchmarks.truth import Population
 from hbounds.attacks.threat import Threat
 from hbounds.best_in_class.convex_fit import certified_fit
-from hbounds.config.parsing import parse_config
 from hbounds.data.generators import Layout, gaussian_mixture
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.sets import Linear, Relu
-from hbounds.pipeline.jobs.tasks import run_job
-from hbounds.pipeline.planning.planner import plan_config
-from hbounds.reporting.tables.long_tables import long_tables
 
 AUXILIARIES = ("hinge", "sq_hinge", "exp", "rho")
 SMOOTH = ["logistic", "c_loss", "coherence", "*/exp", "*/sq_hinge", "*/logistic"]
@@ -40,16 +35,6 @@ DRAWS = int(os.environ.get("DRAWS", "12"))
 TRAIN = 1200
 TEST = 500
 Row = dict[str, Any]
-
-
-def cells(folder: str, **config: Any) -> pd.DataFrame:
-    entries = {"name": "sweep", "output": folder, "losses": "logistic", **config}
-    entries["evaluation"] = {"calibrate": False, "bound_labels": 0, **config.get("evaluation", {})}
-    with redirect_stderr(StringIO()):
-        plan = plan_config(parse_config(entries, Path()), "benchmark")
-    for job in plan.jobs.values():
-        run_job(plan, job)
-    return long_tables(plan)["cells"]
 
 
 def above_the_minimum() -> pd.Series:
@@ -189,6 +174,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     for table in (above_the_minimum, ramp_minima, on_rings):
         print(table().to_string(), flush=True)
+    class_shares.main()
     of_exp_losses = []
     for experiment in EXPERIMENTS:
         rows = against_the_truth(experiment)

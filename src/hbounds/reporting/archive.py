@@ -36,7 +36,7 @@ def write_archive(sweep: Sweep, tables: PaperTables, drawings: list[Drawing], no
 
 
 def _leading_figures(drawings: list[Drawing]) -> list[Drawing]:
-    """The first main figure and learning curve, and the error against each number that varies."""
+    """The first main figure and learning curve, and those of each number that varies."""
     leading = []
     for section in (Section.MAIN, Section.LEARNING_CURVES):
         leading += [drawing for drawing in drawings if drawing.section is section][:1]

@@ -40,8 +40,11 @@ def table_files(plan: Plan, only: Collection[str] | None = None) -> dict[str, st
 
     verdict = [Finding(note), findings.answer(sweep.tables), *findings.warnings(sweep)]
     files["findings.txt"] = terminal.as_text([*verdict, *findings.remarks(sweep)])
-    advice = [one for result in sweep.main_results[:1] for one in Advice.for_each_threat(result)]
-    which_loss = [Finding(f"{one.adversary}: {one.in_brief}") for one in advice]
+    which_loss = []
+    for result in sweep.main_results[:1]:
+        where = f"{result.title}. " if paper.varied else ""  # which has other values beside it
+        for advice in Advice.for_each_threat(result):
+            which_loss.append(Finding(f"{where}{advice.adversary}: {advice.in_brief}"))
     files["summary.txt"] = terminal.closing_summary(
         paper.main, [*which_loss, *verdict], paper.varied
     )

@@ -43,7 +43,7 @@ class VariedNumber:
 
     @property
     def title(self) -> str:
-        return f"{self.key}, of {self.owner}"
+        return f"the {self.key} of {self.owner}"
 
     @property
     def is_in_percent(self) -> bool:
@@ -64,7 +64,9 @@ class VariedNumber:
         """All that tells these rows apart, but for the number and what is compared."""
         others = [name for name in _NAMES if name != self.compared]
         names = rows[others].agg(", ".join, axis=1)
-        return names + "; " + [wording.adversary(row) for row in rows.itertuples()]
+        if not self.cells.gamma.any() and self.cells.norm.nunique() == 1:
+            return names
+        return names + ". " + [wording.adversary(row) for row in rows.itertuples()]
 
     @cached_property
     def errors(self) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """A figure of the estimation error and its bounds as lines, against some number."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,42 +10,63 @@ from hbounds.reporting.figures import canvas
 from hbounds.reporting.figures.canvas import LEAST, Look, finished, line_grid, logarithmic
 from hbounds.reporting.prose.wording import BOUND_NAMES
 
-_POPULATION = "population's estimation error"
+
+@dataclass(frozen=True)
+class ErrorLine:
+    """The estimation error that the bounds are drawn beside. Its columns begin with `start`."""
+
+    start: str
+    name: str
+    meaning: str
+
+
+POPULATION = ErrorLine(
+    "population_target_estimation_error",
+    "population's estimation error",
+    "the target's estimation error in the population, in its {confidence:g}% confidence interval, "
+    "and the bounds on it for the evaluation points, in their certain intervals",
+)
+MEASURED = ErrorLine(
+    "target_estimation_error",
+    "measured",
+    "the target's estimation error on the evaluation points, and the bounds on it, each in its "
+    "certain interval",
+)
+
 _FINITE_SAMPLE = "finite-sample bound"
 # By the start of their columns.
-_LINES = {
-    "population_target_estimation_error": _POPULATION,
+_BOUNDS = {
     **{f"{kind}_bound": name for kind, name in BOUND_NAMES.items()},
     "finite_sample": _FINITE_SAMPLE,
 }
 _LOOKS = {
-    _POPULATION: Look("black", marker="o"),
+    POPULATION.name: Look("black", marker="o"),
+    MEASURED.name: Look("black", marker="o"),
     **canvas.bound_looks(marker="o"),
     _FINITE_SAMPLE: Look(canvas.PURPLE, marker="o"),
 }
 _PARTS = ["estimate", "lo", "hi"]
 
 
-def of(rows: pd.DataFrame, panel: str, along: str) -> pd.DataFrame:
+def of(rows: pd.DataFrame, error: ErrorLine, panel: str, along: str) -> pd.DataFrame:
     """From rows of `Sweep.methods`. Its first columns are the `panel`, the `line` and `along`."""
     rows = rows.assign(**{f"finite_sample_{part}": rows.finite_sample_bound for part in _PARTS})
     lines = []
-    for start, name in _LINES.items():
+    for start, name in ({error.start: error.name} | _BOUNDS).items():
         values = {part: rows[f"{start}_{part}"] for part in _PARTS}
         keys = {panel: rows[panel], "line": name, along: rows[along].astype(float)}
         lines.append(pd.DataFrame(keys | values))
     return pd.concat(lines, ignore_index=True).dropna(subset=_PARTS, how="all")
 
 
-def caption(rows: pd.DataFrame, confidence: float) -> str:
+def caption(rows: pd.DataFrame, error: ErrorLine, confidence: float) -> str:
     text = (
-        f"the target's estimation error in the population, in its {100 * confidence:g}% confidence "
-        "interval, and the bounds on it for the evaluation points, in their certain intervals. "
+        f"{error.meaning.format(confidence=100 * confidence)}. "
         "Lines are estimates, and all are means over seeds. "
         f"Values below {LEAST:g} are drawn there."
     )
     if rows.finite_sample_bound.count():
-        text += " The finite-sample bound is on the population's regret, at that confidence."
+        text += " The finite-sample bound is on the population's regret, with a high probability."
     return text
 
 

@@ -26,9 +26,10 @@ def class_errors(sweep: Sweep) -> Iterator[Drawing]:
         means = _means(of_entry, sweep.tables["classes"])
         caption = (
             f"{entry}: the error on each class's evaluation rows, from the class with the most "
-            "training rows to the one with the fewest. Lines are means over seeds and any folds. "
-            "Under an adversary they are certified, unless there are only attacks."
+            "training rows to the one with the fewest. Lines are means over seeds and any folds."
         )
+        if of_entry.gamma.any():
+            caption += " Under an adversary they are certified, unless there are only attacks."
         title = f"the error by class, on {entry}"
         draw = partial(_draw, means)
         yield Drawing(f"classes-{slug(entry)}", Section.CLASSES, title, caption, draw, means)

@@ -15,8 +15,8 @@ class Section(Enum):
     """Where the report has a figure. All but the first two are folded away under these titles."""
 
     MAIN = "The main figures"
-    VARIED = "The error against each number that varies"
-    VARIED_BOUNDS = "How do the bounds change with each number that varies?"
+    VARIED = "The error and the bounds against each number that varies"
+    VARIED_BOUNDS = "The bounds against each number, in its other settings"
     CLASSES = "Which classes have the errors?"
     LEARNING_CURVES = "How do the errors and bounds fall with more training rows?"
     FRONTIERS = "How much of a bound is real, and how much is slack?"

@@ -7,6 +7,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from hbounds.reporting.figures import bound_lines, canvas
+from hbounds.reporting.figures.bound_lines import MEASURED
 from hbounds.reporting.figures.canvas import finished, panels
 from hbounds.reporting.figures.drawing import Drawing, Section
 from hbounds.reporting.sweep import Sweep
@@ -17,9 +18,10 @@ def varied_errors(sweep: Sweep) -> Iterator[Drawing]:
     for number in varied_numbers(sweep):
         caption = (
             f"{number.quantity.capitalize()} on the evaluation points, against {number.title}. "
-            "Lines are means over the seeds, and bands one standard deviation. Under an adversary "
-            "they are certified, unless there are only attacks."
+            "Lines are means over the seeds, and bands one standard deviation."
         )
+        if number.cells.gamma.any():
+            caption += " Under an adversary they are certified, unless there are only attacks."
         name = f"error-against-{number.name}"
         draw = partial(_draw, number)
         yield Drawing(name, Section.VARIED, number.title, caption, draw, number.errors)
@@ -27,16 +29,16 @@ def varied_errors(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _bounds(number: VariedNumber, confidence: float) -> Iterator[Drawing]:
-    """One for each setting. The first goes without a number in its name."""
+    """One for each setting. The first is shown with the error, and has no number in its name."""
     settings = number.methods.groupby(number.settings(number.methods), sort=False)
     for place, (setting, rows) in enumerate(settings, start=1):
-        lines = bound_lines.of(rows, panel=number.compared, along="value")
+        lines = bound_lines.of(rows, MEASURED, panel=number.compared, along="value")
         if lines.estimate.count():
             yield Drawing(
                 name=f"bounds-against-{number.name}" + (f"-{place}" if place > 1 else ""),
-                section=Section.VARIED_BOUNDS,
+                section=Section.VARIED_BOUNDS if place > 1 else Section.VARIED,
                 title=f"against {number.key}: {setting}",
-                caption=f"{setting}: {bound_lines.caption(rows, confidence)}",
+                caption=f"{setting}: {bound_lines.caption(rows, MEASURED, confidence)}",
                 draw=partial(bound_lines.draw, lines, number.key),
                 data=lines.rename(columns={"value": number.key}),
             )

@@ -16,6 +16,7 @@ METHOD_KEY = [*names(SETUP), "target", "loss"]  # a loss's name as shown has its
 def method_means(comparison: pd.DataFrame, confidence: float) -> pd.DataFrame:
     """Numbers are means over the seeds and folds. A flag is set if any of the models has it."""
     numbers = [*names(ESTIMATES), "worst_regret", "finite_sample_bound"]
+    numbers += ["target_estimation_error_lo", "target_estimation_error_hi"]
     flags = {}
     for kind in BOUND_KINDS:
         numbers += [f"{kind}_bound_{part}" for part in ("estimate", "lo", "hi")]
