@@ -41,7 +41,8 @@ def main() -> None:
     torch.set_num_threads(1)
     for classes in (2, 3, 10):
         rows = []
-        for name in [*LOSSES, "c_loss:T=0.01"]:
+        names = [name for name, entry in LOSSES.items() if not entry.takes_priors]
+        for name in [*names, "c_loss:T=0.01"]:
             spec = LossSpec.parse(name)
             loss = spec.build()
             for form, each in [("built in", loss), ("function", PlainLoss(loss, loss.zero_sum))]:

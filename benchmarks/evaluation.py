@@ -38,7 +38,8 @@ def main() -> None:
             seconds(partial(hb.minimal_conditional_risk, hb.loss(name), p, box))
             for box in (math.inf, 2)
         ]
-        for name in LOSSES
+        for name, entry in LOSSES.items()
+        if not entry.takes_priors
     }
     print("\nSeconds for C* of 10,000 rows of 10 classes:")
     print(pd.DataFrame(times, ["complete", "box 2"]).T.round(2).to_string())

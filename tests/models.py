@@ -20,6 +20,18 @@ from hbounds.training.objectives import PGD
 from hbounds.training.settings import TrainingSettings
 from hbounds.training.task import Learner, Task
 
+
+def priors_for(classes):
+    """Each class is half as common as the one before."""
+    return [2.0**-k / (2 - 2.0 ** (1 - classes)) for k in range(classes)]
+
+
+def built_in(name, classes=3):
+    """The loss, with priors if it takes them."""
+    takes_priors = name in LOSSES and LOSSES[name].takes_priors
+    return hb.loss(name, priors=priors_for(classes) if takes_priors else None)
+
+
 TERMWISE = [name for name in LOSSES if hb.loss(name).termwise]
 NORMS = [math.inf, 2.0, 1.0]
 # As in the config that `hbounds init` writes.

@@ -23,7 +23,7 @@ from hbounds.losses.catalog import LOSSES
 from hbounds.losses.families import SumLoss
 from hbounds.targets.base import Target
 from hbounds.training.task import TRAINERS
-from tests.models import NORMS, measured, normal, random_model
+from tests.models import NORMS, built_in, measured, normal, random_model
 from tests.sweeps import sweep
 
 
@@ -57,7 +57,7 @@ class Sine(Relu):
         return SineStack
 
 
-EVERY_LOSS = {name: hb.loss(name) for name in LOSSES} | {
+EVERY_LOSS = {name: built_in(name) for name in LOSSES} | {
     "subclass": Weighted(Hinge()),
     "auxiliary subclass": SumLoss(Bumpy()),
     "bare": Bare(),

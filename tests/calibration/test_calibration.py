@@ -30,6 +30,7 @@ EXACT = {
     "max/rho": lambda t: t,
 }
 PRINTED = {"sum/sq_hinge": 1, "constrained/sq_hinge": 1, "constrained/exp": 2}  # Γ = √(k·r)
+FOR_ZERO_ONE = [name for name in LOSSES if not LOSSES[name].takes_priors]
 INCONSISTENT = {"max/hinge", "max/sq_hinge", "max/exp", "max/logistic", "margin_hinge", "sum/hinge"}
 INCONSISTENT |= {"average_top_k_hinge"}
 
@@ -88,7 +89,9 @@ def test_three_printed_bounds_are_refuted_from_three_classes_as_cvxpy_confirms(n
     assert all(x == round(x, 4) for x in witness.p + witness.scores)
 
 
-@pytest.mark.parametrize("name", [*LOSSES, "c_loss:T=0.01", "coherence:T=0.2", "max/rho:rho=3"])
+@pytest.mark.parametrize(
+    "name", [*FOR_ZERO_ONE, "c_loss:T=0.01", "coherence:T=0.2", "max/rho:rho=3"]
+)
 @pytest.mark.parametrize("c", [3, 10])
 def test_no_proved_bound_is_refuted_and_only_inconsistent_losses_have_a_floor(name, c):
     spec = LossSpec.parse(name)

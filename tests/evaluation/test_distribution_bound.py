@@ -16,7 +16,7 @@ from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import LOSSES
 from hbounds.theory.envelope import Options
-from tests.models import NORMS, measured, normal, random_model
+from tests.models import NORMS, built_in, measured, normal, random_model
 
 P = torch.tensor([[0.5, 0.3, 0.2], [0.1, 0.15, 0.75], [0.0, 0.6, 0.4]], dtype=torch.float64)
 
@@ -41,7 +41,7 @@ def cheapest(loss, box, steps):
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("box", [0.5, 2.0])
 def test_no_function_beats_it_and_for_a_convex_loss_its_corners_are_attained(name, box):
-    loss = hb.loss(name)
+    loss = built_in(name)
     found, r = options(in_box(box), loss, 9), cheapest(loss, box, 41)
     t = (P.amax(-1, keepdim=True) - P).numpy()
     choices = [

@@ -12,7 +12,7 @@ from hbounds.losses.base import margin
 from hbounds.losses.catalog import LOSSES
 from hbounds.losses.families import SumLoss
 from hbounds.losses.spec import LossSpec
-from tests.models import normal
+from tests.models import built_in, normal, priors_for
 
 PHI = {
     "hinge": lambda t: max(0, 1 - t),
@@ -33,6 +33,7 @@ def reference(name, h, y, T=1, u=1):
         u = 0 if name == "logistic" else u
         softmax = 1 / sum(mpmath.exp(value - h[y]) for value in h)
         shifted = [mpmath.exp((u + value - h[y]) / T) for value in others]
+        adjusted = [pi * mpmath.exp(value) for pi, value in zip(priors_for(len(h)), h, strict=True)]
         return {
             "max": lambda: PHI[phi](h[y] - max(others)),
             "sum": lambda: sum(PHI[phi](h[y] - value) for value in others),
@@ -43,6 +44,7 @@ def reference(name, h, y, T=1, u=1):
             "coherence": lambda: T * sum(mpmath.log(1 + term) for term in shifted),
             "gce": lambda: (1 - softmax**0.7) / 0.7,
             "comp_sum": lambda: -mpmath.log(softmax),
+            "logit_adjusted": lambda: mpmath.log(sum(adjusted) / adjusted[y]),
             "mae": lambda: 1 - softmax,
             "top_k_hinge": lambda: max(0, 1 + sorted(h)[-2] - h[y]),
             "average_top_k_hinge": lambda: max(h[y], 1 + max(others)) - h[y],
@@ -64,7 +66,7 @@ def reference_gradient(name, h, y, step, **parameters):
 @pytest.mark.parametrize("c", [2, 3, 10])
 @pytest.mark.parametrize("ties", [False, True])
 def test_values_and_gradients_agree_with_the_definitions(name, c, ties):
-    scores, labels, loss = normal(6, c, seed=c), torch.arange(6) % c, hb.loss(name)
+    scores, labels, loss = normal(6, c, seed=c), torch.arange(6) % c, built_in(name, c)
     scores = (scores.round() if ties else scores).requires_grad_()
     values = loss(scores, labels)
     (automatic,) = torch.autograd.grad(values.sum(), scores)
@@ -123,13 +125,13 @@ def test_the_margin_is_right_when_all_scores_are_negative():
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_loss_takes_any_leading_axes(name):
     scores, labels = normal(2, 2, 3), torch.tensor([[0, 2], [2, 0]])
-    flat = hb.loss(name)(scores.reshape(4, 3), labels.flatten())
-    torch.testing.assert_close(hb.loss(name)(scores, labels), flat.view(2, 2))
+    flat = built_in(name)(scores.reshape(4, 3), labels.flatten())
+    torch.testing.assert_close(built_in(name)(scores, labels), flat.view(2, 2))
 
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_an_attack_has_a_direction_where_the_loss_is_flat(name):
-    ascent = hb.loss(name).ascent(torch.tensor([[3e3, -1e3, -2e3]]), torch.eye(3)[:1])[0]
+    ascent = built_in(name).ascent(torch.tensor([[3e3, -1e3, -2e3]]), torch.eye(3)[:1])[0]
     assert ascent[1] > max(ascent[0], ascent[2], 1e-3)
 
 

@@ -15,6 +15,7 @@ from hbounds.theory.general import GammaForm, Power, PsiForm, root
 from hbounds.theory.setting import Setting
 
 CLEAN = [n for n in LOSSES if any(b.transform for b in results_for(n, Setting(3)))]
+CLEAN.remove("logit_adjusted")  # its bound is on another target: see test_logit_adjusted.py
 CLEAN += ["max/rho:rho=3", "sum/rho:rho=0.1", "c_loss:T=0.1,u=2", "c_loss:T=5", "coherence:T=0.2"]
 
 

@@ -15,6 +15,7 @@ from hbounds.losses.base import PlainLoss
 from hbounds.losses.catalog import FAMILIES, LOSSES
 from hbounds.losses.minimal_risk import lagrangian, solvers
 from tests.convex import CONVEX, convex_risk
+from tests.models import built_in
 
 
 def distributions(c, seed=0):
@@ -124,7 +125,7 @@ def test_the_minimum_is_the_value_worked_by_hand(name, expected):
 @pytest.mark.parametrize("c", [3, 12])
 def test_intervals_are_narrow_and_no_scores_fall_below(name, c):
     rng = np.random.default_rng(c)
-    loss = hb.loss(name)
+    loss = built_in(name, c)
     p = torch.tensor(np.concatenate([rng.dirichlet(np.full(c, a), 20) for a in (0.01, 0.2, 5)]))
     for box in (torch.full((60,), math.inf), torch.tensor(rng.choice([0, 0.1, 1, 4, 60], 60))):
         lo, hi = hb.minimal_conditional_risk(loss, p, box)
@@ -151,5 +152,5 @@ def test_rows_that_are_not_distributions_are_refused():
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_probability_near_underflow_counts_as_none(name):
-    lo, hi = hb.minimal_conditional_risk(hb.loss(name), [[1, 1e-310, 0]])
+    lo, hi = hb.minimal_conditional_risk(built_in(name), [[1, 1e-310, 0]])
     assert -1e-6 < lo <= hi < 1e-6

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hbounds.core.errors import InputError
 from hbounds.core.interval import Interval
+from hbounds.losses.auxiliaries import Softplus
 from hbounds.losses.base import Loss, differences
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class LogitAdjustedLoss(Loss):
     convex = True
     non_negative = True
     polynomial = True
-    scale = 1.0
+    scale = Softplus().scale  # that of `logistic`
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         return (-differences(self._adjusted(scores), labels)).logsumexp(-1)

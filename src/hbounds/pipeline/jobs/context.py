@@ -20,7 +20,6 @@ from hbounds.core.errors import is_out_of_memory
 from hbounds.data.dataset import Dataset, Points
 from hbounds.evaluation.distribution import Distribution
 from hbounds.hypotheses.stack import Stack
-from hbounds.losses.base import Loss
 from hbounds.pipeline.planning.cost import stack_size
 from hbounds.pipeline.planning.shapes import Shape
 from hbounds.pipeline.planning.stacks import stacks_of
@@ -29,6 +28,7 @@ from hbounds.store.plan import Plan
 from hbounds.store.prepared import load_dataset
 from hbounds.store.records import FORMAT, Record, Store
 from hbounds.targets.base import Target
+from hbounds.theory.loss_choice import LossChoice
 from hbounds.training.batches import Examples
 from hbounds.training.task import Learner
 
@@ -63,12 +63,8 @@ class DataContext:
         target = cell.target.on(description.classes, points.p, description.repeats)
         return target.at_shares(cell.surrogate_shares(description))
 
-    def loss(self, cell: Cell) -> Loss:
-        return cell.loss_on(self.data.description).spec.build()
-
-    def learner(self, cell: Cell, seed: int, rate: float | None) -> Learner:
-        loss, *warm_start = cell.loss_on(self.data.description).built()
-        return Learner(loss, warm_start[0] if warm_start else loss.relaxed(), seed, rate)
+    def loss(self, cell: Cell) -> LossChoice:
+        return cell.loss_on(self.data.description)
 
     def examples(self, cell: Cell, points: Points) -> Examples:
         mass = self.target(cell, points).mass(self._tensor(points.outcomes), cell.weighted)
@@ -181,6 +177,12 @@ def _with_losses_together(cells: list[Cell]) -> list[Cell]:
     for cell in cells:
         by_loss[cell.loss].append(cell)
     return [cell for run in by_loss.values() for cell in run]
+
+
+def learner(choice: LossChoice, seed: int, rate: float | None) -> Learner:
+    loss = choice.spec.build()
+    warm_start = choice.warm_start.build() if choice.warm_start else loss.relaxed()
+    return Learner(loss, warm_start, seed, rate)
 
 
 def halving(work: Callable[[list[Cell]], None], cells: list[Cell]) -> None:

@@ -38,7 +38,7 @@ def _measure(context: JobContext, gamma: float, cells: list[Cell]) -> None:
         return
     wanted, records, models = zip(*unmeasured, strict=True)
     stack = models[0].joined(*models[1:]).to(context.device)
-    losses = [context.loss(cell) for cell in wanted] if at_own_gamma else []
+    losses = [context.loss(cell).spec.build() for cell in wanted] if at_own_gamma else []
 
     # Where the rows take several chunks, each cell is alone, and can resume between them. Its
     # checkpoint is named by the model's bytes, since a lost model's successor may differ.

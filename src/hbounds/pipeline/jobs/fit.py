@@ -10,7 +10,7 @@ from hbounds.config.grid import Cell
 from hbounds.core.files import digest
 from hbounds.core.settings import Stage
 from hbounds.evaluation.sampling import Sample
-from hbounds.pipeline.jobs.context import JobContext
+from hbounds.pipeline.jobs.context import JobContext, learner
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.fits import pack_fit, unpack_fit
 from hbounds.store.models import frontier_arrays, member_of
@@ -49,9 +49,10 @@ def fit_stack(context: JobContext, stack: list[Cell]) -> None:
     settings = context.config.evaluation.seen_by(Stage.FIT, stack[0].gamma)
     cells = {cell.fit_id(settings): cell for cell in stack}
     checkpoints = StoredCheckpoints(context, cells)
+    losses = {name: context.loss(cell) for name, cell in cells.items()}
     fits = fit_best_in_class(
         rows=_rows(context, stack[0], settings.fit_points),
-        learners={name: context.learner(cell, seed=0, rate=None) for name, cell in cells.items()},
+        learners={name: learner(loss, seed=0, rate=None) for name, loss in losses.items()},
         settings=settings,
         finished=[name for name in cells if context.store.fit(name).exists()],
         checkpoints=checkpoints,

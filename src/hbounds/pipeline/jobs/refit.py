@@ -7,9 +7,10 @@ import numpy as np
 from hbounds.best_in_class.ramp_training import minimize_ramps_, ramp_cells
 from hbounds.config.grid import Cell
 from hbounds.core.errors import InputError
+from hbounds.data.class_shares import shares_of
 from hbounds.data.dataset import Dataset, Points
 from hbounds.hypotheses.stack import Stack
-from hbounds.pipeline.jobs.context import DataContext
+from hbounds.pipeline.jobs.context import DataContext, learner
 from hbounds.pipeline.jobs.device import claimed_device
 from hbounds.store.records import Store
 from hbounds.training.task import Task
@@ -23,9 +24,10 @@ def refitted(store: Store, cell: Cell) -> tuple[Stack, int]:
     with claimed_device("auto") as device:
         context = DataContext(store, cell, device)
         rows = _all_rows(cell, context.data)
+        priors = tuple(shares_of(rows.p.sum(axis=0)).tolist())
         task = Task(
             hypothesis=cell.set,
-            learners=[context.learner(cell, cell.seed, rate)],
+            learners=[learner(cell.loss.with_priors(priors), cell.seed, rate)],
             examples=context.examples(cell, rows),
             threat=context.threat(cell.gamma),
             settings=cell.training,

@@ -28,7 +28,7 @@ from hbounds.evaluation.training_history import (
 )
 from hbounds.evaluation.validation import quick_validation_scores
 from hbounds.hypotheses.stack import Geometry, Stack
-from hbounds.pipeline.jobs.context import JobContext
+from hbounds.pipeline.jobs.context import JobContext, learner
 from hbounds.pipeline.jobs.resumable import train_to_end
 from hbounds.store.models import model_arrays
 from hbounds.store.progress import CellProgress, write_progress
@@ -109,7 +109,7 @@ class _StackRun:
         first = self.first
         samples = {key: context.examples(first, part.train) for key, part in self.parts.items()}
         learners = [
-            replace(context.learner(cell, cell.seed, rate), sample=samples[_sample_key(cell)])
+            replace(learner(context.loss(cell), cell.seed, rate), sample=samples[_sample_key(cell)])
             for cell in cells
             for rate in cell.training.lr or [None]
         ]

@@ -12,14 +12,13 @@ from hbounds.reporting.sweep import Sweep
 
 
 def learning_curves(sweep: Sweep) -> Iterator[Drawing]:
+    confidence = sweep.plan.config.confidence
     methods = sweep.methods
     sized = methods[methods.groupby("dataset").train_size.transform("nunique") > 1]
     for name, dataset, of_dataset in sweep.by_dataset(sized):
         for (label, gamma), rows in of_dataset.groupby(["hypothesis_label", "gamma"], sort=False):
             where = f"{dataset}, {label}, γ = {gamma:.4g}"
-            caption = (
-                f"{where}: {bound_lines.caption(rows, POPULATION, sweep.plan.config.confidence)}"
-            )
+            caption = f"{where}: {bound_lines.caption(rows, POPULATION, confidence)}"
             file = f"learning-curve-{name}-{slug(label)}-{short(gamma).replace('.', '_')}"
             lines = bound_lines.of(rows, POPULATION, panel="loss", along="train_size")
             if lines.estimate.count():
