@@ -146,7 +146,7 @@ def _mixtures_by_descent(
     """Run the descent, and give each member's mixture of attacks, or None if it diverged."""
     distribution = descent.distribution
     rate_factor = options.most_rate_factor * (steps / options.second_steps) ** 2
-    rate = descent.stack.default_rate(distribution.hypothesis, distribution.x.shape[1])
+    rate = descent.stack.default_rate(distribution.hypothesis, descent.geometries[0])
     rate *= max(options.least_rate_factor, rate_factor)
     rates = [rate * score_scale(loss, distribution.outputs) for loss in descent.losses]
 

@@ -21,7 +21,7 @@ class TableStack(Stack):
         return {"table": table}
 
     @classmethod
-    def default_rate(cls, hypothesis: Any, features: int) -> float:
+    def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
         return 0.1
 
     def scores(self, x: Tensor) -> Tensor:

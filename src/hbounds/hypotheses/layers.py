@@ -193,8 +193,8 @@ class LinearStack(AffineStack, keeps_declarations=True):
         return {"weight": signs[:, None] * weight, "bias": signs * bias}
 
     @classmethod
-    def default_rate(cls, hypothesis: Any, features: int) -> float:
-        return _LINEAR_DEFAULTS.rate(features)
+    def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
+        return _LINEAR_DEFAULTS.rate(len(geometry.centre))
 
     def scores(self, x: Tensor) -> Tensor:
         return self.first_layer(x)
@@ -246,8 +246,8 @@ class ReluStack(AffineStack, keeps_declarations=True):
         }
 
     @classmethod
-    def default_rate(cls, hypothesis: Any, features: int) -> float:
-        return _RELU_DEFAULTS.rate(features)
+    def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
+        return _RELU_DEFAULTS.rate(len(geometry.centre))
 
     def second_layer(self) -> Tensor:
         """`outer` as a matrix [cells, c, units]: block diagonal, if no unit is shared."""

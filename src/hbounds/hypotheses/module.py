@@ -21,6 +21,9 @@ from hbounds.hypotheses.weights import buffers_of, load_weights
 # Adam's peak learning rates. Given weights get a small one, so that fine-tuning keeps them useful.
 _RATE_FROM_SCRATCH = 0.01
 _RATE_OF_FINE_TUNING = 0.0005
+# A transformer needs a far smaller one: 0.00005 already wrecks the features of DINOv2-small.
+_RATE_OF_FINE_TUNING_A_TRANSFORMER = 0.00001
+_LEAST_WEIGHTS_OF_A_TRANSFORMER = 1_000_000
 # A network gains from large batches, so it gets smaller ones only once a row takes this many times
 # the memory that its set expects.
 _TOLERATED_WIDTH_RATIO = 8
@@ -58,9 +61,14 @@ class ModuleStack(Stack):
         return blueprint.tensors(network)
 
     @classmethod
-    def default_rate(cls, hypothesis: Any, features: int) -> float:
-        starts_trained = hypothesis.weights or hypothesis.pretrained
-        return _RATE_OF_FINE_TUNING if starts_trained else _RATE_FROM_SCRATCH
+    def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
+        if not (hypothesis.weights or hypothesis.pretrained):
+            return _RATE_FROM_SCRATCH
+        features = len(geometry.centre)
+        blueprint = Blueprint.of(hypothesis.factory, features, geometry.classes, geometry.image)
+        if _is_transformer(blueprint):
+            return _RATE_OF_FINE_TUNING_A_TRANSFORMER
+        return _RATE_OF_FINE_TUNING
 
     def scores(self, x: Tensor) -> Tensor:
         template = _shared_template(self._blueprint(x.shape[-1]), x.dtype, x.device)
@@ -176,3 +184,12 @@ def _new_template(blueprint: Blueprint, dtype: torch.dtype, device: torch.device
 
 # An attack asks for scores at every step, and must not call the factory each time.
 _shared_template = lru_cache(maxsize=8)(_new_template)
+
+
+@lru_cache(maxsize=8)
+def _is_transformer(blueprint: Blueprint) -> bool:
+    """Each library has its own class for attention, so we look for layer norm and many weights."""
+    network = blueprint.call_factory(seed=0)
+    weights = sum(parameter.numel() for parameter in network.parameters())
+    has_layer_norm = any(isinstance(layer, nn.LayerNorm) for layer in network.modules())
+    return has_layer_norm and weights >= _LEAST_WEIGHTS_OF_A_TRANSFORMER

@@ -139,7 +139,7 @@ class Stack(Declaring):
         """Bring every member back into the set, in place."""
 
     @classmethod
-    def default_rate(cls, hypothesis: Any, features: int) -> float:
+    def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
         """Adam's peak learning rate, for a loss whose `scale` is 1."""
         raise NotImplementedError
 

@@ -145,7 +145,7 @@ class Task:
         """The peak rate of a learner that names none."""
         if self.settings.optimizer == "sgd":
             return self.options.sgd_rate
-        rate = self.hypothesis.stack_class().default_rate(self.hypothesis, self._features)
+        rate = self.hypothesis.stack_class().default_rate(self.hypothesis, self.geometries[0])
         return rate * score_scale(loss, self._classes)
 
     def _sampler(self) -> Sampler:

@@ -39,6 +39,13 @@ def frozen(features, classes):
     network[0].requires_grad_(False)
     return network
 
+def with_layer_norm(features, classes, width=32):
+    layers = [nn.Linear(features, width), nn.LayerNorm(width), nn.Linear(width, classes)]
+    return nn.Sequential(*layers)
+
+def large_with_layer_norm(features, classes):
+    return with_layer_norm(features, classes, width=14_000)
+
 def seeded(features, classes):
     torch.manual_seed(0)
     return fresh(features, classes)
@@ -112,6 +119,21 @@ def test_only_a_factory_that_loads_what_it_trains_gets_the_rate_of_fine_tuning(t
     plan, tables = sweep(tmp_path, hypotheses=sets, training={"steps": 5, "lr": 0.003}, **grid)
     assert tables.cells.lr.tolist() == [0.003]
     assert "fine-tuning" not in (plan.root / "tables/findings.txt").read_text()
+
+
+def test_only_a_large_trained_network_with_layer_norm_gets_a_transformers_rate(tmp_path, trained):
+    for name, width in {"small": 32, "large": 14_000}.items():
+        network = nn.Sequential(nn.Linear(64, width), nn.LayerNorm(width), nn.Linear(width, 10))
+        save_file(network.state_dict(), tmp_path / f"{name}.safetensors")
+    sets = {
+        "small": module("with_layer_norm", weights="small.safetensors"),
+        "large": module("large_with_layer_norm", weights="large.safetensors"),
+        "fresh": module("large_with_layer_norm"),
+    }
+    grid = {"datasets": DIGITS, "losses": "max/hinge", "evaluation": {"best_in_class": False}}
+    _, tables = sweep(tmp_path, hypotheses=sets, training={"steps": 2}, **grid)
+    rates = tables.cells.set_index("hypothesis").lr.to_dict()
+    assert rates == pytest.approx({"small": 5e-4, "large": 1e-5, "fresh": 0.01})
 
 
 def test_a_package_with_a_record_on_the_python_path_is_not_frozen(tmp_path, monkeypatch):
