@@ -100,7 +100,7 @@ PINNED = {
     "defaults": "h350a2ffd5604085",
     "axes": "h2a421ced0af37ab",
     "sources": "h9de91eeeb1468d2",
-    "targets": "h61895aae3b38055",
+    "targets": "h3f028441011fc2a",
     "sets": "hb80891d4f6d1bc3",
     "losses": "hb947117f6b5187f",
     "training": "h46ee8cd498cee08",

@@ -143,7 +143,7 @@ def test_imputing_and_encoding_see_only_the_training_part(load_text):
     assert data.test.x.tolist() == [[1 / 8, 0, 0], [2, 0, 1]]
     assert {
         "4 training and 2 evaluation rows, 3 features, real",
-        "2 classes: cat (3), dog (3)",
+        "2 classes, with their training + evaluation rows: cat (2 + 1), dog (2 + 1)",
         "dropped as constant or empty in training: same",
         "missing values filled with the training median: a (2)",
         "categories one-hot encoded: site (2)",

@@ -84,7 +84,8 @@ def test_a_sweep_from_the_snakefile_to_mlflow(tmp_path):
         database.unlink()
         assert "another sweep is writing" in snakemake(path, status=2)
 
-    assert "none was violated" in (printed := command("hbounds", "run", path, cwd=tmp_path))
+    printed = command("hbounds", "run", path, cwd=tmp_path)
+    assert "none was violated" in " ".join(printed.split())
     assert "4 of 4 cells" in printed and "localrule" not in printed
     assert stored_times(root) == stored
     shutil.copy(database, tmp_path / "rebuilt.db")  # this process still has the deleted one open

@@ -83,7 +83,7 @@ def figures(reported):
 def test_every_kind_of_figure_is_there_with_its_data(reported):
     files = list((reported[0].root / "figures").glob("[!.]*"))
     kinds = {"bounds", "split", "frontier", "learning", "robustness", "regions", "calibration"}
-    assert {file.stem.split("-")[0] for file in files} == kinds | {"errors"}
+    assert {file.stem.split("-")[0] for file in files} == kinds | {"errors", "classes"}
     assert len(files) == 4 * len({file.stem for file in files})
 
 
