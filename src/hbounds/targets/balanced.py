@@ -1,7 +1,7 @@
 """The balanced error: the mean of the classes' errors, however rare a class is."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +10,21 @@ from hbounds.targets.base import Target, balancing_weights, like
 from hbounds.targets.spec import Labels, TargetSpec
 
 
+@dataclass(frozen=True, eq=False)
 class Balanced(Target):
-    """Class weights that even out the class shares of one sample."""
+    """Class weights that come from the class shares of the points on which it is judged."""
+
+    has_every_class: bool = True  # among those points, or in one of their folds
 
     balances_classes = True
 
     def at_shares(self, shares: Sequence[float]) -> Self:
-        return replace(self, surrogate_shares=tuple(shares))
+        """Points that lack a class cannot be weighed to other shares, and so keep their own."""
+        if not (shares and self.has_every_class):
+            return self
+        # Even at equal weights it must not pass for the 0/1 loss, whose surrogate has the mass p.
+        costs = 1 - np.eye(len(shares)) if self.costs is None else self.costs
+        return replace(self, costs=costs, surrogate_shares=tuple(shares))
 
     def mass(self, p: Any, weighted: bool) -> Any:
         """Under the shares π, label y of a sample with the shares π' counts π_y/π'_y times.
@@ -37,4 +45,6 @@ class BalancedSpec(TargetSpec):
     allows_adversary = True
 
     def build(self, labels: Labels) -> Target:
-        return Balanced.of_weights(self.name, balancing_weights(labels.p, labels.repeats))
+        target = Balanced.of_weights(self.name, balancing_weights(labels.p, labels.repeats))
+        occurs = np.array(labels.repeats) if labels.repeats else labels.p.any(axis=0)
+        return replace(target, has_every_class=bool(occurs.all()))
