@@ -72,7 +72,7 @@ def audit(
     choice = LossChoice(spec, bound=bound, weighted=weighted).under(named.picks, len(named.actions))
     given, points, classes = read_scores_and_labels(scores, labels, named.actions, experts)
     rows, outputs = given.shape
-    shares = choice.shares_for(read_priors(priors), len(classes))
+    shares = choice.shares_for(read_priors(priors, classes), len(classes))
     choice = choice.with_priors(shares)
     # A faulty bound or loss is refused before the work starts.
     with under("bound"):

@@ -72,7 +72,7 @@ def evaluate(
     with torch.no_grad():  # the scores show how many classes the labels must have
         (scores,) = Distribution(flat, flat[:, :1], model.hypothesis, threat).scores(model)
     _, given, classes = read_scores_and_labels(scores, labels, named.actions, experts)
-    shares = choice.shares_for(read_priors(priors), len(classes))
+    shares = choice.shares_for(read_priors(priors, classes), len(classes))
     choice = choice.with_priors(shares)
     points = pooled(replace(given, stored=flat.cpu().numpy()))[0]
     distribution = Distribution(

@@ -105,7 +105,9 @@ class LossSpec:
 
     def _require_priors(self, classes: int) -> None:
         if not self.priors:
-            raise InputError(f"{self} needs the training set's class shares; give `priors`")
+            raise InputError(
+                f"{self} needs the training set's class shares; give `priors`, or `--priors`"
+            )
         if len(self.priors) != classes:
             raise InputError(
                 f"{self} has {len(self.priors)} priors for {classes} scores; it needs one for "

@@ -1,6 +1,7 @@
 """Long tails, noisy training labels, and a test file with other class shares."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -123,6 +124,48 @@ def test_under_the_balanced_error_a_surrogate_is_judged_at_the_training_shares(t
     bounds = applied.set_index("theorem").bound_hi
     assert bounds["Conjecture"] == pytest.approx(bounds["Logit-adjusted bound"], rel=0.01)
     assert "violated" not in set(tables.bounds.verdict)
+
+
+def test_the_targets_least_risk_is_not_weighed_to_the_training_shares(tmp_path):
+    """Two classes meet, and equal evaluation counts make the balanced error the 0/1 loss."""
+    centres = np.array([[0.0], [0.1], [9.0], [-9.0]])
+    y_train = np.repeat(range(4), [150, 150, 10, 10])
+    y_test = np.repeat(range(4), 25)
+    x_train = centres[y_train] + np.linspace(0, 0.01, 320)[:, None]
+    x_test = centres[y_test] + np.linspace(0.02, 0.03, 100)[:, None]
+    np.savez(tmp_path / "rows.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
+    dataset = {"path": "rows.npz", "scale": "none", "target": "balanced"}
+    grid = {"losses": "logit_adjusted", "gamma": 0.5, "training": {}, "evaluation": FITS}
+    _, tables = sweep(tmp_path, datasets={"d": dataset}, **grid)
+    assert tables.cells.target_best_in_class_lo[0] == pytest.approx(1 / 4, abs=0.01)
+
+
+def test_rows_that_lack_a_class_keep_their_own_shares():
+    scores = np.random.default_rng(0).normal(size=(100, 3))
+    labels = np.repeat([0, 1], [30, 70])
+    priors = np.array([0.7, 0.2, 0.1])
+    audit = hb.audit(scores, labels, loss="logit_adjusted", target="balanced", priors=priors)
+    adjusted = torch.tensor(scores + np.log(priors)).softmax(1)
+    risk = log_loss(labels, adjusted, labels=range(3))
+    assert audit["surrogate_regret_lo"] == pytest.approx(risk)  # C* is 0 under hard labels
+
+
+def test_named_priors_go_to_the_classes_of_those_names():
+    rng = np.random.default_rng(0)
+    scores = pd.DataFrame(rng.normal(size=(60, 3)), columns=["wren", "owl", "crow"])
+    labels = pd.Series(np.repeat(scores.columns, 20))
+
+    def regret(priors, scores=scores, labels=labels):
+        return hb.audit(scores, labels, "logit_adjusted", priors=priors)["surrogate_regret_lo"]
+
+    named = {"owl": 39, "crow": 175, "wren": 8}
+    assert regret(named) == regret(pd.Series(named)) == regret([8, 39, 175]) != regret([175, 39, 8])
+    counted = pd.Series(np.repeat(range(3), [8, 39, 175])).value_counts()
+    assert regret(counted, scores.to_numpy(), np.repeat(range(3), 20)) == regret(named)
+    with pytest.raises(hb.InputError, match="but the classes are wren, owl, crow"):
+        regret({"x": 1, "y": 2, "z": 3})
+    with pytest.raises(hb.InputError, match="but the classes are 0, 1, 2"):
+        hb.loss("logit_adjusted", priors=named)
 
 
 def test_a_refit_takes_the_priors_of_all_its_rows(tmp_path):
