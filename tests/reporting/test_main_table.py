@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -53,6 +54,19 @@ def test_a_row_has_the_means_over_seeds_at_the_largest_training_size(swept):
     assert row["Bound on it, %: Theorem"] == f"{100 * theorem.bound_estimate.mean():.1f}"
     gap = 100 * cells.target_gap_estimate.mean()
     assert row.Setting == f"No adversary; the target's gap is ≈{gap:.1f}%"
+
+
+def test_without_fits_the_caption_says_that_estimation_errors_may_be_too_low(swept):
+    (result,) = Sweep.of(*swept).main_results
+    assert "not searched for" in main_table(result).caption
+    assert "not searched for" not in main_table(replace(result, has_fits=True)).caption
+
+
+def test_the_page_shows_a_vacuous_bound_of_a_model_that_was_not_trained(tmp_path):
+    plan, tables = sweep(tmp_path, losses="*/*", witnesses=True, training={"steps": 2})
+    untrained = tables.cells.cell_id[tables.cells.undertrained.isna()]
+    assert tables.bounds[tables.bounds.cell_id.isin(untrained)].vacuous.any()
+    assert write_report(plan)
 
 
 def test_a_vacuous_bound_has_a_mark_of_its_own_and_is_grey(swept):

@@ -8,6 +8,7 @@ import pytest
 
 import hbounds as hb
 from hbounds.config.parsing import parse_config
+from hbounds.reporting.figures import bound_lines
 from hbounds.reporting.page.html import write_report
 from hbounds.reporting.sweep import Sweep
 from hbounds.reporting.varied import varied_numbers
@@ -93,3 +94,13 @@ def test_the_figures_have_the_bounds_at_each_value_and_reach_the_page_and_the_pa
     assert "How does the error change with the T of c_loss?" in page
     assert "the error by class, on many" in page
     assert file.stem in zipfile.ZipFile(plan.root / "paper.zip").read("main.tex").decode()
+
+
+def test_a_bound_above_one_is_drawn_at_its_value():
+    values = [0.1, 0.2, 3.0, 20.0]
+    names = ["measured"] * 2 + ["theorem's bound"] * 2
+    lines = pd.DataFrame({"loss": "mae", "line": names, "classes": [3.0, 10.0] * 2})
+    figure = bound_lines.draw(lines.assign(estimate=values, lo=values, hi=values), "classes")
+    ax = figure.axes[0]
+    assert [3.0, 20.0] in [list(line.get_ydata()) for line in ax.lines]
+    assert ax.get_ylim()[1] > 20

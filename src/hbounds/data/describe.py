@@ -39,10 +39,11 @@ def describe_corruption(description: Description, corruption: Corruption) -> lis
     lines = []
     if corruption.imbalance is not None:
         kept = corruption.kept(description.expected_train_counts)
-        counts = listed(map(_count, kept), _LISTED_CLASSES)
+        by_class = zip(description.classes, kept, strict=True)
+        counts = listed([f"{name} ({_count(rows)})" for name, rows in by_class], _LISTED_CLASSES)
         lines.append(
             f"an imbalance of {corruption.imbalance:g} leaves each seed {_count(kept.sum())} "
-            f"training rows, by class {counts}"
+            f"training rows: {counts}"
         )
     if corruption.label_noise:
         lines.append(

@@ -24,6 +24,18 @@ class MainResult:
     name: str
     title: str
     rows: pd.DataFrame
+    has_fits: bool  # whether the set's best model was searched for
+
+    @property
+    def caveat(self) -> str:
+        """Without a search, R* is taken to be the least risk among the sweep's models."""
+        gaps = self.rows[["target_gap_estimate", "surrogate_gap_estimate"]]
+        if self.has_fits or not gaps.gt(0).any(axis=None):
+            return ""
+        return (
+            "The set's best model was not searched for, so the estimation errors and their bounds "
+            "may be far too low, and the gaps too high."
+        )
 
     def by_threat(self) -> list[pd.DataFrame]:
         return [rows for _, rows in self.rows.groupby(["norm", "gamma"], sort=False)]
@@ -62,10 +74,11 @@ class Sweep:
     @cached_property
     def main_results(self) -> list[MainResult]:
         largest = largest_samples(self.methods)
+        has_fits = self.plan.config.evaluation.best_in_class
         results = []
         for (dataset, label), rows in largest.groupby(["dataset", "hypothesis_label"], sort=False):
             name = f"{slug(dataset)}-{slug(label)}"
-            results.append(MainResult(name, f"{dataset}, {label}", rows))
+            results.append(MainResult(name, f"{dataset}, {label}", rows, has_fits))
         return results
 
     def by_dataset(self, cells: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:

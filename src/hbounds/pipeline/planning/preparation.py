@@ -53,6 +53,8 @@ def _store_if_missing(store: Store, prepare: Preparer, cell: Cell) -> None:
     store_dataset(store, cell.data_id, data)
     if not (cell.given or cell.dataset.spec.fold):
         lines = "".join(f"  {line}\n" for line in describe(data.description, prepare.config.gamma))
-        name = cell.dataset.key if cell.dataset.corruption else cell.dataset.name
+        name = cell.dataset.name
+        if cell.dataset.corruption:
+            name = f"{cell.dataset.key}, before any `imbalance` or `train_label_noise`"
         text = f"Dataset {name}, scaled for the {cell.norm:g}-norm:\n{lines}"
         print(text, end="", file=sys.stderr)

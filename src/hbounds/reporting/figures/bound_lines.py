@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -46,6 +45,7 @@ _LOOKS = {
     _FINITE_SAMPLE: Look(canvas.PURPLE, marker="o"),
 }
 _PARTS = ["estimate", "lo", "hi"]
+_MOST = 100  # a larger bound would squeeze the errors into a corner of the axis
 
 
 def of(rows: pd.DataFrame, error: ErrorLine, panel: str, along: str) -> pd.DataFrame:
@@ -63,7 +63,7 @@ def caption(rows: pd.DataFrame, error: ErrorLine, confidence: float) -> str:
     text = (
         f"{error.meaning.format(confidence=100 * confidence)}. "
         "Lines are estimates, and all are means over seeds. "
-        f"Values below {LEAST:g} are drawn there."
+        f"Values below {LEAST:g} or above {_MOST:g} are drawn there."
     )
     if rows.finite_sample_bound.count():
         text += " The finite-sample bound is on the population's regret, with a high probability."
@@ -72,15 +72,14 @@ def caption(rows: pd.DataFrame, error: ErrorLine, confidence: float) -> str:
 
 def draw(lines: pd.DataFrame, label: str) -> Figure:
     panel, _, along = lines.columns[:3]
-    largest = lines[lines.line == lines.line.iloc[0]].hi.max()
-    top = 10 ** np.ceil(np.log10(max(1.0, largest)))
-    lines = lines.assign(**lines[_PARTS].clip(LEAST, 3 * top))
+    lines = lines.assign(**lines[_PARTS].clip(LEAST, _MOST))
+    top = max(1.0, lines.estimate.max())
     order = lines[panel]
     lines = lines.sort_values(along, kind="stable")
     grid = line_grid(lines, along, "estimate", _LOOKS, titles=order)
     # Before the bands are drawn, since each would rescale every panel.
     logarithmic(grid.axes[0], "y")
-    grid.set(ylim=(LEAST / 1.5, 4 * top))
+    grid.set(ylim=(LEAST / 1.5, 2 * top))
     canvas.along_values(grid, lines[along])
     for (title, line), band in lines.groupby([panel, "line"]):
         ends = band[along], band.lo, band.hi

@@ -129,7 +129,8 @@ def details(rows: list[Any], curves: pd.DataFrame) -> dict[str, Any]:
         facts += [column.text(row) for column in _IN_DETAILS]
         sharpest = min((b for b in row.bounds.judged if b.vacuous), key=looseness, default=None)
         shown = [b for b in row.bounds.rows if b.theorem != "none" and row.status == "ok"]
-        bounds = [line(b, sharpest, row.undertrained) for b in shown]
+        undertrained = pd.notna(row.undertrained) and row.undertrained  # an untrained model has NA
+        bounds = [line(b, sharpest, undertrained) for b in shown]
         found.append([facts, shared(row.reason), bounds, points[row.cell_id]])
     return {"models": found, "texts": list(texts)}
 

@@ -44,8 +44,8 @@ def main_table(result: MainResult) -> BlockTable:
     notes = " ".join(f"{mark} {note}" for mark, note in _NOTES.items() if mark in marked)
     caption = (
         f"Estimation errors against their bounds: {subject(result)}. All numbers are estimates"
-        f"{_averaged(rows)}. Only “New data” is not on the evaluation points."
-    )
+        f"{_averaged(rows)}. Only “New data” is not on the evaluation points. {result.caveat}"
+    ).strip()
     return BlockTable(f"errors_and_bounds-{result.name}", caption, columns, blocks, notes)
 
 
