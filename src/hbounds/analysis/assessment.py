@@ -52,7 +52,7 @@ class Member:
     fit: BestInClassFit | None = None
     knows_p: bool = False  # the rows have the population's own p(y|x)
     covering: Covering | None = None
-    # What the reference's rows are worth for each of them, once they have the evaluation's shares.
+    # Kish's effective sample size of the reference's weighted rows, over their number.
     effective_train_share: float = 1.0
 
     @property
@@ -249,19 +249,18 @@ def _analyse(member: Member, model: JudgedModel, sample: Sample) -> ModelAnalysi
     """Add what the rows say of the population to the splits on the evaluation points."""
     fit = member.fit or BestInClassFit()
 
-    effective_rows = fit.training_rows * member.effective_train_share
-    is_at_training_shares = model.measured.shifted_mass is not None
+    # The m of each loss's reference. A surrogate at the training shares has unweighted rows.
+    target_m = fit.training_rows * member.effective_train_share
+    surrogate_m = target_m if model.measured.shifted_mass is None else fit.training_rows
 
     def of_loss(
-        measured: Risk, split: Split, found: LeastRisk, population: PopulationLoss | None
+        measured: Risk, split: Split, found: LeastRisk, population: PopulationLoss | None, m: float
     ) -> LossAnalysis:
         if population is None or member.hypothesis.tabular:  # a table has no scores at new points
             return LossAnalysis(measured, split)
         if member.gapless and member.knows_p:
             return LossAnalysis(measured, split, population.risk, population.regret())
-        is_unweighted = is_at_training_shares and found is fit.surrogate
-        rows = fit.training_rows if is_unweighted else effective_rows
-        error = population.estimation_error(split, found, rows)
+        error = population.estimation_error(split, found, m)
         interpolates = None
         if found.fitted and found.reference:
             interpolates = population.interpolates(found.fitted, found.reference)
@@ -275,6 +274,8 @@ def _analyse(member: Member, model: JudgedModel, sample: Sample) -> ModelAnalysi
         measured=model.measured,
         sample=sample,
         fit=fit,
-        target=of_loss(model.target, model.target_split, fit.target, target),
-        surrogate=of_loss(model.surrogate, model.surrogate_split, fit.surrogate, surrogate),
+        target=of_loss(model.target, model.target_split, fit.target, target, target_m),
+        surrogate=of_loss(
+            model.surrogate, model.surrogate_split, fit.surrogate, surrogate, surrogate_m
+        ),
     )

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy  # which loads `stats` on first use
 
-# A false alarm costs little, but it would be said of one pair of files in so many.
+# The share of pairs of files from one distribution that are wrongly said to differ.
 _LEVEL = 0.001
 
 Counts = Sequence[float] | np.ndarray  # each class's rows; with soft labels, its expected rows

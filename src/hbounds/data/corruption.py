@@ -7,7 +7,7 @@ import numpy as np
 from hbounds.core.errors import InputError
 from hbounds.data.class_shares import Counts, shares_of
 from hbounds.data.dataset import Points
-from hbounds.data.generators import with_label_noise
+from hbounds.data.generators import noisy
 
 _ROUNDING = 1e-9  # so that a count of 49.999… is 50
 
@@ -42,9 +42,8 @@ class Corruption:
 
     def priors(self, counts: Counts) -> tuple[float, ...]:
         """The class shares of the labels that training sees, in the mean over the noise."""
-        shares = shares_of(self.kept(counts))[None]
-        noisy = with_label_noise(Points(shares[:, :0], shares), self.label_noise)
-        return tuple(noisy.p[0].tolist())
+        shares = shares_of(self.kept(counts))
+        return tuple(noisy(shares, self.label_noise).tolist())
 
 
 NO_CORRUPTION = Corruption()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from hbounds.core.listing import listed
+from hbounds.data.class_shares import Counts
 from hbounds.data.corruption import Corruption
 from hbounds.data.dataset import Description
 from hbounds.data.remarks import counted
@@ -39,11 +40,9 @@ def describe_corruption(description: Description, corruption: Corruption) -> lis
     lines = []
     if corruption.imbalance is not None:
         kept = corruption.kept(description.expected_train_counts)
-        by_class = zip(description.classes, kept, strict=True)
-        counts = listed([f"{name} ({_count(rows)})" for name, rows in by_class], _LISTED_CLASSES)
         lines.append(
             f"an imbalance of {corruption.imbalance:g} leaves each seed {_count(kept.sum())} "
-            f"training rows: {counts}"
+            f"training rows: {_by_class(description, kept)}"
         )
     if corruption.label_noise:
         lines.append(
@@ -59,11 +58,16 @@ def _classes(description: Description) -> str:
     if description.train_counts:
         heading += ", with their training + evaluation rows"
         parts = [description.train_counts, description.test_counts]
+    return f"{heading}: {_by_class(description, *parts)}"
+
+
+def _by_class(description: Description, *parts: Counts) -> str:
+    """Such as "cat (35 + 15), dog (34 + 16)", for two parts."""
     classes = [
         f"{name} ({' + '.join(map(_count, counts))})"
         for name, *counts in zip(description.classes, *parts, strict=True)
     ]
-    return f"{heading}: {listed(classes, _LISTED_CLASSES)}"
+    return listed(classes, _LISTED_CLASSES)
 
 
 def _count(rows: float) -> str:

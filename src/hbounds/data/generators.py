@@ -122,10 +122,14 @@ def islands(
 
 
 def with_label_noise(points: Points, share: float) -> Points:
+    return replace(points, p=noisy(points.p, share))
+
+
+def noisy(p: np.ndarray, share: float) -> np.ndarray:
     """Symmetric label noise: p_y becomes (1 − share) p_y + share (1 − p_y) / (c − 1)."""
-    classes = points.p.shape[1]
-    from_other_labels = (1 - points.p) / (classes - 1)
-    return replace(points, p=(1 - share) * points.p + share * from_other_labels)
+    classes = p.shape[-1]
+    from_other_labels = (1 - p) / (classes - 1)
+    return (1 - share) * p + share * from_other_labels
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

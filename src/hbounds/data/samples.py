@@ -60,7 +60,9 @@ def _long_tail(
     else:
         if size:
             counts = np.ceil(size * shares_of(counts))
-        enough_of_each = counts + _SPARE_DEVIATIONS * (np.sqrt(counts) + _SPARE_DEVIATIONS)
+        # A count's standard deviation is about its root. The added term is for small counts.
+        spare_rows = _SPARE_DEVIATIONS * (np.sqrt(counts) + _SPARE_DEVIATIONS)
+        enough_of_each = counts + spare_rows
         pool_size = math.ceil((enough_of_each / shares_of(available)).max())
         pool = _generate(data, spec, pool_size, rng)
     kept = thinned(_with_drawn_labels(pool, rng), counts)

@@ -181,7 +181,7 @@ class Measurement:
             least_positive_range=self.summary.least_positive_range,
             realizable=self.summary.separates,
             envelope=self.envelope,
-            zero_one=self.gains is None and self.shifted_mass is None,
+            zero_one=self.gains is None,
             balanced_by_priors=self.shifted_mass is not None,
             weighted=self.summary.weighted,
         )

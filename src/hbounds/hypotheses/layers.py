@@ -194,7 +194,7 @@ class LinearStack(AffineStack, keeps_declarations=True):
 
     @classmethod
     def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
-        return _LINEAR_DEFAULTS.rate(len(geometry.centre))
+        return _LINEAR_DEFAULTS.rate(geometry.features)
 
     def scores(self, x: Tensor) -> Tensor:
         return self.first_layer(x)
@@ -247,7 +247,7 @@ class ReluStack(AffineStack, keeps_declarations=True):
 
     @classmethod
     def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
-        return _RELU_DEFAULTS.rate(len(geometry.centre))
+        return _RELU_DEFAULTS.rate(geometry.features)
 
     def second_layer(self) -> Tensor:
         """`outer` as a matrix [cells, c, units]: block diagonal, if no unit is shared."""
@@ -353,7 +353,7 @@ def _draw_first_layer(
     units: int, gain: float, geometry: Geometry, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Random weights [units, d], and the biases [units] that give 0 at the data's mean."""
-    features = len(geometry.centre)
+    features = geometry.features
     deviations = gain / math.sqrt(features) / geometry.extent.cpu()
     weight = _draw_normal(units, features, generator) * deviations
     return weight, -weight @ geometry.centre.cpu()

@@ -51,8 +51,7 @@ class ModuleStack(Stack):
     def draw(
         cls, hypothesis: Any, geometry: Geometry, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        features = len(geometry.centre)
-        blueprint = Blueprint.of(hypothesis.factory, features, geometry.classes, geometry.image)
+        blueprint = _blueprint_for(hypothesis, geometry)
         network = blueprint.build(generator.initial_seed())
         if hypothesis.weights:
             load_weights(
@@ -64,9 +63,7 @@ class ModuleStack(Stack):
     def default_rate(cls, hypothesis: Any, geometry: Geometry) -> float:
         if not (hypothesis.weights or hypothesis.pretrained):
             return _RATE_FROM_SCRATCH
-        features = len(geometry.centre)
-        blueprint = Blueprint.of(hypothesis.factory, features, geometry.classes, geometry.image)
-        if _is_transformer(blueprint):
+        if _is_transformer(_blueprint_for(hypothesis, geometry)):
             return _RATE_OF_FINE_TUNING_A_TRANSFORMER
         return _RATE_OF_FINE_TUNING
 
@@ -184,6 +181,10 @@ def _new_template(blueprint: Blueprint, dtype: torch.dtype, device: torch.device
 
 # An attack asks for scores at every step, and must not call the factory each time.
 _shared_template = lru_cache(maxsize=8)(_new_template)
+
+
+def _blueprint_for(hypothesis: Any, geometry: Geometry) -> Blueprint:
+    return Blueprint.of(hypothesis.factory, geometry.features, geometry.classes, geometry.image)
 
 
 @lru_cache(maxsize=8)

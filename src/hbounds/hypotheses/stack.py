@@ -73,6 +73,10 @@ class Geometry:
     extent: Tensor
     image: ImageShape | None = None
 
+    @property
+    def features(self) -> int:
+        return len(self.centre)
+
     @classmethod
     def of(
         cls, x: Tensor, classes: int, divisor: float = 1.0, image: ImageShape | None = None

@@ -62,7 +62,7 @@ class LogitAdjustedLoss(Loss):
 
         That λ lies within ±box too, and bisection finds it.
         """
-        log_ratios = p.log() - self._adjusted(0 * p)
+        log_ratios = p.log() - self._log_priors(p)
         low = -box
         high = box
         for _ in range(_BISECTIONS):
@@ -74,6 +74,11 @@ class LogitAdjustedLoss(Loss):
         return scores
 
     def _adjusted(self, scores: Tensor) -> Tensor:
-        if len(self.priors) != scores.shape[-1]:
-            raise InputError(f"logit_adjusted needs `priors` for {scores.shape[-1]} classes")
-        return scores + scores.new_tensor(self.priors).log()
+        return scores + self._log_priors(scores)
+
+    def _log_priors(self, like: Tensor) -> Tensor:
+        """log π, [c], to go with a tensor [..., c]."""
+        classes = like.shape[-1]
+        if len(self.priors) != classes:
+            raise InputError(f"logit_adjusted needs `priors` for {classes} classes")
+        return like.new_tensor(self.priors).log()

@@ -77,7 +77,7 @@ class LossSpec:
         elif minimal_risk:
             spec = replace(spec, minimal_risk=UserCode.read(minimal_risk, folder))
         claims = validate(Declarations, declares, "declares") if declares else ()
-        takes_priors = not spec.family and _is_left_to_us("priors", spec)
+        takes_priors = not spec.family and _asks_for_priors(spec)
         return replace(
             spec, centred=zero_sum, declares=tuple(sorted(claims)), takes_priors=takes_priors
         )
@@ -243,9 +243,9 @@ def _of_file(name: str, parameters: Mapping[str, Any], folder: Path) -> LossSpec
     return LossSpec(name, given, code)
 
 
-def _is_left_to_us(argument: str, spec: LossSpec) -> bool:
+def _asks_for_priors(spec: LossSpec) -> bool:
     """Whether a user's function has that argument, and the user has given it no value."""
-    return argument in spec.code.open_arguments() and argument not in dict(spec.given)
+    return "priors" in spec.code.open_arguments() and "priors" not in dict(spec.given)
 
 
 def _unknown_loss(name: str) -> InputError:

@@ -42,7 +42,8 @@ def table_files(plan: Plan, only: Collection[str] | None = None) -> dict[str, st
     files["findings.txt"] = terminal.as_text([*verdict, *findings.remarks(sweep)])
     which_loss = []
     for result in sweep.main_results[:1]:
-        where = f"{result.title}. " if paper.varied else ""  # which has other values beside it
+        # Under a table of several values, the advice must say which one it is for.
+        where = f"{result.title}. " if paper.varied else ""
         for advice in Advice.for_each_threat(result):
             which_loss.append(Finding(f"{where}{advice.adversary}: {advice.in_brief}"))
     files["summary.txt"] = terminal.closing_summary(

@@ -72,7 +72,7 @@ class VariedNumber:
     def errors(self) -> pd.DataFrame:
         """The target's risk for each `setting`, `line` and `value`: its `mean` and `std` by seed.
 
-        It is the certified end, unless some model has only attacks: then it is `attacked`.
+        A model's risk is the certified end if it has one. `attacked` says that some model has not.
         """
         cells = self.cells
         is_attacked = cells.error_basis == ATTACK_ONLY

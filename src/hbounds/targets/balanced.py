@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hbounds.targets.base import Target, balancing_weights, like
+from hbounds.targets.base import Target, balancing_weights, like, times_counted
 from hbounds.targets.spec import Labels, TargetSpec
 
 
@@ -46,5 +46,5 @@ class BalancedSpec(TargetSpec):
 
     def build(self, labels: Labels) -> Target:
         target = Balanced.of_weights(self.name, balancing_weights(labels.p, labels.repeats))
-        occurs = np.array(labels.repeats) if labels.repeats else labels.p.any(axis=0)
-        return replace(target, has_every_class=bool(occurs.all()))
+        counts = times_counted(labels.p, labels.repeats)
+        return replace(target, has_every_class=bool(counts.all()))

@@ -240,13 +240,18 @@ class Target:
         return torch.cat([one_taken, none_taken], -1) if adversarial else one_taken
 
 
+def times_counted(p: np.ndarray, repeats: Sequence[float]) -> np.ndarray:
+    """How often each class counts in the balanced error, [c]: 0 if it never occurs."""
+    return np.array(repeats if repeats else p.any(0))
+
+
 def balancing_weights(p: np.ndarray, repeats: Sequence[float] = ()) -> np.ndarray:
     """1 / (c · share) for each of the c classes that occur among these points, and else 0.
 
     In one fold of several, each class counts as often as it `repeats`, and the mean is over the
     classes that occur in any fold.
     """
-    counts = np.array(repeats) if repeats else p.any(0)
+    counts = times_counted(p, repeats)
     shares = p.mean(0)
     classes = np.count_nonzero(counts)
     return counts / np.where(shares > 0, shares * classes, np.inf)

@@ -15,7 +15,7 @@ from hbounds.pipeline.planning.planner import make_plan
 from tests.sweeps import LEAN, sweep, write_config
 
 FITS = {"calibrate": False, "frontier": []}
-RECORDER = """
+OWN_LOSS = """
 from torch.nn.functional import cross_entropy
 
 def f(scores, labels, priors):
@@ -92,7 +92,7 @@ def test_the_reference_is_fitted_at_the_shares_of_the_test_file(tmp_path):
 
 def test_under_the_balanced_error_a_surrogate_is_judged_at_the_training_shares(tmp_path):
     dataset, (_, _, x, y) = tailed_file(tmp_path)
-    (tmp_path / "own.py").write_text(RECORDER)
+    (tmp_path / "own.py").write_text(OWN_LOSS)
     own = {"name": "own.py:f", "minimal_risk": "least", "bound": "sqrt(2*r)/(c*pi_min)"}
     plan, tables = sweep(
         tmp_path,

@@ -93,10 +93,13 @@ class DataContext:
         train = self.data.train
         weights = description.reference_weights
         target = cell.target.on(description.classes, train.p * weights)
-        return replace(
-            self.over(cell, cell.gamma, train, slice(None)),
+        return Distribution(
+            x=self._tensor(train.x),
             p=self._tensor(train.weighted_outcomes(weights)),
+            hypothesis=cell.set,
+            threat=self.threat(cell.gamma),
             target=target.at_shares(cell.surrogate_shares(description)),
+            weighted=cell.weighted,
         )
 
     def distribution(self, cell: Cell, gamma: float) -> Distribution:

@@ -93,7 +93,7 @@ def _try_network(plan: Plan, named: Any, uses: list[Use]) -> None:
     tracing = tracing_objectives(plan.config) if hypothesis.train else []
     has_only_parameters = {}
     sizes = {}
-    is_same_for_all_seeds = False
+    blueprints = []
     with files_read(Path(hypothesis.factory.path).parent) as files, _auditing_mapped_files():
         for (data_id, outputs), data in shapes.items():
             has_only_parameters[data_id] = try_network(
@@ -101,8 +101,7 @@ def _try_network(plan: Plan, named: Any, uses: list[Use]) -> None:
             )
             blueprint = Blueprint.of(hypothesis.factory, data.features, outputs, data.image)
             sizes[data_id] = size_of(blueprint)
-            if hypothesis.train and not hypothesis.weights:
-                is_same_for_all_seeds |= ignores_the_seed(blueprint)
+            blueprints.append(blueprint)
             if tracing:
                 _require_graph(named, blueprint, tracing[0])
 
@@ -112,7 +111,9 @@ def _try_network(plan: Plan, named: Any, uses: list[Use]) -> None:
         if not has_only_parameters[data_id]:
             retire_partial_networks(plan, named.label, data_id)
     # Either sign alone could mislead: a factory may read a table, or set a seed of its own.
-    note_pretrained(plan.store, hypothesis, files.any_arrays and is_same_for_all_seeds)
+    may_load_weights = files.any_arrays and hypothesis.train and not hypothesis.weights
+    is_pretrained = may_load_weights and any(map(ignores_the_seed, blueprints))
+    note_pretrained(plan.store, hypothesis, is_pretrained)
     given_weights = {Path(hypothesis.weights[0])} if hypothesis.weights else set()
     note_reads(plan.store, hypothesis, files.own - given_weights)
 

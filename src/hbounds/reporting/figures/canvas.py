@@ -26,6 +26,7 @@ LINE = 0.13  # of text
 _LEAST_MARGIN = 0.6  # left of the panels
 _LEGEND_ENTRY = 1.35
 _TITLE_POINTS = 7.7
+_END_MARGIN = 0.07  # beyond the first and the last value, as a share of their distance
 _TICKS_ACROSS = 14  # as many labels as fit in the width of a page
 
 DOTS_PER_INCH = 200
@@ -200,7 +201,8 @@ def along_values(grid: sns.FacetGrid, values: pd.Series) -> None:
         logarithmic(ax, "x")
     places = np.log(ticks) if is_logarithmic else ticks
     span = places[-1] - places[0]
-    limits = np.array([places[0], places[-1]]) + np.array([-0.07, 0.07]) * (span or 1)
+    margin = _END_MARGIN * (span or 1)
+    limits = np.array([places[0] - margin, places[-1] + margin])
     ax.set_xlim(np.exp(limits) if is_logarithmic else limits)
 
     # So that their labels fit, each tick is a share of the axis past the last.

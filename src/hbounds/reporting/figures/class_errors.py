@@ -52,6 +52,7 @@ def _means(cells: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _draw(means: pd.DataFrame) -> Figure:
+    columns = 2 if means.setting.nunique() == 4 else 3  # so that four panels make a square
     grid = sns.relplot(
         means.assign(error=100 * means.error),
         kind="line",
@@ -62,7 +63,7 @@ def _draw(means: pd.DataFrame) -> Figure:
         marker="o" if means.place.max() <= _MOST_NAMED_CLASSES else "",
         estimator=None,
         facet_kws=canvas.FACETS | {"sharex": False},
-        **panels(means.setting, most_columns=3 if means.setting.nunique() != 4 else 2),
+        **panels(means.setting, most_columns=columns),
     )
     for setting, rows in means.drop_duplicates(["setting", "class"]).groupby("setting"):
         if len(rows) <= _MOST_NAMED_CLASSES:

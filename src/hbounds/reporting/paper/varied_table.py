@@ -54,5 +54,6 @@ def _error(value: float, rows: ByValue) -> str:
         return ""
     row = rows[value]
     spread = f" ± {target_risk(row, row.std)}" if pd.notna(row.std) else ""
-    marks = _LEAST * row.is_least + _ATTACKED * row.attacked
-    return marks + target_risk(row, row.mean) + spread
+    least = _LEAST if row.is_least else ""
+    attacked = _ATTACKED if row.attacked else ""
+    return least + attacked + target_risk(row, row.mean) + spread

@@ -323,9 +323,10 @@ def _fine_tuned(plan: Plan) -> Iterator[str]:
 
 def about_data(plan: Plan) -> list[str]:
     """The datasets' warnings, such as of an id column, which can decide what the errors mean."""
-    sentences = (
-        f"Dataset {plan.datasets[data_id].dataset.name}: {warning}."
-        for data_id, description in stored_descriptions(plan).items()
-        for warning in description.warnings + (SHARES_DIFFER,) * description.shares_differ
-    )
+    sentences = []
+    for data_id, description in stored_descriptions(plan).items():
+        name = plan.datasets[data_id].dataset.name
+        sentences += [f"Dataset {name}: {warning}." for warning in description.warnings]
+        if description.shares_differ:
+            sentences.append(f"Dataset {name}: {SHARES_DIFFER}.")
     return list(dict.fromkeys(sentences))
