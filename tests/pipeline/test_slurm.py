@@ -60,6 +60,17 @@ lost="$(cat two.pid) $(grep -laz SLURMD_NODENAME=two /proc/[0-9]*/environ | cut 
 kill -STOP $lost; scontrol update NodeName=two State=DOWN Reason=lost; kill -9 $lost
 """
 OUTAGE = "kill $(cat slurmctld.pid); sleep 35; slurmctld"
+# On any machine, no job may finish before the cluster has misbehaved.
+SLOW_LOSS = """\
+import os
+import time
+
+
+def exponential(t):
+    if "SLURM_JOB_ID" in os.environ and not os.path.exists(os.environ["FULL_SPEED"]):
+        time.sleep(0.05)
+    return (-t).exp()
+"""
 
 
 class Cluster:
@@ -137,11 +148,13 @@ def cluster():
 
 
 def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
-    """The controller stops for a while; then a job is preempted, and a node is lost."""
+    """A job is preempted and a node is lost; then the controller stops for a while."""
+    (loss_file := tmp_path / "slow.py").write_text(SLOW_LOSS)
+    full_speed = tmp_path / "full speed"
     grid = {
-        "losses": "sum/exp",
+        "losses": f"sum/{loss_file}:exponential",
         "gamma": [0.03, 0.05],
-        "training": {"steps": 12_000, "dtype": "float64", "attack_steps": 3},
+        "training": {"steps": 3000, "dtype": "float64", "attack_steps": 3},
     }
     (folder := tmp_path / "on cluster").mkdir()
     resources = {"gpu": True, "job_minutes": 0.001, "checkpoint_seconds": 0.2}
@@ -154,7 +167,7 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
     words += ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
     words += ["--slurm-status-attempts=1", "--slurm-no-requeue"]
     root, log = folder / "results/tiny", tmp_path / "snakemake.log"
-    options = {"cwd": folder, "env": environment(**cluster.settings)}
+    options = {"cwd": folder, "env": environment(**cluster.settings, FULL_SPEED=str(full_speed))}
     with (
         log.open("w") as stream,
         subprocess.Popen([*cluster.enter, *words], stdout=stream, stderr=stream, **options) as run,
@@ -168,6 +181,7 @@ def test_a_sweep_outlasts_a_cluster_that_misbehaves(cluster, tmp_path):
             cluster.run("sbatch", "-p", "urgent", "-w", "one", "-o", "/dev/null", "--wrap=true")
             wait_for(lambda: cluster.jobs("PREEMPTED", "State"))
             cluster.order(LOSE_NODE)
+            full_speed.touch()
             cluster.order(OUTAGE)
             assert run.wait(300) == 0, log.read_text()
         finally:
