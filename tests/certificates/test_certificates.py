@@ -10,7 +10,7 @@ import torch
 import hbounds as hb
 from hbounds.attacks.threat import Threat
 from hbounds.certificates.attacked_rows import AttackedRows, Budget
-from hbounds.certificates.catalog import certifier_of
+from hbounds.certificates.catalog import certifier_of, certifiers_around
 from hbounds.certificates.robustness import robustness
 from hbounds.certificates.supremum import attack_loss, best_term_point
 from hbounds.certificates.upper_ends import least_terms
@@ -48,7 +48,8 @@ def assert_inside(threat, x, z):
 
 def attack_on(model, threat, x, steps=20, budget=()):
     budgets = [Budget(torch.Generator().manual_seed(0), *budget)]
-    return AttackedRows(model, budgets, threat, x, torch.zeros(len(x), dtype=torch.long), steps)
+    certifiers, point = certifiers_around(model, x, threat), torch.arange(len(x))
+    return AttackedRows(model, budgets, certifiers, threat, x, point, 0 * point, steps)
 
 
 @pytest.mark.parametrize("hypothesis", SETS)
@@ -58,7 +59,8 @@ def test_certified_points_survive_dense_sampling_and_broken_ones_have_a_witness(
     labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(150, dtype=torch.bool)
     # With one step of attack, the certificates meet many points that are not robust.
     attack = attack_on(model, threat, x, 1, (10_000, 50, 200))
-    robust, z, _ = robustness(attack, labels, everywhere)
+    found = robustness(attack, labels, everywhere)
+    robust, z = found.robust, found.z
     sampled = margin(dense(model, threat, x), labels[:, None].expand(-1, 729)).amin(1)
     assert (sampled[robust.lo] > 0).all()
     assert_inside(threat, x, z)
@@ -96,7 +98,7 @@ def test_branching_and_the_mixed_integer_program_agree_on_digits(norm, gamma):
     x, threat = digits(norm)[2][:60], Threat(norm, gamma)
     labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(60, dtype=torch.bool)
     neither, branched, solved = (
-        robustness(attack_on(model, threat, x, 1, budget), labels, everywhere)[0]
+        robustness(attack_on(model, threat, x, 1, budget), labels, everywhere).robust
         for budget in ((0, 0, 1), (10**6, 0, 1), (0, 1000, 10**6))
     )
     assert torch.equal(solved.lo, solved.hi)
@@ -113,4 +115,4 @@ def test_rounding_never_certifies_a_tie(hypothesis):
         model = random_model(hypothesis, 3, 2, seed=seed)
         attack = attack_on(model, Threat(math.inf, 0.3, clip=clip), x, 1, (1000, 5, 50))
         labels, everywhere = hb.predict(model.scores(x[None])[0]), torch.ones(100, dtype=torch.bool)
-        assert not robustness(attack, labels, everywhere)[0].lo.any()
+        assert not robustness(attack, labels, everywhere).robust.lo.any()

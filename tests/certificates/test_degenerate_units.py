@@ -70,7 +70,7 @@ def test_ends_that_cross_by_a_rounding_step_give_the_values_at_the_point(name):
     up = torch.tensor(math.inf).double()
     crossed = [Interval(v.nextafter(up), v) for v in certifier.graph.values(certifier.x)]
     graph = certifier.graph
-    height, _ = graph.planes(certifier.x, FUNCTIONS[None, :, None], crossed, graph.last)
+    height, _ = graph.planes(certifier.x, graph.of_scores(FUNCTIONS[None]), crossed)
     torch.testing.assert_close(height, values[0], atol=1e-6, rtol=0)
 
 

@@ -49,7 +49,7 @@ def unattacked(certifier, loss, rows):
 
 def ends(certifier, loss, rows, budget):
     worst = unattacked(certifier, loss, rows)
-    return narrow_supremum(certifier, loss, rows.one_hot_labels, rows.weights, worst, budget)
+    return narrow_supremum(certifier, loss, rows.one_hot_labels, rows.weights, worst, budget).ends
 
 
 def ends_by_chords(certifier, loss, rows, budget):

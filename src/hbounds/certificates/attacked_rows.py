@@ -10,7 +10,6 @@ from torch import Tensor
 
 from hbounds.attacks.stack_attack import StackAttack
 from hbounds.attacks.threat import Threat
-from hbounds.certificates.catalog import certifier_of
 from hbounds.certificates.interface import Certifier
 from hbounds.hypotheses.stack import Stack
 
@@ -28,18 +27,19 @@ class Budget:
 
 @dataclass(frozen=True)
 class AttackedRows:
-    """Row i is the point `x[i]` under the model `cell[i]`."""
+    """Row i is the point `points[point[i]]` under the model `cell[i]`."""
 
     models: Stack
     budgets: Sequence[Budget]  # one for each model
+    certifiers: Sequence[Certifier]  # one for each model, around the points; or none at all
     threat: Threat
-    x: Tensor  # [rows, d]
+    points: Tensor  # [n, d]
+    point: Tensor  # [rows]
     cell: Tensor  # in order, [rows]
     steps: int  # of each run of gradient ascent
     restarts: int = 1
     queries: int = 0  # of the search without gradients
     precise: bool = True  # as in `StackAttack`
-    covered: bool = True  # if not, the set's certifier has an obstacle, and is not used
 
     def __getitem__(self, rows: Any) -> Self:
         """Some of the rows, in order and at least one, with the models that they span."""
@@ -50,7 +50,8 @@ class AttackedRows:
             self,
             models=self.models[spanned],
             budgets=self.budgets[spanned],
-            x=self.x[rows],
+            certifiers=self.certifiers[spanned],
+            point=self.point[rows],
             cell=cell - first,
         )
 
@@ -63,6 +64,11 @@ class AttackedRows:
             first += count
 
     @cached_property
+    def x(self) -> Tensor:
+        """[rows, d]."""
+        return self.points[self.point]
+
+    @cached_property
     def search(self) -> StackAttack:
         """The attack itself, on these rows."""
         generators = [budget.generator for budget in self.budgets]
@@ -70,10 +76,9 @@ class AttackedRows:
 
     @property
     def certifier_class(self) -> type[Certifier] | None:
-        return certifier_of(self.models) if self.covered else None
+        return type(self.certifiers[0]) if self.certifiers else None
 
     def certifier(self) -> Certifier:
         """Around these rows, which must all be of one model."""
-        (model,) = self.models
-        assert self.certifier_class is not None
-        return self.certifier_class.of(model, self.x, self.threat)
+        (around_points,) = self.certifiers
+        return around_points[self.point]

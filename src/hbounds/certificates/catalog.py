@@ -1,5 +1,8 @@
 """The certifiers, under the names by which hypothesis sets declare them."""
 
+from torch import Tensor
+
+from hbounds.attacks.threat import Threat
 from hbounds.certificates.crown.certifier import NetworkCertifier
 from hbounds.certificates.interface import Certifier
 from hbounds.certificates.linear import LinearCertifier
@@ -20,3 +23,9 @@ def certifier_of(models: Stack) -> type[Certifier] | None:
     declared = CERTIFIERS[models.hypothesis.certifier]
     # A subclass of the models that it was proved for may compute another function.
     return declared if type(models) is declared.members else None
+
+
+def certifiers_around(models: Stack, x: Tensor, threat: Threat) -> list[Certifier]:
+    """One for each model, around the points x [n, d], or none if they get attacks alone."""
+    certifier = certifier_of(models)
+    return [certifier.of(model, x, threat) for model in models] if certifier else []

@@ -33,6 +33,7 @@ class MarginProofs:
     certified: Tensor  # whether each was proved, [m]
     z: Tensor | None  # where each was found lowest, [m, d], if anywhere
     spent: int = 0  # nodes of the budget
+    left_out: Tensor | None = None  # whether the budget ended before each had its turn, [m]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class TightenedBounds:
     lower: Tensor  # −∞ for the rows that the budget did not reach, [n, j]
     z: Tensor  # where each function is likely to be low, [n, j, d]
     spent: int  # nodes of the budget
+    left_out: Tensor  # whether the budget ended before each row had its turn, [n]
 
 
 @dataclass(frozen=True)

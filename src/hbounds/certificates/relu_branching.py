@@ -46,7 +46,9 @@ def prove_by_branching(
     """As `Certifier.prove_margins`."""
     problem = _MarginProblem(certifier[rows], rows, functions, options)
     result = branch_and_bound(problem, problem.roots(), budget, options.branching)
-    return MarginProofs(result.upper == 0, problem.worst.z, result.spent)
+    certified = result.upper == 0
+    has_ended = budget - result.spent < 2  # a split makes two nodes
+    return MarginProofs(certified, problem.worst.z, result.spent, ~certified & has_ended)
 
 
 class _MarginProblem:

@@ -52,16 +52,20 @@ _LOWER_A_FUNCTION = Goal(
 )
 
 
+@dataclass(frozen=True)
+class Robustness:
+    """What was found at each row."""
+
+    robust: Interval  # of booleans [rows], from whether it is certified to whether it is unbroken
+    z: Tensor  # with the least margin that was found, [rows, d]
+    masked: Tensor  # whether only the search without gradients broke it, [rows]
+    left_out: Tensor  # whether it is still open, and the budget ended before its turn: [rows]
+
+
 def robustness(
     attack: AttackedRows, labels: Tensor, certify: Tensor, options: RobustnessOptions = ROBUSTNESS
-) -> tuple[Interval, Tensor, Tensor]:
-    """Examine the `labels` [rows], with proofs only where `certify` [rows] asks for them.
-
-    Returns:
-        An interval of booleans [rows], from whether a row is certified to whether it is unbroken.
-        The z with the least margin that was found, [rows, d].
-        Whether the row was broken only by the search without gradients, [rows].
-    """
+) -> Robustness:
+    """Examine the `labels` [rows], with proofs only where `certify` [rows] asks for them."""
     # A user's network is slow in float64, so only its counterexamples are scored that way.
     margins = _Margins.at_points(replace(attack, precise=attack.models.affine), labels, certify)
     if attack.certifier_class and attack.certifier_class.exact:
@@ -74,7 +78,8 @@ def robustness(
     unbroken = margins.worst.value < 0
     if (certified & ~unbroken).any():
         raise Unsound("an attack breaks a point that is certified robust")
-    return Interval(certified, unbroken), margins.worst.z, margins.masked
+    left_out = margins.left_out & unbroken & ~certified
+    return Robustness(Interval(certified, unbroken), margins.worst.z, margins.masked, left_out)
 
 
 def masks_gradients(masked: Tensor, options: RobustnessOptions = ROBUSTNESS) -> bool:
@@ -122,6 +127,7 @@ class _Margins:
     worst: Worst  # its value is the least margin found, negated: a row is broken at 0 and above
     lower: Tensor  # positive where the margin over a rival is proved, and at the label: [rows, c]
     masked: Tensor  # whether only the search without gradients broke the row, [rows]
+    left_out: Tensor  # whether the budget ended before one of its margins had its turn, [rows]
 
     @classmethod
     def at_points(cls, attack: AttackedRows, labels: Tensor, certify: Tensor) -> "_Margins":
@@ -137,6 +143,7 @@ class _Margins:
             worst=Worst(z, _LOWER_THE_MARGIN.value(scores, one_hot_labels)),
             lower=torch.full_like(scores, -math.inf).masked_fill(one_hot_labels > 0, math.inf),
             masked=torch.zeros_like(certify),
+            left_out=torch.zeros_like(certify),
         )
 
     def by_model(self) -> list["_Margins"]:
@@ -190,6 +197,8 @@ class _Margins:
             return
         budget.branches -= proofs.spent
         self.lower[margins.rows[proofs.certified], margins.rivals[proofs.certified]] = math.inf
+        if proofs.left_out is not None:
+            self.left_out[margins.rows[proofs.left_out]] = True
 
         # Where a proof failed is a good place to look for a counterexample.
         failed = ~proofs.certified

@@ -14,7 +14,7 @@ from torch import Tensor
 from hbounds.attacks.pgd import Goal, Worst
 from hbounds.certificates.attacked_rows import AttackedRows
 from hbounds.certificates.interface import Certifier, rows_by_label
-from hbounds.certificates.upper_ends import least_terms, narrow_supremum, term_functions
+from hbounds.certificates.upper_ends import Suprema, least_terms, narrow_supremum, term_functions
 from hbounds.core.interval import Interval
 from hbounds.losses.base import Loss
 from hbounds.losses.terms import TermLoss, has_terms
@@ -40,7 +40,7 @@ def supremum(
     weights: Tensor,
     hint: Tensor,
     certify: Tensor,
-) -> Interval:
+) -> Suprema:
     """An interval [rows] that holds the largest loss in each row's ball.
 
     Args:
@@ -54,12 +54,13 @@ def supremum(
     upper = torch.full_like(weights, math.inf)
     certifier_class = attack.certifier_class
     if certifier_class is None or not has_terms(loss):
-        return Interval(attack_loss(attack, loss, one_hot_labels, hint).value, upper)
+        return Suprema.of_all_rows(attack_loss(attack, loss, one_hot_labels, hint).value, upper)
 
     models = [(rows, attack[rows].certifier()) for rows in attack.rows_by_model()]
     if certifier_class.has_closed_form(loss):
         terms = [least_terms(certifier, loss, one_hot_labels[rows]) for rows, certifier in models]
-        return Interval.exact(loss.of_terms(torch.cat(terms), one_hot_labels > 0))
+        exact = loss.of_terms(torch.cat(terms), one_hot_labels > 0)
+        return Suprema.of_all_rows(exact, exact)
 
     start = None
     if certifier_class.exact:
@@ -68,13 +69,14 @@ def supremum(
     worst = attack_loss(attack, loss, one_hot_labels, hint, start)
 
     lower = worst.value.clone()
+    left_out = torch.zeros_like(certify)
     for rows, certifier in models:
         within_model = certify[rows].nonzero()[:, 0]
         if len(within_model) == 0:
             continue
         chosen = rows.start + within_model
         (budget,) = attack[rows].budgets
-        lower[chosen], upper[chosen] = narrow_supremum(
+        narrowed = narrow_supremum(
             certifier=certifier[within_model],
             loss=loss,
             one_hot_labels=one_hot_labels[chosen],
@@ -82,7 +84,9 @@ def supremum(
             worst=worst[chosen],
             budget=round(budget.loss_nodes * float(weights[chosen].sum())),
         )
-    return Interval(lower, upper).checked("a loss's supremum over the ball")
+        lower[chosen], upper[chosen] = narrowed.ends
+        left_out[chosen] = narrowed.left_out
+    return Suprema(Interval(lower, upper).checked("a loss's supremum over the ball"), left_out)
 
 
 def attack_loss(

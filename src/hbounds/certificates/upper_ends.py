@@ -41,6 +41,19 @@ class UpperEndOptions:
 UPPER_ENDS = UpperEndOptions()
 
 
+@dataclass(frozen=True)
+class Suprema:
+    """Of a loss over each row's ball."""
+
+    ends: Interval  # [n]
+    left_out: Tensor  # whether the budget ended before the row had its turn, [n]
+
+    @classmethod
+    def of_all_rows(cls, lower: Tensor, upper: Tensor) -> "Suprema":
+        """From a method that leaves no row out."""
+        return cls(Interval(lower, upper), torch.zeros_like(lower, dtype=torch.bool))
+
+
 def term_functions(loss: TermLoss, one_hot_label: Tensor) -> Tensor:
     """For one label [c], each term of the loss as a function of the scores, [c, c]."""
     return loss.term_functions(one_hot_label[None])[0]
@@ -59,7 +72,7 @@ def narrow_supremum(
     worst: Worst,
     budget: int,
     options: UpperEndOptions = UPPER_ENDS,
-) -> Interval:
+) -> Suprema:
     """Both ends [n], from the `worst` that attacks found, which a search may raise in place.
 
     The budget of nodes goes where it narrows Σ weight·supremum most.
@@ -67,27 +80,20 @@ def narrow_supremum(
     exact = _supremum_at_vertices(certifier, loss, one_hot_labels, budget)
     if exact is not None:
         # If the attack found more, the ends cross, and the caller's check reveals it.
-        return Interval(exact.maximum(worst.value), exact)
+        return Suprema.of_all_rows(exact.maximum(worst.value), exact)
 
     least = least_terms(certifier, loss, one_hot_labels)
     upper = loss.of_terms(least, one_hot_labels > 0)
-    if budget == 0:
-        return Interval(worst.value, upper)
-
     # A smaller box gives a linear model no better planes, and a convex loss needs nothing else.
     boxes_help = not (certifier.exact and peaks_at_a_vertex(loss))
     if boxes_help and len(certifier.moving_coordinates) <= options.max_box_dimensions:
         problem = BoxProblem(certifier, loss, one_hot_labels, weights, worst)
         upper = branch_and_bound(problem, problem.roots(upper), int(budget / certifier.cost)).upper
     elif certifier.can_tighten:
-        rows = (upper > worst.value).nonzero()[:, 0]
-        if len(rows):
-            tighter = _tighter_terms(certifier[rows], loss, one_hot_labels[rows], budget)
-            least[rows] = least[rows].maximum(tighter)
-            upper = loss.of_terms(least, one_hot_labels > 0)
-    else:
+        return _by_tighter_terms(certifier, loss, one_hot_labels, worst, least, budget)
+    elif budget:
         upper = upper_ends_by_chords(certifier, loss, one_hot_labels, weights, worst, least, budget)
-    return Interval(worst.value, upper)
+    return Suprema.of_all_rows(worst.value, upper)
 
 
 def upper_ends_by_chords(
@@ -122,12 +128,23 @@ def _supremum_at_vertices(
     return supremum_at_crossings(certifier, loss, one_hot_labels, budget)
 
 
-def _tighter_terms(
-    certifier: Certifier, loss: TermLoss, one_hot_labels: Tensor, budget: int
-) -> Tensor:
-    """Lower bounds on the terms from `Certifier.tighten`, [n, c]."""
-    # A ρ-margin term is 0 from ρ on, and the label's own term is no part of the loss.
-    goal = loss.auxiliary.scale if isinstance(loss, FamilyLoss) and loss.ramp else None
-    goals = torch.full_like(one_hot_labels, goal or math.inf)
-    goals = goals.masked_fill(one_hot_labels > 0, -math.inf)
-    return certifier.tighten(loss.term_functions(one_hot_labels), goals, budget).lower
+def _by_tighter_terms(
+    certifier: Certifier,
+    loss: TermLoss,
+    one_hot_labels: Tensor,
+    worst: Worst,
+    least: Tensor,
+    budget: int,
+) -> Suprema:
+    """With the `least` terms [n, c] raised by `Certifier.tighten`, wherever the ends differ."""
+    is_label = one_hot_labels > 0
+    rows = (loss.of_terms(least, is_label) > worst.value).nonzero()[:, 0]
+    left_out = torch.zeros_like(worst.value, dtype=torch.bool)
+    if len(rows):
+        # A ρ-margin term is 0 from ρ on, and the label's own term is no part of the loss.
+        goal = loss.auxiliary.scale if isinstance(loss, FamilyLoss) and loss.ramp else math.inf
+        goals = torch.full_like(least[rows], goal).masked_fill(is_label[rows], -math.inf)
+        tighter = certifier[rows].tighten(loss.term_functions(one_hot_labels[rows]), goals, budget)
+        least[rows] = least[rows].maximum(tighter.lower)
+        left_out[rows] = tighter.left_out
+    return Suprema(Interval(worst.value, loss.of_terms(least, is_label)), left_out)

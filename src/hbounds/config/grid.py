@@ -48,11 +48,11 @@ REVISIONS = {
     "untrained model": 1,  # a witness, or a network whose weights are only measured
     "evaluation": 4,
     "evaluation at another gamma": 1,  # it holds only the target's risk
-    "evaluation of an attacked network": 5,  # a user's, at any γ > 0
+    "evaluation of an attacked network": 7,  # a user's, at any γ > 0
     "evaluation at the training part's class shares": 6,
     "validation": 1,
     "fit": 5,
-    "fit of an attacked network": 6,
+    "fit of an attacked network": 7,
     "curve": 1,
 }
 VALIDATION_ROWS = 2000  # the most that `select` attacks, unless there are more evaluation rows
@@ -258,10 +258,10 @@ class Cell:
         return record_id("model", revision, *parts)
 
     def evaluation_revision(self, gamma: float) -> int:
-        if gamma == self.gamma and self.follows_training_shares:
-            return REVISIONS["evaluation at the training part's class shares"]
         if gamma and not self.set.batched:
             return REVISIONS["evaluation of an attacked network"]
+        if gamma == self.gamma and self.follows_training_shares:
+            return REVISIONS["evaluation at the training part's class shares"]
         return REVISIONS["evaluation" if gamma == self.gamma else "evaluation at another gamma"]
 
     def evaluation_id(

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hbounds.certificates.attacked_rows import AttackedRows, Budget
-from hbounds.certificates.catalog import certifier_of
+from hbounds.certificates.catalog import certifier_of, certifiers_around
 from hbounds.certificates.robustness import robustness
 from hbounds.certificates.supremum import supremum
 from hbounds.core.errors import Unsound
@@ -92,6 +92,7 @@ class _Evaluation:
         self.robust = self.clean.scores.new_zeros(2, *shape)
         self.surrogate = self.clean.scores.new_zeros(2, len(models), 2, len(distribution.x))
         self.masked = self.clean.masked.clone()
+        self.left_out = self.clean.left_out.clone()
         # For each model, the nodes and the mixed-integer programs that earlier chunks left over.
         self.left = torch.tensor([[0, settings.milp_programs]] * len(models), device="cpu")
 
@@ -100,14 +101,15 @@ class _Evaluation:
             "robust": self.robust,
             "surrogate": self.surrogate,
             "masked": self.masked,
+            "left_out": self.left_out,
             "left": self.left,
         }
 
     def evaluate(self, rows: slice) -> None:
-        budgets = self._budgets(rows)
-        worst_z = self._evaluate_decisions(rows, budgets)
-        self._evaluate_losses(rows, budgets, worst_z)
-        left = [[budget.branches, budget.milp_programs] for budget in budgets]
+        attack = self._attack(rows)
+        worst_z = self._evaluate_decisions(rows, attack)
+        self._evaluate_losses(rows, attack, worst_z)
+        left = [[budget.branches, budget.milp_programs] for budget in attack.budgets]
         self.left.copy_(self.left.new_tensor(left))
 
     def risks(self) -> Risks:
@@ -121,6 +123,7 @@ class _Evaluation:
             robust=Interval(certified, unbroken),
             surrogate=Interval(*self.surrogate),
             masked=self.masked,
+            left_out=self.left_out,
             uncovered=self.uncovered,
         )
 
@@ -140,57 +143,62 @@ class _Evaluation:
             for branches, programs in self.left.tolist()
         ]
 
-    def _attack(self, budgets: list[Budget], x: Tensor, cell: Tensor) -> AttackedRows:
-        """Of the points x [rows, d], each under the model of its `cell`."""
+    def _attack(self, rows: slice) -> AttackedRows:
+        """On a chunk's points, with no rows yet. Decisions and losses share its certifiers."""
+        x = self.distribution.x[rows]
+        threat = self.distribution.threat
+        is_covered = self.certify.any() and not self.uncovered
+        no_rows = torch.zeros(0, dtype=torch.long, device=x.device)
         return AttackedRows(
             models=self.models,
-            budgets=budgets,
-            threat=self.distribution.threat,
-            x=x,
-            cell=cell,
+            budgets=self._budgets(rows),
+            certifiers=certifiers_around(self.models, x, threat) if is_covered else [],
+            threat=threat,
+            points=x,
+            point=no_rows,
+            cell=no_rows,
             steps=self.settings.attack_steps,
             restarts=self.settings.restarts,
             queries=self.settings.queries,
-            covered=bool(self.certify.any()) and not self.uncovered,
         )
 
-    def _evaluate_decisions(self, rows: slice, budgets: list[Budget]) -> Tensor:
+    def _evaluate_decisions(self, rows: slice, attack: AttackedRows) -> Tensor:
         """It returns the perturbation that did each decision the most harm, [cells, rows, d]."""
-        x = self.distribution.x[rows]
-        worst_z = x.new_zeros(len(self.models), *x.shape)
+        worst_z = attack.points.new_zeros(len(self.models), *attack.points.shape)
         cell, point = self.matters[:, rows].nonzero().T
         if not len(cell):
             return worst_z
         row = point + rows.start
-        attack = self._attack(budgets, x[point], cell)
-        robust, z, masked = robustness(attack, self.clean.decision[cell, row], self.certify[row])
-        self.robust[:, cell, row] = torch.stack([robust.lo, robust.hi]).double()
-        self.masked[cell, row] = masked
-        worst_z[cell, point] = z
+        attack = replace(attack, point=point, cell=cell)
+        found = robustness(attack, self.clean.decision[cell, row], self.certify[row])
+        self.robust[:, cell, row] = torch.stack([found.robust.lo, found.robust.hi]).double()
+        self.masked[cell, row] = found.masked
+        self.left_out[cell, 0, row] = found.left_out
+        worst_z[cell, point] = found.z
         return worst_z
 
-    def _evaluate_losses(self, rows: slice, budgets: list[Budget], worst_z: Tensor) -> None:
+    def _evaluate_losses(self, rows: slice, attack: AttackedRows, worst_z: Tensor) -> None:
         """What harms a decision is also tried on the losses at its point."""
-        x = self.distribution.x[rows]
         pairs = LabelledPairs.of(self.distribution, rows)
         if not len(pairs):
             return
         for loss, cells in runs_of(self.losses):
             # A row for each model of this loss, and each pair.
-            models = torch.arange(cells.start, cells.stop, device=x.device)
+            models = torch.arange(cells.start, cells.stop, device=worst_z.device)
             cell = models.repeat_interleave(len(pairs))
             point = pairs.point.repeat(len(models))
             label = pairs.label.repeat(len(models))
             suprema = supremum(
-                attack=self._attack(budgets, x[point], cell)[:],  # with these models alone
+                attack=replace(attack, point=point, cell=cell)[:],  # with these models alone
                 loss=loss,
-                one_hot_labels=one_hot(label, self.distribution.outputs).to(x),
+                one_hot_labels=one_hot(label, self.distribution.outputs).to(worst_z),
                 weights=pairs.mass[0].repeat(len(models)),
                 hint=worst_z[cell, point],
                 certify=self.certify[rows][point],
             )
-            by_pair = torch.stack([suprema.lo, suprema.hi]).view(2, len(models), len(pairs))
+            by_pair = torch.stack([*suprema.ends]).view(2, len(models), len(pairs))
             self.surrogate[:, cells, :, rows] = pairs.conditional_risks(by_pair)
+            self.left_out[cell[suprema.left_out], 1, rows.start + point[suprema.left_out]] = True
 
 
 def _points_to_certify(

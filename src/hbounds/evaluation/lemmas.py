@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hbounds.certificates.attacked_rows import AttackedRows, Budget
+from hbounds.certificates.catalog import certifiers_around
 from hbounds.certificates.robustness import robustness
 from hbounds.core.interval import Interval
 from hbounds.evaluation.distribution import Distribution
@@ -75,10 +76,11 @@ def _is_robust(member: Stack, x: Tensor, decision: Tensor, distribution: Distrib
     attack = AttackedRows(
         models=member,
         budgets=[Budget(torch.Generator(x.device).manual_seed(0))],
+        certifiers=certifiers_around(member, x, distribution.threat),
         threat=distribution.threat,
-        x=x,
+        points=x,
+        point=torch.zeros_like(decision),
         cell=torch.zeros_like(decision),
         steps=_ATTACK_STEPS,
     )
-    robust, _, _ = robustness(attack, decision, torch.ones_like(decision, dtype=torch.bool))
-    return robust
+    return robustness(attack, decision, torch.ones_like(decision, dtype=torch.bool)).robust

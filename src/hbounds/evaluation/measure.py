@@ -94,6 +94,7 @@ def _summary(risks: Risks, distribution: Distribution) -> Summary:
     errors = ZERO_ONE.conditional_risk(labels, predicted_labels)
     actions = risks.decision.reshape(len(labels), -1)  # [n, picks]
     distinct_decisions, _, _ = distinct_rows(actions.sort().values.double())
+    rows_left_out, loss_rows_left_out = risks.left_out.sum(-1).tolist()
 
     summary = Summary(
         clean_error=float(errors.mean()),
@@ -107,6 +108,8 @@ def _summary(risks: Risks, distribution: Distribution) -> Summary:
         constant_risks=target.constant_risks(distribution.p),
         weighted=distribution.weighted,
         uncovered=risks.uncovered,
+        rows_left_out=rows_left_out,
+        loss_rows_left_out=loss_rows_left_out,
     )
     if not target.actions:
         return summary

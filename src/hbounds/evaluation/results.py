@@ -113,6 +113,8 @@ class Summary:
     constant_risks: Sequence[float] = ()  # in the target, of always taking each action
     weighted: bool = False  # the surrogate takes the target's gains
     uncovered: str = ""  # why a network has no certificate
+    rows_left_out: int = 0  # by the budget of the error's certificate
+    loss_rows_left_out: int = 0  # by that of the loss's
     abstention_rate: float | None = None  # the share of the rows that get a further action
     kept_error: float | None = None  # on the other rows
 

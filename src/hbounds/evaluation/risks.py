@@ -26,6 +26,7 @@ class Risks:
     robust: Interval  # [cells, n]: 1 where the decision survives the adversary, and else 0
     surrogate: Interval  # [cells, 2, n]: under the points' p, and under the rows' own labels
     masked: Tensor  # [cells, n]: broken by a search without gradients, but not by gradients
+    left_out: Tensor  # [cells, 2, n]: by the budget of the error's certificate, and of the loss's
     uncovered: str = ""  # why the set's certifier does not cover the models
 
     def __getitem__(self, cell: int) -> "Risks":
@@ -36,6 +37,7 @@ class Risks:
             robust=self.robust[cell],
             surrogate=self.surrogate[cell],
             masked=self.masked[cell],
+            left_out=self.left_out[cell],
             uncovered=self.uncovered,
         )
 
@@ -98,4 +100,5 @@ def clean_risks(models: Stack, losses: Sequence[Loss], distribution: Distributio
         robust=Interval.exact(torch.ones_like(scores[..., 0])),
         surrogate=Interval.exact(surrogate),
         masked=torch.zeros_like(scores[..., 0], dtype=torch.bool),
+        left_out=torch.zeros_like(surrogate, dtype=torch.bool),
     )

@@ -68,7 +68,8 @@ class EvaluationSettings:
     )
     branches: CountOrZero = key(
         100_000,
-        "nodes of the certificate of one model's error at one γ",
+        "nodes of the certificate of one model's error at one γ; "
+        "for your network, a node is 2²² multiplications",
         enters=Stage.EVALUATION,
         only_under_attack=True,
     )

@@ -18,8 +18,10 @@ budget. Read the files in this order:
 
     operations.py       each operation's interval rule and backward rule
     graph.py            those rules along the steps: IBP, and one backward pass
-    alpha_crown.py      CROWN's ranges, and the search for the slopes
-    certifier.py        the `Certifier`: which rows get which method, and the allowance for rounding
+    narrowing.py        CROWN's ranges
+    alpha_crown.py      the search for the slopes
+    spending.py         which rows get which method, within a budget
+    certifier.py        the `Certifier`, and the allowance for rounding
 
 The others turn a PyTorch module into steps: tracing.py, with coverage.py, conversion.py,
 decompositions.py and fx_nodes.py.

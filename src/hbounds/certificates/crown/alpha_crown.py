@@ -1,22 +1,17 @@
-"""CROWN and α-CROWN for a graph around a few rows.
+"""α-CROWN (Xu and others, 2021), for a graph around a few rows.
 
-CROWN (Zhang and others, 2018) needs a range for the input of every ReLU and pooling. Going
-forwards, each such input first gets the range that intervals give. Each entry v that is unstable
-then gets two backward passes of its own, for v and for −v, and keeps the better of both ranges. A
-last pass, from the scores, gives the planes.
-
-α-CROWN (Xu and others, 2021) treats the slopes α of the lines below the unstable ReLUs as
-variables, and raises the bound by projected gradient ascent. Each function of each pass has slopes
-of its own. Every α in [0, 1] gives a sound bound, so we keep the best that any iteration gave.
+It treats the slopes α of the lines below the unstable ReLUs as variables, and raises CROWN's bound
+by projected gradient ascent. Each function of each pass has slopes of its own. Every α in [0, 1]
+gives a sound bound, so we keep the best that any iteration gave.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from hbounds.certificates.crown.graph import Graph, minimize_planes
+from hbounds.certificates.crown.graph import minimize_planes
+from hbounds.certificates.crown.narrowing import Narrower, indices_of
 from hbounds.certificates.crown.operations import ReluLayer
 from hbounds.core.interval import Interval
 from hbounds.hypotheses.norms import Ball
@@ -35,44 +30,43 @@ class AlphaOptions:
     decay: float = 0.85
     # Less than Adam's usual 0.9, since there are so few iterations.
     momentum: float = 0.5
+    # A search with no goal ends at an iteration that adds less than this share to its gain. With a
+    # goal it goes on, since the last little gain may be the one that proves a margin.
+    least_progress: float = 0.05
 
 
 class AlphaCrown:
-    """Making one computes CROWN's ranges, over the balls around the rows x [n, d]."""
+    """It starts from CROWN's `ranges`, over the balls around the rows x [n, d]."""
 
-    def __init__(self, graph: Graph, x: Tensor, ball: Ball, options: AlphaOptions) -> None:
-        self.graph = graph
+    def __init__(
+        self,
+        narrower: Narrower,
+        x: Tensor,
+        ball: Ball,
+        ranges: list[Interval],
+        options: AlphaOptions,
+    ) -> None:
+        self.narrower = narrower
+        self.graph = narrower.graph
         self.x = x
         self.ball = ball
+        self.ranges = ranges
         self.options = options
         self.multiplications = 0  # about how many it has made so far
-        # By a step's place, the entries of its input that get passes of their own, [n, entries].
-        # They are chosen once, so that each keeps its slopes from one iteration to the next.
-        self._narrowed_entries: dict[int, Tensor] = {}
-        # By the place where a pass starts, and then by that of a ReLU: α, [n, functions, …].
+        # By the place of the step that a pass bounds the input of, and then by that of a ReLU: α,
+        # [n, functions, …]. The last pass has the place after the last step.
         self._alphas: dict[int, dict[int, Tensor]] = {}
-        self.ranges = graph.ranges(x, ball, partial(self._narrowed_input, with_alphas=False))
-
-    def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        """CROWN's, for functions of the scores [n or 1, j, c]: the heights and the slopes in z."""
-        return self._backward(
-            functions[:, :, None], self.ranges, self.graph.last, with_alphas=False
-        )
 
     def optimize(self, functions: Tensor, goals: Tensor, jointly: bool) -> tuple[Tensor, Tensor]:
-        """α-CROWN's bounds [n, j] on functions [n, j, c], and a z [n, j, d] where each is low.
+        """Bounds [n, j] on functions of the scores [n, j, c], and a z [n, j, d] where each is low.
 
-        It stops once every bound is above its goal, [n, j]. It improves the slopes of the last
-        pass, and if `jointly`, those of the passes that give the ranges too. That costs far more,
-        since all the ranges are computed again in every iteration.
+        It stops once every bound is above its goal [n, j], which is ∞ if it has none. It improves
+        the slopes of the last pass, and if `jointly`, those of the passes that give the ranges too.
+        That costs far more, since the ranges are narrowed again in every iteration.
         """
-        weights = functions[:, :, None]
-        crown_planes = self.graph.planes(self.x, weights, self.ranges, self.graph.last)
-        best, _ = minimize_planes(*crown_planes, self.ball)
-
         with torch.enable_grad():
-            lower, z = self._differentiable_bounds(weights, jointly)
-            best = best.fmax(lower.detach())
+            lower, z = self._differentiable_bounds(functions, jointly)
+            first = best = lower.detach()
             alphas = [alpha for of_pass in self._alphas.values() for alpha in of_pass.values()]
             if not alphas:
                 return best, z
@@ -85,72 +79,50 @@ class AlphaCrown:
                     break
                 rate = self.options.learning_rate * self.options.decay**iteration
                 _ascend(lower[best <= goals].sum(), alphas, adam, rate)
-                lower, z = self._differentiable_bounds(weights, jointly)
+                lower, z = self._differentiable_bounds(functions, jointly)
+                previous = best
                 best = best.fmax(lower.detach())
+                last_gain = (best - previous)[goals.isposinf()].sum()
+                if last_gain < self.options.least_progress * (best - first)[goals.isposinf()].sum():
+                    break
         return best, z
 
-    def _differentiable_bounds(self, weights: Tensor, jointly: bool) -> tuple[Tensor, Tensor]:
+    def _differentiable_bounds(self, functions: Tensor, jointly: bool) -> tuple[Tensor, Tensor]:
         """The bounds that the present slopes give, and the z where their planes are lowest."""
         ranges = self.ranges
         if jointly:
-            narrow = partial(self._narrowed_input, with_alphas=True)
-            ranges = self.graph.ranges(self.x, self.ball, narrow)
-        height, slope = self._backward(weights, ranges, self.graph.last, with_alphas=True)
-        return minimize_planes(height, slope, self.ball)
+            ranges = self.graph.ranges(self.x, self.ball, self._narrowed_input)
+        passes = functions.shape[0] * functions.shape[1]
+        self.multiplications += GRADIENT_COST * passes * self.graph.pass_costs[-1]
+        alphas = self._alphas_of(len(self.graph.steps), functions.shape[1])
+        planes = self.graph.planes(self.x, self.graph.of_scores(functions), ranges, alphas)
+        return minimize_planes(*planes, self.ball)
 
-    def _backward(
-        self, weights: Tensor, ranges: list[Interval], start: int, with_alphas: bool
-    ) -> tuple[Tensor, Tensor]:
-        """`Graph.planes`, with the default slopes or with the variables. It counts the cost."""
-        cost = len(self.x) * weights.shape[1] * self.graph.pass_costs[start]
-        if not with_alphas:
-            self.multiplications += cost
-            return self.graph.planes(self.x, weights, ranges, start)
-        self.multiplications += GRADIENT_COST * cost
-        if start not in self._alphas:
-            self._alphas[start] = self._first_alphas(ranges, start, weights.shape[1])
-        return self.graph.planes(self.x, weights, ranges, start, self._alphas[start])
-
-    def _first_alphas(self, ranges: list[Interval], start: int, count: int) -> dict[int, Tensor]:
-        """CROWN's own slopes, as variables for each of `count` functions, by the ReLU's place."""
-        alphas = {}
-        for place, step in enumerate(self.graph.steps[:start]):
-            if isinstance(step.operation, ReluLayer):
-                default = ReluLayer.default_alpha(ranges[step.inputs[0]])
-                alphas[place] = default.repeat_interleave(count, 1).requires_grad_()
-        return alphas
-
-    def _narrowed_input(self, place: int, ranges: list[Interval], with_alphas: bool) -> Interval:
-        """The range of a step's input, narrowed by backward passes from its unstable entries."""
+    def _narrowed_input(self, place: int, ranges: list[Interval]) -> Interval:
+        """CROWN's range of a step's input, with the ends that it left loose narrowed again."""
         (source,) = self.graph.steps[place].inputs
-        entries = self._entries_to_narrow(place, ranges)
-        if entries.numel() == 0:
-            return ranges[source]
-        shape = ranges[source].lo.shape
-        low = ranges[source].lo.flatten(1)
-        high = ranges[source].hi.flatten(1)
-        # A pass has one tensor of slopes for all its functions, so with those it is not split.
-        chunk_size = entries.shape[1] if with_alphas else self.graph.chunk_size(len(self.x))
-        for some in entries.split(chunk_size, dim=1):
-            picks = low.new_zeros(*some.shape, low.shape[1]).scatter_(2, some[..., None], 1)
-            weights = torch.cat([picks, -picks], 1).unflatten(2, shape[1:])
-            height, slope = self._backward(weights, ranges, source, with_alphas)
-            bounds, _ = minimize_planes(height, slope, self.ball)
-            below_entry, below_negated = bounds.chunk(2, dim=1)
-            low = low.scatter(1, some, low.gather(1, some).fmax(below_entry))
-            high = high.scatter(1, some, high.gather(1, some).fmin(-below_negated))
-        return Interval(low.view(shape), high.view(shape))
+        ends = indices_of(self.narrower.loose_ends(place, self.ranges))
+        if ends.numel() == 0:
+            return self.ranges[source]
+        self.multiplications += GRADIENT_COST * ends.numel() * self.narrower.pass_cost(source)
+        # A loose end starts from the intervals. Behind CROWN's own end it would have no gradient.
+        is_loose = self.graph.worth_narrowing(place, self.ranges)
+        low = ranges[source].lo.where(is_loose, self.ranges[source].lo)
+        high = ranges[source].hi.where(is_loose, self.ranges[source].hi)
+        ranges = [*ranges[:source], Interval(low, high)]
+        alphas = self._alphas_of(place, ends.shape[1])
+        return self.narrower.narrowed(self.x, self.ball, ranges, source, ends, alphas)
 
-    def _entries_to_narrow(self, place: int, ranges: list[Interval]) -> Tensor:
-        """Indices into a step's flattened input, [n, entries].
-
-        A row with fewer unstable entries than another is filled up with stable ones.
-        """
-        if place not in self._narrowed_entries:
-            wanted = self.graph.worth_narrowing(place, ranges).flatten(1)
-            wanted_first = wanted.to(torch.uint8).argsort(dim=1, descending=True, stable=True)
-            self._narrowed_entries[place] = wanted_first[:, : int(wanted.sum(1).max())]
-        return self._narrowed_entries[place]
+    def _alphas_of(self, place: int, count: int) -> dict[int, Tensor]:
+        """For `count` functions, of each ReLU before a place. They start as CROWN's own slopes."""
+        if place not in self._alphas:
+            self._alphas[place] = {}
+            for earlier, step in enumerate(self.graph.steps[:place]):
+                if isinstance(step.operation, ReluLayer):
+                    default = ReluLayer.default_alpha(self.ranges[step.inputs[0]])
+                    self._alphas[place][earlier] = default.repeat_interleave(count, 1)
+                    self._alphas[place][earlier].requires_grad_()
+        return self._alphas[place]
 
 
 def _ascend(objective: Tensor, alphas: list[Tensor], adam: torch.optim.Adam, rate: float) -> None:

@@ -2,8 +2,8 @@
 
     lower_bounds    IBP, which is cheap enough for every row
     planes          CROWN, which boxes.py asks for in few dimensions
-    tighten         α-CROWN on the last pass, for the cheapest rows first
-    prove_margins   the same, and then α-CROWN on all passes, for the rows nearest to a proof
+    tighten         CROWN and then α-CROWN on the last pass, as spending.py shares them out
+    prove_margins   the same, and then α-CROWN on all passes
 
 All is computed in float64, without directed rounding. So each bound on a function f is lowered by
 ‖f‖₁ times the row's `rounding`, which is a small share of the largest value in the network there.
@@ -12,16 +12,18 @@ All is computed in float64, without directed rounding. So each bound on a functi
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from hbounds.attacks.threat import Threat
-from hbounds.certificates.crown.alpha_crown import GRADIENT_COST, AlphaCrown, AlphaOptions
 from hbounds.certificates.crown.coverage import Uncovered
 from hbounds.certificates.crown.decompositions import LOWEST
 from hbounds.certificates.crown.graph import Graph
+from hbounds.certificates.crown.narrowing import Narrower
+from hbounds.certificates.crown.spending import BudgetedBounds, PointRanges, SpendingOptions
 from hbounds.certificates.crown.tracing import traced
 from hbounds.certificates.interface import Certifier, MarginProofs, TightenedBounds
 from hbounds.hypotheses.module import ModuleStack
@@ -38,12 +40,7 @@ class NetworkOptions:
     # rounding steps of float64, or if any of the network runs in float32, a hundred of those.
     float64_rounding: float = 1e-10
     float32_rounding: float = 1e-5
-    # The joint search holds all its passes at once. It is left out past this many values.
-    max_joint_values: int = 2**24
-    # It stops at a row that is short of its goal by more than this many times what the last
-    # failure gained. Found by trial.
-    joint_optimism: float = 1.5
-    alpha: AlphaOptions = field(default_factory=AlphaOptions)
+    spending: SpendingOptions = field(default_factory=SpendingOptions)
 
 
 NETWORKS = NetworkOptions()
@@ -51,13 +48,14 @@ NETWORKS = NetworkOptions()
 
 @dataclass(frozen=True)
 class NetworkCertifier(Certifier):
-    """It stores no ranges, and takes a few rows at a time, so its memory is bounded."""
+    """It shares its `ranges` with all the parts that are taken of it."""
 
     members = ModuleStack
     can_tighten = True
 
-    x: Tensor  # [n, d]
     graph: Graph
+    ranges: PointRanges  # around the points that it was made for
+    points: Tensor  # which of those each row is, [n]
     options: NetworkOptions = NETWORKS
 
     @classmethod
@@ -68,7 +66,9 @@ class NetworkCertifier(Certifier):
         graph = Graph.of(trace.steps(tensors, x), threat, x)
         largest = torch.cat([_largest_value(graph, rows) for rows in x.split(graph.chunk_size(1))])
         share = NETWORKS.float32_rounding if trace.uses_float32 else NETWORKS.float64_rounding
-        return cls(threat.ball(x), share * largest, x, graph)
+        ball = threat.ball(x)
+        ranges = PointRanges(Narrower(graph), x, ball)
+        return cls(ball, share * largest, graph, ranges, torch.arange(len(x), device=x.device))
 
     @classmethod
     def obstacle(cls, model: Any, x: Tensor, threat: Threat) -> str:
@@ -93,7 +93,12 @@ class NetworkCertifier(Certifier):
         return ""
 
     def __getitem__(self, rows: Any) -> Self:
-        return replace(super().__getitem__(rows), x=self.x[rows])
+        return replace(super().__getitem__(rows), points=self.points[rows])
+
+    @cached_property
+    def x(self) -> Tensor:
+        """[n, d]."""
+        return self.ranges.x[self.points]
 
     def scores(self, z: Tensor) -> Tensor:
         moved = self.x + self.graph.radii * z
@@ -121,12 +126,13 @@ class NetworkCertifier(Certifier):
         return _finite_or_open(torch.cat(bounds) - self._allowance(functions[None]))
 
     def planes(self, functions: Tensor) -> tuple[Tensor, Tensor]:
-        """By CROWN."""
+        """By CROWN. The ranges are computed anew, since the `ball` may have been made smaller."""
         heights = []
         slopes = []
         for rows in self.chunks(copies=2 * functions.shape[1]):
             of_rows = functions[rows] if len(functions) > 1 else functions
-            height, slope = self.crown(rows).planes(of_rows)
+            ranges = self.ranges.narrower.crown_ranges(self.x[rows], self.ball.take(rows)).ranges
+            height, slope = self.graph.planes(self.x[rows], self.graph.of_scores(of_rows), ranges)
             heights.append(height)
             slopes.append(slope.expand(len(height), -1, -1))
         return torch.cat(heights) - self._allowance(functions), torch.cat(slopes)
@@ -134,15 +140,21 @@ class NetworkCertifier(Certifier):
     def tighten(
         self, functions: Tensor, goals: Tensor, budget: int, jointly: bool = False
     ) -> TightenedBounds:
-        """By α-CROWN on the last pass. If `jointly`, any budget left goes to all passes."""
+        """By CROWN and α-CROWN. If `jointly`, any budget left goes to α-CROWN on all passes."""
         allowance = self._allowance(functions)
         available = budget * self.options.node_multiplications
-        search = _BudgetedSearch(self, functions, goals + allowance, available)
-        search.run(jointly)
-        spent = math.ceil((available - search.left) / self.options.node_multiplications)
-        return TightenedBounds(_finite_or_open(search.lower - allowance), search.z, spent)
+        bounds = BudgetedBounds(
+            self.ranges, self.points, functions, goals + allowance, available, self.options.spending
+        )
+        bounds.relax()
+        bounds.optimize_last_pass()
+        if jointly:
+            bounds.optimize_all_passes()
+        spent = math.ceil((available - bounds.left) / self.options.node_multiplications)
+        lower = _finite_or_open(bounds.lower - allowance)
+        return TightenedBounds(lower, bounds.z, spent, bounds.left_out)
 
-    def prove_margins(self, rows: Tensor, functions: Tensor, budget: int) -> MarginProofs | None:
+    def prove_margins(self, rows: Tensor, functions: Tensor, budget: int) -> MarginProofs:
         # A row's margins share its ranges, so they go into one table [points, most margins, c].
         # A row with fewer margins repeats its first.
         points, point, counts = rows.unique_consecutive(return_inverse=True, return_counts=True)
@@ -153,13 +165,9 @@ class NetworkCertifier(Certifier):
 
         goals = torch.zeros_like(table[..., 0])
         bounds = self[points].tighten(table, goals, budget, jointly=True)
-        if bounds.spent == 0:
-            return None
-        return MarginProofs(bounds.lower[point, column] > 0, bounds.z[point, column], bounds.spent)
-
-    def crown(self, rows: Tensor | slice) -> AlphaCrown:
-        """With the ranges of some rows computed."""
-        return AlphaCrown(self.graph, self.x[rows], self.ball.take(rows), self.options.alpha)
+        certified = bounds.lower[point, column] > 0
+        z = bounds.z[point, column] if bounds.spent else None
+        return MarginProofs(certified, z, bounds.spent, bounds.left_out[point] & ~certified)
 
     def chunks(self, copies: int) -> Iterator[slice]:
         """Runs of rows that fit in memory, if each row takes so many copies of all the values."""
@@ -169,83 +177,6 @@ class NetworkCertifier(Certifier):
     def _allowance(self, functions: Tensor) -> Tensor:
         """For rounding, [n or 1, j, c] -> [n, j]."""
         return self.rounding[:, None] * functions.abs().sum(-1)
-
-
-class _BudgetedSearch:
-    """Decides which rows get α-CROWN, while there are multiplications `left`.
-
-    Its results are `lower` [n, j], which is −∞ for a row that was not reached, and `z` [n, j, d].
-    """
-
-    def __init__(
-        self, certifier: NetworkCertifier, functions: Tensor, goals: Tensor, available: int
-    ) -> None:
-        self.certifier = certifier
-        self.graph = certifier.graph
-        self.options = certifier.options
-        self.functions = functions
-        self.goals = goals
-        self.left = available
-        self.lower = torch.full_like(goals, -math.inf)
-        self.z = goals.new_zeros(*goals.shape, certifier.x.shape[1])
-        # What a whole search costs, in passes without a gradient; and what it costs for one row, if
-        # only the last pass is searched.
-        self.repeats = GRADIENT_COST * (self.options.alpha.iterations + 1)
-        self.last_pass_cost = self.repeats * functions.shape[1] * self.graph.pass_costs[-1]
-
-    def run(self, jointly: bool) -> None:
-        if self.left < self.last_pass_cost or self.graph.last == 0:
-            return
-        passes, range_costs = self._range_passes()
-        self._search_last_pass(range_costs)
-        if jointly:
-            fits_memory = passes * self.graph.size <= self.options.max_joint_values
-            self._search_all_passes((passes > 0) & fits_memory, range_costs)
-
-    def _range_passes(self) -> tuple[Tensor, Tensor]:
-        """At most how many passes each row's ranges take, [n], and how many multiplications."""
-        x = self.certifier.x
-        passes = x.new_zeros(len(x))
-        costs = x.new_zeros(len(x))
-        for rows in self.certifier.chunks(copies=2):
-            ranges = self.graph.ranges(x[rows], self.certifier.ball.take(rows))
-            for place, step in enumerate(self.graph.steps[1:], start=1):
-                count = 2 * self.graph.worth_narrowing(place, ranges).flatten(1).sum(1)
-                passes[rows] += count
-                costs[rows] += count * self.graph.pass_costs[step.inputs[0]]
-        return passes, costs
-
-    def _search_last_pass(self, range_costs: Tensor) -> None:
-        """The cheapest rows come first, so that the budget reaches the most."""
-        # With its slopes and their gradients, a function takes several copies of all the values.
-        chunk_size = self.graph.chunk_size(4 * self.functions.shape[1])
-        for rows in range_costs.argsort(stable=True).split(chunk_size):
-            dearest = float(range_costs[rows[-1]]) + self.last_pass_cost
-            affordable = int(self.left // dearest)
-            if affordable > 0:
-                self._improve(rows[:affordable], jointly=False)
-
-    def _search_all_passes(self, eligible: Tensor, range_costs: Tensor) -> None:
-        """One row at a time, beginning with those that fall least short of their goals."""
-        shortfalls = (self.goals - self.lower).amax(-1)
-        rows = (eligible & (shortfalls >= 0) & shortfalls.isfinite()).nonzero()[:, 0]
-        likely_gain = math.inf
-        for row in rows[shortfalls[rows].argsort(stable=True)]:
-            cost = self.repeats * range_costs[row] + self.last_pass_cost
-            if cost > self.left or shortfalls[row] > self.options.joint_optimism * likely_gain:
-                return
-            self._improve(row[None], jointly=True)
-            shortfall = (self.goals[row] - self.lower[row]).max()
-            # A search that succeeds stops early, so only a failure shows how much one can gain.
-            if shortfall >= 0:
-                likely_gain = float(shortfalls[row] - shortfall)
-
-    def _improve(self, rows: Tensor, jointly: bool) -> None:
-        crown = self.certifier.crown(rows)
-        lower, z = crown.optimize(self.functions[rows], self.goals[rows], jointly)
-        self.lower[rows] = self.lower[rows].fmax(lower)
-        self.z[rows] = z
-        self.left -= crown.multiplications
 
 
 def _largest_value(graph: Graph, x: Tensor) -> Tensor:

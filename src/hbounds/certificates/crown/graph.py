@@ -32,8 +32,10 @@ Narrowing = Callable[[int, list[Interval]], Interval]
 
 @dataclass(frozen=True)
 class GraphOptions:
-    # How many values, over all the steps, go through together. It bounds the memory.
-    chunk_values: int = 2**22
+    # How many values, over all the steps, go through together. A CPU is fastest while they fit in
+    # its cache, and a GPU needs more to be kept busy.
+    cpu_chunk_values: int = 2**20
+    gpu_chunk_values: int = 2**24
     # The first layers' exact ranges take a pass for each feature. Past this many values in all,
     # they are left out.
     max_jacobian_values: int = 2**30
@@ -47,6 +49,18 @@ class GraphStep:
     inputs: tuple[int, ...]  # the places of earlier steps in the list
     shape: torch.Size  # of its value, in a batch of one row
     multiplications: int  # about how many it takes for one row
+
+
+@dataclass(frozen=True)
+class LinearForm:
+    """k linear functions of the steps' values: constant + Σ weights[place]·(the value there)."""
+
+    weights: Mapping[int, Tensor]  # by a step's place, [n or 1, k, …]
+    constant: Tensor  # [n or 1, k]
+
+    @classmethod
+    def of_step(cls, place: int, weights: Tensor) -> "LinearForm":
+        return cls({place: weights}, weights.new_zeros(weights.shape[:2]))
 
 
 def minimize_planes(height: Tensor, slope: Tensor, ball: Ball) -> tuple[Tensor, Tensor]:
@@ -101,60 +115,72 @@ class Graph:
             ranges.append(found)
         return ranges
 
+    def of_scores(self, functions: Tensor) -> LinearForm:
+        """Functions of the scores, [n or 1, j, c], as a form that a pass can start from."""
+        return LinearForm.of_step(self.last, functions[:, :, None])
+
     def planes(
         self,
         x: Tensor,
-        weights: Tensor,
+        form: LinearForm,
         ranges: Sequence[Interval],
-        start: int,
         alphas: Mapping[int, Tensor] | None = None,
-        stop_at_ranges: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """One backward pass. It returns the heights [n, k], and the slopes [n or 1, k, d].
 
         Args:
             x: The rows, [n, d].
-            weights: k functions of the value of the step at `start`, [n or 1, k, …].
-            ranges: Of the steps up to that one.
-            start: A step's place.
+            form: The k functions to bound.
+            ranges: Of the steps up to the last that the form weighs.
             alphas: By a ReLU's place, its lower slopes. Any other ReLU takes the default.
-            stop_at_ranges: Go back through affine steps only. At any other step, bound A·v by the
-                range [l, u] of v itself, as max(A, 0)·l + min(A, 0)·u.
         """
-        height = x.new_zeros(len(x), weights.shape[1])
-        pending = {start: weights}  # by a step's place, the weights that have reached its value
-        for place in range(start, 0, -1):
-            if place not in pending:
-                continue
-            on_value = pending.pop(place)
-            step = self.steps[place]
-            if stop_at_ranges and not step.operation.affine:
-                height = height + dot(on_value.clamp(min=0), ranges[place].lo)
-                height = height + dot(on_value.clamp(max=0), ranges[place].hi)
-                continue
-            input_ranges = [ranges[source] for source in step.inputs]
-            alpha = alphas.get(place) if alphas else None
-            on_inputs, constant = step.operation.backward(on_value, input_ranges, alpha)
-            height = height + constant
-            for source, on_input in zip(step.inputs, on_inputs, strict=True):
-                pending[source] = pending[source] + on_input if source in pending else on_input
-        if 0 not in pending:
-            return height, x.new_zeros(()).expand(1, weights.shape[1], x.shape[1])
-        return height + dot(pending[0], x), pending[0].flatten(2) * self.radii
+        for place in range(max(form.weights), 0, -1):
+            if place in form.weights:
+                input_ranges = [ranges[source] for source in self.steps[place].inputs]
+                alpha = alphas.get(place) if alphas else None
+                form = self._one_step_back(form, place, input_ranges, alpha)
+        return self._plane_in_z(x, form)
+
+    def through_affine_steps(self, form: LinearForm) -> LinearForm:
+        """The same functions, in terms of the row and of the steps that are not affine."""
+        for place in range(max(form.weights), 0, -1):
+            if place in form.weights and self.steps[place].operation.affine:
+                form = self._one_step_back(form, place, (), None)
+        return form
 
     def by_intervals(self, x: Tensor, ball: Ball, functions: Tensor) -> Tensor:
         """IBP's lower bounds [n, j] on functions of the scores, [n or 1, j, c].
 
         As Gowal and others do, it merges each function with the last affine layers. That is
-        tighter than to take it of the scores' own ranges.
+        tighter than to take it of the scores' own ranges. What is left is a sum of terms A·v, and
+        with v in [l, u] each is at least max(A, 0)·l + min(A, 0)·u.
         """
         ranges = self.ranges(x, ball)
-        weights = functions[:, :, None]
-        height, slope = self.planes(x, weights, ranges, self.last, stop_at_ranges=True)
-        if not self._has_affine_path:  # the slope is 0
-            return height
-        lower, _ = minimize_planes(height, slope, ball)
+        form = self.through_affine_steps(self.of_scores(functions))
+        lower = form.constant
+        if 0 in form.weights:
+            lower, _ = minimize_planes(*self._plane_in_z(x, form), ball)
+        for place, weights in form.weights.items():
+            if place > 0:
+                lower = lower + dot(weights.clamp(min=0), ranges[place].lo)
+                lower = lower + dot(weights.clamp(max=0), ranges[place].hi)
         return lower
+
+    def _one_step_back(
+        self, form: LinearForm, place: int, input_ranges: Sequence[Interval], alpha: Tensor | None
+    ) -> LinearForm:
+        """A form that is nowhere larger, in which that step's inputs take the place of its value."""
+        step = self.steps[place]
+        weights = dict(form.weights)
+        on_inputs, constant = step.operation.backward(weights.pop(place), input_ranges, alpha)
+        for source, on_input in zip(step.inputs, on_inputs, strict=True):
+            weights[source] = weights[source] + on_input if source in weights else on_input
+        return LinearForm(weights, form.constant + constant)
+
+    def _plane_in_z(self, x: Tensor, form: LinearForm) -> tuple[Tensor, Tensor]:
+        """The form's constant and its term in the row x + radii·z, as heights and slopes."""
+        on_row = form.weights[0]
+        return form.constant + dot(on_row, x), on_row.flatten(2) * self.radii
 
     def worth_narrowing(self, place: int, ranges: Sequence[Interval]) -> Tensor:
         """A mask of the entries of a step's input whose ranges a backward pass may usefully narrow.
@@ -182,7 +208,12 @@ class Graph:
 
     def chunk_size(self, copies: int) -> int:
         """How many rows or functions go through together, if each takes `copies` of all values."""
-        return max(1, self.options.chunk_values // (copies * self.size))
+        return max(1, self._chunk_values // (copies * self.size))
+
+    @property
+    def _chunk_values(self) -> int:
+        options = self.options
+        return options.gpu_chunk_values if self.radii.is_cuda else options.cpu_chunk_values
 
     @cached_property
     def pass_costs(self) -> list[int]:
@@ -199,15 +230,6 @@ class Graph:
             if step.operation.affine and all(source in places for source in step.inputs):
                 places.append(place)
         return places
-
-    @cached_property
-    def _has_affine_path(self) -> bool:
-        """Whether some path from the row to the scores passes through affine steps alone."""
-        reached = {0}
-        for place, step in enumerate(self.steps):
-            if step.operation.affine and reached.intersection(step.inputs):
-                reached.add(place)
-        return self.last in reached
 
     def _leading_ranges(self, x: Tensor, ball: Ball) -> dict[int, Interval]:
         """By place, the ranges of the leading steps over a plain ℓ2 or ℓ1 ball, if that is cheap.
@@ -241,7 +263,7 @@ class Graph:
         at_origin = self._leading_values(torch.zeros_like(self.radii[None]))
         norms = {place: torch.zeros_like(value[0]) for place, value in at_origin.items()}
         coordinates = torch.arange(features, device=self.radii.device)
-        for some in coordinates.split(max(1, self.options.chunk_values // size)):
+        for some in coordinates.split(max(1, self._chunk_values // size)):
             unit_moves = self.radii.where(some[:, None] == coordinates, 0.0)
             for place, moved in self._leading_values(unit_moves).items():
                 # The norm of the entries so far, put beside the new ones, gives the norm of all.

@@ -169,9 +169,9 @@ class ReluLayer(Operation):
         slope_below = self.default_alpha(given)
         if alpha is not None:
             slope_below = alpha.where(self.unstable(given)[:, None], slope_below)
+        # Every weight takes the slope below, and a negative one the rest of the slope above too.
         negative = weights.clamp(max=0)
-        positive = weights - negative
-        on_input = positive * slope_below + negative * above.slope[:, None]
+        on_input = (weights * slope_below).addcmul_(negative, above.slope[:, None] - slope_below)
         return [on_input], dot(negative, above.intercept)
 
     def unstable(self, given: Interval) -> Tensor:

@@ -122,6 +122,10 @@ def model_warnings(measured: Measurement, gamma: float) -> Iterator[str]:
         )
     if summary.uncovered:
         yield f"attacks alone, with no certificate: {summary.uncovered}"
+    if summary.rows_left_out:
+        yield _left_out(summary.rows_left_out, points, "error", "branches")
+    if summary.loss_rows_left_out:
+        yield _left_out(summary.loss_rows_left_out, points, "loss", "loss_branches")
 
     surrogate = measured.surrogate
     if surrogate is None:
@@ -132,3 +136,10 @@ def model_warnings(measured: Measurement, gamma: float) -> Iterator[str]:
         yield "no certificate covers its loss, so upper ends are trivial"
     if surrogate.minimum.lo == -math.inf:
         yield "C* is numerical, so the surrogate regret has no upper end"
+
+
+def _left_out(count: int, points: int, risk: str, budget: str) -> str:
+    return (
+        f"the budget left {count:,} of {points:,} rows out of the {risk}'s certificate: "
+        f"raise evaluation.{budget} to narrow it"
+    )
