@@ -133,7 +133,7 @@ def test_the_half_precision_attack_is_as_strong_as_the_plain_one(clip):
         return loss.ascent(scores, one_hot_labels)
 
     plain = pgd(model.perturbed_scores(x, None), ascent, ball, start, 10)
-    coarse = pgd(bfloat16_probe(model, x, None), ascent, ball, start, 10)
+    coarse = pgd(bfloat16_probe(model, x, Threat(math.inf, 0.1)), ascent, ball, start, 10)
     assert coarse.dtype == torch.float32 and not torch.equal(coarse, plain)
     assert torch.equal(ball.project(coarse.clone()), coarse)
     expected, found = (

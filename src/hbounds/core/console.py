@@ -33,6 +33,9 @@ def exit_status(work: Callable[[], int | None]) -> int:
         status = work() or 0
         sys.stdout.flush()
         return status
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        _close_stdout_if_stuck()
+        return _FAILURE
     except (InputError, OSError, Unsound) as error:
         print(f"error: {error}", file=sys.stderr)
         _close_stdout_if_stuck()

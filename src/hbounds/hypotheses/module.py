@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from hbounds.hypotheses.blueprint import CLASSES_MARKER, IMAGE_MARKER, Blueprint, size_of
 from hbounds.hypotheses.images import ImageShape
 from hbounds.hypotheses.networks import cast
+from hbounds.hypotheses.size import Size
 from hbounds.hypotheses.stack import BUFFER, Geometry, Stack, converted
 from hbounds.hypotheses.weights import buffers_of, load_weights
 
@@ -84,8 +85,10 @@ class ModuleStack(Stack):
 
     def memory_factor(self, features: int) -> int:
         expected_width = max(features, self.hypothesis.width(0))
-        width = size_of(self._blueprint(features)).width
-        return max(1, width // (_TOLERATED_WIDTH_RATIO * expected_width))
+        return max(1, self.size(features).width // (_TOLERATED_WIDTH_RATIO * expected_width))
+
+    def size(self, features: int) -> Size:
+        return size_of(self._blueprint(features))
 
     @property
     def image(self) -> ImageShape | None:

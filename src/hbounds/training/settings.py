@@ -41,8 +41,9 @@ class TrainingSettings:
     batch_size: Count = key(128, "rows in a batch", axis=True)
     lr: Several[Positive] | None = key(
         None,
-        "the peak learning rate. Of a list, each cell keeps the one with the least target risk on "
-        "the validation part; under `select` it is an axis",
+        "the peak learning rate, whose default depends on the set and the loss. Of a list, each "
+        "cell keeps the one with the least target risk on the validation part; under `select` it "
+        "is an axis",
     )
     attack_steps: Count = key(
         10, "PGD steps of 2.5γ in all, from a random start", axis=True, only_under_attack=True
@@ -55,7 +56,8 @@ class TrainingSettings:
     )
     half_precision: Switch = key(
         True,
-        "use bfloat16 in a stack's ℓ∞ attack on a CPU that has it, and for your network on a GPU",
+        "use bfloat16 where it is faster: in the training attack on a CPU that has it, and in all "
+        "of your network's training on a GPU. Evaluation never uses it",
         only_under_attack=True,
     )
     optimizer: Annotated[str, one_of("adam", "sgd")] = key(

@@ -197,7 +197,9 @@ class Task:
             for cells in _even_parts(run, most_cells):
                 adversary: Adversary | None = None
                 if sampler.ball.radius:
-                    adversary = adversary_class.of(stack[cells], losses[cells], self.settings)
+                    adversary = adversary_class.of(
+                        stack[cells], self._features, losses[cells], self.settings
+                    )
                 block = Block(
                     stack=stack[cells],
                     losses=losses[cells],
