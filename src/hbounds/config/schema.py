@@ -186,7 +186,7 @@ def key_tables() -> str:
         "<!-- Made by `python -m hbounds.config.schema`. Do not edit. -->\n",
         "Only `datasets` is required. An axis takes one value or a list, and the grid is the",
         "product of all axes. The manual explains [data](../docs/data.md) and",
-        "[models](../docs/config.md).\n",
+        "[models](../docs/config.md). `1e-3`, `inf` and `8/255` are all numbers.\n",
         *_table(top_level),
     ]
     for name, part in _parts().items():

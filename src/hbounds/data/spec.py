@@ -182,7 +182,9 @@ class DatasetSpec:
     path: DataFile | None = key(None, "a file, or a folder of images, shards or CIFAR's batches")
     test_path: DataFile | None = key(None, "the evaluation part", applies_to=_FILE)
     labels_path: DataFile | None = key(
-        None, "labels in a file of their own, as with IDX", applies_to=_FILE
+        None,
+        "labels in a file of their own, as with IDX; of several columns, `label` names one",
+        applies_to=_FILE,
     )
     test_labels_path: DataFile | None = key(None, "the same for `test_path`", applies_to=_FILE)
 
@@ -209,7 +211,9 @@ class DatasetSpec:
         None, "the file's format, if it cannot be told from the contents", applies_to=_FILE
     )
     sep: Annotated[Text, AfterValidator(_separator)] | None = key(
-        None, "the character between columns", applies_to=_FILE
+        None,
+        "the character between columns, if it is not a comma, semicolon, tab or bar",
+        applies_to=_FILE,
     )
     decimal: Annotated[str, one_of(".", ",")] | None = key(
         None, "the decimal mark; the other may group thousands", applies_to=_FILE
@@ -218,7 +222,9 @@ class DatasetSpec:
         "utf-8", "a text file's encoding, such as `cp1252` or `utf-16`", applies_to=_FILE
     )
     header: Switch | None = key(
-        None, "whether the first row holds names; found if left out", applies_to=_FILE
+        None,
+        "whether the first row holds names; found if left out, unless all names are numbers",
+        applies_to=_FILE,
     )
     skip: CountOrZero | None = key(
         None, "lines to pass over at the top; found if left out", axis=True, applies_to=_FILE
@@ -228,7 +234,9 @@ class DatasetSpec:
     # Which columns are labels, and which are features.
     label: Column | None = key(
         None,
-        "the column of classes; otherwise one that is named so, or the last",
+        "the column of classes; otherwise one named like `label` or `target`, or the last. Any "
+        "column is given by its name, or by its index from 0 (−1 is the last). For two levels of "
+        "image folders it is `outer` or `inner`",
         applies_to=_WITH_COLUMNS,
     )
     probabilities: Several[Column] = key(
@@ -241,7 +249,8 @@ class DatasetSpec:
     )
     class_order: ClassOrder | None = key(
         None,
-        "the order of a model's scores: sorted as `text`, by `number`, or as listed",
+        "the order of a model's scores: sorted as `text` (1, 10, 2, as in torchvision), by "
+        "`number`, or as listed; otherwise as the file declares, or sorted",
         applies_to=_WITH_COLUMNS,
     )
     categorical: Several[Column] = key(
@@ -249,7 +258,8 @@ class DatasetSpec:
     )
     keep: Several[Text] = key(
         (),
-        "texts that are classes or categories although they look missing, such as `NA`",
+        "texts that are classes or categories although they look missing, as `NA`, `N/A`, `NaN`, "
+        "`null` and `None` do",
         applies_to=_WITH_COLUMNS,
     )
     rename: Renames = key((), "`{old: new}`: labels to respell or merge", applies_to=_WITH_COLUMNS)
@@ -259,7 +269,9 @@ class DatasetSpec:
         applies_to=_ALL_BUT_WITNESS,
     )
     label_noise: Share = key(
-        0.0, "the share of each label's mass that is spread over the others", axis=True
+        0.0,
+        "the share of each label's mass that is spread over the others, in evaluation too",
+        axis=True,
     )
 
     # How the rows are split.
@@ -304,22 +316,29 @@ class DatasetSpec:
     )
     perturb: Several[Column] = key(
         (),
-        "the only columns that the adversary moves; otherwise the numeric ones",
+        "the only columns that the adversary moves; otherwise the numeric ones. The indicators of "
+        "a listed categorical column move as numbers",
         applies_to=_ALL_BUT_WITNESS,
     )
     budget: Budget = key(
         (),
-        "`{column: amount}`: how far γ = 1 moves it, in the file's units",
+        "`{column: amount}`: how far γ = 1 moves it, in the file's units. Other columns are fixed, "
+        "unless `perturb` lists them too. Under ℓ1 and ℓ2 the columns share the radius",
         applies_to=_ALL_BUT_WITNESS,
     )
     clip: Clip | None = key(
-        None, "the range of scaled values that the adversary stays in", applies_to=_ALL_BUT_WITNESS
+        None,
+        "the range of scaled values that the adversary stays in, before any division for ℓ1 or ℓ2",
+        applies_to=_ALL_BUT_WITNESS,
     )
     image_size: ImageSize | None = key(
         None, "scale and crop images to this side, or `[height, width]`", applies_to=_FILE
     )
     shape: ImageShape | None = key(
-        None, "`[channels, height, width]`, where the rows are images", applies_to=_WITH_COLUMNS
+        None,
+        "`[channels, height, width]`, where the rows are images; found for 784, 1,024 or 3,072 "
+        "pixels",
+        applies_to=_WITH_COLUMNS,
     )
 
     # These are no keys: they follow from `folds` and from the target.
@@ -392,7 +411,8 @@ class CellKeys:
     )
     imbalance: Imbalance | None = key(
         None,
-        "thin the training part to a long tail, with the first class so many times the last",
+        "thin the training part to a long tail, with the first class so many times the last; "
+        "`class_order` says which is first",
         axis=True,
         applies_to=_ALL_BUT_WITNESS,
     )

@@ -167,7 +167,9 @@ class Relu(HypothesisSet):
     B: BiasBound = key(math.inf, _MEANING_OF_B, axis=True)
     Lambda: NormBound = key(math.inf, "the bound on each label's output weights, in ℓ1", axis=True)
     shared: Switch = key(
-        True, "the labels share the hidden units; otherwise each has its own, as in the paper"
+        True,
+        "the labels share the hidden units; otherwise each has its own, as in the paper. "
+        "Constrained losses always share them",
     )
 
     def score_range(self, size: Any) -> Any:
@@ -241,14 +243,18 @@ class Module(HypothesisSet):
     factory: Any = key(None, "`file.py:function`, which makes a `module`'s network", nested=True)
     # A file, and the SHA-256 of its bytes.
     weights: tuple[str, str] | None = key(
-        None, "a safetensors file or a saved state dict to start from", nested=True
+        None,
+        "a safetensors file, a state dict or a checkpoint to start from; no code in it is run",
+        nested=True,
     )
     train: Switch = key(True, "train the network; otherwise the given `weights` are only measured")
     weights_key: Text | None = key(
         None, "which set of weights in the file, such as `state_dict_ema` or `ema.module`"
     )
     weights_skip: NoneOrSeveral[Text] = key(
-        (), "layers, such as `fc`, that keep the factory's fresh weights in place of the file's"
+        (),
+        "layers, such as `fc`, that keep the factory's fresh weights in place of the file's; if "
+        "the two name a layer differently, list both names",
     )
     pretrained: bool = False  # no key: its trial has shown that the factory loads trained weights
 

@@ -3,6 +3,9 @@
 An objective gives its gradient in the scores, worked by hand, and a `Block` carries that back to
 the parameters. Below, h(x) are the scores at a clean point, and h(x') those at an attacked one.
 Planning reads this file, so it imports PyTorch only once training has begun.
+
+Under `pgd`, a linear model with a max loss uses the closed form of the supremum in place of an
+attack, if there is no `clip` and there are at most 100 classes.
 """
 
 from __future__ import annotations
@@ -153,7 +156,10 @@ class Ibp(Objective):
     ramp_share: ClassVar[float] = 0.4  # of the steps, over which they rise; found by trial
 
     alpha: MixingWeight = key(
-        1.0, "the share of the intervals' loss; below 1 it attacks too", axis=True
+        1.0,
+        "the share of the intervals' loss; below 1 it attacks too. It and the radius rise from 0 "
+        "over the first 40% of the steps",
+        axis=True,
     )
 
     @property
