@@ -31,7 +31,12 @@ _ROWS = 1024  # that are scored at a time
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
-    """It takes rows as the dataset's file has them: a data frame, dicts, an array, or images."""
+    """It takes rows as the dataset's file has them: a data frame, dicts, an array, or images.
+
+    Read a data frame with the file's `decimal` and `thousands`, and with `keep_default_na=False`
+    if NA is a category. Classes are text, spelt as in `classes_`. Remarks on the rows are issued as
+    warnings. A predictor can be pickled.
+    """
 
     cell: Cell
     stack: Stack

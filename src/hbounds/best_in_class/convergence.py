@@ -3,6 +3,18 @@
 It has not if the optimization error is proved to be above its tolerance. It has if a duality gap
 proves the opposite, and probably has if a further search gains little. Where there is no such
 search, training counts as converged if its risk no longer moved by much near the end.
+
+`converged_basis` names the evidence:
+
+- "duality gap": Newton's method has bounded the least risk from both sides. It serves the convex
+  losses and linear sets of the dual bound, where rows × (classes × features)² is at most 10⁹.
+- "search": the model was compared with the best constant and, in a linear or ReLU set, with a
+  further descent of 50 to 150 steps. Under an adversary a rival counts by its certified risk.
+- "estimate": the training risk, averaged over recent iterates, moved by at most 10% plus 0.05 after
+  40% of the steps, or after 80% with a warm start.
+
+There is no optimization error where training minimizes something other than the cell's own risk, as
+with `weight_decay` or `trades`.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""The last part of training a ρ-margin loss: the search that takes it to its minimum."""
+"""The last part of training a ρ-margin loss: the search that takes it to its minimum.
+
+A ρ-margin loss is flat on errors, so the first 60% of the steps train on the hinge with the same
+margin. `max/rho` starts on the cross-entropy at T = 2ρ instead, because `max/hinge` stays at h = 0
+where no label has a majority.
+
+In a linear or ReLU set the search of `ramp_search.py` follows, for half as many steps again and at
+most 300. The model is its best iterate, or the best constant if that is better. There is no search
+with `weight_decay`, `augment`, or an objective with a further term.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,20 @@
-"""`hbounds export`: a cell's model as a folder that stands alone."""
+"""`hbounds export`: a cell's model as a folder that stands alone.
+
+`preprocessing.json` says how a raw row becomes the network's input, and what its scores stand for:
+
+- `features` lists the columns. A numeric one has the `fill` for a missing value. A categorical one
+  has its `categories`, which are numbers, booleans or text, with "" for a missing value. Each
+  category becomes an indicator.
+- `separator`, `decimal` and `missing` say how the training file spelt its values.
+- `offset` and `width` scale the encoded row: x = (value − offset) / width.
+- `image` is null, or the channels, height and width, and whether the channel varies fastest. The
+  network takes an image as a flat row.
+- `outputs` names the scores. The prediction is the last of the highest, or under a top-k target the
+  `picks` highest.
+
+For a user's network, `weights.safetensors` is what `load_state_dict` and the config's `weights`
+take. `--refit` keeps the cell's preprocessing and learning rate.
+"""
 
 from argparse import Namespace
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""`hbounds prune`: the stored work that no config names any longer."""
+"""`hbounds prune`: the stored work that no config names any longer.
+
+It spares what the last run of another config file named, or of this file with other `--config`
+entries. It also keeps an MLflow run whose model is registered.
+"""
 
 from argparse import Namespace
 from collections import Counter

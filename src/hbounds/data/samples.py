@@ -1,4 +1,9 @@
-"""One seed's training sample: its rows, and one label drawn for each."""
+"""One seed's training sample: its rows, and one label drawn for each.
+
+A generator's stored rows, `size` of them, fix the scaling and train the reference. Its samples are
+drawn apart from those, so a new `train_size` retrains no other cell. Under `imbalance`,
+`train_size` samples from the thinned rows.
+"""
 
 import math
 from dataclasses import replace

@@ -2,6 +2,9 @@
 
 Like any stack, it holds only tensors. To score a cell, `torch.func.functional_call` runs a network
 from the user's factory with that cell's tensors in place of its own.
+
+A network is updated in train mode, and attacked and measured in eval mode. Its parameters and
+buffers are stored, and its frozen parameters are left alone.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,10 @@
 """Deferral (Mozannar and Sontag, 2020): a model may hand a row to one of some experts.
 
 Deferring to an expert costs 1 if the expert is wrong, and the expert's fee if they are right.
+
+With several experts, `cost` is one number for all, a list with one for each, or {expert: cost}. An
+axis of costs is then a list of lists. A user's loss gets only true labels, so it learns of an
+expert only with `weighted: true`, which also calls it with each action as a label.
 """
 
 from collections.abc import Mapping

@@ -3,6 +3,9 @@
 A *stream* is a seed and the examples that it draws from. Cells with the same stream, such as the
 losses of one seed, get the same batches, which are drawn once. A stream's batch depends only on its
 seed, the step and the shape, so a cell trains alike in any stack and after any interruption.
+
+Rows come in a new order on each pass. At γ = 0 and with up to 12 classes, the loss is averaged over
+a row's soft label. Otherwise a label is drawn afresh at each step.
 """
 
 import math

@@ -1,6 +1,15 @@
 """Projected SGD and projected Adam for a stack, with a state and a learning rate for each cell.
 
 Every tensor here has a leading axis of cells, and no cell's update depends on another's.
+
+`StackAdam` trains the built-in sets, and differs from the plain Adam in four ways:
+
+- Its decay rates are 0.9 and 0.99.
+- Each step is projected into the norm bounds, in Adam's own metric (`projection.py`). Under a zero
+  sum the steps only near the bounds, and the last iterate is projected exactly.
+- A cell's gradient is clipped to the norm 1 plus twice its recent norm.
+- The first layer moves as if the features had unit range and, without a bound on the bias, were
+  centred.
 """
 
 import math

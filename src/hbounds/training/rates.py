@@ -2,6 +2,18 @@
 
 A built-in loss declares that size as its `scale`. Any other is matched to the built-in loss that it
 resembles most, so that a function which equals a built-in loss trains at that loss's rate.
+
+Adam's default peak rate is that size times the set's own rate. With d features, the set's rate is:
+
+    linear                              min(0.4, 6/d)       hypotheses/layers.py
+    relu                                min(0.04, 2/d)
+    a user's network                    0.01                hypotheses/module.py
+    … from trained weights              0.0005
+    … from those of a transformer       0.00001
+
+A transformer is any network with `nn.LayerNorm` and a million weights. A factory counts as loading
+trained weights if it reads a file of them, and most trainable weights are the same under two seeds.
+SGD's default peak rate is 0.05 for every set and loss.
 """
 
 from dataclasses import dataclass

@@ -2,8 +2,22 @@
 
 In a file that is sorted by class, a row's number tells its class, and a model that learns it looks
 far better than it is. A column that surely is such an id is dropped with a warning. One that may
-also be a measurement, or that names a group, is refused until the config says what it is. The
-rules are tabulated under "Ids" in docs/data.md.
+also be a measurement, or that names a group, is refused until the config says what it is.
+
+A column is *nearly unique* if 90% of its values are distinct, without the copies of whole rows. All
+rules but the first need 20 rows, and `keep_columns` overrides them all.
+
+- A saved index, such as an unnamed first column or R's row names, is dropped.
+- A nearly unique column is dropped if it is text, is named like `id` or `order_id`, or counts the
+  rows.
+- A column with repeats is refused until it is the `group` if it names a person, as `patient_id`
+  does. So is one with a name like `plant_id` or `record_no` whose repeats mostly share a class.
+  Either is dropped if it lies within the config's groups.
+- Nearly unique whole numbers that sort the rows by class are refused if they look like a counter.
+  They do if the name is like `case_no`, if the steps are more even than chance would make them, or
+  if the values are spread uniformly and rise or fall down the file.
+
+Any other column is a measurement, however well it tells the class. Fractions are never an id.
 """
 
 import json

@@ -2,6 +2,8 @@
 
 A column that is mostly numbers is never one-hot encoded because of a stray word, which would lose
 its order without a sign. It is refused, with the cell.
+
+Dates count as text, and so does a column of a few repeated values such as 1, 2, 3, more.
 """
 
 import numpy as np

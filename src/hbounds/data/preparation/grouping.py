@@ -3,6 +3,9 @@
 Rows with identical features are copies, and form a group that no split divides. The exception is
 where features take so few values that independent draws must repeat. The two are told apart by
 shuffling each column on its own: that breaks up copies, and leaves about as many chance repeats.
+
+A given test part is never changed. The training rows that it copies leave training instead, unless
+the same shuffle shows that they repeat by chance.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +25,7 @@ from hbounds.data.values import is_numeric
 
 @dataclass(frozen=True)
 class RepeatThresholds:
-    """When repeats are put down to chance. These are rules of thumb, which docs/data.md states."""
+    """When repeats are put down to chance. These are rules of thumb."""
 
     # A feature vector on this many rows, and on this share of them, is a common value.
     common_rows: int = 20

@@ -1,4 +1,7 @@
-"""Dividing a dataset's rows into a training and an evaluation part, or into folds."""
+"""Dividing a dataset's rows into a training and an evaluation part, or into folds.
+
+With folds, the file is read once, but each fold stores its own encoding, at 8 bytes a value.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,9 @@
-"""Formats that hold several named arrays: NumPy's NPZ, MATLAB's MAT and PyTorch's."""
+"""Formats that hold several named arrays: NumPy's NPZ, MATLAB's MAT and PyTorch's.
+
+A file holds features and labels such as `x` and `y`, or an array for each column. Held-out rows are
+named like `x_test` or `x_val`. Labels of shape [n, c] are probabilities or counts. A PyTorch file
+is read with `weights_only=True`, so nothing in it is run.
+"""
 
 import math
 import pickle

@@ -1,4 +1,8 @@
-"""Parquet and Feather, with Hugging Face's class names and encoded images."""
+"""Parquet and Feather, with Hugging Face's class names and encoded images.
+
+A named index counts as a column, and a column of encoded images gives images. Hugging Face's class
+−1 is no label. A folder of Parquet shards is one table.
+"""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,9 @@
 """Telling a file's format from its contents, and handing it to that format's reader.
 
 To add a format, name it in the spec's `FORMATS`, in `format_of` and in `read_file`.
+
+Excel, Stata, Feather and PyTorch files are read whole before their size is checked, and ARFF is
+held as Python objects. So Parquet and CSV suit large tables better.
 """
 
 import codecs

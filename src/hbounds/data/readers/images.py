@@ -1,4 +1,9 @@
-"""Tables of labelled images: from a folder for each class, a column of files, or an array."""
+"""Tables of labelled images: from a folder for each class, a column of files, or an array.
+
+With two levels of folders, `label: outer` or `label: inner` names the classes, and `group` may name
+the other level. Bytes are divided by 255. A 16-bit or float image keeps its values, and is divided
+by the power of 2 at or above the largest of them.
+"""
 
 import io
 import math

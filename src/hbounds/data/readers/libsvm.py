@@ -1,4 +1,7 @@
-"""LIBSVM's sparse text format, `label index:value index:value …`, read by scikit-learn."""
+"""LIBSVM's sparse text format, `label index:value index:value …`, read by scikit-learn.
+
+The table is made dense, and its columns count from 0. A test file may have fewer features.
+"""
 
 import io
 import re

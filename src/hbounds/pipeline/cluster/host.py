@@ -1,4 +1,8 @@
-"""A sweep as the Snakefile sees it: each rule's inputs, command and resources, and the handlers."""
+"""A sweep as the Snakefile sees it: each rule's inputs, command and resources, and the handlers.
+
+Jobs read a frozen plan, so editing the config while they are queued changes nothing. Until the data
+are prepared and a user's network is tried, the memory and time that Snakemake shows are guesses.
+"""
 
 import atexit
 import math
