@@ -2,6 +2,9 @@
 
 `assess` is `measure` and then `conclude`. A sweep stores what is measured, and concludes when it
 tabulates, from all the members of a set that it has and without PyTorch.
+
+Two ends that cross by more than rounding raise `Unsound`. In a sweep the cell's status is then
+`failed`, with that reason, and none of its numbers is reported.
 """
 
 from __future__ import annotations
@@ -99,7 +102,8 @@ def assess(
 ) -> list[Assessment]:
     """Of a float64 stack with a loss for each model, as members of the set of all functions.
 
-    The `sample` is the rows that the `distribution` was pooled from.
+    The `sample` is the rows that the `distribution` was pooled from. At γ > 0 the gaps are unknown,
+    so a bound's lower end allows for the largest possible one.
     """
     from hbounds.evaluation.measure import measure
 

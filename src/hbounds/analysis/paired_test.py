@@ -9,6 +9,10 @@ The seeds' and the folds' parts are estimated twice, and the wider confidence in
 - from the pair alone, which allows for an erratic method, but has few degrees of freedom;
 - pooled over all methods, which allows for an erratic one whose few seeds happen to agree.
 
+With K folds, the rows' part is multiplied by 1 + K/(K − 1), since the folds share training rows
+(Nadeau and Bengio, 2003). The level is 1 − `confidence`, over all pairs of methods at once. A
+seed's luck is taken to be roughly normal.
+
 benchmarks/ranking.py measures the false alarms and the power.
 """
 

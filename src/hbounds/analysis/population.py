@@ -3,6 +3,14 @@
 The population's R* lies between the risks of two members, both scored on the n evaluation rows.
 The `fitted` one was fitted to those very rows, and so is too good. The `reference` was fitted to
 the m training rows, and is too poor. docs/proofs.md has the arguments.
+
+An estimate is withheld, and only its interval is given, for one of three reasons:
+
+- `interpolation`: the reference's regret is above twice the fitted member's, plus 0.01.
+- `heavy tail`: the rows' losses seem to have no variance; see `has_heavy_tail`. If they are the
+  model's own, the surrogate's upper ends are ∞, and its risk has no estimate either. Only a loss
+  that is not `polynomial` is tested: `exp`, `comp_sum` below τ = 1, and a user's own.
+- `poor fit`: the fitted member's surrogate risk is above the reference's, and so is no minimum.
 """
 
 import math

@@ -3,6 +3,9 @@
 A method is `worse` only if its lower end is above some other method's upper end by the paired test,
 and otherwise it is `tied`. The test allows for every pair. So if all methods are equally good, and
 their seeds' luck is roughly normal, any is called worse with a chance of about the level or less.
+
+A method is `no better than a constant` if for some seed it predicts one class, or if its confidence
+interval reaches the best constant's risk. Sets of kind `all` are not ranked.
 """
 
 import math

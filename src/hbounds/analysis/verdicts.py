@@ -5,6 +5,9 @@ is `violated`, or is `undecided`. One that is undecided is judged once more, on 
 verdict is labelled so. The paper's form of the same inequality is
 
     target estimation error ≤ Γ(surrogate estimation error + surrogate gap) − target gap.
+
+`tightness` is the target regret's lower end over Γ of the surrogate regret's upper end. A bound is
+`vacuous` if Γ of the lower end reaches `worst_regret`; `vacuity.py` finds the cause.
 """
 
 import math

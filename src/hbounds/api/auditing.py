@@ -61,10 +61,23 @@ def audit(
 ) -> dict[str, Any]:
     """What `hbounds audit --json` prints.
 
-    `scores` is [n, c], with a column more for each further action of the target, and
-    `labels` holds hard labels, probabilities or counts. Each is an array,
-    a data frame or a file. `loss` is a name, a `Loss` or a function. `target` is as in a config.
-    `priors` is a share or a count for each class of the model's training set.
+    `scores` is [n, c]. `labels` holds indices, names that match the scores' header, probabilities
+    or counts. Each is an array, a data frame, or a file: `.npy`, or any table that a sweep reads.
+    `loss` is a name, a `Loss` or a function, and `bound` adds a conjecture.
+
+    `target` is as in a config. The scores of its further actions are the last columns, or those
+    named for them. Its `expert` is a further column of the labels, a file, or an array.
+
+    `priors` is a share or a count for each class of the model's training set, in the order of the
+    scores. A dict or a series is matched by the classes' names, or by their numbers from 0. The
+    priors go to a loss that takes them. Under `balanced`, an unweighted surrogate is judged at
+    those shares.
+
+    The result has some columns of `cells.csv`, and the rows of `bounds.csv` under `bounds`. In
+    the command's JSON, an infinite end is `null`.
+
+    It needs about ten times the memory of the scores in float64: 4 GB for 50,000 × 1,000. A row's
+    labels that have any probability, times the classes, may be at most 25 million.
     """
     spec = LossSpec.parse(loss, zero_sum=zero_sum, minimal_risk=minimal_risk, declares=declares)
     with under("target"):

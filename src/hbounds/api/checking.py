@@ -1,7 +1,7 @@
 """`hb.check`: a counterexample to a bound or to consistency, or a proof of the bound.
 
 This file reads the user's arguments and writes the result as plain values, under the keys that
-docs/check.md lists. The mathematics is in `hbounds.calibration`.
+`check` lists. The mathematics is in `hbounds.calibration`.
 """
 
 import math
@@ -59,8 +59,41 @@ def check(
 ) -> dict[str, Any]:
     """What `hbounds check --json` prints. With neither `bound` nor `psi`, it judges consistency.
 
-    For several `classes`, each one's result is under `checks`. By default there are 3, or as many
-    as the `priors`, which are a share or a count for each class of a training set.
+    `bound` claims t ≤ Γ(r), and `psi` claims r ≥ Ψ(t), for the target regret t and the surrogate
+    regret r. The expression must be non-negative and non-decreasing. It may use:
+
+    - `c`, which counts all scores; the `box` as `S`; the loss's parameters; `pi` and `e`;
+    - `pi_min`, the least class share, if the loss takes `priors`;
+    - `+ - * / **`, `sqrt`, `exp`, `log`, `log2`, `log1p`, `abs`, `tanh`, `min` and `max`;
+    - `psi_inverse(r, τ)`, which is the comp-sum bound.
+
+    `priors` is a share or a count for each class of a training set. The target `balanced` needs
+    it. By default there are as many `classes` as priors, or else 3. `target` is as in a config,
+    with the classes named 0, 1, …, and may have up to 12 classes and further actions in all.
+
+    The result has these keys. One that does not apply is None.
+
+        verdict             `refuted`, `not_refuted` or `proved`
+        witness             {p, scores, target_regret, surrogate_regret}; under `defer` also
+                            `expert_right`, each expert's chance of being right
+        reproduce           Python that prints the witness's t and r
+        epsilon, proof      the ε that a proof reached, and {simplices, reason}
+        curve               the calibration curve: such points in rising t, each with `envelope`,
+                            the curve's convex envelope, which is the best Ψ
+        floor               the largest t found at r = 0; if it is not 0, the loss is inconsistent
+        exponent            near 0, r grows as t to this power: 2 for a square root, 1 for a line
+        best_bound          {form, kappa}: the least κ for which √(κr) or κr covers the curve
+        tightness           the largest t/Γ(r), or Ψ(t)/r
+        fails_on_mixtures   whether the bound holds at each point, but fails on a mixture of two
+        minimal_risk        where the witness's C* is from: `certified`, `supplied` or `numerical`
+        curve_minimal_risk  the same for the curve
+        results             the loss's known results, each
+                            {theorem, variant, statement, verdict, tightness, reason}
+        loss, classes, box, target, weighted, claim, searched, notes
+                            what was asked and searched; an infinite `box` is None
+
+    For several `classes`, `checks` lists such results, `verdict` is the worst of theirs, and
+    `kappa` is a formula for κ in c, where a simple one fits.
     """
     shares = read_priors(priors)
     if classes is None:

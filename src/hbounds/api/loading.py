@@ -81,6 +81,8 @@ def usable(cell: Cell, stack: Stack | None) -> Stack:
 def load_model(results: str | Path, cell_id: str | None = None) -> Model:
     """A cell's model, from a sweep's folder such as `results/demo`, or from its `model.npz` alone.
 
+    A `member_id` of `frontier.csv` also serves as the `cell_id`.
+
     A network of kind `module` is rebuilt by running its factory's source, which the record holds.
     """
     if not cell_id and not Record(Path(results)).exists():

@@ -39,7 +39,13 @@ def run(
 
     Paths in a dictionary start from the working folder. `cores` defaults to all, and `options` are
     passed on to Snakemake, whose own output `verbose` shows. A job that fails raises
-    `RuntimeError`; finished work is kept.
+    `RuntimeError`; finished work is kept. `profile="slurm"` runs the jobs on a cluster.
+
+    Jobs are other processes. So a function that serves as a loss or a `factory` is written out as
+    source, with the present values of the outer names that it uses. Changing one of them retrains
+    its cells. A bare `python` prompt keeps no source, so use a script or a notebook. Your own
+    `Loss` is run as a plain function, with its `zero_sum`, `convex`, `non_negative` and
+    `order_preserving`.
     """
     from hbounds.reporting.results import load_results
 

@@ -4,6 +4,10 @@ This is the entry to three files. `linear_problem.py` states the problem and der
 bound, `barrier.py` solves it, and `dual_certificate.py` holds the proof for the set bound to use. A
 convex loss that Newton's method cannot take as it is gets replaced by its `minorant`, which is
 nowhere above it, so that lower ends still hold.
+
+The fit needs a finite W, and under an adversary a max loss without `clip`. With n points, d
+features and c classes, it also needs c·(d + 1) ≤ 2,000 and n·c·max(d, c) ≤ 3·10⁷. Under an
+adversary c² takes the place of c in that maximum.
 """
 
 import math

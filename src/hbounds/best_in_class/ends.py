@@ -4,6 +4,12 @@
   evaluation rows, and the references, which were fitted to the training rows.
 - Lower ends come from a dual certificate and, under an adversary, from meeting points. Either
   certificate also gives the set bound.
+
+When a sweep is tabulated, its own models count as upper ends too. A dual bound from only
+`fit_points` of the points is scaled by their share, so it is valid but weak.
+
+A network's reference is the better, on the evaluation rows, of its members before and after the
+further descent.
 """
 
 import math

@@ -12,6 +12,9 @@ With many features a member can err on single points and leave the others alone,
 target does not find. So there the first steps push the points that are cheapest to get wrong.
 
 The search proves nothing: its members are measured afterwards, like any other model.
+
+A member that lies above a proved bound fails the cells of its set. The search is made for `linear`
+and `relu` sets, and on large data it sees only a sample of the points.
 """
 
 import math

@@ -19,6 +19,9 @@ proofs, and not a member's parameters.)
 σ is finite only over bounded scores. If the set's are not, the certificate's `cost` is added to
 R(h), and the lines are raised to say nothing of a risk above its `cap`; see `DualCertificate`.
 
+Any slack in R*'s interval counts as estimation error. A hinge gains little from this bound at
+γ = 0: it is linear between its corners, so many predictions can change at no cost.
+
 This file finds m_k label by label, in closed form. Where a point has several labels and there is no
 adversary, `shared_scores.py` raises it further. docs/proofs.md has the whole proof.
 """

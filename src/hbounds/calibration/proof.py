@@ -9,7 +9,18 @@ The claim is r ≥ Ψ(t − ε) at every point. It is proved by branch and bound
    vertex. The vertices thus give the least ε that is proved on the simplex.
 3. Halve the simplices whose ε is too large, until none is left or the budget is spent.
 
-docs/check.md lists all that a proof rests on.
+A proof rests on just these:
+
+- The loss is order-preserving and has a certified C*, as the built-in losses do.
+- Or it is a user's whole loss, with a supplied C* and a declaration that it is order-preserving.
+  That C* is used only as a lower end, and a search tries to beat it at every vertex. The upper ends
+  are risks that the search reached.
+- A user's auxiliary is convex and non-increasing. That is tested on a grid, and then trusted.
+- Γ has no dip narrower than 0.1% of r, and none past r = 10¹².
+- float64 arithmetic is accurate to within a small allowance. There is no directed rounding.
+
+For a loss that is not convex, C* alone may not show a true bound. The result then gives the p at
+which the proof stopped.
 """
 
 import math

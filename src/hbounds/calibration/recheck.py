@@ -3,6 +3,10 @@
 A search can report a false counterexample in one way: its numerical C* is too high, which makes the
 surrogate regret too low. So before a point counts, four optimizers try to lower its C*: gradient
 descent, a pattern search, and SciPy's Powell and Nelder-Mead methods, which fail in different ways.
+
+A numerical C* that still falls when its scores are stretched may lie at infinity. Such a point
+refutes a claim only if it would do so with C* at its known lower end. Before a bound is judged,
+10⁻⁹ is added to the surrogate regret, or 10⁻⁸ if C* is numerical.
 """
 
 from collections.abc import Sequence

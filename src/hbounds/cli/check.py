@@ -12,7 +12,7 @@ from hbounds.calibration.examination import KnownResult
 from hbounds.core.settings import short
 from hbounds.targets.catalog import TARGETS
 
-Found = dict[str, Any]  # what `hb.check` returns; docs/check.md lists its keys
+Found = dict[str, Any]  # what `hb.check` returns; its docstring lists the keys
 
 _WIDTH = 100
 # The rows of the curve that are printed, by their share of the largest target regret.

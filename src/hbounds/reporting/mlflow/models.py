@@ -1,4 +1,8 @@
-"""A run's model, as one of MLflow's logged models: listed under *Models*, and ready to register."""
+"""A run's model, as one of MLflow's logged models: listed under *Models*, and ready to register.
+
+It is an export without the files for PyTorch alone, and its files are copies of the store's. It
+declares no input schema, so a server takes JSON and comma-separated CSV.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

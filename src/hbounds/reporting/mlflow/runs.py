@@ -1,4 +1,38 @@
-"""What MLflow shows of a cell: the columns of `cells.csv` and `bounds.csv` that declare a role."""
+"""What MLflow shows of a cell: the columns of `cells.csv` and `bounds.csv` that declare a role.
+
+Beside those columns, a run has these metrics. An infinite value is left out.
+
+    robust_error_lo, robust_error_hi   the target's risk, from the attack to the certificate
+    robust_error                       the end that the tag `error_basis` names
+    bound_estimate                     the least proved theorem's bound, as in the report
+    distribution_bound_estimate, set_bound_estimate, conjecture_bound_estimate
+                                       the other kinds of bound
+    target_regret_estimate, surrogate_regret_estimate
+                                       the training curves, under the tab "Model metrics"
+
+The tag `verdict` is the cell's overall verdict, and `verdicts` lists each result's. Parameters
+compare as text, so γ is also a metric. MLflow lets no parameter change, so a new value is the tag
+`<name>_now`.
+
+A run's status follows its cell:
+
+    training                 running, with its curves so far
+    done                     finished
+    failed or diverged       failed, with the tag `reason`; a failed job leaves the file `job.log`
+    interrupted              killed, until the next run goes on with it
+    no longer in the config  tagged `current = false`, and hidden in the runs table
+
+The run "report: tables and figures" carries the latest files. Runs are updated in place, and keep
+any name, description, tag or file that a user gave them. On a server, though, a user's file that
+has the name of one of ours is replaced. The file `mlflow-project` keeps one folder's runs apart
+from those of another folder with the same name.
+
+The output folder can be moved: `hbounds ui`, `hbounds report` and the next run correct the
+database's paths. If MLflow was unreachable, or its database is deleted, the next run fills it
+again. If MLflow opens in its GenAI view, the switch "Model training" leads back to the runs.
+
+Jobs never speak to MLflow, since SQLite takes one writer and a node may have no network.
+"""
 
 import math
 from collections import defaultdict

@@ -137,7 +137,9 @@ BOUNDS = TableSpec(
         Column(
             "vacuous_because",
             TEXT,
-            "What makes the bound vacuous.",
+            "What makes the bound vacuous: the `loss`, if Γ(0) is so already; or the `gap`, the "
+            "`training`, or `gap and training`, if that part of the surrogate regret would do so "
+            "alone. With `no fit` or `gap or training`, the two parts cannot be told apart.",
             lambda verdict: verdict.vacuous_because,
             see="columns.md#verdicts",
         ),

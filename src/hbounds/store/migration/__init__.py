@@ -18,4 +18,6 @@ A run brings the store up to date:
 
 - `upgrade`: it reads each dataset again, and stamps the present format;
 - `unclaimed`: the records whose config is not known, which `prune` spares.
+
+`tests/store/format_1/` to `format_3/` are stored sweeps that every release must open.
 """

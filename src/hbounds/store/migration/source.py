@@ -1,6 +1,8 @@
 """A function that was passed to `hb.run` is stored as source, which imports what it uses by path.
 
 Formats 1 to 3 wrote two paths that have since moved.
+
+Whenever a module that such source can import moves, add its old path here.
 """
 
 from dataclasses import fields, replace
