@@ -4,12 +4,14 @@ import sys
 from importlib import import_module
 
 NAMES = (
+    "interfaces",
     "throughput",
     "evaluation",
     "sweep",
     "intervals",
     "set_bound",
     "networks",
+    "half_precision",
     "certificates",
     "scaling",
     "calibration",

@@ -1,10 +1,10 @@
-"""Certificates of deep networks: two of ERAN's on MNIST, and certified training."""
+"""Certificates of deep networks: Wong and Kolter's, two of ERAN's, and certified training."""
 
+import json
 import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +14,10 @@ from torch import nn
 
 import hbounds as hb
 from benchmarks.clock import ROOT, python
-from hbounds.attacks.threat import Threat
-from hbounds.certificates.crown.certifier import NetworkCertifier
-from hbounds.hypotheses.recognition import as_member
+from benchmarks.release import both_sources
+from tests.public_files import MissingFile, public_file
 
-DATA = ROOT.parent / "shared" / "data"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 class Normalized(nn.Module):
@@ -35,22 +34,26 @@ def eran_networks() -> dict[str, tuple[nn.Module, float]]:
         *convolutions, nn.Flatten(), nn.Linear(800, 100), nn.ReLU(), nn.Linear(100, 10)
     )
     for network, name in ((dense, "eran_6x100"), (small, "eran_conv_small")):
-        network.load_state_dict(load_file(DATA / f"{name}.safetensors"))
+        network.load_state_dict(load_file(public_file(f"{name}.safetensors")))
     return {"6x100": (dense, 0.026), "conv_small": (nn.Sequential(Normalized(), small), 0.12)}
 
 
-@torch.no_grad()
-def by_relaxation_alone(network: nn.Module, x: torch.Tensor, y: torch.Tensor, gamma: float) -> int:
-    rows, eye = x.flatten(1), torch.eye(10).double()
-    threat = Threat(np.inf, gamma, clip=torch.stack([0 * rows[0], 0 * rows[0] + 1]))
-    around = NetworkCertifier.of(as_member(network, x, np.inf, False), rows, threat)
-    height, slope = around.planes(eye[y, None] - eye)
-    return int((height - around.ball.support(-slope) + eye[y] > 0).all(1).sum())
+def wong_kolter() -> str:
+    """Beside the last release, each in a process of its own."""
+    weights = public_file("wong_kolter_fashion.safetensors")
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for side, source in both_sources(folder).items():
+            script = [ROOT / "benchmarks/wong_kolter.py", weights, FASHION, "found.json"]
+            python(["-P", *script], folder, PYTHONPATH=str(source / "src"))
+            rows.append({"source": side} | json.loads((folder / "found.json").read_text()))
+    return tabulate(rows, "keys")
 
 
-def eran() -> list[dict[str, Any]]:
+def eran() -> str:
     """An image that is both broken and certified would raise an error."""
-    with np.load(DATA / "mnist_1000.npz") as images:
+    with np.load(public_file("mnist_1000.npz")) as images:
         x, y = torch.tensor(images["x"])[:, None].double() / 255, torch.tensor(images["y"]).long()
     rows = []
     for name, (network, gamma) in eran_networks().items():
@@ -59,10 +62,8 @@ def eran() -> list[dict[str, Any]]:
         row = {"network": name, "CPU seconds": round(time.process_time() - start)}
         row |= {"unbroken": round(1000 * (1 - found["target_risk_lo"]))}
         row |= {"certified": round(1000 * (1 - found["target_risk_hi"]))}
-        if name == "6x100":
-            row["by relaxation alone"] = by_relaxation_alone(network, x, y, gamma)
         rows.append(row)
-    return rows
+    return tabulate(rows, "keys")
 
 
 def certified_training() -> str:
@@ -83,7 +84,10 @@ def certified_training() -> str:
 
 def main() -> None:
     torch.set_num_threads(1)
-    absent = "skipped: there is no folder of sample data beside the checkout"
-    print(tabulate(eran(), "keys") if DATA.is_dir() else absent, flush=True)
-    fashion = Path("/usr/share/datasets/fashion-mnist").is_dir()
-    print(certified_training() if fashion else "skipped: apt install dataset-fashion-mnist")
+    for part in (wong_kolter, eran, certified_training):
+        try:
+            if part is not eran and not FASHION.is_dir():
+                raise MissingFile("apt install dataset-fashion-mnist")
+            print(part(), flush=True)
+        except MissingFile as missing:
+            print(f"skipped: {missing}")

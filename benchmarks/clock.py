@@ -24,6 +24,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 @dataclass(frozen=True)
 class Usage:
     seconds: float
+    cpu_seconds: float  # of all its processes
     megabytes: float  # the peak of its largest process
 
 
@@ -31,7 +32,8 @@ class Usage:
 _LAUNCHER = """
 import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(status)
 """
 
@@ -46,4 +48,5 @@ def python(arguments: Sequence[object], folder: Path, **environment: str) -> Usa
     )
     if done.returncode:
         raise RuntimeError(done.stderr[-3000:])
-    return Usage(time.perf_counter() - start, int(done.stdout) / 1024)
+    cpu_seconds, kilobytes = map(float, done.stdout.split())
+    return Usage(time.perf_counter() - start, cpu_seconds, kilobytes / 1024)

@@ -1,11 +1,10 @@
-"""How time and memory grow with cells and rows; up to 100,000 cells; start-up."""
+"""How time and memory grow with the cells, up to 100,000 of them."""
 
 import shutil
 import tempfile
 from operator import attrgetter
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import yaml
 
@@ -18,24 +17,7 @@ _LEAN = {"best_in_class": False, "calibrate": False}
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        start_up = min(python(["-m", "hbounds.cli", "--help"], folder).seconds for _ in range(3))
-        print(f"hbounds --help: {start_up:.2f} s")
-        grid = {
-            "datasets": {"digits": {"source": "digits"}},
-            "hypotheses": {"net": {"kind": "relu"}},
-        }
-        grid |= {"gamma": 0.1, "training": {"steps": 100}}
-        usages = {
-            f"{12 * n} cells": _jobs(folder / f"cells{n}", grid | {"seeds": list(range(n))})
-            for n in (2, 20)
-        }
-        for rows in (20_000, 200_000):
-            grid = {"datasets": {"table": {"path": _table(folder, rows), "label": "label"}}}
-            grid |= {"losses": "sum/exp", "gamma": [0, 0.01], "training": {"steps": 600}}
-            usages[f"{rows:,} rows"] = _jobs(folder / f"rows{rows}", grid)
-        print(pd.DataFrame(map(vars, usages.values()), list(usages)).round(1).to_string())
-        growth(folder)
+        growth(Path(scratch))
 
 
 def growth(folder: Path) -> None:
@@ -51,13 +33,6 @@ def growth(folder: Path) -> None:
     print(
         f"Ten times the cells take {seconds:.1f} times the time and {memory:.1f} times the memory."
     )
-
-
-def _table(folder: Path, rows: int) -> str:
-    x = np.random.default_rng(0).standard_normal((rows, 20))
-    frame = pd.DataFrame(x.round(4)).add_prefix("x").assign(label=x[:, :5].argmax(1))
-    frame.to_csv(path := folder / f"{rows}.csv", index=False)
-    return str(path)
 
 
 def _snakemake(folder: Path, config: dict, *options: str) -> Usage:

@@ -1,10 +1,8 @@
 """Whole sweeps, against one job for each cell and against the last release."""
 
-import compileall
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 from collections import defaultdict
 from itertools import product
@@ -18,6 +16,7 @@ import yaml
 import hbounds as hb
 from benchmarks.clock import ROOT, Usage, python, seconds
 from benchmarks.intervals import figures
+from benchmarks.release import RELEASE, both_sources
 from benchmarks.usual import loop
 from hbounds.attacks.threat import Threat
 from hbounds.config.grid import Cell
@@ -27,12 +26,10 @@ from hbounds.hypotheses.sets import Linear, Relu
 from hbounds.store.plan import Plan
 from hbounds.store.prepared import load_dataset
 
-RELEASE, GRID = "b62e526", "benchmarks/grid.yaml"
-CONFIGS = {"lean": GRID, "full": GRID, "default": "config/config.yaml"}
+GRID = "benchmarks/grid.yaml"
 TITLES = {
     "lean": "the grid, evaluated by PGD alone",
     "full": "  with certificates, best-in-class fits and calibration",
-    "default": "its own default sweep",
 }
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
 ROUNDS = 3
@@ -43,15 +40,10 @@ def main() -> None:
     cores = len(os.sched_getaffinity(0))
     times, errors, widths = {}, {}, {}
     with tempfile.TemporaryDirectory() as scratch:
-        (released := Path(scratch) / "released").mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-        sides, swept = {RELEASE: released, "now": ROOT}, defaultdict(list)
-        for source in sides.values():  # or else one side may have bytecode and the other none
-            compileall.compile_dir(source / "src", quiet=1)
+        sides, swept = both_sources(Path(scratch)), defaultdict(list)
         # A machine's speed drifts, so the two sides of a ratio follow each other.
-        for _, name, (side, source) in product(range(ROUNDS), CONFIGS, sides.items()):
-            config = yaml.safe_load((source / CONFIGS[name]).read_text())
+        for _, name, (side, source) in product(range(ROUNDS), TITLES, sides.items()):
+            config = yaml.safe_load((source / GRID).read_text())
             config |= {"evaluation": PGD_ONLY} if name == "lean" else {}
             swept[side, name].append(_ours(source, Path(scratch) / f"{side}-{name}", config, cores))
         for side in sides:
@@ -71,7 +63,7 @@ def main() -> None:
     print(f"scaled up from {len(sample)} of them. Median seconds, and ratios:")
     rounds = pd.DataFrame(times)
     table, gains = rounds.map(np.median), rounds[RELEASE].map(np.array) / rounds.now.map(np.array)
-    ratios = (usual / table.iloc[:-1]).add_prefix("that over ")
+    ratios = (usual / table).add_prefix("that over ")
     table = table.join(ratios).assign(gains=gains.map(lambda each: each.round(2)))
     print(table.round(2).to_string(), pd.DataFrame(widths).to_string(), sep="\n\n")
     print("\nMean error at γ on the sample:")

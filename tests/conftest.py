@@ -1,8 +1,9 @@
 import gc
 import os
-from pathlib import Path
 
 import pytest
+
+from tests.public_files import MissingFile, public_file
 
 # Test processes run side by side, and the tensors are too small to share out.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -16,9 +17,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def real_data():
-    """Public data that is not ours to ship: CIFAR-10H, and UCI files listed in a MANIFEST.tsv."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("there is no folder of sample data beside the checkout")
-    return folder
+def public():
+    """A function from the name of a public file to its path. It skips the test if there is none."""
+
+    def path_of(name):
+        try:
+            return public_file(name)
+        except MissingFile as missing:
+            pytest.skip(str(missing))
+
+    return path_of

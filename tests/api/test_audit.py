@@ -48,8 +48,8 @@ def test_a_users_faults_are_refused_and_never_become_a_violation(tmp_path):
         hb.audit([[0, 1], [1, 0]], [0, 0], loss, minimal_risk="high")
 
 
-def test_cifar10h(real_data):
-    files = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
+def test_cifar10h(public):
+    files = public("cifar10_test_set_pyx.npy"), public("cifar10h-counts.npy")
     found = hb.audit(*files, "logistic", from_probabilities=True)
     assert found["target_regret_lo"] == pytest.approx(0.05777, abs=5e-6)
     assert found["surrogate_regret_hi"] == pytest.approx(0.35907, abs=5e-6)

@@ -1,4 +1,3 @@
-import csv
 import gzip
 import pickle
 import struct
@@ -221,18 +220,30 @@ def test_a_failed_download_says_why(load, monkeypatch, fault, raised):
         load(openml="letter")
 
 
-def test_the_sample_files_give_the_manifests_rows_and_classes(load, real_data):
-    labels = {"letter-recognition.data": 0, "wine.data": 0, "penguins_raw.csv": "Species"}
-    with (real_data / "MANIFEST.tsv").open() as stream:
-        entries = [entry for entry in csv.DictReader(stream, delimiter="\t") if entry["rows"]]
-    assert len(entries) >= 12
-    for entry in entries:
-        found = load(
-            path=str(real_data / entry["file"]), label=labels.get(entry["file"])
-        ).description
-        assert found.train_rows + found.test_rows == int(entry["rows"]), entry["file"]
-        assert len(found.classes) == int(entry["classes"]), entry["file"]
-        assert min(found.counts) == int(entry["smallest_class"]), entry["file"]
+@pytest.mark.parametrize(
+    ("name", "label", "rows", "classes", "smallest_class"),
+    [
+        ("letter-recognition.data", 0, 20000, 26, 734),
+        ("dna.scale", None, 2000, 3, 464),
+        ("dna.scale.t", None, 1186, 3, 280),
+        ("vehicle.arff", None, 846, 4, 199),
+        ("soybean.arff", None, 683, 19, 8),
+        ("penguins_raw.csv", "Species", 344, 3, 68),
+        ("winequality-white.csv", None, 4898, 7, 5),
+        ("glass.data", None, 214, 6, 9),
+        ("ecoli.data", None, 336, 8, 2),
+        ("dermatology.data", None, 366, 6, 20),
+        ("wine.data", 0, 178, 3, 48),
+        ("iris.data", None, 150, 3, 50),
+        ("mnist_1000.npz", None, 1000, 10, 85),
+    ],
+)
+def test_public_files_give_their_known_rows_and_classes(
+    load, public, name, label, rows, classes, smallest_class
+):
+    found = load(path=str(public(name)), label=label).description
+    assert found.train_rows + found.test_rows == rows
+    assert (len(found.classes), min(found.counts)) == (classes, smallest_class)
 
 
 @pytest.mark.skipif(not FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")

@@ -78,8 +78,8 @@ def test_scores_and_labels_that_do_not_match_are_refused_with_the_cause(scores, 
         read_scores_and_labels(scores, labels)
 
 
-def test_cifar10h_gives_its_known_regret(real_data):
-    paths = real_data / "cifar10_test_set_pyx.npy", real_data / "cifar10h-counts.npy"
+def test_cifar10h_gives_its_known_regret(public):
+    paths = public("cifar10_test_set_pyx.npy"), public("cifar10h-counts.npy")
     scores, p = read(*paths)
     regret = p.max(axis=1) - p[np.arange(len(p)), scores.argmax(axis=1)]
     assert regret.mean() == pytest.approx(0.05777, abs=1e-5)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn import datasets
 
 from hbounds.core.listing import listed
 from hbounds.data.dataset import Points
@@ -28,6 +27,8 @@ def built_in(spec: DatasetSpec, limits: Limits, remarks: Remarks) -> RawData:
 
 
 def _bundled(spec: DatasetSpec, remarks: Remarks) -> RawData:
+    from sklearn import datasets  # which takes longer to import than most files take to read
+
     load = getattr(datasets, f"load_{spec.source}")
     bunch = load(as_frame=True)
     columns = tuple(bunch.frame.columns)

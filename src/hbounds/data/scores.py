@@ -1,7 +1,7 @@
 """A model's scores and the labels to audit them against, from files or from memory.
 
-No size limit applies: an audit has no config in which to raise one, and it makes nothing larger
-than its inputs.
+A config's limits on a file's size do not apply: an audit has no config in which to raise them, and
+reading makes nothing larger than the inputs.
 """
 
 import os

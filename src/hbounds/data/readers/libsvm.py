@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from sklearn.datasets import load_svmlight_file, load_svmlight_files
 
 from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
@@ -43,6 +42,8 @@ def looks_like_libsvm(lines: list[bytes]) -> bool:
 
 def read_libsvm(paths: list[str], spec: DatasetSpec, limits: Limits) -> list[Table]:
     """A dense table for each file. They are read together, to agree on the first and last index."""
+    from sklearn.datasets import load_svmlight_files  # which is slow to import
+
     loaded = load_svmlight_files(_read_within_limits(paths, spec, limits), zero_based=True)
     matrices = loaded[0::2]
     label_arrays = loaded[1::2]
@@ -88,6 +89,8 @@ def libsvm_batches(
 
     Any later feature was 0 in all the training rows, so it is ignored.
     """
+    from sklearn.datasets import load_svmlight_file
+
     end = first_index + width
     batch_rows = max(1, BATCH_CELLS // width)
     rows_past_end = 0

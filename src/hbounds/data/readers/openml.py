@@ -12,7 +12,6 @@ from urllib.error import HTTPError, URLError
 
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn import datasets
 
 from hbounds.core.errors import InputError
 from hbounds.data.limits import Limits
@@ -57,6 +56,8 @@ def _dense_frame(bunch: Any) -> pd.DataFrame:
 
 def _fetch(which: dict[str, Any], downloads: Path, origin: str) -> Any:
     """scikit-learn's result. A wrong name is an InputError, and a failed download an OSError."""
+    from sklearn import datasets  # which is slow to import
+
     previous_timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(TIMEOUT)  # scikit-learn has no argument for it
     try:

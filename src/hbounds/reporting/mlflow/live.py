@@ -1,32 +1,23 @@
-"""The publisher that follows a sweep while it trains.
+"""When a sweep is published while it trains.
 
-It runs on the submitting host, beside the workflow, and reads what the jobs leave in the store.
-The workflow closes its standard input to end it.
+This runs on the submitting host, beside the workflow, which closes its standard input to end it.
 """
 
-import logging
 import select
 import sys
 import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from hbounds.core.files import modified_at
 from hbounds.core.signals import noting_signals
-from hbounds.reporting.mlflow.publisher import Publisher
-from hbounds.reporting.mlflow.runs import FINISHED, cell_runs
-from hbounds.reporting.mlflow.updating import mark_stopped, update
-from hbounds.reporting.tables.long_tables import long_tables
 from hbounds.store.plan import Plan
-from hbounds.store.progress import cells_at_work, failures
 
-log = logging.getLogger("hbounds")
-
+# Training that ends within so many seconds is left to the `publish` rule. Nobody could watch it,
+# and MLflow takes as long to start as such a job.
+_FIRST_PAUSE = 5.0
 _LEAST_PAUSE = 2.0  # seconds between two passes
 _PAUSE_PER_PASS = 2.0  # in lengths of the last pass, which leaves most of a core to the jobs
 _WAKE_SECONDS = 0.1  # between two looks for a signal
-_STORED = "stored"
 
 
 def follow_sweep(plan_file: Path, last_plan_time: int) -> None:
@@ -43,7 +34,14 @@ def follow_sweep(plan_file: Path, last_plan_time: int) -> None:
         while modified_at(plan_file) in (0, last_plan_time):
             if sweep_ends_within(_WAKE_SECONDS):
                 return
-        follower = Follower(Plan.load(plan_file), signals)
+        plan = Plan.load(plan_file)
+        sweep_ends_within(_FIRST_PAUSE)
+        if signals or not _is_training(plan):
+            return
+
+        from hbounds.reporting.mlflow.follower import Follower  # which imports pandas
+
+        follower = Follower(plan, signals)
         while follower.has_cells_left():
             start = time.monotonic()
             follower.publish_changes()
@@ -53,75 +51,5 @@ def follow_sweep(plan_file: Path, last_plan_time: int) -> None:
                 return
 
 
-@contextmanager
-def _only_logging_errors() -> Iterator[None]:
-    """They cost no result. The next pass tries again, and the `publish` rule tells the user."""
-    try:
-        yield
-    except Exception as error:
-        log.warning("MLflow was not updated: %s: %s", type(error).__name__, error)
-
-
-class Follower:
-    """It publishes the cells whose state has changed. A signal in `signals` cuts a pass short."""
-
-    def __init__(self, plan: Plan, signals: list[int]) -> None:
-        self.plan = plan
-        self.signals = signals
-        self._publisher = Publisher(plan.root)
-        training = {name: job for name, job in plan.jobs.items() if job.kind == "train"}
-        self._left = {name: plan.unfinished(job) for name, job in training.items()}
-        self._stamp_times = {name: modified_at(plan.step(name).stamp_file) for name in training}
-        self._published: dict[str, Hashable] = {}  # by id, each cell's state as MLflow has it
-
-    def has_cells_left(self) -> bool:
-        cells = (cell for cells in self._left.values() for cell in cells)
-        return any(self._published.get(cell.id) != _STORED for cell in cells)
-
-    def publish_changes(self) -> None:
-        with _only_logging_errors():
-            self._publish(self._changed_states())
-
-    def finish(self) -> None:
-        """The sweep is over. If a signal stopped it, its unfinished cells have not failed."""
-        if not self.signals:
-            self.publish_changes()
-        unfinished = [key for key, state in self._published.items() if state != _STORED]
-        if unfinished:
-            with _only_logging_errors(), self._publisher.opened() as experiment:
-                for cell_id in unfinished:
-                    mark_stopped(experiment, cell_id)
-
-    def _changed_states(self) -> dict[str, Hashable]:
-        """By id. A state is `_STORED`, the reason of a failure, or the lengths of the curves."""
-        plan = self.plan
-        failed = failures(plan, self._left)
-        at_work = cells_at_work(plan)
-        states: dict[str, Hashable] = {}
-        for name in filter(self._has_started, self._left):
-            for cell in self._left[name]:
-                if self._published.get(cell.id) == _STORED or plan.is_stored("train", cell):
-                    states[cell.id] = _STORED
-                elif name in failed:
-                    states[cell.id] = failed[name].reason
-                elif cell.id in at_work:
-                    states[cell.id] = tuple(map(len, at_work[cell.id].curves.values()))
-        return {key: state for key, state in states.items() if state != self._published.get(key)}
-
-    def _has_started(self, name: str) -> bool:
-        step = self.plan.step(name)
-        return step.failure.exists() or modified_at(step.stamp_file) != self._stamp_times[name]
-
-    def _publish(self, states: dict[str, Hashable]) -> None:
-        """It opens the experiment even for no cell, so that `hbounds ui` has one to show."""
-        with self._publisher.opened() as experiment:
-            at_work = cells_at_work(self.plan)
-            tables = long_tables(self.plan, only=states)
-            for run in cell_runs(self.plan, tables, at_work, whole=False):
-                if self.signals:
-                    return
-                stored = experiment.run(run.key)
-                # A finished run knows more than the tables of a few cells do.
-                if stored is None or stored.info.status != FINISHED:
-                    update(experiment, run)
-                self._published[run.key] = states[run.key]
+def _is_training(plan: Plan) -> bool:
+    return any(plan.unfinished(job) for job in plan.jobs.values() if job.kind == "train")
