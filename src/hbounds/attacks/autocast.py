@@ -22,7 +22,7 @@ from hbounds.hypotheses.stack import ScoresWithBackward, Stack
 
 @dataclass(frozen=True)
 class AutocastOptions:
-    # With fewer multiplications for a row, the conversions cost more than the products save. By trial.
+    # With fewer multiplications for a row, conversions cost more than the products save. By trial.
     least_products: int = 100_000
     # The network sees its input rounded to 8 bits. Where that moves a row by more than this share
     # of γ, the attack would follow the gradient at another point, and float32 is used.

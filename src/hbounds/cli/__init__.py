@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hbounds import __version__
-from hbounds.core.console import exit_status, prepare_stdout
+from hbounds.core.console import collect_garbage_seldom, exit_status, prepare_stdout
 
 _LOSS = "a name such as sum/exp or file.py:function, with parameters as in c_loss:T=0.5,u=1"
 _TARGET = "as in a config, such as balanced, '{weights: {CLASS: W}}' or '{top_k: K}'"
@@ -106,6 +106,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_stdout()
+    collect_garbage_seldom()
     arguments = _parser().parse_args(argv)
     module = f"hbounds.cli.{arguments.command}"
     return exit_status(lambda: import_module(module).main(arguments))

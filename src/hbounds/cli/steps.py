@@ -5,7 +5,6 @@ imports what it needs when it runs, since the others' libraries would take it se
 """
 
 import faulthandler
-import gc
 import json
 import logging
 import socket
@@ -15,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from hbounds.core.console import exit_status
+from hbounds.core.console import collect_garbage_seldom, exit_status
 from hbounds.core.errors import InputError, Terminated, Unsound, under
 from hbounds.core.files import atomic, stored_json, write_text
 from hbounds.pipeline.planning.frozen_config import FrozenConfig
@@ -180,9 +179,8 @@ if __name__ == "__main__":
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    # The libraries' objects last as long as the process, and each collection would walk them all.
-    # A job's rare cycles can hold large tensors, so it collects sooner.
-    gc.set_threshold(20_000 if sys.argv[1] in _JOBS else 300_000)
-    status = exit_status(lambda: main(*sys.argv[1:]))
-    gc.freeze()
-    sys.exit(status)
+    if sys.argv[1] in _JOBS:
+        collect_garbage_seldom()
+    else:  # only a job has cycles that hold large tensors
+        collect_garbage_seldom(allocations=300_000)
+    sys.exit(exit_status(lambda: main(*sys.argv[1:])))

@@ -1,5 +1,7 @@
 """What every command does around its work: set up its output, and turn errors into a status."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -22,6 +24,15 @@ def prepare_stdout() -> None:
         buffer = io.BufferedWriter(raw)
         sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
     sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def collect_garbage_seldom(allocations: int = 20_000) -> None:
+    """After so many `allocations`, and not at the exit.
+
+    The libraries' objects last as long as the process, and each full collection walks them all.
+    """
+    gc.set_threshold(allocations)
+    atexit.register(gc.freeze)
 
 
 def exit_status(work: Callable[[], int | None]) -> int:

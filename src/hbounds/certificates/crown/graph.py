@@ -169,7 +169,7 @@ class Graph:
     def _one_step_back(
         self, form: LinearForm, place: int, input_ranges: Sequence[Interval], alpha: Tensor | None
     ) -> LinearForm:
-        """A form that is nowhere larger, in which that step's inputs take the place of its value."""
+        """A form that is nowhere larger, with that step's inputs in place of its value."""
         step = self.steps[place]
         weights = dict(form.weights)
         on_inputs, constant = step.operation.backward(weights.pop(place), input_ranges, alpha)

@@ -17,7 +17,7 @@ from shlex import join
 from typing import Any
 
 from hbounds.config.wildcards import cells_by_dataset
-from hbounds.core.console import prepare_stdout
+from hbounds.core.console import collect_garbage_seldom, prepare_stdout
 from hbounds.core.errors import InputError, unknown
 from hbounds.pipeline.cluster.configs import frozen_config
 from hbounds.pipeline.cluster.gpus import local_gpus, pytorch_can_use_them
@@ -42,6 +42,7 @@ Wildcards = Any  # Snakemake's
 
 def host_of(workflow: Any, config: Mapping[str, Any]) -> "Host":
     """From a Snakefile's globals. It reads the config, and writes nothing into the results."""
+    collect_garbage_seldom()
     with _exiting_on_error():
         snakemake = Internals(workflow)
         host = Host(snakemake, Schedule(frozen_config(snakemake, config)))

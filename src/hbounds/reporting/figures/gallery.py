@@ -44,6 +44,7 @@ _SOURCES = (
     calibration,
 )
 _WITH_TORCH = (regions, definitions)  # whose import the others need not wait for
+_MOST_WORKERS = 4  # outside Snakemake; the rule `report` asks for as many
 _shared: list[Drawing] = []  # forked workers inherit it, so nothing is pickled
 
 
@@ -53,7 +54,8 @@ def save_figures(sweep: Sweep, folder: Path) -> tuple[list[Drawing], dict[str, b
     It gives them, and by name a small PNG of each.
     """
     _shared[:] = [drawing for source in _SOURCES for drawing in source(sweep)]
-    workers, order = int(os.environ.get("OMP_NUM_THREADS", "1")), range(len(_shared))
+    workers = int(os.environ.get("OMP_NUM_THREADS") or min(_MOST_WORKERS, os.cpu_count() or 1))
+    order = range(len(_shared))
     forking = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(workers, forking) as pool:
         first = (pool.map if workers > 1 else map)(_save, order, [folder] * len(order))
