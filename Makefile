@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint bench gpu
+.PHONY: run test lint lowest bench gpu
 
 run: .venv/.installed
 	@$(BIN)/hbounds run config/config.yaml --cores $(CORES)
@@ -17,6 +17,13 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow benchmarks/usual/Snakefile
+
+# The tests again, in an environment with each dependency at the floor that pyproject.toml gives it.
+lowest:
+	$(PYTHON) -m venv .venv-lowest
+	sed -n 's/^ *"\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-lowest/floors.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/floors.txt --editable ".[dev]"
+	.venv-lowest/bin/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 bench: .venv/.installed-dev
 	$(INSTALL) --no-deps torchattacks  # it pins an old `requests`, which it does not need here

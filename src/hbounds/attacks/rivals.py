@@ -133,7 +133,8 @@ def _worst_copies(points: Tensor, values: Tensor, rows: int) -> Tensor:
     """Of each row's `points`, the one with the highest of the `values` [cells, k·rows, 1]."""
     by_copy = points.mT.unflatten(2, (-1, rows))  # [cells, d, k, rows]
     worst = values.mT.unflatten(2, (-1, rows)).max(2, keepdim=True).indices
-    return by_copy.take_along_dim(worst, 2)[:, :, 0].mT
+    for_each_feature = worst.expand(-1, by_copy.shape[1], -1, -1)
+    return by_copy.gather(2, for_each_feature)[:, :, 0].mT
 
 
 def _lowest(terms: Tensor, count: int) -> Tensor:
