@@ -142,8 +142,9 @@ def _by_tighter_terms(
     left_out = torch.zeros_like(worst.value, dtype=torch.bool)
     if len(rows):
         # A ρ-margin term is 0 from ρ on, and the label's own term is no part of the loss.
-        goal = loss.auxiliary.scale if isinstance(loss, FamilyLoss) and loss.ramp else math.inf
-        goals = torch.full_like(least[rows], goal).masked_fill(is_label[rows], -math.inf)
+        goal = loss.auxiliary.scale if isinstance(loss, FamilyLoss) and loss.ramp else None
+        goals = torch.full_like(least[rows], goal or math.inf)
+        goals = goals.masked_fill(is_label[rows], -math.inf)
         tighter = certifier[rows].tighten(loss.term_functions(one_hot_labels[rows]), goals, budget)
         least[rows] = least[rows].maximum(tighter.lower)
         left_out[rows] = tighter.left_out
