@@ -15,6 +15,8 @@ from hbounds.evaluation.settings import EvaluationSettings
 from hbounds.hypotheses.recognition import as_member
 from tests.models import digits, measured, trainer_for
 
+FIRST = torch.eye(64)[0]
+
 
 @pytest.fixture(autouse=True)
 def with_bfloat16(monkeypatch):
@@ -61,6 +63,7 @@ def test_only_a_large_float32_network_that_runs_in_bfloat16_gets_it(monkeypatch)
         (Threat(2.0, 0.5), 0, True),
         (Threat(math.inf, 0.1), 100.1, False),  # bfloat16 rounds such features by up to 0.25
         (Threat(math.inf, 0.1, radii=torch.full((64,), 0.01)), 0.1, False),
+        (Threat(math.inf, 0.1, radii=1 - FIRST), 100.1 * FIRST, False),  # a fixed one, as a year
     ],
 )
 def test_it_is_as_strong_or_is_left_in_float32(threat, offset, is_coarse):

@@ -77,7 +77,7 @@ def test_no_row_gets_optimized_slopes_until_every_row_has_had_crown(monkeypatch)
     for budget in (0, 5, 10, 20, 30, 45, 200):
         certifier, margins = certifier_and_margins()
         searched.clear()
-        found = certifier.tighten(margins, torch.full((ROWS, 3), math.inf).double(), budget)
+        found = certifier.tighten(margins, torch.full((ROWS, 3), 1e3).double(), budget)
         reached = int(found.lower.isfinite().all(1).sum())
         assert found.spent <= budget and (reached == ROWS or not searched)
         seen.add((0 < reached < ROWS, bool(searched), bool(found.left_out.any())))
@@ -123,3 +123,22 @@ def test_one_hidden_layer_says_so_too():
     still_open = round(200 * (short["target_risk_hi"] - short["target_risk_lo"]))
     assert still_open > 0 and f"left {still_open} of 200 rows out of the error's" in short["reason"]
     assert hb.evaluate(*given, loss_branches=0)["reason"] == ""
+
+
+def test_the_budget_reaches_hard_rows_that_lie_together():
+    """They fill the first of ten chunks. The other rows need nothing, since they are wrong."""
+    network, x, _ = deep()
+    x = normal(1040, 12)
+    labels = network(x).argmax(1)
+    labels[104:] = (labels[104:] + 1) % 3
+    found = hb.evaluate(network, x, labels, "logistic", GAMMA, branches=20, queries=0, loss_branches=0)
+    assert "error's certificate" not in found["reason"]
+    assert found["target_risk_hi"] - found["target_risk_lo"] < 0.02
+
+
+def test_a_float64_networks_weights_are_not_rounded():
+    network, x, _ = deep()
+    network.insert(1, nn.BatchNorm1d(48).double().eval())
+    network[1].running_mean.normal_()
+    scores = as_member(network, x, math.inf, False).scores(x[None])[0]
+    torch.testing.assert_close(scores, network(x), atol=1e-14, rtol=0)

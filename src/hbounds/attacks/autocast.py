@@ -55,10 +55,17 @@ def autocast_probe(
 ) -> ScoresWithBackward:
     """As `stack.perturbed_scores`, and in bfloat16 if that is fine enough for these rows."""
     in_float32 = stack.perturbed_scores(x, threat.radii)
-    rounding = threat.size_of_move(x.bfloat16().to(x) - x).max()
-    if rounding > options.largest_rounding * threat.gamma:
+    if _rounding(x, threat) > options.largest_rounding * threat.gamma:
         return in_float32
     return _under_autocast(in_float32)
+
+
+def _rounding(x: Tensor, threat: Threat) -> Tensor:
+    """The farthest that bfloat16 moves a row, in the units of γ."""
+    moves = x.bfloat16().to(x) - x
+    if threat.radii is not None:  # a fixed feature is rounded too, and counts as the freest one
+        moves = moves / threat.radii.where(threat.radii > 0, threat.radii.max())
+    return torch.linalg.vector_norm(moves, threat.norm, dim=-1).max()
 
 
 def _under_autocast(perturbed_scores: ScoresWithBackward) -> ScoresWithBackward:

@@ -42,10 +42,6 @@ class Threat:
         """x + radii·z."""
         return x + self._scaled(z)
 
-    def size_of_move(self, move: Tensor) -> Tensor:
-        """‖z‖ of the z that moves each point by this much, [..., d] -> [..., 1]."""
-        return BALLS[self.norm].size(self._unscaled(move))
-
     def nearest_origin(self, x: Tensor) -> Tensor:
         """A point [n, d] of each set near the origin: the nearest, unless the `radii` differ."""
         z = self.ball(x).project(self._unscaled(-x))

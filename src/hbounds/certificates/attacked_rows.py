@@ -55,6 +55,10 @@ class AttackedRows:
             cell=cell - first,
         )
 
+    def with_rows(self, point: Tensor, cell: Tensor) -> Self:
+        """Other rows, at least one, with the models that they span."""
+        return replace(self, point=point, cell=cell)[:]
+
     def rows_by_model(self) -> Iterator[slice]:
         """The rows of each model that has any."""
         first = 0

@@ -1,6 +1,7 @@
 """A stack's risks under an adversary, by every attack and certificate within the budgets.
 
-The points are taken a chunk at a time. In each chunk:
+The points are taken a chunk at a time, and each chunk has its share of the budgets. A chunk is a
+random sample, since in a sorted file the hard points would all fall to a few shares. In each chunk:
 
 1. each model's decision is attacked and certified, which gives both ends of the target's risk;
 2. the loss of each pair of a point and a label is attacked and bounded, for the surrogate's.
@@ -93,6 +94,8 @@ class _Evaluation:
         self.surrogate = self.clean.scores.new_zeros(2, len(models), 2, len(distribution.x))
         self.masked = self.clean.masked.clone()
         self.left_out = self.clean.left_out.clone()
+        shuffled = np.random.default_rng(1).permutation(len(distribution.x))
+        self.shuffled = torch.from_numpy(shuffled).to(distribution.x.device)
         # For each model, the nodes and the mixed-integer programs that earlier chunks left over.
         self.left = torch.tensor([[0, settings.milp_programs]] * len(models), device="cpu")
 
@@ -105,8 +108,9 @@ class _Evaluation:
             "left": self.left,
         }
 
-    def evaluate(self, rows: slice) -> None:
-        attack = self._attack(rows)
+    def evaluate(self, chunk: slice) -> None:
+        rows = self.shuffled[chunk].sort().values
+        attack = self._attack(rows, seed=chunk.start)
         worst_z = self._evaluate_decisions(rows, attack)
         self._evaluate_losses(rows, attack, worst_z)
         left = [[budget.branches, budget.milp_programs] for budget in attack.budgets]
@@ -127,14 +131,14 @@ class _Evaluation:
             uncovered=self.uncovered,
         )
 
-    def _budgets(self, rows: slice) -> list[Budget]:
+    def _budgets(self, rows: Tensor, seed: int) -> list[Budget]:
         """Each model's: this chunk's share of the nodes, and what earlier chunks left over."""
         settings = self.settings
         certified = max(1, int(self.certify.sum()))
         share = round(settings.branches * int(self.certify[rows].sum()) / certified)
         return [
             Budget(
-                generator=torch.Generator(self.distribution.x.device).manual_seed(rows.start),
+                generator=torch.Generator(self.distribution.x.device).manual_seed(seed),
                 branches=branches + share,
                 milp_programs=programs,
                 milp_nodes=settings.milp_nodes,
@@ -143,7 +147,7 @@ class _Evaluation:
             for branches, programs in self.left.tolist()
         ]
 
-    def _attack(self, rows: slice) -> AttackedRows:
+    def _attack(self, rows: Tensor, seed: int) -> AttackedRows:
         """On a chunk's points, with no rows yet. Decisions and losses share its certifiers."""
         x = self.distribution.x[rows]
         threat = self.distribution.threat
@@ -151,7 +155,7 @@ class _Evaluation:
         no_rows = torch.zeros(0, dtype=torch.long, device=x.device)
         return AttackedRows(
             models=self.models,
-            budgets=self._budgets(rows),
+            budgets=self._budgets(rows, seed),
             certifiers=certifiers_around(self.models, x, threat) if is_covered else [],
             threat=threat,
             points=x,
@@ -162,14 +166,14 @@ class _Evaluation:
             queries=self.settings.queries,
         )
 
-    def _evaluate_decisions(self, rows: slice, attack: AttackedRows) -> Tensor:
+    def _evaluate_decisions(self, rows: Tensor, attack: AttackedRows) -> Tensor:
         """It returns the perturbation that did each decision the most harm, [cells, rows, d]."""
         worst_z = attack.points.new_zeros(len(self.models), *attack.points.shape)
         cell, point = self.matters[:, rows].nonzero().T
         if not len(cell):
             return worst_z
-        row = point + rows.start
-        attack = replace(attack, point=point, cell=cell)
+        row = rows[point]
+        attack = attack.with_rows(point, cell)
         found = robustness(attack, self.clean.decision[cell, row], self.certify[row])
         self.robust[:, cell, row] = torch.stack([found.robust.lo, found.robust.hi]).double()
         self.masked[cell, row] = found.masked
@@ -177,7 +181,7 @@ class _Evaluation:
         worst_z[cell, point] = found.z
         return worst_z
 
-    def _evaluate_losses(self, rows: slice, attack: AttackedRows, worst_z: Tensor) -> None:
+    def _evaluate_losses(self, rows: Tensor, attack: AttackedRows, worst_z: Tensor) -> None:
         """What harms a decision is also tried on the losses at its point."""
         pairs = LabelledPairs.of(self.distribution, rows)
         if not len(pairs):
@@ -189,7 +193,7 @@ class _Evaluation:
             point = pairs.point.repeat(len(models))
             label = pairs.label.repeat(len(models))
             suprema = supremum(
-                attack=replace(attack, point=point, cell=cell)[:],  # with these models alone
+                attack=attack.with_rows(point, cell),
                 loss=loss,
                 one_hot_labels=one_hot(label, self.distribution.outputs).to(worst_z),
                 weights=pairs.mass[0].repeat(len(models)),
@@ -198,7 +202,7 @@ class _Evaluation:
             )
             by_pair = torch.stack([*suprema.ends]).view(2, len(models), len(pairs))
             self.surrogate[:, cells, :, rows] = pairs.conditional_risks(by_pair)
-            self.left_out[cell[suprema.left_out], 1, rows.start + point[suprema.left_out]] = True
+            self.left_out[cell[suprema.left_out], 1, rows[point[suprema.left_out]]] = True
 
 
 def _points_to_certify(

@@ -59,7 +59,7 @@ class LabelledPairs:
     points: int
 
     @classmethod
-    def of(cls, distribution: Distribution, rows: slice = slice(None)) -> "LabelledPairs":
+    def of(cls, distribution: Distribution, rows: slice | Tensor = slice(None)) -> "LabelledPairs":
         mass = distribution.mass[rows]
         point, label = mass.nonzero().T
         own_mass = distribution.own_mass[rows]

@@ -17,6 +17,7 @@ from hbounds.hypotheses.module import ModuleStack
 from hbounds.hypotheses.networks import copied, refuse_probabilities, require_tensor
 from hbounds.hypotheses.sets import HypothesisSet, Linear, Module, Relu
 from hbounds.hypotheses.stack import Geometry, Stack
+from hbounds.hypotheses.weights import buffers_of
 
 _IDENTITIES_IN_EVAL_MODE = (nn.Identity, nn.Dropout)
 _TRIAL_ROWS = 16
@@ -43,6 +44,7 @@ def _as_module(network: nn.Module, x: Tensor, norm: float, zero_sum: bool) -> St
     row_shape = x.shape[1:]
     rows = x.flatten(1)[:_TRIAL_ROWS]
     on_flat_rows = nn.Sequential(nn.Unflatten(1, row_shape), network)
+    as_given = copied(on_flat_rows)  # the trial rounds float64 weights, and so does a `Blueprint`
     with LiveCode(network).blamed(f"fails on rows of shape {list(row_shape)}"):
         scores = on_flat_rows.float()(rows.float())
     require_tensor("the network", scores)
@@ -56,6 +58,10 @@ def _as_module(network: nn.Module, x: Tensor, norm: float, zero_sum: bool) -> St
     hypothesis = Module(LiveCode(given_network))
     geometry = Geometry.of(rows, classes=scores.shape[1])
     stack = ModuleStack.fresh(hypothesis, norm, geometry, seeds=[0], zero_sum=[zero_sum])
+    for name, parameter in as_given.named_parameters():
+        stack.parameters[name].copy_(parameter.detach())
+    for name, buffer in buffers_of(as_given).items():
+        stack.buffers[name].copy_(buffer.detach())
     require_row_function("the network", lambda some: stack.scores(some[None])[0], rows)
     return stack
 

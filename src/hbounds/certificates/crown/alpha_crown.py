@@ -98,20 +98,25 @@ class AlphaCrown:
         planes = self.graph.planes(self.x, self.graph.of_scores(functions), ranges, alphas)
         return minimize_planes(*planes, self.ball)
 
-    def _narrowed_input(self, place: int, ranges: list[Interval]) -> Interval:
-        """CROWN's range of a step's input, with the ends that it left loose narrowed again."""
+    def _narrowed_input(self, place: int, so_far: list[Interval]) -> Interval:
+        """CROWN's range of a step's input, with the ends that it left loose narrowed again.
+
+        `so_far` has this iteration's ranges of the earlier steps. The input's is from intervals.
+        """
         (source,) = self.graph.steps[place].inputs
+        by_crown = self.ranges[source]
         ends = indices_of(self.narrower.loose_ends(place, self.ranges))
         if ends.numel() == 0:
-            return self.ranges[source]
+            return by_crown
         self.multiplications += GRADIENT_COST * ends.numel() * self.narrower.pass_cost(source)
+
         # A loose end starts from the intervals. Behind CROWN's own end it would have no gradient.
         is_loose = self.graph.worth_narrowing(place, self.ranges)
-        low = ranges[source].lo.where(is_loose, self.ranges[source].lo)
-        high = ranges[source].hi.where(is_loose, self.ranges[source].hi)
-        ranges = [*ranges[:source], Interval(low, high)]
+        low = so_far[source].lo.where(is_loose, by_crown.lo)
+        high = so_far[source].hi.where(is_loose, by_crown.hi)
+        to_narrow = [*so_far[:source], Interval(low, high)]
         alphas = self._alphas_of(place, ends.shape[1])
-        return self.narrower.narrowed(self.x, self.ball, ranges, source, ends, alphas)
+        return self.narrower.narrowed(self.x, self.ball, to_narrow, source, ends, alphas)
 
     def _alphas_of(self, place: int, count: int) -> dict[int, Tensor]:
         """For `count` functions, of each ReLU before a place. They start as CROWN's own slopes."""

@@ -150,7 +150,7 @@ class NetworkCertifier(Certifier):
         bounds.optimize_last_pass()
         if jointly:
             bounds.optimize_all_passes()
-        spent = math.ceil((available - bounds.left) / self.options.node_multiplications)
+        spent = math.ceil((available - bounds.unspent) / self.options.node_multiplications)
         lower = _finite_or_open(bounds.lower - allowance)
         return TightenedBounds(lower, bounds.z, spent, bounds.left_out)
 

@@ -97,7 +97,7 @@ class Narrower:
     def pass_cost(self, source: int) -> int:
         """About how many multiplications a pass from one end takes."""
         start = source
-        if self._has_table(source):
+        if self._has_table(source):  # which stands for the affine steps before it
             while start > 0 and self.graph.steps[start].operation.affine:
                 start = max(self.graph.steps[start].inputs)
         return self.graph.pass_costs[start]

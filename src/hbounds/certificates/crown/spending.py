@@ -73,7 +73,7 @@ class BudgetedBounds:
     Attributes:
         lower: [n, j]. It is −∞ at a row that the budget did not reach.
         z: where each function is likely to be low, [n, j, d].
-        left: the multiplications that remain.
+        unspent: the multiplications that remain.
     """
 
     def __init__(
@@ -91,7 +91,7 @@ class BudgetedBounds:
         self.functions = functions
         self.goals = goals
         self.options = options
-        self.left = available
+        self.unspent = available
         self.lower = torch.full_like(goals, -math.inf)
         self.z = goals.new_zeros(*goals.shape, ranges.x.shape[1])
         self._relaxed = torch.zeros_like(points, dtype=torch.bool)
@@ -102,19 +102,21 @@ class BudgetedBounds:
 
     @property
     def left_out(self) -> Tensor:
-        """The rows that are short of a goal, and that the second method did not reach, [n]."""
-        return (self._shortfalls() >= 0) & ~self._optimized
+        """The rows [n] that CROWN did not reach, or α-CROWN though they miss a finite goal."""
+        shortfalls = self._shortfalls()
+        misses_a_goal = (shortfalls >= 0) & shortfalls.isfinite()
+        return ~self._relaxed | (misses_a_goal & ~self._optimized)
 
     def relax(self) -> None:
         """CROWN."""
-        if self.left < self._pass_cost:
+        if self.unspent < self._pass_cost:
             return
         passes, range_costs = self.ranges.passes_and_cost(self.points)
         copies = int(passes.max()) + self.functions.shape[1]
         cheapest_first = range_costs.argsort(stable=True)
         for rows in self._affordable(cheapest_first, range_costs + self._pass_cost, copies):
             points = self.points[rows]
-            self.left -= self.ranges.compute(points) + len(rows) * self._pass_cost
+            self.unspent -= self.ranges.compute(points) + len(rows) * self._pass_cost
             form = self.graph.of_scores(self.functions[rows])
             planes = self.graph.planes(self.ranges.x[points], form, self.ranges.at(points))
             self._keep(rows, *minimize_planes(*planes, self.ranges.ball.take(points)))
@@ -139,7 +141,7 @@ class BudgetedBounds:
                 continue
             before = float(self._shortfalls()[row])
             cost = self._repeats * (range_cost + self._pass_cost)
-            if cost > self.left or before > self.options.joint_optimism * likely_gain:
+            if cost > self.unspent or before > self.options.joint_optimism * likely_gain:
                 return
             self._optimize(row[None], jointly=True)
             after = float(self._shortfalls()[row])
@@ -158,7 +160,7 @@ class BudgetedBounds:
         return rows[shortfalls >= 0]
 
     def _affordable(self, rows: Tensor, costs: Tensor, copies: int) -> Iterator[Tensor]:
-        """The `rows` a few at a time, for as long as what is `left` covers their `costs` [n].
+        """The `rows` a few at a time, for as long as what is `unspent` covers their `costs` [n].
 
         Rows that go together each cost as much as the dearest, and take so many `copies` of all
         the network's values.
@@ -166,7 +168,7 @@ class BudgetedBounds:
         while len(rows):
             chunk = rows[: self.graph.chunk_size(copies)]
             counts = torch.arange(1, len(chunk) + 1, device=rows.device)
-            count = int((counts * costs[chunk].cummax(0).values <= self.left).sum())
+            count = int((counts * costs[chunk].cummax(0).values <= self.unspent).sum())
             if count == 0:
                 return
             yield rows[:count]
@@ -182,7 +184,7 @@ class BudgetedBounds:
             options=self.options.alpha,
         )
         self._keep(rows, *search.optimize(self.functions[rows], self.goals[rows], jointly))
-        self.left -= search.multiplications
+        self.unspent -= search.multiplications
 
     def _keep(self, rows: Tensor, lower: Tensor, z: Tensor) -> None:
         self.lower[rows] = self.lower[rows].fmax(lower)

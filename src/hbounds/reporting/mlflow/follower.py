@@ -4,6 +4,7 @@ import logging
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
+from hbounds.config.grid import Cell
 from hbounds.core.files import modified_at
 from hbounds.reporting.mlflow.publisher import Publisher
 from hbounds.reporting.mlflow.runs import FINISHED, cell_runs
@@ -27,15 +28,16 @@ def _only_logging_errors() -> Iterator[None]:
 
 
 class Follower:
-    """It publishes the cells whose state has changed. A signal in `signals` cuts a pass short."""
+    """It publishes those `cells`, listed by their job, whose state has changed.
 
-    def __init__(self, plan: Plan, signals: list[int]) -> None:
+    A signal in `signals` cuts a pass short.
+    """
+
+    def __init__(self, plan: Plan, cells: dict[str, list[Cell]], signals: list[int]) -> None:
         self.plan = plan
         self.signals = signals
         self._publisher = Publisher(plan.root)
-        training = {name: job for name, job in plan.jobs.items() if job.kind == "train"}
-        self._left = {name: plan.unfinished(job) for name, job in training.items()}
-        self._stamp_times = {name: modified_at(plan.step(name).stamp_file) for name in training}
+        self._left = cells
         self._published: dict[str, Hashable] = {}  # by id, each cell's state as MLflow has it
 
     def has_cells_left(self) -> bool:
@@ -74,7 +76,8 @@ class Follower:
 
     def _has_started(self, name: str) -> bool:
         step = self.plan.step(name)
-        return step.failure.exists() or modified_at(step.stamp_file) != self._stamp_times[name]
+        has_ended = modified_at(step.stamp_file) >= modified_at(self.plan.step("plan").output)
+        return has_ended or step.failure.exists()
 
     def _publish(self, states: dict[str, Hashable]) -> None:
         """It opens the experiment even for no cell, so that `hbounds ui` has one to show."""

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+from hbounds.config.grid import Cell
 from hbounds.core.files import modified_at
 from hbounds.core.signals import noting_signals
 from hbounds.store.plan import Plan
@@ -35,13 +36,15 @@ def follow_sweep(plan_file: Path, last_plan_time: int) -> None:
             if sweep_ends_within(_WAKE_SECONDS):
                 return
         plan = Plan.load(plan_file)
+        cells = _cells_to_train(plan)
+        # A sweep that ends in this pause with cells left has failed, which MLflow should show.
         sweep_ends_within(_FIRST_PAUSE)
-        if signals or not _is_training(plan):
+        if signals or not any(_cells_to_train(plan).values()):
             return
 
         from hbounds.reporting.mlflow.follower import Follower  # which imports pandas
 
-        follower = Follower(plan, signals)
+        follower = Follower(plan, cells, signals)
         while follower.has_cells_left():
             start = time.monotonic()
             follower.publish_changes()
@@ -51,5 +54,6 @@ def follow_sweep(plan_file: Path, last_plan_time: int) -> None:
                 return
 
 
-def _is_training(plan: Plan) -> bool:
-    return any(plan.unfinished(job) for job in plan.jobs.values() if job.kind == "train")
+def _cells_to_train(plan: Plan) -> dict[str, list[Cell]]:
+    """By the name of their job."""
+    return {name: plan.unfinished(job) for name, job in plan.jobs.items() if job.kind == "train"}

@@ -176,7 +176,7 @@ BOUNDS = TableSpec(
             NUMBER,
             "Z̄, by which a weighted loss's bound is scaled to Z̄·Γ(r/Z̄). Otherwise it is 1.",
             lambda verdict: verdict.scale,
-            see="theory.md#other-targets",
+            see="proofs.md#other-targets",
         ),
         *[column.via(lambda verdict: verdict.finite_sample) for column in _FINITE_SAMPLE],
     ],

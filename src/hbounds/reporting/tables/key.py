@@ -78,7 +78,7 @@ METHOD: list[Column[Outcome]] = [
         "Whether the loss is weighted by the target's gains.",
         lambda outcome: outcome.cell.loss.is_weighted,
         of_network=lambda network: network.loss.is_weighted,
-        see="theory.md#other-targets",
+        see="proofs.md#other-targets",
         mlflow=InMlflow.PARAMETER,
     ),
     Column(

@@ -16,7 +16,8 @@ from hbounds.targets.catalog import TARGETS
 def complete_means(models: pd.DataFrame, keys: list[str], columns: list[str]) -> pd.DataFrame:
     """Indexed by the `keys`. A mean is empty unless all its models have a value."""
     groups = models.astype(dict.fromkeys(columns, float)).groupby(keys, sort=False, dropna=False)
-    return groups[columns].mean(skipna=False)
+    is_complete = groups[columns].count().eq(groups.size(), axis="index")
+    return groups[columns].mean().where(is_complete)
 
 
 def population_means(models: pd.DataFrame, keys: list[str], confidence: float) -> pd.DataFrame:
