@@ -32,7 +32,7 @@ TITLES = {
     "full": "  with certificates, best-in-class fits and calibration",
 }
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
-ROUNDS = 3
+ROUNDS = 2
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
 
 

@@ -131,7 +131,9 @@ def test_the_budget_reaches_hard_rows_that_lie_together():
     x = normal(1040, 12)
     labels = network(x).argmax(1)
     labels[104:] = (labels[104:] + 1) % 3
-    found = hb.evaluate(network, x, labels, "logistic", GAMMA, branches=20, queries=0, loss_branches=0)
+    found = hb.evaluate(
+        network, x, labels, "logistic", GAMMA, branches=20, queries=0, loss_branches=0
+    )
     assert "error's certificate" not in found["reason"]
     assert found["target_risk_hi"] - found["target_risk_lo"] < 0.02
 

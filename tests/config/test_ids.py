@@ -97,15 +97,15 @@ CONFIGS = {
 }
 # Raising a number in `REVISIONS` is the only reason to change one.
 PINNED = {
-    "defaults": "h350a2ffd5604085",
-    "axes": "h2a421ced0af37ab",
-    "sources": "h9de91eeeb1468d2",
-    "targets": "h3f028441011fc2a",
-    "sets": "hb80891d4f6d1bc3",
-    "losses": "hb947117f6b5187f",
-    "training": "h46ee8cd498cee08",
-    "select": "hd329ba375e6444c",
-    "evaluation": "ha3323fbd503ddd6",
+    "defaults": "hee3a66ff694fd09",
+    "axes": "h437a5aa486c7f6a",
+    "sources": "hfb5d80b610e9033",
+    "targets": "hbb16c604565c485",
+    "sets": "hf79d9567309158f",
+    "losses": "hde471e660096382",
+    "training": "h6c10526a10fad6d",
+    "select": "hb94d4fd930cb443",
+    "evaluation": "h130fdc690126751",
 }
 
 

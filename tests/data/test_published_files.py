@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import urlopen
 
 import numpy as np
 import openpyxl
@@ -238,8 +239,8 @@ def test_a_download_that_fails_names_the_cause(load, monkeypatch, status, body, 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        address = f"http://127.0.0.1:{server.server_port}/{{}}"
-        monkeypatch.setattr("sklearn.datasets._openml._SEARCH_NAME", address)
+        address = f"http://127.0.0.1:{server.server_port}/"  # for every request, whatever it asks
+        monkeypatch.setattr("sklearn.datasets._openml.urlopen", lambda request: urlopen(address))
         monkeypatch.setattr("sklearn.datasets._openml.time.sleep", lambda seconds: None)
         monkeypatch.setattr(openml, "TIMEOUT", 0.2 if status is None else 20)
         try:

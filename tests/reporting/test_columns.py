@@ -78,7 +78,7 @@ def test_editing_a_declaration_makes_finished_tables_out_of_date(tmp_path):
 def test_a_newly_measured_value_needs_a_new_revision():
     """Otherwise a finished sweep would report the new field's default as if it were measured."""
     measured = len(dataclasses.fields(Summary))
-    assert (REVISIONS["evaluation"], measured) == (4, 14), (
+    assert (REVISIONS["evaluation"], measured) == (8, 16), (
         "after changing `Summary`, raise REVISIONS['evaluation'], and then both numbers here"
     )
 

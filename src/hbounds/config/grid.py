@@ -46,10 +46,10 @@ REVISIONS = {
     "data": 1,
     "model": 3,
     "untrained model": 1,  # a witness, or a network whose weights are only measured
-    "evaluation": 4,
+    "evaluation": 8,
     "evaluation at another gamma": 1,  # it holds only the target's risk
     "evaluation of an attacked network": 7,  # a user's, at any γ > 0
-    "evaluation at the training part's class shares": 6,
+    "evaluation at the training part's class shares": 9,
     "validation": 1,
     "fit": 5,
     "fit of an attacked network": 7,

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 TEXT = "string[pyarrow]"
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
@@ -47,7 +47,7 @@ def as_text(column: pd.Series, kept: Collection[str] = ()) -> pd.Series:
     if text.str.contains(r"[^\x00-\x7f]").any():
         text = text.str.normalize("NFC")  # an accent may be a character of its own
         text = text.str.replace(_NO_BREAK_SPACES, " ", regex=True)
-    if not isinstance(column.dtype, pd.StringDtype):
+    if infer_dtype(column) != "string":  # before pandas 3, text may be of the type `object`
         # Where both 1 and 1.0 are declared, they are two categories.
         distinct_codes = {f"{name}.0" for name in kept} & kept
         shortened = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

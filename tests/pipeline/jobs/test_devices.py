@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+import torch._dynamo  # which PyTorch 2.6 fails to import while `meta` is the default device
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -60,6 +61,12 @@ def test_no_job_leaves_a_tensor_on_the_default_device(tmp_path, monkeypatch, gri
             data, dtype=dtype, device=device or (data.device if torch.is_tensor(data) else "cpu")
         )
 
+    def adam_step(self, real=torch.optim.Adam.step):
+        """PyTorch 2.6 counts the steps on the default device, which it takes to be the CPU."""
+        with torch.device("cpu"):
+            return real(self)
+
+    monkeypatch.setattr(torch.optim.Adam, "step", adam_step)
     monkeypatch.setattr(torch, "as_tensor", as_tensor)
     monkeypatch.setattr(gpu_jobs, "run_job", run_job)
     found = gpu_jobs.tables(tmp_path, grid, "cpu")

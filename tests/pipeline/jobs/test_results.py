@@ -99,7 +99,8 @@ def test_proved_bounds_hold_and_the_three_printed_ones_are_violated(wide):
         "Lemma 3",
         "Lemma 11",
     ):
-        assert record.holds[general, "printed"] > 0 == record.violated[general, "printed"]
+        (row,) = record.loc[[(general, "printed")]].itertuples()
+        assert row.holds > 0 == row.violated
 
 
 @pytest.mark.parametrize(

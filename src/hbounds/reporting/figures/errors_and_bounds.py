@@ -48,7 +48,7 @@ def _pairs(rows: pd.DataFrame) -> pd.DataFrame:
             bounds = {f"bound_{p}": models[f"{kind}_bound_{p}"] for p in _PARTS}
             pair = pd.DataFrame(errors | bounds).clip(LEAST, 10 * _top(rows))
             pair["kind"] = kind
-            pair["panel"] = f"{name}, γ {'>' if attacked else '='} 0"
+            pair["panel"] = f"{name},\nγ {'>' if attacked else '='} 0"
             is_vacuous = models[f"{kind}_vacuous"].fillna(False).astype(int)
             pair["model"] = np.take(list(_COLOURS), is_vacuous)
             pairs.append(pair.dropna(subset="bound_estimate"))
@@ -73,7 +73,8 @@ def _draw(rows: pd.DataFrame) -> Figure:
         ax = grid.axes_dict[panel]
         _draw_bars(ax, of_panel[:: 1 + len(of_panel) // _MOST_BARS])
         ax.plot([LEAST / 2, 2 * top], [LEAST / 2, 2 * top], "k", linewidth=0.7)
-    logarithmic(grid.axes[0], "xy")
+    logarithmic(grid.axes[0], "x", most_ticks=4)  # four panels leave no room for more
+    logarithmic(grid.axes[0], "y")
     grid.set(xlim=(LEAST / 1.4, 14 * top), ylim=(LEAST / 1.4, 1.2 * top))
     return finished(grid, "bound", "target estimation error", height=1.3)
 
