@@ -32,7 +32,7 @@ TITLES = {
     "full": "  with certificates, best-in-class fits and calibration",
 }
 PGD_ONLY = {"certify": False, "best_in_class": False, "calibrate": False, "bound_labels": 0}
-ROUNDS = 2
+ROUNDS = 1  # of about six minutes
 EVERY = 11  # the baseline runs every 11th cell, which meets every setup and loss
 
 
@@ -74,6 +74,7 @@ def main() -> None:
 def _ours(source: Path, folder: Path, config: dict, cores: int) -> Usage:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+    config = config | {"output": str(folder / "results")}  # so that the plan's paths are absolute
     (file := folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     command = [
         "-m",
