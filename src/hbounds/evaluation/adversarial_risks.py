@@ -35,6 +35,8 @@ from hbounds.training.mixing import runs_of
 RowsToDo = Callable[[list[slice], dict[str, Tensor]], Iterable[slice]]
 
 _POINTS_TO_COUNT = 100  # enough to tell how many labels a point usually has
+_OF_ERROR = 0  # the places of the two certificates in `Risks.left_out`
+_OF_LOSS = 1
 
 
 def all_rows(chunks: list[slice], state: dict[str, Tensor]) -> list[slice]:
@@ -177,7 +179,7 @@ class _Evaluation:
         found = robustness(attack, self.clean.decision[cell, row], self.certify[row])
         self.robust[:, cell, row] = torch.stack([found.robust.lo, found.robust.hi]).double()
         self.masked[cell, row] = found.masked
-        self.left_out[cell, 0, row] = found.left_out
+        self.left_out[cell, _OF_ERROR, row] = found.left_out
         worst_z[cell, point] = found.z
         return worst_z
 
@@ -202,7 +204,9 @@ class _Evaluation:
             )
             by_pair = torch.stack([*suprema.ends]).view(2, len(models), len(pairs))
             self.surrogate[:, cells, :, rows] = pairs.conditional_risks(by_pair)
-            self.left_out[cell[suprema.left_out], 1, rows[point[suprema.left_out]]] = True
+            left_out_cell = cell[suprema.left_out]
+            left_out_row = rows[point[suprema.left_out]]
+            self.left_out[left_out_cell, _OF_LOSS, left_out_row] = True
 
 
 def _points_to_certify(

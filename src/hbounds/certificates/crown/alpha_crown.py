@@ -66,7 +66,8 @@ class AlphaCrown:
         """
         with torch.enable_grad():
             lower, z = self._differentiable_bounds(functions, jointly)
-            first = best = lower.detach()
+            first = lower.detach()
+            best = first
             alphas = [alpha for of_pass in self._alphas.values() for alpha in of_pass.values()]
             if not alphas:
                 return best, z
@@ -74,6 +75,7 @@ class AlphaCrown:
             epsilon = torch.finfo(lower.dtype).tiny
             betas = (self.options.momentum, 0.999)
             adam = torch.optim.Adam(alphas, betas=betas, eps=epsilon, maximize=True)
+            has_no_goal = goals.isposinf()
             for iteration in range(self.options.iterations):
                 if (best > goals).all() or not lower.requires_grad:
                     break
@@ -82,8 +84,9 @@ class AlphaCrown:
                 lower, z = self._differentiable_bounds(functions, jointly)
                 previous = best
                 best = best.fmax(lower.detach())
-                last_gain = (best - previous)[goals.isposinf()].sum()
-                if last_gain < self.options.least_progress * (best - first)[goals.isposinf()].sum():
+                last_gain = (best - previous)[has_no_goal].sum()
+                whole_gain = (best - first)[has_no_goal].sum()
+                if last_gain < self.options.least_progress * whole_gain:
                     break
         return best, z
 

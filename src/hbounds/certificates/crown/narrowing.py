@@ -47,9 +47,9 @@ class Narrower:
         def narrowed_input(place: int, ranges: list[Interval]) -> Interval:
             (source,) = self.graph.steps[place].inputs
             is_positive = values[source].flatten(1) > 0
-            likely_ends = torch.cat([is_positive, ~is_positive], 1)
+            deciding_ends = torch.cat([is_positive, ~is_positive], 1)  # which could prove a sign
             ranges = list(ranges)
-            for among in (likely_ends, ~likely_ends):
+            for among in (deciding_ends, ~deciding_ends):
                 ends = indices_of(self.loose_ends(place, ranges) & among)
                 for some in ends.split(self.graph.chunk_size(len(x)), dim=1):
                     ranges[source] = self.narrowed(x, ball, ranges, source, some)

@@ -52,8 +52,13 @@ class PointRanges:
 
     def at(self, points: Tensor) -> list[Interval]:
         """Of every step, at points whose ranges have been computed."""
-        by_step = zip(*(self._by_point[point] for point in points.tolist()), strict=True)
-        return [Interval(*map(torch.cat, zip(*parts, strict=True))) for parts in by_step]
+        by_point = [self._by_point[point] for point in points.tolist()]
+        ranges = []
+        for of_step in zip(*by_point, strict=True):
+            low = torch.cat([at_point.lo for at_point in of_step])
+            high = torch.cat([at_point.hi for at_point in of_step])
+            ranges.append(Interval(low, high))
+        return ranges
 
     def passes_and_cost(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """At most how many passes [n] and multiplications [n] `compute` would take for each."""
@@ -61,7 +66,9 @@ class PointRanges:
         passes = self.x.new_zeros(len(points))
         cost = self.x.new_zeros(len(points))
         missing = [row for row, point in enumerate(points.tolist()) if point not in self._by_point]
-        for rows in points.new_tensor(missing).split(graph.chunk_size(2)) if missing else ():
+        if not missing:
+            return passes, cost
+        for rows in points.new_tensor(missing).split(graph.chunk_size(copies=2)):
             intervals = graph.ranges(self.x[points[rows]], self.ball.take(points[rows]))
             passes[rows], cost[rows] = self.narrower.passes_and_cost(intervals)
         return passes, cost
